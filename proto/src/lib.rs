@@ -1,0 +1,35 @@
+//! The gRPC contract, and the few helpers that every side of it needs.
+
+mod display;
+pub mod files;
+mod manifest;
+mod results;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    tonic::include_proto!("muster.v1");
+}
+
+pub use generated::*;
+
+/// The largest gRPC message that either side accepts: one host's steps, or its result.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+/// What is shown in place of a value that state marks sensitive.
+pub const REDACTED: &str = "(sensitive)";
+
+/// A step's stored attributes. An absent key means an older writer; null means unset.
+pub type Attributes = serde_json::Map<String, serde_json::Value>;
+
+impl Step {
+    /// Whether `attribute` is marked sensitive, or would give away one that is.
+    pub fn is_sensitive(&self, attribute: &str) -> bool {
+        let marked = |name: &str| self.sensitive.iter().any(|marked| marked == name);
+        match attribute {
+            "content_hmac" => true,
+            "content" | "sha256" | "source_sha256" => marked("content") || marked("sha256") || marked("source_sha256"),
+            "installed_version" | "latest_version" => marked(attribute) || marked("version"),
+            _ => marked(attribute),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A manifest as a whole, and in parts small enough to send.
+
+use prost::Message;
+
+use crate::{Attributes, Manifest, Step};
+
+const PART_BYTES: usize = 256 << 10;
+
+impl Manifest {
+    /// Every step: those to be read, then the settled ones.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        let settled = self.settled.iter().filter_map(|settled| settled.step.as_ref());
+        self.hosts.iter().flat_map(|host| &host.steps).chain(settled)
+    }
+
+    /// The stored attributes of a step of one of its hosts.
+    pub fn attributes(&self, step: &Step) -> Attributes {
+        let json = self.attribute_sets.get(step.attributes as usize);
+        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// Parts that `append` joins to this manifest again. None is much larger than its largest item.
+    pub fn parts(&self) -> impl Iterator<Item = Self> {
+        let part = |fill: &dyn Fn(&mut Self)| {
+            let mut part = Self::default();
+            fill(&mut part);
+            part
+        };
+        let sets =
+            groups(&self.attribute_sets, String::len).map(move |it| part(&|part| part.attribute_sets = it.to_vec()));
+        let hosts = groups(&self.hosts, Message::encoded_len).map(move |it| part(&|part| part.hosts = it.to_vec()));
+        let settled =
+            groups(&self.settled, Message::encoded_len).map(move |it| part(&|part| part.settled = it.to_vec()));
+        [part(&|part| part.state.clone_from(&self.state))].into_iter().chain(sets).chain(hosts).chain(settled)
+    }
+
+    pub fn append(&mut self, part: Self) {
+        self.state = self.state.take().or(part.state);
+        self.attribute_sets.extend(part.attribute_sets);
+        self.hosts.extend(part.hosts);
+        self.settled.extend(part.settled);
+    }
+}
+
+fn groups<T>(items: &[T], size: fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
+    let mut bytes = 0;
+    items.split_inclusive(move |item| {
+        bytes += size(item);
+        let is_full = bytes >= PART_BYTES;
+        bytes *= usize::from(!is_full);
+        is_full
+    })
+}

@@ -1,0 +1,54 @@
+//! Constructors for results.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use crate::{Cause, StepResult, Unread, Verdict};
+
+impl Unread {
+    pub fn new(cause: Cause, detail: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { cause: cause.into(), detail: detail.into(), advice: advice.into() }
+    }
+
+    pub fn unsupported(detail: impl Into<String>) -> Self {
+        Self::new(
+            Cause::Unsupported,
+            detail,
+            "Check these steps with conn3x drift. --allow-unsupported keeps them out of the exit code.",
+        )
+    }
+
+    pub fn no_reader(kind: &str) -> Self {
+        Self::unsupported(format!("muster has no reader for {kind}."))
+    }
+
+    /// A local file of the given `purpose`, such as "key", is missing or cannot be used.
+    pub fn unusable_file(purpose: &str, path: &Path, problem: impl Display) -> Self {
+        Self::new(
+            Cause::Settings,
+            format!("The {purpose} file {} cannot be used: {problem}.", path.display()),
+            "Relative paths start in the current folder, so run muster where Conn3x runs. --identity and --known-hosts replace the paths in state.",
+        )
+    }
+
+    /// The stored object is not one that Conn3x would have written.
+    pub fn malformed(problem: impl Display) -> Self {
+        Self::new(
+            Cause::ReadFailed,
+            format!("The stored step is malformed: {problem}."),
+            "Apply the step again with Conn3x, or restore the state from a backup.",
+        )
+    }
+}
+
+impl From<Unread> for StepResult {
+    fn from(unread: Unread) -> Self {
+        Self { unread: Some(unread), ..Verdict::Unread.into() }
+    }
+}
+
+impl From<Verdict> for StepResult {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict: verdict.into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,258 @@
+//! Turns the selected objects of a state into steps, grouped by login.
+
+use std::collections::HashMap;
+
+use muster_proto::{
+    Attributes, Host, Login, Manifest, REDACTED, SettledStep, StateSummary, Step, StepResult, Unread, Verdict,
+};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::address::{Address, Key};
+use crate::file::{Mode, Problem, Resource, StateError, StateFile};
+use crate::recorded;
+use crate::route::{Route, Routes};
+use crate::selection::{Candidate, Selection};
+
+/// No read needs these. They differ from host to host, and the last four may hold secrets.
+const LEFT_BEHIND: [&str; 6] = ["id", "revision", "stdout", "stderr", "stdin_hmac", "triggers"];
+
+/// Kinds that rightly have no `ssh` block.
+const HOSTLESS_KINDS: [&str; 1] = ["conn3x_test_container"];
+
+pub struct Compiled {
+    pub manifest: Manifest,
+    pub warnings: Vec<String>,
+}
+
+pub fn compile(file: &StateFile, selection: &Selection) -> Result<Compiled, StateError> {
+    let state = file.parse()?;
+    let mut summary = StateSummary { lineage: state.lineage.clone(), serial: state.serial, ..StateSummary::default() };
+    let mut objects = Vec::new();
+    for resource in &state.resources {
+        let address = resource_address(resource).map_err(|problem| file.error(problem))?;
+        for &raw in &resource.instances {
+            match Object::new(resource, &address, raw) {
+                Some(object) => objects.push(object),
+                None => summary.deposed += 1,
+            }
+        }
+    }
+
+    let nothing_selected = |message| file.error(Problem::NothingSelected(message));
+    let candidates: Vec<&Candidate> = objects.iter().map(|object| &object.candidate).collect();
+    let chosen = selection.choose(&candidates).map_err(nothing_selected)?;
+    let mut builder = Builder::default();
+    for (object, selected) in objects.iter().zip(chosen.selected) {
+        match object.resource.mode {
+            Mode::Data => summary.data_sources += 1,
+            Mode::Managed if !is_host_step(object.resource) => summary.other_providers += 1,
+            Mode::Managed if !selected => summary.unselected += 1,
+            Mode::Managed => builder.add(object),
+        }
+    }
+
+    let mut manifest = builder.finish();
+    if let (0, Some(message)) = (manifest.steps().count(), selection.leaves_nothing()) {
+        return Err(nothing_selected(message));
+    }
+    manifest.state = Some(summary);
+    Ok(Compiled { manifest, warnings: chosen.warnings })
+}
+
+fn is_host_step(resource: &Resource<'_>) -> bool {
+    resource.mode == Mode::Managed && resource.kind.starts_with("conn3x_")
+}
+
+fn resource_address(resource: &Resource<'_>) -> Result<Address, Problem> {
+    let mut address = match resource.module.as_deref() {
+        None | Some("") => Address::default(),
+        Some(module) => Address::parse(module)
+            .map_err(|problem| Problem::NotState(format!("in the module address `{module}`, {problem}")))?,
+    };
+    if resource.mode == Mode::Data {
+        address.push("data");
+    }
+    address.push(&resource.kind);
+    address.push(&resource.name);
+    Ok(address)
+}
+
+/// The current object of one resource instance.
+struct Object<'a> {
+    resource: &'a Resource<'a>,
+    candidate: Candidate,
+    raw: &'a RawValue,
+}
+
+/// What selection needs. The attributes of unselected objects are never parsed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Heading {
+    index_key: Value,
+    deposed: Value,
+    dependencies: Value,
+}
+
+impl<'a> Object<'a> {
+    /// None for a deposed object.
+    fn new(resource: &'a Resource<'a>, address: &Address, raw: &'a RawValue) -> Option<Self> {
+        let heading: Heading = serde_json::from_str(raw.get()).unwrap_or_default();
+        if heading.deposed.as_str().is_some_and(|key| !key.is_empty()) {
+            return None;
+        }
+        let text_key = heading.index_key.as_str().map(str::to_owned);
+        let in_circuit = is_host_step(resource) && resource.name.contains("__");
+        let key = text_key.clone().map(Key::Text).or(heading.index_key.as_u64().map(Key::Number));
+        let candidate = Candidate {
+            address: address.with_last_key(key),
+            dependencies: Vec::deserialize(heading.dependencies).unwrap_or_default(),
+            host_key: text_key.filter(|_| in_circuit),
+        };
+        Some(Self { resource, candidate, raw })
+    }
+
+    /// The step as far as its place in the state describes it.
+    fn step(&self) -> Step {
+        let key = self.candidate.host_key.as_deref().unwrap_or_default();
+        let (host, item) = key.split_once('/').unwrap_or((key, ""));
+        Step {
+            address: self.candidate.address.to_string(),
+            resource: self.candidate.address.without_keys(),
+            kind: self.resource.kind.clone(),
+            host: host.to_owned(),
+            in_inventory: self.candidate.host_key.is_some(),
+            item: item.to_owned(),
+            ..Step::default()
+        }
+    }
+}
+
+struct Body {
+    attributes: Attributes,
+    sensitive: Vec<String>,
+    tainted: bool,
+}
+
+impl Body {
+    /// Errors name fields and never values, which may be secret.
+    fn parse(raw: &RawValue) -> Result<Self, Unread> {
+        let mut instance: Attributes =
+            serde_json::from_str(raw.get()).map_err(|_| Unread::malformed("it is not a readable JSON object"))?;
+        let mut take = |name| instance.remove(name).unwrap_or_default();
+        match take("schema_version") {
+            Value::Null => {}
+            version => match version.as_u64() {
+                Some(0) => {}
+                Some(version) => {
+                    let detail = format!("The step has schema version {version}; muster knows 0.");
+                    return Err(Unread::unsupported(detail));
+                }
+                None => return Err(Unread::malformed("`schema_version` is not a number")),
+            },
+        }
+        let key = take("index_key");
+        if !(key.is_null() || key.is_string() || key.is_u64()) {
+            return Err(Unread::malformed("`index_key` is neither a string nor a whole number"));
+        }
+        let Value::Object(attributes) = take("attributes") else {
+            return Err(Unread::malformed("it has no `attributes` object"));
+        };
+        let sensitive = sensitive_names(&take("sensitive_attributes"), &attributes)
+            .ok_or_else(|| Unread::malformed("`sensitive_attributes` is not a list of paths"))?;
+        Ok(Self { attributes, sensitive, tainted: take("status") == "tainted" })
+    }
+}
+
+/// A mark anywhere inside an attribute covers all of it, and an empty path covers them all.
+fn sensitive_names(paths: &Value, attributes: &Attributes) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for path in if paths.is_null() { &[][..] } else { paths.as_array()? } {
+        match path.as_array()?.first() {
+            Some(first) => names.push(first["value"].as_str()?.to_owned()),
+            None => names.extend(attributes.keys().cloned()),
+        }
+    }
+    let is_write_only = |name: &str| name.ends_with("_wo") || LEFT_BEHIND.contains(&name);
+    names.retain(|name| !is_write_only(name));
+    names.sort_unstable();
+    names.dedup();
+    Some(names)
+}
+
+#[derive(Default)]
+struct Builder {
+    manifest: Manifest,
+    routes: Routes,
+    hosts: HashMap<Login, usize>,
+    attribute_sets: HashMap<String, u32>,
+}
+
+impl Builder {
+    fn add(&mut self, object: &Object<'_>) {
+        let mut step = object.step();
+        match self.describe(&mut step, object.raw) {
+            Ok(route) => self.assign(step, route),
+            Err(result) => self.manifest.settled.push(SettledStep { step: Some(step), result: Some(result) }),
+        }
+    }
+
+    /// Completes `step` from its stored object. An error is the verdict of a step not to be read.
+    fn describe(&mut self, step: &mut Step, raw: &RawValue) -> Result<Route, StepResult> {
+        let mut body = Body::parse(raw)?;
+        step.sensitive = body.sensitive;
+        let ssh = body.attributes.remove("ssh").unwrap_or_default();
+        if !step.in_inventory {
+            let address = ssh["host"].as_str().unwrap_or_default();
+            step.host = if step.is_sensitive("ssh") { REDACTED } else { address }.to_owned();
+        }
+        if body.attributes.get("skipped") == Some(&Value::Bool(true)) {
+            return Err(Verdict::Skipped.into());
+        }
+        let recorded = recorded::out_of_sync(&step.kind, &body.attributes);
+        let tainted = body.tainted.then_some("it is tainted: its last apply failed");
+        step.out_of_sync = recorded.or(tainted).unwrap_or_default().to_owned();
+
+        let route = match ssh.as_object() {
+            Some(block) => self.routes.resolve(block).clone()?,
+            None if HOSTLESS_KINDS.contains(&step.kind.as_str()) => {
+                return Err(Unread::no_reader(&step.kind).into());
+            }
+            None => return Err(Unread::malformed("it has no `ssh` block").into()),
+        };
+        step.attributes = self.intern(step, body.attributes);
+        Ok(route)
+    }
+
+    fn intern(&mut self, step: &Step, mut attributes: Attributes) -> u32 {
+        attributes.retain(|name, _| !LEFT_BEHIND.contains(&name.as_str()));
+        // The hash decides the verdict, so secret content need not leave this process.
+        if step.is_sensitive("content") && attributes.get("sha256").is_some_and(Value::is_string) {
+            attributes.entry("content").and_modify(|content| {
+                *content = if content.is_null() { Value::Null } else { REDACTED.into() };
+            });
+        }
+        let next = self.attribute_sets.len() as u32;
+        *self.attribute_sets.entry(Value::Object(attributes).to_string()).or_insert(next)
+    }
+
+    fn assign(&mut self, mut step: Step, route: Route) {
+        let hosts = &mut self.manifest.hosts;
+        let index = *self.hosts.entry(route.login).or_insert_with_key(|login| {
+            hosts.push(Host { login: Some(login.clone()), ..Host::default() });
+            hosts.len() - 1
+        });
+        let host = &mut hosts[index];
+        host.window_ms = host.window_ms.max(route.window.as_millis() as u32);
+        step.sudo = route.sudo;
+        host.steps.push(step);
+    }
+
+    fn finish(mut self) -> Manifest {
+        let mut sets = Vec::from_iter(self.attribute_sets);
+        sets.sort_unstable_by_key(|(_, index)| *index);
+        self.manifest.attribute_sets = sets.into_iter().map(|(json, _)| json).collect();
+        self.manifest
+    }
+}

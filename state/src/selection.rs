@@ -1,0 +1,131 @@
+//! Which objects of a state a run covers: `--target`, `--exclude` and `--limit`.
+
+use std::collections::{HashMap, HashSet};
+use std::str::FromStr;
+
+use crate::address::Address;
+use crate::host_pattern::HostPattern;
+
+#[derive(Clone, Debug, Default)]
+pub enum Selection {
+    #[default]
+    All,
+    /// These, and everything that they depend on.
+    Targets(Vec<Target>),
+    /// All but these and everything that depends on them.
+    Excludes(Vec<Target>),
+    Limit(HostPattern),
+}
+
+/// The address of a module, a resource or an instance of either.
+#[derive(Clone, Debug)]
+pub struct Target(Address);
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let example = r#"write it like 'conn3x_file.web__motd["web1"]' or module.edge"#;
+        match Address::parse(text.trim()) {
+            Ok(address) if address.0.len() > 1 => Ok(Self(address)),
+            Ok(_) => Err(format!("it needs a type and a name; {example}")),
+            Err(problem) => Err(format!("{problem}; {example}")),
+        }
+    }
+}
+
+/// What selection needs to know of an object.
+pub(crate) struct Candidate {
+    pub address: Address,
+    pub dependencies: Vec<String>,
+    /// `HOST` or `HOST/ITEM`, for a step of a circuit.
+    pub host_key: Option<String>,
+}
+
+pub(crate) struct Chosen {
+    /// One flag for each candidate.
+    pub selected: Vec<bool>,
+    pub warnings: Vec<String>,
+}
+
+const LIST: &str = "`muster explain --verbose` lists the hosts and addresses in it";
+
+impl Selection {
+    pub(crate) fn choose(&self, candidates: &[&Candidate]) -> Result<Chosen, String> {
+        let mut warnings = Vec::new();
+        let selected =
+            match self {
+                Self::All => vec![true; candidates.len()],
+                Self::Targets(targets) => {
+                    if let Some(idle) = idle(targets, candidates).next() {
+                        return Err(format!("--target {idle} matches nothing. {LIST}"));
+                    }
+                    reach(targets, candidates, Towards::Dependencies)
+                }
+                Self::Excludes(targets) => {
+                    let idle = idle(targets, candidates);
+                    warnings.extend(idle.map(|idle| format!("--exclude {idle} matches nothing.")));
+                    let excluded = reach(targets, candidates, Towards::Dependents);
+                    excluded.into_iter().map(|excluded| !excluded).collect()
+                }
+                Self::Limit(pattern) => {
+                    let keys = || candidates.iter().map(|candidate| candidate.host_key.as_deref());
+                    let idle = pattern.idle_terms(&keys().flatten().collect::<Vec<_>>());
+                    warnings.extend(idle.iter().map(|term| {
+                        format!("--limit term {term} matches no host. State has host names, but no groups.")
+                    }));
+                    keys().map(|key| key.is_some_and(|key| pattern.matches(key))).collect()
+                }
+            };
+        Ok(Chosen { selected, warnings })
+    }
+
+    /// The error for a selection that leaves no host step; none when nothing was selected away.
+    pub(crate) fn leaves_nothing(&self) -> Option<String> {
+        match self {
+            Self::All => None,
+            Self::Targets(_) => Some(format!("--target selects no host step. {LIST}")),
+            Self::Excludes(_) => {
+                Some(format!("--exclude leaves no host step, since it also removes what depends on an address. {LIST}"))
+            }
+            Self::Limit(pattern) => Some(format!("--limit {pattern} matches no host. {LIST}")),
+        }
+    }
+}
+
+fn idle<'a>(targets: &'a [Target], candidates: &'a [&Candidate]) -> impl Iterator<Item = &'a Address> {
+    let addresses = targets.iter().map(|target| &target.0);
+    addresses.filter(|target| !candidates.iter().any(|it| target.contains(&it.address)))
+}
+
+enum Towards {
+    Dependencies,
+    Dependents,
+}
+
+/// Flags what `targets` name, and every instance of each resource that the graph leads to.
+fn reach(targets: &[Target], candidates: &[&Candidate], direction: Towards) -> Vec<bool> {
+    let resources: Vec<String> = candidates.iter().map(|it| it.address.without_keys()).collect();
+    let mut edges: HashMap<&str, HashSet<&str>> = HashMap::new();
+    for (candidate, resource) in candidates.iter().zip(&resources) {
+        for dependency in &candidate.dependencies {
+            let (from, to) = match direction {
+                Towards::Dependencies => (resource, dependency),
+                Towards::Dependents => (dependency, resource),
+            };
+            edges.entry(from).or_default().insert(to);
+        }
+    }
+
+    let is_named = |it: &&Candidate| targets.iter().any(|target| target.0.contains(&it.address));
+    let named: Vec<bool> = candidates.iter().map(is_named).collect();
+    let flagged = || named.iter().copied().zip(resources.iter().map(String::as_str));
+    let starts: HashSet<&str> = flagged().filter_map(|(named, it)| named.then_some(it)).collect();
+    let mut pending = Vec::from_iter(starts);
+    let mut reached = HashSet::new();
+    while let Some(resource) = pending.pop() {
+        let next = edges.get(resource).into_iter().flatten();
+        pending.extend(next.filter(|next| reached.insert(**next)));
+    }
+    flagged().map(|(named, resource)| named || reached.contains(resource)).collect()
+}
