@@ -1,0 +1,131 @@
+//! Reads one host: one connection, and a session for each privilege that its steps need.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_proto::{Attributes, Host, RunOptions, StepResult, Sudo, Unread, files};
+
+use crate::Settings;
+use crate::reader::{Facts, Reader};
+use crate::secrets::{self, HmacKey};
+use crate::slot::Slot;
+use crate::ssh::{Connection, Dialler, Pool, Privilege, Shell};
+use crate::steps::Readable;
+
+/// The host stops a slow batch by itself. Past this much more, its shell is taken for lost.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// What the hosts of one run share.
+pub(crate) struct Run {
+    options: RunOptions,
+    dialler: Dialler,
+    hmac_key: Result<HmacKey, Unread>,
+}
+
+/// The steps that one session reads, with their positions in the host.
+pub(crate) struct Session<'a> {
+    pub sudo: &'a Option<Sudo>,
+    positions: Vec<usize>,
+    steps: Vec<Readable<'a>>,
+}
+
+impl<'a> Session<'a> {
+    /// Sorts a host's steps into sessions. Those without a reader get their result instead.
+    pub(crate) fn plan(
+        host: &'a Host,
+        attributes: impl IntoIterator<Item = &'a Attributes>,
+        strict: bool,
+    ) -> (Vec<Self>, Vec<StepResult>) {
+        let mut sessions: Vec<Self> = Vec::new();
+        let mut results = vec![StepResult::default(); host.steps.len()];
+        for (position, (step, attributes)) in host.steps.iter().zip(attributes).enumerate() {
+            let readable = match Readable::new(step, attributes, strict) {
+                Ok(readable) => readable,
+                Err(unread) => {
+                    results[position] = unread.into();
+                    continue;
+                }
+            };
+            let index = sessions.iter().position(|session| *session.sudo == step.sudo).unwrap_or_else(|| {
+                sessions.push(Self { sudo: &step.sudo, positions: Vec::new(), steps: Vec::new() });
+                sessions.len() - 1
+            });
+            sessions[index].positions.push(position);
+            sessions[index].steps.push(readable);
+        }
+        (sessions, results)
+    }
+
+    pub(crate) fn reader(
+        &'a self,
+        host: &'a Host,
+        hmac_key: &'a Result<HmacKey, Unread>,
+        timeout_seconds: u32,
+    ) -> Reader<'a> {
+        let user = host.login.as_ref().and_then(|login| login.target.as_ref()).map_or("", |it| &it.user);
+        let account = if self.sudo.is_some() { "root" } else { user };
+        Reader::new(&self.steps, Facts::new(account, hmac_key), timeout_seconds)
+    }
+}
+
+impl Run {
+    pub(crate) fn new(options: RunOptions, pool: Arc<Pool>, settings: Arc<Settings>) -> Self {
+        Self { options, dialler: Dialler::new(pool, settings), hmac_key: HmacKey::load() }
+    }
+
+    /// A result for each of the host's steps. `attributes` has each step's, in the same order.
+    pub(crate) async fn read(&self, host: &Host, attributes: &[Arc<Attributes>], mut slot: Slot) -> Vec<StepResult> {
+        let (sessions, mut results) = Session::plan(host, attributes.iter().map(Arc::as_ref), self.options.strict);
+        let Some(login) = host.login.as_ref().filter(|_| !sessions.is_empty()) else {
+            return results;
+        };
+        let window = Duration::from_millis(host.window_ms.into());
+        let connection = self.dialler.connect(login, window, &mut slot).await;
+        for session in &sessions {
+            let outcomes = match &connection {
+                Ok(connection) => self.read_session(connection, host, session).await,
+                Err(unread) => vec![unread.clone().into(); session.steps.len()],
+            };
+            for (&position, result) in session.positions.iter().zip(outcomes) {
+                results[position] = result;
+            }
+        }
+        drop(connection);
+        self.dialler.release(login);
+        results
+    }
+
+    async fn read_session(&self, connection: &Connection, host: &Host, session: &Session<'_>) -> Vec<StepResult> {
+        let mut reader = session.reader(host, &self.hmac_key, self.options.read_timeout_seconds);
+        let outcome = self.run_rounds(connection, session.sudo, &mut reader).await;
+        reader.finish(outcome.err())
+    }
+
+    async fn run_rounds(
+        &self,
+        connection: &Connection,
+        sudo: &Option<Sudo>,
+        reader: &mut Reader<'_>,
+    ) -> Result<(), Unread> {
+        let mut next = reader.next_round();
+        if next.is_none() {
+            return Ok(());
+        }
+        let limit = Duration::from_secs(self.options.read_timeout_seconds.into());
+        let mut shell = Shell::open(connection, &privilege(sudo)?, limit + GRACE).await?;
+        while let Some(round) = next {
+            let output = shell.run(&round.script, &round.end_marker, round.max_output, limit + GRACE).await?;
+            reader.absorb(&round, &output);
+            next = reader.next_round();
+        }
+        Ok(())
+    }
+}
+
+fn privilege(sudo: &Option<Sudo>) -> Result<Privilege, Unread> {
+    let Some(sudo) = sudo else {
+        return Ok(Privilege::LoginUser);
+    };
+    let password = sudo.password_file.as_ref().map(|path| secrets::sudo_password(&files::expand_home(path)));
+    Ok(Privilege::Sudo { password: password.transpose()? })
+}

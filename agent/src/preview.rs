@@ -1,0 +1,70 @@
+//! What the agent would do, worked out without connecting.
+
+use muster_proto::{Attributes, Host, REDACTED, Step, Unread};
+use serde_json::Value;
+
+use crate::host::Session;
+use crate::probe::script::random_token;
+use crate::secrets::HmacKey;
+use crate::ssh::{Privilege, start_command};
+use crate::steps::Readable;
+
+/// The warnings that reading `step` would give, or why it would not be read.
+pub fn check_step(step: &Step, attributes: &Attributes, strict: bool) -> Result<Vec<String>, Unread> {
+    Readable::new(step, attributes, strict).map(|readable| readable.warnings)
+}
+
+/// Whether there is a key to check write-only files with.
+pub fn has_hmac_key() -> bool {
+    HmacKey::load().is_ok()
+}
+
+/// The command of one session, and the script that is sent to it first.
+#[non_exhaustive]
+pub struct SessionPreview {
+    pub command: String,
+    pub script: String,
+}
+
+/// The sessions that reading `host` would open, with sensitive values replaced.
+pub fn preview_sessions(
+    host: &Host,
+    attribute_sets: &[Attributes],
+    strict: bool,
+    timeout_seconds: u32,
+) -> Vec<SessionPreview> {
+    let redacted = |step: &Step| {
+        let mut attributes = attribute_sets.get(step.attributes as usize).cloned().unwrap_or_default();
+        for (name, value) in attributes.iter_mut().filter(|(name, _)| step.sensitive.contains(name)) {
+            redact(name, value);
+        }
+        attributes
+    };
+    let attributes: Vec<Attributes> = host.steps.iter().map(redacted).collect();
+    let hmac_key = HmacKey::load();
+    let preview = |session: &Session<'_>| {
+        let round = session.reader(host, &hmac_key, timeout_seconds).next_round()?;
+        let privilege = match session.sudo {
+            None => Privilege::LoginUser,
+            Some(sudo) => Privilege::Sudo { password: sudo.password_file.as_ref().map(|_| String::new()) },
+        };
+        Some(SessionPreview {
+            command: start_command(&privilege, &random_token()),
+            script: String::from_utf8_lossy(&round.script).into_owned(),
+        })
+    };
+    Session::plan(host, &attributes, strict).0.iter().filter_map(preview).collect()
+}
+
+/// Puts in a stand-in that is still valid for the attribute, so that the step keeps its probes.
+fn redact(name: &str, value: &mut Value) {
+    match value {
+        Value::String(text) if text.is_empty() || matches!(name, "state" | "content_hmac") => {}
+        Value::String(text) if name == "name" => *text = "SENSITIVE".into(),
+        Value::String(text) if text.starts_with('/') => *text = format!("/{REDACTED}"),
+        Value::String(text) => *text = REDACTED.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact("", item)),
+        Value::Object(entries) => entries.values_mut().for_each(|entry| redact("", entry)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}

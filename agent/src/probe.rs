@@ -1,0 +1,188 @@
+//! Probes: the questions that steps ask of a host, and the tools that answer many at once.
+//!
+//! Each tool's module has the same three parts: `ask` functions that steps call, `script`,
+//! which writes one command for all subjects, and `split`, which cuts that command's output
+//! into one record for each subject.
+
+pub(crate) mod batch;
+pub(crate) mod command;
+pub(crate) mod content;
+pub(crate) mod packages;
+pub(crate) mod script;
+pub(crate) mod stat;
+pub(crate) mod units;
+
+use script::Script;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Probe {
+    /// The account to drop to from root; none for the session's own.
+    pub user: Option<String>,
+    pub tool: Tool,
+    /// A path, a package, a unit or shell text.
+    pub subject: Vec<u8>,
+}
+
+/// In the order in which a batch runs them: what may be slow comes last.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Tool {
+    Stat { follow: bool },
+    Hash(content::Vetting),
+    Content { vetting: content::Vetting, limit: usize },
+    Packages(packages::Query),
+    Unit,
+    Command,
+}
+
+/// What a tool printed for one subject, or why it could not.
+pub(crate) type Record = Result<Vec<u8>, String>;
+
+/// What one command printed, and how it ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Printed<'a> {
+    pub output: &'a [u8],
+    pub status: u8,
+    /// The random text that the command was given to set records apart.
+    pub separator: &'a str,
+}
+
+/// A command's output could not be split into records.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Failure {
+    /// The tool itself does not work, whatever the subject.
+    Tool(String),
+    /// One subject may have spoilt it for the rest, so each deserves a try alone.
+    Subject(String),
+}
+
+impl Probe {
+    pub(crate) fn new(tool: Tool, subject: impl Into<Vec<u8>>) -> Self {
+        Self { user: None, tool, subject: subject.into() }
+    }
+
+    pub(crate) fn by(mut self, user: Option<&str>) -> Self {
+        self.user = user.map(str::to_owned);
+        self
+    }
+
+    /// What it adds to a command line: its subject, pointers, and for some tools a separator.
+    fn argument_bytes(&self) -> usize {
+        let has_separator = matches!(self.tool, Tool::Content { .. } | Tool::Packages(_));
+        self.subject.len() + if has_separator { 160 } else { 16 }
+    }
+
+    /// The most output that an honest host gives for this probe.
+    pub(crate) fn allowance(&self) -> usize {
+        let payload = match self.tool {
+            Tool::Content { limit, .. } => limit,
+            Tool::Command => 1 << 20,
+            Tool::Packages(_) => 64 << 10,
+            Tool::Stat { .. } | Tool::Hash(_) | Tool::Unit => 8 << 10,
+        };
+        payload + 8 * self.subject.len()
+    }
+}
+
+impl Tool {
+    fn script(&self, script: &mut Script, subjects: &[&[u8]], separator: &str) {
+        match self {
+            Self::Stat { follow } => stat::script(script, subjects, *follow, separator),
+            Self::Hash(vetting) => content::hash_script(script, subjects, *vetting),
+            Self::Content { vetting, limit } => {
+                content::fetch_script(script, subjects, *vetting, *limit, separator);
+            }
+            Self::Packages(query) => packages::script(script, subjects, query, separator),
+            Self::Unit => units::script(script, subjects),
+            Self::Command => command::script(script, subjects),
+        }
+    }
+
+    fn split(&self, printed: Printed<'_>, subjects: &[&[u8]]) -> Result<Vec<Record>, Failure> {
+        let records = match self {
+            Self::Stat { .. } => stat::split(printed, subjects),
+            Self::Hash(_) => content::split_hashes(printed, subjects),
+            Self::Content { .. } => content::split_fetched(printed, subjects),
+            Self::Packages(query) => packages::split(printed, subjects, query),
+            Self::Unit => units::split(printed),
+            Self::Command => Ok(vec![command::record(printed)]),
+        }?;
+        // A hostile file name or file can add to a tool's output, but cannot take from it.
+        if records.len() == subjects.len() { Ok(records) } else { Err(printed.failure(self.name())) }
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Stat { .. } => "stat",
+            Self::Hash(_) => "sha256sum",
+            Self::Content { .. } => "head",
+            Self::Packages(_) => "the package query",
+            Self::Unit => "systemctl",
+            Self::Command => "the shell",
+        }
+    }
+}
+
+impl Printed<'_> {
+    fn failure(&self, tool: &str) -> Failure {
+        match self.status {
+            127 => Failure::Tool(format!("{tool} is not installed, or not on the PATH")),
+            status => Failure::Subject(format!("{tool} gave no usable answer (exit status {status})")),
+        }
+    }
+
+    /// For tools whose output holds no file content and may therefore be quoted.
+    fn complaint(&self, tool: &str) -> String {
+        format!("{tool} failed with exit status {}: {}", self.status, excerpt(self.output))
+    }
+}
+
+/// The end of a tool's output on one line, short enough for a report.
+pub(crate) fn excerpt(output: &[u8]) -> String {
+    const MAX_BYTES: usize = 300;
+    let output = output.trim_ascii();
+    let tail = String::from_utf8_lossy(&output[output.len().saturating_sub(MAX_BYTES)..]);
+    let words: Vec<&str> = tail.split_whitespace().collect();
+    let cut = if output.len() > MAX_BYTES { "..." } else { "" };
+    format!("{cut}{}", words.join(" ").trim_end_matches('.'))
+}
+
+fn split_line(bytes: &[u8]) -> (&[u8], &[u8]) {
+    match memchr::memchr(b'\n', bytes) {
+        Some(end) => (&bytes[..end], &bytes[end + 1..]),
+        None => (bytes, &[]),
+    }
+}
+
+/// Cuts up the output of a tool that prints a record or an error for each path, in order.
+///
+/// `take_record` returns the record at the start of its input, and the rest. Other lines are
+/// noise, such as a loader's warnings.
+fn records_or_errors<'a>(
+    mut output: &'a [u8],
+    tool: &str,
+    paths: &[&[u8]],
+    take_record: impl Fn(&'a [u8], &[u8]) -> Option<(&'a [u8], &'a [u8])>,
+) -> Vec<Record> {
+    let error_start = format!("{tool}: ");
+    let mut records = Vec::with_capacity(paths.len());
+    while !output.is_empty() && records.len() <= paths.len() {
+        let path = paths.get(records.len()).copied().unwrap_or_default();
+        if let Some((record, rest)) = take_record(output, path) {
+            records.push(Ok(record.to_vec()));
+            output = rest;
+            continue;
+        }
+        let is_error = output.starts_with(error_start.as_bytes());
+        // BusyBox prints the name as it is, line breaks and all.
+        let first_line = split_line(output).0;
+        let name_start = memchr::memmem::find(first_line, b" '").map(|quote| quote + 2);
+        let after_name = name_start.and_then(|start| output[start..].strip_prefix(path));
+        let (line, rest) = split_line(after_name.filter(|_| is_error).unwrap_or(output));
+        if is_error {
+            let reason = memchr::memmem::rfind(line, b": ").map_or(line, |at| &line[at + 2..]);
+            records.push(Err(excerpt(reason)));
+        }
+        output = rest;
+    }
+    records
+}

@@ -1,0 +1,30 @@
+//! A command of its own, for the reads that no tool does for many subjects at once.
+
+use super::script::Script;
+use super::{Printed, Probe, Record, Tool, excerpt};
+use crate::reader::{Facts, Read, Stop};
+
+/// The exit status of `code`, and what it printed on either stream.
+pub(crate) fn ask<'a>(facts: &'a Facts, user: Option<&str>, code: Vec<u8>) -> Read<(u8, &'a [u8])> {
+    match facts.ask(&Probe::new(Tool::Command, code).by(user))?.as_deref() {
+        Ok([status, output @ ..]) => Ok((*status, output)),
+        Ok([]) => Err(Stop::failed("a command gave no exit status")),
+        Err(reason) => Err(Stop::failed(reason)),
+    }
+}
+
+/// What `code` printed, if it succeeded. `name` is what errors call it.
+pub(crate) fn ask_output<'a>(facts: &'a Facts, user: Option<&str>, name: &str, code: Vec<u8>) -> Read<&'a [u8]> {
+    match ask(facts, user, code)? {
+        (0, output) => Ok(output),
+        (status, output) => Err(Stop::failed(format!("{name} failed with exit status {status}: {}", excerpt(output)))),
+    }
+}
+
+pub(super) fn script(script: &mut Script, commands: &[&[u8]]) {
+    script.code("{ ").code(commands.concat()).code("; } 2>&1");
+}
+
+pub(super) fn record(printed: Printed<'_>) -> Record {
+    Ok([&[printed.status], printed.output].concat())
+}

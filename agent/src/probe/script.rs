@@ -1,0 +1,42 @@
+//! Shell text in the making. Values enter it only as quoted words.
+
+#[derive(Default)]
+pub(crate) struct Script(Vec<u8>);
+
+impl Script {
+    /// Appends shell syntax. Never give it text from a state or a host.
+    pub(crate) fn code(&mut self, code: impl AsRef<[u8]>) -> &mut Self {
+        self.0.extend_from_slice(code.as_ref());
+        self
+    }
+
+    /// Appends a value in single quotes, inside which the shell gives no byte a meaning.
+    pub(crate) fn quoted(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
+        self.0.push(b'\'');
+        for &byte in value.as_ref() {
+            match byte {
+                b'\'' => self.0.extend_from_slice(br"'\''"),
+                byte => self.0.push(byte),
+            }
+        }
+        self.code("'")
+    }
+
+    /// Appends each value as an argument.
+    pub(crate) fn arguments(&mut self, values: impl IntoIterator<Item: AsRef<[u8]>>) -> &mut Self {
+        for value in values {
+            self.code(" ").quoted(value);
+        }
+        self
+    }
+
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+/// Text that no file, banner or start-up script holds.
+pub(crate) fn random_token() -> String {
+    let random = ring::rand::generate::<[u8; 12]>(&ring::rand::SystemRandom::new());
+    hex::encode(random.expect("the system gives random numbers").expose())
+}

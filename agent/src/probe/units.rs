@@ -1,0 +1,43 @@
+//! `systemctl show`: the state of units.
+
+use super::script::Script;
+use super::{Failure, Printed, Probe, Record, Tool};
+use crate::reader::{Facts, Read, Stop};
+
+pub(crate) struct Unit<'a> {
+    pub load_state: &'a str,
+    pub active_state: &'a str,
+    pub file_state: &'a str,
+}
+
+pub(crate) fn ask<'a>(facts: &'a Facts, name: &str) -> Read<Unit<'a>> {
+    let record = facts.ask(&Probe::new(Tool::Unit, name))?.as_ref().map_err(Stop::failed)?;
+    let lines = std::str::from_utf8(record).unwrap_or_default().lines();
+    let property = |key: &str| lines.clone().find_map(|line| line.strip_prefix(key));
+    match (property("LoadState="), property("ActiveState=")) {
+        (Some(load_state), Some(active_state)) => {
+            Ok(Unit { load_state, active_state, file_state: property("UnitFileState=").unwrap_or_default() })
+        }
+        _ => Err(Stop::failed(format!("systemctl did not say what state {name} is in"))),
+    }
+}
+
+pub(super) fn script(script: &mut Script, units: &[&[u8]]) {
+    script.code("show_units").arguments(units);
+}
+
+pub(super) fn split(printed: Printed<'_>) -> Result<Vec<Record>, Failure> {
+    let output = String::from_utf8_lossy(printed.output);
+    let no_systemd = ["Failed to connect", "not been booted", "Running in chroot"];
+    if no_systemd.iter().any(|phrase| output.contains(phrase)) {
+        return Err(Failure::Tool(printed.complaint("systemctl")));
+    }
+    match printed.status {
+        0 => {
+            let blocks = output.split("\n\n").filter(|block| block.contains("LoadState="));
+            Ok(blocks.map(|block| Ok(block.into())).collect())
+        }
+        127 => Err(printed.failure("systemctl")),
+        _ => Err(Failure::Subject(printed.complaint("systemctl"))),
+    }
+}

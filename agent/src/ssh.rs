@@ -1,0 +1,52 @@
+//! Reaching a host: routes, retries, host keys and logins. Only this module knows russh.
+
+mod algorithms;
+mod connection;
+mod descriptors;
+mod dial;
+mod host_key;
+mod identities;
+mod keyring;
+mod known_hosts;
+mod link;
+mod pool;
+mod retry;
+mod shell;
+mod transport;
+
+use muster_proto::Unread;
+
+pub(crate) use connection::Connection;
+pub(crate) use dial::Dialler;
+pub(crate) use pool::Pool;
+pub(crate) use shell::{Privilege, Shell, start_command};
+
+/// Why one attempt at a connection failed.
+#[derive(Debug)]
+enum Failure {
+    /// Nothing answered. Another attempt may fare better.
+    NoAnswer(String),
+    /// This machine ran out of something, which says nothing about the host.
+    Local(String),
+    /// The answer was no. It is never retried.
+    Refused(Unread),
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        let text = error.to_string();
+        let reason = text.split(" (os error").next().unwrap_or_default().to_lowercase();
+        if descriptors::is_local_shortage(&error) { Self::Local(reason) } else { Self::NoAnswer(reason) }
+    }
+}
+
+impl From<russh::Error> for Failure {
+    fn from(error: russh::Error) -> Self {
+        use russh::Error::{Disconnect, HUP, IO, RecvError, SendError};
+        match error {
+            IO(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.into(),
+            IO(_) | Disconnect | HUP | RecvError | SendError => Self::NoAnswer("connection closed".into()),
+            other => Self::NoAnswer(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! One SSH connection: its handshake, its login, and opening channels on it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use muster_proto::{Cause, Endpoint, Unread};
+use russh::client::{self, AuthResult, DisconnectReason, Handle, Msg};
+use russh::keys::PublicKeyOrCertificate;
+use russh::{AlgorithmKind, Channel, ChannelId, ChannelOpenFailure, Disconnect};
+use tokio::sync::{Mutex, MutexGuard, mpsc};
+use tokio::time::timeout;
+
+use super::Failure;
+use super::algorithms::{self, Offer};
+use super::descriptors::Allowance;
+use super::host_key::Trust;
+use super::identities::Identity;
+use super::link::{Cutter, Link, Stream};
+use crate::probe::excerpt;
+
+/// How long a word with the other side of a live connection may take.
+const BRIEF: Duration = Duration::from_secs(2);
+
+/// A server to log in to, with all that the login needs.
+pub(super) struct Server {
+    pub endpoint: Endpoint,
+    /// How messages refer to it.
+    pub name: String,
+    pub trust: Trust,
+    pub identities: Vec<Identity>,
+}
+
+pub(crate) struct Connection {
+    /// Present until the connection is dropped.
+    live: Option<(Handle<Events>, Cutter)>,
+    refusals: Mutex<mpsc::Receiver<String>>,
+    session: Mutex<()>,
+}
+
+pub(super) enum OpenError {
+    Lost,
+    /// With the server's own words.
+    Refused(ChannelOpenFailure, String),
+}
+
+type Handshake = std::pin::Pin<Box<dyn Future<Output = Result<Handle<Events>, russh::Error>> + Send>>;
+
+/// A server that has sent its first bytes, and waits for us to go on.
+pub(super) struct Greeted {
+    handshake: Handshake,
+    cutter: Cutter,
+    refusals: mpsc::Receiver<String>,
+    notes: Arc<Notes>,
+}
+
+impl Greeted {
+    pub(super) async fn wait_for(
+        server: &Server,
+        offer: &Offer,
+        stream: Box<dyn Stream>,
+        descriptors: Allowance,
+    ) -> Result<Self, Failure> {
+        let (link, cutter, greeting) = Link::new(stream, descriptors);
+        let (refused, refusals) = mpsc::channel(1);
+        let notes = Arc::new(Notes::default());
+        let events = Events { trust: server.trust.clone(), refused, notes: notes.clone() };
+        let config = Arc::new(algorithms::config(offer, server.endpoint.legacy_algorithms));
+        let mut handshake: Handshake = Box::pin(client::connect_stream(config, link, events));
+        tokio::select! {
+            biased;
+            Ok(()) = greeting => Ok(Self { handshake, cutter, refusals, notes }),
+            ended = &mut handshake => Err(ended.err().unwrap_or(russh::Error::Disconnect).into()),
+        }
+    }
+
+    pub(super) async fn log_in(self, server: &Server) -> Result<Connection, Failure> {
+        let mut handle = self.handshake.await.map_err(|error| self.notes.explain(error, server))?;
+        let Endpoint { user, legacy_algorithms, .. } = &server.endpoint;
+        let mut was_refused = false;
+        for identity in &server.identities {
+            match identity.log_in(&mut handle, user, *legacy_algorithms).await {
+                Ok(AuthResult::Success) => {
+                    return Ok(Connection {
+                        live: Some((handle, self.cutter)),
+                        refusals: Mutex::new(self.refusals),
+                        session: Mutex::new(()),
+                    });
+                }
+                // russh reports a lost connection as a refusal that leaves no methods.
+                Ok(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty() => {
+                    was_refused = true
+                }
+                Ok(AuthResult::Failure { .. }) | Err(Failure::NoAnswer(_)) => break,
+                Err(failure) => return Err(failure),
+            }
+        }
+        let goodbye = self.notes.goodbye.get();
+        if !was_refused && goodbye.is_none() {
+            return Err(Failure::NoAnswer("connection closed during the login".into()));
+        }
+        let words = goodbye.map(|words| format!(": {words}")).unwrap_or_default();
+        Err(Failure::Refused(Unread::new(
+            Cause::Login,
+            format!("The login as {user} at {} was refused{words}.", server.name),
+            "Check that the user exists there, and that its authorized_keys has this key.",
+        )))
+    }
+}
+
+impl Connection {
+    fn handle(&self) -> &Handle<Events> {
+        &self.live.as_ref().expect("only drop takes it").0
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.handle().is_closed()
+    }
+
+    /// Whether the server still answers.
+    pub(super) async fn answers(&self) -> bool {
+        matches!(timeout(BRIEF, self.handle().send_ping()).await, Ok(Ok(()))) && !self.is_closed()
+    }
+
+    /// One session at a time, which any MaxSessions allows.
+    pub(super) async fn session_turn(&self) -> MutexGuard<'_, ()> {
+        self.session.lock().await
+    }
+
+    pub(super) async fn open_session(&self) -> Result<Channel<Msg>, OpenError> {
+        self.opened(self.handle().channel_open_session().await).await
+    }
+
+    pub(super) async fn open_tunnel(&self, host: String, port: u32) -> Result<Channel<Msg>, OpenError> {
+        self.opened(self.handle().channel_open_direct_tcpip(host, port, "127.0.0.1", 0).await).await
+    }
+
+    async fn opened(&self, outcome: Result<Channel<Msg>, russh::Error>) -> Result<Channel<Msg>, OpenError> {
+        match outcome {
+            Ok(channel) => Ok(channel),
+            Err(russh::Error::ChannelOpenFailure(reason)) => {
+                let words = timeout(BRIEF, async { self.refusals.lock().await.recv().await }).await;
+                Err(OpenError::Refused(reason, words.ok().flatten().unwrap_or_default()))
+            }
+            Err(_) => Err(OpenError::Lost),
+        }
+    }
+}
+
+impl Drop for Connection {
+    /// Says goodbye, so that the server logs no error.
+    fn drop(&mut self) {
+        if let (Some((handle, cutter)), Ok(runtime)) = (self.live.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(timeout(BRIEF, async move {
+                _ = handle.disconnect(Disconnect::ByApplication, "", "").await;
+                _ = handle.await;
+                drop(cutter);
+            }));
+        }
+    }
+}
+
+/// What russh tells its handler and leaves out of its errors.
+#[derive(Default)]
+struct Notes {
+    host_key_problem: OnceLock<String>,
+    goodbye: OnceLock<String>,
+}
+
+impl Notes {
+    fn explain(&self, error: russh::Error, server: &Server) -> Failure {
+        let name = &server.name;
+        let host_key = |problem: &str| {
+            Failure::Refused(Unread::new(
+                Cause::HostKey,
+                format!("The host key of {name} {problem}."),
+                "Confirm the key with the host's owner, then record it in known_hosts or `host_key`.",
+            ))
+        };
+        let no_login = |detail, advice| Failure::Refused(Unread::new(Cause::Login, detail, advice));
+        if let Some(problem) = self.host_key_problem.get() {
+            return host_key(problem);
+        }
+        match error {
+            russh::Error::WrongServerSig => host_key("did not sign the key exchange"),
+            russh::Error::NoCommonAlgo { kind: AlgorithmKind::Key, theirs, .. }
+                if matches!(server.trust, Trust::Pinned(_)) && theirs != ["ssh-rsa"] =>
+            {
+                host_key("is not of the type that `host_key` pins")
+            }
+            russh::Error::NoCommonAlgo { theirs, .. } => no_login(
+                format!("No algorithm in common with {name}, which offers {}.", excerpt(theirs.join(", ").as_bytes())),
+                "An old server may need `legacy_algorithms = true` in its `ssh` block.",
+            ),
+            russh::Error::Version => no_login(format!("What answers at {name} does not speak SSH."), "Check the port."),
+            other => other.into(),
+        }
+    }
+}
+
+struct Events {
+    trust: Trust,
+    refused: mpsc::Sender<String>,
+    notes: Arc<Notes>,
+}
+
+impl client::Handler for Events {
+    type Error = russh::Error;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
+        let outcome = self.trust.check(shown);
+        Ok(outcome.map_err(|problem| self.notes.host_key_problem.set(problem)).is_ok())
+    }
+
+    /// The caller has just been told of the refusal, but not why. Holding up the connection until
+    /// it has taken the words keeps them from going to the caller of another refused open.
+    async fn channel_open_failure(
+        &mut self,
+        _: ChannelId,
+        _: ChannelOpenFailure,
+        words: &str,
+        _: &str,
+        _: &mut client::Session,
+    ) -> Result<(), russh::Error> {
+        _ = self.refused.try_send(words.to_owned());
+        _ = timeout(BRIEF, self.refused.reserve()).await;
+        Ok(())
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<russh::Error>) -> Result<(), russh::Error> {
+        match reason {
+            DisconnectReason::ReceivedDisconnect(goodbye) => {
+                _ = self.notes.goodbye.set(excerpt(goodbye.message.as_bytes()));
+                Ok(())
+            }
+            DisconnectReason::Error(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Gets a run its connections: from the pool, or by dialling within the window.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use muster_proto::{Cause, Endpoint, Login, Unread};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout_at;
+
+use super::algorithms::Offer;
+use super::connection::{Greeted, Server};
+use super::descriptors::Allowance;
+use super::keyring::Keyring;
+use super::retry::Window;
+use super::transport::{proxy, tcp, tunnel};
+use super::{Connection, Failure, Pool, pool};
+use crate::Settings;
+use crate::probe::excerpt;
+use crate::slot::Slot;
+
+/// Each tunnel costs the jump host's process a descriptor, and it often has only 1024.
+const MAX_TUNNELS: usize = 250;
+/// Logins in progress at one jump host. A stock sshd starts dropping them at 10, dropbear at 5.
+const MAX_JUMP_LOGINS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    Target,
+    JumpHost,
+}
+
+pub(crate) struct Dialler {
+    pool: Arc<Pool>,
+    settings: Arc<Settings>,
+    keyring: Keyring,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// Failures, and the window that was tried, so that each is waited for once in a run.
+    failures: HashMap<(Login, Role), (Duration, Unread)>,
+    jump_logins: HashMap<String, Arc<Semaphore>>,
+}
+
+impl Dialler {
+    pub(crate) fn new(pool: Arc<Pool>, settings: Arc<Settings>) -> Self {
+        Self { pool, settings, keyring: Keyring::default(), memory: Mutex::default() }
+    }
+
+    /// On success the slot is held.
+    pub(crate) async fn connect(
+        &self,
+        login: &Login,
+        window: Duration,
+        slot: &mut Slot,
+    ) -> Result<Arc<Connection>, Unread> {
+        let connection = self.connection(login, Role::Target, window, slot).await?;
+        slot.hold().await;
+        Ok(connection)
+    }
+
+    /// Call it after dropping what `connect` gave.
+    pub(crate) fn release(&self, login: &Login) {
+        self.pool.release(login);
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn connection(
+        &self,
+        login: &Login,
+        role: Role,
+        window: Duration,
+        slot: &mut Slot,
+    ) -> Result<Arc<Connection>, Unread> {
+        let shelf = self.pool.shelf(login);
+        let mut shelf = slot.patiently(shelf.lock()).await;
+        shelf.retain(|connection| !connection.is_closed());
+        if let Some(position) = shelf.iter().position(|connection| pool::users(connection) < MAX_TUNNELS) {
+            // A jump host's keepalive is check enough: a ping for each tunnel would queue them all.
+            if role == Role::JumpHost || slot.patiently(shelf[position].answers()).await {
+                return Ok(shelf[position].clone());
+            }
+            shelf.remove(position);
+        }
+
+        // That nothing answers does not depend on the key that we would have offered.
+        let keys = [(login.clone(), role), (without_identities(login), role)];
+        for (key, is_exact) in keys.iter().zip([true, false]) {
+            if let Some((tried, unread)) = self.memory().failures.get(key)
+                && *tried >= window
+                && (is_exact || unread.cause() == Cause::Unreachable)
+            {
+                return Err(unread.clone());
+            }
+        }
+        match self.dial(login, role, window, slot).await {
+            Ok(connection) => {
+                shelf.push(Arc::new(connection));
+                Ok(shelf[shelf.len() - 1].clone())
+            }
+            Err(unread) => {
+                let [exact, keyless] = keys;
+                let key = if unread.cause() == Cause::Unreachable { keyless } else { exact };
+                self.memory().failures.insert(key, (window, unread.clone()));
+                Err(unread)
+            }
+        }
+    }
+
+    async fn dial(&self, login: &Login, role: Role, length: Duration, slot: &mut Slot) -> Result<Connection, Unread> {
+        let endpoint = login.target.as_ref().ok_or_else(|| Unread::malformed("it has no address"))?;
+        self.settings.permit_proxy_command(&login.proxy_command)?;
+        let server = self.keyring.server(&self.settings, endpoint, describe(login, endpoint, role)).await?;
+        let descriptors = match (login.jump_hosts.is_empty(), login.proxy_command.is_empty()) {
+            (false, _) => 0,
+            (true, false) => proxy::DESCRIPTORS,
+            (true, true) => tcp::descriptors(endpoint),
+        };
+        let mut attempt = Attempt {
+            login,
+            offer: server.trust.offer(false),
+            server,
+            descriptors: slot.patiently(self.pool.descriptors(descriptors)).await,
+        };
+        let pace = (role == Role::JumpHost).then(|| self.pace(&attempt.server.name));
+        let _turn = match &pace {
+            Some(pace) => pace.acquire().await.ok(),
+            None => None,
+        };
+
+        let mut window = Window::open(length);
+        let mut is_first = true;
+        loop {
+            let jump = window.excusing(slot.patiently(self.jump_connection(login, length))).await?;
+            if std::mem::take(&mut is_first) {
+                window.excusing(slot.hold()).await;
+            }
+            let failure = match attempt.run(jump, &mut window, slot).await {
+                Ok(connection) => return Ok(connection),
+                Err(Failure::Refused(unread)) if unread.cause() == Cause::HostKey && attempt.offer_other_keys() => {
+                    continue;
+                }
+                Err(failure) => failure,
+            };
+            slot.give_back();
+            if matches!(failure, Failure::Refused(_)) || !window.pause().await {
+                return Err(failure.into_unread(&attempt.server.name));
+            }
+        }
+    }
+
+    fn pace(&self, jump_host: &str) -> Arc<Semaphore> {
+        let mut memory = self.memory();
+        let pace = memory.jump_logins.entry(jump_host.to_owned());
+        pace.or_insert_with(|| Arc::new(Semaphore::new(MAX_JUMP_LOGINS))).clone()
+    }
+
+    /// A connection to the last jump host, by way of those before it.
+    fn jump_connection<'a>(
+        &'a self,
+        login: &'a Login,
+        window: Duration,
+    ) -> Boxed<'a, Result<Option<Arc<Connection>>, Unread>> {
+        Box::pin(async move {
+            let Some((last, earlier)) = login.jump_hosts.split_last() else {
+                return Ok(None);
+            };
+            let login = Login { target: Some(last.clone()), jump_hosts: earlier.to_vec(), proxy_command: Vec::new() };
+            self.connection(&login, Role::JumpHost, window, &mut Slot::outside_the_limit()).await.map(Some)
+        })
+    }
+}
+
+type Boxed<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+struct Attempt<'a> {
+    login: &'a Login,
+    server: Server,
+    offer: Offer,
+    descriptors: Allowance,
+}
+
+impl Attempt<'_> {
+    async fn run(
+        &self,
+        jump: Option<Arc<Connection>>,
+        window: &mut Window,
+        slot: &mut Slot,
+    ) -> Result<Connection, Failure> {
+        let timed_out = |when: &str| Failure::NoAnswer(format!("timed out{when}"));
+        let (complaint_sink, mut complaints) = watch::channel(Vec::new());
+        let greeting = async {
+            let endpoint = &self.server.endpoint;
+            let stream = match (jump.zip(self.login.jump_hosts.last()), self.login.proxy_command.split_first()) {
+                (Some((jump, jump_host)), _) => tunnel::open(jump, jump_host, endpoint).await?,
+                (None, Some((program, arguments))) => proxy::open(program, arguments, complaint_sink)?,
+                (None, None) => tcp::open(endpoint, &self.descriptors).await?,
+            };
+            Greeted::wait_for(&self.server, &self.offer, stream, self.descriptors.clone()).await
+        };
+        let outcome = async {
+            let greeted = slot.patiently(timeout_at(window.greeting_deadline(), greeting)).await;
+            let greeted = greeted.map_err(|_| timed_out(""))??;
+            window.excusing(slot.hold()).await;
+            let logged_in = timeout_at(window.login_deadline(), greeted.log_in(&self.server)).await;
+            logged_in.map_err(|_| timed_out(" during the login"))?
+        };
+        match outcome.await {
+            Err(Failure::NoAnswer(reason)) if !self.login.proxy_command.is_empty() => {
+                // The program has been killed, and its last words are on their way.
+                _ = tokio::time::timeout(Duration::from_millis(200), complaints.wait_for(|_| false)).await;
+                let words = excerpt(&complaints.borrow());
+                Err(Failure::NoAnswer(if words.is_empty() { reason } else { format!("{reason}; it said: {words}") }))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether a full search of known_hosts shows that we asked for the wrong kind of key.
+    fn offer_other_keys(&mut self) -> bool {
+        let informed = self.server.trust.offer(true);
+        std::mem::replace(&mut self.offer, informed) != self.offer
+    }
+}
+
+impl Failure {
+    fn into_unread(self, server: &str) -> Unread {
+        match self {
+            Self::Refused(unread) => unread,
+            Self::NoAnswer(reason) => Unread::new(
+                Cause::Unreachable,
+                format!("Nothing answered at {server}: {reason}."),
+                "Check that these hosts are up and can be reached. --allow-unreachable keeps a few out of the exit code.",
+            ),
+            Self::Local(reason) => Unread::new(
+                Cause::Settings,
+                format!("The machine that runs muster could not open a connection: {reason}."),
+                "Raise its limit on open files (ulimit -n), or lower --parallelism.",
+            ),
+        }
+    }
+}
+
+fn describe(login: &Login, endpoint: &Endpoint, role: Role) -> String {
+    let role = if role == Role::JumpHost { "jump host " } else { "" };
+    let hops: Vec<String> = login.jump_hosts.iter().map(Endpoint::to_string).collect();
+    match login.proxy_command.first() {
+        Some(program) => format!("{endpoint} through the proxy command {program}"),
+        None if hops.is_empty() => format!("{role}{endpoint}"),
+        None => format!("{role}{endpoint} through jump hosts {}", hops.join(", ")),
+    }
+}
+
+fn without_identities(login: &Login) -> Login {
+    let mut login = login.clone();
+    login.target.iter_mut().chain(&mut login.jump_hosts).for_each(|endpoint| endpoint.identity_file = None);
+    login
+}

@@ -1,0 +1,88 @@
+//! A forwarded channel on a jump host's connection, which other hosts share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_proto::{Cause, Endpoint, Unread};
+use russh::client::Msg;
+use russh::{Channel, ChannelMsg, ChannelOpenFailure};
+use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::sync::oneshot;
+
+use crate::probe::excerpt;
+use crate::ssh::connection::OpenError;
+use crate::ssh::link::Stream;
+use crate::ssh::{Connection, Failure};
+
+/// One unread channel stops its whole connection. So a tunnel is always read, into a buffer, and
+/// is closed if that stays full.
+const BUFFER_BYTES: usize = 4 << 20;
+const MAX_STALL: Duration = Duration::from_secs(1);
+
+pub(in crate::ssh) async fn open(
+    jump: Arc<Connection>,
+    jump_host: &Endpoint,
+    target: &Endpoint,
+) -> Result<Box<dyn Stream>, Failure> {
+    let (ours, theirs) = tokio::io::duplex(BUFFER_BYTES);
+    let (opened, outcome) = oneshot::channel();
+    let (host, port) = (target.host.clone(), target.port);
+    // A task of its own, so that a channel that opens after we gave up is still closed.
+    tokio::spawn(async move {
+        match jump.open_tunnel(host, port).await {
+            Ok(channel) => {
+                _ = opened.send(Ok(()));
+                relay(channel, theirs).await;
+            }
+            Err(error) => _ = opened.send(Err(error)),
+        }
+    });
+    match outcome.await.unwrap_or(Err(OpenError::Lost)) {
+        Ok(()) => Ok(Box::new(ours)),
+        Err(OpenError::Lost) => Err(Failure::NoAnswer("the jump host's connection was lost".into())),
+        Err(OpenError::Refused(reason, text)) => Err(classify(&reason, &text, jump_host, target)),
+    }
+}
+
+fn classify(reason: &ChannelOpenFailure, text: &str, jump_host: &Endpoint, target: &Endpoint) -> Failure {
+    const UNKNOWN_NAME: [&str; 4] = ["not known", "does not resolve", "no address associated", "no such host"];
+    let text = excerpt(text.as_bytes()).to_lowercase();
+    match reason {
+        ChannelOpenFailure::ConnectFailed if UNKNOWN_NAME.iter().any(|phrase| text.contains(phrase)) => {
+            super::unknown_name(format!("The name {} does not exist for jump host {jump_host}.", target.host))
+        }
+        ChannelOpenFailure::ConnectFailed | ChannelOpenFailure::ResourceShortage => {
+            Failure::NoAnswer(if text.is_empty() { "the jump host could not connect".into() } else { text })
+        }
+        _ => Failure::Refused(Unread::new(
+            Cause::Forwarding,
+            format!("Jump host {jump_host} refused to forward a connection."),
+            "Check AllowTcpForwarding and PermitOpen on the jump host, and the key's options there.",
+        )),
+    }
+}
+
+async fn relay(channel: Channel<Msg>, local: DuplexStream) {
+    let (mut from_remote, to_remote) = channel.split();
+    let (from_local, mut to_local) = tokio::io::split(local);
+    let download = async {
+        while let Some(message) = from_remote.wait().await {
+            let is_open = match message {
+                ChannelMsg::Data { data } => {
+                    matches!(tokio::time::timeout(MAX_STALL, to_local.write_all(&data)).await, Ok(Ok(())))
+                }
+                ChannelMsg::Eof | ChannelMsg::Close => false,
+                _ => true,
+            };
+            if !is_open {
+                break;
+            }
+        }
+    };
+    tokio::select! {
+        () = download => {}
+        _ = to_remote.data(from_local) => {}
+    }
+    drop(from_remote);
+    _ = to_remote.close().await;
+}

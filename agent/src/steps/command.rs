@@ -1,0 +1,64 @@
+//! `conn3x_command`: whether its guards hold. The command itself is never run.
+
+use serde_json::Value;
+
+use super::stored::Stored;
+use super::{Kind, Refreshed};
+use crate::probe::script::Script;
+use crate::probe::{command, stat};
+use crate::reader::{Facts, Read, Stop};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_command",
+    attributes: &["command", "creates", "environment", "removes", "satisfied", "unless"],
+    read,
+};
+
+/// Linux's limit on one argument or variable, with room for a name.
+const MAX_TEXT_BYTES: usize = 127 << 10;
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let paths = [(stored.optional_path("creates")?, true), (stored.optional_path("removes")?, false)];
+    let paths: Vec<(&str, bool)> = paths.into_iter().filter_map(|(path, wanted)| Some((path?, wanted))).collect();
+    let unless = stored.argument("unless")?;
+    if paths.is_empty() && unless.is_none() {
+        return Ok([].into());
+    }
+    stored.require("satisfied", Stored::flag)?;
+    let unless = unless.map(|text| unless_script(stored, text, &paths)).transpose()?;
+
+    let path_holds = |&(path, should_exist): &(&str, bool)| {
+        Ok(stat::ask_target(facts, None, path.as_bytes())?.is_some() == should_exist)
+    };
+    let mut guards: Vec<Read<bool>> = paths.iter().map(path_holds).collect();
+    guards.extend(unless.map(|script| Ok(command::ask(facts, None, script)?.0 == 0)));
+    let first_not_holding = guards.into_iter().find(|holds| !matches!(holds, Ok(true)));
+    Ok([("satisfied", first_not_holding.unwrap_or(Ok(true))?.into())].into())
+}
+
+/// As in Conn3x, `unless` runs only when the guards before it hold.
+fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read<Vec<u8>> {
+    let mut script = Script::default();
+    for (path, should_exist) in paths {
+        script.code(if *should_exist { "[ -e " } else { "[ ! -e " }).quoted(path).code(" ] && ");
+    }
+    script.code("(");
+    for (name, value) in stored.typed("environment", "a map", Value::as_object)?.into_iter().flatten() {
+        let value = if value.is_null() { Some("") } else { value.as_str() };
+        let value = value.filter(|value| is_variable_name(name) && can_be_passed(value));
+        let value = value.ok_or_else(|| Stop::malformed("`environment` has an entry that no shell can export"))?;
+        script.code("export ").quoted(format!("{name}={value}")).code("; ");
+    }
+    if !can_be_passed(text) {
+        return Err(Stop::malformed("`unless` is longer than 127 KiB"));
+    }
+    Ok(script.code("exec /bin/sh -c -- ").quoted(text).code(") </dev/null >/dev/null 2>&1").finish())
+}
+
+fn can_be_passed(text: &str) -> bool {
+    text.len() <= MAX_TEXT_BYTES && !text.contains('\0')
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

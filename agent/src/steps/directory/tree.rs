@@ -1,0 +1,85 @@
+//! A summary of everything below a directory, leaving out what is mounted there.
+
+use crate::probe::script::Script;
+use crate::probe::{command, excerpt};
+use crate::reader::files::Entry;
+use crate::reader::{Facts, Read, Stop};
+
+/// Entries that are the same in all that a step looks at.
+pub(super) struct Alike {
+    pub count: u32,
+    pub mode: u32,
+    pub links: u64,
+    pub owner: String,
+    pub group: String,
+}
+
+pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<Alike>> {
+    let user = directory.user.as_deref();
+    let resolve = Script::default().code("readlink -f -- ").quoted(&directory.path).finish();
+    let real_path = command::ask_output(facts, user, "readlink", resolve);
+    let mounts = command::ask_output(facts, None, "cut", b"cut -d ' ' -f 5 /proc/self/mountinfo".into());
+    let real_path = real_path?.strip_suffix(b"\n").filter(|it| it.starts_with(b"/") && !it.contains(&0));
+    let real_path = real_path.ok_or_else(|| Stop::failed("readlink gave no absolute path"))?;
+
+    let mut find = Script::default();
+    find.code("{ find ").quoted(real_path).code(" -xdev -mindepth 1");
+    // -xdev would still enter a bind mount of the same file system.
+    let below = [real_path.strip_suffix(b"/").unwrap_or(real_path), b"/"].concat();
+    for mount in mounts?.split(|&byte| byte == b'\n').map(unescape).filter(|it| it.starts_with(&below)) {
+        find.code(" -path ").quoted(escape_glob(&mount)).code(" -prune -o");
+    }
+    find.code(r#" -exec stat -c entry:%f:%h:%U:%G {} + 2>&1; echo "status:$?"; } | sort | uniq -c"#);
+    parse(command::ask_output(facts, user, "find", find.finish())?)
+}
+
+fn parse(output: &[u8]) -> Read<Vec<Alike>> {
+    let (mut listing, mut status, mut entries_vanished) = (Vec::new(), None, false);
+    let output = String::from_utf8_lossy(output);
+    for line in output.lines() {
+        let (count, text) = line.trim_start().split_once(' ').unwrap_or_default();
+        if let Some(alike) = text.strip_prefix("entry:").and_then(|fields| parse_entry(count, fields)) {
+            listing.push(alike);
+        } else if let Some(code) = text.strip_prefix("status:") {
+            status = Some(code);
+        } else if text.ends_with("No such file or directory") {
+            entries_vanished = true;
+        } else {
+            return Err(Stop::failed(format!("find failed: {}", excerpt(text.as_bytes()))));
+        }
+    }
+    match status {
+        Some("0") => Ok(listing),
+        Some("1") if entries_vanished => Ok(listing),
+        _ => Err(Stop::failed("find did not finish")),
+    }
+}
+
+fn parse_entry(count: &str, fields: &str) -> Option<Alike> {
+    let mut fields = fields.split(':');
+    Some(Alike {
+        count: count.parse().ok()?,
+        mode: u32::from_str_radix(fields.next()?, 16).ok()?,
+        links: fields.next()?.parse().ok()?,
+        owner: fields.next()?.to_owned(),
+        group: fields.next()?.to_owned(),
+    })
+}
+
+/// The kernel writes white space and backslashes in a mount point as `\` and three octal digits.
+fn unescape(field: &[u8]) -> Vec<u8> {
+    let mut pieces = field.split(|&byte| byte == b'\\');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at(piece.len().min(3));
+        path.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
+        path.extend_from_slice(rest);
+    }
+    path.retain(|&byte| byte != 0);
+    path
+}
+
+fn escape_glob(path: &[u8]) -> Vec<u8> {
+    let escape = |&byte: &u8| br"*?[\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+    path.iter().flat_map(escape).collect()
+}

@@ -1,0 +1,130 @@
+//! `conn3x_file`, which templates are stored as too: plain, write-only, copied or absent.
+
+use ring::digest;
+
+use super::stored::{Stored, as_stored};
+use super::{Kind, Observed, Refreshed};
+use crate::reader::files::{self, File, Found, Want};
+use crate::reader::{Facts, Read, Stop};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_file",
+    attributes: &[
+        "backup",
+        "backup_file",
+        "backup_keep",
+        "confirm_after",
+        "content",
+        "content_hmac",
+        "group",
+        "in_sync",
+        "mode",
+        "owner",
+        "path",
+        "reload",
+        "sha256",
+        "source_path",
+        "source_sha256",
+        "state",
+        "validate",
+    ],
+    read,
+};
+
+/// A larger file that has changed is reported by its hash.
+const MAX_DIFF_BYTES: usize = 1 << 20;
+const MAX_WRITE_ONLY_BYTES: usize = 16 << 20;
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let path = stored.path()?;
+    if stored.is_absent()? {
+        let is_missing = find(facts, path, Want::Metadata)?.is_none();
+        return Ok([("in_sync", is_missing.into())].into());
+    }
+
+    let mut observed = Observed::default();
+    let file = match (stored.optional_path("source_path")?, stored.text("content_hmac")?) {
+        (Some(source), _) => read_copy(stored, facts, source, &mut observed)?,
+        (None, Some(hmac)) => read_write_only(path, facts, hmac, &mut observed)?,
+        (None, None) => read_plain(stored, facts, &mut observed)?,
+    };
+    let Some(file) = file else {
+        return Ok(Refreshed::Gone);
+    };
+    stored.observe_metadata(&file.entry.stat, &mut observed)?;
+    Ok(Refreshed::Present(observed))
+}
+
+fn find(facts: &Facts, path: &str, want: Want) -> Read<Option<File>> {
+    match files::file(facts, path, want)? {
+        Found::Nothing => Ok(None),
+        Found::DanglingLink => Err(Stop::failed(format!("{path} is a dangling link, not a regular file"))),
+        Found::File(file) => Ok(Some(file)),
+    }
+}
+
+fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Read<Option<File>> {
+    let (content, stored_hash) = (stored.text("content")?, stored.text("sha256")?);
+    let expected = stored_hash.map(str::to_owned).or_else(|| Some(sha256(content?.as_bytes())));
+    let expected = expected.ok_or_else(|| Stop::malformed("it has neither `content` nor `sha256`"))?;
+    let Some(file) = find(facts, stored.path()?, Want::Hash)? else {
+        return Ok(None);
+    };
+    let mut hash = file.hash(facts)?;
+    if hash == expected {
+        return Ok(Some(file));
+    }
+
+    if content.is_some() {
+        let is_shown = !stored.is_sensitive("content");
+        match if is_shown { file.content(facts, MAX_DIFF_BYTES) } else { Ok(None) } {
+            Ok(Some(bytes)) => {
+                // The file may have changed again since it was hashed.
+                hash = sha256(bytes);
+                if hash != expected {
+                    observed.set("content", as_stored(bytes));
+                }
+            }
+            // The hash has shown the drift already; a diff is a courtesy.
+            Ok(None) | Err(Stop::Unread(_)) => observed.set_differing("content"),
+            Err(Stop::Waiting) => return Err(Stop::Waiting),
+        }
+    }
+    if stored_hash.is_some() {
+        observed.set("sha256", hash);
+    }
+    Ok(Some(file))
+}
+
+fn read_write_only(path: &str, facts: &Facts, hmac: &str, observed: &mut Observed) -> Read<Option<File>> {
+    let key = facts.hmac_key.as_ref().map_err(Clone::clone);
+    let key = key.and_then(|key| key.check_wrote(hmac).map(|()| key));
+    // A missing file is gone whatever the key, and without the key no secret is fetched.
+    let Some(file) = find(facts, path, if key.is_ok() { Want::Content } else { Want::Metadata })? else {
+        return Ok(None);
+    };
+    let key = key.map_err(Stop::Unread)?;
+    let content = file.content(facts, MAX_WRITE_ONLY_BYTES)?.ok_or_else(|| {
+        Stop::failed(format!("{path} is past the limit for write-only files, of 16 MiB each and 24 MiB a host"))
+    })?;
+    observed.set("content_hmac", key.sign(path, content));
+    observed.warning.clone_from(&key.warning);
+    Ok(Some(file))
+}
+
+fn read_copy(stored: Stored<'_>, facts: &Facts, source: &str, observed: &mut Observed) -> Read<Option<File>> {
+    stored.require("sha256", Stored::text)?;
+    let source_hash = files::file(facts, source, Want::Hash).and_then(|found| match found {
+        Found::File(source) => source.hash(facts).map(Some),
+        Found::Nothing | Found::DanglingLink => Ok(None),
+    });
+    let copy = find(facts, stored.path()?, Want::Hash);
+    let copy_hash = copy.as_ref().ok().and_then(Option::as_ref).map(|copy| copy.hash(facts));
+    observed.set("source_sha256", source_hash?);
+    observed.set("sha256", copy_hash.transpose()?);
+    copy
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
+}

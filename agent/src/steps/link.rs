@@ -1,0 +1,23 @@
+//! `conn3x_link`: a symbolic link and its target.
+
+use super::stored::{Stored, as_stored};
+use super::{Kind, Refreshed};
+use crate::probe::stat::{self, FileType};
+use crate::reader::{Facts, Read, files};
+
+pub(super) const KIND: Kind = Kind { name: "conn3x_link", attributes: &["in_sync", "path", "state", "target"], read };
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let (path, is_absent) = (stored.path()?, stored.is_absent()?);
+    if !is_absent {
+        stored.require("target", Stored::text)?;
+    }
+    match files::entry_of_type(facts, path, FileType::Link)? {
+        link if is_absent => Ok([("in_sync", link.is_none().into())].into()),
+        None => Ok(Refreshed::Gone),
+        Some(link) => {
+            let target = stat::link_target(facts, link.user.as_deref(), path.as_bytes(), &link.stat)?;
+            Ok([("target", as_stored(&target).into())].into())
+        }
+    }
+}
