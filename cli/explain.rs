@@ -1,0 +1,217 @@
+//! `muster explain`: what a run would do, from the state and local files alone.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::bail;
+use muster_agent::Settings;
+use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, REDACTED, RunOptions, Step, Unread, files};
+use serde_json::Value;
+
+use crate::args::Explain;
+use crate::report::{distinct, group_by, host_name, left_out};
+use crate::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
+
+const MAX_HOSTS: usize = 30;
+
+struct Explanation {
+    manifest: Manifest,
+    attribute_sets: Vec<Attributes>,
+    settings: Settings,
+    options: RunOptions,
+    brevity: Brevity,
+}
+
+pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
+    let manifest = arguments.input.compile()?;
+    let parse = |json: &String| serde_json::from_str(json).unwrap_or_default();
+    let explanation = Explanation {
+        attribute_sets: manifest.attribute_sets.iter().map(parse).collect(),
+        manifest,
+        settings: arguments.reading.agent_settings(),
+        options: arguments.reading.run_options(),
+        brevity: Brevity { verbose: arguments.verbose },
+    };
+    let mut page = Page::default();
+    match &arguments.host {
+        Some(name) => explanation.scripts(&mut page, name)?,
+        None => explanation.overview(&mut page),
+    }
+    Ok(page.print()?)
+}
+
+impl Explanation {
+    fn overview(&self, page: &mut Page) {
+        let state = self.manifest.state.clone().unwrap_or_default();
+        let steps = count(self.manifest.steps().count(), "step");
+        let hosts = count(distinct(self.manifest.steps().map(host_name)).len(), "host");
+        page.line(BOLD, format!("{steps} on {hosts}, from serial {} of the state.", state.serial));
+        if let Some(left_out) = left_out(&state) {
+            page.line(DIM, left_out);
+        }
+        self.hosts(page);
+        self.kinds(page);
+        self.unreadable(page);
+        self.local_files(page);
+        self.programs(page);
+        page.gap();
+        page.line(PLAIN, "muster explain --host NAME prints the script that a host would be sent.");
+    }
+
+    fn steps_to_read(&self) -> impl Iterator<Item = (&Host, &Step, &Attributes)> {
+        let steps = self.manifest.hosts.iter().flat_map(|host| host.steps.iter().map(move |step| (host, step)));
+        steps.map(|(host, step)| (host, step, &self.attribute_sets[step.attributes as usize]))
+    }
+
+    fn hosts(&self, page: &mut Page) {
+        let (shown, hidden) = self.brevity.cut(&self.manifest.hosts, MAX_HOSTS);
+        let row = |host: &Host| {
+            let names = self.brevity.names(&distinct(host.steps.iter().map(host_name)));
+            let sudo = if host.steps.iter().any(|step| step.sudo.is_some()) { "sudo" } else { "" };
+            [names, count(host.steps.len(), "step"), sudo.to_owned(), route(host)]
+        };
+        section(page, "Hosts", shown.iter().map(row));
+        if !hidden.is_empty() {
+            page.line(DIM, format!("  and {} more; --verbose lists all", hidden.len()));
+        }
+        if self.brevity.verbose {
+            section(page, "Steps", self.manifest.steps().map(|step| [step.address.clone()]));
+        }
+    }
+
+    fn kinds(&self, page: &mut Page) {
+        let kinds = group_by(self.manifest.steps(), |step| &step.kind);
+        section(page, "Kinds", kinds.into_iter().map(|(kind, steps)| [kind.clone(), count(steps.len(), "step")]));
+    }
+
+    fn unreadable(&self, page: &mut Page) {
+        let mut warnings = BTreeSet::new();
+        let mut unread: Vec<(&Step, String)> = Vec::new();
+        let describe = |step: &Step, unread: &Unread| match step.is_sensitive("ssh") {
+            true => format!("{}: {REDACTED}", unread.cause()),
+            false => format!("{}: {}", unread.cause(), unread.detail),
+        };
+        for (host, step, attributes) in self.steps_to_read() {
+            let permitted = self.settings.permit_proxy_command(&login(host).proxy_command);
+            match muster_agent::check_step(step, attributes, self.options.strict).and_then(|it| permitted.and(Ok(it))) {
+                Ok(more) => warnings.extend(more),
+                Err(problem) => unread.push((step, describe(step, &problem))),
+            }
+        }
+        for (step, result) in self.manifest.settled.iter().filter_map(|it| it.step.as_ref().zip(it.result.as_ref())) {
+            unread.push(match &result.unread {
+                Some(problem) => (step, describe(step, problem)),
+                None => (step, "skipped: The state says so.".into()),
+            });
+        }
+        warnings.iter().for_each(|warning| terminal::warning(warning));
+        let rows = group_by(&unread, |(_, reason)| reason).into_iter().map(|(reason, steps)| {
+            let hosts = distinct(steps.iter().map(|(step, _)| host_name(step)));
+            [format!("{} on {}", count(steps.len(), "step"), self.brevity.names(&hosts)), reason.clone()]
+        });
+        section(page, "Will not be read", rows);
+    }
+
+    fn local_files(&self, page: &mut Page) {
+        let mut needs: Vec<(&str, Option<PathBuf>, &Host)> = Vec::new();
+        for host in &self.manifest.hosts {
+            for endpoint in login(host).jump_hosts.iter().chain(&login(host).target) {
+                let keys = self.settings.identity_files(endpoint);
+                needs.extend(keys.is_empty().then_some(("key", None, host)));
+                needs.extend(keys.into_iter().map(|path| ("key", Some(path), host)));
+                needs.extend(self.settings.known_hosts_file(endpoint).map(|path| ("known_hosts", Some(path), host)));
+            }
+            let passwords = distinct(host.steps.iter().filter_map(|step| step.sudo.as_ref()?.password_file.as_ref()));
+            needs.extend(passwords.into_iter().map(|path| ("sudo password", Some(files::expand_home(path)), host)));
+        }
+        let grouped = group_by(&needs, |(purpose, path, host)| (*purpose, is_secret(host), path));
+        let rows = grouped.into_iter().map(|((purpose, is_secret, path), users)| {
+            let hosts = distinct(users.iter().flat_map(|(_, _, host)| &host.steps).map(host_name));
+            let (name, is_there) = match path {
+                Some(path) if is_secret => (REDACTED.into(), path.exists()),
+                Some(path) => (path.display().to_string(), path.exists()),
+                None => ("the SSH agent".into(), std::env::var_os("SSH_AUTH_SOCK").is_some()),
+            };
+            [purpose.to_owned(), name, count(hosts.len(), "host"), presence(is_there)]
+        });
+        let write_only = self.hosts_with("content_hmac");
+        let hmac_key = (!write_only.is_empty()).then(|| {
+            let name = "CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key".into();
+            ["HMAC key".into(), name, count(write_only.len(), "host"), presence(muster_agent::has_hmac_key())]
+        });
+        section(page, "Needed on this machine", rows.chain(hmac_key));
+    }
+
+    fn hosts_with(&self, attribute: &str) -> Vec<&str> {
+        let is_set = |attributes: &Attributes| attributes.get(attribute).and_then(Value::as_str) > Some("");
+        distinct(self.steps_to_read().filter(|(_, _, it)| is_set(it)).map(|(_, step, _)| host_name(step)))
+    }
+
+    fn programs(&self, page: &mut Page) {
+        let guarded = self.hosts_with("unless");
+        let proxied = self.manifest.hosts.iter().filter(|host| !login(host).proxy_command.is_empty());
+        let proxied = distinct(proxied.flat_map(|host| &host.steps).map(host_name));
+        let rows = [("`unless` guards, on", guarded), ("proxy commands, on this machine, for", proxied)];
+        let rows = rows.into_iter().filter(|(_, hosts)| !hosts.is_empty());
+        let rows = rows.map(|(what, hosts)| [format!("{what} {}", self.brevity.names(&hosts))]);
+        section(page, "Code from the state that would run", rows);
+    }
+
+    /// The whole page is valid shell, so it can go to a pager or a linter.
+    fn scripts(&self, page: &mut Page, name: &str) -> anyhow::Result<()> {
+        if !self.manifest.steps().any(|step| step.host == name) {
+            bail!("the state has no host named {name}. `muster explain --verbose` lists its hosts");
+        }
+        let RunOptions { strict, read_timeout_seconds, .. } = self.options;
+        let mut has_session = false;
+        for host in self.manifest.hosts.iter().filter(|host| host.steps.iter().any(|step| step.host == name)) {
+            for session in muster_agent::preview_sessions(host, &self.attribute_sets, strict, read_timeout_seconds) {
+                has_session = true;
+                page.heading(format!("# {name}: {}", route(host)));
+                page.line(DIM, format!("# The session runs: {}", session.command));
+                page.line(DIM, "# This script goes to its standard input. The random tokens differ in each run.");
+                page.line(DIM, "# More batches of the same form follow only where an answer calls for another read.");
+                session.script.split_terminator('\n').for_each(|line| page.line(PLAIN, line));
+            }
+        }
+        if !has_session {
+            page.line(PLAIN, format!("# {name} has no step that needs a script."));
+        }
+        Ok(())
+    }
+}
+
+fn section<const N: usize>(page: &mut Page, title: &str, rows: impl Iterator<Item = [String; N]>) {
+    let rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        page.heading(title);
+        page.table(&rows);
+    }
+}
+
+fn presence(is_there: bool) -> String {
+    if is_there { "" } else { "MISSING" }.to_owned()
+}
+
+fn login(host: &Host) -> &Login {
+    host.login.as_ref().expect("compiled hosts have a login")
+}
+
+fn is_secret(host: &Host) -> bool {
+    host.steps.iter().any(|step| step.is_sensitive("ssh"))
+}
+
+fn route(host: &Host) -> String {
+    let Login { target, jump_hosts, proxy_command } = login(host);
+    let describe = |endpoint: &Endpoint| format!("{}@{endpoint}", endpoint.user);
+    let target = target.as_ref().map(describe).unwrap_or_default();
+    if is_secret(host) {
+        REDACTED.into()
+    } else if !proxy_command.is_empty() {
+        format!("{target} through the command {proxy_command:?}")
+    } else if !jump_hosts.is_empty() {
+        format!("{target} through {}", jump_hosts.iter().map(describe).collect::<Vec<_>>().join(", "))
+    } else {
+        target
+    }
+}

@@ -1,0 +1,123 @@
+//! Writing for people. Text from a state or a host gets here only through `escape`.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Lines of styled, escaped text.
+#[derive(Default)]
+pub(crate) struct Page(String);
+
+impl Page {
+    pub(crate) fn line(&mut self, style: Style, text: impl AsRef<str>) {
+        self.0 += &format!("{style}{}{style:#}\n", escape(text.as_ref()));
+    }
+
+    /// Sets what follows apart from what came before, if anything did.
+    pub(crate) fn gap(&mut self) {
+        if !self.0.is_empty() {
+            self.0.push('\n');
+        }
+    }
+
+    pub(crate) fn heading(&mut self, text: impl AsRef<str>) {
+        self.gap();
+        self.line(BOLD, text);
+    }
+
+    /// Rows of cells, indented and lined up.
+    pub(crate) fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
+        // One overlong cell would otherwise pad every row.
+        const MAX_WIDTH: usize = 60;
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max();
+        let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+        for row in rows {
+            let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
+            self.line(PLAIN, cells.collect::<String>().trim_end());
+        }
+    }
+
+    pub(crate) fn print(&self) -> io::Result<()> {
+        print(&self.0)
+    }
+}
+
+/// Spells out what could move the cursor, forge a line or reorder text.
+pub(crate) fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        let is_invisible = matches!(c,
+            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
+        if is_invisible || (c.is_control() && c != '\t') {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// A reader that has gone, such as `head`, is no error.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+pub(crate) fn error(message: &str) {
+    complain(RED.bold(), "Error", message);
+}
+
+pub(crate) fn warning(message: &str) {
+    complain(YELLOW.bold(), "Warning", message);
+}
+
+fn complain(style: Style, label: &str, message: &str) {
+    _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape(message));
+}
+
+/// "1 host", "2 hosts".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// How much of a long list or diff is shown.
+#[derive(Clone, Copy)]
+pub(crate) struct Brevity {
+    pub verbose: bool,
+}
+
+impl Brevity {
+    /// The items to show, and those left out.
+    pub(crate) fn cut<T>(self, items: &[T], most: usize) -> (&[T], &[T]) {
+        items.split_at(if self.verbose || items.len() <= most + 1 { items.len() } else { most })
+    }
+
+    /// "web1, web2, web3 and 297 more".
+    pub(crate) fn names(self, names: &[&str]) -> String {
+        match self.cut(names, 3) {
+            (shown, []) => shown.join(", "),
+            (shown, hidden) => format!("{} and {} more", shown.join(", "), hidden.len()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_leaves_nothing_that_a_terminal_obeys() {
+        assert_eq!(escape("a\x1b[2J\r\n\u{9b}\u{202e}\té"), "a\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}\té");
+    }
+}
