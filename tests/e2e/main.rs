@@ -1,0 +1,34 @@
+//! The built `muster`, run as a user runs it. Tests that need the lab are ignored: use `tests/run`.
+
+mod faults;
+mod logins;
+mod offline;
+mod packages;
+mod reader;
+mod report;
+mod routes;
+mod steps;
+
+use muster_lab::state::{Step, file};
+use muster_lab::{Lab, MachineBuilder};
+
+const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
+
+fn lab() -> Lab {
+    Lab::new(MUSTER)
+}
+
+/// A step that is clean on every lab machine.
+fn hostname() -> Step {
+    file("/etc/hostname", "lab\n")
+}
+
+/// A step that has drifted on every lab machine, with the finding `gone`.
+fn missing() -> Step {
+    file("/etc/missing", "")
+}
+
+/// Gives the account `deploy` another login shell.
+fn login_shell<'a>(machine: MachineBuilder<'a>, shell: &str) -> MachineBuilder<'a> {
+    machine.setup(&format!("usermod --shell {shell} deploy; echo {shell} >>/etc/shells"))
+}

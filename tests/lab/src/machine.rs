@@ -1,0 +1,221 @@
+//! A Debian system with files of its own and a real SSH server.
+
+use std::fs::File;
+use std::process::Command;
+
+use crate::lab::numbered_hosts;
+use crate::{Host, Lab, Network, eventually, output_of};
+
+const PREPARE: &str = r#"
+mkdir -p /run/sshd
+chmod 644 /etc/hostname
+ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
+for user in root deploy careful plain; do
+  home=$(getent passwd "$user" | cut -d: -f6)
+  install -d -o "$user" "$home/.ssh"
+  install -m 600 -o "$user" /etc/ssh/lab.pub "$home/.ssh/authorized_keys"
+done
+"#;
+
+/// The tools that muster's scripts use, as on a system built on BusyBox.
+const USE_BUSYBOX: &str = "
+rm /usr/sbin/runuser
+for tool in base64 cat cut find head id ls readlink sha256sum sleep sort stat uniq sh; do
+  ln -sf busybox /usr/bin/$tool
+done
+ln -s busybox /usr/bin/ash
+";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Server {
+    OpenSsh,
+    Dropbear,
+    /// OpenSSH with Debian's settings, PAM included, under a booted systemd.
+    Booted,
+}
+
+pub struct MachineBuilder<'a> {
+    lab: &'a Lab,
+    network: Option<&'a Network>,
+    server: Server,
+    port: u16,
+    sshd_config: Vec<String>,
+    setup: String,
+}
+
+pub struct Machine<'a> {
+    lab: &'a Lab,
+    root: String,
+    pub port: u16,
+    /// Where the lab's own network reaches it.
+    pub address: String,
+    /// The program and arguments that run a command on it.
+    enter: Vec<String>,
+    _boot_lock: Option<File>,
+}
+
+impl<'a> MachineBuilder<'a> {
+    pub(crate) fn new(lab: &'a Lab) -> Self {
+        Self {
+            lab,
+            network: None,
+            server: Server::OpenSsh,
+            port: lab.port(),
+            sshd_config: Vec::new(),
+            setup: PREPARE.to_owned(),
+        }
+    }
+
+    pub fn inside(mut self, network: &'a Network) -> Self {
+        self.network = Some(network);
+        self
+    }
+
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = port;
+        self
+    }
+
+    /// A line for sshd_config. The first value of a keyword wins.
+    pub fn sshd(mut self, line: &str) -> Self {
+        self.sshd_config.push(line.to_owned());
+        self
+    }
+
+    /// Keeps OpenSSH's limit on logins in progress, which a server for many hosts must raise.
+    pub fn stock_bastion(self) -> Self {
+        self.sshd("MaxStartups 10:30:100")
+    }
+
+    /// A script that root runs before the server starts.
+    pub fn setup(mut self, script: &str) -> Self {
+        self.setup += &format!("{script}\n");
+        self
+    }
+
+    pub fn busybox(self) -> Self {
+        self.setup(USE_BUSYBOX)
+    }
+
+    pub fn dropbear(mut self) -> Self {
+        self.server = Server::Dropbear;
+        self.setup("dropbearconvert openssh dropbear /etc/ssh/ssh_host_ed25519_key /etc/ssh/dropbear_key")
+    }
+
+    pub fn systemd(mut self) -> Self {
+        self.server = Server::Booted;
+        self
+    }
+
+    /// Starts the server, and adds its key to the lab's known_hosts for every address.
+    pub fn start(self) -> Machine<'a> {
+        let Self { lab, port, .. } = self;
+        let base = format!("/run/machine{}", lab.number());
+        let root = format!("{base}/root");
+        lab.sh(&format!(
+            "mkdir -p {base}/upper {base}/work {root}
+             mount -t overlay -o lowerdir={},upperdir={base}/upper,workdir={base}/work machine {root}
+             cp id.pub {root}/etc/ssh/lab.pub",
+            lab.image
+        ));
+        let network = self.network.map(Network::wrapper).into_iter().flatten();
+        let mut machine = Machine {
+            enter: network.chain(["chroot", &root]).map(str::to_owned).collect(),
+            address: self.network.map_or("127.0.0.1", |network| &network.address).to_owned(),
+            lab,
+            root: root.clone(),
+            port,
+            _boot_lock: None,
+        };
+        let pam = if self.server == Server::Booted { "yes" } else { "no" };
+        let config = self.sshd_config.join("\n");
+        machine.sh(&format!(
+            "mount -t proc proc /proc
+             printf '%s\n' '{config}' 'Port {port}' 'MaxStartups 4000' 'UsePAM {pam}' >/etc/ssh/sshd_config.d/lab.conf
+             {}",
+            self.setup
+        ));
+        lab.append("known_hosts", &format!("[*]:{port} {}\n", machine.host_key()));
+
+        match self.server {
+            Server::OpenSsh => drop(machine.sh("/usr/sbin/sshd -E /var/log/sshd.log")),
+            Server::Dropbear => drop(machine.sh(&format!("dropbear -r /etc/ssh/dropbear_key -p {port}"))),
+            Server::Booted => machine.boot(),
+        }
+        let listening = format!("grep -c ':{port:04X} 00000000:0000 0A' /proc/net/tcp || true");
+        eventually("the SSH server listens", || machine.sh(&listening) != "0");
+        machine
+    }
+}
+
+impl Machine<'_> {
+    fn boot(&mut self) {
+        // Containers started this way share a control group, so only one may run at a time.
+        let lock = File::create(format!("{}.boot-lock", self.lab.image)).unwrap();
+        lock.lock().unwrap();
+        self._boot_lock = Some(lock);
+
+        let root = &self.root;
+        let boot =
+            format!("systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off -D {root}");
+        let start = format!("{boot} >{root}.log 2>&1 & echo $!");
+        self.lab.sh(&format!("umount {root}/proc"));
+        let in_lab_processes = ["unshare", "--mount-proc"];
+        let supervisor = output_of(self.lab.command().args(in_lab_processes).args(["sh", "-c", &start]));
+
+        let find_init = format!("pgrep -x -P {supervisor} systemd || test -d /proc/{supervisor} || ! cat {root}.log");
+        let mut init = String::new();
+        eventually("systemd starts", || {
+            init = output_of(self.lab.command().args(in_lab_processes).args(["sh", "-c", &find_init]));
+            !init.is_empty()
+        });
+        self.enter =
+            in_lab_processes.into_iter().chain(["nsenter", "--all", "--target", &init]).map(str::to_owned).collect();
+        eventually("the boot ends", || {
+            matches!(self.sh("systemctl is-system-running 2>&1 || true").as_str(), "running" | "degraded")
+        });
+    }
+
+    /// A command that runs on the machine as root. Add the program and its arguments.
+    pub fn command(&self) -> Command {
+        let mut command = self.lab.command();
+        command.env("HOME", "/root").args(&self.enter);
+        command
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        output_of(self.command().args(["dash", "-ec", script]))
+    }
+
+    /// Writes a file of root's with mode 0644, and the folders above it.
+    pub fn write(&self, path: &str, content: &str) {
+        let script = r#"mkdir -p -- "${1%/*}/" && printf %s "$2" >"$1""#;
+        output_of(self.command().args(["dash", "-ec", script, "-", path, content]));
+    }
+
+    pub fn host_key(&self) -> String {
+        self.sh("cut -d ' ' -f 1,2 /etc/ssh/ssh_host_ed25519_key.pub")
+    }
+
+    /// How many logins OpenSSH has accepted.
+    pub fn logins(&self) -> usize {
+        self.sh("cat /var/log/sshd.log").matches("Accepted publickey").count()
+    }
+
+    /// This machine under an inventory name, at a loopback address of the network that it is in.
+    pub fn host(&self, name: &str) -> Host {
+        let n = self.lab.number();
+        Host::new(name, &format!("127.2.{}.{}", n / 250, n % 250 + 1), self.port)
+    }
+
+    /// This machine as `count` hosts named `NAME1`, `NAME2`, ..., each with an address of its own.
+    pub fn hosts(&self, name: &str, count: u16) -> Vec<Host> {
+        numbered_hosts(name, count, self.port)
+    }
+
+    /// How `jump_hosts` names this machine from the lab's own network.
+    pub fn as_jump_host(&self) -> String {
+        format!("{}:{}", self.address, self.port)
+    }
+}
