@@ -59,7 +59,7 @@ show_units() {
   for _ in 1 2 3 4 5; do
     shown=$(systemctl show --no-pager -p LoadState -p ActiveState -p UnitFileState -- "$@" 2>&1)
     shown_status=$?
-    [ "$shown_status" != 0 ] && [ -d /run/systemd/system ] || break
+    if [ "$shown_status" = 0 ] || [ ! -d /run/systemd/system ]; then break; fi
     case $shown in
       *'Failed to connect'* | *'not connected'* | *'Connection reset'*) sleep 1 ;;
       *) break ;;
