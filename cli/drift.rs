@@ -1,28 +1,36 @@
 //! `muster drift`.
 
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::bail;
 use jiff::Timestamp;
+use muster_link::Link;
 use muster_proto::{HostResult, Manifest};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::args::{Drift, Reading};
+use crate::args::{Drift, Output};
 use crate::report::{JsonFile, Report};
+use crate::run::{self, OnSignal, Signals};
 use crate::terminal::{self, Brevity};
-use crate::{Exit, local, run};
+use crate::{Exit, block_on, cluster};
 
 pub(crate) fn run(arguments: &Drift) -> anyhow::Result<Exit> {
+    report(&arguments.output, &arguments.input.state, || {
+        let manifest = arguments.input.compile(&arguments.remote.place)?;
+        let results = block_on(read_hosts(&manifest, arguments))?;
+        Ok((manifest, results))
+    })
+}
+
+/// Prints the report of what `obtain` gives. `input` is a file that the JSON report must not replace.
+pub(crate) fn report(
+    output: &Output,
+    input: &Path,
+    obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<HostResult>)>,
+) -> anyhow::Result<Exit> {
     let started = Timestamp::now();
     // Opened first: a path that cannot be written should not cost a whole run.
-    let json = arguments.output.report.as_deref().map(|path| JsonFile::open(path, &arguments.input.state));
-    let json = json.transpose()?;
-
-    let outcome = arguments.input.compile().and_then(|manifest| {
-        let results = read_hosts(&manifest, &arguments.reading)?;
-        Ok((manifest, results))
-    });
-    let (manifest, results) = match outcome {
+    let json = output.report.as_deref().map(|path| JsonFile::open(path, input)).transpose()?;
+    let (manifest, results) = match obtain() {
         Ok(outcome) => outcome,
         Err(error) => {
             // Or the report of an earlier, clean run would stay in place.
@@ -31,31 +39,33 @@ pub(crate) fn run(arguments: &Drift) -> anyhow::Result<Exit> {
         }
     };
 
-    let report = Report::new(&manifest, &results, arguments.output.tolerance());
+    let report = Report::new(&manifest, &results, output.tolerance());
     report.warnings().for_each(terminal::warning);
     let written = json.map(|json| json.write(&report, started)).transpose();
-    report.text(Brevity { verbose: arguments.output.verbose }).print()?;
+    report.text(Brevity { verbose: output.verbose }).print()?;
     written?;
     Ok(report.exit())
 }
 
-fn read_hosts(manifest: &Manifest, reading: &Reading) -> anyhow::Result<Vec<HostResult>> {
-    raise_descriptor_limit();
-    let runtime = tokio::runtime::Runtime::new()?;
-    let results = runtime.block_on(async {
-        let (controller, agent) = local::start(reading.agent_settings());
-        tokio::select! {
-            results = run::submit_and_follow(controller, manifest, reading.run_options()) => results,
-            ended = agent => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
+async fn read_hosts(manifest: &Manifest, arguments: &Drift) -> anyhow::Result<Vec<HostResult>> {
+    let submit_and_follow = async |link: &Link| {
+        let signals = Signals::listen()?;
+        let run = run::submit(link, manifest, arguments.reading.run_options(&arguments.remote)).await?;
+        run::follow(link, run, signals, OnSignal::Cancel).await
+    };
+    if let Some(credentials) = &arguments.remote.credentials {
+        if arguments.reading.sets_up_an_agent() {
+            terminal::warning(
+                "A cluster's agents have their own --identity, --known-hosts, --allow and --parallelism; these are ignored.",
+            );
         }
-    });
-    // A DNS look-up that hangs cannot be stopped, and must not hold up the report.
-    runtime.shutdown_timeout(Duration::from_millis(200));
-    results
-}
-
-/// The usual soft limit of 1024 would make dead hosts wait in turn. Failing to raise it is no error.
-fn raise_descriptor_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        return submit_and_follow(&cluster::open(credentials)?).await;
+    }
+    let link = Link::in_process(muster_controller::in_process().await);
+    let (agent_link, settings) = (link.clone(), arguments.reading.agent_settings());
+    let agent = tokio::spawn(async move { muster_agent::work(&agent_link, settings, std::future::pending()).await });
+    tokio::select! {
+        results = submit_and_follow(&link) => results,
+        ended = agent => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
+    }
 }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use muster_agent::Settings;
-use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, REDACTED, RunOptions, Step, Unread, files};
+use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread, files};
 use serde_json::Value;
 
 use crate::args::Explain;
 use crate::report::{distinct, group_by, host_name, left_out};
 use crate::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
+use crate::{cluster, run};
 
 const MAX_HOSTS: usize = 30;
 
@@ -20,16 +21,24 @@ struct Explanation {
     settings: Settings,
     options: RunOptions,
     brevity: Brevity,
+    /// One for each host, if a cluster would read them.
+    placements: Option<Vec<Placement>>,
 }
 
 pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
-    let manifest = arguments.input.compile()?;
+    let manifest = arguments.input.compile(&arguments.remote.place)?;
+    let placements = arguments
+        .remote
+        .credentials
+        .as_deref()
+        .map(|path| crate::block_on(async { run::placements(&cluster::open(path)?, &manifest).await }));
     let parse = |json: &String| serde_json::from_str(json).unwrap_or_default();
     let explanation = Explanation {
         attribute_sets: manifest.attribute_sets.iter().map(parse).collect(),
+        placements: placements.transpose()?,
         manifest,
         settings: arguments.reading.agent_settings(),
-        options: arguments.reading.run_options(),
+        options: arguments.reading.run_options(&arguments.remote),
         brevity: Brevity { verbose: arguments.verbose },
     };
     let mut page = Page::default();
@@ -52,7 +61,10 @@ impl Explanation {
         self.hosts(page);
         self.kinds(page);
         self.unreadable(page);
-        self.local_files(page);
+        match &self.placements {
+            Some(placements) => self.zones(page, placements),
+            None => self.local_files(page),
+        }
         self.programs(page);
         page.gap();
         page.line(PLAIN, "muster explain --host NAME prints the script that a host would be sent.");
@@ -70,18 +82,29 @@ impl Explanation {
             let sudo = if host.steps.iter().any(|step| step.sudo.is_some()) { "sudo" } else { "" };
             [names, count(host.steps.len(), "step"), sudo.to_owned(), route(host)]
         };
-        section(page, "Hosts", shown.iter().map(row));
+        page.section("Hosts", shown.iter().map(row));
         if !hidden.is_empty() {
             page.line(DIM, format!("  and {} more; --verbose lists all", hidden.len()));
         }
         if self.brevity.verbose {
-            section(page, "Steps", self.manifest.steps().map(|step| [step.address.clone()]));
+            page.section("Steps", self.manifest.steps().map(|step| [step.address.clone()]));
         }
+    }
+
+    fn zones(&self, page: &mut Page, placements: &[Placement]) {
+        let groups = group_by(self.manifest.hosts.iter().zip(placements), |(_, it)| (&it.zone, &it.reason));
+        let rows = groups.into_iter().map(|((zone, reason), hosts)| {
+            let steps = Vec::from_iter(hosts.iter().flat_map(|(host, _)| &host.steps));
+            let names = self.brevity.names(&distinct(steps.iter().map(|step| host_name(step))));
+            let reason = if hosts.iter().any(|(host, _)| is_secret(host)) { REDACTED } else { reason };
+            [if zone.is_empty() { "(none)" } else { zone }.to_owned(), names, reason.to_owned()]
+        });
+        page.section("Zones", rows);
     }
 
     fn kinds(&self, page: &mut Page) {
         let kinds = group_by(self.manifest.steps(), |step| &step.kind);
-        section(page, "Kinds", kinds.into_iter().map(|(kind, steps)| [kind.clone(), count(steps.len(), "step")]));
+        page.section("Kinds", kinds.into_iter().map(|(kind, steps)| [kind.clone(), count(steps.len(), "step")]));
     }
 
     fn unreadable(&self, page: &mut Page) {
@@ -92,7 +115,7 @@ impl Explanation {
             false => format!("{}: {}", unread.cause(), unread.detail),
         };
         for (host, step, attributes) in self.steps_to_read() {
-            let permitted = self.settings.permit_proxy_command(&login(host).proxy_command);
+            let permitted = if self.placements.is_some() { Ok(()) } else { self.settings.admit(login(host)).map(drop) };
             match muster_agent::check_step(step, attributes, self.options.strict).and_then(|it| permitted.and(Ok(it))) {
                 Ok(more) => warnings.extend(more),
                 Err(problem) => unread.push((step, describe(step, &problem))),
@@ -109,7 +132,7 @@ impl Explanation {
             let hosts = distinct(steps.iter().map(|(step, _)| host_name(step)));
             [format!("{} on {}", count(steps.len(), "step"), self.brevity.names(&hosts)), reason.clone()]
         });
-        section(page, "Will not be read", rows);
+        page.section("Will not be read", rows);
     }
 
     fn local_files(&self, page: &mut Page) {
@@ -139,7 +162,7 @@ impl Explanation {
             let name = "CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key".into();
             ["HMAC key".into(), name, count(write_only.len(), "host"), presence(muster_agent::has_hmac_key())]
         });
-        section(page, "Needed on this machine", rows.chain(hmac_key));
+        page.section("Needed on this machine", rows.chain(hmac_key));
     }
 
     fn hosts_with(&self, attribute: &str) -> Vec<&str> {
@@ -151,10 +174,10 @@ impl Explanation {
         let guarded = self.hosts_with("unless");
         let proxied = self.manifest.hosts.iter().filter(|host| !login(host).proxy_command.is_empty());
         let proxied = distinct(proxied.flat_map(|host| &host.steps).map(host_name));
-        let rows = [("`unless` guards, on", guarded), ("proxy commands, on this machine, for", proxied)];
+        let rows = [("`unless` guards, on", guarded), ("proxy commands, for", proxied)];
         let rows = rows.into_iter().filter(|(_, hosts)| !hosts.is_empty());
         let rows = rows.map(|(what, hosts)| [format!("{what} {}", self.brevity.names(&hosts))]);
-        section(page, "Code from the state that would run", rows);
+        page.section("Code from the state that would run", rows);
     }
 
     /// The whole page is valid shell, so it can go to a pager or a linter.
@@ -165,7 +188,9 @@ impl Explanation {
         let RunOptions { strict, read_timeout_seconds, .. } = self.options;
         let mut has_session = false;
         for host in self.manifest.hosts.iter().filter(|host| host.steps.iter().any(|step| step.host == name)) {
-            for session in muster_agent::preview_sessions(host, &self.attribute_sets, strict, read_timeout_seconds) {
+            for session in
+                muster_agent::preview_sessions(host, &self.attribute_sets, strict, read_timeout_seconds, &self.settings)
+            {
                 has_session = true;
                 page.heading(format!("# {name}: {}", route(host)));
                 page.line(DIM, format!("# The session runs: {}", session.command));
@@ -178,14 +203,6 @@ impl Explanation {
             page.line(PLAIN, format!("# {name} has no step that needs a script."));
         }
         Ok(())
-    }
-}
-
-fn section<const N: usize>(page: &mut Page, title: &str, rows: impl Iterator<Item = [String; N]>) {
-    let rows: Vec<_> = rows.collect();
-    if !rows.is_empty() {
-        page.heading(title);
-        page.table(&rows);
     }
 }
 

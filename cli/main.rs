@@ -1,18 +1,25 @@
 //! The `muster` command: flags in, a report and an exit code out.
 
 mod args;
+mod cluster;
+mod config;
 mod drift;
 mod explain;
-mod local;
+mod progress;
 mod report;
 mod run;
+mod runs;
+mod serve;
 mod spelling;
+mod status;
 mod terminal;
 mod tolerance;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use args::{Cli, Command};
 
@@ -24,19 +31,24 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
+    let exit = parse_and_execute().unwrap_or_else(|error| {
+        terminal::error(&format!("{error:#}"));
+        Exit::Failed
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn parse_and_execute() -> anyhow::Result<Exit> {
     let arguments = spelling::with_double_dashes(std::env::args_os(), &Cli::command());
-    let exit = match Cli::try_parse_from(arguments) {
-        Ok(cli) => execute(cli).unwrap_or_else(|error| {
-            terminal::error(&format!("{error:#}"));
-            Exit::Failed
-        }),
+    let matches = config::apply(Cli::command(), &arguments)?.try_get_matches_from(arguments);
+    match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => execute(cli),
         // clap would exit 2, which here means drift.
         Err(usage) => {
             _ = usage.print();
-            if usage.use_stderr() { Exit::Failed } else { Exit::Clean }
+            Ok(if usage.use_stderr() { Exit::Failed } else { Exit::Clean })
         }
-    };
-    ExitCode::from(exit as u8)
+    }
 }
 
 fn execute(cli: Cli) -> anyhow::Result<Exit> {
@@ -45,7 +57,16 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
     }
     match cli.command {
         Command::Drift(arguments) => return drift::run(&arguments),
+        Command::Runs(arguments) => return runs::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments)?,
+        Command::Controller(arguments) => block_on(serve::controller(arguments))?,
+        Command::Agent(arguments) => block_on(serve::agent(arguments))?,
+        Command::Token(arguments) => block_on(cluster::token(arguments))?,
+        Command::Login(arguments) => block_on(cluster::login(arguments))?,
+        Command::Status(arguments) => block_on(status::run(arguments))?,
+        Command::Revoke(arguments) => block_on(cluster::revoke(arguments))?,
+        Command::Backup(arguments) => block_on(cluster::backup(arguments))?,
+        Command::RotateCa(arguments) => block_on(cluster::rotate_ca(arguments))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
@@ -53,4 +74,17 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
         }
     }
     Ok(Exit::Clean)
+}
+
+/// Runs the part of a command that uses the network.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // The usual soft limit of 1024 would make hosts wait in turn. Failing to raise it is no error.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A DNS look-up that hangs cannot be stopped, and must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    outcome
 }

@@ -75,6 +75,13 @@ impl<'a> Report<'a> {
             }
             block.lines.iter().for_each(|line| page.line(PLAIN, format!("  {line}")));
         }
+        for (agent, missed) in &self.plan.missed_by {
+            let hosts = Vec::from_iter(missed.iter().copied());
+            page.gap();
+            page.line(YELLOW.bold(), format!("Warning: Agent {agent} could not reach {}", count(hosts.len(), "host")));
+            page.line(PLAIN, format!("  Another agent of its zone read them: {}", brevity.names(&hosts)));
+            page.line(PLAIN, format!("  Check the routes and the firewall of {agent}."));
+        }
         page.gap();
         self.coverage(&mut page);
         if let Some(options) = remedy::options(self.drifted().map(|outcome| outcome.step)) {

@@ -1,64 +1,155 @@
-//! Submits a manifest to a controller and follows the run to its end.
+//! Submitting a run and following it to its end, through any change of leader.
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::time::{Duration, Instant};
+
+use muster_link::{Backoff, Link, is_transient, random_bytes};
+use muster_proto::run_event::Event;
 use muster_proto::runs_client::RunsClient;
-use muster_proto::{HostResult, MAX_MESSAGE_BYTES, Manifest, RunOptions, Submission, Verdict, run_event};
-use tokio::signal::unix::{SignalKind, signal};
+use muster_proto::{
+    HostResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission, WatchRequest,
+};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tonic::Status;
+use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
 
-/// The results that arrived. On Ctrl-C or SIGTERM, the run is cancelled and these are only some.
-pub(crate) async fn submit_and_follow(
-    controller: Channel,
-    manifest: &Manifest,
-    options: RunOptions,
-) -> anyhow::Result<Vec<HostResult>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut client = RunsClient::new(controller).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let submission = |part| Submission { options: Some(options), manifest: Some(part) };
-    let parts: Vec<Submission> = manifest.parts().map(submission).collect();
-    let run = client.submit(tokio_stream::iter(parts)).await?.into_inner();
-    let mut events = client.watch(run).await?.into_inner();
+use crate::cluster::plain;
+use crate::progress::Progress;
+use crate::terminal;
 
-    let mut progress = Progress::new(manifest.hosts.len());
-    let mut results = Vec::new();
-    loop {
+/// How long a run is waited for without a leader: enough for every controller to restart.
+const MAX_OUTAGE: Duration = Duration::from_secs(30);
+/// How long Ctrl-C waits for the cluster to confirm.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Ctrl-C and SIGTERM.
+pub(crate) struct Signals([Signal; 2]);
+
+impl Signals {
+    pub(crate) fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    pub(crate) async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            event = events.message() => match event?.map(|event| event.event) {
-                Some(Some(run_event::Event::Result(result))) => {
-                    progress.add(&result);
-                    results.push(result);
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+pub(crate) fn client(leader: Channel) -> RunsClient<Channel> {
+    RunsClient::new(leader).send_compressed(Zstd).accept_compressed(Zstd).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+fn submissions(manifest: &Manifest, first: Submission) -> impl tokio_stream::Stream<Item = Submission> + use<> {
+    let parts = manifest.parts().map(|part| Submission { manifest: Some(part), ..Submission::default() });
+    tokio_stream::iter(Vec::from_iter(
+        [first].into_iter().chain(parts).chain([Submission { is_last: true, ..Submission::default() }]),
+    ))
+}
+
+pub(crate) async fn submit(link: &Link, manifest: &Manifest, options: RunOptions) -> anyhow::Result<RunId> {
+    let first = Submission { options: Some(options), request: random_bytes::<16>().into(), ..Submission::default() };
+    link.call(async |leader| client(leader).submit(submissions(manifest, first.clone())).await).await.map_err(plain)
+}
+
+pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Result<Vec<Placement>> {
+    let route_only = |host: &muster_proto::Host| muster_proto::Host { steps: Vec::new(), ..host.clone() };
+    let routes = Manifest { hosts: manifest.hosts.iter().map(route_only).collect(), ..Manifest::default() };
+    let placed = link.call(async |leader| client(leader).place(submissions(&routes, Submission::default())).await);
+    Ok(placed.await.map_err(plain)?.hosts)
+}
+
+pub(crate) async fn cancel(link: &Link, run: RunId) -> anyhow::Result<()> {
+    link.call(async |leader| client(leader).cancel(run).await).await.map(drop).map_err(plain)
+}
+
+/// What a signal does to a run that is being followed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnSignal {
+    Cancel,
+    /// It is someone else's.
+    Leave,
+}
+
+/// The run's results. They are only some if it was stopped, or the cluster was lost.
+pub(crate) async fn follow(
+    link: &Link,
+    run: RunId,
+    mut signals: Signals,
+    on_signal: OnSignal,
+) -> anyhow::Result<Vec<HostResult>> {
+    let mut follower =
+        Follower { link, run, results: Vec::new(), progress: Progress::default(), last_contact: Instant::now() };
+    let interruption = async {
+        signals.next().await;
+        if on_signal == OnSignal::Cancel {
+            // Then the run ends, and the following with it, long before the time is up.
+            let confirmed = async {
+                cancel(link, run).await.ok()?;
+                std::future::pending::<Option<()>>().await
+            };
+            _ = tokio::time::timeout(CANCEL_TIMEOUT, confirmed).await;
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = follower.until_the_end() => outcome,
+        () = interruption => Ok(RunPhase::Running),
+    };
+    drop(follower.progress);
+    let reattach = format!("Run {0} may still go on: `muster runs {0}` follows it.", run.id);
+    match outcome {
+        Ok(RunPhase::Complete | RunPhase::Cancelled) => {}
+        Ok(RunPhase::PastDeadline) => terminal::warning("The run was stopped at its --deadline."),
+        Ok(RunPhase::Running) => terminal::warning(&reattach),
+        Err(error) if is_transient(&error) => {
+            terminal::warning(&format!("Gave up waiting, since {}. {reattach}", error.message()))
+        }
+        Err(error) => return Err(plain(error)),
+    }
+    Ok(follower.results)
+}
+
+struct Follower<'a> {
+    link: &'a Link,
+    run: RunId,
+    results: Vec<HostResult>,
+    progress: Progress,
+    last_contact: Instant,
+}
+
+impl Follower<'_> {
+    async fn until_the_end(&mut self) -> Result<RunPhase, Status> {
+        let mut backoff = Backoff::up_to(Duration::from_millis(500));
+        loop {
+            match self.watch().await {
+                Err(error) if is_transient(&error) && self.last_contact.elapsed() < MAX_OUTAGE => {
+                    self.link.forget_leader().await;
+                    backoff.pause().await;
                 }
-                Some(None) => {}
-                None => return Ok(results),
-            },
-            _ = interrupt.recv() => drop(client.cancel(run).await?),
-            _ = terminate.recv() => drop(client.cancel(run).await?),
+                outcome => return outcome,
+            }
         }
     }
-}
 
-/// A bar on standard error, if that is a terminal.
-struct Progress {
-    bar: ProgressBar,
-    drifted: usize,
-    unread: usize,
-}
-
-impl Progress {
-    fn new(hosts: usize) -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} hosts  {elapsed}  {msg}").expect("valid");
-        let bar = ProgressBar::new(hosts as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    /// Results come in the log's order, which every leader agrees on, so a count says where to go on.
+    async fn watch(&mut self) -> Result<RunPhase, Status> {
+        let request = WatchRequest { run: self.run.id, skip: self.results.len() as u32 };
+        let mut events = client(self.link.leader().await?).watch(request).await?.into_inner();
+        loop {
+            let event = events.message().await;
+            self.last_contact = Instant::now();
+            match event?.ok_or_else(|| Status::unavailable("the controller ended the stream"))?.event {
+                Some(Event::Summary(summary)) if summary.phase() != RunPhase::Running => return Ok(summary.phase()),
+                Some(Event::Summary(summary)) => self.progress.expect(&summary),
+                Some(Event::Result(result)) => {
+                    self.progress.add(&result);
+                    self.results.push(result);
+                }
+                None => {}
+            }
         }
-        Self { bar, drifted: 0, unread: 0 }
-    }
-
-    fn add(&mut self, result: &HostResult) {
-        let has = |verdicts: &[Verdict]| result.steps.iter().any(|step| verdicts.contains(&step.verdict()));
-        self.drifted += usize::from(has(&[Verdict::Changed, Verdict::Gone]));
-        self.unread += usize::from(has(&[Verdict::Unread]));
-        self.bar.set_message(format!("{} with drift, {} with unread steps", self.drifted, self.unread));
-        self.bar.inc(1);
     }
 }

@@ -33,13 +33,17 @@ impl Page {
         self.line(BOLD, text);
     }
 
-    /// Rows of cells, indented and lined up.
-    pub(crate) fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
+    /// A heading over rows of cells that line up; nothing if there are no rows.
+    pub(crate) fn section<const N: usize>(&mut self, title: &str, rows: impl Iterator<Item = [String; N]>) {
+        let rows = Vec::from_iter(rows);
+        if !rows.is_empty() {
+            self.heading(title);
+        }
         // One overlong cell would otherwise pad every row.
         const MAX_WIDTH: usize = 60;
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max();
         let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
-        for row in rows {
+        for row in &rows {
             let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
             self.line(PLAIN, cells.collect::<String>().trim_end());
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_proto::{Attributes, Host, RunOptions, StepResult, Sudo, Unread, files};
+use muster_proto::{Attributes, Host, RunOptions, StepResult, Sudo, Unread};
 
 use crate::Settings;
 use crate::reader::{Facts, Reader};
@@ -15,9 +15,14 @@ use crate::steps::Readable;
 /// The host stops a slow batch by itself. Past this much more, its shell is taken for lost.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// Whatever a run asks for, a host holds a slot for no longer than these allow.
+const MAX_READ_TIMEOUT_SECONDS: u32 = 3600;
+const MAX_WINDOW_MS: u32 = 10_000;
+
 /// What the hosts of one run share.
 pub(crate) struct Run {
     options: RunOptions,
+    settings: Arc<Settings>,
     dialler: Dialler,
     hmac_key: Result<HmacKey, Unread>,
 }
@@ -35,11 +40,13 @@ impl<'a> Session<'a> {
         host: &'a Host,
         attributes: impl IntoIterator<Item = &'a Attributes>,
         strict: bool,
+        settings: &Settings,
     ) -> (Vec<Self>, Vec<StepResult>) {
         let mut sessions: Vec<Self> = Vec::new();
         let mut results = vec![StepResult::default(); host.steps.len()];
         for (position, (step, attributes)) in host.steps.iter().zip(attributes).enumerate() {
-            let readable = match Readable::new(step, attributes, strict) {
+            let readable = match settings.permit_step(attributes).and_then(|()| Readable::new(step, attributes, strict))
+            {
                 Ok(readable) => readable,
                 Err(unread) => {
                     results[position] = unread.into();
@@ -61,26 +68,35 @@ impl<'a> Session<'a> {
         host: &'a Host,
         hmac_key: &'a Result<HmacKey, Unread>,
         timeout_seconds: u32,
+        settings: &Settings,
     ) -> Reader<'a> {
         let user = host.login.as_ref().and_then(|login| login.target.as_ref()).map_or("", |it| &it.user);
         let account = if self.sudo.is_some() { "root" } else { user };
-        Reader::new(&self.steps, Facts::new(account, hmac_key), timeout_seconds)
+        let mut facts = Facts::new(account, hmac_key);
+        facts.hashes_only = settings.hashes_only();
+        Reader::new(&self.steps, facts, timeout_seconds)
     }
 }
 
 impl Run {
-    pub(crate) fn new(options: RunOptions, pool: Arc<Pool>, settings: Arc<Settings>) -> Self {
-        Self { options, dialler: Dialler::new(pool, settings), hmac_key: HmacKey::load() }
+    pub(crate) fn new(mut options: RunOptions, pool: Arc<Pool>, settings: Arc<Settings>) -> Self {
+        options.read_timeout_seconds = options.read_timeout_seconds.clamp(1, MAX_READ_TIMEOUT_SECONDS);
+        Self { options, dialler: Dialler::new(pool, settings.clone()), settings, hmac_key: HmacKey::load() }
     }
 
     /// A result for each of the host's steps. `attributes` has each step's, in the same order.
     pub(crate) async fn read(&self, host: &Host, attributes: &[Arc<Attributes>], mut slot: Slot) -> Vec<StepResult> {
-        let (sessions, mut results) = Session::plan(host, attributes.iter().map(Arc::as_ref), self.options.strict);
+        let (sessions, mut results) =
+            Session::plan(host, attributes.iter().map(Arc::as_ref), self.options.strict, &self.settings);
         let Some(login) = host.login.as_ref().filter(|_| !sessions.is_empty()) else {
             return results;
         };
-        let window = Duration::from_millis(host.window_ms.into());
-        let connection = self.dialler.connect(login, window, &mut slot).await;
+        let window = Duration::from_millis(host.window_ms.min(MAX_WINDOW_MS).into());
+        let login = self.settings.admit(login);
+        let connection = match &login {
+            Ok(login) => self.dialler.connect(login, window, &mut slot).await,
+            Err(refusal) => Err(refusal.clone()),
+        };
         for session in &sessions {
             let outcomes = match &connection {
                 Ok(connection) => self.read_session(connection, host, session).await,
@@ -91,12 +107,12 @@ impl Run {
             }
         }
         drop(connection);
-        self.dialler.release(login);
+        login.iter().for_each(|login| self.dialler.release(login));
         results
     }
 
     async fn read_session(&self, connection: &Connection, host: &Host, session: &Session<'_>) -> Vec<StepResult> {
-        let mut reader = session.reader(host, &self.hmac_key, self.options.read_timeout_seconds);
+        let mut reader = session.reader(host, &self.hmac_key, self.options.read_timeout_seconds, &self.settings);
         let outcome = self.run_rounds(connection, session.sudo, &mut reader).await;
         reader.finish(outcome.err())
     }
@@ -112,7 +128,7 @@ impl Run {
             return Ok(());
         }
         let limit = Duration::from_secs(self.options.read_timeout_seconds.into());
-        let mut shell = Shell::open(connection, &privilege(sudo)?, limit + GRACE).await?;
+        let mut shell = Shell::open(connection, &privilege(sudo, &self.settings)?, limit + GRACE).await?;
         while let Some(round) = next {
             let output = shell.run(&round.script, &round.end_marker, round.max_output, limit + GRACE).await?;
             reader.absorb(&round, &output);
@@ -122,10 +138,10 @@ impl Run {
     }
 }
 
-fn privilege(sudo: &Option<Sudo>) -> Result<Privilege, Unread> {
+fn privilege(sudo: &Option<Sudo>, settings: &Settings) -> Result<Privilege, Unread> {
     let Some(sudo) = sudo else {
         return Ok(Privilege::LoginUser);
     };
-    let password = sudo.password_file.as_ref().map(|path| secrets::sudo_password(&files::expand_home(path)));
+    let password = sudo.password_file.as_ref().map(|path| secrets::sudo_password(&settings.password_file(path)?));
     Ok(Privilege::Sudo { password: password.transpose()? })
 }

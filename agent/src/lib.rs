@@ -12,7 +12,7 @@ mod steps;
 mod worker;
 
 pub use preview::{SessionPreview, check_step, has_hmac_key, preview_sessions};
-pub use settings::Settings;
+pub use settings::{Policy, Settings};
 pub use worker::work;
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use muster_proto::{Attributes, Host, REDACTED, Step, Unread};
 use serde_json::Value;
 
+use crate::Settings;
 use crate::host::Session;
 use crate::probe::script::random_token;
 use crate::secrets::HmacKey;
@@ -32,6 +33,7 @@ pub fn preview_sessions(
     attribute_sets: &[Attributes],
     strict: bool,
     timeout_seconds: u32,
+    settings: &Settings,
 ) -> Vec<SessionPreview> {
     let redacted = |step: &Step| {
         let mut attributes = attribute_sets.get(step.attributes as usize).cloned().unwrap_or_default();
@@ -43,7 +45,7 @@ pub fn preview_sessions(
     let attributes: Vec<Attributes> = host.steps.iter().map(redacted).collect();
     let hmac_key = HmacKey::load();
     let preview = |session: &Session<'_>| {
-        let round = session.reader(host, &hmac_key, timeout_seconds).next_round()?;
+        let round = session.reader(host, &hmac_key, timeout_seconds, settings).next_round()?;
         let privilege = match session.sudo {
             None => Privilege::LoginUser,
             Some(sudo) => Privilege::Sudo { password: sudo.password_file.as_ref().map(|_| String::new()) },
@@ -53,7 +55,7 @@ pub fn preview_sessions(
             script: String::from_utf8_lossy(&round.script).into_owned(),
         })
     };
-    Session::plan(host, &attributes, strict).0.iter().filter_map(preview).collect()
+    Session::plan(host, &attributes, strict, settings).0.iter().filter_map(preview).collect()
 }
 
 /// Puts in a stand-in that is still valid for the attribute, so that the step keeps its probes.

@@ -1,52 +1,166 @@
 //! What the agent's operator decides. A state file is code, so it does not get the last word.
 
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use muster_proto::{Cause, Endpoint, Unread, files};
+use muster_proto::{Attributes, Cause, Endpoint, Login, Scope, Unread, files};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// What reports call this agent.
-    pub name: String,
     /// How many hosts it works on at once.
     pub parallelism: NonZeroU16,
     /// These replace the key files that state names.
     pub identities: Vec<PathBuf>,
     /// This replaces the known_hosts files that state names.
     pub known_hosts: Option<PathBuf>,
+    /// How long a connection is kept unused, and how long in all.
+    pub max_idle: Duration,
+    pub max_age: Duration,
+    /// Any proxy command, where there is no policy.
     pub allow_proxy_command: bool,
+    /// Set for a networked agent. Without it, the state is the user's own, and is followed.
+    pub policy: Option<Policy>,
+}
+
+/// What a networked agent lets other people's states do. It opens no path that they name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Policy {
+    pub scope: Scope,
+    /// Jump hosts that this agent runs inside, and so skips.
+    pub inside: Vec<String>,
+    /// From paths as state has them to files here. Apart, so that no key can be sent as a password.
+    pub identity_files: HashMap<String, PathBuf>,
+    pub known_hosts_files: HashMap<String, PathBuf>,
+    pub password_files: HashMap<String, PathBuf>,
+    pub allow_guards: bool,
+    /// With their tokens, as state has them.
+    pub proxy_commands: Vec<Vec<String>>,
+    pub hashes_only: bool,
+}
+
+fn not_permitted<T>(detail: String, advice: &str) -> Result<T, Unread> {
+    Err(Unread::new(Cause::NotPermitted, detail, advice))
+}
+
+fn out_of_scope<T>(endpoint: &Endpoint) -> Result<T, Unread> {
+    not_permitted(
+        format!("{} is outside the agent's scope.", endpoint.host),
+        "Place these hosts in another zone, or enrol an agent whose token covers them.",
+    )
 }
 
 impl Settings {
-    pub fn new(name: impl Into<String>, parallelism: NonZeroU16) -> Self {
-        Self { name: name.into(), parallelism, identities: Vec::new(), known_hosts: None, allow_proxy_command: false }
+    pub fn new(parallelism: NonZeroU16) -> Self {
+        Self {
+            parallelism,
+            identities: Vec::new(),
+            known_hosts: None,
+            max_idle: Duration::ZERO,
+            max_age: Duration::MAX,
+            allow_proxy_command: false,
+            policy: None,
+        }
     }
 
     /// The keys to log in to `endpoint` with. None means those of the SSH agent.
     pub fn identity_files(&self, endpoint: &Endpoint) -> Vec<PathBuf> {
-        if self.identities.is_empty() {
-            endpoint.identity_file.iter().map(|path| files::expand_home(path)).collect()
-        } else {
-            self.identities.clone()
+        let named = endpoint.identity_file.as_ref();
+        match &self.policy {
+            Some(policy) => named
+                .and_then(|path| policy.identity_files.get(path))
+                .map_or(self.identities.clone(), |it| vec![it.clone()]),
+            None if self.identities.is_empty() => named.map(|path| files::expand_home(path)).into_iter().collect(),
+            None => self.identities.clone(),
         }
     }
 
     /// Where the host key of `endpoint` is looked up. None when state pins it.
     pub fn known_hosts_file(&self, endpoint: &Endpoint) -> Option<PathBuf> {
-        let from_state = || files::expand_home(&endpoint.known_hosts_file);
-        endpoint.pinned_host_key.is_none().then(|| self.known_hosts.clone().unwrap_or_else(from_state))
+        let (mapped, fallback) = match &self.policy {
+            Some(policy) => (policy.known_hosts_files.get(&endpoint.known_hosts_file), "~/.ssh/known_hosts"),
+            None => (None, endpoint.known_hosts_file.as_str()),
+        };
+        let path = mapped.or(self.known_hosts.as_ref()).cloned().unwrap_or_else(|| files::expand_home(fallback));
+        endpoint.pinned_host_key.is_none().then_some(path)
     }
 
-    pub fn permit_proxy_command(&self, command: &[String]) -> Result<(), Unread> {
-        match command.first() {
-            Some(program) if !self.allow_proxy_command => Err(Unread::new(
-                Cause::NotPermitted,
-                format!("State asks to run {program} on this machine, as a proxy command."),
-                "Review the commands with muster explain, then pass --allow proxy-command.",
-            )),
-            _ => Ok(()),
+    pub(crate) fn password_file(&self, named: &str) -> Result<PathBuf, Unread> {
+        let Some(policy) = &self.policy else {
+            return Ok(files::expand_home(named));
+        };
+        let advice = "Give the agent --map-sudo-password PATH=FILE for it.";
+        let unmapped = || not_permitted(format!("The agent has no sudo password for {named}."), advice);
+        policy.password_files.get(named).cloned().map_or_else(unmapped, Ok)
+    }
+
+    pub(crate) fn hashes_only(&self) -> bool {
+        self.policy.as_ref().is_some_and(|policy| policy.hashes_only)
+    }
+
+    pub(crate) fn permit_step(&self, attributes: &Attributes) -> Result<(), Unread> {
+        let has_guard = attributes.get("unless").and_then(|text| text.as_str()) > Some("");
+        if has_guard && self.policy.as_ref().is_some_and(|policy| !policy.allow_guards) {
+            let advice = "Start the agent with --allow guards, if those who submit runs may run commands on its hosts.";
+            return not_permitted("The step has an `unless` guard, which is a command.".into(), advice);
         }
+        Ok(())
+    }
+
+    /// The login as this agent will dial it, if it may.
+    pub fn admit(&self, login: &Login) -> Result<Login, Unread> {
+        let mut admitted = login.clone();
+        if let Some(program) = login.proxy_command.first() {
+            let (is_allowed, advice) = match &self.policy {
+                Some(policy) => (
+                    policy.proxy_commands.contains(&login.proxy_command),
+                    "List the whole command with the agent's --proxy-command.",
+                ),
+                None => (
+                    self.allow_proxy_command,
+                    "Review the commands with muster explain, then pass --allow proxy-command.",
+                ),
+            };
+            if !is_allowed || !login.jump_hosts.is_empty() {
+                return not_permitted(format!("State asks to run {program} as a proxy command."), advice);
+            }
+            admitted.proxy_command = login.expanded_proxy_command().map_err(Unread::malformed)?;
+        }
+
+        let (Some(policy), Some(first)) = (&self.policy, login.jump_hosts.first().or(login.target.as_ref())) else {
+            return Ok(admitted);
+        };
+        let is_jump_host = !login.jump_hosts.is_empty();
+        let is_covered =
+            policy.scope.dials(&first.host).is_some() || (is_jump_host && policy.scope.fronts(first).is_some());
+        // What a name resolves to is checked at the dial, but a proxy command resolves its own.
+        let is_checked_later = first.host.parse::<IpAddr>().is_err() && login.proxy_command.is_empty();
+        if !is_covered && !is_checked_later {
+            return out_of_scope(first);
+        }
+        if is_jump_host && is_covered && policy.inside.iter().any(|entry| first.is_named_by(entry)) {
+            admitted.jump_hosts.remove(0);
+        }
+        Ok(admitted)
+    }
+
+    /// Those of a server's addresses that may be dialled, once `admit` has let its login through.
+    pub(crate) fn permit_addresses(
+        &self,
+        endpoint: &Endpoint,
+        mut addresses: Vec<IpAddr>,
+    ) -> Result<Vec<IpAddr>, Unread> {
+        // Inside a jump host, the agent dials whatever that jump host would.
+        let Some(Policy { scope, .. }) = self.policy.as_ref().filter(|policy| policy.inside.is_empty()) else {
+            return Ok(addresses);
+        };
+        if scope.fronts(endpoint).is_none() && scope.dials(&endpoint.host).is_none() {
+            addresses.retain(|address| scope.dials(&address.to_string()).is_some());
+        }
+        if addresses.is_empty() { out_of_scope(endpoint) } else { Ok(addresses) }
     }
 }

@@ -1,115 +1,223 @@
-//! The agent's side of its stream to the controller: credit goes up, hosts come down, results go up.
+//! The agent's side of its stream to the leader: hosts come down, and results go up.
+//!
+//! Its work outlives the stream. It holds each result until that is committed, and tells the next
+//! leader what it holds.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use muster_link::{Backoff, Link, is_transient};
+use muster_proto::agent_message::Message;
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
-    AgentMessage, Answer, Assignment, Attributes, Cause, Hello, HostResult, MAX_MESSAGE_BYTES, StepResult, Unread,
-    agent_message, controller_message,
+    AgentMessage, Answer, Assignment, Attempt, Attributes, Cause, Done, Hello, MAX_MESSAGE_BYTES, StepResult, Unread,
+    controller_message,
 };
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::Channel;
+use tokio::time::Instant;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Status;
+use tonic::codec::CompressionEncoding::Zstd;
 
 use crate::Settings;
 use crate::host::Run;
-use crate::slot::Slot;
+use crate::slot::{Slot, Stage};
 use crate::ssh::Pool;
 
-/// Results that may wait for the stream. Beyond it, finished hosts keep their slots.
-const OUTBOX: usize = 64;
+const MAX_RECONNECT_PAUSE: Duration = Duration::from_secs(5);
+/// After this long a draining agent leaves what it has not finished to the others.
+const MAX_DRAIN: Duration = Duration::from_secs(60);
 
-/// Reads hosts for the controller at the other end of `channel`, until it ends the stream.
-pub async fn work(channel: Channel, settings: Settings) -> Result<(), tonic::Status> {
-    let (outbox, outgoing) = mpsc::channel(OUTBOX);
+/// Reads hosts for the cluster. Once `drain` resolves it takes no more, finishes those that it
+/// has, and returns. An error means that the cluster will not have this agent.
+pub async fn work(link: &Link, settings: Settings, drain: impl Future<Output = ()>) -> Result<(), Status> {
+    let (news, inbox) = mpsc::unbounded_channel();
+    let (draining, is_draining) = watch::channel(false);
+    let pool = Arc::new(Pool::new(settings.max_idle, settings.max_age));
     let mut worker = Worker {
         slots: Arc::new(Semaphore::new(settings.parallelism.get().into())),
         settings: Arc::new(settings),
-        pool: Arc::new(Pool::new()),
-        outbox: Outbox(outbox),
+        pool: pool.clone(),
         runs: HashMap::new(),
+        news,
+        inbox,
     };
-    worker.outbox.send(agent_message::Message::Hello(Hello { name: worker.settings.name.clone() })).await;
-    worker.outbox.send(agent_message::Message::Credit(worker.settings.parallelism.get().into())).await;
-
-    let mut client = AgentsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let mut incoming = client.work(ReceiverStream::new(outgoing)).await?.into_inner();
-    while let Some(message) = incoming.message().await? {
-        match message.message {
-            Some(controller_message::Message::Assignment(assignment)) => worker.start(assignment),
-            Some(controller_message::Message::End(run)) => worker.end(run.id).await,
-            None => {}
+    let sweep = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            pool.sweep();
         }
+    };
+    let drained_long_enough = async {
+        drain.await;
+        tracing::info!("draining");
+        draining.send_replace(true);
+        tokio::time::sleep(MAX_DRAIN).await;
+    };
+    tokio::select! {
+        outcome = worker.stay_connected(link, is_draining) => outcome,
+        () = drained_long_enough => Ok(()),
+        never = sweep => never,
     }
-    Ok(())
 }
 
 struct Worker {
     settings: Arc<Settings>,
     slots: Arc<Semaphore>,
     pool: Arc<Pool>,
-    outbox: Outbox,
     runs: HashMap<u64, RunInProgress>,
+    /// What hosts' tasks have to tell: at most three messages for each host that is held.
+    news: mpsc::UnboundedSender<Message>,
+    inbox: mpsc::UnboundedReceiver<Message>,
 }
 
 struct RunInProgress {
     run: Arc<Run>,
     attribute_sets: HashMap<u32, Arc<Attributes>>,
-    hosts: JoinSet<()>,
+    hosts: HashMap<u32, Held>,
 }
 
-#[derive(Clone)]
-struct Outbox(mpsc::Sender<AgentMessage>);
-
-impl Outbox {
-    async fn send(&self, message: agent_message::Message) {
-        // When the stream is gone, `work` learns it from the other direction.
-        _ = self.0.send(AgentMessage { message: Some(message) }).await;
-    }
+struct Held {
+    attempt: Attempt,
+    answer: Option<Answer>,
+    /// Dropping it stops the read.
+    _task: JoinSet<()>,
 }
 
 impl Worker {
+    async fn stay_connected(&mut self, link: &Link, mut is_draining: watch::Receiver<bool>) -> Result<(), Status> {
+        let mut backoff = Backoff::up_to(MAX_RECONNECT_PAUSE);
+        loop {
+            let (started, is_idle) = (Instant::now(), self.held().next().is_none());
+            let leader = tokio::select! {
+                leader = link.leader() => leader,
+                Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if is_idle => return Ok(()),
+            };
+            let outcome = match leader {
+                Ok(channel) => self.stream(AgentsClient::new(channel), is_draining.clone()).await,
+                Err(error) => Err(error),
+            };
+            match outcome {
+                Err(error) if is_transient(&error) => tracing::warn!("no leader to work for: {}", error.message()),
+                outcome => return outcome,
+            }
+            link.forget_leader().await;
+            // The search for a leader paces itself. This is for a stream that fails at once, again and again.
+            if started.elapsed() > MAX_RECONNECT_PAUSE {
+                backoff = Backoff::up_to(MAX_RECONNECT_PAUSE);
+            }
+            backoff.pause().await;
+        }
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Held> {
+        self.runs.values().flat_map(|run| run.hosts.values())
+    }
+
+    /// Returns without an error only when drained.
+    async fn stream(
+        &mut self,
+        client: AgentsClient<tonic::transport::Channel>,
+        mut is_draining: watch::Receiver<bool>,
+    ) -> Result<(), Status> {
+        let (outbox, outgoing) = mpsc::unbounded_channel();
+        // When the stream is gone, we learn it from the other direction.
+        let send = |message| _ = outbox.send(AgentMessage { message: Some(message) });
+        send(Message::Hello(Hello {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            parallelism: self.settings.parallelism.get().into(),
+            holding: self.held().map(|held| held.attempt).collect(),
+            runs: self.runs.keys().copied().collect(),
+        }));
+        self.held().filter_map(|held| held.answer.clone()).map(Message::Answer).for_each(send);
+
+        let mut client =
+            client.send_compressed(Zstd).accept_compressed(Zstd).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let mut incoming = client.work(UnboundedReceiverStream::new(outgoing)).await?.into_inner();
+        tracing::info!("connected to the leader");
+        let mut has_said_drain = false;
+        while !has_said_drain || self.held().next().is_some() {
+            tokio::select! {
+                message = incoming.message() => {
+                    let message = message?.ok_or_else(|| Status::unavailable("the controller ended the stream"))?;
+                    message.message.into_iter().for_each(|message| self.obey(message));
+                }
+                Some(news) = self.inbox.recv() => self.note(news).into_iter().for_each(send),
+                Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if !has_said_drain => {
+                    has_said_drain = true;
+                    send(Message::Drain(Done {}));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, message: controller_message::Message) {
+        match message {
+            controller_message::Message::Assignment(assignment) => self.start(assignment),
+            controller_message::Message::Release(attempt) => {
+                if let Some(run) = self.runs.get_mut(&attempt.run).filter(|run| run.holds(attempt)) {
+                    run.hosts.remove(&attempt.host);
+                }
+            }
+            controller_message::Message::End(run) => _ = self.runs.remove(&run.id),
+        }
+    }
+
+    /// Keeps a copy of an answer. One about a host that was released meanwhile goes no further.
+    fn note(&mut self, news: Message) -> Option<Message> {
+        if let Message::Answer(answer) = &news {
+            let attempt = answer.attempt?;
+            let run = self.runs.get_mut(&attempt.run).filter(|run| run.holds(attempt))?;
+            run.hosts.get_mut(&attempt.host)?.answer = Some(answer.clone());
+        }
+        Some(news)
+    }
+
     fn start(&mut self, assignment: Assignment) {
-        let Assignment { run: id, options, index, host, attribute_sets } = assignment;
-        let progress = self.runs.entry(id).or_insert_with(|| RunInProgress {
+        let Assignment { attempt, options, host, attribute_sets } = assignment;
+        let (attempt, host) = (attempt.unwrap_or_default(), host.unwrap_or_default());
+        let progress = self.runs.entry(attempt.run).or_insert_with(|| RunInProgress {
             run: Arc::new(Run::new(options.unwrap_or_default(), self.pool.clone(), self.settings.clone())),
             attribute_sets: HashMap::new(),
-            hosts: JoinSet::new(),
+            hosts: HashMap::new(),
         });
         let parse = |(index, json): (u32, String)| Some((index, Arc::new(serde_json::from_str(&json).ok()?)));
         progress.attribute_sets.extend(attribute_sets.into_iter().filter_map(parse));
-        while progress.hosts.try_join_next().is_some() {}
-
-        let host = host.unwrap_or_default();
         let attributes = host.steps.iter().map(|step| progress.attribute_sets.get(&step.attributes).cloned());
         let attributes: Option<Vec<_>> = attributes.collect();
-        let (run, outbox, mut slot) = (progress.run.clone(), self.outbox.clone(), Slot::of(&self.slots));
-        progress.hosts.spawn(async move {
-            // This host has left the queue, so there is room in it for another.
-            slot.hold().await;
-            outbox.send(agent_message::Message::Credit(1)).await;
 
+        let (run, news, observer) = (progress.run.clone(), self.news.clone(), self.news.clone());
+        let mut slot = Slot::of(&self.slots, move |stage| {
+            _ = observer.send(if stage == Stage::Waiting {
+                Message::Waiting(attempt)
+            } else {
+                Message::Doubtful(attempt)
+            });
+        });
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            slot.hold().await;
             let count = host.steps.len();
             let mut reading = JoinSet::new();
             reading.spawn(async move { Some(run.read(&host, &attributes?, slot).await) });
-            // Even a panic must end in an answer, or the run would wait for ever.
+            // Even a panic must end in an answer, or the run would wait for its deadline.
             let steps = reading.join_next().await.and_then(|joined| joined.ok()?);
-            let result = HostResult {
-                host: index,
-                steps: steps.unwrap_or_else(|| vec![internal_error(); count]),
-                ..HostResult::default()
-            };
-            outbox.send(agent_message::Message::Answer(Answer { run: id, result: Some(result) })).await;
+            let steps = steps.filter(|steps| {
+                steps.iter().map(prost::Message::encoded_len).sum::<usize>() < MAX_MESSAGE_BYTES * 3 / 4
+            });
+            let steps = steps.unwrap_or_else(|| vec![internal_error(); count]);
+            _ = news.send(Message::Answer(Answer { attempt: Some(attempt), steps }));
         });
+        progress.hosts.insert(attempt.host, Held { attempt, answer: None, _task: task });
     }
+}
 
-    async fn end(&mut self, run: u64) {
-        if let Some(mut progress) = self.runs.remove(&run) {
-            progress.hosts.shutdown().await;
-        }
-        self.pool.close_idle();
+impl RunInProgress {
+    fn holds(&self, attempt: Attempt) -> bool {
+        self.hosts.get(&attempt.host).is_some_and(|held| held.attempt == attempt)
     }
 }
 

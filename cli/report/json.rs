@@ -1,5 +1,6 @@
 //! `--report`: Conn3x's drift report, with muster's additions after its fields.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -39,6 +40,7 @@ struct Document<'a> {
     errors: Vec<String>,
     unread: Vec<Unread<'a>>,
     out_of_sync: Vec<OutOfSync<'a>>,
+    agent_faults: Vec<AgentFault<'a>>,
     counts: Tally,
     state: Option<State<'a>>,
     partial: bool,
@@ -86,6 +88,12 @@ struct OutOfSync<'a> {
     detail: &'a str,
 }
 
+#[derive(Serialize)]
+struct AgentFault<'a> {
+    agent: &'a str,
+    hosts: &'a BTreeSet<&'a str>,
+}
+
 #[derive(Default, Serialize)]
 struct Tally {
     unchanged: usize,
@@ -107,7 +115,7 @@ impl JsonFile {
         let state = if state == Path::new("-") { Path::new("/dev/stdin") } else { state };
         let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
         if path == state || identity(path).is_some_and(|report| Some(report) == identity(state)) {
-            bail!("--report {} is the state file, which muster never writes. Name another file", path.display());
+            bail!("--report {} is the file that this command reads. Name another file", path.display());
         }
         let file = File::options().append(true).create(true).mode(OWNER_ONLY).open(path);
         Ok(Self { file: file.with_context(|| cannot_write(path))?, path: path.to_owned() })
@@ -129,6 +137,7 @@ impl JsonFile {
             errors: errors.collect(),
             unread: report.plan.outcomes.iter().filter_map(Unread::of).collect(),
             out_of_sync: out_of_sync.collect(),
+            agent_faults: report.plan.missed_by.iter().map(|(agent, hosts)| AgentFault { agent, hosts }).collect(),
             counts: Tally { unchanged, changed, gone, skipped, unread },
             state: Some(State { lineage: &report.state.lineage, serial: report.state.serial }),
             partial: report.is_partial(),

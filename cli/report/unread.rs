@@ -77,6 +77,8 @@ fn title(cause: Cause) -> &'static str {
         Cause::TimedOut => "Read timed out",
         Cause::Unsupported => "Step not supported",
         Cause::NotPermitted => "Read not permitted",
+        Cause::NoAgent => "No agent for these hosts",
+        Cause::Ambiguous => "Several zones cover these hosts",
         Cause::Cancelled => "Run stopped",
     }
 }

@@ -1,8 +1,23 @@
-//! The controller: it hands a run's hosts to agents, and assembles their results into a plan.
+//! The controller: it hands a run's hosts to agents, records their results, and assembles a plan.
 
+mod authority;
+mod controller;
+mod dispatcher;
+mod folder;
+mod ledger;
+mod listener;
+mod node;
+mod placement;
 mod plan;
+mod raft;
 mod scheduler;
-mod service;
+mod services;
+mod vault;
 
+#[allow(clippy::large_enum_variant, unreachable_pub)]
+mod wire {
+    tonic::include_proto!("muster.ledger.v1");
+}
+
+pub use node::{Settings, Start, in_process, serve};
 pub use plan::{AttributeChange, Counts, Outcome, Plan, Shown};
-pub use service::routes;

@@ -2,7 +2,7 @@
 //!
 //! This is the one place where a step gets its final verdict, and where secrets are taken out.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_proto::{Cause, HostResult, Manifest, Step, StepResult, Unread, Verdict};
 use serde_json::Value;
@@ -14,6 +14,8 @@ pub struct Plan<'a> {
     /// Sorted by address.
     pub outcomes: Vec<Outcome<'a>>,
     pub warnings: BTreeSet<&'a str>,
+    /// For each agent, the hosts that it got no answer from although another agent read them.
+    pub missed_by: BTreeMap<&'a str, BTreeSet<&'a str>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -57,7 +59,7 @@ impl<'a> Plan<'a> {
     /// A host without a result was cancelled. Of two results for one host, the first counts.
     pub fn assemble(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
         let by_host: HashMap<u32, &HostResult> = results.iter().rev().map(|result| (result.host, result)).collect();
-        let mut plan = Self { outcomes: Vec::new(), warnings: BTreeSet::new() };
+        let mut plan = Self { outcomes: Vec::new(), warnings: BTreeSet::new(), missed_by: BTreeMap::new() };
         for (index, host) in (0..).zip(&manifest.hosts) {
             for (position, step) in host.steps.iter().enumerate() {
                 let outcome = match by_host.get(&index) {
@@ -66,6 +68,9 @@ impl<'a> Plan<'a> {
                         Outcome::unread(step, &result.agent, no_verdict())
                     }
                     Some(result) => {
+                        if !result.failed_agent.is_empty() {
+                            plan.missed_by.entry(&result.failed_agent).or_default().insert(&step.host);
+                        }
                         plan.warnings.extend(result.steps[position].warnings.iter().map(String::as_str));
                         Outcome::read(manifest, step, &result.steps[position], &result.agent)
                     }

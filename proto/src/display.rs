@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Cause, Endpoint};
+use crate::{Cause, Endpoint, Role, RunPhase};
 
 /// `host:port`, with an IPv6 address in brackets.
 impl fmt::Display for Endpoint {
@@ -15,10 +15,15 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// The name that reports use, such as `host_key`.
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.as_str_name().trim_start_matches("CAUSE_");
-        f.write_str(&name.to_ascii_lowercase())
-    }
+/// An enum's names without their prefix and in lower case, such as `host_key`.
+macro_rules! display_in_lower_case {
+    ($($name:ty: $prefix:literal),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.as_str_name().trim_start_matches($prefix).to_ascii_lowercase())
+            }
+        }
+    )*};
 }
+
+display_in_lower_case!(Cause: "CAUSE_", Role: "ROLE_", RunPhase: "RUN_PHASE_");

@@ -3,7 +3,9 @@
 mod display;
 pub mod files;
 mod manifest;
+mod proxy;
 mod results;
+mod scope;
 
 #[allow(clippy::large_enum_variant)]
 mod generated {
@@ -11,6 +13,12 @@ mod generated {
 }
 
 pub use generated::*;
+
+/// Goes up when a release can no longer work with the ones before it.
+pub const PROTOCOL: u32 = 1;
+
+/// The contract, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// The largest gRPC message that either side accepts: one host's steps, or its result.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;

@@ -1,5 +1,7 @@
 //! A manifest as a whole, and in parts small enough to send.
 
+use std::collections::HashMap;
+
 use prost::Message;
 
 use crate::{Attributes, Manifest, Step};
@@ -17,6 +19,28 @@ impl Manifest {
     pub fn attributes(&self, step: &Step) -> Attributes {
         let json = self.attribute_sets.get(step.attributes as usize);
         json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// Enough for a report, and nothing that a report may not show.
+    pub fn without_secrets(mut self) -> Self {
+        let sets: Vec<Attributes> =
+            self.attribute_sets.iter().map(|json| serde_json::from_str(json).unwrap_or_default()).collect();
+        // Steps with other marks may share a set, and each must keep what it may show.
+        let mut variants: HashMap<(u32, Vec<String>), u32> = HashMap::new();
+        let mut shown = Vec::new();
+        for host in &mut self.hosts {
+            host.login = None;
+            for step in &mut host.steps {
+                step.sudo = None;
+                step.attributes = *variants.entry((step.attributes, step.sensitive.clone())).or_insert_with(|| {
+                    let mut attributes = sets.get(step.attributes as usize).cloned().unwrap_or_default();
+                    attributes.retain(|name, _| !step.is_sensitive(name));
+                    shown.push(serde_json::Value::Object(attributes).to_string());
+                    shown.len() as u32 - 1
+                });
+            }
+        }
+        Self { attribute_sets: shown, ..self }
     }
 
     /// Parts that `append` joins to this manifest again. None is much larger than its largest item.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use muster_proto::{
-    Attributes, Host, Login, Manifest, REDACTED, SettledStep, StateSummary, Step, StepResult, Unread, Verdict,
+    Attributes, Host, Login, Manifest, REDACTED, Ruling, SettledStep, StateSummary, Step, StepResult, Unread, Verdict,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,6 +13,7 @@ use crate::address::{Address, Key};
 use crate::file::{Mode, Problem, Resource, StateError, StateFile};
 use crate::recorded;
 use crate::route::{Route, Routes};
+use crate::rule::Rule;
 use crate::selection::{Candidate, Selection};
 
 /// No read needs these. They differ from host to host, and the last four may hold secrets.
@@ -26,7 +27,7 @@ pub struct Compiled {
     pub warnings: Vec<String>,
 }
 
-pub fn compile(file: &StateFile, selection: &Selection) -> Result<Compiled, StateError> {
+pub fn compile(file: &StateFile, selection: &Selection, rules: &[Rule]) -> Result<Compiled, StateError> {
     let state = file.parse()?;
     let mut summary = StateSummary { lineage: state.lineage.clone(), serial: state.serial, ..StateSummary::default() };
     let mut objects = Vec::new();
@@ -44,12 +45,17 @@ pub fn compile(file: &StateFile, selection: &Selection) -> Result<Compiled, Stat
     let candidates: Vec<&Candidate> = objects.iter().map(|object| &object.candidate).collect();
     let chosen = selection.choose(&candidates).map_err(nothing_selected)?;
     let mut builder = Builder::default();
+    let mut idle_rules = Vec::from_iter(0..rules.len());
     for (object, selected) in objects.iter().zip(chosen.selected) {
         match object.resource.mode {
             Mode::Data => summary.data_sources += 1,
             Mode::Managed if !is_host_step(object.resource) => summary.other_providers += 1,
             Mode::Managed if !selected => summary.unselected += 1,
-            Mode::Managed => builder.add(object),
+            Mode::Managed => {
+                let rule = rules.iter().position(|rule| rule.covers(&object.candidate));
+                idle_rules.retain(|&idle| Some(idle) != rule);
+                builder.add(object, rule.map(|index| rules[index].ruling()));
+            }
         }
     }
 
@@ -58,7 +64,8 @@ pub fn compile(file: &StateFile, selection: &Selection) -> Result<Compiled, Stat
         return Err(nothing_selected(message));
     }
     manifest.state = Some(summary);
-    Ok(Compiled { manifest, warnings: chosen.warnings })
+    let idle_rules = idle_rules.into_iter().map(|index| format!("--place {} places no step.", rules[index]));
+    Ok(Compiled { manifest, warnings: chosen.warnings.into_iter().chain(idle_rules).collect() })
 }
 
 fn is_host_step(resource: &Resource<'_>) -> bool {
@@ -185,15 +192,16 @@ fn sensitive_names(paths: &Value, attributes: &Attributes) -> Option<Vec<String>
 struct Builder {
     manifest: Manifest,
     routes: Routes,
-    hosts: HashMap<Login, usize>,
+    /// Two zones may each have a host with the very same login.
+    hosts: HashMap<(Login, Option<String>), usize>,
     attribute_sets: HashMap<String, u32>,
 }
 
 impl Builder {
-    fn add(&mut self, object: &Object<'_>) {
+    fn add(&mut self, object: &Object<'_>, ruling: Option<Ruling>) {
         let mut step = object.step();
         match self.describe(&mut step, object.raw) {
-            Ok(route) => self.assign(step, route),
+            Ok(route) => self.assign(step, route, ruling),
             Err(result) => self.manifest.settled.push(SettledStep { step: Some(step), result: Some(result) }),
         }
     }
@@ -237,10 +245,11 @@ impl Builder {
         *self.attribute_sets.entry(Value::Object(attributes).to_string()).or_insert(next)
     }
 
-    fn assign(&mut self, mut step: Step, route: Route) {
+    fn assign(&mut self, mut step: Step, route: Route, ruling: Option<Ruling>) {
         let hosts = &mut self.manifest.hosts;
-        let index = *self.hosts.entry(route.login).or_insert_with_key(|login| {
-            hosts.push(Host { login: Some(login.clone()), ..Host::default() });
+        let zone = ruling.as_ref().map(|ruling| ruling.zone.clone());
+        let index = *self.hosts.entry((route.login, zone)).or_insert_with_key(|(login, _)| {
+            hosts.push(Host { login: Some(login.clone()), ruling, ..Host::default() });
             hosts.len() - 1
         });
         let host = &mut hosts[index];

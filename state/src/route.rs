@@ -116,16 +116,18 @@ impl<'a> Block<'a> {
         let mut login = Login::default();
         match (self.list("proxy_command")?, self.list("jump_hosts")?) {
             (Some(_), Some(_)) => return Err("`proxy_command` and `jump_hosts` are both set".into()),
-            (Some(command), None) => login.proxy_command = proxy::expand(&command, &target)?,
+            (Some(command), None) if command.is_empty() => return Err("`proxy_command` is empty".into()),
+            (Some(command), None) => login.proxy_command = command.into_iter().map(str::to_owned).collect(),
             (None, Some(hops)) => login.jump_hosts = jump::literal(&hops, &target)?,
             (None, None) => match (configured("proxycommand"), configured("proxyjump")) {
                 (Some(_), Some(_)) => return Err(format!("{alias} has both ProxyCommand and ProxyJump")),
-                (Some(line), None) => login.proxy_command = proxy::expand(&proxy::split(line)?, &target)?,
+                (Some(line), None) => login.proxy_command = proxy::split(line)?,
                 (None, Some(hops)) => login.jump_hosts = jump::configured(hops, &target, config)?,
                 (None, None) => {}
             },
         }
         login.target = Some(target);
+        login.expanded_proxy_command()?;
 
         let password_file = self.text("become_password_file")?.map(str::to_owned);
         Ok(Route {

@@ -2,17 +2,32 @@
 //!
 //! `cargo bench` runs all; `cargo bench -- NAME` those whose name contains NAME.
 
+mod cluster;
 mod fleet;
 mod measure;
+mod relay;
 mod state_size;
 
 use muster_lab::Lab;
 
-const BENCHMARKS: [(&str, fn(&Lab)); 3] =
-    [("openssh", fleet::against_openssh), ("dead-hosts", fleet::dead_hosts), ("state-size", state_size::growth)];
+type Benchmark = fn(&Lab);
+
+const BENCHMARKS: [(&str, Benchmark); 6] = [
+    ("openssh", fleet::against_openssh),
+    ("dead-hosts", fleet::dead_hosts),
+    ("state-size", state_size::growth),
+    ("latency", cluster::latency),
+    ("failover", cluster::failover),
+    ("replication", cluster::replication),
+];
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [flag, port, target, delay_ms] = arguments.as_slice()
+        && flag == "--relay"
+    {
+        return relay::serve(port, target, delay_ms.parse().unwrap());
+    }
     // `cargo test --all-targets` starts benchmarks too, but without this flag.
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;

@@ -1,12 +1,19 @@
 //! The built `muster`, run as a user runs it. Tests that need the lab are ignored: use `tests/run`.
 
+mod agents;
+mod chaos;
+mod enrolment;
+mod failover;
 mod faults;
+mod gated;
 mod logins;
 mod offline;
 mod packages;
+mod policy;
 mod reader;
 mod report;
 mod routes;
+mod runbook;
 mod steps;
 
 use muster_lab::state::{Step, file};

@@ -89,7 +89,8 @@ fn usage_errors_and_empty_selections_exit_1() {
         assert_eq!((run.assert_says(words).code, run.stdout.as_str()), (1, ""), "{flags:?}");
     }
     for state in ["terraform.tfstate", "-"] {
-        muster("{}", &["drift", state, "--report", "./terraform.tfstate"]).assert_says("is the state file");
+        muster("{}", &["drift", state, "--report", "./terraform.tfstate"])
+            .assert_says("is the file that this command reads");
     }
 }
 
@@ -155,7 +156,7 @@ fn the_json_report_starts_with_the_fields_of_conn3x() {
     assert_eq!(
         fields.join(" "),
         "format_version conn3x_version command started finished success hosts cloud drift errors \
-         unread out_of_sync counts state partial muster_version"
+         unread out_of_sync agent_faults counts state partial muster_version"
     );
 }
 

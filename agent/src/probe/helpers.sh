@@ -4,7 +4,13 @@ export LC_ALL
 umask 022
 exec 2>/dev/null
 set -f
-uid=$(id -u)
+
+# The effective user id, without starting a process where there is a /proc.
+uid=
+while read -r field _ effective _; do
+  [ "$field" != Uid: ] || { uid=$effective && break; }
+done </proc/self/status
+[ "$uid" ] || uid=$(id -u)
 
 # Ends a part of the output with its name and the last command's exit status.
 mark() {

@@ -40,6 +40,8 @@ pub(crate) struct Facts<'a> {
     /// The account that the session runs as, for messages.
     account: &'a str,
     pub hmac_key: &'a Result<HmacKey, Unread>,
+    /// Whether a changed file is reported without its content.
+    pub hashes_only: bool,
     records: HashMap<Probe, Record>,
     wanted: RefCell<Vec<Probe>>,
     budgeted: RefCell<HashSet<Vec<u8>>>,
@@ -51,6 +53,7 @@ impl<'a> Facts<'a> {
         Self {
             account,
             hmac_key,
+            hashes_only: false,
             records: HashMap::new(),
             wanted: RefCell::default(),
             budgeted: RefCell::default(),

@@ -1,19 +1,20 @@
 //! One SSH connection: its handshake, its login, and opening channels on it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use muster_proto::{Cause, Endpoint, Unread};
 use russh::client::{self, AuthResult, DisconnectReason, Handle, Msg};
 use russh::keys::PublicKeyOrCertificate;
+use russh::keys::ssh_key::public::KeyData;
 use russh::{AlgorithmKind, Channel, ChannelId, ChannelOpenFailure, Disconnect};
 use tokio::sync::{Mutex, MutexGuard, mpsc};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Failure;
 use super::algorithms::{self, Offer};
 use super::descriptors::Allowance;
-use super::host_key::Trust;
+use super::host_key::{Shown, Trust};
 use super::identities::Identity;
 use super::link::{Cutter, Link, Stream};
 use crate::probe::excerpt;
@@ -35,6 +36,23 @@ pub(crate) struct Connection {
     live: Option<(Handle<Events>, Cutter)>,
     refusals: Mutex<mpsc::Receiver<String>>,
     session: Mutex<()>,
+    pub(super) origin: Origin,
+}
+
+/// What a connection was made with, so that a later run can see whether it would make it again.
+pub(super) struct Origin {
+    pub opened: Instant,
+    /// The jump host's connection, which the tunnel keeps alive.
+    pub jump: Weak<Connection>,
+    host_key: Option<Shown>,
+    identity: KeyData,
+}
+
+impl Origin {
+    pub(super) fn still_fits(&self, server: &Server) -> bool {
+        self.host_key.as_ref().is_some_and(|shown| server.trust.check(shown).is_ok())
+            && server.identities.iter().any(|identity| identity.public_key() == self.identity)
+    }
 }
 
 pub(super) enum OpenError {
@@ -73,14 +91,16 @@ impl Greeted {
         }
     }
 
-    pub(super) async fn log_in(self, server: &Server) -> Result<Connection, Failure> {
+    pub(super) async fn log_in(self, server: &Server, jump: Weak<Connection>) -> Result<Connection, Failure> {
         let mut handle = self.handshake.await.map_err(|error| self.notes.explain(error, server))?;
         let Endpoint { user, legacy_algorithms, .. } = &server.endpoint;
         let mut was_refused = false;
         for identity in &server.identities {
             match identity.log_in(&mut handle, user, *legacy_algorithms).await {
                 Ok(AuthResult::Success) => {
+                    let host_key = self.notes.host_key.get().cloned();
                     return Ok(Connection {
+                        origin: Origin { opened: Instant::now(), jump, host_key, identity: identity.public_key() },
                         live: Some((handle, self.cutter)),
                         refusals: Mutex::new(self.refusals),
                         session: Mutex::new(()),
@@ -162,6 +182,7 @@ impl Drop for Connection {
 /// What russh tells its handler and leaves out of its errors.
 #[derive(Default)]
 struct Notes {
+    host_key: OnceLock<Shown>,
     host_key_problem: OnceLock<String>,
     goodbye: OnceLock<String>,
 }
@@ -207,7 +228,9 @@ impl client::Handler for Events {
     type Error = russh::Error;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
-        let outcome = self.trust.check(shown);
+        let shown = Shown::from(shown);
+        let outcome = self.trust.check(&shown);
+        _ = self.notes.host_key.set(shown);
         Ok(outcome.map_err(|problem| self.notes.host_key_problem.set(problem)).is_ok())
     }
 

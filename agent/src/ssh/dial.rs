@@ -12,9 +12,10 @@ use super::algorithms::Offer;
 use super::connection::{Greeted, Server};
 use super::descriptors::Allowance;
 use super::keyring::Keyring;
+use super::pool::Pooled;
 use super::retry::Window;
 use super::transport::{proxy, tcp, tunnel};
-use super::{Connection, Failure, Pool, pool};
+use super::{Connection, Failure, Pool};
 use crate::Settings;
 use crate::probe::excerpt;
 use crate::slot::Slot;
@@ -49,7 +50,7 @@ impl Dialler {
         Self { pool, settings, keyring: Keyring::default(), memory: Mutex::default() }
     }
 
-    /// On success the slot is held.
+    /// `login` is one that the settings have admitted. On success the slot is held.
     pub(crate) async fn connect(
         &self,
         login: &Login,
@@ -79,11 +80,12 @@ impl Dialler {
     ) -> Result<Arc<Connection>, Unread> {
         let shelf = self.pool.shelf(login);
         let mut shelf = slot.patiently(shelf.lock()).await;
-        shelf.retain(|connection| !connection.is_closed());
-        if let Some(position) = shelf.iter().position(|connection| pool::users(connection) < MAX_TUNNELS) {
-            // A jump host's keepalive is check enough: a ping for each tunnel would queue them all.
-            if role == Role::JumpHost || slot.patiently(shelf[position].answers()).await {
-                return Ok(shelf[position].clone());
+        while let Some(position) = shelf.iter().position(|pooled| pooled.users() < MAX_TUNNELS) {
+            let pooled = &mut shelf[position];
+            if self.would_make_again(&pooled.connection, login).await
+                && slot.patiently(pooled.is_alive(role == Role::Target)).await
+            {
+                return Ok(pooled.connection.clone());
             }
             shelf.remove(position);
         }
@@ -100,8 +102,9 @@ impl Dialler {
         }
         match self.dial(login, role, window, slot).await {
             Ok(connection) => {
-                shelf.push(Arc::new(connection));
-                Ok(shelf[shelf.len() - 1].clone())
+                let connection = Arc::new(connection);
+                shelf.push(Pooled::new(connection.clone()));
+                Ok(connection)
             }
             Err(unread) => {
                 let [exact, keyless] = keys;
@@ -112,9 +115,23 @@ impl Dialler {
         }
     }
 
+    /// Whether this run's keys and known_hosts allow the connection, and each one that it runs through.
+    async fn would_make_again(&self, connection: &Arc<Connection>, login: &Login) -> bool {
+        let mut hop = Some(connection.clone());
+        for endpoint in login.target.iter().chain(login.jump_hosts.iter().rev()) {
+            let server = self.keyring.server(&self.settings, endpoint, String::new()).await;
+            match hop.zip(server.ok()) {
+                Some((it, server)) if self.pool.is_young(&it) && it.origin.still_fits(&server) => {
+                    hop = it.origin.jump.upgrade()
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
     async fn dial(&self, login: &Login, role: Role, length: Duration, slot: &mut Slot) -> Result<Connection, Unread> {
         let endpoint = login.target.as_ref().ok_or_else(|| Unread::malformed("it has no address"))?;
-        self.settings.permit_proxy_command(&login.proxy_command)?;
         let server = self.keyring.server(&self.settings, endpoint, describe(login, endpoint, role)).await?;
         let descriptors = match (login.jump_hosts.is_empty(), login.proxy_command.is_empty()) {
             (false, _) => 0,
@@ -123,6 +140,7 @@ impl Dialler {
         };
         let mut attempt = Attempt {
             login,
+            settings: &self.settings,
             offer: server.trust.offer(false),
             server,
             descriptors: slot.patiently(self.pool.descriptors(descriptors)).await,
@@ -147,8 +165,11 @@ impl Dialler {
                 }
                 Err(failure) => failure,
             };
-            slot.give_back();
-            if matches!(failure, Failure::Refused(_)) || !window.pause().await {
+            let is_final = matches!(failure, Failure::Refused(_));
+            if !is_final {
+                slot.doubt();
+            }
+            if is_final || !window.pause().await {
                 return Err(failure.into_unread(&attempt.server.name));
             }
         }
@@ -180,6 +201,7 @@ type Boxed<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 struct Attempt<'a> {
     login: &'a Login,
+    settings: &'a Settings,
     server: Server,
     offer: Offer,
     descriptors: Allowance,
@@ -194,12 +216,13 @@ impl Attempt<'_> {
     ) -> Result<Connection, Failure> {
         let timed_out = |when: &str| Failure::NoAnswer(format!("timed out{when}"));
         let (complaint_sink, mut complaints) = watch::channel(Vec::new());
+        let through = jump.as_ref().map(Arc::downgrade).unwrap_or_default();
         let greeting = async {
             let endpoint = &self.server.endpoint;
             let stream = match (jump.zip(self.login.jump_hosts.last()), self.login.proxy_command.split_first()) {
                 (Some((jump, jump_host)), _) => tunnel::open(jump, jump_host, endpoint).await?,
                 (None, Some((program, arguments))) => proxy::open(program, arguments, complaint_sink)?,
-                (None, None) => tcp::open(endpoint, &self.descriptors).await?,
+                (None, None) => tcp::open(endpoint, &self.descriptors, self.settings).await?,
             };
             Greeted::wait_for(&self.server, &self.offer, stream, self.descriptors.clone()).await
         };
@@ -207,7 +230,7 @@ impl Attempt<'_> {
             let greeted = slot.patiently(timeout_at(window.greeting_deadline(), greeting)).await;
             let greeted = greeted.map_err(|_| timed_out(""))??;
             window.excusing(slot.hold()).await;
-            let logged_in = timeout_at(window.login_deadline(), greeted.log_in(&self.server)).await;
+            let logged_in = timeout_at(window.login_deadline(), greeted.log_in(&self.server, through)).await;
             logged_in.map_err(|_| timed_out(" during the login"))?
         };
         match outcome.await {

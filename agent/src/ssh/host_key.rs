@@ -6,11 +6,24 @@ use muster_proto::Endpoint;
 use russh::keys::ssh_key::certificate::CertType;
 use russh::keys::ssh_key::known_hosts::Marker;
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Algorithm, Certificate, HashAlg, PublicKeyOrCertificate};
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 use wildmatch::WildMatch;
 
 use super::algorithms::{KEY_TYPES, Offer};
 use super::known_hosts::KnownHosts;
+
+/// What a server proved its identity with.
+#[derive(Clone)]
+pub(super) struct Shown {
+    key: PublicKey,
+    certificate: Option<Certificate>,
+}
+
+impl From<&PublicKeyOrCertificate> for Shown {
+    fn from(shown: &PublicKeyOrCertificate) -> Self {
+        Self { key: shown.public_key(), certificate: shown.certificate().cloned() }
+    }
+}
 
 #[derive(Clone)]
 pub(super) enum Trust {
@@ -56,12 +69,11 @@ impl Trust {
     }
 
     /// An error completes "The host key of HOST ...".
-    pub(super) fn check(&self, shown: &PublicKeyOrCertificate) -> Result<(), String> {
-        let key = shown.public_key();
+    pub(super) fn check(&self, Shown { key, certificate }: &Shown) -> Result<(), String> {
         let outcome = match self {
             Self::Pinned(pinned) if pinned == key.key_data() => Ok(()),
             Self::Pinned(_) => Err("is not the one that `host_key` pins".to_owned()),
-            Self::Listed(listing) => listing.check(key.key_data(), shown.certificate()),
+            Self::Listed(listing) => listing.check(key.key_data(), certificate.as_ref()),
         };
         outcome.map_err(|problem| format!("{problem} ({} {})", key.algorithm(), key.fingerprint(HashAlg::Sha256)))
     }
@@ -134,7 +146,7 @@ mod tests {
         let text = file.replace("K1", &key(1).to_openssh().unwrap()).replace("K2", &key(2).to_openssh().unwrap());
         let endpoint = Endpoint { host: "Web1.eu".into(), port: 2222, ..Endpoint::default() };
         let trust = Trust::listed(Arc::new(KnownHosts::parse(&text)), "FILE".into(), &endpoint);
-        let outcome = trust.check(&key(1).into());
+        let outcome = trust.check(&Shown { key: key(1), certificate: None });
         assert_eq!(outcome.as_ref().map(drop).map_err(|it| it.split(" (").next().unwrap()), expected);
     }
 

@@ -8,6 +8,7 @@ use russh::AgentAuthError;
 use russh::client::{AuthResult, Handle, Handler};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
+use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
@@ -59,6 +60,13 @@ pub(super) fn agent_problem(problem: impl std::fmt::Display) -> Unread {
 }
 
 impl Identity {
+    pub(super) fn public_key(&self) -> KeyData {
+        match self {
+            Self::Key(key) | Self::Certified(key, _) => key.public_key().key_data().clone(),
+            Self::InAgent(_, identity) => identity.public_key().key_data().clone(),
+        }
+    }
+
     /// Whether the server accepts this identity for `user`.
     pub(super) async fn log_in<H: Handler>(
         &self,
@@ -66,10 +74,7 @@ impl Identity {
         user: &str,
         legacy: bool,
     ) -> Result<AuthResult, Failure> {
-        let is_rsa = match self {
-            Self::Key(key) | Self::Certified(key, _) => key.algorithm().is_rsa(),
-            Self::InAgent(_, identity) => identity.public_key().algorithm().is_rsa(),
-        };
+        let is_rsa = self.public_key().algorithm().is_rsa();
         let hash = match is_rsa {
             false => None,
             true => match handle.best_supported_rsa_hash().await? {

@@ -2,29 +2,58 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use muster_proto::Login;
+use tokio::time::Instant;
 
 use super::Connection;
 use super::descriptors::{Allowance, Descriptors};
 
+/// A ping before every tunnel would queue them all, so a jump host's answer counts for this long.
+const RECENT: Duration = Duration::from_secs(5);
+
 /// The connections of one login. Whoever holds the lock may dial, so a login is dialled once
 /// however many wait, and logins to a jump host go one by one.
-pub(super) type Shelf = tokio::sync::Mutex<Vec<Arc<Connection>>>;
+pub(super) type Shelf = tokio::sync::Mutex<Vec<Pooled>>;
+
+pub(super) struct Pooled {
+    pub connection: Arc<Connection>,
+    last_used: Instant,
+    last_answer: Instant,
+}
 
 pub(crate) struct Pool {
     shelves: Mutex<HashMap<Login, Arc<Shelf>>>,
     descriptors: Descriptors,
+    max_idle: Duration,
+    max_age: Duration,
 }
 
-/// How many hosts and tunnels use a pooled connection.
-pub(super) fn users(connection: &Arc<Connection>) -> usize {
-    Arc::strong_count(connection) - 1
+impl Pooled {
+    pub(super) fn new(connection: Arc<Connection>) -> Self {
+        Self { connection, last_used: Instant::now(), last_answer: Instant::now() }
+    }
+
+    /// How many hosts and tunnels use it.
+    pub(super) fn users(&self) -> usize {
+        Arc::strong_count(&self.connection) - 1
+    }
+
+    /// The check before it is used again.
+    pub(super) async fn is_alive(&mut self, always_ping: bool) -> bool {
+        self.last_used = Instant::now();
+        if always_ping || self.last_answer.elapsed() > RECENT {
+            self.last_answer = Instant::now();
+            return self.connection.answers().await;
+        }
+        !self.connection.is_closed()
+    }
 }
 
 impl Pool {
-    pub(crate) fn new() -> Self {
-        Self { shelves: Mutex::default(), descriptors: Descriptors::available() }
+    pub(crate) fn new(max_idle: Duration, max_age: Duration) -> Self {
+        Self { shelves: Mutex::default(), descriptors: Descriptors::available(), max_idle, max_age }
     }
 
     fn shelves(&self) -> MutexGuard<'_, HashMap<Login, Arc<Shelf>>> {
@@ -35,27 +64,41 @@ impl Pool {
         self.shelves().entry(login.clone()).or_default().clone()
     }
 
-    pub(super) async fn descriptors(&self, count: u32) -> Allowance {
-        self.descriptors.take(count, || self.close_idle()).await
+    pub(super) fn is_young(&self, connection: &Connection) -> bool {
+        connection.origin.opened.elapsed() < self.max_age
     }
 
-    /// Closes the connections of `login` that nobody uses or waits for.
+    /// Idle connections give way to those that are needed.
+    pub(super) async fn descriptors(&self, count: u32) -> Allowance {
+        self.descriptors.take(count, || self.shelves().retain(|_, shelf| !self.tidy(shelf, Duration::ZERO))).await
+    }
+
+    /// A host is done with its connection. Without an idle time, that closes it.
     pub(super) fn release(&self, login: &Login) {
         let mut shelves = self.shelves();
-        if shelves.get_mut(login).is_some_and(close_unused) {
+        if shelves.get_mut(login).is_some_and(|shelf| self.tidy(shelf, self.max_idle)) {
             shelves.remove(login);
         }
     }
 
-    pub(crate) fn close_idle(&self) {
-        self.shelves().retain(|_, shelf| !close_unused(shelf));
+    /// Closes what has been idle or open for too long.
+    pub(crate) fn sweep(&self) {
+        // Even with no idle time, a jump host stays for the next host behind it.
+        self.shelves().retain(|_, shelf| !self.tidy(shelf, self.max_idle.max(RECENT)));
     }
-}
 
-/// True if that leaves the shelf empty.
-fn close_unused(shelf: &mut Arc<Shelf>) -> bool {
-    Arc::get_mut(shelf).is_some_and(|shelf| {
-        shelf.get_mut().retain(|connection| users(connection) > 0);
-        shelf.get_mut().is_empty()
-    })
+    /// True if that leaves the shelf empty, and nobody waits for it.
+    fn tidy(&self, shelf: &mut Arc<Shelf>, max_idle: Duration) -> bool {
+        let Some(shelf) = Arc::get_mut(shelf).map(Shelf::get_mut) else {
+            return false;
+        };
+        shelf.retain_mut(|pooled| {
+            if pooled.users() > 0 {
+                pooled.last_used = Instant::now();
+                return true;
+            }
+            pooled.last_used.elapsed() < max_idle && self.is_young(&pooled.connection) && !pooled.connection.is_closed()
+        });
+        shelf.is_empty()
+    }
 }

@@ -61,7 +61,7 @@ fn a_pin_and_old_algorithms_are_for_the_target_alone() {
 fn proxy_commands_get_their_tokens() {
     let config = "User u\nHostName real\nProxyCommand relay '%h %p' \"\" 100%% %r\n";
     let login = resolve(json!({"host": "a"}), config).unwrap().login;
-    assert_eq!(login.proxy_command, ["relay", "real 22", "", "100%", "u"]);
+    assert_eq!(login.expanded_proxy_command().unwrap(), ["relay", "real 22", "", "100%", "u"]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ const INIT: &str = r#"
 mount -t tmpfs lab /run
 echo lab >/proc/sys/kernel/hostname
 ip link set lo up
+echo 1 >/proc/sys/net/ipv4/ip_forward
 echo 'hosts: files' >/run/nsswitch.conf
 echo '127.0.0.1 localhost lab' >/run/hosts
 mount --bind /run/nsswitch.conf /etc/nsswitch.conf
@@ -135,6 +136,11 @@ impl Lab {
     pub fn drift_through(&self, wrapper: &[&str], state: &State, flags: &[&str]) -> Run {
         let (process, report) = self.start_drift(wrapper, state, flags);
         Run::new(process.wait(), &report)
+    }
+
+    /// Runs `muster` with these arguments, which are split at spaces.
+    pub fn run(&self, arguments: &str) -> Run {
+        Run::new(Process::start(self.muster(&[]).args(arguments.split_whitespace())).wait(), &self.path("report.json"))
     }
 
     pub fn machine(&self) -> MachineBuilder<'_> {

@@ -3,6 +3,7 @@
 //! A [`Lab`] is a set of fresh network, mount and pid namespaces. Nothing in it can reach another
 //! machine, and all of it ends when the lab is dropped or the test is killed. It needs root.
 
+mod cluster;
 mod lab;
 mod machine;
 mod network;
@@ -10,6 +11,7 @@ mod process;
 mod run;
 pub mod state;
 
+pub use cluster::{Cluster, Service};
 pub use lab::{Dead, Lab};
 pub use machine::{Machine, MachineBuilder};
 pub use network::Network;

@@ -12,7 +12,7 @@ pub struct Network {
 }
 
 impl Lab {
-    /// A namespace joined to the lab's by a veth pair. Nothing is routed through it.
+    /// A namespace joined to the lab's by a veth pair. The lab routes between such networks.
     pub fn network(&self) -> Network {
         let n = self.number();
         let [gateway, address] = [1, 2].map(|last| format!("10.{}.{}.{last}", n / 256, n % 256));
@@ -23,9 +23,22 @@ impl Lab {
              ip link set veth{n} up
              ip -n net{n} address add {address}/24 dev eth0
              ip -n net{n} link set eth0 up
-             ip -n net{n} link set lo up"
+             ip -n net{n} link set lo up
+             ip -n net{n} route add default via {gateway}"
         ));
         Network { option: format!("--net=/run/netns/net{n}"), address, gateway }
+    }
+}
+
+impl Lab {
+    /// Drops every packet between `network` and the others, until `heal`.
+    pub fn partition(&self, network: &Network) {
+        let chains = "chain i { type filter hook input priority 0; iif eth0 drop; }; chain o { type filter hook output priority 0; oif eth0 drop; }";
+        self.sh(&format!("nsenter {} nft 'table inet cut {{ {chains}; }}'", network.option));
+    }
+
+    pub fn heal(&self, network: &Network) {
+        self.sh(&format!("nsenter {} nft flush ruleset", network.option));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What `command` prints. Panics if it fails.
 #[track_caller]
@@ -40,6 +40,10 @@ impl Process {
     /// Sends the signal of this name, such as `INT`.
     pub fn signal(&self, name: &str) {
         output_of(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]));
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.0.as_mut().is_none_or(|child| child.try_wait().unwrap().is_some())
     }
 
     pub fn wait(mut self) -> Output {

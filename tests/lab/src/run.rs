@@ -71,6 +71,19 @@ impl Run {
     }
 
     #[track_caller]
+    pub fn assert_ok(&self) -> &Self {
+        assert_eq!(self.code, 0, "\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts that the command failed, and said why.
+    #[track_caller]
+    pub fn assert_fails(&self, words: &str) -> &Self {
+        assert_eq!(self.assert_says(words).code, 1);
+        self
+    }
+
+    #[track_caller]
     pub fn assert_says(&self, words: &str) -> &Self {
         let printed = format!("{}{}", self.stdout, self.stderr);
         assert!(printed.contains(words), "expected {words:?} in:\n{printed}");

@@ -153,6 +153,14 @@ impl State {
         self
     }
 
+    /// The same steps, with every host behind this jump host.
+    pub fn via(mut self, jump_host: &str) -> Self {
+        for instance in self.instances.values_mut().flatten() {
+            instance["attributes"]["ssh"]["jump_hosts"] = json!([jump_host]);
+        }
+        self
+    }
+
     pub fn to_json(&self) -> Value {
         let resources = self.instances.iter().map(|((kind, name), instances)| {
             json!({"mode": "managed", "type": format!("conn3x_{kind}"), "name": format!("site__{name}"),

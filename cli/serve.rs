@@ -1,0 +1,126 @@
+//! `muster controller` and `muster agent`.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use muster_agent::Policy;
+use muster_controller::Start;
+use muster_link::{Application, Credentials, Link};
+use muster_proto::Role;
+use tokio::net::TcpListener;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::args::cluster::{Agent, AgentPermission, Controller, LogFormat, Service};
+use crate::cluster::plain;
+use crate::run::Signals;
+
+pub(crate) async fn controller(arguments: Controller) -> anyhow::Result<()> {
+    start_logging(&arguments.service);
+    let mut signals = Signals::listen()?;
+    let socket =
+        TcpListener::bind(&arguments.listen).await.with_context(|| format!("cannot listen on {}", arguments.listen))?;
+    let bound = socket.local_addr()?;
+    let address = arguments.advertise.unwrap_or_else(|| match arguments.listen.rsplit_once(':') {
+        Some((host, _)) if !bound.ip().is_unspecified() => format!("{host}:{}", bound.port()),
+        _ => format!("{}:{}", machine_name(), bound.port()),
+    });
+    let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    ensure!(has_port, "--advertise {address} has no port. Write it as HOST:PORT");
+
+    let mut settings = muster_controller::Settings::new(arguments.service.data_dir);
+    settings.start = match (arguments.restore, arguments.service.join) {
+        _ if arguments.recover => Start::Recover,
+        (Some(backup), _) => Start::Restore(backup),
+        (None, Some(token)) => Start::Join(token.parse()?),
+        (None, None) => Start::Plain,
+    };
+    settings.cluster_key = arguments.cluster_key;
+    settings.name = arguments.service.name;
+    settings.certificate_lifetime_seconds = arguments.certificate_lifetime;
+    settings.keep_runs = arguments.keep_runs;
+    muster_controller::serve(settings, socket, &address, signals.next()).await
+}
+
+pub(crate) async fn agent(arguments: Agent) -> anyhow::Result<()> {
+    start_logging(&arguments.service);
+    let mut signals = Signals::listen()?;
+    let mut settings = agent_settings(&arguments)?;
+    let Service { data_dir, join, name, .. } = &arguments.service;
+    let _lock = muster_link::lock_folder(data_dir)?;
+    let path = data_dir.join("agent.json");
+    if !path.exists() {
+        let Some(token) = join else {
+            bail!(
+                "{} holds no enrolled agent. Give --join a token from `muster token --role agent`",
+                data_dir.display()
+            );
+        };
+        let application = Application {
+            roles: &[Role::Agent],
+            name: name.as_deref(),
+            default_name: &machine_name(),
+            address: "",
+            more_addresses: &arguments.controller,
+        };
+        muster_link::enrol(&token.parse()?, application).await?.0.save(&path)?;
+    }
+
+    let credentials = Credentials::load(&path)?;
+    tracing::info!(name = credentials.name, zone = credentials.scope.zone, "enrolled");
+    if let Some(policy) = &mut settings.policy {
+        policy.scope = credentials.scope.clone();
+        let outside = policy.inside.iter().find(|entry| !policy.scope.includes_jump_host(entry));
+        ensure!(outside.is_none(), "--inside {} is not a jump host of this agent's scope", outside.map_or("", |it| it));
+    }
+    let link = Link::new(credentials, &path, &arguments.controller);
+    tokio::select! {
+        outcome = muster_agent::work(&link, settings, signals.next()) => outcome.map_err(plain),
+        disowned = link.keep_fresh() => Err(plain(disowned)),
+    }
+}
+
+fn agent_settings(arguments: &Agent) -> anyhow::Result<muster_agent::Settings> {
+    let mapped = [&arguments.map_identity, &arguments.map_known_hosts, &arguments.map_sudo_password];
+    let files =
+        mapped.into_iter().flatten().map(|(_, file)| file).chain(&arguments.identity).chain(&arguments.known_hosts);
+    // Each run reads them afresh, so one may yet appear.
+    for missing in files.filter(|file| !file.exists()) {
+        tracing::warn!("{} does not exist; hosts that need it will not be read", missing.display());
+    }
+
+    let mut policy = Policy::default();
+    policy.inside.clone_from(&arguments.inside);
+    [policy.identity_files, policy.known_hosts_files, policy.password_files] =
+        mapped.map(|it| it.iter().cloned().collect());
+    policy.allow_guards = arguments.allow.contains(&AgentPermission::Guards);
+    policy.hashes_only = arguments.hashes_only;
+    for command in &arguments.proxy_command {
+        policy
+            .proxy_commands
+            .push(shlex::split(command).with_context(|| format!("--proxy-command {command} has an open quote"))?);
+    }
+
+    let mut settings = muster_agent::Settings::new(arguments.parallelism);
+    settings.identities.clone_from(&arguments.identity);
+    settings.known_hosts.clone_from(&arguments.known_hosts);
+    settings.max_idle = Duration::from_secs(arguments.max_idle.into());
+    settings.max_age = Duration::from_secs(arguments.max_age.into());
+    settings.policy = Some(policy);
+    Ok(settings)
+}
+
+fn machine_name() -> String {
+    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    name.chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c)).take(60).collect()
+}
+
+/// Only muster's own lines: those of its libraries could quote what they carry.
+fn start_logging(service: &Service) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match service.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("muster", service.log_level)).init();
+}

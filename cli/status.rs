@@ -1,0 +1,119 @@
+//! `muster status`.
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use muster_proto::cluster_client::ClusterClient;
+use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
+use serde_json::{Value, json};
+
+use crate::args::cluster::Status;
+use crate::cluster::{open, plain};
+use crate::terminal::{self, Page};
+
+pub(crate) async fn run(arguments: Status) -> anyhow::Result<()> {
+    let controller = open(&arguments.access.credentials)?.any_controller().await.map_err(plain)?;
+    let status = ClusterClient::new(controller).get_status(StatusRequest {}).await.map_err(plain)?.into_inner();
+    if arguments.json {
+        terminal::print(&format!("{:#}\n", as_json(&status)))?;
+    } else {
+        as_text(&status).print()?;
+    }
+    ensure!(
+        !status.leader.is_empty(),
+        "the cluster has no leader: its controllers have no quorum. Start those that are down"
+    );
+    Ok(())
+}
+
+fn with_roles<'a>(status: &'a ClusterStatus, roles: &'a [Role]) -> impl Iterator<Item = &'a MemberStatus> {
+    status.members.iter().filter(|member| roles.contains(&member.role()))
+}
+
+const USERS: &[Role] = &[Role::Admin, Role::Runner, Role::Viewer];
+
+pub(crate) fn time(unix_ms: i64) -> String {
+    format!("{:.0}", Timestamp::from_millisecond(unix_ms).unwrap_or_default())
+}
+
+fn as_json(status: &ClusterStatus) -> Value {
+    let controllers = with_roles(status, &[Role::Controller]).map(|it| {
+        json!({"name": it.name, "address": it.address, "voter": it.voter, "connected": it.connected, "lag": it.lag})
+    });
+    let agents = with_roles(status, &[Role::Agent]).map(|it| {
+        let Scope { zone, networks, via } = it.scope.clone().unwrap_or_default();
+        json!({"name": it.name, "zone": zone, "connected": it.connected, "networks": networks, "via": via, "version": it.version})
+    });
+    let users = with_roles(status, USERS).map(|it| json!({"name": it.name, "role": it.role().to_string()}));
+    let tokens = status.tokens.iter().map(
+        |it| json!({"id": it.id, "role": it.role().to_string(), "expires": time(it.expires_ms), "pool": it.reusable}),
+    );
+    json!({
+        "leader": Some(&status.leader).filter(|leader| !leader.is_empty()),
+        "controllers": Value::from_iter(controllers),
+        "agents": Value::from_iter(agents),
+        "users": Value::from_iter(users),
+        "tokens": Value::from_iter(tokens),
+        "rotating": status.rotating,
+        "on_old_authority": on_old_authority(status),
+    })
+}
+
+fn on_old_authority(status: &ClusterStatus) -> Vec<&str> {
+    status.members.iter().filter(|member| member.on_old_authority).map(|member| member.name.as_str()).collect()
+}
+
+fn as_text(status: &ClusterStatus) -> Page {
+    // Only a leader knows who is connected.
+    let presence = |member: &MemberStatus| match member.connected {
+        true => "connected",
+        false if status.leader.is_empty() => "unknown",
+        false => "DOWN",
+    };
+    let mut page = Page::default();
+    page.section(
+        "Controllers",
+        with_roles(status, &[Role::Controller]).map(|it| {
+            let part = match it.voter {
+                true if it.address == status.leader => "leader",
+                true => "voter",
+                false => "learner",
+            };
+            let lag = it.lag.map(|lag| format!("lag {lag}")).unwrap_or_default();
+            [it.name.clone(), it.address.clone(), part.into(), presence(it).into(), lag]
+        }),
+    );
+    page.section(
+        "Agents",
+        with_roles(status, &[Role::Agent])
+            .map(|it| [it.name.clone(), presence(it).into(), describe(it.scope.as_ref()), it.version.clone()]),
+    );
+    page.section("Users", with_roles(status, USERS).map(|it| [it.name.clone(), it.role().to_string()]));
+    page.section(
+        "Tokens",
+        status.tokens.iter().map(|it| {
+            let uses = if it.reusable { "pool" } else { "single use" };
+            [
+                it.id.clone(),
+                it.role().to_string(),
+                uses.into(),
+                format!("until {}", time(it.expires_ms)),
+                describe(it.scope.as_ref()),
+            ]
+        }),
+    );
+    let behind = on_old_authority(status);
+    if status.rotating && behind.is_empty() {
+        page.heading("Everyone has renewed. Run `muster rotate-ca --finish`.");
+    }
+    page.section("On the old authority", behind.into_iter().map(|name| [name.to_owned()]));
+    page
+}
+
+fn describe(scope: Option<&Scope>) -> String {
+    scope.map_or(String::new(), |scope| {
+        let entries =
+            scope.networks.iter().cloned().chain(scope.via.iter().map(|jump_host| format!("via {jump_host}")));
+        let reach = if scope.is_unlimited() { "any address".into() } else { Vec::from_iter(entries).join(", ") };
+        format!("zone {}: {reach}", scope.zone)
+    })
+}

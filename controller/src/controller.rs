@@ -1,0 +1,113 @@
+//! What a controller's services share: the ledger, the way to change it, and the dispatcher.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_proto::Manifest;
+use prost::Message;
+use tokio::sync::{RwLock, watch};
+use tonic::Status;
+
+use crate::ledger::Shared;
+use crate::raft::Raft;
+use crate::vault::Vault;
+use crate::wire::command::Change;
+use crate::wire::{Blob, Chunk, Command, Expire};
+use crate::{Settings, dispatcher};
+
+/// With a quorum, a commit takes milliseconds.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
+
+pub(crate) struct Controller {
+    pub ledger: Shared,
+    pub vault: Vault,
+    /// None in process, where a command is committed by applying it.
+    pub raft: Option<Raft>,
+    /// There while this controller leads.
+    pub dispatcher: watch::Sender<Option<dispatcher::Handle>>,
+    pub certificate_lifetime_seconds: u32,
+    keep_runs: usize,
+    /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
+    storing: RwLock<()>,
+}
+
+pub(crate) fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub(crate) fn not_leading() -> Status {
+    Status::unavailable("this controller does not lead, or has lost its quorum")
+}
+
+/// Runs what may take long enough to hold up heartbeats.
+pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))
+}
+
+impl Controller {
+    pub(crate) fn new(ledger: Shared, vault: Vault, raft: Option<Raft>, settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            ledger,
+            vault,
+            raft,
+            dispatcher: watch::Sender::default(),
+            certificate_lifetime_seconds: settings.certificate_lifetime_seconds,
+            keep_runs: settings.keep_runs.get(),
+            storing: RwLock::default(),
+        })
+    }
+
+    pub(crate) fn leading(&self) -> Result<dispatcher::Handle, Status> {
+        self.dispatcher.borrow().clone().ok_or_else(not_leading)
+    }
+
+    pub(crate) async fn commit(&self, change: Change) -> Result<u64, Status> {
+        self.append(Vec::new(), Some(change)).await
+    }
+
+    /// Stores `message`, and commits the change that refers to it. Each chunk is a log entry of
+    /// its own, so that other commands go in between. Chunks that are there already are not sent.
+    pub(crate) async fn commit_with(
+        &self,
+        message: impl Message + 'static,
+        change: impl FnOnce(Blob) -> Change,
+    ) -> Result<u64, Status> {
+        let vault = self.vault.clone();
+        let mut chunks = aside(move || vault.chunks(&message)).await?;
+        let blob = Blob { chunks: chunks.iter().map(|chunk| chunk.hash.clone()).collect() };
+        let _storing = self.storing.read().await;
+        chunks.retain(|chunk| !self.ledger.get().chunks.contains_key(&chunk.hash));
+        let last = chunks.pop();
+        for chunk in chunks {
+            self.append(vec![chunk], None).await?;
+        }
+        self.append(Vec::from_iter(last), Some(change(blob))).await
+    }
+
+    pub(crate) async fn expire(&self) -> Result<u64, Status> {
+        let _alone = self.storing.write().await;
+        let runs = self.ledger.get().surplus_runs(self.keep_runs);
+        self.commit(Change::Expire(Expire { runs })).await
+    }
+
+    async fn append(&self, chunks: Vec<Chunk>, change: Option<Change>) -> Result<u64, Status> {
+        let command = Command { now_ms: now_ms(), chunks, change };
+        let reply = match &self.raft {
+            None => self.ledger.apply(command),
+            Some(raft) => match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
+                Ok(Ok(written)) => written.data,
+                Ok(Err(_)) | Err(_) => return Err(not_leading()),
+            },
+        };
+        Ok(reply?)
+    }
+
+    pub(crate) async fn manifest(&self, run: u64) -> Result<Manifest, Status> {
+        let sealed = {
+            let ledger = self.ledger.get();
+            ledger.sealed(ledger.run(run)?.manifest.as_ref())?
+        };
+        let vault = self.vault.clone();
+        aside(move || vault.join(&sealed)).await?
+    }
+}

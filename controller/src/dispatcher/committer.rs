@@ -1,0 +1,64 @@
+//! Commits results in batches: whatever has piled up while the last commit was under way.
+
+use std::collections::BTreeMap;
+
+use muster_proto::{HostResult, RunPhase, Verdict};
+use tokio::sync::mpsc;
+use tonic::Status;
+
+use super::{Handle, Input};
+use crate::controller::Controller;
+use crate::scheduler::RunId;
+use crate::wire::command::Change;
+use crate::wire::{AddResults, EndRun, Results};
+
+const MAX_BATCH: usize = 1000;
+
+pub(super) enum Task {
+    Result(RunId, HostResult),
+    End(RunId, RunPhase),
+    Expire,
+}
+
+pub(super) async fn run(
+    controller: &Controller,
+    mut tasks: mpsc::UnboundedReceiver<Task>,
+    dispatcher: Handle,
+) -> Result<(), Status> {
+    let mut pending = Vec::new();
+    while tasks.recv_many(&mut pending, MAX_BATCH).await > 0 {
+        let mut results: BTreeMap<RunId, Vec<HostResult>> = BTreeMap::new();
+        let (mut endings, mut should_expire) = (Vec::new(), false);
+        for task in pending.drain(..) {
+            match task {
+                Task::Result(run, result) => results.entry(run).or_default().push(result),
+                Task::End(run, phase) => endings.push(EndRun { run, phase: phase.into() }),
+                Task::Expire => should_expire = true,
+            }
+        }
+        for (run, results) in results {
+            let hosts = commit(controller, run, results).await?;
+            dispatcher.send(Input::Committed(run, hosts)).await?;
+        }
+        for ending in endings {
+            controller.commit(Change::EndRun(ending)).await?;
+        }
+        if should_expire {
+            controller.expire().await?;
+        }
+    }
+    Ok(())
+}
+
+async fn commit(controller: &Controller, run: RunId, results: Vec<HostResult>) -> Result<Vec<u32>, Status> {
+    let steps = |verdicts: &[Verdict]| {
+        results.iter().flat_map(|result| &result.steps).filter(|step| verdicts.contains(&step.verdict())).count() as u32
+    };
+    let (steps_drifted, steps_unread) = (steps(&[Verdict::Changed, Verdict::Gone]), steps(&[Verdict::Unread]));
+    let hosts: Vec<u32> = results.iter().map(|result| result.host).collect();
+    let batch = AddResults { run, hosts: hosts.clone(), results: None, steps_drifted, steps_unread };
+    controller
+        .commit_with(Results { results }, |blob| Change::AddResults(AddResults { results: Some(blob), ..batch }))
+        .await?;
+    Ok(hosts)
+}

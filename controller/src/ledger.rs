@@ -1,0 +1,93 @@
+//! Everything that controllers agree on. It changes only by applying commands, in the log's order.
+
+mod members;
+mod runs;
+
+use std::collections::HashMap;
+
+use prost::bytes::Bytes;
+use tokio::sync::watch;
+use tonic::{Code, Status};
+
+use crate::wire::command::Change;
+use crate::wire::{Command, Records};
+
+/// Cheap to clone: the chunks, which are most of it, are shared.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Ledger {
+    pub records: Records,
+    /// Sealed pieces of manifests and results, by hash.
+    pub chunks: HashMap<Vec<u8>, Bytes>,
+}
+
+/// The id of what a command made, if it made anything.
+pub(crate) type Reply = Result<u64, Refusal>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Refusal(Code, String);
+
+fn refuse<T>(code: Code, message: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal(code, message.into()))
+}
+
+impl From<Refusal> for Status {
+    fn from(Refusal(code, message): Refusal) -> Self {
+        Self::new(code, message)
+    }
+}
+
+impl Ledger {
+    pub(crate) fn apply(&mut self, command: Command) -> Reply {
+        let Command { now_ms, chunks, change } = command;
+        self.chunks.extend(chunks.into_iter().map(|chunk| (chunk.hash, chunk.sealed)));
+        match change {
+            None => Ok(0),
+            Some(Change::CreateToken(grant)) => self.create_token(grant, now_ms),
+            Some(Change::Enrol(enrol)) => self.enrol(enrol, now_ms),
+            Some(Change::Renewed(renewed)) => self.note_renewal(renewed),
+            Some(Change::Revoke(request)) => self.revoke(&request.name),
+            Some(Change::StartRotation(authority)) => self.start_rotation(authority),
+            Some(Change::FinishRotation(request)) => self.finish_rotation(request.force),
+            Some(Change::StartRun(run)) => self.start_run(run, now_ms),
+            Some(Change::AddResults(results)) => self.add_results(results, now_ms),
+            Some(Change::EndRun(end)) => self.end_run(end, now_ms),
+            Some(Change::Expire(expire)) => self.expire(&expire.runs, now_ms),
+        }
+    }
+}
+
+/// The ledger, for the one who writes it and the many who wait on it.
+#[derive(Clone, Default)]
+pub(crate) struct Shared {
+    ledger: watch::Sender<Ledger>,
+    /// Apart, since every connection waits on it and most commands are results.
+    trust_changes: watch::Sender<()>,
+}
+
+impl Shared {
+    pub(crate) fn get(&self) -> watch::Ref<'_, Ledger> {
+        self.ledger.borrow()
+    }
+
+    pub(crate) fn watch(&self) -> watch::Receiver<Ledger> {
+        self.ledger.subscribe()
+    }
+
+    /// Fires when a member may have lost its right to be connected.
+    pub(crate) fn watch_trust(&self) -> watch::Receiver<()> {
+        self.trust_changes.subscribe()
+    }
+
+    pub(crate) fn apply(&self, command: Command) -> Reply {
+        let narrows_trust = matches!(command.change, Some(Change::Revoke(_) | Change::FinishRotation(_)));
+        let mut reply = Ok(0);
+        self.ledger.send_modify(|ledger| reply = ledger.apply(command));
+        self.trust_changes.send_if_modified(|()| narrows_trust);
+        reply
+    }
+
+    pub(crate) fn replace(&self, ledger: Ledger) {
+        self.ledger.send_replace(ledger);
+        self.trust_changes.send_replace(());
+    }
+}

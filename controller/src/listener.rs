@@ -1,0 +1,150 @@
+//! Accepts connections, and ends those that have lost their right to be there.
+
+use std::collections::{HashMap, VecDeque};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use muster_link::{Certificate, Credentials, tls};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tonic::Status;
+use tonic::service::Routes;
+use tower::ServiceExt;
+
+use crate::controller::Controller;
+use crate::services::gate;
+use crate::wire::Member;
+
+/// Connections that have shown no member's certificate. The oldest makes room for the newest, so
+/// a flood cannot shut out a member, whose handshake is over in a moment.
+const MAX_STRANGERS: usize = 256;
+/// Time for a handshake, or for an enrolment.
+const STRANGER_LIFETIME: Duration = Duration::from_secs(20);
+const MAX_CONNECTIONS_PER_MEMBER: usize = 256;
+const MAX_STREAMS: u32 = 128;
+
+pub(crate) struct Listener {
+    pub controller: Arc<Controller>,
+    pub routes: Routes,
+    pub credentials: watch::Receiver<Credentials>,
+    pub connections: Mutex<HashMap<Vec<u8>, Weak<Semaphore>>>,
+}
+
+impl Listener {
+    pub(crate) async fn serve(self, socket: TcpListener) -> Infallible {
+        let listener = Arc::new(self);
+        let mut strangers: VecDeque<oneshot::Sender<()>> = VecDeque::new();
+        let mut last_warning: Option<Instant> = None;
+        loop {
+            let accepted = socket.accept().await;
+            strangers.retain(|stranger| !stranger.is_closed());
+            if strangers.len() >= MAX_STRANGERS || accepted.is_err() {
+                strangers.pop_front();
+                if last_warning.is_none_or(|at| at.elapsed().as_secs() >= 10) {
+                    last_warning = Some(Instant::now());
+                    tracing::warn!("too many connections without a member's certificate; closing the oldest");
+                }
+            }
+            let Ok((stream, peer)) = accepted else {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                continue;
+            };
+            let (place, eviction) = oneshot::channel();
+            strangers.push_back(place);
+            let listener = listener.clone();
+            tokio::spawn(async move {
+                if let Err(reason) = listener.welcome(stream, eviction).await {
+                    tracing::debug!(%peer, "connection ended: {reason:#}");
+                }
+            });
+        }
+    }
+
+    /// A controller that has just joined knows the authorities only from its credentials.
+    fn authorities(&self) -> Vec<Vec<u8>> {
+        let known = self.controller.ledger.get().authorities();
+        if known.is_empty() { self.credentials.borrow().certificates.authorities.clone() } else { known }
+    }
+
+    async fn welcome(&self, stream: TcpStream, eviction: oneshot::Receiver<()>) -> anyhow::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut overstayed = Box::pin(tokio::time::timeout(STRANGER_LIFETIME, eviction));
+        let mut trust_changes = self.controller.ledger.watch_trust();
+        let authorities = self.authorities();
+        let acceptor = TlsAcceptor::from(Arc::new(tls::server(&self.credentials.borrow(), &authorities)?));
+        let stream = tokio::select! {
+            stream = acceptor.accept(stream) => stream?,
+            _ = &mut overstayed => anyhow::bail!("no handshake in time"),
+        };
+
+        let chain: Vec<CertificateDer<'static>> = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+        let certificate = chain.first().and_then(|own| Certificate::parse(own));
+        let member = || self.controller.ledger.get().member_with_key(&certificate.as_ref()?.public_key).cloned();
+        let is_cut_off = || member().is_some_and(|member| gate::is_cut_off(&self.controller, &member));
+        let (controller, shown) = (self.controller.clone(), certificate.clone());
+        let serving = serve_calls(stream, self.routes.clone(), Some(tls::PING_INTERVAL), move |path| {
+            gate::admit(&controller, path, shown.as_ref())
+        });
+
+        // A revoked member may stay as a stranger, long enough to be told so.
+        let Some(certificate) = certificate.as_ref().filter(|_| !is_cut_off()) else {
+            return tokio::select! {
+                served = serving => served,
+                _ = overstayed => Ok(()),
+            };
+        };
+        drop(overstayed);
+        let _place = self.places(&certificate.public_key).try_acquire_owned()?;
+        let lost_trust = async {
+            while trust_changes.changed().await.is_ok() && !is_cut_off() && tls::is_trusted(&chain, &self.authorities())
+            {
+            }
+        };
+        tokio::select! {
+            served = serving => served,
+            () = lost_trust => Ok(()),
+        }
+    }
+
+    fn places(&self, public_key: &[u8]) -> Arc<Semaphore> {
+        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = connections.entry(public_key.to_vec()).or_default();
+        let places = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(MAX_CONNECTIONS_PER_MEMBER)));
+        *known = Arc::downgrade(&places);
+        places
+    }
+}
+
+/// Serves gRPC on one connection. `admit` gets each call's path, and says who is calling.
+pub(crate) async fn serve_calls(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    routes: Routes,
+    ping_interval: Option<Duration>,
+    admit: impl Fn(&str) -> Result<Option<Member>, Status> + Clone + Send + 'static,
+) -> anyhow::Result<()> {
+    let service = tower::service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        let (routes, admitted) = (routes.clone(), admit(request.uri().path()));
+        async move {
+            match admitted {
+                Ok(member) => {
+                    member.map(|member| request.extensions_mut().insert(member));
+                    routes.oneshot(request).await
+                }
+                Err(refusal) => Ok(refusal.into_http()),
+            }
+        }
+    });
+    let mut builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_interval(ping_interval).keep_alive_timeout(tls::PING_TIMEOUT);
+    builder.initial_stream_window_size(tls::WINDOW_BYTES).initial_connection_window_size(tls::WINDOW_BYTES);
+    Ok(builder
+        .max_concurrent_streams(MAX_STREAMS)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
+        .await?)
+}

@@ -1,0 +1,125 @@
+//! Starting a controller: as a server, or inside the command's own process.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use hyper_util::rt::TokioIo;
+use muster_link::{Link, Token, random_bytes};
+use muster_proto::{Role, Scope};
+use tokio::net::TcpListener;
+use tonic::transport::{Channel, Endpoint};
+
+use crate::controller::Controller;
+use crate::folder::Folder;
+use crate::ledger::{Ledger, Shared};
+use crate::listener::{Listener, serve_calls};
+use crate::vault::Vault;
+use crate::wire::Member;
+use crate::{dispatcher, raft, services};
+
+#[non_exhaustive]
+pub struct Settings {
+    pub data_dir: PathBuf,
+    /// None: `cluster.key` in the data folder.
+    pub cluster_key: Option<PathBuf>,
+    pub name: Option<String>,
+    pub start: Start,
+    pub certificate_lifetime_seconds: u32,
+    /// How many ended runs are kept.
+    pub keep_runs: NonZeroUsize,
+}
+
+/// What to do with a data folder. One that is in use is simply opened, unless it is to be recovered.
+pub enum Start {
+    /// In an empty folder, found a cluster.
+    Plain,
+    Join(Token),
+    /// Found a cluster from this backup.
+    Restore(PathBuf),
+    /// Go on alone with this folder's data, since the other controllers are lost for good.
+    Recover,
+}
+
+impl Settings {
+    pub fn new(data_dir: PathBuf) -> Self {
+        Self {
+            data_dir,
+            cluster_key: None,
+            name: None,
+            start: Start::Plain,
+            certificate_lifetime_seconds: 0,
+            keep_runs: NonZeroUsize::MIN,
+        }
+    }
+}
+
+/// Serves on `socket` until `stop`, and then hands over. `address` is where others reach it.
+pub async fn serve(
+    settings: Settings,
+    socket: TcpListener,
+    address: &str,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let folder = Folder::open(&settings, address).await?;
+    let link = Link::new(folder.credentials.clone(), &folder.credentials_path, &[address.to_owned()]);
+    let credentials = link.credentials().context("a link to a cluster has credentials")?;
+    let ledger = Shared::default();
+    let raft = raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
+    let controller = Controller::new(ledger, folder.vault.clone(), Some(raft.clone()), &settings);
+
+    let reflection = || {
+        tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS)
+    };
+    let routes = services::routes(controller.clone())
+        .add_service(raft::service(raft.clone()))
+        .add_service(tonic_health::server::health_reporter().1)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let listener = Listener {
+        controller: controller.clone(),
+        routes: routes.prepare(),
+        credentials,
+        connections: Default::default(),
+    };
+    tracing::info!(name = folder.credentials.name, listen = %socket.local_addr()?, address, "serving");
+    tokio::spawn(listener.serve(socket));
+
+    let outcome = tokio::select! {
+        error = raft::take_part(&controller, &raft) => Err(anyhow!(
+            "the database in {} failed: {error}. All that was acknowledged is kept; if the disk is full, make room and start again",
+            settings.data_dir.display()
+        )),
+        disowned = link.keep_fresh() => Err(anyhow!("{}", disowned.message())),
+        () = stop => Ok(()),
+    };
+    raft::hand_over(&raft).await;
+    _ = tokio::time::timeout(Duration::from_secs(2), raft.shutdown()).await;
+    outcome
+}
+
+/// A controller without a port, certificates or a folder: the same services, over pipes in memory.
+/// Its one member is both the user and the agent.
+pub async fn in_process() -> Channel {
+    const PIPE_BYTES: usize = 256 << 10;
+    let mut ledger = Ledger::default();
+    let scope = Some(Scope { zone: "local".into(), ..Scope::default() });
+    let id = ledger.add_member(Member { name: "local".into(), role: Role::Agent.into(), scope, ..Member::default() });
+    let member = ledger.records.members[&id].clone();
+    let shared = Shared::default();
+    shared.replace(ledger);
+
+    let controller = Controller::new(shared, Vault::new(random_bytes()), None, &Settings::new(PathBuf::new()));
+    tokio::spawn(dispatcher::lead(controller.clone()));
+    _ = controller.dispatcher.subscribe().wait_for(Option::is_some).await;
+
+    let routes = services::routes(controller).prepare();
+    let connect = move |_| {
+        let ((client, server), member) = (tokio::io::duplex(PIPE_BYTES), member.clone());
+        tokio::spawn(serve_calls(server, routes.clone(), None, move |_| Ok(Some(member.clone()))));
+        std::future::ready(io::Result::Ok(TokioIo::new(client)))
+    };
+    Endpoint::from_static("http://in-process").connect_with_connector_lazy(tower::service_fn(connect))
+}

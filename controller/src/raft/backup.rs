@@ -1,0 +1,47 @@
+//! The backup file: a line that names the format, the parts of a snapshot, and a SHA-256 of both.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use muster_link::sha256;
+use prost::Message;
+use ring::digest;
+
+use super::convert::{join_snapshot, snapshot_parts};
+use crate::ledger::Ledger;
+use crate::wire::SnapshotPart;
+
+const MAGIC: &str = "muster-backup ";
+const FORMAT_VERSION: &str = "1\n";
+
+/// The file, in pieces.
+pub(crate) fn write(ledger: &Ledger) -> Vec<Vec<u8>> {
+    let parts = snapshot_parts(SnapshotPart::default(), ledger);
+    let mut pieces = vec![[MAGIC, FORMAT_VERSION].concat().into_bytes()];
+    pieces.extend(parts.iter().map(Message::encode_length_delimited_to_vec));
+    let mut checksum = digest::Context::new(&digest::SHA256);
+    pieces.iter().for_each(|piece| checksum.update(piece));
+    pieces.push(checksum.finish().as_ref().to_vec());
+    pieces
+}
+
+pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
+    let read = || {
+        let bytes = std::fs::read(path)?;
+        let versioned = bytes.strip_prefix(MAGIC.as_bytes()).context("it was not written by `muster backup`")?;
+        ensure!(
+            versioned.starts_with(FORMAT_VERSION.as_bytes()),
+            "it has a newer format. Restore it with a newer muster"
+        );
+        let Some((body, _)) = bytes.split_last_chunk::<32>().filter(|(body, checksum)| sha256(body) == *checksum)
+        else {
+            bail!("it is cut off or damaged. Use another copy");
+        };
+        let (mut rest, mut parts) = (body.get(MAGIC.len() + FORMAT_VERSION.len()..).unwrap_or_default(), Vec::new());
+        while !rest.is_empty() {
+            parts.push(SnapshotPart::decode_length_delimited(&mut rest)?);
+        }
+        Ok(join_snapshot(parts)?)
+    };
+    read().with_context(|| format!("the backup {} cannot be used", path.display()))
+}

@@ -1,0 +1,60 @@
+//! The gRPC services. Every call passes `gate` before it gets to one of them.
+
+mod agents;
+mod cluster;
+mod enrolment;
+pub(crate) mod gate;
+mod runs;
+
+use std::sync::Arc;
+
+use muster_proto::MAX_MESSAGE_BYTES;
+use muster_proto::agents_server::AgentsServer;
+use muster_proto::cluster_server::ClusterServer;
+use muster_proto::enrolment_server::EnrolmentServer;
+use muster_proto::runs_server::RunsServer;
+use tokio::sync::Semaphore;
+use tonic::codec::CompressionEncoding::Zstd;
+use tonic::service::Routes;
+use tonic::{Request, Status};
+
+use crate::controller::Controller;
+use crate::wire::Member;
+
+/// For calls that carry no state or results, some of which anyone may make.
+const MAX_SMALL_MESSAGE_BYTES: usize = 64 << 10;
+/// Manifests that are received at the same time. More wait.
+const MAX_UPLOADS: usize = 8;
+
+#[derive(Clone)]
+struct Services {
+    controller: Arc<Controller>,
+    uploads: Arc<Semaphore>,
+}
+
+pub(crate) fn routes(controller: Arc<Controller>) -> Routes {
+    let services = Services { controller, uploads: Arc::new(Semaphore::new(MAX_UPLOADS)) };
+    let runs = RunsServer::new(services.clone()).accept_compressed(Zstd).send_compressed(Zstd);
+    let agents = AgentsServer::new(services.clone()).accept_compressed(Zstd).send_compressed(Zstd);
+    Routes::new(runs.max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(agents.max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(EnrolmentServer::new(services.clone()).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
+        .add_service(ClusterServer::new(services).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
+}
+
+/// The member that the gate let through.
+fn caller<T>(request: &Request<T>) -> Result<Member, Status> {
+    request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("this call needs a member's certificate"))
+}
+
+/// Names end up in logs, certificates and reports.
+fn check_name(what: &str, name: &str) -> Result<(), Status> {
+    if (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c)) {
+        return Ok(());
+    }
+    Err(Status::invalid_argument(format!("a {what} is 1 to 64 letters, digits, dots, dashes, underscores and @")))
+}
+
+fn internal(error: anyhow::Error) -> Status {
+    Status::internal(format!("{error:#}"))
+}

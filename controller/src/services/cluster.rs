@@ -1,0 +1,111 @@
+//! Looking after the cluster: status, tokens, revocation, rotation and backups.
+
+use muster_link::token_id;
+use muster_proto::cluster_server::Cluster;
+use muster_proto::{
+    BackupPart, BackupRequest, ClusterStatus, Done, MemberStatus, RevokeRequest, Role, RotateRequest, StatusRequest,
+    TokenRequest, TokenStatus,
+};
+use tonic::{Request, Response, Status};
+
+use super::{Services, caller, check_name, internal};
+use crate::controller::{aside, now_ms};
+use crate::raft::{self, backup};
+use crate::wire::command::Change;
+use crate::{authority, wire};
+
+#[tonic::async_trait]
+impl Cluster for Services {
+    async fn get_status(&self, _: Request<StatusRequest>) -> Result<Response<ClusterStatus>, Status> {
+        let dispatcher = self.controller.leading().ok();
+        let agents = dispatcher.as_ref().map(|it| it.connected.borrow().clone()).unwrap_or_default();
+        let group = self.controller.raft.as_ref().map(raft::group).unwrap_or_default();
+        let ledger = self.controller.ledger.get();
+        let member = |member: &wire::Member| {
+            let peer = group.get(&member.id);
+            MemberStatus {
+                name: member.name.clone(),
+                role: member.role,
+                scope: member.scope.clone(),
+                address: member.address.clone(),
+                voter: peer.is_some_and(|peer| peer.is_voter),
+                connected: agents.contains_key(&member.id) || peer.is_some_and(|peer| peer.is_responsive),
+                lag: peer.and_then(|peer| peer.lag),
+                version: agents.get(&member.id).cloned().unwrap_or_default(),
+                on_old_authority: ledger.is_on_old_authority(member),
+            }
+        };
+        let usable = ledger.records.tokens.iter().filter(|token| !token.used && token.expires_ms > now_ms());
+        let tokens = usable.map(|token| {
+            let TokenRequest { secret_hash, role, scope, reusable, .. } = token.grant.clone().unwrap_or_default();
+            TokenStatus { id: token_id(&secret_hash), role, scope, expires_ms: token.expires_ms, reusable }
+        });
+        let own_id = self.controller.raft.as_ref().filter(|_| dispatcher.is_some()).map(|raft| raft.node_id());
+        let listed = ledger.records.members.values().filter(|member| !member.revoked || group.contains_key(&member.id));
+        Ok(Response::new(ClusterStatus {
+            leader: own_id.and_then(|id| Some(ledger.records.members.get(id)?.address.clone())).unwrap_or_default(),
+            members: listed.map(member).collect(),
+            tokens: tokens.collect(),
+            rotating: ledger.records.authorities.len() > 1,
+        }))
+    }
+
+    async fn create_token(&self, request: Request<TokenRequest>) -> Result<Response<Done>, Status> {
+        let (by, grant) = (caller(&request)?.name, request.into_inner());
+        let is_for_agent = grant.role() == Role::Agent;
+        if grant.role() == Role::None || grant.secret_hash.len() != 32 || grant.scope.is_some() != is_for_agent {
+            return Err(Status::invalid_argument(
+                "a token needs a role and a secret, and has a scope only for an agent",
+            ));
+        }
+        if grant.reusable && !is_for_agent {
+            return Err(Status::invalid_argument("only a token for agents can be reusable"));
+        }
+        if !grant.name.is_empty() {
+            check_name("name", &grant.name)?;
+        }
+        if let Some(scope) = &grant.scope {
+            check_name("zone", &scope.zone)?;
+            scope.validate().map_err(Status::invalid_argument)?;
+        }
+        let (id, role) = (token_id(&grant.secret_hash), grant.role());
+        self.controller.commit(Change::CreateToken(grant)).await?;
+        tracing::info!(by, id, %role, "token made");
+        Ok(Response::new(Done {}))
+    }
+
+    async fn revoke(&self, request: Request<RevokeRequest>) -> Result<Response<Done>, Status> {
+        let (by, request) = (caller(&request)?.name, request.into_inner());
+        let name = request.name.clone();
+        if let Some(raft) = &self.controller.raft {
+            raft::check_removal(raft, &self.controller.ledger.get(), &name)?;
+        }
+        self.controller.commit(Change::Revoke(request)).await?;
+        tracing::info!(by, name, "revoked");
+        Ok(Response::new(Done {}))
+    }
+
+    async fn rotate_authority(&self, request: Request<RotateRequest>) -> Result<Response<Done>, Status> {
+        let (by, request) = (caller(&request)?.name, request.into_inner());
+        let change = if request.finish {
+            Change::FinishRotation(request)
+        } else {
+            let current = self.controller.ledger.get().records.authorities.first().cloned();
+            Change::StartRotation(authority::create(&self.controller.vault, current.as_ref()).map_err(internal)?)
+        };
+        self.controller.commit(change).await?;
+        tracing::info!(by, finished = request.finish, "authority rotated");
+        Ok(Response::new(Done {}))
+    }
+
+    type BackupStream = tokio_stream::Iter<std::vec::IntoIter<Result<BackupPart, Status>>>;
+
+    async fn backup(&self, _: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, Status> {
+        self.controller.leading()?;
+        let ledger = self.controller.ledger.get().clone();
+        let parts =
+            aside(move || Vec::from_iter(backup::write(&ledger).into_iter().map(|data| Ok(BackupPart { data }))))
+                .await?;
+        Ok(Response::new(tokio_stream::iter(parts)))
+    }
+}

@@ -1,0 +1,91 @@
+//! Finding the leader, enrolling, and renewing.
+
+use muster_link::sha256;
+use muster_proto::enrolment_server::Enrolment;
+use muster_proto::{Certificates, EnrolRequest, Enrolled, LocateRequest, Location, PROTOCOL, RenewRequest, Role};
+use tonic::{Request, Response, Status};
+
+use super::{Services, caller, check_name, internal};
+use crate::authority;
+use crate::controller::now_ms;
+use crate::wire::command::Change;
+use crate::wire::{Enrol, Member, Renewed};
+
+#[tonic::async_trait]
+impl Enrolment for Services {
+    async fn locate(&self, request: Request<LocateRequest>) -> Result<Response<Location>, Status> {
+        let (theirs, version) = (request.get_ref().protocol, env!("CARGO_PKG_VERSION"));
+        if theirs != PROTOCOL {
+            return Err(Status::failed_precondition(format!(
+                "muster {version} speaks protocol {PROTOCOL}, and the caller {theirs}. Upgrade the older one"
+            )));
+        }
+        let ledger = self.controller.ledger.get();
+        Ok(Response::new(Location {
+            leads: self.controller.leading().is_ok(),
+            controllers: ledger.members_in(Role::Controller).map(|member| member.address.clone()).collect(),
+            authorities: ledger.authorities().iter().map(|der| sha256(der)).collect(),
+            version: version.to_owned(),
+        }))
+    }
+
+    async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<Enrolled>, Status> {
+        self.controller.leading()?;
+        let mut request = request.into_inner();
+        let secret_hash = sha256(&std::mem::take(&mut request.secret));
+        {
+            // Or anyone could fill the log with guesses.
+            let ledger = self.controller.ledger.get();
+            if ledger.member_with_key(&request.public_key).is_none_or(|member| member.token != secret_hash) {
+                ledger.usable_token(&secret_hash, now_ms())?;
+            }
+        }
+        check_name("name", &request.name)?;
+        if rcgen::SubjectPublicKeyInfo::from_der(&request.public_key).is_err() {
+            return Err(Status::invalid_argument("the public key cannot be parsed"));
+        }
+        let is_address =
+            |text: &str| text.len() < 300 && text.chars().all(|c| c.is_ascii_graphic()) && text.contains(':');
+        if request.roles().any(|role| role == Role::Controller) != is_address(&request.address) {
+            return Err(Status::invalid_argument(
+                "a controller needs an address of the form HOST:PORT, and others have none",
+            ));
+        }
+
+        let id = self.controller.commit(Change::Enrol(Enrol { secret_hash, request: Some(request) })).await?;
+        let member = self.controller.ledger.get().records.members[&id].clone();
+        tracing::info!(name = member.name, role = %member.role(), "enrolled");
+        let is_controller = member.role() == Role::Controller;
+        Ok(Response::new(Enrolled {
+            certificates: Some(self.certify(&member).await?),
+            cluster_key: if is_controller { self.controller.vault.key().to_vec() } else { Vec::new() },
+            id,
+            name: member.name,
+            role: member.role,
+            scope: member.scope,
+        }))
+    }
+
+    async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Certificates>, Status> {
+        self.controller.leading()?;
+        self.certify(&caller(&request)?).await.map(Response::new)
+    }
+}
+
+impl Services {
+    async fn certify(&self, member: &Member) -> Result<Certificates, Status> {
+        let controller = &self.controller;
+        let certified = authority::certify(
+            &controller.vault,
+            &controller.ledger.get(),
+            member,
+            controller.certificate_lifetime_seconds,
+        );
+        let certificates = certified.map_err(internal)?;
+        let authority = sha256(&certificates.authorities[0]);
+        if authority != member.authority {
+            controller.commit(Change::Renewed(Renewed { member: member.id, authority })).await?;
+        }
+        Ok(certificates)
+    }
+}

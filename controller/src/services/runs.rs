@@ -1,0 +1,187 @@
+//! Submitting, following and cancelling runs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_proto::run_event::Event;
+use muster_proto::runs_server::Runs;
+use muster_proto::{
+    Done, Host, ListRequest, MAX_MESSAGE_BYTES, Manifest, Placement, Placements, Role, RunEvent, RunId, RunList,
+    RunPhase, RunSummary, Submission, WatchRequest,
+};
+use prost::Message;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Services, caller};
+use crate::controller::{Controller, aside, not_leading};
+use crate::placement::Zones;
+use crate::wire::command::Change;
+use crate::wire::{EndRun, Results, Run};
+
+const MAX_MANIFEST_BYTES: usize = 1 << 30;
+const MAX_JUMP_HOSTS: usize = 16;
+/// An upload that stalls for this long gives its turn to the next.
+const PART_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[tonic::async_trait]
+impl Runs for Services {
+    async fn submit(&self, request: Request<Streaming<Submission>>) -> Result<Response<RunId>, Status> {
+        let owner = caller(&request)?.name;
+        let _turn = self.uploads.acquire().await;
+        let Submission { options, manifest, request, .. } = self.receive(request.into_inner()).await?;
+        let zones = Zones::of(&self.controller.ledger.get());
+        let (manifest, summary) = aside(move || {
+            let manifest = manifest.unwrap_or_default();
+            let mut summary = RunSummary { owner, hosts: manifest.hosts.len() as u32, ..RunSummary::default() };
+            for host in &manifest.hosts {
+                check(&manifest, host)?;
+                *summary.zones.entry(zones.place(host).map_or("", |placed| placed.zone).to_owned()).or_default() += 1;
+            }
+            Ok::<_, Status>((manifest, summary))
+        })
+        .await??;
+        let run = Run { summary: Some(summary), request, options, ..Run::default() };
+        let id =
+            self.controller.commit_with(manifest, |blob| Change::StartRun(Run { manifest: Some(blob), ..run })).await?;
+        Ok(Response::new(RunId { id }))
+    }
+
+    type WatchStream = ReceiverStream<Result<RunEvent, Status>>;
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        let (controller, dispatcher) = (self.controller.clone(), self.controller.leading()?);
+        let (events, stream) = mpsc::channel(16);
+        tokio::spawn(async move {
+            let failure = tokio::select! {
+                relayed = relay(controller, request.into_inner(), &events) => relayed.err(),
+                deposed = dispatcher.deposed() => Some(deposed),
+                () = events.closed() => None,
+            };
+            if let Some(failure) = failure {
+                _ = events.send(Err(failure)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(stream)))
+    }
+
+    async fn cancel(&self, request: Request<RunId>) -> Result<Response<Done>, Status> {
+        let (caller, run) = (caller(&request)?, request.get_ref().id);
+        self.controller.leading()?;
+        let owner = self.controller.ledger.get().run(run)?.summary().owner;
+        if caller.role() != Role::Admin && caller.name != owner {
+            return Err(Status::permission_denied(format!(
+                "run {run} is {owner}'s. Only they or an admin may cancel it"
+            )));
+        }
+        self.controller.commit(Change::EndRun(EndRun { run, phase: RunPhase::Cancelled.into() })).await?;
+        Ok(Response::new(Done {}))
+    }
+
+    async fn list(&self, _: Request<ListRequest>) -> Result<Response<RunList>, Status> {
+        self.controller.leading()?;
+        Ok(Response::new(RunList {
+            runs: self.controller.ledger.get().records.runs.values().map(Run::summary).collect(),
+        }))
+    }
+
+    type GetManifestStream = tokio_stream::Iter<std::vec::IntoIter<Result<Manifest, Status>>>;
+
+    async fn get_manifest(&self, request: Request<RunId>) -> Result<Response<Self::GetManifestStream>, Status> {
+        self.controller.leading()?;
+        let manifest = self.controller.manifest(request.get_ref().id).await?;
+        let parts = aside(move || Vec::from_iter(manifest.without_secrets().parts().map(Ok))).await?;
+        Ok(Response::new(tokio_stream::iter(parts)))
+    }
+
+    async fn place(&self, request: Request<Streaming<Submission>>) -> Result<Response<Placements>, Status> {
+        let _turn = self.uploads.acquire().await;
+        let manifest = self.receive(request.into_inner()).await?.manifest.unwrap_or_default();
+        let zones = Zones::of(&self.controller.ledger.get());
+        let place = move |host: &Host| match zones.place(host) {
+            Ok(placed) => Placement { zone: placed.zone.to_owned(), reason: placed.reason },
+            Err(unread) => Placement { zone: String::new(), reason: format!("{}: {}", unread.cause(), unread.detail) },
+        };
+        Ok(Response::new(Placements { hosts: aside(move || manifest.hosts.iter().map(place).collect()).await? }))
+    }
+}
+
+impl Services {
+    /// Joins the parts of a submission.
+    async fn receive(&self, mut parts: Streaming<Submission>) -> Result<Submission, Status> {
+        self.controller.leading()?;
+        let (mut whole, mut bytes) = (Submission::default(), 0);
+        let stalled = |_| Status::deadline_exceeded("the manifest stopped coming");
+        while let Some(part) = tokio::time::timeout(PART_TIMEOUT, parts.message()).await.map_err(stalled)?? {
+            bytes += part.encoded_len();
+            if bytes > MAX_MANIFEST_BYTES || part.request.len() > 64 {
+                return Err(Status::resource_exhausted(
+                    "the manifest is larger than 1 GiB. Split the run with --limit",
+                ));
+            }
+            whole.options = whole.options.or(part.options);
+            whole.request = whole.request.max(part.request);
+            whole.manifest.get_or_insert_default().append(part.manifest.unwrap_or_default());
+            if part.is_last {
+                return Ok(whole);
+            }
+        }
+        // A run of the hosts that happened to arrive would say nothing of the others.
+        Err(Status::invalid_argument("the submission ended before its last part"))
+    }
+}
+
+/// Refuses a host that could not be sent to an agent.
+fn check(manifest: &Manifest, host: &Host) -> Result<(), Status> {
+    let sets: HashSet<u32> = host.steps.iter().map(|step| step.attributes).collect();
+    let sizes = sets.iter().map(|&set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
+    let problem = match (sizes.sum::<Option<usize>>(), &host.login) {
+        (None, _) => "refers to attributes that the manifest lacks",
+        (Some(bytes), _) if bytes + host.encoded_len() > MAX_MESSAGE_BYTES / 2 => "has more than 128 MiB of steps",
+        (_, Some(login)) if login.target.is_some() && login.jump_hosts.len() <= MAX_JUMP_HOSTS => return Ok(()),
+        _ => "has no address, or too many jump hosts",
+    };
+    let name = host.steps.first().map_or("", |step| &step.host);
+    Err(Status::invalid_argument(format!("the host {name:?} {problem}")))
+}
+
+async fn relay(
+    controller: Arc<Controller>,
+    request: WatchRequest,
+    events: &mpsc::Sender<Result<RunEvent, Status>>,
+) -> Result<(), Status> {
+    let send = async |event| events.send(Ok(RunEvent { event: Some(event) })).await.map_err(|_| Status::cancelled(""));
+    let mut ledger = controller.ledger.watch();
+    let mut summary = ledger.borrow().run(request.run)?.summary();
+    // Only the summary after the last result says that the run has ended.
+    summary.set_phase(RunPhase::Running);
+    send(Event::Summary(summary)).await?;
+
+    let mut skip = request.skip as usize;
+    for position in 0.. {
+        let has_news = |run: &Run| run.batches.len() > position || !run.is_live();
+        let next = {
+            let ledger = ledger.wait_for(|ledger| ledger.run(request.run).ok().is_none_or(has_news)).await;
+            let ledger = ledger.map_err(|_| not_leading())?;
+            let run = ledger.run(request.run)?;
+            match run.batches.get(position) {
+                Some(batch) => Ok((ledger.sealed(batch.results.as_ref())?, batch.count as usize)),
+                None => Err(run.summary()),
+            }
+        };
+        let (sealed, count) = match next {
+            Ok(batch) => batch,
+            Err(summary) => return send(Event::Summary(summary)).await,
+        };
+        if skip < count {
+            let vault = controller.vault.clone();
+            for result in aside(move || vault.join::<Results>(&sealed)).await??.results.into_iter().skip(skip) {
+                send(Event::Result(result)).await?;
+            }
+        }
+        skip = skip.saturating_sub(count);
+    }
+    Ok(())
+}

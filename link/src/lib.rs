@@ -1,0 +1,25 @@
+//! How users, agents and controllers reach a cluster: tokens, credentials, mutual TLS and the leader.
+
+mod backoff;
+mod certificate;
+mod credentials;
+mod enrol;
+mod folder;
+mod link;
+pub mod tls;
+mod token;
+
+pub use backoff::Backoff;
+pub use certificate::{Certificate, sha256};
+pub use credentials::Credentials;
+pub use enrol::{Application, enrol};
+pub use folder::{lock_folder, write_private};
+pub use link::{Link, is_transient};
+pub use token::{Token, token_id};
+
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
+        .expect("the system gives random numbers");
+    bytes
+}

@@ -1,0 +1,175 @@
+//! The way to whichever controller leads. Using it keeps the credentials up to date.
+
+pub(crate) mod search;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_proto::RenewRequest;
+use muster_proto::enrolment_client::EnrolmentClient;
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use crate::{Backoff, Credentials, tls};
+use search::{Found, NotFound};
+
+/// Long enough for an election.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(6);
+
+/// Whether the same call may work a moment later, or at another controller.
+pub fn is_transient(status: &Status) -> bool {
+    // muster's own refusals use none of these codes; a connection that breaks may give any.
+    matches!(
+        status.code(),
+        Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded
+    )
+}
+
+#[derive(Clone)]
+pub struct Link(Way);
+
+#[derive(Clone)]
+enum Way {
+    InProcess(Channel),
+    Cluster(Arc<Cluster>),
+}
+
+struct Cluster {
+    path: PathBuf,
+    credentials: watch::Sender<Credentials>,
+    more_addresses: Vec<String>,
+    leader: Mutex<Option<Found>>,
+}
+
+impl Link {
+    pub fn in_process(channel: Channel) -> Self {
+        Self(Way::InProcess(channel))
+    }
+
+    /// `path` is where `credentials` are saved when they change. `more_addresses` are tried beside theirs.
+    pub fn new(credentials: Credentials, path: &Path, more_addresses: &[String]) -> Self {
+        Self(Way::Cluster(Arc::new(Cluster {
+            path: path.to_owned(),
+            credentials: watch::Sender::new(credentials),
+            more_addresses: more_addresses.to_vec(),
+            leader: Mutex::default(),
+        })))
+    }
+
+    /// The credentials as they change; none in process.
+    pub fn credentials(&self) -> Option<watch::Receiver<Credentials>> {
+        match &self.0 {
+            Way::InProcess(_) => None,
+            Way::Cluster(cluster) => Some(cluster.credentials.subscribe()),
+        }
+    }
+
+    /// Waits a few seconds for there to be a leader.
+    pub async fn leader(&self) -> Result<Channel, Status> {
+        self.find().await.map_err(|not_found| not_found.error)
+    }
+
+    /// The leader or, if there is none, any controller that answers.
+    pub async fn any_controller(&self) -> Result<Channel, Status> {
+        self.find().await.or_else(|NotFound { error, follower }| follower.ok_or(error))
+    }
+
+    async fn find(&self) -> Result<Channel, NotFound> {
+        match &self.0 {
+            Way::InProcess(channel) => Ok(channel.clone()),
+            Way::Cluster(cluster) => cluster.leader().await,
+        }
+    }
+
+    /// Calls the leader, and tries again if it changes meanwhile. So `call` must be safe to repeat.
+    pub async fn call<T, F>(&self, mut call: impl FnMut(Channel) -> F) -> Result<T, Status>
+    where
+        F: Future<Output = Result<tonic::Response<T>, Status>>,
+    {
+        let mut backoff = Backoff::up_to(Duration::from_secs(1));
+        let mut first_failure = None;
+        loop {
+            match call(self.leader().await?).await {
+                Err(error)
+                    if is_transient(&error)
+                        && first_failure.get_or_insert_with(Instant::now).elapsed() < 2 * PATIENCE =>
+                {
+                    self.forget_leader().await;
+                    backoff.pause().await;
+                }
+                outcome => return outcome.map(tonic::Response::into_inner),
+            }
+        }
+    }
+
+    /// After a failure, so that the next call does not wait for a controller that is gone.
+    pub async fn forget_leader(&self) {
+        if let Way::Cluster(cluster) = &self.0 {
+            *cluster.leader.lock().await = None;
+        }
+    }
+
+    /// Keeps a long-running member's certificate and addresses fresh. Returns if the cluster disowns it.
+    pub async fn keep_fresh(&self) -> Status {
+        loop {
+            match self.leader().await {
+                Err(error) if !is_transient(&error) => return error,
+                _ => tokio::time::sleep(Duration::from_secs(3).mul_f64(1.0 + fastrand::f64())).await,
+            }
+        }
+    }
+}
+
+impl Cluster {
+    async fn leader(&self) -> Result<Channel, NotFound> {
+        let known = self.leader.lock().await.clone();
+        let mut confirmed = None;
+        if let Some(known) = known {
+            let location = search::locate(&known.channel).await.ok().filter(|location| location.leads);
+            confirmed = location.map(|location| Found { location, ..known });
+        }
+        let failed = |error| NotFound { error, follower: None };
+        let mut found = match confirmed {
+            Some(found) => found,
+            None => {
+                let addresses = [self.more_addresses.as_slice(), &self.credentials.borrow().controllers].concat();
+                search::find_leader(&addresses, self.tls().map_err(failed)?, PATIENCE).await?
+            }
+        };
+        let mut leader = self.leader.lock().await;
+        self.refresh(&mut found).await.map_err(failed)?;
+        Ok(leader.insert(found).channel.clone())
+    }
+
+    fn tls(&self) -> Result<tokio_rustls::rustls::ClientConfig, Status> {
+        let credentials = self.credentials.borrow();
+        let config = tls::client(&credentials.fingerprints(), Some(&credentials));
+        config.map_err(|error| Status::unauthenticated(format!("{} cannot be used: {error}", self.path.display())))
+    }
+
+    async fn refresh(&self, leader: &mut Found) -> Result<(), Status> {
+        let mut credentials = self.credentials.borrow().clone();
+        let must_renew = credentials.certificate().is_none_or(|certificate| certificate.is_due_for_renewal())
+            || credentials.fingerprints() != leader.location.authorities;
+        if !must_renew && credentials.controllers == leader.location.controllers {
+            return Ok(());
+        }
+        if must_renew {
+            credentials.certificates =
+                EnrolmentClient::new(leader.channel.clone()).renew(RenewRequest {}).await?.into_inner();
+            tracing::info!("renewed the certificate");
+        }
+        credentials.controllers.clone_from(&leader.location.controllers);
+        if let Err(error) = credentials.save(&self.path) {
+            tracing::warn!("{error:#}; the new certificate and addresses last only as long as this process");
+        }
+        self.credentials.send_replace(credentials);
+        if must_renew {
+            leader.channel = tls::channel(&leader.address, Arc::new(self.tls()?));
+        }
+        Ok(())
+    }
+}

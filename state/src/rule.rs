@@ -1,0 +1,65 @@
+//! `--place`: rules that send steps to a zone, whatever their addresses are.
+
+use std::fmt;
+use std::str::FromStr;
+
+use muster_proto::Ruling;
+
+use crate::address::Address;
+use crate::host_pattern::HostPattern;
+use crate::selection::Candidate;
+
+/// `ZONE=host:PATTERN`, `ZONE=circuit:NAME` or `ZONE=module:ADDRESS`.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    text: String,
+    zone: String,
+    subject: Subject,
+}
+
+#[derive(Clone, Debug)]
+enum Subject {
+    Hosts(HostPattern),
+    /// The circuit's name and `__`.
+    Circuit(String),
+    Module(Address),
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let form = "write it like eu=host:web*, eu=circuit:web or eu=module:module.edge";
+        let (zone, subject) = text.split_once('=').filter(|(zone, _)| !zone.is_empty()).ok_or(form)?;
+        let subject = match subject.split_once(':').ok_or(form)? {
+            ("host", pattern) => Subject::Hosts(pattern.parse()?),
+            ("circuit", name) => Subject::Circuit(format!("{name}__")),
+            ("module", address) => {
+                let address = format!("module.{}", address.strip_prefix("module.").unwrap_or(address));
+                Subject::Module(Address::parse(&address)?)
+            }
+            _ => return Err(form.into()),
+        };
+        Ok(Self { text: text.to_owned(), zone: zone.to_owned(), subject })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Rule {
+    pub(crate) fn covers(&self, step: &Candidate) -> bool {
+        match &self.subject {
+            Subject::Hosts(pattern) => step.host_key.as_deref().is_some_and(|key| pattern.matches(key)),
+            Subject::Circuit(prefix) => step.address.0.last().is_some_and(|last| last.name.starts_with(prefix)),
+            Subject::Module(module) => module.contains(&step.address),
+        }
+    }
+
+    pub(crate) fn ruling(&self) -> Ruling {
+        Ruling { zone: self.zone.clone(), rule: self.text.clone() }
+    }
+}

@@ -1,0 +1,233 @@
+//! Tokens, roles, revocation, renewal, settings, and callers who should not be there.
+
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use muster_lab::{Process, Service, State, eventually, output_of};
+use muster_link::{Credentials, tls};
+use tonic::Code;
+use tower::ServiceExt;
+
+use crate::gated::{AGENT_FLAGS, GatedFleet};
+use crate::{MUSTER, hostname, lab};
+
+#[test]
+#[ignore = "needs the lab"]
+fn bad_tokens_are_refused_with_the_reason() {
+    let lab = lab();
+    let (cluster, other) = (lab.cluster(1, ""), lab.cluster(1, ""));
+    let login = |token: &str| lab.run(&format!("login {token} --credentials {}.json", lab.number()));
+    let (token, short_lived) = (cluster.token("--role viewer"), cluster.token("--role viewer --ttl 1"));
+    login(&token[..token.len() - 3]).assert_fails("cut off or damaged");
+    login("hunter2").assert_fails("not a join token").assert_never_says("hunter2");
+    login(&token).assert_ok();
+    login(&token).assert_fails("has been used already");
+    eventually("the token expires", || cluster.json("status")["tokens"] == serde_json::json!([]));
+    login(&short_lived).assert_fails("has expired");
+
+    let pool = cluster.token("--role agent --pool --network 127.0.0.0/8");
+    login(&pool).assert_fails("Give it to `muster agent --join`");
+    let mut agents = ["p1", "p2", "p3"].map(|name| Service::new(&lab, name, None, &format!("agent --join {pool}")));
+    for agent in &mut agents[..2] {
+        agent.start();
+        cluster.wait_for("agents", &agent.name, |status| status["connected"] == true);
+    }
+    cluster.run(&format!("revoke {}", cluster.json("status")["tokens"][0]["id"].as_str().unwrap())).assert_ok();
+    agents[2].start();
+    agents[2].assert_stops("or was revoked");
+    cluster.run("token --role agent --network 10.0.0.0/33").assert_fails("neither a range");
+
+    lab.sh(&format!("sed s/{}/{}/ {} >foreign.json", other.address(0), cluster.address(0), other.admin));
+    lab.run("status --credentials foreign.json").assert_fails("a certificate from another authority");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn revoking_cuts_off_open_streams() {
+    let lab = lab();
+    let (cluster, fleet) = (lab.cluster(1, ""), GatedFleet::new(lab.machine().start()));
+    let mut agents = ["kept", "stolen"].map(|name| cluster.agent(name, None, "", AGENT_FLAGS));
+    lab.run(&format!("login {}", cluster.token("--role viewer --name guest"))).assert_ok();
+    let run = fleet.start(&cluster, "");
+    let watcher = Process::start(lab.muster(&[]).args(["runs", "1", "--credentials", "credentials.json"]));
+    eventually("the viewer follows the run", || lab.sh("ss -Htnp").contains(&format!("pid={},", watcher.id())));
+
+    for name in ["guest", "stolen"] {
+        cluster.run(&format!("revoke {name}")).assert_ok();
+    }
+    muster_lab::Run::new(watcher.wait(), Path::new("")).assert_fails("guest has been revoked");
+    agents[1].assert_stops("stolen has been revoked");
+    fleet.open();
+    fleet.assert_whole(&run(), 4);
+    cluster.run("revoke admin").assert_fails("the last admin");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn certificates_renew_even_after_an_agent_was_off_for_longer_than_they_last() {
+    let lab = lab();
+    let cluster = lab.cluster(1, "--certificate-lifetime 16");
+    lab.run(&format!("login {}", cluster.token("--role runner"))).assert_ok();
+    let mut agent = cluster.agent("a", None, "", "");
+    agent.kill();
+    let has_expired = |file: &str| Credentials::load(&lab.path(file)).unwrap().certificate().unwrap().has_expired();
+    eventually("the certificates expire", || has_expired("a/agent.json"));
+    lab.run("runs --credentials credentials.json").assert_fails("the certificate has expired");
+    agent.start();
+    cluster.drift(&State::of([&lab.machine().start().host("h")], "f", &hostname()), "").assert_clean(1);
+}
+
+/// A controller on this machine's loopback, in a folder of its own. It needs no lab.
+struct Local {
+    folder: tempfile::TempDir,
+    address: String,
+    _process: Process,
+}
+
+impl Local {
+    fn start() -> Self {
+        let (folder, port) =
+            (tempfile::tempdir().unwrap(), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap());
+        let settings = "\u{feff}# Windows\r\nData_Dir = 'data'\r\nlisten = 'overridden'\r\nlog-format = 'json'\r\nkeep-runs = 5\r\n";
+        std::fs::write(folder.path().join("settings.toml"), settings).unwrap();
+        let mut command = Command::new(MUSTER);
+        command.args(["controller", "--config", "settings.toml"]).env("MUSTER_LISTEN", port.to_string());
+        let process = Process::start(
+            command.current_dir(&folder).stderr(std::fs::File::create(folder.path().join("log")).unwrap()),
+        );
+        eventually("the cluster is founded", || folder.path().join("data/admin.json").exists());
+        Self { folder, address: port.to_string(), _process: process }
+    }
+
+    fn muster(&self, arguments: &str) -> String {
+        output_of(
+            Command::new(MUSTER)
+                .args(arguments.split(' '))
+                .env("MUSTER_CREDENTIALS", "data/admin.json")
+                .current_dir(&self.folder),
+        )
+    }
+
+    async fn member(&self, role: muster_proto::Role) -> Credentials {
+        let token = self.muster(&format!("token --role {role}")).parse().unwrap();
+        let application = muster_link::Application {
+            roles: &[role],
+            name: None,
+            default_name: "x",
+            address: "",
+            more_addresses: &[],
+        };
+        muster_link::enrol(&token, application).await.unwrap().0
+    }
+
+    fn credentials(&self, file: &str) -> Credentials {
+        Credentials::load(&self.folder.path().join("data").join(file)).unwrap()
+    }
+
+    /// The code that a call gets for `body`, which may be anything.
+    async fn call(&self, caller: Option<&Credentials>, path: &str, body: Vec<u8>) -> Result<Code, String> {
+        let config = tls::client(&self.credentials("admin.json").fingerprints(), caller).unwrap();
+        let body = tonic::body::Body::new(http_body_util::Full::new(tonic::codegen::Bytes::from(body)));
+        let request =
+            tonic::codegen::http::Request::post(path).header("content-type", "application/grpc").body(body).unwrap();
+        let response = tls::channel(&self.address, Arc::new(config))
+            .oneshot(request)
+            .await
+            .map_err(|error| format!("{error:?}"))?;
+        Ok(tonic::Status::from_header_map(response.headers()).map_or(Code::Ok, |status| status.code()))
+    }
+}
+
+fn frame(message: &[u8]) -> Vec<u8> {
+    [&[0], &(message.len() as u32).to_be_bytes()[..], message].concat()
+}
+
+#[tokio::test]
+async fn every_call_checks_the_role() {
+    use muster_proto::Role::{Agent, Runner, Viewer};
+    let local = Local::start();
+    let (runner, viewer, agent) = (local.member(Runner).await, local.member(Viewer).await, local.member(Agent).await);
+    let (admin, controller) = (local.credentials("admin.json"), local.credentials("controller.json"));
+    let callers = [
+        ('A', Some(&admin)),
+        ('R', Some(&runner)),
+        ('V', Some(&viewer)),
+        ('G', Some(&agent)),
+        ('C', Some(&controller)),
+        ('-', None),
+    ];
+    for (service, calls, expected) in [
+        ("muster.v1.Runs", "Submit Cancel", "AR"),
+        ("muster.v1.Runs", "Watch List GetManifest Place", "ARV"),
+        ("muster.v1.Agents", "Work", "G"),
+        ("muster.v1.Cluster", "GetStatus", "ARV"),
+        ("muster.v1.Cluster", "CreateToken Revoke RotateAuthority Backup", "A"),
+        ("muster.v1.Enrolment", "Locate Enrol", "ARVGC-"),
+        ("muster.v1.Enrolment", "Renew", "ARVGC"),
+        ("muster.ledger.v1.Raft", "Append RequestVote InstallSnapshot TakeOver", "C"),
+        ("grpc.health.v1.Health", "Check", "ARVGC-"),
+        ("grpc.reflection.v1.ServerReflection", "ServerReflectionInfo", "ARV"),
+    ] {
+        for call in calls.split(' ') {
+            let mut admitted = String::new();
+            for (letter, caller) in callers {
+                // Malformed, so that a call that is let through does nothing.
+                let code = local.call(caller, &format!("/{service}/{call}"), frame(&[0xff; 3])).await.unwrap();
+                assert_ne!(code, Code::Unimplemented, "{call}");
+                admitted.extend((!matches!(code, Code::PermissionDenied | Code::Unauthenticated)).then_some(letter));
+            }
+            assert_eq!(admitted, expected, "{call}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn strangers_and_bad_messages_leave_the_controller_serving() {
+    let (local, other) = (Local::start(), Local::start());
+    let admin = local.credentials("admin.json");
+    local.muster("status");
+    let flood: Vec<TcpStream> = (0..600).map(|_| TcpStream::connect(&local.address).unwrap()).collect();
+
+    let submit = "/muster.v1.Runs/Submit";
+    assert_eq!(local.call(Some(&admin), submit, vec![0, 0xff, 0xff, 0xff, 0xff]).await, Ok(Code::OutOfRange));
+    assert_eq!(local.call(Some(&admin), submit, frame(&[])).await, Ok(Code::InvalidArgument), "a submission cut short");
+    assert_eq!(local.call(None, "/muster.v1.Enrolment/Enrol", frame(&[0; 70_000])).await, Ok(Code::OutOfRange));
+    assert_eq!(
+        local.call(None, "/muster.v1.Enrolment/Locate", frame(&[8, 99])).await,
+        Ok(Code::FailedPrecondition),
+        "protocol 99"
+    );
+    assert_eq!(local.call(None, "/grpc.health.v1.Health/Check", frame(&[])).await, Ok(Code::Ok));
+    assert!(local.call(Some(&other.credentials("admin.json")), submit, frame(&[])).await.is_err());
+    assert!(local.muster("runs").starts_with("No runs yet"));
+
+    let log = std::fs::read_to_string(local.folder.path().join("log")).unwrap();
+    assert!(
+        log.contains("too many connections")
+            && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()),
+        "{log}"
+    );
+    drop(flood);
+}
+
+#[test]
+fn a_bad_settings_file_names_the_cause() {
+    for (text, words) in [
+        ("colour = 1", "`colour` is no setting of `muster agent`"),
+        ("parallelism = 0", "parallelism: invalid value '0'"),
+        ("name = ['a']", "name: it cannot be of the type array"),
+        ("\n\njoin = hunter2", "line 3"),
+        ("data-dir = 'DIR'\nhashes-only = true\nidentity = ['a', 'b']", "holds no enrolled agent"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a.toml"), text).unwrap();
+        let output = Command::new(MUSTER)
+            .args(["agent", "--config", "a.toml"])
+            .current_dir(&folder)
+            .stdin(Stdio::null())
+            .output();
+        muster_lab::Run::new(output.unwrap(), Path::new("")).assert_fails(words).assert_never_says("hunter2");
+    }
+}

@@ -1,0 +1,61 @@
+//! A fleet whose run stops halfway until the test lets it go on, and that notes every read.
+
+use muster_lab::state::guarded;
+use muster_lab::{Cluster, Machine, Run, State, eventually};
+
+use crate::{hostname, missing};
+
+/// For its agents: four slots each, so the quick hosts are done before the slots fill with gated ones.
+pub(crate) const AGENT_FLAGS: &str = "--allow guards --parallelism 4";
+const HOSTS: u16 = 40;
+const QUICK: usize = 12;
+
+pub(crate) struct GatedFleet<'a> {
+    machine: Machine<'a>,
+    pub state: State,
+}
+
+impl<'a> GatedFleet<'a> {
+    pub(crate) fn new(machine: Machine<'a>) -> Self {
+        let mut state = State::default();
+        for (position, host) in machine.hosts("h", HOSTS).iter().enumerate() {
+            let wait = if position < QUICK { "true" } else { "until [ -e /tmp/open ]; do sleep 0.2; done" };
+            state.add(host, "gate", guarded("unless", &format!("echo {position} >>/tmp/reads; {wait}")));
+            state.add(host, "f", if position % 7 == 0 { missing() } else { hostname() });
+        }
+        Self { machine, state }
+    }
+
+    /// The positions of the hosts that were read since the last call, with repeats.
+    pub(crate) fn take_reads(&self) -> Vec<usize> {
+        let reads = self.machine.sh("touch /tmp/reads; mv /tmp/reads /tmp/taken; cat /tmp/taken");
+        reads.lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    pub(crate) fn open(&self) {
+        self.machine.sh("touch /tmp/open");
+    }
+
+    /// Starts a run, and returns when the quick hosts' results are committed.
+    pub(crate) fn start(&self, cluster: &Cluster<'_>, flags: &str) -> impl FnOnce() -> Run + use<> {
+        self.machine.sh("rm -f /tmp/open /tmp/reads");
+        let run = cluster.start_drift(&self.state, &format!("--read-timeout 5m {flags}"));
+        eventually("the run is halfway", || {
+            let runs = cluster.json("runs");
+            runs.as_array()
+                .and_then(|runs| runs.last())
+                .is_some_and(|run| run["phase"] == "running" && run["hosts_answered"] == QUICK)
+        });
+        run
+    }
+
+    /// Asserts the report of an undisturbed run, and that at most `in_flight` hosts were read twice.
+    #[track_caller]
+    pub(crate) fn assert_whole(&self, run: &Run, in_flight: usize) {
+        run.assert_finds(&Vec::from_iter((1..=HOSTS).step_by(7).map(|n| format!("f@h{n} gone"))));
+        run.assert_says("Read 80 of 80 steps on 40 of 40 hosts").assert_never_says("Warning");
+        let reads = self.take_reads();
+        assert_eq!(reads.iter().filter(|&&position| position < QUICK).count(), QUICK, "a finished host was read again");
+        assert!(reads.len() <= usize::from(HOSTS) + in_flight, "{reads:?}");
+    }
+}
