@@ -110,9 +110,10 @@ impl Explanation {
     fn unreadable(&self, page: &mut Page) {
         let mut warnings = BTreeSet::new();
         let mut unread: Vec<(&Step, String)> = Vec::new();
-        let describe = |step: &Step, unread: &Unread| match step.is_sensitive("ssh") {
-            true => format!("{}: {REDACTED}", unread.cause()),
-            false => format!("{}: {}", unread.cause(), unread.detail),
+        let describe = |step: &Step, unread: &Unread| {
+            let mut unread = unread.clone();
+            step.withhold_secrets(&mut unread);
+            format!("{}: {}", unread.cause(), unread.detail)
         };
         for (host, step, attributes) in self.steps_to_read() {
             let permitted = if self.placements.is_some() { Ok(()) } else { self.settings.admit(login(host)).map(drop) };

@@ -53,7 +53,7 @@ async fn list(link: &Link, as_json: bool) -> anyhow::Result<()> {
         "Runs",
         runs.iter().map(|run| {
             let hosts = format!("{} of {} hosts", run.hosts_answered, run.hosts);
-            let steps = format!("{} drifted, {} unread on those", run.steps_drifted, run.steps_unread);
+            let steps = format!("steps: {} drifted, {} unread", run.steps_drifted, run.steps_unread);
             [run.id.to_string(), time(run.started_ms), run.owner.clone(), run.phase().to_string(), hosts, steps]
         }),
     );

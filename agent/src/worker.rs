@@ -14,7 +14,7 @@ use muster_proto::{
     AgentMessage, Answer, Assignment, Attempt, Attributes, Cause, Done, Hello, MAX_MESSAGE_BYTES, StepResult, Unread,
     controller_message,
 };
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -41,6 +41,7 @@ pub async fn work(link: &Link, settings: Settings, drain: impl Future<Output = (
         settings: Arc::new(settings),
         pool: pool.clone(),
         runs: HashMap::new(),
+        last_in_line: oneshot::channel().1,
         news,
         inbox,
     };
@@ -68,6 +69,8 @@ struct Worker {
     slots: Arc<Semaphore>,
     pool: Arc<Pool>,
     runs: HashMap<u64, RunInProgress>,
+    /// Hosts start in the order of their assignment, since the controller takes back the last ones.
+    last_in_line: oneshot::Receiver<()>,
     /// What hosts' tasks have to tell: at most three messages for each host that is held.
     news: mpsc::UnboundedSender<Message>,
     inbox: mpsc::UnboundedReceiver<Message>,
@@ -197,9 +200,13 @@ impl Worker {
                 Message::Doubtful(attempt)
             });
         });
+        let (turn, turn_over) = oneshot::channel();
+        let one_ahead = std::mem::replace(&mut self.last_in_line, turn_over);
         let mut task = JoinSet::new();
         task.spawn(async move {
+            _ = one_ahead.await;
             slot.hold().await;
+            drop(turn);
             let count = host.steps.len();
             let mut reading = JoinSet::new();
             reading.spawn(async move { Some(run.read(&host, &attributes?, slot).await) });

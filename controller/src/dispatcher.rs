@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use muster_proto::{
-    AgentMessage, Assignment, Attempt, Cause, ControllerMessage, Hello, HostResult, Manifest, RunOptions, RunPhase,
-    Scope, StepResult, Unread, agent_message, controller_message,
+    AgentMessage, Assignment, Attempt, Cause, ControllerMessage, Hello, Host, HostResult, Manifest, RunOptions,
+    RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
 use tokio::sync::{mpsc, watch};
 use tonic::Status;
@@ -159,7 +159,7 @@ impl Dispatcher<'_> {
                     groups[position].1.push((index, key));
                 }
                 Err(unread) => {
-                    let steps = vec![unread.into(); host.steps.len()];
+                    let steps = without_secrets(host, vec![unread.into(); host.steps.len()]);
                     _ = self
                         .committer
                         .send(Task::Result(id, HostResult { host: index, steps, ..HostResult::default() }));
@@ -265,7 +265,9 @@ impl Dispatcher<'_> {
         let name =
             |id: AgentId| self.controller.ledger.get().records.members.get(&id).map(|member| member.name.clone());
         let (agent, failed_agent, steps) = match decision {
-            Decision::Answer { agent, steps, failed_agent } => (name(agent), failed_agent.and_then(name), steps),
+            Decision::Answer { agent, steps, failed_agent } => {
+                (name(agent), failed_agent.and_then(name), without_secrets(&run.manifest.hosts[host as usize], steps))
+            }
             Decision::NoAgent => {
                 let detail = format!("Zone {zone} had no agent for {} s.", run.options.agent_grace_seconds);
                 let advice =
@@ -282,6 +284,14 @@ impl Dispatcher<'_> {
             failed_agent: failed_agent.unwrap_or_default(),
         }
     }
+}
+
+/// Results are stored, and viewers can fetch them as they are.
+fn without_secrets(host: &Host, mut results: Vec<StepResult>) -> Vec<StepResult> {
+    for (step, result) in host.steps.iter().zip(&mut results) {
+        result.unread.iter_mut().for_each(|unread| step.withhold_secrets(unread));
+    }
+    results
 }
 
 impl Drop for Dispatcher<'_> {

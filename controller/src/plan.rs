@@ -114,9 +114,7 @@ impl<'a> Outcome<'a> {
     }
 
     fn unread(step: &'a Step, agent: &'a str, mut unread: Unread) -> Self {
-        if could_reveal_a_secret(step, unread.cause()) {
-            unread.detail = "The details are withheld, since state marks the step's settings sensitive.".into();
-        }
+        step.withhold_secrets(&mut unread);
         Self { unread: Some(unread), ..Self::plain(step, agent, Verdict::Unread) }
     }
 
@@ -148,16 +146,6 @@ fn changes<'a>(manifest: &Manifest, step: &Step, result: &'a StepResult) -> Vec<
     let mut changes: Vec<_> = result.changes.iter().map(change).collect();
     changes.sort_by_key(|change| change.attribute);
     changes
-}
-
-/// Details quote addresses, paths, names and tools' messages, but never a file's content.
-fn could_reveal_a_secret(step: &Step, cause: Cause) -> bool {
-    let is_quotable = |name: &String| !matches!(name.as_str(), "content" | "sha256");
-    match cause {
-        Cause::Cancelled | Cause::Unsupported => false,
-        Cause::ReadFailed | Cause::TimedOut => step.sensitive.iter().any(is_quotable),
-        _ => step.is_sensitive("ssh"),
-    }
 }
 
 fn cancelled() -> Unread {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use muster_link::Credentials;
 use openraft::async_runtime::WatchReceiver;
-use openraft::{Config, Instant, ReadPolicy, ServerState, SnapshotPolicy};
+use openraft::{Config, Instant, ServerState, SnapshotPolicy};
 use tokio::sync::watch;
 
 use crate::controller::Controller;
@@ -84,8 +84,9 @@ pub(crate) async fn take_part(controller: &Arc<Controller>, raft: &Raft) -> anyh
             until(raft, || leading_term(raft).is_some()).await;
             let term = leading_term(raft);
             let lead = async {
-                // Then the ledger holds all that earlier leaders committed.
-                raft.ensure_linearizable(ReadPolicy::ReadIndex).await.ok()?;
+                // Once this is applied, so is all that was ever committed. A read barrier would not
+                // do: a leader that restarts keeps its term, but may have lost its commit index.
+                raft.write_blank().await.ok()?;
                 tracing::info!(term, "leading");
                 tokio::select! {
                     status = dispatcher::lead(controller.clone()) => Some(status),

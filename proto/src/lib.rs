@@ -30,6 +30,19 @@ pub const REDACTED: &str = "(sensitive)";
 pub type Attributes = serde_json::Map<String, serde_json::Value>;
 
 impl Step {
+    /// Details quote addresses, paths, names and tools' messages, but never a file's content.
+    pub fn withhold_secrets(&self, unread: &mut Unread) {
+        let is_quotable = |name: &String| !matches!(name.as_str(), "content" | "sha256");
+        let could_reveal = match unread.cause() {
+            Cause::Cancelled | Cause::Unsupported => false,
+            Cause::ReadFailed | Cause::TimedOut => self.sensitive.iter().any(is_quotable),
+            _ => self.is_sensitive("ssh"),
+        };
+        if could_reveal {
+            unread.detail = "The details are withheld, since state marks the step's settings sensitive.".into();
+        }
+    }
+
     /// Whether `attribute` is marked sensitive, or would give away one that is.
     pub fn is_sensitive(&self, attribute: &str) -> bool {
         let marked = |name: &str| self.sensitive.iter().any(|marked| marked == name);

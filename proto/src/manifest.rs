@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use prost::Message;
 
-use crate::{Attributes, Manifest, Step};
+use crate::{Attributes, Manifest, SettledStep, Step};
 
 const PART_BYTES: usize = 256 << 10;
 
@@ -38,6 +38,11 @@ impl Manifest {
                     shown.push(serde_json::Value::Object(attributes).to_string());
                     shown.len() as u32 - 1
                 });
+            }
+        }
+        for SettledStep { step, result } in &mut self.settled {
+            if let Some((step, unread)) = step.as_ref().zip(result.as_mut().and_then(|result| result.unread.as_mut())) {
+                step.withhold_secrets(unread);
             }
         }
         Self { attribute_sets: shown, ..self }

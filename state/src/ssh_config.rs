@@ -71,7 +71,7 @@ impl SshConfig {
         let text = files::read_settings(path).map_err(|error| format!("{name} cannot be read: {error}"))?;
         let mut conditions = outer.to_vec();
         self.start_block(&conditions);
-        for (index, line) in text.lines().enumerate() {
+        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
             let (keyword, value) = split_line(line);
             match keyword.as_str() {
                 "host" | "match" => {
@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn the_first_value_wins_however_the_file_is_typed() {
         let text = "\u{feff}# fleet\r\nHOST web1 \"web2\" # two\r\n\thostNAME = 127.0.0.9  # a\r\n\r\n\
-                    Host web* !web2\r\n User=first\r\nHost *\r\n User last\r\n HostName other\r\n";
+                    Host web* !web2\r\n User=first\r\nHost *\r\n User last\r HostName other\r\n";
         let config = load(&[("config", text)]).unwrap();
         assert_eq!(config.settings("web1")["hostname"], "127.0.0.9");
         assert_eq!(config.settings("web1")["user"], "first");

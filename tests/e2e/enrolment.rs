@@ -5,8 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use muster_lab::{Process, Service, State, eventually, output_of};
+use muster_lab::state::guarded;
+use muster_lab::{Host, Process, Service, State, eventually, output_of};
 use muster_link::{Credentials, tls};
+use tokio_stream::StreamExt;
 use tonic::Code;
 use tower::ServiceExt;
 
@@ -210,6 +212,28 @@ async fn strangers_and_bad_messages_leave_the_controller_serving() {
         "{log}"
     );
     drop(flood);
+}
+
+#[tokio::test]
+async fn a_viewer_is_sent_no_sensitive_value() {
+    use muster_proto::runs_client::RunsClient;
+    let local = Local::start();
+    let guard = guarded("unless", "echo hunter1").sensitive("unless").sensitive("ssh");
+    let hosts = [Host::new("placed_nowhere", "hunter2", 22), Host::new("malformed", "a", 22).via(&["@hunter3"])];
+    std::fs::write(local.folder.path().join("state"), State::of(&hosts, "g", &guard).to_json().to_string()).unwrap();
+    Command::new(MUSTER)
+        .args(["drift", "state", "--credentials", "data/admin.json"])
+        .current_dir(&local.folder)
+        .output()
+        .unwrap();
+
+    let viewer = local.member(muster_proto::Role::Viewer).await;
+    let mut client =
+        RunsClient::new(muster_link::Link::new(viewer, &local.folder.path().join("v"), &[]).leader().await.unwrap());
+    let manifest = client.get_manifest(muster_proto::RunId { id: 1 }).await.unwrap().into_inner();
+    let results = client.watch(muster_proto::WatchRequest { run: 1, skip: 0 }).await.unwrap().into_inner();
+    let sent = format!("{:?}{:?}", manifest.collect::<Vec<_>>().await, results.collect::<Vec<_>>().await);
+    assert!(sent.matches("details are withheld").count() == 2 && !sent.contains("hunter"), "{sent}");
 }
 
 #[test]

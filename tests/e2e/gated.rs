@@ -5,10 +5,11 @@ use muster_lab::{Cluster, Machine, Run, State, eventually};
 
 use crate::{hostname, missing};
 
-/// For its agents: four slots each, so the quick hosts are done before the slots fill with gated ones.
 pub(crate) const AGENT_FLAGS: &str = "--allow guards --parallelism 4";
 const HOSTS: u16 = 40;
+/// This many hosts, the first to be read, pass the gate while it is shut.
 const QUICK: usize = 12;
+const QUICK_HOSTS: &str = "awk '!seen[$0]++' /tmp/reads | head -n 12";
 
 pub(crate) struct GatedFleet<'a> {
     machine: Machine<'a>,
@@ -19,17 +20,13 @@ impl<'a> GatedFleet<'a> {
     pub(crate) fn new(machine: Machine<'a>) -> Self {
         let mut state = State::default();
         for (position, host) in machine.hosts("h", HOSTS).iter().enumerate() {
-            let wait = if position < QUICK { "true" } else { "until [ -e /tmp/open ]; do sleep 0.2; done" };
-            state.add(host, "gate", guarded("unless", &format!("echo {position} >>/tmp/reads; {wait}")));
+            let guard = format!(
+                "echo {position} >>/tmp/reads; {QUICK_HOSTS} | grep -qx {position} || until [ -e /tmp/open ]; do sleep 0.2; done"
+            );
+            state.add(host, "gate", guarded("unless", &guard));
             state.add(host, "f", if position % 7 == 0 { missing() } else { hostname() });
         }
         Self { machine, state }
-    }
-
-    /// The positions of the hosts that were read since the last call, with repeats.
-    pub(crate) fn take_reads(&self) -> Vec<usize> {
-        let reads = self.machine.sh("touch /tmp/reads; mv /tmp/reads /tmp/taken; cat /tmp/taken");
-        reads.lines().map(|line| line.parse().unwrap()).collect()
     }
 
     pub(crate) fn open(&self) {
@@ -46,6 +43,7 @@ impl<'a> GatedFleet<'a> {
                 .and_then(|runs| runs.last())
                 .is_some_and(|run| run["phase"] == "running" && run["hosts_answered"] == QUICK)
         });
+        self.machine.sh("cp /tmp/reads /tmp/halfway");
         run
     }
 
@@ -54,8 +52,9 @@ impl<'a> GatedFleet<'a> {
     pub(crate) fn assert_whole(&self, run: &Run, in_flight: usize) {
         run.assert_finds(&Vec::from_iter((1..=HOSTS).step_by(7).map(|n| format!("f@h{n} gone"))));
         run.assert_says("Read 80 of 80 steps on 40 of 40 hosts").assert_never_says("Warning");
-        let reads = self.take_reads();
-        assert_eq!(reads.iter().filter(|&&position| position < QUICK).count(), QUICK, "a finished host was read again");
-        assert!(reads.len() <= usize::from(HOSTS) + in_flight, "{reads:?}");
+        let [quick, halfway, reads] = [QUICK_HOSTS, "cat /tmp/halfway", "cat /tmp/reads"].map(|it| self.machine.sh(it));
+        let mut later_reads = reads.lines().skip(halfway.lines().count());
+        assert!(!later_reads.any(|host| quick.lines().any(|it| it == host)), "a finished host was read again: {reads}");
+        assert!(reads.lines().count() <= usize::from(HOSTS) + in_flight, "{reads}");
     }
 }

@@ -54,8 +54,8 @@ pub(super) async fn from_agent() -> Result<Vec<Identity>, Unread> {
 pub(super) fn agent_problem(problem: impl std::fmt::Display) -> Unread {
     Unread::new(
         Cause::Settings,
-        format!("State names no key file, and the SSH agent cannot be used: {problem}."),
-        "Load the key into an agent and set SSH_AUTH_SOCK, or name it with --identity.",
+        format!("There is no key file to log in with, and the SSH agent cannot be used: {problem}."),
+        "Name the key with --identity (in a cluster, on the agent), or load it into the SSH agent at SSH_AUTH_SOCK.",
     )
 }
 

@@ -10,8 +10,8 @@ use muster_proto::{LocateRequest, Location, PROTOCOL};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::rustls::{self, ClientConfig};
-use tonic::Status;
 use tonic::transport::Channel;
+use tonic::{Code, Status};
 
 use crate::{Backoff, is_transient, tls};
 
@@ -75,6 +75,13 @@ pub(crate) async fn find_leader(
             Ok(location) if location.leads => return Ok(Found { address, channel, location }),
             Ok(location) => (new, follower) = (location.controllers, Some(channel.clone())),
             Err(error) if is_transient(&error) => silence = Some(format!(" ({address}: {})", error.message())),
+            // Revocation is final, whatever controllers that have not heard of it say.
+            Err(error) if error.code() == Code::PermissionDenied => {
+                return Err(NotFound {
+                    error: Status::permission_denied(error.message().trim_start_matches("says: ")),
+                    follower: None,
+                });
+            }
             Err(error) => {
                 refusal = Some(Status::new(error.code(), format!("the controller at {address} {}", error.message())));
                 continue;
