@@ -19,7 +19,7 @@ use tonic::Status;
 
 use crate::controller::{Controller, not_leading, now_ms};
 use crate::placement::Zones;
-use crate::scheduler::{AgentId, Command, Decision, Event, RunId, Scheduler, Work};
+use crate::scheduler::{AgentId, Command, Decision, Event, Group, RunId, Scheduler, Work};
 use crate::wire::{self, Member};
 use committer::Task;
 
@@ -144,7 +144,7 @@ impl Dispatcher<'_> {
             "run started"
         );
         let all_zones = Zones::of(&self.controller.ledger.get());
-        let mut groups: Vec<(Vec<Scope>, Vec<(u32, u64)>)> = Vec::new();
+        let mut groups: Vec<Group> = Vec::new();
         let mut positions: HashMap<Vec<&Scope>, usize> = HashMap::new();
         let mut zones = vec![String::new(); manifest.hosts.len()];
         for (index, host) in (0..).zip(&manifest.hosts).filter(|(index, _)| !record.has_result(*index)) {
@@ -153,10 +153,10 @@ impl Dispatcher<'_> {
                     zones[index as usize] = placed.zone.to_owned();
                     let key = BuildHasherDefault::<DefaultHasher>::default().hash_one((&host.login, placed.zone));
                     let position = *positions.entry(placed.scopes).or_insert_with_key(|scopes| {
-                        groups.push((scopes.iter().copied().cloned().collect(), Vec::new()));
+                        groups.push(Group { scopes: scopes.iter().copied().cloned().collect(), hosts: Vec::new() });
                         groups.len() - 1
                     });
-                    groups[position].1.push((index, key));
+                    groups[position].hosts.push((index, key));
                 }
                 Err(unread) => {
                     let steps = without_secrets(host, vec![unread.into(); host.steps.len()]);

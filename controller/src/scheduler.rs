@@ -45,11 +45,17 @@ pub(crate) enum Decision {
 
 /// The hosts of a run that have no result yet.
 pub(crate) struct Work {
-    /// Hosts by the scopes whose agents may take them. Each has a key that is the same in every run.
-    pub groups: Vec<(Vec<Scope>, Vec<(u32, u64)>)>,
+    pub groups: Vec<Group>,
     pub grace: Duration,
     /// An earlier leader may have assigned its hosts.
     pub is_inherited: bool,
+}
+
+/// Hosts that the agents of the same scopes may take.
+pub(crate) struct Group {
+    pub scopes: Vec<Scope>,
+    /// Each with a key that is the same in every run.
+    pub hosts: Vec<(u32, u64)>,
 }
 
 #[derive(Default)]
@@ -145,7 +151,7 @@ impl Scheduler {
     fn start_run(&mut self, id: RunId, work: Work) {
         let Work { groups, grace, is_inherited } = work;
         let mut run = Run { queues: Vec::new(), hosts: HashMap::new(), out: 0, grace, is_inherited };
-        for (queue, (scopes, hosts)) in groups.into_iter().enumerate() {
+        for (queue, Group { scopes, hosts }) in groups.into_iter().enumerate() {
             let mut waiting: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
             for (host, key) in hosts {
                 waiting.entry(self.last_readers.get(&key).copied()).or_default().push_back(host);
@@ -310,12 +316,14 @@ impl Scheduler {
             return;
         };
         let (key, tries) = (host.key, std::mem::take(&mut host.tries));
+        // A host that kept both agents waiting is slow, which is neither one's fault.
+        let was_prompt = tries.iter().any(|it| Some((it.agent, it.attempt)) == winner && it.state == State::Running);
         let mut failed_agent = None;
         for Try { agent, attempt, ticket, state } in tries {
             self.free_ticket(agent, ticket);
             if Some((agent, attempt)) != winner {
-                failed_agent =
-                    failed_agent.or(matches!(state, State::Doubtful | State::Unreachable(_)).then_some(agent));
+                let has_failed = matches!(state, State::Unreachable(_)) || (state == State::Doubtful && was_prompt);
+                failed_agent = failed_agent.or(has_failed.then_some(agent));
                 self.commands.push(Command::Release { agent, attempt });
                 self.fill(agent);
             }

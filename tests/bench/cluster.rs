@@ -46,7 +46,7 @@ pub(crate) fn failover(lab: &Lab) {
     let (mut cluster, machine) = (lab.cluster(3, ""), lab.machine().start());
     let _agent = cluster.agent("a", None, "", "--allow guards --parallelism 4");
     let state = State::of(&machine.hosts("h", 60), "mark", &guarded("unless", "echo >>/tmp/reads; sleep 0.1"));
-    let reads = || machine.sh("touch /tmp/reads; wc -l </tmp/reads").parse::<usize>().unwrap();
+    let reads = || machine.sh("cat /tmp/reads 2>/dev/null | wc -l").parse::<usize>().unwrap();
     let mut measure = || {
         let (leader, before) = (cluster.leader(), reads());
         let run = cluster.start_drift(&state, "");
@@ -76,7 +76,7 @@ pub(crate) fn replication(lab: &Lab) {
     let [three, one] = clusters.each_ref().map(|(_, cluster)| {
         let time = warm_timer(lab, cluster, &state);
         move || {
-            cluster.drift(&small, "").assert_clean(1);
+            cluster.drift(small, "").assert_clean(1);
             eventually("the large run has expired", || cluster.json("runs").as_array().unwrap().len() == 1);
             time()
         }

@@ -37,23 +37,18 @@ pub(crate) fn against_openssh(lab: &Lab) {
          systemctl show -p LoadState,ActiveState,UnitFileState {units} && test -d /etc/app"
     );
 
-    for parallelism in ["20", "64"] {
-        // OpenSSH's default key exchange costs more than muster's, which would flatter muster.
+    lab.append("terraform.tfstate", &state.to_json().to_string());
+    let muster = || seconds(|| _ = lab.run("drift").assert_ok().assert_says("2000 unchanged"));
+    // OpenSSH's default key exchange costs more than the one that muster gets, so it is tried with both.
+    for (name, option) in
+        [("OpenSSH as installed", ""), ("OpenSSH with curve25519", "-o KexAlgorithms=curve25519-sha256")]
+    {
         let openssh = format!(
-            "xargs -a addresses -P {parallelism} -I HOST ssh -n -F none -i id -p {} -o BatchMode=yes \
-             -o UserKnownHostsFile=known_hosts -o KexAlgorithms=curve25519-sha256 deploy@HOST \
-             \"sudo -n sh -c '{script}'\" >/dev/null",
+            "xargs -a addresses -P 64 -I HOST ssh -n -F none -i id -p {} -o BatchMode=yes \
+             -o UserKnownHostsFile=known_hosts {option} deploy@HOST \"sudo -n sh -c '{script}'\" >/dev/null",
             machine.port
         );
-        let muster = || seconds(|| _ = lab.drift(&state, &["--parallelism", parallelism]).assert_clean(2000));
-        compare(
-            5,
-            "s",
-            [
-                (&format!("muster, {parallelism} at a time"), &muster),
-                (&format!("OpenSSH, {parallelism} at a time"), &|| seconds(|| _ = lab.sh(&openssh))),
-            ],
-        );
+        compare(5, "s", [("muster", &muster), (name, &|| seconds(|| _ = lab.sh(&openssh)))]);
     }
 }
 

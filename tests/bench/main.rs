@@ -1,6 +1,7 @@
 //! Benchmarks in the lab. Each is a ratio of two things measured in turn, in the same run.
 //!
 //! `cargo bench` runs all; `cargo bench -- NAME` those whose name contains NAME.
+//! `MUSTER_BINARY` is the absolute path of another build to measure.
 
 mod cluster;
 mod fleet;
@@ -36,7 +37,7 @@ fn main() {
     for (name, benchmark) in BENCHMARKS {
         if filter.is_none_or(|filter| name.contains(filter.as_str())) {
             println!("\n{name}");
-            benchmark(&Lab::new(env!("CARGO_BIN_EXE_muster")));
+            benchmark(&Lab::new(std::env::var_os("MUSTER_BINARY").unwrap_or(env!("CARGO_BIN_EXE_muster").into())));
         }
     }
 }

@@ -83,7 +83,7 @@ fn a_run_survives_an_agent_that_is_killed_frozen_cut_off_or_drained() {
     let _steady = cluster.agent("steady", Some(&site), "", AGENT_FLAGS);
     let mut victim = cluster.agent("victim", Some(&far), "", AGENT_FLAGS);
 
-    for fault in ["KILL", "STOP", "partition", "TERM"] {
+    for fault in ["KILL", "TERM", "STOP", "partition"] {
         let run = fleet.start(&cluster, "");
         match fault {
             "partition" => lab.partition(&far),

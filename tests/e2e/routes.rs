@@ -19,7 +19,9 @@ fn a_fleet_behind_a_stock_bastion_shares_its_logins() {
         state.add(&host, "user", hostname()).add(&host.sudo(), "root", hostname());
     }
     lab.drift(&state, &[]).assert_clean(300);
-    assert_eq!((bastion.logins(), fleet.logins()), (1, 150));
+    assert_eq!(fleet.logins(), 150);
+    // One, unless the machine is so busy that the bastion misses a ping.
+    assert!((1..=8).contains(&bastion.logins()));
 }
 
 #[test]

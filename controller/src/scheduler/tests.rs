@@ -10,7 +10,10 @@ fn zone(name: &str) -> Scope {
 
 fn started(run: RunId, hosts: impl IntoIterator<Item = u32>, is_inherited: bool) -> Event {
     let hosts = hosts.into_iter().map(|host| (host, host.into())).collect();
-    Event::RunStarted { run, work: Work { groups: vec![(vec![zone("eu")], hosts)], grace: GRACE, is_inherited } }
+    Event::RunStarted {
+        run,
+        work: Work { groups: vec![Group { scopes: vec![zone("eu")], hosts }], grace: GRACE, is_inherited },
+    }
 }
 
 fn joined(agent: AgentId, slots: usize) -> Event {
@@ -96,6 +99,16 @@ fn a_doubt_starts_the_second_try_and_a_read_blames_the_first_agent() {
         scheduler.on(Event::Answered { agent: other, attempt: second, steps: clean() }),
         [Command::Release { agent: 1, attempt: first }, Command::Commit { run: 1, host: 0, decision }]
     );
+}
+
+#[test]
+fn a_host_that_is_slow_for_both_agents_blames_neither() {
+    let mut scheduler = with_agents(&[1, 1]);
+    let (_, first) = assigned(&scheduler.on(started(1, [0], false)))[0];
+    let (other, second) = assigned(&scheduler.on(Event::Doubtful { agent: 1, attempt: first }))[0];
+    scheduler.on(Event::Doubtful { agent: other, attempt: second });
+    let decision = Decision::Answer { agent: 1, steps: clean(), failed_agent: None };
+    assert!(finish(&mut scheduler, 1, first).contains(&Command::Commit { run: 1, host: 0, decision }));
 }
 
 #[test]

@@ -39,7 +39,9 @@ impl Agents for Services {
                 deposed = dispatcher.deposed() => Some(deposed),
                 () = outbox.closed() => None,
             };
-            _ = ending.map(|status| outbox.send(Err(status)));
+            if let Some(status) = ending {
+                _ = outbox.send(Err(status));
+            }
             _ = dispatcher.send(Input::Left(agent, outbox)).await;
         });
         Ok(Response::new(UnboundedReceiverStream::new(outgoing)))
