@@ -125,6 +125,7 @@ impl Link {
 
 impl Cluster {
     async fn leader(&self) -> Result<Channel, NotFound> {
+        let certificates = self.credentials.borrow().certificates.clone();
         let known = self.leader.lock().await.clone();
         let mut confirmed = None;
         if let Some(known) = known {
@@ -140,7 +141,11 @@ impl Cluster {
             }
         };
         let mut leader = self.leader.lock().await;
-        self.refresh(&mut found).await.map_err(failed)?;
+        self.refresh(&found).await.map_err(failed)?;
+        // Renewed just now, here or by another caller: the connection still shows the old certificate.
+        if self.credentials.borrow().certificates != certificates {
+            found.channel = tls::channel(&found.address, Arc::new(self.tls().map_err(failed)?));
+        }
         Ok(leader.insert(found).channel.clone())
     }
 
@@ -150,7 +155,7 @@ impl Cluster {
         config.map_err(|error| Status::unauthenticated(format!("{} cannot be used: {error}", self.path.display())))
     }
 
-    async fn refresh(&self, leader: &mut Found) -> Result<(), Status> {
+    async fn refresh(&self, leader: &Found) -> Result<(), Status> {
         let mut credentials = self.credentials.borrow().clone();
         let must_renew = credentials.certificate().is_none_or(|certificate| certificate.is_due_for_renewal())
             || credentials.fingerprints() != leader.location.authorities;
@@ -167,9 +172,6 @@ impl Cluster {
             tracing::warn!("{error:#}; the new certificate and addresses last only as long as this process");
         }
         self.credentials.send_replace(credentials);
-        if must_renew {
-            leader.channel = tls::channel(&leader.address, Arc::new(self.tls()?));
-        }
         Ok(())
     }
 }
