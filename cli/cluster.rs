@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use muster_link::{Application, Credentials, Link, Token};
+use muster_link::{Application, Credentials, Link, Token, temporary_beside};
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{BackupRequest, RevokeRequest, Role, RotateRequest, Scope, TokenRequest, files};
 
@@ -104,11 +104,6 @@ pub(crate) async fn rotate_ca(arguments: RotateCa) -> anyhow::Result<()> {
         true => "The old authority is no longer trusted.".into(),
         false => "Both authorities are trusted. When `muster status` shows nobody on the old one, run `muster rotate-ca --finish`.".into(),
     })
-}
-
-fn temporary_beside(path: &Path) -> anyhow::Result<tempfile::NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    tempfile::NamedTempFile::new_in(folder).with_context(|| format!("{} cannot be written", path.display()))
 }
 
 fn say(message: String) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use muster_proto::{Cause, Unread, files};
-use ring::{digest, hmac};
+use ring::hmac;
 
 const MIN_KEY_BYTES: usize = 32;
 
@@ -40,7 +40,7 @@ impl HmacKey {
         }
         Ok(Self {
             key: hmac::Key::new(hmac::HMAC_SHA256, key),
-            id: hex::encode(&digest::digest(&digest::SHA256, key).as_ref()[..4]),
+            id: hex::encode(&muster_link::sha256(key)[..4]),
             warning: None,
         })
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use tempfile::NamedTempFile;
 
 /// Creates `folder` if need be, and keeps other processes out until the result is dropped.
 pub fn lock_folder(folder: &Path) -> anyhow::Result<File> {
@@ -23,13 +24,21 @@ pub fn lock_folder(folder: &Path) -> anyhow::Result<File> {
 
 /// Replaces `path` in one step, with a file that only its owner can read.
 pub fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    let mut file = temporary_beside(path)?;
     let write = || {
-        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(content)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
-        File::open(folder)?.sync_all()
+        File::open(folder_of(path))?.sync_all()
     };
     write().with_context(|| format!("{} cannot be written", path.display()))
+}
+
+/// A file that only its owner can read, and that can be renamed to `path`.
+pub fn temporary_beside(path: &Path) -> anyhow::Result<NamedTempFile> {
+    NamedTempFile::new_in(folder_of(path)).with_context(|| format!("{} cannot be written", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -13,7 +13,7 @@ pub use backoff::Backoff;
 pub use certificate::{Certificate, sha256};
 pub use credentials::Credentials;
 pub use enrol::{Application, enrol};
-pub use folder::{lock_folder, write_private};
+pub use folder::{lock_folder, temporary_beside, write_private};
 pub use link::{Link, is_transient};
 pub use token::{Token, token_id};
 

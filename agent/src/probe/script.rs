@@ -37,6 +37,5 @@ impl Script {
 
 /// Text that no file, banner or start-up script holds.
 pub(crate) fn random_token() -> String {
-    let random = ring::rand::generate::<[u8; 12]>(&ring::rand::SystemRandom::new());
-    hex::encode(random.expect("the system gives random numbers").expose())
+    hex::encode(muster_link::random_bytes::<12>())
 }

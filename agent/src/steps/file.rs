@@ -1,7 +1,5 @@
 //! `conn3x_file`, which templates are stored as too: plain, write-only, copied or absent.
 
-use ring::digest;
-
 use super::stored::{Stored, as_stored};
 use super::{Kind, Observed, Refreshed};
 use crate::reader::files::{self, File, Found, Want};
@@ -126,5 +124,5 @@ fn read_copy(stored: Stored<'_>, facts: &Facts, source: &str, observed: &mut Obs
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    hex::encode(digest::digest(&digest::SHA256, bytes))
+    hex::encode(muster_link::sha256(bytes))
 }
