@@ -1,6 +1,8 @@
 //! The `muster` command: flags in, a report and an exit code out.
 
 mod args;
+mod baseline;
+mod central;
 mod cluster;
 mod config;
 mod drift;
@@ -57,6 +59,8 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
     }
     match cli.command {
         Command::Drift(arguments) => return drift::run(&arguments),
+        Command::Baseline(arguments) => return baseline::run(&arguments),
+        Command::Central(command) => return central::run(command),
         Command::Runs(arguments) => return runs::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments)?,
         Command::Controller(arguments) => block_on(serve::controller(arguments))?,

@@ -1,6 +1,6 @@
 //! The drift report, as text for someone on call and as JSON.
 
-mod changes;
+mod deliver;
 mod drift;
 mod json;
 mod remedy;
@@ -12,7 +12,7 @@ use std::hash::Hash;
 use muster_controller::{Outcome, Plan};
 use muster_proto::{Cause, HostResult, Manifest, StateSummary, Step, Verdict};
 
-pub(crate) use json::JsonFile;
+pub(crate) use deliver::deliver;
 
 use crate::Exit;
 use crate::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};

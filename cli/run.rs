@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::bail;
 use muster_link::{Backoff, Link, is_transient, random_bytes};
 use muster_proto::run_event::Event;
 use muster_proto::runs_client::RunsClient;
@@ -13,7 +14,8 @@ use tonic::Status;
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
 
-use crate::cluster::plain;
+use crate::args::{Reading, Remote};
+use crate::cluster::{self, plain};
 use crate::progress::Progress;
 use crate::terminal;
 
@@ -36,6 +38,34 @@ impl Signals {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
+    }
+}
+
+/// Runs `manifest` in this process, or on the cluster that `remote` names.
+pub(crate) async fn read_hosts(
+    manifest: &Manifest,
+    reading: &Reading,
+    remote: &Remote,
+) -> anyhow::Result<Vec<HostResult>> {
+    let submit_and_follow = async |link: &Link| {
+        let signals = Signals::listen()?;
+        let run = submit(link, manifest, reading.run_options(remote)).await?;
+        follow(link, run, signals, OnSignal::Cancel).await
+    };
+    if let Some(credentials) = &remote.credentials {
+        if reading.sets_up_an_agent() {
+            terminal::warning(
+                "A cluster's agents have their own --identity, --known-hosts, --allow and --parallelism; these are ignored.",
+            );
+        }
+        return submit_and_follow(&cluster::open(credentials)?).await;
+    }
+    let link = Link::in_process(muster_controller::in_process().await);
+    let (agent_link, settings) = (link.clone(), reading.agent_settings());
+    let agent = tokio::spawn(async move { muster_agent::work(&agent_link, settings, std::future::pending()).await });
+    tokio::select! {
+        results = submit_and_follow(&link) => results,
+        ended = agent => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::cluster::{open, plain};
 use crate::run::{self, OnSignal, Signals, client};
 use crate::status::time;
 use crate::terminal::{self, PLAIN, Page};
-use crate::{Exit, block_on, drift};
+use crate::{Exit, block_on, report};
 
 pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
     let path = &arguments.access.credentials;
@@ -17,7 +17,7 @@ pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
         block_on(async { list(&open(path)?, arguments.json).await })?;
         return Ok(Exit::Clean);
     };
-    drift::report(&arguments.output, path, || {
+    report::deliver(&arguments.output, path, || {
         block_on(async {
             let (link, run) = (open(path)?, RunId { id });
             if arguments.cancel {

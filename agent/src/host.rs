@@ -67,14 +67,15 @@ impl<'a> Session<'a> {
         &'a self,
         host: &'a Host,
         hmac_key: &'a Result<HmacKey, Unread>,
-        timeout_seconds: u32,
+        options: RunOptions,
         settings: &Settings,
     ) -> Reader<'a> {
         let user = host.login.as_ref().and_then(|login| login.target.as_ref()).map_or("", |it| &it.user);
         let account = if self.sudo.is_some() { "root" } else { user };
         let mut facts = Facts::new(account, hmac_key);
         facts.hashes_only = settings.hashes_only();
-        Reader::new(&self.steps, facts, timeout_seconds)
+        facts.returns_sensitive = options.for_plan && !facts.hashes_only;
+        Reader::new(&self.steps, facts, options.read_timeout_seconds)
     }
 }
 
@@ -112,7 +113,7 @@ impl Run {
     }
 
     async fn read_session(&self, connection: &Connection, host: &Host, session: &Session<'_>) -> Vec<StepResult> {
-        let mut reader = session.reader(host, &self.hmac_key, self.options.read_timeout_seconds, &self.settings);
+        let mut reader = session.reader(host, &self.hmac_key, self.options, &self.settings);
         let outcome = self.run_rounds(connection, session.sudo, &mut reader).await;
         reader.finish(outcome.err())
     }

@@ -13,6 +13,7 @@ mod worker;
 
 pub use preview::{SessionPreview, check_step, has_hmac_key, preview_sessions};
 pub use settings::{Policy, Settings};
+pub use steps::reader_revision;
 pub use worker::work;
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What the agent would do, worked out without connecting.
 
-use muster_proto::{Attributes, Host, REDACTED, Step, Unread};
+use muster_proto::{Attributes, Host, REDACTED, RunOptions, Step, Unread};
 use serde_json::Value;
 
 use crate::Settings;
@@ -44,8 +44,9 @@ pub fn preview_sessions(
     };
     let attributes: Vec<Attributes> = host.steps.iter().map(redacted).collect();
     let hmac_key = HmacKey::load();
+    let options = RunOptions { read_timeout_seconds: timeout_seconds, ..RunOptions::default() };
     let preview = |session: &Session<'_>| {
-        let round = session.reader(host, &hmac_key, timeout_seconds, settings).next_round()?;
+        let round = session.reader(host, &hmac_key, options, settings).next_round()?;
         let privilege = match session.sudo {
             None => Privilege::LoginUser,
             Some(sudo) => Privilege::Sudo { password: sudo.password_file.as_ref().map(|_| String::new()) },

@@ -28,6 +28,15 @@ static KINDS: [Kind; 8] = [
     Kind::reading_nothing("conn3x_service_action", &["action", "name", "serial"]),
 ];
 
+/// Readers whose answers for the same host are no longer what they first were, and how often that
+/// has happened. A plan that another revision read cannot be applied.
+const REVISIONS: [(&str, u32); 0] = [];
+
+/// The revision of this release's reader for a kind of step, counted from 0.
+pub fn reader_revision(kind: &str) -> u32 {
+    REVISIONS.iter().find(|(name, _)| *name == kind).map_or(0, |(_, revision)| *revision)
+}
+
 /// Attributes that any kind may have, and no read uses.
 const COMMON_ATTRIBUTES: [&str; 3] = ["on_remove", "only_if", "skipped"];
 
@@ -112,20 +121,23 @@ impl<'a> Readable<'a> {
             Err(Stop::Waiting) => return None,
             Err(Stop::Unread(unread)) => unread.into(),
             Ok(Refreshed::Gone) => Verdict::Gone.into(),
-            Ok(Refreshed::Present(observed)) => self.compare(observed),
+            Ok(Refreshed::Present(observed)) => self.compare(observed, facts),
         };
+        result.reader = reader_revision(self.kind.name);
         result.warnings.extend_from_slice(&self.warnings);
         Some(result)
     }
 
     /// An attribute that an older writer did not store stays absent, and is no drift.
-    fn compare(&self, observed: Observed) -> StepResult {
+    fn compare(&self, observed: Observed, facts: &Facts) -> StepResult {
         let differs = |(name, value): &(&str, Option<Value>)| {
             self.attributes.get(*name).is_some_and(|stored| value.as_ref() != Some(stored))
         };
         let change = |(name, value): (&str, Option<Value>)| Change {
             attribute: name.to_owned(),
-            after: value.filter(|_| !self.step.is_sensitive(name)).map(|value| value.to_string()),
+            after: value
+                .filter(|_| facts.returns_sensitive || !self.step.is_sensitive(name))
+                .map(|value| value.to_string()),
         };
         let changes: Vec<Change> = observed.values.into_iter().filter(differs).map(change).collect();
         let verdict = if changes.is_empty() { Verdict::Unchanged } else { Verdict::Changed };

@@ -2,12 +2,11 @@
 
 use std::cmp::Reverse;
 
-use muster_controller::{Outcome, Plan};
+use muster_controller::{Outcome, Plan, Tone};
 use muster_proto::Verdict;
 
-use super::changes::describe;
 use super::{group_by, hosts, shared_address};
-use crate::terminal::{Brevity, DIM, Page, RED, YELLOW, count};
+use crate::terminal::{Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
 
 const MAX_VARIANTS: usize = 5;
 const MAX_LINES: usize = 40;
@@ -26,7 +25,7 @@ pub(super) fn write(page: &mut Page, plan: &Plan<'_>, brevity: Brevity) {
 /// `outcomes` are those of one step on all its hosts.
 fn write_step(page: &mut Page, outcomes: &[&Outcome<'_>], brevity: Brevity) {
     let drifted = outcomes.iter().copied().filter(|outcome| outcome.is_drift());
-    let by_change = group_by(drifted, |outcome| (outcome.verdict, describe(&outcome.changes).essence));
+    let by_change = group_by(drifted, |outcome| (outcome.verdict, outcome.describe().essence));
     let mut variants: Vec<Vec<&Outcome<'_>>> = by_change.into_values().collect();
     variants.sort_by_key(|alike| (Reverse(alike.len()), &alike[0].step.address));
 
@@ -64,12 +63,18 @@ fn write_variant(page: &mut Page, alike: &[&Outcome<'_>], total: usize, brevity:
         page.line(DIM, format!("      {}", brevity.names(&names)));
     }
 
-    let lines = describe(&alike[0].changes).lines;
+    let lines = alike[0].describe().lines;
     let (shown, hidden) = brevity.cut(&lines, MAX_LINES);
     for line in shown {
+        let style = match line.tone {
+            Tone::Plain => PLAIN,
+            Tone::Removed => RED,
+            Tone::Added => GREEN,
+            Tone::Position => CYAN,
+        };
         match line.text.char_indices().nth(MAX_LINE_CHARS).filter(|_| !brevity.verbose) {
-            Some((end, _)) => page.line(line.style, format!("      {}...", &line.text[..end])),
-            None => page.line(line.style, format!("      {}", line.text)),
+            Some((end, _)) => page.line(style, format!("      {}...", &line.text[..end])),
+            None => page.line(style, format!("      {}", line.text)),
         }
     }
     if !hidden.is_empty() {

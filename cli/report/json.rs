@@ -13,7 +13,7 @@ use muster_proto::{Step, Verdict};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Report, changes, unread};
+use super::{Report, unread};
 use crate::Exit;
 use crate::terminal::{Brevity, escape};
 
@@ -61,6 +61,15 @@ struct Drift<'a> {
     kind: &'static str,
     agent: &'a str,
     changes: Vec<Change<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<Finding<'a>>,
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    subject: &'a str,
+    expected: &'a str,
+    found: &'a str,
 }
 
 #[derive(Serialize)]
@@ -193,8 +202,8 @@ impl<'a> Drift<'a> {
     fn of(outcome: &Outcome<'a>) -> Self {
         let changes = outcome.changes.iter().map(|change| Change {
             attribute: change.attribute,
-            before: changes::json(&change.before),
-            after: changes::json(&change.after),
+            before: change.before.to_json(),
+            after: change.after.to_json(),
             withheld: match change.after {
                 Shown::Value(_) => None,
                 Shown::Sensitive => Some("sensitive"),
@@ -206,6 +215,11 @@ impl<'a> Drift<'a> {
             kind: if outcome.verdict == Verdict::Gone { "gone" } else { "changed" },
             agent: outcome.agent,
             changes: changes.collect(),
+            findings: Vec::from_iter(outcome.findings.iter().map(|it| Finding {
+                subject: &it.subject,
+                expected: &it.expected,
+                found: &it.found,
+            })),
         }
     }
 }

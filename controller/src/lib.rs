@@ -13,6 +13,8 @@ mod raft;
 mod scheduler;
 mod services;
 mod vault;
+pub mod waiver;
+mod web;
 
 #[allow(clippy::large_enum_variant, unreachable_pub)]
 mod wire {
@@ -20,4 +22,4 @@ mod wire {
 }
 
 pub use node::{Settings, Start, in_process, serve};
-pub use plan::{AttributeChange, Counts, Outcome, Plan, Shown};
+pub use plan::{AttributeChange, Counts, Description, Line, Outcome, Plan, Shown, Tone};

@@ -2,10 +2,14 @@
 //!
 //! This is the one place where a step gets its final verdict, and where secrets are taken out.
 
+mod description;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use muster_proto::{Cause, HostResult, Manifest, Step, StepResult, Unread, Verdict};
+use muster_proto::{Cause, Finding, HostResult, Manifest, Step, StepResult, Unread, Verdict};
 use serde_json::Value;
+
+pub use description::{Description, Line, Tone};
 
 /// A verdict for every step of a run.
 #[derive(Debug, PartialEq)]
@@ -24,6 +28,7 @@ pub struct Outcome<'a> {
     pub step: &'a Step,
     pub verdict: Verdict,
     pub changes: Vec<AttributeChange<'a>>,
+    pub findings: &'a [Finding],
     /// Set exactly when the verdict is unread.
     pub unread: Option<Unread>,
     pub agent: &'a str,
@@ -109,8 +114,12 @@ impl<'a> Outcome<'a> {
         matches!(self.verdict, Verdict::Changed | Verdict::Gone)
     }
 
+    pub fn describe(&self) -> Description {
+        description::describe(self)
+    }
+
     fn plain(step: &'a Step, agent: &'a str, verdict: Verdict) -> Self {
-        Self { step, verdict, changes: Vec::new(), unread: None, agent }
+        Self { step, verdict, changes: Vec::new(), findings: &[], unread: None, agent }
     }
 
     fn unread(step: &'a Step, agent: &'a str, mut unread: Unread) -> Self {
@@ -125,7 +134,12 @@ impl<'a> Outcome<'a> {
             (Verdict::Gone, None) => Self::plain(step, agent, Verdict::Gone),
             (Verdict::Unchanged, None) if result.changes.is_empty() => Self::plain(step, agent, Verdict::Unchanged),
             (Verdict::Unchanged | Verdict::Changed, None) => {
-                Self { changes: changes(manifest, step, result), ..Self::plain(step, agent, Verdict::Changed) }
+                let findings = if step.sensitive.is_empty() { &result.findings[..] } else { &[] };
+                Self {
+                    changes: changes(manifest, step, result),
+                    findings,
+                    ..Self::plain(step, agent, Verdict::Changed)
+                }
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use prost::Message;
 
-use crate::{Attributes, Manifest, SettledStep, Step};
+use crate::{Attributes, HostResult, Manifest, SettledStep, Step};
 
 const PART_BYTES: usize = 256 << 10;
 
@@ -46,6 +46,16 @@ impl Manifest {
             }
         }
         Self { attribute_sets: shown, ..self }
+    }
+
+    /// Takes out of a result what an agent returns only for a plan.
+    pub fn withhold_sensitive_values(&self, result: &mut HostResult) {
+        let steps = self.hosts.get(result.host as usize).map_or(&[][..], |host| &host.steps);
+        for (position, answer) in result.steps.iter_mut().enumerate() {
+            for change in &mut answer.changes {
+                change.after.take_if(|_| steps.get(position).is_none_or(|step| step.is_sensitive(&change.attribute)));
+            }
+        }
     }
 
     /// Parts that `append` joins to this manifest again. None is much larger than its largest item.

@@ -69,7 +69,7 @@ pub fn compile(file: &StateFile, selection: &Selection, rules: &[Rule]) -> Resul
 }
 
 fn is_host_step(resource: &Resource<'_>) -> bool {
-    resource.mode == Mode::Managed && resource.kind.starts_with("conn3x_")
+    resource.mode == Mode::Managed && ["conn3x_", "muster_"].iter().any(|prefix| resource.kind.starts_with(prefix))
 }
 
 fn resource_address(resource: &Resource<'_>) -> Result<Address, Problem> {

@@ -1,6 +1,7 @@
 //! From a state file to a manifest: the selected host steps, with their routes resolved.
 
 mod address;
+pub mod baseline;
 mod compile;
 mod file;
 mod host_pattern;

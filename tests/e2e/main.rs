@@ -1,20 +1,27 @@
 //! The built `muster`, run as a user runs it. Tests that need the lab are ignored: use `tests/run`.
 
 mod agents;
+mod baseline;
 mod chaos;
+mod deploy;
 mod enrolment;
 mod failover;
 mod faults;
 mod gated;
+mod kinds;
 mod logins;
 mod offline;
 mod packages;
+mod plans;
 mod policy;
+mod projects;
 mod reader;
 mod report;
 mod routes;
 mod runbook;
 mod steps;
+mod waivers;
+mod web;
 
 use muster_lab::state::{Step, file};
 use muster_lab::{Lab, MachineBuilder};

@@ -42,6 +42,8 @@ pub(crate) struct Facts<'a> {
     pub hmac_key: &'a Result<HmacKey, Unread>,
     /// Whether a changed file is reported without its content.
     pub hashes_only: bool,
+    /// Whether changed values that state marks sensitive are returned, as a plan needs them.
+    pub returns_sensitive: bool,
     records: HashMap<Probe, Record>,
     wanted: RefCell<Vec<Probe>>,
     budgeted: RefCell<HashSet<Vec<u8>>>,
@@ -54,6 +56,7 @@ impl<'a> Facts<'a> {
             account,
             hmac_key,
             hashes_only: false,
+            returns_sensitive: false,
             records: HashMap::new(),
             wanted: RefCell::default(),
             budgeted: RefCell::default(),

@@ -74,8 +74,8 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
     }
 
     if content.is_some() {
-        let is_shown = !stored.is_sensitive("content") && !facts.hashes_only;
-        match if is_shown { file.content(facts, MAX_DIFF_BYTES) } else { Ok(None) } {
+        let is_returned = (facts.returns_sensitive || !stored.is_sensitive("content")) && !facts.hashes_only;
+        match if is_returned { file.content(facts, MAX_DIFF_BYTES) } else { Ok(None) } {
             Ok(Some(bytes)) => {
                 // The file may have changed again since it was hashed.
                 hash = sha256(bytes);

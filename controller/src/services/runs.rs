@@ -53,10 +53,11 @@ impl Runs for Services {
 
     async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
         let (controller, dispatcher) = (self.controller.clone(), self.controller.leading()?);
+        let watcher = caller(&request)?.name;
         let (events, stream) = mpsc::channel(16);
         tokio::spawn(async move {
             let failure = tokio::select! {
-                relayed = relay(controller, request.into_inner(), &events) => relayed.err(),
+                relayed = relay(controller, request.into_inner(), &watcher, &events) => relayed.err(),
                 deposed = dispatcher.deposed() => Some(deposed),
                 () = events.closed() => None,
             };
@@ -150,11 +151,17 @@ fn check(manifest: &Manifest, host: &Host) -> Result<(), Status> {
 async fn relay(
     controller: Arc<Controller>,
     request: WatchRequest,
+    watcher: &str,
     events: &mpsc::Sender<Result<RunEvent, Status>>,
 ) -> Result<(), Status> {
     let send = async |event| events.send(Ok(RunEvent { event: Some(event) })).await.map_err(|_| Status::cancelled(""));
     let mut ledger = controller.ledger.watch();
     let mut summary = ledger.borrow().run(request.run)?.summary();
+    let has_secrets = ledger.borrow().run(request.run)?.options.is_some_and(|options| options.for_plan);
+    let marks = match has_secrets && summary.owner != watcher {
+        true => Some(controller.manifest(request.run).await?),
+        false => None,
+    };
     // Only the summary after the last result says that the run has ended.
     summary.set_phase(RunPhase::Running);
     send(Event::Summary(summary)).await?;
@@ -177,7 +184,8 @@ async fn relay(
         };
         if skip < count {
             let vault = controller.vault.clone();
-            for result in aside(move || vault.join::<Results>(&sealed)).await??.results.into_iter().skip(skip) {
+            for mut result in aside(move || vault.join::<Results>(&sealed)).await??.results.into_iter().skip(skip) {
+                marks.iter().for_each(|manifest| manifest.withhold_sensitive_values(&mut result));
                 send(Event::Result(result)).await?;
             }
         }

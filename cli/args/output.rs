@@ -1,0 +1,33 @@
+//! How a drift report is written, and what fails it.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+
+use crate::tolerance::{HostAllowance, Tolerance};
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct Output {
+    /// Also write the report as JSON, on failure too
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub report: Option<PathBuf>,
+
+    /// List every host and whole diffs, instead of counts and a few examples
+    #[arg(long, short)]
+    pub verbose: bool,
+
+    /// Do not exit 1 for up to this many unreachable hosts, or this share of all; they are still listed
+    #[arg(long, value_name = "N|P%")]
+    allow_unreachable: Option<HostAllowance>,
+
+    /// Do not exit 1 for steps that muster cannot read; they are still listed
+    #[arg(long)]
+    allow_unsupported: bool,
+}
+
+impl Output {
+    pub(crate) fn tolerance(&self) -> Tolerance {
+        Tolerance { unreachable: self.allow_unreachable, unsupported: self.allow_unsupported }
+    }
+}

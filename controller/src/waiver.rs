@@ -1,0 +1,1 @@
+//! Drift that someone has accepted for a time.

@@ -1,0 +1,1 @@
+//! From an inventory and a watch list to a state.

@@ -1,0 +1,1 @@
+//! Each kind of step beyond the core, against the real tools.

@@ -1,0 +1,1 @@
+//! `plan`, `show` and `apply`.

@@ -1,0 +1,1 @@
+//! Scheduled checks, their history and their alerts.
