@@ -2,10 +2,18 @@
 
 use std::fmt::{self, Write};
 
+use serde_json::Value;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Key {
     Number(u64),
     Text(String),
+}
+
+impl Key {
+    pub(crate) fn from_json(key: &Value) -> Option<Self> {
+        key.as_str().map(|text| Self::Text(text.to_owned())).or(key.as_u64().map(Self::Number))
+    }
 }
 
 /// One dot-separated part of an address, with its key if it has one.

@@ -10,7 +10,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::address::{Address, Key};
-use crate::file::{Mode, Problem, Resource, StateError, StateFile};
+use crate::file::{Identity, Mode, Problem, Resource, State, StateError, StateFile};
+use crate::instance::marked_names;
 use crate::recorded;
 use crate::route::{Route, Routes};
 use crate::rule::Rule;
@@ -27,9 +28,27 @@ pub struct Compiled {
     pub warnings: Vec<String>,
 }
 
+/// Which ssh_config a step gets whose `ssh` block names one.
+#[derive(Clone, Copy)]
+pub enum SshConfigs<'a> {
+    /// The file that it names.
+    AsNamed,
+    /// This text, whatever it names. No path from the state is opened.
+    Only(Option<&'a str>),
+}
+
 pub fn compile(file: &StateFile, selection: &Selection, rules: &[Rule]) -> Result<Compiled, StateError> {
-    let state = file.parse()?;
-    let mut summary = StateSummary { lineage: state.lineage.clone(), serial: state.serial, ..StateSummary::default() };
+    compile_with(file, selection, rules, SshConfigs::AsNamed)
+}
+
+pub fn compile_with(
+    file: &StateFile,
+    selection: &Selection,
+    rules: &[Rule],
+    ssh_configs: SshConfigs<'_>,
+) -> Result<Compiled, StateError> {
+    let (state, Identity { lineage, serial }): (State<'_>, _) = (file.parse()?, file.identity()?);
+    let mut summary = StateSummary { lineage, serial, ..StateSummary::default() };
     let mut objects = Vec::new();
     for resource in &state.resources {
         let address = resource_address(resource).map_err(|problem| file.error(problem))?;
@@ -41,10 +60,10 @@ pub fn compile(file: &StateFile, selection: &Selection, rules: &[Rule]) -> Resul
         }
     }
 
-    let nothing_selected = |message| file.error(Problem::NothingSelected(message));
+    let nothing_selected = |message| file.error(Problem::Other(message));
     let candidates: Vec<&Candidate> = objects.iter().map(|object| &object.candidate).collect();
     let chosen = selection.choose(&candidates).map_err(nothing_selected)?;
-    let mut builder = Builder::default();
+    let mut builder = Builder { routes: Routes::new(ssh_configs), ..Builder::default() };
     let mut idle_rules = Vec::from_iter(0..rules.len());
     for (object, selected) in objects.iter().zip(chosen.selected) {
         match object.resource.mode {
@@ -69,10 +88,14 @@ pub fn compile(file: &StateFile, selection: &Selection, rules: &[Rule]) -> Resul
 }
 
 fn is_host_step(resource: &Resource<'_>) -> bool {
-    resource.mode == Mode::Managed && ["conn3x_", "muster_"].iter().any(|prefix| resource.kind.starts_with(prefix))
+    resource.mode == Mode::Managed && is_step_kind(&resource.kind)
 }
 
-fn resource_address(resource: &Resource<'_>) -> Result<Address, Problem> {
+pub(crate) fn is_step_kind(kind: &str) -> bool {
+    kind.starts_with("conn3x_") || kind.starts_with("muster_")
+}
+
+pub(crate) fn resource_address(resource: &Resource<'_>) -> Result<Address, Problem> {
     let mut address = match resource.module.as_deref() {
         None | Some("") => Address::default(),
         Some(module) => Address::parse(module)
@@ -96,24 +119,28 @@ struct Object<'a> {
 /// What selection needs. The attributes of unselected objects are never parsed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Heading {
-    index_key: Value,
+pub(crate) struct Heading {
+    pub index_key: Value,
     deposed: Value,
-    dependencies: Value,
+    pub dependencies: Value,
+}
+
+impl Heading {
+    /// None for a deposed object.
+    pub(crate) fn of(raw: &RawValue) -> Option<Self> {
+        let heading: Self = serde_json::from_str(raw.get()).unwrap_or_default();
+        heading.deposed.as_str().is_none_or(str::is_empty).then_some(heading)
+    }
 }
 
 impl<'a> Object<'a> {
     /// None for a deposed object.
     fn new(resource: &'a Resource<'a>, address: &Address, raw: &'a RawValue) -> Option<Self> {
-        let heading: Heading = serde_json::from_str(raw.get()).unwrap_or_default();
-        if heading.deposed.as_str().is_some_and(|key| !key.is_empty()) {
-            return None;
-        }
+        let heading = Heading::of(raw)?;
         let text_key = heading.index_key.as_str().map(str::to_owned);
         let in_circuit = is_host_step(resource) && resource.name.contains("__");
-        let key = text_key.clone().map(Key::Text).or(heading.index_key.as_u64().map(Key::Number));
         let candidate = Candidate {
-            address: address.with_last_key(key),
+            address: address.with_last_key(Key::from_json(&heading.index_key)),
             dependencies: Vec::deserialize(heading.dependencies).unwrap_or_default(),
             host_key: text_key.filter(|_| in_circuit),
         };
@@ -166,26 +193,11 @@ impl Body {
         let Value::Object(attributes) = take("attributes") else {
             return Err(Unread::malformed("it has no `attributes` object"));
         };
-        let sensitive = sensitive_names(&take("sensitive_attributes"), &attributes)
+        let mut sensitive = marked_names(&take("sensitive_attributes"), &attributes)
             .ok_or_else(|| Unread::malformed("`sensitive_attributes` is not a list of paths"))?;
+        sensitive.retain(|name| !name.ends_with("_wo") && !LEFT_BEHIND.contains(&name.as_str()));
         Ok(Self { attributes, sensitive, tainted: take("status") == "tainted" })
     }
-}
-
-/// A mark anywhere inside an attribute covers all of it, and an empty path covers them all.
-fn sensitive_names(paths: &Value, attributes: &Attributes) -> Option<Vec<String>> {
-    let mut names = Vec::new();
-    for path in if paths.is_null() { &[][..] } else { paths.as_array()? } {
-        match path.as_array()?.first() {
-            Some(first) => names.push(first["value"].as_str()?.to_owned()),
-            None => names.extend(attributes.keys().cloned()),
-        }
-    }
-    let is_write_only = |name: &str| name.ends_with("_wo") || LEFT_BEHIND.contains(&name);
-    names.retain(|name| !is_write_only(name));
-    names.sort_unstable();
-    names.dedup();
-    Some(names)
 }
 
 #[derive(Default)]
@@ -200,14 +212,16 @@ struct Builder {
 impl Builder {
     fn add(&mut self, object: &Object<'_>, ruling: Option<Ruling>) {
         let mut step = object.step();
-        match self.describe(&mut step, object.raw) {
-            Ok(route) => self.assign(step, route, ruling),
-            Err(result) => self.manifest.settled.push(SettledStep { step: Some(step), result: Some(result) }),
-        }
+        let result = match self.describe(&mut step, object.raw) {
+            Ok(Some(route)) => return self.assign(step, route, ruling),
+            Ok(None) => StepResult::from(Verdict::Skipped),
+            Err(unread) => unread.into(),
+        };
+        self.manifest.settled.push(SettledStep { step: Some(step), result: Some(result) });
     }
 
-    /// Completes `step` from its stored object. An error is the verdict of a step not to be read.
-    fn describe(&mut self, step: &mut Step, raw: &RawValue) -> Result<Route, StepResult> {
+    /// Completes `step` from its stored object. A skipped step has no route.
+    fn describe(&mut self, step: &mut Step, raw: &RawValue) -> Result<Option<Route>, Unread> {
         let mut body = Body::parse(raw)?;
         step.sensitive = body.sensitive;
         let ssh = body.attributes.remove("ssh").unwrap_or_default();
@@ -216,7 +230,7 @@ impl Builder {
             step.host = if step.is_sensitive("ssh") { REDACTED } else { address }.to_owned();
         }
         if body.attributes.get("skipped") == Some(&Value::Bool(true)) {
-            return Err(Verdict::Skipped.into());
+            return Ok(None);
         }
         let recorded = recorded::out_of_sync(&step.kind, &body.attributes);
         let tainted = body.tainted.then_some("it is tainted: its last apply failed");
@@ -225,12 +239,12 @@ impl Builder {
         let route = match ssh.as_object() {
             Some(block) => self.routes.resolve(block).clone()?,
             None if HOSTLESS_KINDS.contains(&step.kind.as_str()) => {
-                return Err(Unread::no_reader(&step.kind).into());
+                return Err(Unread::no_reader(&step.kind));
             }
-            None => return Err(Unread::malformed("it has no `ssh` block").into()),
+            None => return Err(Unread::malformed("it has no `ssh` block")),
         };
         step.attributes = self.intern(step, body.attributes);
-        Ok(route)
+        Ok(Some(route))
     }
 
     fn intern(&mut self, step: &Step, mut attributes: Attributes) -> u32 {

@@ -3,16 +3,23 @@
 //! The text is kept whole and parsed into borrowed slices of it, so nothing that muster does
 //! not understand is lost, and no JSON tree is larger than one instance.
 
-use std::fs::File;
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::OnceLock;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use muster_proto::files;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
-const MAX_BYTES: u64 = 2 << 30;
+use crate::source::USE_COMMAND;
+use crate::{Cipher, Environment, Source};
+
+pub(crate) const MAX_BYTES: u64 = 2 << 30;
 const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,70 +47,136 @@ pub(crate) enum Problem {
     NotJson(serde_json::Error),
     #[error("is not a state file: {0}. {PULL}")]
     NotState(String),
-    #[error("is encrypted. Pipe in the decrypted state: conn3x state pull | muster drift -")]
-    Encrypted,
+    #[error("is encrypted {0}")]
+    Encrypted(String),
     #[error("has state version {0}, and muster reads version 4. {PULL}")]
     Version(u64),
     #[error("{0}")]
-    NothingSelected(String),
+    Other(String),
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::NotFound { Self::Missing } else { Self::Unreadable(error) }
+    }
 }
 
 const PULL: &str = "Get a fresh copy with `conn3x state pull`";
 
-/// The text of a state. muster opens the file only for reading, and takes no lock.
+/// The text of a state.
 pub struct StateFile {
     name: String,
     text: String,
+    cipher: Option<Cipher>,
+    /// Read once, since that takes a pass over the text.
+    envelope: OnceLock<Envelope>,
+}
+
+/// Which state this is, and which version of it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Identity {
+    pub lineage: String,
+    pub serial: u64,
 }
 
 impl StateFile {
     /// Reads the file at `path`, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self, StateError> {
-        if path == Path::new("-") {
-            return Self::read("standard input", io::stdin().lock());
-        }
-        let name = path.display().to_string();
-        let opened = File::open(path).and_then(|file| match file.metadata()?.len() {
-            0..=MAX_BYTES => Ok(file),
-            _ => Err(files::too_large(MAX_BYTES)),
-        });
-        match opened {
-            Ok(file) => Self::read(&name, file),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Problem::Missing.of(&name)),
-            Err(error) => Err(Problem::Unreadable(error).of(&name)),
-        }
+        Source::at(path).fetch(&Environment::default())
     }
 
     /// Reads a state from `source`, calling it `name` in errors.
     pub fn read(name: &str, source: impl Read) -> Result<Self, StateError> {
         let bytes = files::read_at_most(source, MAX_BYTES).map_err(|error| Problem::Unreadable(error).of(name))?;
-        match files::decode(&bytes) {
-            (text, false) => Ok(Self { name: name.to_owned(), text }),
-            (_, true) => Err(Problem::NotText.of(name)),
+        Self::from_bytes(name, bytes)
+    }
+
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, StateError> {
+        let (text, false) = files::decode(&bytes) else {
+            return Err(Problem::NotText.of(name));
+        };
+        Ok(Self { name: name.to_owned(), text, cipher: None, envelope: OnceLock::new() })
+    }
+
+    pub(crate) fn decrypted(self, environment: &Environment) -> Result<Self, StateError> {
+        if self.envelope()?.encrypted_data.is_none() {
+            return Ok(self);
         }
+        let open = || {
+            let unknown = || format!("in a form that muster does not know. {USE_COMMAND}");
+            let encrypted =
+                serde_json::from_str::<Encrypted>(&self.text).ok().filter(|it| it.encryption_version == "v0");
+            let Encrypted { meta, encrypted_data, .. } = encrypted.ok_or_else(unknown)?;
+            Cipher::open(meta, &BASE64_STANDARD.decode(encrypted_data).map_err(|_| unknown())?, environment)
+        };
+        let (cipher, plain) = open().map_err(|how| self.error(Problem::Encrypted(how)))?;
+        Ok(Self { cipher: Some(cipher), ..Self::from_bytes(&self.name, plain)? })
+    }
+
+    /// The bytes to store: encrypted again if the state came that way.
+    pub(crate) fn to_stored(&self) -> Result<Cow<'_, [u8]>, StateError> {
+        let Some(cipher) = &self.cipher else {
+            return Ok(self.text.as_bytes().into());
+        };
+        let Identity { lineage, serial } = self.identity()?;
+        let encrypted_data = BASE64_STANDARD.encode(cipher.seal(self.text.clone().into_bytes()));
+        let encrypted =
+            Encrypted { serial, lineage, meta: cipher.meta().clone(), encrypted_data, encryption_version: "v0".into() };
+        Ok(serde_json::to_vec(&encrypted).expect("only JSON values").into())
+    }
+
+    pub(crate) fn with_text(&self, text: String) -> Self {
+        Self { name: self.name.clone(), text, cipher: self.cipher.clone(), envelope: OnceLock::new() }
+    }
+
+    /// Decrypted, and without a byte order mark.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Set if the state is stored encrypted.
+    pub fn cipher(&self) -> Option<&Cipher> {
+        self.cipher.as_ref()
+    }
+
+    pub fn identity(&self) -> Result<Identity, StateError> {
+        self.envelope().map(|envelope| Identity { lineage: envelope.lineage.clone(), serial: envelope.serial })
+    }
+
+    /// The release of OpenTofu that wrote it.
+    pub fn writer(&self) -> Option<&str> {
+        self.envelope().ok()?.terraform_version.as_str()
+    }
+
+    fn envelope(&self) -> Result<&Envelope, StateError> {
+        if let Some(envelope) = self.envelope.get() {
+            return Ok(envelope);
+        }
+        let envelope = Envelope::parse(&self.text).map_err(|problem| self.error(problem))?;
+        Ok(self.envelope.get_or_init(|| envelope))
     }
 
     pub(crate) fn error(&self, problem: Problem) -> StateError {
         problem.of(&self.name)
     }
 
-    pub(crate) fn parse(&self) -> Result<State<'_>, StateError> {
-        parse(&self.text).map_err(|problem| self.error(problem))
+    pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, StateError> {
+        if self.envelope()?.encrypted_data.is_some() {
+            return Err(self.error(Problem::Encrypted(format!("and was not opened. {USE_COMMAND}"))));
+        }
+        serde_json::from_str(&self.text).map_err(|error| self.error(json_problem(error)))
     }
 }
 
 impl Problem {
-    fn of(self, name: &str) -> StateError {
+    pub(crate) fn of(self, name: &str) -> StateError {
         StateError { name: name.to_owned(), problem: self }
     }
 }
 
 #[derive(Deserialize)]
 pub(crate) struct State<'a> {
-    #[serde(default)]
-    pub lineage: String,
-    #[serde(default)]
-    pub serial: u64,
     #[serde(borrow)]
     pub resources: Vec<Resource<'a>>,
 }
@@ -115,6 +188,8 @@ pub(crate) struct Resource<'a> {
     #[serde(rename = "type")]
     pub kind: String,
     pub name: String,
+    #[serde(default)]
+    pub provider: Value,
     /// Unparsed, so that a malformed one fails alone.
     #[serde(borrow)]
     pub instances: Vec<&'a RawValue>,
@@ -128,32 +203,51 @@ pub(crate) enum Mode {
 }
 
 /// What tells a state from other JSON, read before the body so that errors can say which it is.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Envelope {
     version: Option<u64>,
+    lineage: String,
+    serial: u64,
+    terraform_version: Value,
     encrypted_data: Option<IgnoredAny>,
     format_version: Option<IgnoredAny>,
     backend: Option<IgnoredAny>,
 }
 
-fn parse(text: &str) -> Result<State<'_>, Problem> {
-    let not_state = |why: &str| Err(Problem::NotState(why.to_owned()));
-    match text.trim_start().chars().next() {
-        None => return Err(Problem::Empty),
-        Some('{') => {}
-        Some(_) => return not_state("it does not start with a JSON object"),
-    }
-    if nests_too_deep(text) {
-        return Err(Problem::TooDeep);
-    }
-    let envelope: Envelope = serde_json::from_str(text).map_err(json_problem)?;
-    match envelope.version {
-        _ if envelope.encrypted_data.is_some() => Err(Problem::Encrypted),
-        Some(4) => serde_json::from_str(text).map_err(json_problem),
-        Some(_) if envelope.backend.is_some() => not_state("it holds a backend's settings"),
-        Some(other) => Err(Problem::Version(other)),
-        None if envelope.format_version.is_some() => not_state("it looks like a report, or the output of `show -json`"),
-        None => not_state("it has no `version`"),
+#[derive(Deserialize, Serialize)]
+struct Encrypted {
+    #[serde(default)]
+    serial: u64,
+    #[serde(default)]
+    lineage: String,
+    meta: Map<String, Value>,
+    encrypted_data: String,
+    encryption_version: String,
+}
+
+impl Envelope {
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let not_state = |why: &str| Err(Problem::NotState(why.to_owned()));
+        match text.trim_start().chars().next() {
+            None => return Err(Problem::Empty),
+            Some('{') => {}
+            Some(_) => return not_state("it does not start with a JSON object"),
+        }
+        if nests_too_deep(text) {
+            return Err(Problem::TooDeep);
+        }
+        let envelope: Self = serde_json::from_str(text).map_err(json_problem)?;
+        match envelope.version {
+            _ if envelope.encrypted_data.is_some() => Ok(envelope),
+            Some(4) => Ok(envelope),
+            Some(_) if envelope.backend.is_some() => not_state("it holds a backend's settings"),
+            Some(other) => Err(Problem::Version(other)),
+            None if envelope.format_version.is_some() => {
+                not_state("it looks like a report, or the output of `show -json`")
+            }
+            None => not_state("it has no `version`"),
+        }
     }
 }
 

@@ -52,7 +52,7 @@ impl std::fmt::Display for HostPattern {
 
 impl HostPattern {
     /// Whether the step with the instance key `HOST` or `HOST/ITEM` is on a matching host.
-    pub(crate) fn matches(&self, key: &str) -> bool {
+    pub fn matches(&self, key: &str) -> bool {
         let with = |effect| self.terms.iter().filter(move |term| term.effect == effect);
         (with(Effect::Add).next().is_none() || with(Effect::Add).any(|term| term.matches(key)))
             && with(Effect::Narrow).all(|term| term.matches(key))

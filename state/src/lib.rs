@@ -3,16 +3,24 @@
 mod address;
 pub mod baseline;
 mod compile;
+mod edit;
+mod encryption;
 mod file;
 mod host_pattern;
+mod instance;
 mod recorded;
 mod route;
 mod rule;
 mod selection;
+mod source;
 mod ssh_config;
 
-pub use compile::{Compiled, compile};
-pub use file::{StateError, StateFile};
+pub use compile::{Compiled, SshConfigs, compile, compile_with};
+pub use edit::Edit;
+pub use encryption::Cipher;
+pub use file::{Identity, StateError, StateFile};
 pub use host_pattern::HostPattern;
+pub use instance::{Instance, Name, Stored};
 pub use rule::Rule;
 pub use selection::{Selection, Target};
+pub use source::{Environment, Locked, Locking, Source, http_agent};

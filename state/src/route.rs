@@ -9,6 +9,7 @@ use std::time::Duration;
 use muster_proto::{Attributes, Cause, Endpoint, Login, Sudo, Unread};
 use serde_json::Value;
 
+use crate::SshConfigs;
 use crate::ssh_config::{Settings, SshConfig, unquote, words};
 
 /// The longest that a refresh waits for a host to answer.
@@ -49,18 +50,33 @@ pub(crate) struct Route {
 pub(crate) struct Routes {
     resolved: HashMap<String, Result<Route, Unread>>,
     configs: HashMap<String, Result<SshConfig, String>>,
+    /// Stands in for every file.
+    only_config: Option<Result<SshConfig, Unread>>,
 }
 
 impl Routes {
+    pub(crate) fn new(configs: SshConfigs<'_>) -> Self {
+        let in_project = |problem: String| {
+            Unread::new(Cause::Settings, format!("{problem}."), "Give the project an `ssh_config` with no `Include`.")
+        };
+        let only_config = match configs {
+            SshConfigs::AsNamed => None,
+            SshConfigs::Only(Some(text)) => Some(SshConfig::parse("The project's ssh_config", text)),
+            SshConfigs::Only(None) => Some(Err("The step names an ssh_config file, and the project has none".into())),
+        };
+        Self { only_config: only_config.map(|config| config.map_err(in_project)), ..Self::default() }
+    }
+
     pub(crate) fn resolve(&mut self, block: &Attributes) -> &Result<Route, Unread> {
         let identity = serde_json::to_string(block).unwrap_or_default();
         self.resolved.entry(identity).or_insert_with(|| {
             let block = Block(block);
             block.refuse_unsupported()?;
             let no_config = SshConfig::default();
-            let config = match block.text("ssh_config_file").map_err(bad_block)? {
-                None => &no_config,
-                Some(path) => {
+            let config = match (block.text("ssh_config_file").map_err(bad_block)?, &self.only_config) {
+                (None, _) => &no_config,
+                (Some(_), Some(only)) => only.as_ref().map_err(Clone::clone)?,
+                (Some(path), None) => {
                     let entry = self.configs.entry(path.to_owned());
                     entry.or_insert_with(|| SshConfig::load(path)).as_ref().map_err(bad_config)?
                 }

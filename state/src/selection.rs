@@ -1,8 +1,10 @@
 //! Which objects of a state a run covers: `--target`, `--exclude` and `--limit`.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::str::FromStr;
 
+use crate::Name;
 use crate::address::Address;
 use crate::host_pattern::HostPattern;
 
@@ -34,6 +36,21 @@ impl FromStr for Target {
     }
 }
 
+/// The flags that ask for it; nothing for all.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = |flag: &str, targets: &[Target]| {
+            Vec::from_iter(targets.iter().map(|it| format!("--{flag} {}", it.0))).join(" ")
+        };
+        match self {
+            Self::All => Ok(()),
+            Self::Targets(targets) => f.write_str(&flags("target", targets)),
+            Self::Excludes(targets) => f.write_str(&flags("exclude", targets)),
+            Self::Limit(pattern) => write!(f, "--limit {pattern}"),
+        }
+    }
+}
+
 /// What selection needs to know of an object.
 pub(crate) struct Candidate {
     pub address: Address,
@@ -51,33 +68,46 @@ pub(crate) struct Chosen {
 const LIST: &str = "`muster explain --verbose` lists the hosts and addresses in it";
 
 impl Selection {
+    /// A flag for each of these instances, given with their dependencies. Any may be missing from the state.
+    pub fn covers<'a>(&self, instances: impl Iterator<Item = (&'a Name, Vec<String>)>) -> Vec<bool> {
+        let candidates = Vec::from_iter(instances.map(|(name, dependencies)| Candidate {
+            address: Address::parse(&name.address).unwrap_or_default(),
+            dependencies,
+            host_key: name.host_key().map(str::to_owned),
+        }));
+        self.flag(&Vec::from_iter(&candidates))
+    }
+
+    fn flag(&self, candidates: &[&Candidate]) -> Vec<bool> {
+        match self {
+            Self::All => vec![true; candidates.len()],
+            Self::Targets(targets) => reach(targets, candidates, Towards::Dependencies),
+            Self::Excludes(targets) => {
+                reach(targets, candidates, Towards::Dependents).into_iter().map(|excluded| !excluded).collect()
+            }
+            Self::Limit(pattern) => {
+                candidates.iter().map(|it| it.host_key.as_ref().is_some_and(|key| pattern.matches(key))).collect()
+            }
+        }
+    }
+
     pub(crate) fn choose(&self, candidates: &[&Candidate]) -> Result<Chosen, String> {
-        let mut warnings = Vec::new();
-        let selected =
-            match self {
-                Self::All => vec![true; candidates.len()],
-                Self::Targets(targets) => {
-                    if let Some(idle) = idle(targets, candidates).next() {
-                        return Err(format!("--target {idle} matches nothing. {LIST}"));
-                    }
-                    reach(targets, candidates, Towards::Dependencies)
-                }
-                Self::Excludes(targets) => {
-                    let idle = idle(targets, candidates);
-                    warnings.extend(idle.map(|idle| format!("--exclude {idle} matches nothing.")));
-                    let excluded = reach(targets, candidates, Towards::Dependents);
-                    excluded.into_iter().map(|excluded| !excluded).collect()
-                }
-                Self::Limit(pattern) => {
-                    let keys = || candidates.iter().map(|candidate| candidate.host_key.as_deref());
-                    let idle = pattern.idle_terms(&keys().flatten().collect::<Vec<_>>());
-                    warnings.extend(idle.iter().map(|term| {
-                        format!("--limit term {term} matches no host. State has host names, but no groups.")
-                    }));
-                    keys().map(|key| key.is_some_and(|key| pattern.matches(key))).collect()
-                }
-            };
-        Ok(Chosen { selected, warnings })
+        let warnings = match self {
+            Self::All => Vec::new(),
+            Self::Targets(targets) => match idle(targets, candidates).next() {
+                Some(idle) => return Err(format!("--target {idle} matches nothing. {LIST}")),
+                None => Vec::new(),
+            },
+            Self::Excludes(targets) => {
+                idle(targets, candidates).map(|idle| format!("--exclude {idle} matches nothing.")).collect()
+            }
+            Self::Limit(pattern) => {
+                let keys = Vec::from_iter(candidates.iter().filter_map(|candidate| candidate.host_key.as_deref()));
+                let warn = |term| format!("--limit term {term} matches no host. State has host names, but no groups.");
+                pattern.idle_terms(&keys).into_iter().map(warn).collect()
+            }
+        };
+        Ok(Chosen { selected: self.flag(candidates), warnings })
     }
 
     /// The error for a selection that leaves no host step; none when nothing was selected away.

@@ -44,6 +44,13 @@ impl SshConfig {
         Ok(config)
     }
 
+    /// Text that came from no file here, and so may include none.
+    pub(crate) fn parse(name: &str, text: &str) -> Result<Self, String> {
+        let mut config = Self::default();
+        config.take_in(name, text, &[], None)?;
+        Ok(config)
+    }
+
     pub(crate) fn settings(&self, alias: &str) -> Settings<'_> {
         let named = self.by_name.get(&alias.to_lowercase()).into_iter().flatten();
         let mut indexes: Vec<usize> = named.chain(&self.other_blocks).copied().collect();
@@ -69,6 +76,10 @@ impl SshConfig {
             ));
         }
         let text = files::read_settings(path).map_err(|error| format!("{name} cannot be read: {error}"))?;
+        self.take_in(&name.to_string(), &text, outer, Some(depth))
+    }
+
+    fn take_in(&mut self, name: &str, text: &str, outer: &[Condition], depth: Option<usize>) -> Result<(), String> {
         let mut conditions = outer.to_vec();
         self.start_block(&conditions);
         for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
@@ -81,6 +92,7 @@ impl SshConfig {
                     self.start_block(&conditions);
                 }
                 "include" => {
+                    let depth = depth.ok_or_else(|| format!("{name} has an `Include` in line {}", index + 1))?;
                     for included in words(value).iter().flat_map(|glob| expand_include(glob)) {
                         self.read(&included, &conditions, depth + 1)?;
                     }

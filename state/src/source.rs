@@ -1,0 +1,142 @@
+//! Where a state is kept. Fetching one takes no lock.
+
+mod command;
+mod environment;
+mod http;
+mod local;
+mod lock;
+mod s3;
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use muster_proto::files;
+use serde::{Deserialize, Serialize};
+
+pub use environment::Environment;
+pub use http::http_agent;
+pub use lock::{Locked, Locking};
+
+use crate::file::{Identity, MAX_BYTES, Problem, StateError, StateFile};
+
+/// Plan files hold this as JSON.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    File(PathBuf),
+    StandardInput,
+    /// A line for `sh` that prints the state.
+    Command(String),
+    S3 {
+        bucket: String,
+        key: String,
+    },
+    /// The address of OpenTofu's `http` backend.
+    Http(String),
+}
+
+impl Source {
+    /// A path, `-`, `s3://BUCKET/KEY`, or an HTTP backend's address.
+    pub fn parse(location: &str) -> Result<Self, StateError> {
+        let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_ascii_alphanumeric());
+        let Some((scheme, rest)) = location.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) else {
+            return Ok(Self::at(Path::new(location)));
+        };
+        let source = match scheme.to_ascii_lowercase().as_str() {
+            "http" | "https" => location
+                .parse()
+                .map(|url: url::Url| Self::Http(url.into()))
+                .map_err(|error| Problem::Other(format!("is not a valid address: {error}"))),
+            "s3" => match rest.split_once('/').filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty()) {
+                Some((bucket, key)) => Ok(Self::S3 { bucket: bucket.into(), key: key.into() }),
+                None => Err(Problem::Other("names no object. Write it as s3://BUCKET/KEY".into())),
+            },
+            _ => Err(Problem::Other(format!("is no place that muster reads from. {USE_COMMAND}"))),
+        };
+        // The rest of it may hold a password.
+        source.map_err(|problem| problem.of(&format!("{scheme}://...")))
+    }
+
+    /// The file at `path`, or standard input for `-`.
+    pub fn at(path: &Path) -> Self {
+        if path == Path::new("-") { Self::StandardInput } else { Self::File(path.to_owned()) }
+    }
+
+    pub fn command(line: &str) -> Self {
+        Self::Command(line.to_owned())
+    }
+
+    /// The same source as another process in another folder would name it. A pipe has no such name.
+    pub fn lasting(&self) -> Self {
+        match self {
+            Self::File(path) if !path.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdin" => {
+                Self::StandardInput
+            }
+            Self::File(path) => Self::File(std::path::absolute(path).unwrap_or_else(|_| path.clone())),
+            other => other.clone(),
+        }
+    }
+
+    /// The state, decrypted if it is encrypted.
+    pub fn fetch(&self, environment: &Environment) -> Result<StateFile, StateError> {
+        StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.decrypted(environment)
+    }
+
+    /// The lineage and the serial that the state has now, which need no passphrase.
+    pub fn identity(&self, environment: &Environment) -> Result<Identity, StateError> {
+        StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.identity()
+    }
+
+    pub(crate) fn bytes(&self, environment: &Environment) -> Result<Vec<u8>, StateError> {
+        let bytes = match self {
+            Self::File(path) => File::open(path).and_then(|file| read_file(&file)).map_err(Problem::from),
+            Self::StandardInput => files::read_at_most(io::stdin().lock(), MAX_BYTES).map_err(Problem::from),
+            Self::Command(line) => command::output(line, environment),
+            Self::S3 { bucket, key } => s3::get(bucket, key, environment),
+            Self::Http(address) => http::Backend::new(address, environment).and_then(|backend| backend.get()),
+        };
+        bytes.map_err(|problem| problem.of(&self.to_string()))
+    }
+}
+
+pub(crate) const USE_COMMAND: &str = "Let Conn3x fetch it: --state-command 'conn3x state pull'";
+
+fn read_file(file: &File) -> io::Result<Vec<u8>> {
+    match file.metadata()?.len() {
+        0..=MAX_BYTES => files::read_at_most(file, MAX_BYTES),
+        _ => Err(files::too_large(MAX_BYTES)),
+    }
+}
+
+/// Leaves out what may be secret: a command's arguments, and an address's password and query.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::StandardInput => f.write_str("standard input"),
+            Self::Command(_) => f.write_str("the output of the state command"),
+            Self::S3 { bucket, key } => write!(f, "s3://{bucket}/{key}"),
+            Self::Http(address) => f.write_str(&http::without_secrets(address)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn locations_are_told_apart_and_shown_without_secrets() {
+        let shown = |location| Source::parse(location).map_or_else(|error| error.to_string(), |it| it.to_string());
+        assert_eq!(Source::parse("a/b://c").unwrap(), Source::File("a/b://c".into()));
+        assert_eq!(shown("-"), "standard input");
+        assert_eq!(shown("S3://states/env:/prod/a b"), "s3://states/env:/prod/a b");
+        assert_eq!(shown("HTTPS://ci:hunter2@localhost:8443/a?token=hunter2"), "https://localhost:8443/a");
+        assert!(shown("s3://states").contains("s3://BUCKET/KEY"));
+        assert!(shown("gs://states/a").contains("--state-command"));
+        assert!(!shown("http://ci:hunter2@").contains("hunter2"));
+    }
+}
