@@ -106,6 +106,6 @@ pub(crate) async fn rotate_ca(arguments: RotateCa) -> anyhow::Result<()> {
     })
 }
 
-fn say(message: String) -> anyhow::Result<()> {
+pub(crate) fn say(message: String) -> anyhow::Result<()> {
     Ok(terminal::print(&(terminal::escape(&message) + "\n"))?)
 }

@@ -1,18 +1,27 @@
-//! The drift report, as text for someone on call and as JSON.
+//! The drift report, as text for someone on call, and as JSON, Markdown and JUnit.
 
 mod deliver;
 mod drift;
+mod file;
 mod json;
+mod junit;
+mod markdown;
 mod remedy;
 mod unread;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
+use anstyle::Style;
+use jiff::Timestamp;
+use muster_controller::waiver::{Waivers, waives};
 use muster_controller::{Outcome, Plan};
-use muster_proto::{Cause, HostResult, Manifest, StateSummary, Step, Verdict};
+use muster_proto::{Cause, HostResult, Manifest, StateSummary, Step, Verdict, WaiverNote};
 
 pub(crate) use deliver::deliver;
+#[allow(unused_imports)]
+pub(crate) use json::JsonFile;
+pub(crate) use unread::Block;
 
 use crate::Exit;
 use crate::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
@@ -23,12 +32,36 @@ pub(crate) struct Report<'a> {
     state: StateSummary,
     /// Causes of unread steps that do not fail the run.
     excused: Vec<Cause>,
+    /// What waivers say of drifted steps, by address.
+    notes: HashMap<&'a str, WaiverNote>,
 }
 
 impl<'a> Report<'a> {
     pub(crate) fn new(manifest: &'a Manifest, results: &'a [HostResult], tolerance: Tolerance) -> Self {
         let plan = Plan::assemble(manifest, results);
-        Self { state: manifest.state.clone().unwrap_or_default(), excused: tolerance.excused(&plan), plan }
+        Self {
+            state: manifest.state.clone().unwrap_or_default(),
+            excused: tolerance.excused(&plan),
+            plan,
+            notes: HashMap::new(),
+        }
+    }
+
+    fn with_waivers(self, waivers: &Waivers, now: Timestamp) -> Self {
+        let judge = |it: &Outcome<'a>| Some((it.step.address.as_str(), waivers.judge(it, now.as_millisecond())?));
+        Self { notes: self.drifted().filter_map(judge).collect(), ..self }
+    }
+
+    fn note(&self, outcome: &Outcome<'_>) -> Option<&WaiverNote> {
+        self.notes.get(outcome.step.address.as_str())
+    }
+
+    fn is_waived(&self, outcome: &Outcome<'_>) -> bool {
+        waives(self.note(outcome))
+    }
+
+    fn unwaived(&self) -> impl Iterator<Item = &Outcome<'a>> {
+        self.drifted().filter(|outcome| !self.is_waived(outcome))
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = &str> {
@@ -37,6 +70,10 @@ impl<'a> Report<'a> {
 
     fn causes(&self) -> impl Iterator<Item = Cause> {
         self.plan.outcomes.iter().filter_map(|outcome| Some(outcome.unread.as_ref()?.cause()))
+    }
+
+    pub(crate) fn excuses(&self, cause: Cause) -> bool {
+        self.excused.contains(&cause)
     }
 
     fn is_partial(&self) -> bool {
@@ -53,9 +90,9 @@ impl<'a> Report<'a> {
     }
 
     pub(crate) fn exit(&self) -> Exit {
-        if self.causes().any(|cause| !self.excused.contains(&cause)) {
+        if self.causes().any(|cause| !self.excuses(cause)) {
             Exit::Failed
-        } else if self.drifted().next().is_some() {
+        } else if self.unwaived().next().is_some() {
             Exit::Drift
         } else {
             Exit::Clean
@@ -64,27 +101,16 @@ impl<'a> Report<'a> {
 
     pub(crate) fn text(&self, brevity: Brevity) -> Page {
         let mut page = Page::default();
-        self.headline(&mut page);
-        drift::write(&mut page, &self.plan, brevity);
+        self.caveats().iter().for_each(|caveat| page.line(RED.bold(), caveat));
+        if let Some((style, headline)) = self.headline() {
+            page.line(style, headline);
+        }
+        drift::write(&mut page, self, brevity);
         self.write_out_of_sync(&mut page, brevity);
-        for block in unread::blocks(&self.plan, brevity) {
-            page.gap();
-            match self.excused.contains(&block.cause) {
-                true => page.line(YELLOW.bold(), format!("Warning: {}", block.title)),
-                false => page.line(RED.bold(), format!("Error: {}", block.title)),
-            }
-            block.lines.iter().for_each(|line| page.line(PLAIN, format!("  {line}")));
-        }
-        for (agent, missed) in &self.plan.missed_by {
-            let hosts = Vec::from_iter(missed.iter().copied());
-            page.gap();
-            page.line(YELLOW.bold(), format!("Warning: Agent {agent} could not reach {}", count(hosts.len(), "host")));
-            page.line(PLAIN, format!("  Another agent of its zone read them: {}", brevity.names(&hosts)));
-            page.line(PLAIN, format!("  Check the routes and the firewall of {agent}."));
-        }
+        self.write_unread(&mut page, brevity);
         page.gap();
-        self.coverage(&mut page);
-        if let Some(options) = remedy::options(self.drifted().map(|outcome| outcome.step)) {
+        self.write_coverage(&mut page);
+        if let Some(options) = remedy::options(self.unwaived().map(|outcome| outcome.step)) {
             page.gap();
             page.line(PLAIN, "Run conn3x plan to see what Conn3x would change. To put the drift back:");
             page.line(CYAN, format!("  conn3x apply{options}"));
@@ -92,29 +118,50 @@ impl<'a> Report<'a> {
         page
     }
 
-    fn headline(&self, page: &mut Page) {
-        let counts = self.plan.counts();
-        if self.is_partial() {
-            page.line(RED.bold(), "Partial report: the run was stopped before every host was read.");
+    pub(crate) fn unread_blocks(&self, brevity: Brevity) -> Vec<Block> {
+        unread::blocks(&self.plan, brevity)
+    }
+
+    pub(crate) fn write_unread(&self, page: &mut Page, brevity: Brevity) {
+        self.unread_blocks(brevity).iter().for_each(|block| block.write(page, self.excuses(block.cause)));
+        for (agent, missed) in &self.plan.missed_by {
+            let hosts = Vec::from_iter(missed.iter().copied());
+            page.gap();
+            page.line(YELLOW.bold(), format!("Warning: Agent {agent} could not reach {}", count(hosts.len(), "host")));
+            page.line(PLAIN, format!("  Another agent of its zone read them: {}", brevity.names(&hosts)));
+            page.line(PLAIN, format!("  Check the routes and the firewall of {agent}."));
         }
-        let read = count(counts.unchanged, "step");
-        match self.exit() {
-            _ if counts.changed + counts.gone > 0 => {
-                page.line(
-                    YELLOW.bold(),
-                    format!("Drift found in {}.", count(counts.changed + counts.gone, "resource")),
-                );
-            }
-            Exit::Failed | Exit::Drift => {}
+    }
+
+    fn moved(&self) -> Option<String> {
+        let (before, after) = (self.state.serial, self.state.serial_afterwards?);
+        Some(format!(
+            "The state moved from serial {before} to {after} during the run, so drift may be an apply's own work. Run muster again."
+        ))
+    }
+
+    /// Reasons not to take the report at its word.
+    fn caveats(&self) -> Vec<String> {
+        let partial =
+            self.is_partial().then(|| "Partial report: the run was stopped before every host was read.".into());
+        partial.into_iter().chain(self.moved()).collect()
+    }
+
+    fn headline(&self) -> Option<(Style, String)> {
+        let (counts, unwaived) = (self.plan.counts(), self.unwaived().count());
+        let drifted = counts.changed + counts.gone;
+        let (found, read) = (format!("Drift found in {}", count(drifted, "resource")), count(counts.unchanged, "step"));
+        Some(match self.exit() {
+            _ if drifted > 0 && unwaived == 0 => (BOLD, format!("{found}, all waived.")),
+            _ if drifted > unwaived => (YELLOW.bold(), format!("{found}, {} of them waived.", drifted - unwaived)),
+            _ if drifted > 0 => (YELLOW.bold(), format!("{found}.")),
+            Exit::Failed | Exit::Drift => return None,
             Exit::Clean if counts.unread > 0 => {
-                page.line(
-                    BOLD,
-                    format!("No drift: none in the {read} read, but {} not read.", count(counts.unread, "step")),
-                );
+                (BOLD, format!("No drift: none in the {read} read, but {} not read.", count(counts.unread, "step")))
             }
-            Exit::Clean if counts.unchanged == 0 => page.line(BOLD, "No drift: the state has no host steps to read."),
-            Exit::Clean => page.line(GREEN.bold(), "No drift: the hosts match the state."),
-        }
+            Exit::Clean if counts.unchanged == 0 => (BOLD, "No drift: the state has no host steps to read.".into()),
+            Exit::Clean => (GREEN.bold(), "No drift: the hosts match the state.".into()),
+        })
     }
 
     fn write_out_of_sync(&self, page: &mut Page, brevity: Brevity) {
@@ -127,7 +174,7 @@ impl<'a> Report<'a> {
                 [only] => page.line(PLAIN, format!("  ! {}  {reason}", only.step.address)),
                 _ => {
                     let hosts = hosts(&outcomes);
-                    let address = shared_address(outcomes[0].step);
+                    let address = outcomes[0].step.shared_address();
                     page.line(PLAIN, format!("  ! {address}  {reason}, on {}", count(hosts.len(), "host")));
                     page.line(DIM, format!("      {}", brevity.names(&hosts)));
                 }
@@ -135,7 +182,14 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn coverage(&self, page: &mut Page) {
+    pub(crate) fn write_coverage(&self, page: &mut Page) {
+        page.line(PLAIN, self.coverage());
+        if let Some(left_out) = left_out(&self.state) {
+            page.line(DIM, left_out);
+        }
+    }
+
+    fn coverage(&self) -> String {
         let counts = self.plan.counts();
         let is_read = |outcome: &&Outcome<'_>| outcome.is_drift() || outcome.verdict == Verdict::Unchanged;
         let read: Vec<_> = self.plan.outcomes.iter().filter(is_read).collect();
@@ -149,10 +203,7 @@ impl<'a> Report<'a> {
         ]);
         let (steps, all_hosts) = (count(all.len(), "step"), count(hosts(&all).len(), "host"));
         let tally = tally.map(|tally| format!(": {tally}")).unwrap_or_default();
-        page.line(PLAIN, format!("Read {} of {steps} on {} of {all_hosts}{tally}.", read.len(), hosts(&read).len()));
-        if let Some(left_out) = left_out(&self.state) {
-            page.line(DIM, left_out);
-        }
+        format!("Read {} of {steps} on {} of {all_hosts}{tally}.", read.len(), hosts(&read).len())
     }
 }
 
@@ -191,17 +242,9 @@ pub(crate) fn distinct<T: Copy + Eq + Hash>(items: impl IntoIterator<Item = T>) 
 
 /// What to call a step's host. A malformed step may name none.
 pub(crate) fn host_name(step: &Step) -> &str {
-    if step.host.is_empty() { &step.address } else { &step.host }
+    step.host_name()
 }
 
 fn hosts<'a>(outcomes: &[&Outcome<'a>]) -> Vec<&'a str> {
     distinct(outcomes.iter().map(|outcome| host_name(outcome.step)))
-}
-
-/// An address that stands for a step on many hosts.
-fn shared_address(step: &Step) -> String {
-    match step.item.as_str() {
-        "" => format!("{}[*]", step.resource),
-        item => format!("{}[\"*/{item}\"]", step.resource),
-    }
 }

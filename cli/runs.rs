@@ -1,5 +1,6 @@
 //! `muster runs`.
 
+use muster_controller::text::time;
 use muster_link::Link;
 use muster_proto::{ListRequest, Manifest, RunId, RunPhase, RunSummary};
 use serde_json::{Value, json};
@@ -7,7 +8,6 @@ use serde_json::{Value, json};
 use crate::args::cluster::Runs;
 use crate::cluster::{open, plain};
 use crate::run::{self, OnSignal, Signals, client};
-use crate::status::time;
 use crate::terminal::{self, PLAIN, Page};
 use crate::{Exit, block_on, report};
 
@@ -64,6 +64,7 @@ fn run_as_json(run: &RunSummary) -> Value {
     json!({
         "id": run.id,
         "owner": run.owner,
+        "project": Some(&run.project).filter(|name| !name.is_empty()),
         "phase": run.phase().to_string(),
         "started": time(run.started_ms),
         "ended": (run.phase() != RunPhase::Running).then(|| time(run.ended_ms)),

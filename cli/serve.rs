@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use muster_agent::Policy;
-use muster_controller::Start;
+use muster_controller::{Protection, Site, Start};
 use muster_link::{Application, Credentials, Link};
 use muster_proto::Role;
 use tokio::net::TcpListener;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::args::cluster::{Agent, AgentPermission, Controller, LogFormat, Service};
+use crate::args::cluster::{Agent, AgentPermission, Controller, LogFormat, Service, Web};
 use crate::cluster::plain;
 use crate::run::Signals;
 
@@ -39,7 +39,27 @@ pub(crate) async fn controller(arguments: Controller) -> anyhow::Result<()> {
     settings.name = arguments.service.name;
     settings.certificate_lifetime_seconds = arguments.certificate_lifetime;
     settings.keep_runs = arguments.keep_runs;
+    settings.allows_state_command = arguments.allow_state_command;
+    settings.page_url.clone_from(&arguments.web.http_url);
+    settings.site = site(arguments.web).await?;
     muster_controller::serve(settings, socket, &address, signals.next()).await
+}
+
+/// Not left to clap, which does not see what a settings file sets.
+async fn site(web: Web) -> anyhow::Result<Option<Site>> {
+    let protection = match (web.http_cert, web.http_key, web.http_behind_proxy) {
+        (None, None, false) => Protection::Default,
+        (None, None, true) => Protection::BehindProxy,
+        (Some(chain), Some(key), false) => Protection::Certificate { chain, key },
+        (Some(_), Some(_), true) => bail!("--http-behind-proxy serves plain HTTP. Remove it, or --http-cert"),
+        _ => bail!("--http-cert and --http-key go together"),
+    };
+    let Some(address) = web.http else {
+        ensure!(matches!(protection, Protection::Default), "--http-cert and --http-behind-proxy need --http");
+        return Ok(None);
+    };
+    let socket = TcpListener::bind(&address).await.with_context(|| format!("cannot listen on --http {address}"))?;
+    Site::new(socket, protection).map(Some)
 }
 
 pub(crate) async fn agent(arguments: Agent) -> anyhow::Result<()> {

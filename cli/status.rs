@@ -1,7 +1,8 @@
 //! `muster status`.
 
 use anyhow::ensure;
-use jiff::Timestamp;
+use muster_controller::text::time;
+use muster_controller::view;
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
 use serde_json::{Value, json};
@@ -31,31 +32,17 @@ fn with_roles<'a>(status: &'a ClusterStatus, roles: &'a [Role]) -> impl Iterator
 
 const USERS: &[Role] = &[Role::Admin, Role::Runner, Role::Viewer];
 
-pub(crate) fn time(unix_ms: i64) -> String {
-    format!("{:.0}", Timestamp::from_millisecond(unix_ms).unwrap_or_default())
-}
-
 fn as_json(status: &ClusterStatus) -> Value {
-    let controllers = with_roles(status, &[Role::Controller]).map(|it| {
-        json!({"name": it.name, "address": it.address, "voter": it.voter, "connected": it.connected, "lag": it.lag})
-    });
-    let agents = with_roles(status, &[Role::Agent]).map(|it| {
-        let Scope { zone, networks, via } = it.scope.clone().unwrap_or_default();
-        json!({"name": it.name, "zone": zone, "connected": it.connected, "networks": networks, "via": via, "version": it.version})
-    });
     let users = with_roles(status, USERS).map(|it| json!({"name": it.name, "role": it.role().to_string()}));
     let tokens = status.tokens.iter().map(
         |it| json!({"id": it.id, "role": it.role().to_string(), "expires": time(it.expires_ms), "pool": it.reusable}),
     );
-    json!({
-        "leader": Some(&status.leader).filter(|leader| !leader.is_empty()),
-        "controllers": Value::from_iter(controllers),
-        "agents": Value::from_iter(agents),
-        "users": Value::from_iter(users),
-        "tokens": Value::from_iter(tokens),
-        "rotating": status.rotating,
-        "on_old_authority": on_old_authority(status),
-    })
+    let mut document = view::cluster_json(status);
+    document["users"] = users.collect();
+    document["tokens"] = tokens.collect();
+    document["rotating"] = status.rotating.into();
+    document["on_old_authority"] = on_old_authority(status).into();
+    document
 }
 
 fn on_old_authority(status: &ClusterStatus) -> Vec<&str> {
@@ -73,13 +60,8 @@ fn as_text(status: &ClusterStatus) -> Page {
     page.section(
         "Controllers",
         with_roles(status, &[Role::Controller]).map(|it| {
-            let part = match it.voter {
-                true if it.address == status.leader => "leader",
-                true => "voter",
-                false => "learner",
-            };
             let lag = it.lag.map(|lag| format!("lag {lag}")).unwrap_or_default();
-            [it.name.clone(), it.address.clone(), part.into(), presence(it).into(), lag]
+            [it.name.clone(), it.address.clone(), view::part(status, it).into(), presence(it).into(), lag]
         }),
     );
     page.section(
@@ -110,10 +92,5 @@ fn as_text(status: &ClusterStatus) -> Page {
 }
 
 fn describe(scope: Option<&Scope>) -> String {
-    scope.map_or(String::new(), |scope| {
-        let entries =
-            scope.networks.iter().cloned().chain(scope.via.iter().map(|jump_host| format!("via {jump_host}")));
-        let reach = if scope.is_unlimited() { "any address".into() } else { Vec::from_iter(entries).join(", ") };
-        format!("zone {}: {reach}", scope.zone)
-    })
+    scope.map_or(String::new(), |scope| format!("zone {}: {}", scope.zone, view::reach(scope)))
 }

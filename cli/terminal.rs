@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+pub(crate) use muster_controller::text::{count, escape, shorten};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -54,21 +55,6 @@ impl Page {
     }
 }
 
-/// Spells out what could move the cursor, forge a line or reorder text.
-pub(crate) fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let is_invisible = matches!(c,
-            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
-        if is_invisible || (c.is_control() && c != '\t') {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
-}
-
 /// A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     let mut stdout = anstream::stdout().lock();
@@ -90,11 +76,6 @@ fn complain(style: Style, label: &str, message: &str) {
     _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape(message));
 }
 
-/// "1 host", "2 hosts".
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// How much of a long list or diff is shown.
 #[derive(Clone, Copy)]
 pub(crate) struct Brevity {
@@ -113,15 +94,5 @@ impl Brevity {
             (shown, []) => shown.join(", "),
             (shown, hidden) => format!("{} and {} more", shown.join(", "), hidden.len()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escape_leaves_nothing_that_a_terminal_obeys() {
-        assert_eq!(escape("a\x1b[2J\r\n\u{9b}\u{202e}\té"), "a\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}\té");
     }
 }

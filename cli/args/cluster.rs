@@ -93,6 +93,10 @@ pub(crate) struct Controller {
     #[arg(long, value_name = "TIME", default_value = "90d", value_parser = parse_seconds)]
     pub certificate_lifetime: u32,
 
+    /// Let projects fetch their state with a `state-command`, which runs on this machine
+    #[arg(long)]
+    pub allow_state_command: bool,
+
     /// Found a cluster from this backup, in an empty folder; needs its --cluster-key
     #[arg(long, value_name = "FILE", conflicts_with_all = ["join", "recover"], value_hint = ValueHint::FilePath)]
     pub restore: Option<PathBuf>,
@@ -100,6 +104,33 @@ pub(crate) struct Controller {
     /// Go on alone after the other controllers are lost for good; give it once
     #[arg(long)]
     pub recover: bool,
+
+    #[command(flatten)]
+    pub web: Web,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Web page and monitoring")]
+pub(crate) struct Web {
+    /// Serve the page, its API, /healthz, /readyz and /metrics here; over TLS, unless on loopback
+    #[arg(long, value_name = "HOST:PORT")]
+    pub http: Option<String>,
+
+    /// The page's certificate chain, in PEM; read again when it changes [default: this controller's own]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub http_cert: Option<PathBuf>,
+
+    /// The key of --http-cert, in PEM
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub http_key: Option<PathBuf>,
+
+    /// Serve plain HTTP, since a proxy in front adds TLS
+    #[arg(long)]
+    pub http_behind_proxy: bool,
+
+    /// Where people open the page, such as https://muster.internal; alerts link to it
+    #[arg(long, value_name = "URL", value_parser = parse_page_url)]
+    pub http_url: Option<String>,
 }
 
 #[derive(Args)]
@@ -308,4 +339,10 @@ pub(crate) struct Runs {
 fn parse_mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (path, file) = text.split_once('=').ok_or("write it as PATH=FILE, with PATH as the state has it")?;
     Ok((path.to_owned(), file.into()))
+}
+
+fn parse_page_url(text: &str) -> Result<String, &'static str> {
+    let host = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default().trim_end_matches('/');
+    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+    is_host.then(|| text.to_owned()).ok_or("write it as https://HOST or https://HOST:PORT, without a path")
 }

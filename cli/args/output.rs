@@ -13,6 +13,18 @@ pub(crate) struct Output {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub report: Option<PathBuf>,
 
+    /// Also write it as Markdown, for a job's summary or a comment
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub markdown: Option<PathBuf>,
+
+    /// Also write it as JUnit XML, with a test case for each step
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub junit: Option<PathBuf>,
+
+    /// Do not exit 2 for the drift that this file accepts; it is still listed
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub waivers: Option<PathBuf>,
+
     /// List every host and whole diffs, instead of counts and a few examples
     #[arg(long, short)]
     pub verbose: bool,

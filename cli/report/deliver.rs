@@ -1,38 +1,75 @@
 //! Obtains a run's results, and writes every report that was asked for.
 
+use std::io::Write;
 use std::path::Path;
 
+use anyhow::bail;
 use jiff::Timestamp;
+use muster_controller::waiver::Waivers;
 use muster_proto::{HostResult, Manifest};
 
-use super::Report;
-use super::json::JsonFile;
+use super::file::{ReportFile, is_same_file};
+use super::{Report, json, junit, markdown};
 use crate::Exit;
 use crate::args::Output;
 use crate::terminal::{self, Brevity};
 
-/// Prints the report of what `obtain` gives. `input` is a file that the JSON report must not replace.
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    Markdown,
+    JUnit,
+}
+
+/// Prints the report of what `obtain` gives. `input` is a file that no report may replace.
 pub(crate) fn deliver(
     output: &Output,
     input: &Path,
     obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<HostResult>)>,
 ) -> anyhow::Result<Exit> {
-    let started = Timestamp::now();
+    let (started, brevity) = (Timestamp::now(), Brevity { verbose: output.verbose });
     // Opened first: a path that cannot be written should not cost a whole run.
-    let json = output.report.as_deref().map(|path| JsonFile::open(path, input)).transpose()?;
-    let (manifest, results) = match obtain() {
-        Ok(outcome) => outcome,
-        Err(error) => {
-            // Or the report of an earlier, clean run would stay in place.
-            json.map(|json| json.write_failure(&error, started)).transpose()?;
-            return Err(error);
-        }
-    };
+    let files = open(output, input)?;
+    let waivers = output.waivers.as_deref().map(Waivers::read).transpose();
+    let obtained = waivers.and_then(|waivers| Ok((waivers.unwrap_or_default(), obtain()?)));
+    let report = obtained.as_ref().map(|(waivers, (manifest, results))| {
+        Report::new(manifest, results, output.tolerance()).with_waivers(waivers, Timestamp::now())
+    });
 
-    let report = Report::new(&manifest, &results, output.tolerance());
-    report.warnings().for_each(terminal::warning);
-    let written = json.map(|json| json.write(&report, started)).transpose();
-    report.text(Brevity { verbose: output.verbose }).print()?;
-    written?;
-    Ok(report.exit())
+    // On failure too, or the report of an earlier, clean run would stay in place.
+    let outcome = report.as_ref().map_err(|error| *error);
+    let write = |(format, file): (Format, ReportFile)| {
+        file.replace(|out: &mut dyn Write| match format {
+            Format::Json => json::write(out, outcome, started),
+            Format::Markdown => out.write_all(markdown::render(outcome, brevity).as_bytes()),
+            Format::JUnit => junit::write(out, outcome, started),
+        })
+    };
+    let written = Vec::from_iter(files.into_iter().map(write));
+    let mut exit = Exit::Failed;
+    if let Ok(report) = report {
+        report.warnings().for_each(terminal::warning);
+        report.text(brevity).print()?;
+        exit = report.exit();
+    }
+    obtained?;
+    written.into_iter().collect::<anyhow::Result<()>>().map(|()| exit)
+}
+
+fn open(output: &Output, input: &Path) -> anyhow::Result<Vec<(Format, ReportFile)>> {
+    let inputs = Vec::from_iter([input].into_iter().chain(output.waivers.as_deref()));
+    let (mut files, mut taken) = (Vec::new(), Vec::<(&str, &Path)>::new());
+    for (format, flag, path) in [
+        (Format::Json, "--report", &output.report),
+        (Format::Markdown, "--markdown", &output.markdown),
+        (Format::JUnit, "--junit", &output.junit),
+    ] {
+        let Some(path) = path else { continue };
+        if let Some((other, _)) = taken.iter().find(|(_, other)| is_same_file(path, other)) {
+            bail!("{other} and {flag} name the same file. Give each its own");
+        }
+        files.push((format, ReportFile::open(flag, path, &inputs)?));
+        taken.push((flag, path));
+    }
+    Ok(files)
 }

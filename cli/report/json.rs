@@ -1,30 +1,25 @@
 //! `--report`: Conn3x's drift report, with muster's additions after its fields.
 
 use std::collections::BTreeSet;
-use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 
-use anyhow::{Context, bail};
 use jiff::Timestamp;
-use muster_controller::{Counts, Outcome, Shown};
-use muster_proto::{Step, Verdict};
+use muster_controller::{Counts, Outcome, Shown, view};
+use muster_proto::{StateSummary, Step};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Report, unread};
+use super::Report;
+use super::file::ReportFile;
 use crate::Exit;
 use crate::terminal::{Brevity, escape};
 
 /// The Conn3x release whose refresh muster follows.
 const CONN3X_VERSION: &str = "v0.39.0";
-const OWNER_ONLY: u32 = 0o600;
 
-pub(crate) struct JsonFile {
-    path: PathBuf,
-    file: File,
-}
+/// `--report`, for a command that writes no other.
+pub(crate) struct JsonFile(ReportFile);
 
 #[derive(Default, Serialize)]
 struct Document<'a> {
@@ -42,6 +37,7 @@ struct Document<'a> {
     out_of_sync: Vec<OutOfSync<'a>>,
     agent_faults: Vec<AgentFault<'a>>,
     counts: Tally,
+    waived: usize,
     state: Option<State<'a>>,
     partial: bool,
     muster_version: &'static str,
@@ -63,6 +59,8 @@ struct Drift<'a> {
     changes: Vec<Change<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     findings: Vec<Finding<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiver: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -116,69 +114,84 @@ struct Tally {
 struct State<'a> {
     lineage: &'a str,
     serial: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    serial_afterwards: Option<u64>,
 }
 
+#[allow(dead_code)]
 impl JsonFile {
-    /// Leaves the file's content alone until there is a report to replace it.
     pub(crate) fn open(path: &Path, state: &Path) -> anyhow::Result<Self> {
-        let state = if state == Path::new("-") { Path::new("/dev/stdin") } else { state };
-        let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
-        if path == state || identity(path).is_some_and(|report| Some(report) == identity(state)) {
-            bail!("--report {} is the file that this command reads. Name another file", path.display());
-        }
-        let file = File::options().append(true).create(true).mode(OWNER_ONLY).open(path);
-        Ok(Self { file: file.with_context(|| cannot_write(path))?, path: path.to_owned() })
+        ReportFile::open("--report", path, &[state]).map(Self)
     }
 
     pub(crate) fn write(self, report: &Report<'_>, started: Timestamp) -> anyhow::Result<()> {
-        let Counts { unchanged, changed, gone, skipped, unread, .. } = report.plan.counts();
-        let blocks = unread::blocks(&report.plan, Brevity { verbose: true });
-        let errors = blocks.iter().filter(|block| !report.excused.contains(&block.cause)).map(|block| {
+        self.0.replace(|out| write(out, Ok(report), started))
+    }
+
+    /// For a command that failed before it had verdicts.
+    pub(crate) fn write_failure(self, error: &anyhow::Error, started: Timestamp) -> anyhow::Result<()> {
+        self.0.replace(|out| write(out, Err(error), started))
+    }
+}
+
+pub(super) fn write(
+    out: &mut dyn Write,
+    outcome: Result<&Report<'_>, &anyhow::Error>,
+    started: Timestamp,
+) -> io::Result<()> {
+    let document = match outcome {
+        Ok(report) => Document::of(report, started),
+        Err(error) => Document { errors: vec![escape(&format!("Error: {error:#}"))], ..Document::since(started) },
+    };
+    serde_json::to_writer_pretty(&mut *out, &document)?;
+    writeln!(out)
+}
+
+#[allow(dead_code)]
+impl Report<'_> {
+    pub(crate) fn unread_json(&self) -> Value {
+        serde_json::json!(Vec::from_iter(self.plan.outcomes.iter().filter_map(Unread::of)))
+    }
+
+    pub(crate) fn counts_json(&self) -> Value {
+        serde_json::json!(Tally::from(self.plan.counts()))
+    }
+}
+
+impl From<Counts> for Tally {
+    fn from(Counts { unchanged, changed, gone, skipped, unread, .. }: Counts) -> Self {
+        Self { unchanged, changed, gone, skipped, unread }
+    }
+}
+
+impl<'a> Document<'a> {
+    fn of(report: &'a Report<'a>, started: Timestamp) -> Self {
+        let blocks = report.unread_blocks(Brevity { verbose: true });
+        let errors = blocks.iter().filter(|block| !report.excuses(block.cause)).map(|block| {
             let lines = block.lines.iter().map(|line| format!("\n  {}", escape(line)));
             format!("Error: {}{}", block.title, lines.collect::<String>())
         });
         let out_of_sync = report
             .out_of_sync()
             .map(|outcome| OutOfSync { subject: Subject::of(outcome.step), detail: &outcome.step.out_of_sync });
-        let document = Document {
+        let drift =
+            report.drifted().map(|it| Drift { waiver: report.note(it).map(view::waiver_json), ..Drift::of(it) });
+        let StateSummary { lineage, serial, serial_afterwards, .. } = &report.state;
+        Self {
             success: report.exit() != Exit::Failed,
-            drift: report.drifted().map(Drift::of).collect(),
+            drift: drift.collect(),
             errors: errors.collect(),
             unread: report.plan.outcomes.iter().filter_map(Unread::of).collect(),
             out_of_sync: out_of_sync.collect(),
             agent_faults: report.plan.missed_by.iter().map(|(agent, hosts)| AgentFault { agent, hosts }).collect(),
-            counts: Tally { unchanged, changed, gone, skipped, unread },
-            state: Some(State { lineage: &report.state.lineage, serial: report.state.serial }),
+            counts: report.plan.counts().into(),
+            waived: report.drifted().filter(|outcome| report.is_waived(outcome)).count(),
+            state: Some(State { lineage, serial: *serial, serial_afterwards: *serial_afterwards }),
             partial: report.is_partial(),
-            ..Document::since(started)
-        };
-        self.replace(&document).with_context(|| cannot_write(&self.path))
-    }
-
-    /// For a command that failed before it had verdicts.
-    pub(crate) fn write_failure(self, error: &anyhow::Error, started: Timestamp) -> anyhow::Result<()> {
-        let document = Document { errors: vec![escape(&format!("Error: {error:#}"))], ..Document::since(started) };
-        self.replace(&document).with_context(|| cannot_write(&self.path))
-    }
-
-    fn replace(&self, document: &Document<'_>) -> io::Result<()> {
-        // A pipe or a terminal has neither a length nor a mode of ours to set.
-        if self.file.metadata()?.is_file() {
-            self.file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
-            self.file.set_len(0)?;
+            ..Self::since(started)
         }
-        let mut writer = BufWriter::new(&self.file);
-        serde_json::to_writer_pretty(&mut writer, document)?;
-        writeln!(writer)?;
-        writer.flush()
     }
-}
 
-fn cannot_write(path: &Path) -> String {
-    format!("--report {} cannot be written", path.display())
-}
-
-impl Document<'_> {
     fn since(started: Timestamp) -> Self {
         Self {
             format_version: "1",
@@ -212,7 +225,7 @@ impl<'a> Drift<'a> {
         });
         Self {
             subject: Subject::of(outcome.step),
-            kind: if outcome.verdict == Verdict::Gone { "gone" } else { "changed" },
+            kind: super::drift::word(outcome),
             agent: outcome.agent,
             changes: changes.collect(),
             findings: Vec::from_iter(outcome.findings.iter().map(|it| Finding {
@@ -220,6 +233,7 @@ impl<'a> Drift<'a> {
                 expected: &it.expected,
                 found: &it.found,
             })),
+            waiver: None,
         }
     }
 }

@@ -5,15 +5,26 @@ use std::cmp::Reverse;
 use muster_controller::{Outcome, Plan};
 use muster_proto::{Cause, Unread};
 
-use super::{distinct, group_by, hosts, shared_address};
-use crate::terminal::{Brevity, count};
+use super::{distinct, group_by, hosts};
+use crate::terminal::{Brevity, PLAIN, Page, RED, YELLOW, count};
 
 const MAX_DETAILS: usize = 5;
 
-pub(super) struct Block {
+pub(crate) struct Block {
     pub cause: Cause,
     pub title: &'static str,
     pub lines: Vec<String>,
+}
+
+impl Block {
+    pub(crate) fn write(&self, page: &mut Page, is_excused: bool) {
+        page.gap();
+        match is_excused {
+            true => page.line(YELLOW.bold(), format!("Warning: {}", self.title)),
+            false => page.line(RED.bold(), format!("Error: {}", self.title)),
+        }
+        self.lines.iter().for_each(|line| page.line(PLAIN, format!("  {line}")));
+    }
 }
 
 pub(super) fn blocks(plan: &Plan<'_>, brevity: Brevity) -> Vec<Block> {
@@ -24,7 +35,7 @@ pub(super) fn blocks(plan: &Plan<'_>, brevity: Brevity) -> Vec<Block> {
         let outcomes: Vec<_> = members.iter().map(|(outcome, _)| *outcome).collect();
         let (steps, hosts) = (count(outcomes.len(), "step"), count(hosts(&outcomes).len(), "host"));
         lines.extend([format!("{steps} on {hosts} not read ({cause})."), advice.clone()]);
-        Block { cause, title: title(cause), lines }
+        Block { cause, title: cause.title(), lines }
     };
     groups.into_iter().map(block).collect()
 }
@@ -58,27 +69,7 @@ fn subjects(cause: Cause, outcomes: &[&Outcome<'_>], brevity: Brevity) -> String
     } else if hosts.len() == 1 || brevity.verbose {
         brevity.names(&Vec::from_iter(outcomes.iter().map(|outcome| outcome.step.address.as_str())))
     } else {
-        let steps: Vec<String> = outcomes.iter().map(|outcome| shared_address(outcome.step)).collect();
+        let steps: Vec<String> = outcomes.iter().map(|outcome| outcome.step.shared_address()).collect();
         format!("{} {on_hosts}", brevity.names(&distinct(steps.iter().map(String::as_str))))
-    }
-}
-
-fn title(cause: Cause) -> &'static str {
-    match cause {
-        // Conn3x's words, which alerts may match on.
-        Cause::Unreachable => "Host not reachable during refresh",
-        Cause::HostKey => "Host key not trusted",
-        Cause::Login => "Login failed",
-        Cause::Dns => "Host name not found",
-        Cause::Forwarding => "Jump host does not forward",
-        Cause::Sudo => "sudo failed",
-        Cause::Settings => "Settings cannot be used",
-        Cause::ReadFailed => "Step could not be read",
-        Cause::TimedOut => "Read timed out",
-        Cause::Unsupported => "Step not supported",
-        Cause::NotPermitted => "Read not permitted",
-        Cause::NoAgent => "No agent for these hosts",
-        Cause::Ambiguous => "Several zones cover these hosts",
-        Cause::Cancelled => "Run stopped",
     }
 }

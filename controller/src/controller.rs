@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_proto::Manifest;
+use muster_proto::{AuditEntry, HostResult, Manifest};
 use prost::Message;
 use tokio::sync::{RwLock, watch};
 use tonic::Status;
 
 use crate::ledger::Shared;
+use crate::projects::Histories;
 use crate::raft::Raft;
 use crate::vault::Vault;
 use crate::wire::command::Change;
-use crate::wire::{Blob, Chunk, Command, Expire};
+use crate::wire::{Blob, Chunk, Command, Expire, Results};
 use crate::{Settings, dispatcher};
 
 /// With a quorum, a commit takes milliseconds.
@@ -26,6 +27,10 @@ pub(crate) struct Controller {
     /// There while this controller leads.
     pub dispatcher: watch::Sender<Option<dispatcher::Handle>>,
     pub certificate_lifetime_seconds: u32,
+    pub allows_state_command: bool,
+    /// Where people open the web page, without a closing slash.
+    pub page_url: Option<String>,
+    pub histories: Histories,
     keep_runs: usize,
     /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
     storing: RwLock<()>,
@@ -52,6 +57,9 @@ impl Controller {
             raft,
             dispatcher: watch::Sender::default(),
             certificate_lifetime_seconds: settings.certificate_lifetime_seconds,
+            allows_state_command: settings.allows_state_command,
+            page_url: settings.page_url.as_ref().map(|url| url.trim_end_matches('/').to_owned()),
+            histories: Histories::default(),
             keep_runs: settings.keep_runs.get(),
             storing: RwLock::default(),
         })
@@ -62,7 +70,17 @@ impl Controller {
     }
 
     pub(crate) async fn commit(&self, change: Change) -> Result<u64, Status> {
-        self.append(Vec::new(), Some(change)).await
+        self.commit_by("", change).await
+    }
+
+    /// For a change that the member `by` asked for, which the audit log is to show.
+    pub(crate) async fn commit_by(&self, by: &str, change: Change) -> Result<u64, Status> {
+        self.append(by, Vec::new(), Some(change)).await
+    }
+
+    /// Puts something in the audit log that changes nothing else.
+    pub(crate) async fn note(&self, by: &str, action: &str, subject: String) -> Result<u64, Status> {
+        self.commit_by(by, Change::Note(AuditEntry { action: action.into(), subject, ..AuditEntry::default() })).await
     }
 
     /// Stores `message`, and commits the change that refers to it. Each chunk is a log entry of
@@ -79,9 +97,9 @@ impl Controller {
         chunks.retain(|chunk| !self.ledger.get().chunks.contains_key(&chunk.hash));
         let last = chunks.pop();
         for chunk in chunks {
-            self.append(vec![chunk], None).await?;
+            self.append("", vec![chunk], None).await?;
         }
-        self.append(Vec::from_iter(last), Some(change(blob))).await
+        self.append("", Vec::from_iter(last), Some(change(blob))).await
     }
 
     pub(crate) async fn expire(&self) -> Result<u64, Status> {
@@ -90,8 +108,8 @@ impl Controller {
         self.commit(Change::Expire(Expire { runs })).await
     }
 
-    async fn append(&self, chunks: Vec<Chunk>, change: Option<Change>) -> Result<u64, Status> {
-        let command = Command { now_ms: now_ms(), chunks, change };
+    async fn append(&self, by: &str, chunks: Vec<Chunk>, change: Option<Change>) -> Result<u64, Status> {
+        let command = Command { now_ms: now_ms(), chunks, change, by: by.to_owned() };
         let reply = match &self.raft {
             None => self.ledger.apply(command),
             Some(raft) => match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
@@ -109,5 +127,16 @@ impl Controller {
         };
         let vault = self.vault.clone();
         aside(move || vault.join(&sealed)).await?
+    }
+
+    pub(crate) async fn results(&self, run: u64) -> Result<Vec<HostResult>, Status> {
+        let batches: Vec<_> = {
+            let ledger = self.ledger.get();
+            let batches = ledger.run(run)?.batches.iter();
+            batches.map(|batch| ledger.sealed(batch.results.as_ref())).collect::<Result<_, _>>()?
+        };
+        let vault = self.vault.clone();
+        let open = move || batches.iter().map(|sealed| vault.join(sealed)).collect::<Result<Vec<Results>, _>>();
+        Ok(aside(open).await??.into_iter().flat_map(|batch| batch.results).collect())
     }
 }

@@ -17,7 +17,9 @@ use crate::{Settings, Start, authority};
 
 /// Written last, so that a folder with it is whole.
 const FORMAT_FILE: &str = "format";
-const FORMAT: &str = "muster-controller 1";
+const FORMAT: &str = "muster-controller 2";
+/// It lacks projects and the audit log. Opening it marks it as newer, since an older muster would drop them.
+const OLDER_FORMAT: &str = "muster-controller 1";
 const DATABASE_FILE: &str = "ledger.redb";
 const CREDENTIALS_FILE: &str = "controller.json";
 const ADMIN_FILE: &str = "admin.json";
@@ -49,6 +51,10 @@ impl Folder {
         let opener = Opener { settings, address, key_path };
         let (database, vault, credentials) =
             if opener.path(FORMAT_FILE).exists() { opener.reopen()? } else { opener.fill().await? };
+        let format = format!("{FORMAT}\n");
+        if !std::fs::read(opener.path(FORMAT_FILE)).is_ok_and(|found| found == format.as_bytes()) {
+            write_private(&opener.path(FORMAT_FILE), format.as_bytes())?;
+        }
         Ok(Self { database, vault, credentials, credentials_path: opener.path(CREDENTIALS_FILE), _lock: lock })
     }
 }
@@ -65,7 +71,7 @@ impl Opener<'_> {
         {
             bail!("{folder} holds {name} but is no controller's data folder. Use an empty folder");
         }
-        let contents = match &self.settings.start {
+        Ok(match &self.settings.start {
             Start::Recover => bail!("{folder} holds nothing to recover. Name a surviving controller's data folder"),
             Start::Join(token) => self.join(token).await?,
             Start::Restore(path) => self.found(Vault::load(&self.key_path)?, backup::read(path)?, None)?,
@@ -76,9 +82,7 @@ impl Opener<'_> {
                 ledger.records.authorities.push(authority::create(&vault, None)?);
                 self.found(vault, ledger, None)?
             }
-        };
-        write_private(&self.path(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
-        Ok(contents)
+        })
     }
 
     fn keep_key(&self, vault: &Vault) -> anyhow::Result<()> {
@@ -114,7 +118,7 @@ impl Opener<'_> {
             std::fs::read_to_string(self.path(FORMAT_FILE)).with_context(|| format!("{folder} cannot be read"))?;
         let format = format.trim();
         ensure!(
-            format == FORMAT,
+            [FORMAT, OLDER_FORMAT].contains(&format),
             "{folder} has the format {format:?}, and this muster reads {FORMAT:?}. Run a newer muster"
         );
         ensure!(
@@ -158,6 +162,7 @@ impl Opener<'_> {
         let records = &mut ledger.records;
         if !records.members.is_empty() {
             (records.last_member, records.last_run) = (records.last_member + ID_GAP, records.last_run + ID_GAP);
+            records.last_check += ID_GAP;
         }
         records.members.values_mut().for_each(|member| member.revoked |= member.role() == Role::Controller);
 

@@ -1,6 +1,8 @@
 //! Everything that controllers agree on. It changes only by applying commands, in the log's order.
 
+mod audit;
 mod members;
+mod projects;
 mod runs;
 
 use std::collections::HashMap;
@@ -11,6 +13,9 @@ use tonic::{Code, Status};
 
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
+
+/// What `Location.ledger_revision` says of this release.
+pub(crate) const REVISION: u32 = 1;
 
 /// Cheap to clone: the chunks, which are most of it, are shared.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,9 +43,10 @@ impl From<Refusal> for Status {
 
 impl Ledger {
     pub(crate) fn apply(&mut self, command: Command) -> Reply {
-        let Command { now_ms, chunks, change } = command;
+        let Command { now_ms, chunks, change, by } = command;
         self.chunks.extend(chunks.into_iter().map(|chunk| (chunk.hash, chunk.sealed)));
-        match change {
+        let deeds = change.as_ref().map(|change| self.deeds(change)).unwrap_or_default();
+        let id = match change {
             None => Ok(0),
             Some(Change::CreateToken(grant)) => self.create_token(grant, now_ms),
             Some(Change::Enrol(enrol)) => self.enrol(enrol, now_ms),
@@ -52,7 +58,15 @@ impl Ledger {
             Some(Change::AddResults(results)) => self.add_results(results, now_ms),
             Some(Change::EndRun(end)) => self.end_run(end, now_ms),
             Some(Change::Expire(expire)) => self.expire(&expire.runs, now_ms),
-        }
+            Some(Change::ApplyProjects(changes)) => self.apply_projects(changes, &by, now_ms),
+            Some(Change::QueueCheck(queued)) => self.queue_check(&queued.project, queued.check.unwrap_or_default()),
+            Some(Change::FinishCheck(finish)) => self.finish_check(finish),
+            Some(Change::QueueAlerts(queued)) => self.queue_alerts(&queued.project, &queued.alerts),
+            Some(Change::Delivery(delivery)) => self.note_delivery(delivery),
+            Some(Change::Note(_)) => Ok(0),
+        }?;
+        self.audit(deeds, &by, id, now_ms);
+        Ok(id)
     }
 }
 

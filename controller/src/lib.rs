@@ -3,16 +3,22 @@
 mod authority;
 mod controller;
 mod dispatcher;
+pub mod document;
 mod folder;
+mod found;
 mod ledger;
 mod listener;
 mod node;
+mod pass;
 mod placement;
 mod plan;
+mod projects;
 mod raft;
 mod scheduler;
 mod services;
+pub mod text;
 mod vault;
+pub mod view;
 pub mod waiver;
 mod web;
 
@@ -23,3 +29,5 @@ mod wire {
 
 pub use node::{Settings, Start, in_process, serve};
 pub use plan::{AttributeChange, Counts, Description, Line, Outcome, Plan, Shown, Tone};
+pub use projects::{Flaw, check_project};
+pub use web::{Protection, Site};

@@ -18,7 +18,7 @@ use crate::ledger::{Ledger, Shared};
 use crate::listener::{Listener, serve_calls};
 use crate::vault::Vault;
 use crate::wire::Member;
-use crate::{dispatcher, raft, services};
+use crate::{Site, dispatcher, raft, services, web};
 
 #[non_exhaustive]
 pub struct Settings {
@@ -30,6 +30,12 @@ pub struct Settings {
     pub certificate_lifetime_seconds: u32,
     /// How many ended runs are kept.
     pub keep_runs: NonZeroUsize,
+    /// Whether a project may fetch its state with a command.
+    pub allows_state_command: bool,
+    /// Where to serve the web page and monitoring.
+    pub site: Option<Site>,
+    /// Where people open that page, for the links in alerts.
+    pub page_url: Option<String>,
 }
 
 /// What to do with a data folder. One that is in use is simply opened, unless it is to be recovered.
@@ -52,23 +58,31 @@ impl Settings {
             start: Start::Plain,
             certificate_lifetime_seconds: 0,
             keep_runs: NonZeroUsize::MIN,
+            allows_state_command: false,
+            site: None,
+            page_url: None,
         }
     }
 }
 
 /// Serves on `socket` until `stop`, and then hands over. `address` is where others reach it.
 pub async fn serve(
-    settings: Settings,
+    mut settings: Settings,
     socket: TcpListener,
     address: &str,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
+    let site = settings.site.take();
     let folder = Folder::open(&settings, address).await?;
     let link = Link::new(folder.credentials.clone(), &folder.credentials_path, &[address.to_owned()]);
     let credentials = link.credentials().context("a link to a cluster has credentials")?;
     let ledger = Shared::default();
     let raft = raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
     let controller = Controller::new(ledger, folder.vault.clone(), Some(raft.clone()), &settings);
+
+    if let Some(site) = site {
+        tokio::spawn(web::serve(site, controller.clone(), link.clone(), credentials.clone()));
+    }
 
     let reflection = || {
         tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS)

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::controller::Controller;
 use crate::ledger::{Reply, Shared};
-use crate::{dispatcher, wire};
+use crate::{dispatcher, projects, wire};
 use database::Database;
 pub(crate) use network::service;
 pub(crate) use roster::{check_removal, group, hand_over, is_in_group};
@@ -90,6 +90,7 @@ pub(crate) async fn take_part(controller: &Arc<Controller>, raft: &Raft) -> anyh
                 tracing::info!(term, "leading");
                 tokio::select! {
                     status = dispatcher::lead(controller.clone()) => Some(status),
+                    never = projects::lead(controller) => match never {},
                     never = roster::maintain(controller, raft) => match never {},
                 }
             };

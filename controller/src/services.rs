@@ -4,6 +4,7 @@ mod agents;
 mod cluster;
 mod enrolment;
 pub(crate) mod gate;
+mod projects;
 mod runs;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use muster_proto::MAX_MESSAGE_BYTES;
 use muster_proto::agents_server::AgentsServer;
 use muster_proto::cluster_server::ClusterServer;
 use muster_proto::enrolment_server::EnrolmentServer;
+use muster_proto::projects_server::ProjectsServer;
 use muster_proto::runs_server::RunsServer;
 use tokio::sync::Semaphore;
 use tonic::codec::CompressionEncoding::Zstd;
@@ -19,10 +21,14 @@ use tonic::service::Routes;
 use tonic::{Request, Status};
 
 use crate::controller::Controller;
+use crate::text;
 use crate::wire::Member;
+pub(crate) use runs::start_run;
 
 /// For calls that carry no state or results, some of which anyone may make.
 const MAX_SMALL_MESSAGE_BYTES: usize = 64 << 10;
+/// All projects of one file, with their waivers.
+const MAX_PROJECTS_BYTES: usize = 16 << 20;
 /// Manifests that are received at the same time. More wait.
 const MAX_UPLOADS: usize = 8;
 
@@ -36,8 +42,10 @@ pub(crate) fn routes(controller: Arc<Controller>) -> Routes {
     let services = Services { controller, uploads: Arc::new(Semaphore::new(MAX_UPLOADS)) };
     let runs = RunsServer::new(services.clone()).accept_compressed(Zstd).send_compressed(Zstd);
     let agents = AgentsServer::new(services.clone()).accept_compressed(Zstd).send_compressed(Zstd);
+    let projects = ProjectsServer::new(services.clone()).send_compressed(Zstd);
     Routes::new(runs.max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(agents.max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(projects.max_decoding_message_size(MAX_PROJECTS_BYTES))
         .add_service(EnrolmentServer::new(services.clone()).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
         .add_service(ClusterServer::new(services).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
 }
@@ -47,12 +55,8 @@ fn caller<T>(request: &Request<T>) -> Result<Member, Status> {
     request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("this call needs a member's certificate"))
 }
 
-/// Names end up in logs, certificates and reports.
 fn check_name(what: &str, name: &str) -> Result<(), Status> {
-    if (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c)) {
-        return Ok(());
-    }
-    Err(Status::invalid_argument(format!("a {what} is 1 to 64 letters, digits, dots, dashes, underscores and @")))
+    text::check_name(what, name).map_err(Status::invalid_argument)
 }
 
 fn internal(error: anyhow::Error) -> Status {

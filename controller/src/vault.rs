@@ -22,6 +22,8 @@ pub(crate) struct Vault {
     key: [u8; 32],
     sealing: LessSafeKey,
     naming: hmac::Key,
+    /// Signs passes for the web page.
+    pub passes: hmac::Key,
 }
 
 impl Vault {
@@ -33,6 +35,7 @@ impl Vault {
             key,
             sealing: LessSafeKey::new(sealing),
             naming: hmac::Key::new(hmac::HMAC_SHA256, derive("name").as_ref()),
+            passes: hmac::Key::new(hmac::HMAC_SHA256, derive("pass").as_ref()),
         }
     }
 
@@ -84,8 +87,17 @@ impl Vault {
     pub(crate) fn join<M: Message + Default>(&self, chunks: &[Bytes]) -> Result<M, Status> {
         let plain = chunks.iter().map(|chunk| zstd::bulk::decompress(&self.open(chunk)?, CHUNK_BYTES).ok());
         let message = plain.collect::<Option<Vec<_>>>().and_then(|plain| M::decode(plain.concat().as_slice()).ok());
-        message.ok_or_else(|| Status::data_loss("the run's stored data cannot be opened with the cluster key"))
+        message.ok_or_else(unopened)
     }
+
+    /// For a message that was sealed whole.
+    pub(crate) fn open_message<M: Message + Default>(&self, sealed: &[u8]) -> Result<M, Status> {
+        self.open(sealed).and_then(|plain| M::decode(plain.as_slice()).ok()).ok_or_else(unopened)
+    }
+}
+
+fn unopened() -> Status {
+    Status::data_loss("the stored data cannot be opened with the cluster key")
 }
 
 #[cfg(test)]

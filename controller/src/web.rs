@@ -1,1 +1,130 @@
-//! The web page, its JSON API, and monitoring.
+//! The web page, its JSON API, and monitoring. Every controller serves them from its own copy of the ledger.
+
+mod api;
+mod filter;
+mod monitoring;
+mod pages;
+mod server;
+mod sign_in;
+mod visit;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderName, HeaderValue, header};
+use axum::response::Response;
+use axum::routing::{get, post};
+use muster_link::{Credentials, Link};
+use muster_proto::cluster_client::ClusterClient;
+use muster_proto::{ClusterStatus, StatusRequest};
+use tokio::sync::{Semaphore, watch};
+
+use crate::controller::Controller;
+use server::Transport;
+pub use server::{Protection, Site};
+use visit::{json, page};
+
+const MAX_BODY_BYTES: usize = 16 << 10;
+/// Pages that are rendered at the same time. More wait.
+const MAX_RENDERINGS: usize = 4;
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
+/// A controller that is further behind the leader does not vouch for what it shows.
+const MAX_LAG: u64 = 64;
+
+const SAFEGUARDS: [(HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+struct App {
+    controller: Arc<Controller>,
+    link: Link,
+    credentials: watch::Receiver<Credentials>,
+    transport: Transport,
+    /// What the leader said a moment ago; none while this controller is out of touch with it.
+    cluster: watch::Sender<Option<Arc<ClusterStatus>>>,
+    renderings: Semaphore,
+    /// Apart, since anyone may ask for metrics.
+    scrapes: Semaphore,
+}
+
+pub(crate) async fn serve(
+    site: Site,
+    controller: Arc<Controller>,
+    link: Link,
+    credentials: watch::Receiver<Credentials>,
+) -> Infallible {
+    let Site { socket, transport } = site;
+    let (cluster, renderings, scrapes) = (watch::Sender::default(), Semaphore::new(MAX_RENDERINGS), Semaphore::new(1));
+    let app = Arc::new(App { controller, link, credentials, transport, cluster, renderings, scrapes });
+    tokio::select! {
+        never = server::accept(socket, app.clone(), routes().with_state(app.clone())) => never,
+        never = follow_the_leader(&app) => never,
+    }
+}
+
+fn routes() -> Router<Arc<App>> {
+    let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(monitoring::ready))
+        .route("/metrics", get(monitoring::metrics))
+        .route("/muster.css", asset("text/css; charset=utf-8", include_str!("web/assets/muster.css")))
+        .route("/muster.js", asset("text/javascript; charset=utf-8", include_str!("web/assets/muster.js")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("web/assets/icon.svg")))
+        .route("/sign-in", get(sign_in::form).post(sign_in::submit))
+        .route("/sign-out", post(sign_in::leave))
+        .route("/", page(pages::overview::fleet))
+        .route("/pulse", page(pages::live::pulse))
+        .route("/cluster", page(pages::cluster::members))
+        .route("/audit", page(pages::cluster::audit))
+        .route("/projects/{project}", page(pages::overview::project))
+        .route("/projects/{project}/causes", page(pages::causes::list))
+        .route("/projects/{project}/causes/{cause}", page(pages::causes::one))
+        .route("/projects/{project}/hosts", page(pages::hosts::list))
+        .route("/projects/{project}/host", page(pages::hosts::one))
+        .route("/projects/{project}/checks", page(pages::checks::list))
+        .route("/api/v1/cluster", json(api::cluster))
+        .route("/api/v1/audit", json(api::audit))
+        .route("/api/v1/projects", json(api::projects))
+        .route("/api/v1/projects/{project}", json(api::project))
+        .route("/api/v1/projects/{project}/causes", json(api::causes))
+        .route("/api/v1/projects/{project}/causes/{cause}", json(api::cause))
+        .route("/api/v1/projects/{project}/hosts", json(api::hosts))
+        .route("/api/v1/projects/{project}/host", json(api::host))
+        .route("/api/v1/projects/{project}/checks", json(api::checks))
+        .route("/api/{*rest}", json(|_| Err(visit::Problem::not_found("There is no such call."))))
+        .fallback(page(|_| Err(visit::Problem::not_found("There is no such page."))))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(axum::middleware::map_response(async |mut response: Response| {
+            response.headers_mut().extend(SAFEGUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            response
+        }))
+}
+
+async fn follow_the_leader(app: &App) -> Infallible {
+    let name = app.credentials.borrow().name.clone();
+    let is_in_step = |status: &ClusterStatus| {
+        let own = status.members.iter().find(|member| member.name == name);
+        !status.leader.is_empty() && own.is_some_and(|it| it.connected && it.lag.is_some_and(|lag| lag <= MAX_LAG))
+    };
+    loop {
+        let asking = app.link.call(async |leader| ClusterClient::new(leader).get_status(StatusRequest {}).await);
+        let status = tokio::time::timeout(STATUS_TIMEOUT, asking).await.ok().and_then(Result::ok);
+        if status.is_none() {
+            app.link.forget_leader().await;
+        }
+        app.cluster.send_replace(status.filter(is_in_step).map(Arc::new));
+        tokio::time::sleep(STATUS_INTERVAL).await;
+    }
+}

@@ -35,6 +35,7 @@ pub async fn enrol(token: &Token, application: Application<'_>) -> anyhow::Resul
         name: application.name.unwrap_or(application.default_name).to_owned(),
         any_name: application.name.is_none(),
         address: application.address.to_owned(),
+        is_browser: false,
     };
     let addresses = [application.more_addresses, &token.0.controllers].concat();
     let failed = |status: tonic::Status| anyhow!("enrolment failed: {}", status.message());

@@ -30,11 +30,12 @@ pub const WINDOW_BYTES: u32 = 4 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
-fn identity(credentials: &Credentials) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+/// The chain and the key that `credentials` show to a peer.
+pub fn identity(credentials: &Credentials) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
     let chain = credentials.certificates.chain.iter().chain(&credentials.certificates.authorities);
     (chain.cloned().map(CertificateDer::from).collect(), PrivateKeyDer::Pkcs8(credentials.key.clone().into()))
 }

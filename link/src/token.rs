@@ -20,6 +20,10 @@ impl Token {
         Self(JoinToken { controllers, authorities, secret: random_bytes::<32>().to_vec() })
     }
 
+    pub fn secret(&self) -> &[u8] {
+        &self.0.secret
+    }
+
     pub fn secret_hash(&self) -> Vec<u8> {
         sha256(&self.0.secret)
     }

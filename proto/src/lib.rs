@@ -2,6 +2,7 @@
 
 mod display;
 pub mod files;
+mod history;
 mod manifest;
 mod proxy;
 mod results;

@@ -34,7 +34,7 @@ impl Ledger {
     }
 
     pub(crate) fn is_on_old_authority(&self, member: &Member) -> bool {
-        member.authority != self.signer()
+        !member.is_browser && member.authority != self.signer()
     }
 
     /// The position of a token that would let someone in now.
@@ -100,6 +100,7 @@ impl Ledger {
             public_key: request.public_key,
             address: request.address,
             token: enrol.secret_hash,
+            is_browser: request.is_browser && grant.role == Role::Viewer as i32,
             ..Member::default()
         }))
     }
@@ -120,7 +121,7 @@ impl Ledger {
 
     pub(super) fn note_renewal(&mut self, renewed: Renewed) -> Reply {
         if let Some(member) = self.records.members.get_mut(&renewed.member) {
-            member.authority = renewed.authority;
+            (member.authority, member.certificate_expires_ms) = (renewed.authority, renewed.certificate_expires_ms);
         }
         Ok(0)
     }

@@ -57,7 +57,8 @@ impl Ledger {
     /// The ended runs that are beyond the newest `keep`, or beyond the room for them.
     pub(crate) fn surplus_runs(&self, keep: usize) -> Vec<u64> {
         let (mut counted, mut bytes) = (HashSet::new(), 0);
-        let ended = self.records.runs.iter().rev().filter(|(_, run)| !run.is_live());
+        let awaited = self.awaited_runs();
+        let ended = self.records.runs.iter().rev().filter(|(id, run)| !run.is_live() && !awaited.contains(id));
         let surplus = ended.enumerate().filter(|(newer, (_, run))| {
             let unseen = run.hashes().filter(|hash| counted.insert(*hash));
             bytes += unseen.filter_map(|hash| self.chunks.get(hash)).map(Bytes::len).sum::<usize>();
@@ -78,8 +79,11 @@ impl Ledger {
             );
         }
         self.sealed(run.manifest.as_ref())?;
-        self.records.last_run += 1;
-        let id = self.records.last_run;
+        let id = self.records.last_run + 1;
+        if run.check != 0 {
+            self.attach_run(&run.summary().project, run.check, id)?;
+        }
+        self.records.last_run = id;
         let summary = run.summary.get_or_insert_default();
         (summary.id, summary.started_ms) = (id, now_ms);
         run.answered = vec![0; summary.hosts.div_ceil(8) as usize];
@@ -122,7 +126,8 @@ impl Ledger {
     pub(super) fn expire(&mut self, runs: &[u64], now_ms: i64) -> Reply {
         self.records.runs.retain(|id, _| !runs.contains(id));
         self.records.tokens.retain(|token| now_ms < token.expires_ms + EXPIRED_TOKEN_MEMORY_MS);
-        let in_use: HashSet<&Vec<u8>> = self.records.runs.values().flat_map(Run::hashes).collect();
+        let histories = self.records.projects.values().flat_map(|project| &project.history).flat_map(|it| &it.chunks);
+        let in_use: HashSet<&Vec<u8>> = self.records.runs.values().flat_map(Run::hashes).chain(histories).collect();
         self.chunks.retain(|hash, _| in_use.contains(hash));
         Ok(0)
     }
@@ -147,7 +152,7 @@ mod tests {
             ..Run::default()
         };
         let chunks = vec![Chunk { hash: vec![chunk], sealed: Bytes::new() }];
-        ledger.apply(Command { chunks, change: Some(Change::StartRun(run)), now_ms: 0 })
+        ledger.apply(Command { chunks, change: Some(Change::StartRun(run)), ..Command::default() })
     }
 
     fn answer(ledger: &mut Ledger, run: u64, hosts: &[u32]) -> Reply {

@@ -12,7 +12,9 @@ use crate::ledger::Ledger;
 use crate::wire::SnapshotPart;
 
 const MAGIC: &str = "muster-backup ";
-const FORMAT_VERSION: &str = "1\n";
+const FORMAT_VERSION: &str = "2\n";
+/// The same, without projects and the audit log.
+const OLDER_VERSION: &str = "1\n";
 
 /// The file, in pieces.
 pub(crate) fn write(ledger: &Ledger) -> Vec<Vec<u8>> {
@@ -30,7 +32,7 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
         let bytes = std::fs::read(path)?;
         let versioned = bytes.strip_prefix(MAGIC.as_bytes()).context("it was not written by `muster backup`")?;
         ensure!(
-            versioned.starts_with(FORMAT_VERSION.as_bytes()),
+            [FORMAT_VERSION, OLDER_VERSION].iter().any(|version| versioned.starts_with(version.as_bytes())),
             "it has a newer format. Restore it with a newer muster"
         );
         let Some((body, _)) = bytes.split_last_chunk::<32>().filter(|(body, checksum)| sha256(body) == *checksum)

@@ -3,8 +3,8 @@
 use muster_link::token_id;
 use muster_proto::cluster_server::Cluster;
 use muster_proto::{
-    BackupPart, BackupRequest, ClusterStatus, Done, MemberStatus, RevokeRequest, Role, RotateRequest, StatusRequest,
-    TokenRequest, TokenStatus,
+    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, MemberStatus, Pass, PassRequest,
+    RevokeRequest, Role, RotateRequest, StatusRequest, TokenRequest, TokenStatus,
 };
 use tonic::{Request, Response, Status};
 
@@ -12,7 +12,7 @@ use super::{Services, caller, check_name, internal};
 use crate::controller::{aside, now_ms};
 use crate::raft::{self, backup};
 use crate::wire::command::Change;
-use crate::{authority, wire};
+use crate::{authority, pass, text, wire};
 
 #[tonic::async_trait]
 impl Cluster for Services {
@@ -69,7 +69,7 @@ impl Cluster for Services {
             scope.validate().map_err(Status::invalid_argument)?;
         }
         let (id, role) = (token_id(&grant.secret_hash), grant.role());
-        self.controller.commit(Change::CreateToken(grant)).await?;
+        self.controller.commit_by(&by, Change::CreateToken(grant)).await?;
         tracing::info!(by, id, %role, "token made");
         Ok(Response::new(Done {}))
     }
@@ -80,7 +80,7 @@ impl Cluster for Services {
         if let Some(raft) = &self.controller.raft {
             raft::check_removal(raft, &self.controller.ledger.get(), &name)?;
         }
-        self.controller.commit(Change::Revoke(request)).await?;
+        self.controller.commit_by(&by, Change::Revoke(request)).await?;
         tracing::info!(by, name, "revoked");
         Ok(Response::new(Done {}))
     }
@@ -93,19 +93,33 @@ impl Cluster for Services {
             let current = self.controller.ledger.get().records.authorities.first().cloned();
             Change::StartRotation(authority::create(&self.controller.vault, current.as_ref()).map_err(internal)?)
         };
-        self.controller.commit(change).await?;
+        self.controller.commit_by(&by, change).await?;
         tracing::info!(by, finished = request.finish, "authority rotated");
         Ok(Response::new(Done {}))
     }
 
     type BackupStream = tokio_stream::Iter<std::vec::IntoIter<Result<BackupPart, Status>>>;
 
-    async fn backup(&self, _: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, Status> {
+    async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, Status> {
         self.controller.leading()?;
+        self.controller.note(&caller(&request)?.name, "cluster.backup", String::new()).await?;
         let ledger = self.controller.ledger.get().clone();
         let parts =
             aside(move || Vec::from_iter(backup::write(&ledger).into_iter().map(|data| Ok(BackupPart { data }))))
                 .await?;
         Ok(Response::new(tokio_stream::iter(parts)))
+    }
+
+    async fn get_audit(&self, _: Request<AuditRequest>) -> Result<Response<AuditLog>, Status> {
+        self.controller.leading()?;
+        Ok(Response::new(AuditLog { entries: self.controller.ledger.get().records.audit.clone() }))
+    }
+
+    async fn create_pass(&self, request: Request<PassRequest>) -> Result<Response<Pass>, Status> {
+        let member = caller(&request)?;
+        let seconds = request.get_ref().lifetime_seconds.min(self.controller.certificate_lifetime_seconds);
+        let pass = pass::issue(&self.controller.vault, &member, now_ms() + i64::from(seconds) * 1000);
+        self.controller.note(&member.name, "pass.create", format!("until {}", text::time(pass.expires_ms))).await?;
+        Ok(Response::new(pass))
     }
 }

@@ -1,15 +1,15 @@
 //! Finding the leader, enrolling, and renewing.
 
-use muster_link::sha256;
+use muster_link::{Certificate, sha256};
 use muster_proto::enrolment_server::Enrolment;
 use muster_proto::{Certificates, EnrolRequest, Enrolled, LocateRequest, Location, PROTOCOL, RenewRequest, Role};
 use tonic::{Request, Response, Status};
 
 use super::{Services, caller, check_name, internal};
-use crate::authority;
 use crate::controller::now_ms;
 use crate::wire::command::Change;
 use crate::wire::{Enrol, Member, Renewed};
+use crate::{authority, ledger};
 
 #[tonic::async_trait]
 impl Enrolment for Services {
@@ -26,6 +26,7 @@ impl Enrolment for Services {
             controllers: ledger.members_in(Role::Controller).map(|member| member.address.clone()).collect(),
             authorities: ledger.authorities().iter().map(|der| sha256(der)).collect(),
             version: version.to_owned(),
+            ledger_revision: ledger::REVISION,
         }))
     }
 
@@ -83,9 +84,9 @@ impl Services {
         );
         let certificates = certified.map_err(internal)?;
         let authority = sha256(&certificates.authorities[0]);
-        if authority != member.authority {
-            controller.commit(Change::Renewed(Renewed { member: member.id, authority })).await?;
-        }
+        let kept = Certificate::parse(&certificates.chain[0]).filter(|_| !member.is_browser);
+        let certificate_expires_ms = kept.map_or(0, |certificate| certificate.not_after * 1000);
+        controller.commit(Change::Renewed(Renewed { member: member.id, authority, certificate_expires_ms })).await?;
         Ok(certificates)
     }
 }

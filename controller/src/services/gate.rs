@@ -23,7 +23,13 @@ fn access(path: &str) -> Option<Access> {
         ("muster.v1.Enrolment", "Renew") => Access::Renewal,
         ("muster.v1.Runs", "Submit" | "Cancel") => Access::Members(&[Admin, Runner]),
         ("muster.v1.Runs", "Watch" | "List" | "GetManifest" | "Place") => Access::Members(READERS),
-        ("muster.v1.Cluster", "GetStatus") => Access::Members(READERS),
+        ("muster.v1.Projects", "List" | "AwaitCheck" | "GetHistory") => Access::Members(READERS),
+        ("muster.v1.Projects", "StartCheck") => Access::Members(&[Admin, Runner]),
+        ("muster.v1.Projects", "Apply" | "SendTestAlert") => Access::Members(&[Admin]),
+        // A follower's web page shows what only the leader knows.
+        ("muster.v1.Cluster", "GetStatus") => Access::Members(&[Admin, Runner, Viewer, Role::Controller]),
+        ("muster.v1.Cluster", "CreatePass") => Access::Members(READERS),
+        ("muster.v1.Cluster", "GetAudit") => Access::Members(&[Admin]),
         ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => Access::Members(&[Admin]),
         ("muster.v1.Agents", "Work") => Access::Members(&[Agent]),
         ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _) => {

@@ -32,20 +32,9 @@ impl Runs for Services {
         let owner = caller(&request)?.name;
         let _turn = self.uploads.acquire().await;
         let Submission { options, manifest, request, .. } = self.receive(request.into_inner()).await?;
-        let zones = Zones::of(&self.controller.ledger.get());
-        let (manifest, summary) = aside(move || {
-            let manifest = manifest.unwrap_or_default();
-            let mut summary = RunSummary { owner, hosts: manifest.hosts.len() as u32, ..RunSummary::default() };
-            for host in &manifest.hosts {
-                check(&manifest, host)?;
-                *summary.zones.entry(zones.place(host).map_or("", |placed| placed.zone).to_owned()).or_default() += 1;
-            }
-            Ok::<_, Status>((manifest, summary))
-        })
-        .await??;
-        let run = Run { summary: Some(summary), request, options, ..Run::default() };
-        let id =
-            self.controller.commit_with(manifest, |blob| Change::StartRun(Run { manifest: Some(blob), ..run })).await?;
+        let run =
+            Run { summary: Some(RunSummary { owner, ..RunSummary::default() }), request, options, ..Run::default() };
+        let id = start_run(&self.controller, manifest.unwrap_or_default(), run).await?;
         Ok(Response::new(RunId { id }))
     }
 
@@ -77,7 +66,9 @@ impl Runs for Services {
                 "run {run} is {owner}'s. Only they or an admin may cancel it"
             )));
         }
-        self.controller.commit(Change::EndRun(EndRun { run, phase: RunPhase::Cancelled.into() })).await?;
+        self.controller
+            .commit_by(&caller.name, Change::EndRun(EndRun { run, phase: RunPhase::Cancelled.into() }))
+            .await?;
         Ok(Response::new(Done {}))
     }
 
@@ -132,6 +123,22 @@ impl Services {
         // A run of the hosts that happened to arrive would say nothing of the others.
         Err(Status::invalid_argument("the submission ended before its last part"))
     }
+}
+
+/// Checks `manifest`, completes the summary of `run` from it, and commits both.
+pub(crate) async fn start_run(controller: &Controller, manifest: Manifest, mut run: Run) -> Result<u64, Status> {
+    let zones = Zones::of(&controller.ledger.get());
+    let (manifest, run) = aside(move || {
+        let summary = run.summary.get_or_insert_default();
+        summary.hosts = manifest.hosts.len() as u32;
+        for host in &manifest.hosts {
+            check(&manifest, host)?;
+            *summary.zones.entry(zones.place(host).map_or("", |placed| placed.zone).to_owned()).or_default() += 1;
+        }
+        Ok::<_, Status>((manifest, run))
+    })
+    .await??;
+    controller.commit_with(manifest, |blob| Change::StartRun(Run { manifest: Some(blob), ..run })).await
 }
 
 /// Refuses a host that could not be sent to an agent.

@@ -1,0 +1,169 @@
+//! `muster project history`: how a project stands, and how it came to.
+
+use anyhow::Context;
+use muster_controller::text::{shorten, time};
+use muster_controller::view::{self, Causing, Missing, Standing};
+use muster_controller::waiver::explain;
+use muster_link::Link;
+use muster_proto::{History, HostRecord, HostVerdict, LineTone, ProjectName};
+use serde_json::{Value, json};
+
+use super::{Named, client, print_json};
+use crate::Exit;
+use crate::cluster::plain;
+use crate::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
+
+const MAX_OPEN: usize = 30;
+const MAX_ENDED: usize = 10;
+const MAX_LINES: usize = 20;
+const MAX_WAIVERS: usize = 3;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    pub named: Named,
+
+    /// Show only this host, with its last good read and each change of its verdict
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+
+    /// List every cause and host
+    #[arg(long, short)]
+    verbose: bool,
+
+    /// Print JSON, with every host
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<Exit> {
+    let request = ProjectName { name: arguments.named.project.clone() };
+    let history = link.call(async |leader| client(leader).get_history(request.clone()).await).await.map_err(plain)?;
+    let only = arguments.host.as_ref().map(|name| {
+        history.host(name).with_context(|| format!("{} has no host {name}. --json lists its hosts", request.name))
+    });
+    let only = only.transpose()?;
+    let hosts = only.map_or(&history.hosts[..], std::slice::from_ref);
+    let (causes, missing) = (view::causes(&history, hosts.iter()), view::missing(hosts.iter()));
+    let standing = Standing::of(history.checks.last());
+
+    if arguments.json {
+        print_json(json!({
+            "name": request.name,
+            "standing": standing,
+            "causes": Value::from_iter(causes.iter().map(Causing::to_json)),
+            "unread": Value::from_iter(missing.iter().map(Missing::to_json)),
+            "hosts": Value::from_iter(hosts.iter().map(view::host_json)),
+            "checks": Value::from_iter(history.checks.iter().rev().map(view::check_json)),
+        }))?;
+    } else {
+        let (mut page, brevity) = (Page::default(), Brevity { verbose: arguments.verbose });
+        write_headline(&mut page, &request.name, &history);
+        only.inspect(|host| write_host(&mut page, host));
+        write_causes(&mut page, &causes, brevity);
+        missing.iter().for_each(|missing| write_missing(&mut page, missing, brevity));
+        page.print()?;
+    }
+    Ok(match standing {
+        Standing::Failed | Standing::Unchecked => Exit::Failed,
+        _ if !missing.is_empty() => Exit::Failed,
+        _ if hosts.iter().any(|host| host.verdict() == HostVerdict::Drifted) => Exit::Drift,
+        _ => Exit::Clean,
+    })
+}
+
+fn write_headline(page: &mut Page, project: &str, history: &History) {
+    let last = history.checks.last();
+    let (standing, tally) = (Standing::of(last), last.and_then(|check| check.tally).unwrap_or_default());
+    let style = match standing {
+        Standing::Clean => GREEN.bold(),
+        Standing::Drifted => YELLOW.bold(),
+        Standing::Unchecked => BOLD,
+        _ => RED.bold(),
+    };
+    page.line(style, format!("{project}: {}.", standing.headline(&tally)));
+    let Some(last) = last else { return };
+    let check = last.check.clone().unwrap_or_default();
+    let ended = format!(
+        "{} {} ended at {}",
+        if check.is_recheck { "Recheck" } else { "Check" },
+        check.number,
+        time(last.ended_ms)
+    );
+    match check.runs.last().filter(|_| last.failure.is_empty()) {
+        Some(run) => page.line(DIM, format!("{ended}, on serial {}. `muster runs {run}` has its report.", last.serial)),
+        None => page.line(PLAIN, format!("{ended}: {}.", last.failure)),
+    }
+    if ![0, last.ended_ms].contains(&history.last_complete_ms) {
+        page.line(DIM, format!("The last complete check ended at {}.", time(history.last_complete_ms)));
+    }
+}
+
+fn write_host(page: &mut Page, host: &HostRecord) {
+    let last_read = if host.last_read_ms == 0 { "never".into() } else { time(host.last_read_ms) };
+    let title = format!("{} is {}. Last good read: {last_read}", host.name, host.verdict());
+    page.section(&title, host.turns.iter().rev().map(|turn| [time(turn.time_ms), turn.verdict().to_string()]));
+}
+
+fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
+    let open = Vec::from_iter(causes.iter().filter(|causing| !causing.open.is_empty()));
+    let (shown, hidden) = brevity.cut(&open, MAX_OPEN);
+    if !shown.is_empty() {
+        page.heading("Open drift");
+    }
+    for causing in shown {
+        let (names, style) = (causing.host_names(), if causing.status() == "waived" { CYAN } else { YELLOW });
+        page.line(
+            style,
+            format!("  {:6}  {} on {}", causing.status(), causing.cause.headline(), count(names.len(), "host")),
+        );
+        page.line(DIM, format!("      {}, first seen {}", causing.cause.step, time(causing.first_seen_ms())));
+        page.line(DIM, format!("      {}", brevity.names(&names)));
+        let unconfirmed = causing.open.iter().filter(|(_, drift)| drift.is_unconfirmed).count();
+        if unconfirmed > 0 {
+            page.line(DIM, format!("      {unconfirmed} of these could not be read since"));
+        }
+        for note in brevity.cut(&causing.waivers(), MAX_WAIVERS).0 {
+            page.line(CYAN, format!("      {}", explain(note)));
+        }
+        let (lines, cut) = brevity.cut(&causing.cause.lines, MAX_LINES);
+        for line in lines {
+            let style = match line.tone() {
+                LineTone::Plain => PLAIN,
+                LineTone::Removed => RED,
+                LineTone::Added => GREEN,
+                LineTone::Position => CYAN,
+            };
+            page.line(style, format!("      {}", line.text));
+        }
+        if let omitted @ 1.. = cut.len() + causing.cause.lines_omitted as usize {
+            page.line(DIM, format!("      and {}", count(omitted, "more line")));
+        }
+    }
+    if !hidden.is_empty() {
+        page.line(DIM, format!("  and {}; --verbose lists all", count(hidden.len(), "more cause")));
+    }
+
+    // A cause that lasts on some hosts may have ended on others.
+    let ended = causes.iter().flat_map(|causing| causing.past.iter().map(move |(host, drift)| (causing, host, drift)));
+    let ended =
+        crate::report::group_by(ended, |(causing, _, drift)| (-drift.ended_ms, view::status(drift), causing.id));
+    let rows = Vec::from_iter(ended.into_iter().map(|((newest_first, status, _), members)| {
+        let names = crate::report::distinct(members.iter().map(|(_, host, _)| host.name.as_str()));
+        [time(-newest_first), status.into(), shorten(&members[0].0.cause.headline(), 100), brevity.names(&names)]
+    }));
+    let (shown, hidden) = brevity.cut(&rows, MAX_ENDED);
+    page.section("Ended drift", shown.iter().cloned());
+    if !hidden.is_empty() {
+        page.line(DIM, format!("  and {} older; --verbose lists all", hidden.len()));
+    }
+}
+
+fn write_missing(page: &mut Page, missing: &Missing<'_>, brevity: Brevity) {
+    let (names, example) = (Vec::from_iter(missing.gaps.iter().map(|(host, _)| host.name.as_str())), missing.example());
+    page.gap();
+    page.line(RED.bold(), format!("Not read: {}, on {}", missing.cause.title(), count(names.len(), "host")));
+    page.line(PLAIN, format!("  {}; first missed {}", brevity.names(&names), time(missing.since_ms())));
+    page.line(PLAIN, format!("  {}", example.detail));
+    page.line(PLAIN, format!("  {}", example.advice));
+}

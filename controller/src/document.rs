@@ -1,0 +1,86 @@
+//! The TOML files that people write for muster: projects and waivers.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{anyhow, ensure};
+use muster_proto::files;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+const MAX_BYTES: u64 = 1 << 20;
+const VERSION: &str = "1";
+/// Tables whose keys are the user's own names.
+const VERBATIM_TABLES: [&str; 2] = ["accept", "env"];
+
+pub struct Document<'a>(pub &'a str);
+
+/// The text of a file of up to 1 MiB, with Unix line ends.
+pub fn read(path: &Path) -> anyhow::Result<String> {
+    let (text, is_damaged) = files::decode(&files::read_at_most(File::open(path)?, MAX_BYTES)?);
+    ensure!(!is_damaged, "it is not UTF-8 text, or UTF-16 with a byte order mark. Save it as UTF-8");
+    Ok(text.replace("\r\n", "\n"))
+}
+
+impl Document<'_> {
+    /// Keys may be in any case, with `_` for `-`. `version` is checked here, and not passed on.
+    pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        ensure!(self.0.len() as u64 <= MAX_BYTES, files::too_large(MAX_BYTES));
+        // Not the error's own display, which quotes the line, and that may hold a secret.
+        let located = |error: toml::de::Error| self.error(error.span().unwrap_or_default(), error.message().trim());
+        let mut root = DeTable::parse(self.0).map_err(located)?;
+        self.normalise(root.get_mut())?;
+        if let Some(version) = root.get_mut().remove("version")
+            && self.0[version.span()].trim_matches(['"', '\'']) != VERSION
+        {
+            return Err(self.error(version.span(), format!("this muster reads only version {VERSION}")));
+        }
+        T::deserialize(toml::de::Deserializer::from(root)).map_err(located)
+    }
+
+    pub fn error(&self, at: Range<usize>, problem: impl std::fmt::Display) -> anyhow::Error {
+        let before = self.0.as_bytes().iter().take(at.start);
+        anyhow!("line {}: {problem}", before.filter(|&&byte| byte == b'\n').count() + 1)
+    }
+
+    fn normalise(&self, table: &mut DeTable<'_>) -> anyhow::Result<()> {
+        for (key, mut value) in std::mem::take(table) {
+            let name = key.get_ref().to_lowercase().replace('_', "-");
+            match value.get_mut() {
+                _ if VERBATIM_TABLES.contains(&name.as_str()) => {}
+                DeValue::Table(inner) => self.normalise(inner)?,
+                DeValue::Array(items) => {
+                    for item in items.iter_mut() {
+                        if let DeValue::Table(inner) = item.get_mut() {
+                            self.normalise(inner)?;
+                        }
+                    }
+                }
+                _ => {}
+            }
+            if table.insert(Spanned::new(key.span(), name.clone().into()), value).is_some() {
+                return Err(self.error(key.span(), format!("`{name}` is there twice, in two spellings. Keep one")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A text, or a list of them.
+#[derive(serde::Deserialize)]
+#[serde(untagged, expecting = "it must be a text in quotes, or a list of them")]
+pub enum Texts {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Texts {
+    pub fn into_vec(self) -> Vec<String> {
+        match self {
+            Self::One(text) => vec![text],
+            Self::Many(texts) => texts,
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! One project's checks: waiting for the next, running it, and recording what it found.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_proto::{
+    Check, CheckSummary, History, HostResult, HostVerdict, Manifest, RunPhase, RunSummary, Step, Trigger,
+};
+use muster_state::Source;
+use tonic::{Code, Status};
+
+use super::history::{self, Reading};
+use super::{Definition, alerts, definition, queued, spec};
+use crate::controller::{Controller, aside, not_leading, now_ms};
+use crate::ledger::Ledger;
+use crate::services::start_run;
+use crate::waiver::{Waivers, waives};
+use crate::wire::command::Change;
+use crate::wire::{FinishCheck, QueueCheck, Run};
+
+/// A check gives up when the state has moved during each of this many runs.
+const MAX_RUNS: usize = 3;
+const FETCH_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// Timers do not follow a clock that is set, so a long wait is cut into these.
+const MAX_SLEEP_MS: i64 = 10_000;
+
+/// Queues the check that is due, if any, and then carries out the first in the queue or waits for one.
+pub(super) async fn take_turn(controller: &Arc<Controller>, name: &str) -> Result<(), Status> {
+    let mut ledger = controller.ledger.watch();
+    let project = ledger.borrow_and_update().project(name)?.clone();
+    let history = controller.histories.get(controller, name).await?;
+    let scheduled = definition::schedule(&spec(controller, name)?).next(project.covered_ms, now_ms());
+    let scheduled = scheduled.map(|due| (due.start_ms, due.slot_ms, Trigger::Schedule));
+    let expiry = first_expiry(&history).filter(|_| project.pending.is_empty());
+    let next = scheduled.into_iter().chain(expiry.map(|time| (time, time, Trigger::WaiverExpiry))).min();
+
+    if let Some((_, due_ms, trigger)) = next.filter(|(start_ms, ..)| *start_ms <= now_ms()) {
+        let check = Some(Check { trigger: trigger.into(), due_ms, ..Check::default() });
+        controller.commit(Change::QueueCheck(QueueCheck { project: name.to_owned(), check })).await?;
+    }
+    let first = controller.ledger.get().project(name)?.pending.first().cloned();
+    if let Some(check) = first {
+        return Checker { controller, name, check, history }.carry_out().await;
+    }
+    let pause = next.map_or(MAX_SLEEP_MS, |(start_ms, ..)| (start_ms - now_ms()).clamp(1, MAX_SLEEP_MS));
+    let has_news = |ledger: &Ledger| {
+        !ledger.project(name).is_ok_and(|now| now.pending.is_empty() && now.sealed_spec == project.sealed_spec)
+    };
+    _ = tokio::time::timeout(Duration::from_millis(pause as u64), ledger.wait_for(has_news)).await;
+    Ok(())
+}
+
+/// When the first of the waivers in use runs out.
+fn first_expiry(history: &History) -> Option<i64> {
+    let notes = history.hosts.iter().flat_map(|host| &host.drifts).filter_map(|drift| drift.waiver.as_ref());
+    notes.filter(|note| waives(Some(note))).map(|note| note.expires_ms).min()
+}
+
+struct Checker<'a> {
+    controller: &'a Controller,
+    name: &'a str,
+    check: Check,
+    history: Arc<History>,
+}
+
+/// A run that has ended, and whose state is still the current one.
+struct Settled {
+    run: RunSummary,
+    manifest: Manifest,
+    results: Vec<HostResult>,
+}
+
+fn failure(reason: impl Into<String>) -> Status {
+    Status::failed_precondition(reason)
+}
+
+impl Checker<'_> {
+    async fn carry_out(mut self) -> Result<(), Status> {
+        let first_run =
+            self.check.runs.first().and_then(|&run| Some(self.controller.ledger.get().run(run).ok()?.summary()));
+        let started_ms = first_run.map_or_else(now_ms, |run| run.started_ms);
+        let outcome = match self.settle().await {
+            // The cluster's trouble, not the project's: the check is taken up again.
+            Err(error) if matches!(error.code(), Code::Unavailable | Code::Aborted) => return Err(error),
+            outcome => outcome.map_err(|error| error.message().to_owned()),
+        };
+
+        let Self { controller, name, check, history: before } = self;
+        let (number, spec) = (check.number, spec(controller, name)?);
+        let summary = CheckSummary {
+            check: Some(check),
+            started_ms,
+            // Drift is told apart by its times, so no two checks may share one, whatever the clocks say.
+            ended_ms: now_ms().max(before.checks.last().map_or(0, |last| last.ended_ms + 1)),
+            failure: outcome.as_ref().err().cloned().unwrap_or_default(),
+            serial: outcome.as_ref().ok().and_then(|it| it.manifest.state.as_ref()).map_or(0, |state| state.serial),
+            tally: None,
+        };
+        let failure = outcome.as_ref().err().cloned();
+        let (after, alerts) = aside(move || {
+            let reading = outcome.as_ref().ok().map(|Settled { run, manifest, results }| Reading {
+                manifest,
+                results,
+                is_complete: run.phase() == RunPhase::Complete,
+            });
+            let waivers = Waivers::parse(&spec.waivers).unwrap_or_default();
+            let after = history::advance(&before, summary, reading.as_ref(), &waivers);
+            let alerts = alerts::between(&before, &after);
+            (after, alerts)
+        })
+        .await?;
+
+        let count = alerts.len();
+        let alerts = alerts.into_iter().map(|alert| queued(controller, name, alert)).collect();
+        let finish = FinishCheck { project: name.to_owned(), number, history: None, alerts };
+        controller
+            .commit_with(after, |blob| Change::FinishCheck(FinishCheck { history: Some(blob), ..finish }))
+            .await?;
+        tracing::info!(project = name, check = number, alerts = count, failure, "check ended");
+        Ok(())
+    }
+
+    /// Runs until the state has stood still for a whole run: an apply's own work is no drift.
+    async fn settle(&mut self) -> Result<Settled, Status> {
+        let mut id = match self.check.runs.last() {
+            Some(&inherited) => inherited,
+            None => self.start().await?,
+        };
+        loop {
+            let run = {
+                let mut ledger = self.controller.ledger.watch();
+                let ledger = ledger.wait_for(|ledger| !ledger.run(id).is_ok_and(Run::is_live)).await;
+                ledger.map_err(|_| not_leading())?.run(id)?.summary()
+            };
+            let manifest = self.controller.manifest(id).await?;
+            let now = self.fetch(|it| it.source.identity(&it.environment).map_err(|error| error.to_string())).await?;
+            if manifest.state.as_ref().is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial)) {
+                return Ok(Settled { run, manifest, results: self.controller.results(id).await? });
+            }
+            if self.check.runs.len() >= MAX_RUNS || run.phase() == RunPhase::Cancelled {
+                return Err(failure(format!(
+                    "the state changed during each run of the check, and is now at serial {}. Check again when no apply is under way",
+                    now.serial
+                )));
+            }
+            tracing::info!(project = self.name, serial = now.serial, "the state moved during the run; running again");
+            id = self.start().await?;
+        }
+    }
+
+    async fn start(&mut self) -> Result<u64, Status> {
+        let history = self.check.is_recheck.then(|| self.history.clone());
+        let compile = move |definition: &Definition| {
+            let (mut manifest, warnings) = definition.compile()?;
+            history.inspect(|history| narrow(&mut manifest, history));
+            Ok((manifest, warnings))
+        };
+        let (manifest, warnings) = self.fetch(compile).await?;
+        warnings.iter().for_each(|warning| tracing::warn!(project = self.name, warning));
+        // No member can have such a name, so only an admin can cancel a scheduled run.
+        let is_requested = self.check.trigger() == Trigger::Request;
+        let owner = if is_requested { self.check.by.clone() } else { format!("({})", self.name) };
+        let run = Run {
+            summary: Some(RunSummary { owner, project: self.name.to_owned(), ..RunSummary::default() }),
+            options: spec(self.controller, self.name)?.options,
+            check: self.check.number,
+            ..Run::default()
+        };
+        let id = start_run(self.controller, manifest, run).await?;
+        self.check.runs.push(id);
+        Ok(id)
+    }
+
+    /// Does something with the project's source, under its present settings.
+    async fn fetch<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Definition) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, Status> {
+        let (spec, allows_command) = (spec(self.controller, self.name)?, self.controller.allows_state_command);
+        let fetching = aside(move || match Definition::new(&spec).map_err(|flaw| flaw.problem)? {
+            Definition { source: Source::Command(_), .. } if !allows_command => {
+                Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into())
+            }
+            definition => work(&definition),
+        });
+        let too_slow = |_| failure(format!("the state did not come in {} minutes", FETCH_TIMEOUT.as_secs() / 60));
+        tokio::time::timeout(FETCH_TIMEOUT, fetching).await.map_err(too_slow)??.map_err(failure)
+    }
+}
+
+/// Leaves the hosts that have drift or unread steps, with all their steps.
+fn narrow(manifest: &mut Manifest, history: &History) {
+    let doubtful =
+        history.hosts.iter().filter(|host| matches!(host.verdict(), HostVerdict::Drifted | HostVerdict::Unread));
+    let names: HashSet<&str> = doubtful.map(|host| host.name.as_str()).collect();
+    let is_wanted = |step: &Step| names.contains(step.host_name());
+    manifest.hosts.iter_mut().for_each(|host| host.steps.retain(is_wanted));
+    manifest.hosts.retain(|host| !host.steps.is_empty());
+    manifest.settled.retain(|settled| settled.step.as_ref().is_some_and(is_wanted));
+}

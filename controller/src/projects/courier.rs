@@ -1,0 +1,124 @@
+//! Sends a channel's alerts, in order and at least once. No check waits for it.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_link::{Backoff, random_bytes};
+use muster_proto::AlertChannel;
+use ring::hmac;
+use tokio::sync::Semaphore;
+use tonic::Status;
+
+use super::{Alert, slack, spec};
+use crate::controller::{Controller, aside, not_leading, now_ms};
+use crate::ledger::Ledger;
+use crate::wire::command::Change;
+use crate::wire::{Delivery, QueuedAlert};
+
+const FORMAT_VERSION: u32 = 1;
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
+
+/// Each post holds one of the runtime's 512 blocking threads, which runs need too.
+static POSTS: Semaphore = Semaphore::const_new(128);
+
+/// Completes `alert` and seals it, since it quotes hosts' files.
+pub(crate) fn queued(controller: &Controller, project: &str, alert: Alert) -> QueuedAlert {
+    let id = format!("msg_{}", hex::encode(random_bytes::<12>()));
+    let page = match (&alert.cause, &alert.step) {
+        (Some(cause), Some(_)) => format!("/projects/{project}/causes/{cause}"),
+        _ => format!("/projects/{project}"),
+    };
+    let url = controller.page_url.as_ref().map(|base| format!("{base}{page}"));
+    let alert = Alert { format_version: FORMAT_VERSION, id: id.clone(), project: project.to_owned(), url, ..alert };
+    let json = serde_json::to_vec(&alert).expect("an alert has only texts and numbers");
+    QueuedAlert { id, queued_ms: now_ms(), sealed: controller.vault.seal(json) }
+}
+
+/// Waits for an alert, and tries until it has arrived or is given up.
+pub(super) async fn send_next(controller: &Controller, project: &str, channel: &str) -> Result<(), Status> {
+    let first = |ledger: &Ledger| {
+        let outbox = ledger.project(project).ok()?.outboxes.get(channel)?;
+        Some((outbox.alerts.first()?.clone(), outbox.problem.clone()))
+    };
+    let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+    let mut ledger = controller.ledger.watch();
+    loop {
+        let waiting = first(&*ledger.wait_for(|ledger| first(ledger).is_some()).await.map_err(|_| not_leading())?);
+        let (alert, known_problem) = waiting.unwrap_or_default();
+        // Afresh each time, so that a corrected address gets the alerts that wait.
+        let settings =
+            spec(controller, project)?.channels.into_iter().find(|it| it.name == channel).unwrap_or_default();
+        let (id, json) = (alert.id.clone(), controller.vault.open(&alert.sealed).unwrap_or_default());
+        let turn = POSTS.acquire().await;
+        let outcome = aside(move || (post(&settings, &id, json), turn).0).await?;
+
+        let Failure { problem, is_final, pause } = outcome.err().unwrap_or_default();
+        let gives_up = !problem.is_empty() && (is_final || now_ms() - alert.queued_ms > MAX_AGE_MS);
+        let is_done = problem.is_empty() || gives_up;
+        if is_done || problem != known_problem {
+            match problem.is_empty() {
+                true => tracing::info!(project, channel, alert = alert.id, "alert delivered"),
+                false => tracing::warn!(project, channel, alert = alert.id, gives_up, "alert not delivered: {problem}"),
+            }
+            let delivery =
+                Delivery { project: project.into(), channel: channel.into(), alert: alert.id, problem, gives_up };
+            controller.commit(Change::Delivery(delivery)).await?;
+        }
+        if is_done {
+            return Ok(());
+        }
+        tokio::join!(backoff.pause(), tokio::time::sleep(pause.min(LONGEST_PAUSE)));
+    }
+}
+
+#[derive(Default)]
+struct Failure {
+    /// It never quotes the address, which may be a secret.
+    problem: String,
+    /// The receiver refuses this very alert, which must not hold up the others.
+    is_final: bool,
+    /// What the receiver asked for.
+    pause: Duration,
+}
+
+fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> {
+    let request = muster_state::http_agent(TIMEOUT).post(&channel.url).content_type("application/json");
+    let sent = if channel.is_slack {
+        request.send(slack::message(&serde_json::from_slice(&json).unwrap_or_default()).to_string())
+    } else {
+        let timestamp = (now_ms() / 1000).to_string();
+        let signature = sign(&signing_key(&channel.secret).unwrap_or_default(), id, &timestamp, &json);
+        let request = request.header("webhook-id", id).header("webhook-timestamp", timestamp);
+        request.header("webhook-signature", signature).send(json)
+    };
+    let response = sent.map_err(|error| {
+        let problem = match error {
+            ureq::Error::Timeout(_) => format!("no answer in {} s", TIMEOUT.as_secs()),
+            ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its address cannot be used".into(),
+            ureq::Error::Io(error) => format!("it cannot be reached: {error}"),
+            other => format!("it cannot be reached: {other}"),
+        };
+        Failure { problem, ..Failure::default() }
+    })?;
+    if response.status().is_success() {
+        return Ok(());
+    }
+    let pause = response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    Err(Failure {
+        problem: format!("it answered {}", response.status()),
+        is_final: matches!(response.status().as_u16(), 413 | 422) || (channel.is_slack && response.status() == 400),
+        pause: Duration::from_secs(pause.unwrap_or(0)),
+    })
+}
+
+/// A secret in the form of Standard Webhooks is decoded, and any other is used as it is.
+pub(super) fn signing_key(secret: &str) -> Option<Vec<u8>> {
+    secret.strip_prefix("whsec_").map_or_else(|| Some(secret.into()), |encoded| BASE64_STANDARD.decode(encoded).ok())
+}
+
+fn sign(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
+    let signed = [id.as_bytes(), timestamp.as_bytes(), body].join(&b'.');
+    format!("v1,{}", BASE64_STANDARD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), &signed)))
+}

@@ -1,0 +1,145 @@
+//! A project's settings, checked and parsed.
+
+use std::collections::HashSet;
+use std::str::FromStr;
+
+use muster_proto::{AlertChannel, Manifest, ProjectSpec};
+use muster_state::{Environment, Rule, Selection, Source, SshConfigs};
+use ureq::http::Uri;
+
+use super::courier::signing_key;
+use super::schedule::Schedule;
+use crate::text::check_name;
+use crate::waiver::Waivers;
+
+const MAX_CHANNELS: usize = 10;
+const MIN_SECRET_BYTES: usize = 16;
+
+pub(crate) struct Definition {
+    pub source: Source,
+    pub environment: Environment,
+    pub schedule: Schedule,
+    selection: Selection,
+    rules: Vec<Rule>,
+    ssh_config: Option<String>,
+}
+
+/// What is wrong with a project. It quotes no secret.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Flaw {
+    /// The key of the project file, with its position for a channel: `notify 0`.
+    pub key: String,
+    pub problem: String,
+}
+
+/// Finds what a controller would refuse in `spec`.
+pub fn check_project(spec: &ProjectSpec) -> Result<(), Flaw> {
+    Definition::new(spec).map(drop)
+}
+
+pub(super) fn at<E: ToString>(key: impl Into<String>) -> impl FnOnce(E) -> Flaw {
+    move |problem| Flaw { key: key.into(), problem: problem.to_string() }
+}
+
+/// The schedule alone, which is needed even if the rest cannot be used.
+pub(super) fn schedule(spec: &ProjectSpec) -> Schedule {
+    Schedule::new(&spec.name, &spec.timing.clone().unwrap_or_default()).unwrap_or_else(|_| Schedule::hourly())
+}
+
+impl Definition {
+    pub(crate) fn new(spec: &ProjectSpec) -> Result<Self, Flaw> {
+        check_name("project's name", &spec.name).map_err(at("name"))?;
+        if !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+            return Err(at("name")("a project's name starts with a letter or a digit"));
+        }
+        let mut names = HashSet::new();
+        for (position, channel) in spec.channels.iter().enumerate() {
+            let checked = match names.insert(&channel.name) {
+                _ if position >= MAX_CHANNELS => Err(format!("a project has at most {MAX_CHANNELS} channels")),
+                false => Err(format!("two channels are named {}. Give one another `name`", channel.name)),
+                true => check_channel(channel),
+            };
+            checked.map_err(at(format!("notify {position}")))?;
+        }
+        let mut environment = Environment::default();
+        for (name, value) in &spec.environment {
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                return Err(at("env")(format!("{name:?} cannot be set as a variable")));
+            }
+            environment.set(name, value);
+        }
+        Waivers::parse(&spec.waivers).map_err(at("waivers"))?;
+        Ok(Self {
+            source: source(spec).map_err(at("state"))?,
+            environment,
+            schedule: Schedule::new(&spec.name, &spec.timing.clone().unwrap_or_default())?,
+            selection: selection(spec)?,
+            rules: parse_each("place", &spec.place)?,
+            ssh_config: spec.ssh_config.clone(),
+        })
+    }
+
+    /// Fetches the state, which may take long.
+    pub(super) fn compile(&self) -> Result<(Manifest, Vec<String>), String> {
+        let configs = SshConfigs::Only(self.ssh_config.as_deref());
+        let file = self.source.fetch(&self.environment);
+        let compiled = file.and_then(|file| muster_state::compile_with(&file, &self.selection, &self.rules, configs));
+        let compiled = compiled.map_err(|error| error.to_string())?;
+        // Or a state that was wiped would pass for a clean fleet.
+        if compiled.manifest.steps().next().is_none() {
+            return Err(format!("{}: has no host steps. Check that this is the project's state", self.source));
+        }
+        Ok((compiled.manifest, compiled.warnings))
+    }
+}
+
+fn source(spec: &ProjectSpec) -> Result<Source, String> {
+    match (spec.state.as_str(), spec.state_command.as_str()) {
+        ("", "") => Err("a project needs `state` or `state-command`".into()),
+        ("", command) => Ok(Source::command(command)),
+        (location, "") => match Source::parse(location).map_err(|error| error.to_string())? {
+            Source::File(path) if path.is_absolute() => Ok(Source::File(path)),
+            Source::File(_) | Source::StandardInput => {
+                Err("controllers read the state, so `state` must be a URL, or an absolute path on each of them".into())
+            }
+            remote => Ok(remote),
+        },
+        _ => Err("a project has `state` or `state-command`, not both".into()),
+    }
+}
+
+fn selection(spec: &ProjectSpec) -> Result<Selection, Flaw> {
+    match (spec.target.as_slice(), spec.exclude.as_slice(), spec.limit.as_str()) {
+        ([], [], "") => Ok(Selection::All),
+        (targets, [], "") => parse_each("target", targets).map(Selection::Targets),
+        ([], excluded, "") => parse_each("exclude", excluded).map(Selection::Excludes),
+        ([], [], pattern) => pattern.parse().map(Selection::Limit).map_err(at("limit")),
+        (_, _, limit) => {
+            let key = if limit.is_empty() { "exclude" } else { "limit" };
+            Err(at(key)("only one of `target`, `exclude` and `limit` can be used"))
+        }
+    }
+}
+
+fn parse_each<T: FromStr<Err = String>>(key: &str, texts: &[String]) -> Result<Vec<T>, Flaw> {
+    texts.iter().map(|text| text.parse().map_err(|problem| at(key)(format!("`{text}`: {problem}")))).collect()
+}
+
+fn check_channel(channel: &AlertChannel) -> Result<(), String> {
+    check_name("channel's name", &channel.name)?;
+    let is_web =
+        |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|it| !it.is_empty());
+    if !channel.url.parse().is_ok_and(|uri| is_web(&uri)) {
+        return Err("the channel's address must be an http:// or https:// URL".into());
+    }
+    match (channel.is_slack, signing_key(&channel.secret)) {
+        (true, _) if channel.secret.is_empty() => Ok(()),
+        (true, _) => Err("Slack checks no signature. Remove `secret`".into()),
+        (false, None) => Err("a `secret` that starts with whsec_ must go on in base64".into()),
+        (false, Some(key)) if key.len() < MIN_SECRET_BYTES => Err(format!(
+            "a webhook needs a `secret` of at least {MIN_SECRET_BYTES} bytes. `openssl rand -hex 32` makes one"
+        )),
+        (false, Some(_)) => Ok(()),
+    }
+}

@@ -1,0 +1,35 @@
+//! The projects' histories, opened once for each check.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use muster_proto::History;
+use tokio::sync::Mutex;
+use tonic::Status;
+
+use crate::controller::{Controller, aside};
+use crate::wire::Blob;
+
+#[derive(Default)]
+pub(crate) struct Histories(Mutex<HashMap<String, Opened>>);
+
+type Opened = (Option<Blob>, Arc<History>);
+
+impl Histories {
+    pub(crate) async fn get(&self, controller: &Controller, project: &str) -> Result<Arc<History>, Status> {
+        let mut opened = self.0.lock().await;
+        let (blob, sealed) = {
+            let ledger = controller.ledger.get();
+            opened.retain(|name, _| ledger.records.projects.contains_key(name));
+            let blob = &ledger.project(project)?.history;
+            if let Some((_, history)) = opened.get(project).filter(|(known, _)| known == blob) {
+                return Ok(history.clone());
+            }
+            (blob.clone(), ledger.sealed(blob.as_ref())?)
+        };
+        let vault = controller.vault.clone();
+        let history: Arc<History> = Arc::new(aside(move || vault.join(&sealed)).await??);
+        opened.insert(project.to_owned(), (blob, history.clone()));
+        Ok(history)
+    }
+}

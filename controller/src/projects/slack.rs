@@ -1,0 +1,57 @@
+//! An alert as a message for Slack's incoming webhooks.
+//!
+//! Text from hosts or state goes only into elements that Slack takes literally, so it can neither
+//! mention nor link anyone.
+
+use serde_json::{Value, json};
+
+use super::Alert;
+use super::alerts::Kind;
+use crate::text::{escape, shorten};
+
+/// Slack refuses a text of more than 3000 characters.
+const MAX_CHARS: usize = 2800;
+const MAX_HOSTS: usize = 10;
+
+pub(super) fn message(alert: &Alert) -> Value {
+    let sign = match alert.kind {
+        Kind::Failed | Kind::Unread => '🔴',
+        Kind::New | Kind::WaiverEnded | Kind::More => '🟠',
+        Kind::Recovered | Kind::ReadAgain | Kind::Resolved => '🟢',
+        Kind::Accepted | Kind::Test => '🔵',
+    };
+    let title = shorten(&escape(&format!("{sign} {}: {}", alert.project, alert.summary)), MAX_CHARS);
+    let literal = |text: &str| json!({"type": "text", "text": shorten(text, MAX_CHARS)});
+    let paragraph = |text: &str| json!({"type": "rich_text_section", "elements": [literal(&escape(text))]});
+
+    let heading = json!({"type": "text", "text": title, "style": {"bold": true}});
+    let mut elements = vec![json!({"type": "rich_text_section", "elements": [heading]})];
+    elements.extend(alert.step.iter().chain(&hosts(alert)).chain(&alert.detail).map(|text| paragraph(text)));
+    if !alert.change.is_empty() {
+        let lines = Vec::from_iter(alert.change.iter().map(|line| escape(line))).join("\n");
+        elements.push(json!({"type": "rich_text_preformatted", "elements": [literal(&lines)]}));
+    }
+    elements.extend(alert.url.iter().map(
+        |url| json!({"type": "rich_text_section", "elements": [{"type": "link", "url": url, "text": "Open in muster"}]}),
+    ));
+    json!({
+        // For notifications. This one is parsed for mentions and links even without `mrkdwn`.
+        "text": title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+        "mrkdwn": false,
+        "unfurl_links": false,
+        "unfurl_media": false,
+        "blocks": [{"type": "rich_text", "elements": elements}],
+    })
+}
+
+fn hosts(alert: &Alert) -> Option<String> {
+    let shown = &alert.hosts[..alert.hosts.len().min(MAX_HOSTS)];
+    let mut line = format!("Hosts: {}", shown.join(", "));
+    if alert.host_count > shown.len() {
+        line += &format!(" and {} more", alert.host_count - shown.len());
+    }
+    if ![0, alert.host_count].contains(&alert.open_host_count) {
+        line += &format!(". Hosts that have this now: {}", alert.open_host_count);
+    }
+    (!shown.is_empty()).then_some(line)
+}

@@ -1,0 +1,165 @@
+//! Declaring projects, checking them on request, and reading their history.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_link::tls;
+use muster_proto::enrolment_client::EnrolmentClient;
+use muster_proto::projects_server::Projects;
+use muster_proto::{
+    Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest, LocateRequest,
+    PROTOCOL, ProjectList, ProjectName, ProjectSpec, Role, Trigger,
+};
+use prost::Message;
+use tonic::{Request, Response, Status};
+
+use super::{Services, caller};
+use crate::controller::{Controller, aside, now_ms};
+use crate::ledger::{self, Ledger};
+use crate::projects::{self, Alert, Definition};
+use crate::text;
+use crate::wire::command::Change;
+use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
+
+const LOCATE_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[tonic::async_trait]
+impl Projects for Services {
+    async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<Applied>, Status> {
+        let (by, request, controller) = (caller(&request)?.name, request.into_inner(), self.controller.clone());
+        controller.leading()?;
+        let (changes, applied) = aside(move || compare(&controller, request)).await??;
+        if !changes.declared.is_empty() {
+            ensure_all_upgraded(&self.controller).await?;
+        }
+        if changes != ApplyProjects::default() {
+            self.controller.commit_by(&by, Change::ApplyProjects(changes)).await?;
+            tracing::info!(by, created = ?applied.created, changed = ?applied.changed, removed = ?applied.removed, "projects applied");
+        }
+        Ok(Response::new(applied))
+    }
+
+    async fn list(&self, _: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
+        self.controller.leading()?;
+        let projects = projects::all(&self.controller).await?.into_iter().map(|(status, _)| status).collect();
+        Ok(Response::new(ProjectList { projects }))
+    }
+
+    async fn start_check(&self, request: Request<CheckRequest>) -> Result<Response<CheckId>, Status> {
+        let (by, CheckRequest { project, is_recheck }) = (caller(&request)?.name, request.into_inner());
+        self.controller.leading()?;
+        if self.controller.histories.get(&self.controller, &project).await?.hosts.is_empty() && is_recheck {
+            let advice = format!("Run `muster project check {project}`");
+            return Err(Status::failed_precondition(format!("no check of {project} has read a host yet. {advice}")));
+        }
+        let trigger = Trigger::Request.into();
+        let check = Some(Check { trigger, by: by.clone(), is_recheck, due_ms: now_ms(), ..Check::default() });
+        let change = Change::QueueCheck(QueueCheck { project: project.clone(), check });
+        Ok(Response::new(CheckId { project, number: self.controller.commit_by(&by, change).await? }))
+    }
+
+    async fn await_check(&self, request: Request<CheckId>) -> Result<Response<CheckSummary>, Status> {
+        let (CheckId { project, number }, dispatcher) = (request.into_inner(), self.controller.leading()?);
+        let mut ledger = self.controller.ledger.watch();
+        let has_ended =
+            |ledger: &Ledger| !ledger.project(&project).is_ok_and(|it| it.pending.iter().any(|it| it.number == number));
+        tokio::select! {
+            () = async { _ = ledger.wait_for(has_ended).await } => {}
+            deposed = dispatcher.deposed() => return Err(deposed),
+        }
+        let history = self.controller.histories.get(&self.controller, &project).await?;
+        let ended = history.checks.iter().rfind(|it| it.check.as_ref().is_some_and(|check| check.number == number));
+        ended.cloned().map(Response::new).ok_or_else(|| Status::not_found(format!("{project} has no check {number}")))
+    }
+
+    async fn get_history(&self, request: Request<ProjectName>) -> Result<Response<History>, Status> {
+        self.controller.leading()?;
+        let history = self.controller.histories.get(&self.controller, &request.get_ref().name).await?;
+        aside(move || Response::new(History::clone(&history).without_digests())).await
+    }
+
+    async fn send_test_alert(&self, request: Request<ProjectName>) -> Result<Response<Done>, Status> {
+        let (by, project) = (caller(&request)?.name, request.into_inner().name);
+        self.controller.leading()?;
+        if self.controller.ledger.get().project(&project)?.outboxes.is_empty() {
+            return Err(Status::failed_precondition(format!("{project} has no channel. Add a [[project.notify]]")));
+        }
+        let alert = Alert { summary: format!("A test from {by}"), timestamp: text::time(now_ms()), ..Alert::default() };
+        let alerts = vec![projects::queued(&self.controller, &project, alert)];
+        self.controller.commit_by(&by, Change::QueueAlerts(QueueAlerts { project, alerts })).await?;
+        Ok(Response::new(Done {}))
+    }
+}
+
+/// What `request` would change.
+fn compare(controller: &Controller, request: ApplyRequest) -> Result<(ApplyProjects, Applied), Status> {
+    let (mut changes, mut applied, mut names) = (ApplyProjects::default(), Applied::default(), HashSet::new());
+    for spec in &request.projects {
+        let declaration = declare(controller, spec).and_then(|declaration| match names.insert(&spec.name) {
+            true => Ok(declaration),
+            false => Err("it is declared twice".into()),
+        });
+        let refusal =
+            |problem| Status::invalid_argument(format!("project {:?}: {problem}", text::shorten(&spec.name, 64)));
+        let declaration = declaration.map_err(refusal)?;
+        match projects::spec(controller, &spec.name) {
+            Ok(present) if present == *spec => {
+                applied.unchanged.push(spec.name.clone());
+                continue;
+            }
+            Ok(_) => applied.changed.push(spec.name.clone()),
+            Err(_) => applied.created.push(spec.name.clone()),
+        }
+        changes.declared.push(declaration);
+    }
+    let ledger = controller.ledger.get();
+    request.remove.iter().try_for_each(|name| ledger.project(name).map(drop))?;
+    let is_unwanted = |name: &&String| !names.contains(name) && (request.prune || request.remove.contains(name));
+    changes.removed = ledger.records.projects.keys().filter(is_unwanted).cloned().collect();
+    applied.removed.clone_from(&changes.removed);
+    Ok((changes, applied))
+}
+
+fn declare(controller: &Controller, spec: &ProjectSpec) -> Result<Declaration, String> {
+    let Definition { schedule, .. } = Definition::new(spec).map_err(|flaw| flaw.problem)?;
+    if !spec.state_command.is_empty() && !controller.allows_state_command {
+        return Err("`state-command` would run on the controllers. Start each with --allow-state-command".into());
+    }
+    if spec.options.is_none_or(|options| options.for_plan || options.deadline_seconds == 0) {
+        return Err("its runs need a deadline, and cannot be for a plan".into());
+    }
+    Ok(Declaration {
+        name: spec.name.clone(),
+        sealed_spec: controller.vault.seal(spec.encode_to_vec()),
+        schedule: schedule.to_string(),
+        channels: spec.channels.iter().map(|channel| channel.name.clone()).collect(),
+        checks_at_once: !schedule.is_manual(),
+    })
+}
+
+/// A controller from before projects would drop them from its copy of the ledger, so the first
+/// project waits until each has been seen to know of them.
+async fn ensure_all_upgraded(controller: &Controller) -> Result<(), Status> {
+    let (members, fingerprints) = {
+        let ledger = controller.ledger.get();
+        let members = ledger.members_in(Role::Controller).filter(|_| ledger.records.projects.is_empty());
+        let others = members.filter(|it| controller.raft.as_ref().is_some_and(|raft| *raft.node_id() != it.id));
+        (
+            Vec::from_iter(others.cloned()),
+            Vec::from_iter(ledger.authorities().iter().map(|der| muster_link::sha256(der))),
+        )
+    };
+    for member in members {
+        let config = tls::client(&fingerprints, None).map_err(|error| Status::internal(error.to_string()))?;
+        let mut client = EnrolmentClient::new(tls::channel(&member.address, Arc::new(config)));
+        let problem =
+            match tokio::time::timeout(LOCATE_TIMEOUT, client.locate(LocateRequest { protocol: PROTOCOL })).await {
+                Ok(Ok(location)) if location.get_ref().ledger_revision >= ledger::REVISION => continue,
+                Ok(Ok(_)) => "runs a muster from before projects. Upgrade it first",
+                _ => "does not answer, so its version is unknown. Start or revoke it before the first project",
+            };
+        return Err(Status::failed_precondition(format!("the controller {} {problem}", member.name)));
+    }
+    Ok(())
+}

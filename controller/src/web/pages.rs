@@ -1,0 +1,12 @@
+//! The pages. maud escapes every value, and `shown` spells out what a browser would hide or obey.
+
+pub(super) mod causes;
+pub(super) mod checks;
+pub(super) mod cluster;
+pub(super) mod hosts;
+pub(super) mod layout;
+pub(super) mod live;
+mod map;
+pub(super) mod overview;
+mod parts;
+mod trend;

@@ -1,0 +1,39 @@
+//! Looking things up in a project's history.
+
+use crate::{Cause, Gap, History, HostRecord, HostVerdict, Tally};
+
+impl History {
+    pub fn host(&self, name: &str) -> Option<&HostRecord> {
+        self.hosts.binary_search_by(|host| host.name.as_str().cmp(name)).ok().map(|position| &self.hosts[position])
+    }
+
+    /// Takes out the digests, some of which are made from sensitive values.
+    pub fn without_digests(mut self) -> Self {
+        for drift in self.hosts.iter_mut().flat_map(|host| &mut host.drifts) {
+            (drift.found, drift.expected) = Default::default();
+        }
+        self
+    }
+}
+
+impl HostRecord {
+    pub fn verdict(&self) -> HostVerdict {
+        self.turns.last().map(|turn| turn.verdict()).unwrap_or_default()
+    }
+
+    pub fn gap(&self, cause: Cause) -> Option<&Gap> {
+        self.gaps.iter().find(|gap| gap.cause() == cause)
+    }
+}
+
+impl Gap {
+    pub fn cause(&self) -> Cause {
+        self.unread.as_ref().map(|unread| unread.cause()).unwrap_or_default()
+    }
+}
+
+impl Tally {
+    pub fn hosts(&self) -> u32 {
+        self.hosts_clean + self.hosts_drifted + self.hosts_waived + self.hosts_unread + self.hosts_skipped
+    }
+}
