@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::bail;
-use muster_agent::Settings;
+use muster_agent::{Permission, Settings, permission_needed};
 use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread, files};
 use serde_json::Value;
 
@@ -116,7 +116,10 @@ impl Explanation {
             format!("{}: {}", unread.cause(), unread.detail)
         };
         for (host, step, attributes) in self.steps_to_read() {
-            let permitted = if self.placements.is_some() { Ok(()) } else { self.settings.admit(login(host)).map(drop) };
+            let permitted = match self.placements {
+                Some(_) => Ok(()),
+                None => self.settings.admit(login(host)).and(self.settings.permit(permission_needed(step, attributes))),
+            };
             match muster_agent::check_step(step, attributes, self.options.strict).and_then(|it| permitted.and(Ok(it))) {
                 Ok(more) => warnings.extend(more),
                 Err(problem) => unread.push((step, describe(step, &problem))),
@@ -172,10 +175,18 @@ impl Explanation {
     }
 
     fn programs(&self, page: &mut Page) {
-        let guarded = self.hosts_with("unless");
+        let needing = |permission| {
+            let steps = self.steps_to_read().filter(|(_, step, it)| permission_needed(step, it) == Some(permission));
+            distinct(steps.map(|(_, step, _)| host_name(step)))
+        };
         let proxied = self.manifest.hosts.iter().filter(|host| !login(host).proxy_command.is_empty());
         let proxied = distinct(proxied.flat_map(|host| &host.steps).map(host_name));
-        let rows = [("`unless` guards, on", guarded), ("proxy commands, for", proxied)];
+        let rows = [
+            ("`unless` guards, on", needing(Permission::Guards)),
+            ("script steps, on", needing(Permission::Scripts)),
+            ("requests to git remotes or URLs, from", needing(Permission::Network)),
+            ("proxy commands, for", proxied),
+        ];
         let rows = rows.into_iter().filter(|(_, hosts)| !hosts.is_empty());
         let rows = rows.map(|(what, hosts)| [format!("{what} {}", self.brevity.names(&hosts))]);
         page.section("Code from the state that would run", rows);

@@ -114,6 +114,8 @@ fn agent_settings(arguments: &Agent) -> anyhow::Result<muster_agent::Settings> {
     [policy.identity_files, policy.known_hosts_files, policy.password_files] =
         mapped.map(|it| it.iter().cloned().collect());
     policy.allow_guards = arguments.allow.contains(&AgentPermission::Guards);
+    policy.allow_scripts = arguments.allow.contains(&AgentPermission::Scripts);
+    policy.allow_network = arguments.allow.contains(&AgentPermission::Network);
     policy.hashes_only = arguments.hashes_only;
     for command in &arguments.proxy_command {
         policy

@@ -9,7 +9,7 @@ use crate::Settings;
 use crate::reader::{Facts, Reader};
 use crate::secrets::{self, HmacKey};
 use crate::slot::Slot;
-use crate::ssh::{Connection, Dialler, Pool, Privilege, Shell};
+use crate::ssh::{self, Connection, Dialler, Pool, Privilege, Shell};
 use crate::steps::Readable;
 
 /// The host stops a slow batch by itself. Past this much more, its shell is taken for lost.
@@ -45,8 +45,8 @@ impl<'a> Session<'a> {
         let mut sessions: Vec<Self> = Vec::new();
         let mut results = vec![StepResult::default(); host.steps.len()];
         for (position, (step, attributes)) in host.steps.iter().zip(attributes).enumerate() {
-            let readable = match settings.permit_step(attributes).and_then(|()| Readable::new(step, attributes, strict))
-            {
+            let permitted = |readable: Readable<'a>| settings.permit(readable.needs()).map(|()| readable);
+            let readable = match Readable::new(step, attributes, strict).and_then(permitted) {
                 Ok(readable) => readable,
                 Err(unread) => {
                     results[position] = unread.into();
@@ -63,18 +63,23 @@ impl<'a> Session<'a> {
         (sessions, results)
     }
 
-    pub(crate) fn reader(
+    pub(crate) fn facts(
         &'a self,
         host: &'a Host,
         hmac_key: &'a Result<HmacKey, Unread>,
         options: RunOptions,
         settings: &Settings,
-    ) -> Reader<'a> {
+    ) -> Facts<'a> {
         let user = host.login.as_ref().and_then(|login| login.target.as_ref()).map_or("", |it| &it.user);
         let account = if self.sudo.is_some() { "root" } else { user };
         let mut facts = Facts::new(account, hmac_key);
         facts.hashes_only = settings.hashes_only();
         facts.returns_sensitive = options.for_plan && !facts.hashes_only;
+        facts.secrets = self.steps.iter().flat_map(Readable::secrets).collect();
+        facts
+    }
+
+    pub(crate) fn reader(&'a self, facts: Facts<'a>, options: RunOptions) -> Reader<'a> {
         Reader::new(&self.steps, facts, options.read_timeout_seconds)
     }
 }
@@ -112,8 +117,11 @@ impl Run {
         results
     }
 
-    async fn read_session(&self, connection: &Connection, host: &Host, session: &Session<'_>) -> Vec<StepResult> {
-        let mut reader = session.reader(host, &self.hmac_key, self.options, &self.settings);
+    async fn read_session(&self, connection: &Arc<Connection>, host: &Host, session: &Session<'_>) -> Vec<StepResult> {
+        let responses = ssh::get_all(connection, session.steps.iter().filter_map(Readable::request).collect()).await;
+        let mut facts = session.facts(host, &self.hmac_key, self.options, &self.settings);
+        facts.responses = responses;
+        let mut reader = session.reader(facts, self.options);
         let outcome = self.run_rounds(connection, session.sudo, &mut reader).await;
         reader.finish(outcome.err())
     }

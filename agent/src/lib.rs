@@ -11,8 +11,8 @@ mod ssh;
 mod steps;
 mod worker;
 
-pub use preview::{SessionPreview, check_step, has_hmac_key, preview_sessions};
-pub use settings::{Policy, Settings};
+pub use preview::{SessionPreview, check_step, has_hmac_key, permission_needed, preview_sessions};
+pub use settings::{Permission, Policy, Settings};
 pub use steps::reader_revision;
 pub use worker::work;
 

@@ -3,16 +3,21 @@
 use muster_proto::{Attributes, Host, REDACTED, RunOptions, Step, Unread};
 use serde_json::Value;
 
-use crate::Settings;
 use crate::host::Session;
 use crate::probe::script::random_token;
 use crate::secrets::HmacKey;
 use crate::ssh::{Privilege, start_command};
 use crate::steps::Readable;
+use crate::{Permission, Settings};
 
 /// The warnings that reading `step` would give, or why it would not be read.
 pub fn check_step(step: &Step, attributes: &Attributes, strict: bool) -> Result<Vec<String>, Unread> {
     Readable::new(step, attributes, strict).map(|readable| readable.warnings)
+}
+
+/// What an agent must allow before it reads `step`.
+pub fn permission_needed(step: &Step, attributes: &Attributes) -> Option<Permission> {
+    Readable::new(step, attributes, false).ok()?.needs()
 }
 
 /// Whether there is a key to check write-only files with.
@@ -37,8 +42,13 @@ pub fn preview_sessions(
 ) -> Vec<SessionPreview> {
     let redacted = |step: &Step| {
         let mut attributes = attribute_sets.get(step.attributes as usize).cloned().unwrap_or_default();
-        for (name, value) in attributes.iter_mut().filter(|(name, _)| step.sensitive.contains(name)) {
-            redact(name, value);
+        let is_script = step.kind == "conn3x_script";
+        let is_hidden = |name: &String| step.sensitive.contains(name) || (is_script && step.is_sensitive(name));
+        for (name, value) in attributes.iter_mut().filter(|(name, _)| is_hidden(name)) {
+            match name.as_str() {
+                "args" | "state" if is_script => *value = Value::from(REDACTED).to_string().into(),
+                _ => redact(name, value),
+            }
         }
         attributes
     };
@@ -46,7 +56,7 @@ pub fn preview_sessions(
     let hmac_key = HmacKey::load();
     let options = RunOptions { read_timeout_seconds: timeout_seconds, ..RunOptions::default() };
     let preview = |session: &Session<'_>| {
-        let round = session.reader(host, &hmac_key, options, settings).next_round()?;
+        let round = session.reader(session.facts(host, &hmac_key, options, settings), options).next_round()?;
         let privilege = match session.sudo {
             None => Privilege::LoginUser,
             Some(sudo) => Privilege::Sudo { password: sudo.password_file.as_ref().map(|_| String::new()) },

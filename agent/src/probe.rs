@@ -4,9 +4,11 @@
 //! which writes one command for all subjects, and `split`, which cuts that command's output
 //! into one record for each subject.
 
+pub(crate) mod accounts;
 pub(crate) mod batch;
 pub(crate) mod command;
 pub(crate) mod content;
+pub(crate) mod http;
 pub(crate) mod packages;
 pub(crate) mod script;
 pub(crate) mod stat;
@@ -19,7 +21,7 @@ pub(crate) struct Probe {
     /// The account to drop to from root; none for the session's own.
     pub user: Option<String>,
     pub tool: Tool,
-    /// A path, a package, a unit or shell text.
+    /// A path, an account, a package, a unit or shell text.
     pub subject: Vec<u8>,
 }
 
@@ -29,6 +31,7 @@ pub(crate) enum Tool {
     Stat { follow: bool },
     Hash(content::Vetting),
     Content { vetting: content::Vetting, limit: usize },
+    Account(accounts::Database),
     Packages(packages::Query),
     Unit,
     Command,
@@ -76,7 +79,7 @@ impl Probe {
         let payload = match self.tool {
             Tool::Content { limit, .. } => limit,
             Tool::Command => 1 << 20,
-            Tool::Packages(_) => 64 << 10,
+            Tool::Account(_) | Tool::Packages(_) => 64 << 10,
             Tool::Stat { .. } | Tool::Hash(_) | Tool::Unit => 8 << 10,
         };
         payload + 8 * self.subject.len()
@@ -91,6 +94,7 @@ impl Tool {
             Self::Content { vetting, limit } => {
                 content::fetch_script(script, subjects, *vetting, *limit, separator);
             }
+            Self::Account(database) => accounts::script(script, subjects, *database),
             Self::Packages(query) => packages::script(script, subjects, query, separator),
             Self::Unit => units::script(script, subjects),
             Self::Command => command::script(script, subjects),
@@ -102,6 +106,7 @@ impl Tool {
             Self::Stat { .. } => stat::split(printed, subjects),
             Self::Hash(_) => content::split_hashes(printed, subjects),
             Self::Content { .. } => content::split_fetched(printed, subjects),
+            Self::Account(_) => accounts::split(printed, subjects),
             Self::Packages(query) => packages::split(printed, subjects, query),
             Self::Unit => units::split(printed),
             Self::Command => Ok(vec![command::record(printed)]),
@@ -115,6 +120,7 @@ impl Tool {
             Self::Stat { .. } => "stat",
             Self::Hash(_) => "sha256sum",
             Self::Content { .. } => "head",
+            Self::Account(_) => "getent",
             Self::Packages(_) => "the package query",
             Self::Unit => "systemctl",
             Self::Command => "the shell",

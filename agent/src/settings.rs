@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use muster_proto::{Attributes, Cause, Endpoint, Login, Scope, Unread, files};
+use muster_proto::{Cause, Endpoint, Login, Scope, Unread, files};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -22,6 +22,8 @@ pub struct Settings {
     pub max_age: Duration,
     /// Any proxy command, where there is no policy.
     pub allow_proxy_command: bool,
+    /// Script steps, where there is no policy.
+    pub allow_scripts: bool,
     /// Set for a networked agent. Without it, the state is the user's own, and is followed.
     pub policy: Option<Policy>,
 }
@@ -38,9 +40,21 @@ pub struct Policy {
     pub known_hosts_files: HashMap<String, PathBuf>,
     pub password_files: HashMap<String, PathBuf>,
     pub allow_guards: bool,
+    pub allow_scripts: bool,
+    pub allow_network: bool,
     /// With their tokens, as state has them.
     pub proxy_commands: Vec<Vec<String>>,
     pub hashes_only: bool,
+}
+
+/// What a step may ask of a host beyond reading it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Permission {
+    Guards,
+    Scripts,
+    /// To contact an address that the state names.
+    Network,
 }
 
 fn not_permitted<T>(detail: String, advice: &str) -> Result<T, Unread> {
@@ -63,6 +77,7 @@ impl Settings {
             max_idle: Duration::ZERO,
             max_age: Duration::MAX,
             allow_proxy_command: false,
+            allow_scripts: false,
             policy: None,
         }
     }
@@ -102,13 +117,29 @@ impl Settings {
         self.policy.as_ref().is_some_and(|policy| policy.hashes_only)
     }
 
-    pub(crate) fn permit_step(&self, attributes: &Attributes) -> Result<(), Unread> {
-        let has_guard = attributes.get("unless").and_then(|text| text.as_str()) > Some("");
-        if has_guard && self.policy.as_ref().is_some_and(|policy| !policy.allow_guards) {
-            let advice = "Start the agent with --allow guards, if those who submit runs may run commands on its hosts.";
-            return not_permitted("The step has an `unless` guard, which is a command.".into(), advice);
-        }
-        Ok(())
+    /// Refuses a step that needs what this agent does not allow.
+    pub fn permit(&self, needed: Option<Permission>) -> Result<(), Unread> {
+        const SCRIPT: &str = "The step is a script, which is a program from the state.";
+        let (detail, advice) = match (needed, &self.policy) {
+            (Some(Permission::Scripts), None) if !self.allow_scripts => (
+                SCRIPT,
+                "Review the programs with muster explain --allow scripts --host NAME, then pass --allow scripts.",
+            ),
+            (Some(Permission::Scripts), Some(policy)) if !policy.allow_scripts => (
+                SCRIPT,
+                "Start the agent with --allow scripts, if those who submit runs may run programs on its hosts.",
+            ),
+            (Some(Permission::Guards), Some(policy)) if !policy.allow_guards => (
+                "The step has an `unless` guard, which is a command.",
+                "Start the agent with --allow guards, if those who submit runs may run commands on its hosts.",
+            ),
+            (Some(Permission::Network), Some(policy)) if !policy.allow_network => (
+                "The step makes its host contact an address that the state names.",
+                "Start the agent with --allow network, if those who submit runs may reach what its hosts can.",
+            ),
+            _ => return Ok(()),
+        };
+        not_permitted(detail.into(), advice)
     }
 
     /// The login as this agent will dial it, if it may.

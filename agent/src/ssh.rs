@@ -5,6 +5,7 @@ mod connection;
 mod descriptors;
 mod dial;
 mod host_key;
+mod http;
 mod identities;
 mod keyring;
 mod known_hosts;
@@ -18,6 +19,7 @@ use muster_proto::Unread;
 
 pub(crate) use connection::Connection;
 pub(crate) use dial::Dialler;
+pub(crate) use http::get_all;
 pub(crate) use pool::Pool;
 pub(crate) use shell::{Privilege, Shell, start_command};
 

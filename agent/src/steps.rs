@@ -2,30 +2,105 @@
 //!
 //! A new kind is one module here, and one line in `KINDS`.
 
+mod archive;
+mod authorized_key;
+mod block;
 mod command;
+mod container;
+mod cron;
 mod directory;
+mod download;
 mod file;
+mod firewalld;
+mod git;
+mod glob;
+mod group;
+mod hostname;
+mod ini;
+mod json_value;
+mod line;
 mod link;
+mod locale;
+mod mount;
 mod package;
+mod replace;
+mod repository;
+mod script;
+mod selinux_boolean;
+mod selinux_fcontext;
+mod selinux_port;
 mod service;
+mod sudoers;
+mod sysctl;
+mod timer;
+mod timezone;
+mod ufw_rule;
+mod user;
+mod wait_for;
+
+// What kinds share.
+mod edit;
+mod findings;
+mod generated;
+mod go_regexp;
+#[cfg(test)]
+mod manual;
+mod selinux;
 mod stored;
 mod symbolic_mode;
 
 use muster_proto::{Attributes, Change, Step, StepResult, Unread, Verdict};
 use serde_json::Value;
 
+use crate::Permission;
+use crate::probe::http::Request;
 use crate::reader::{Facts, Read, Stop};
+use findings::Findings;
 use stored::Stored;
 
-static KINDS: [Kind; 8] = [
+static KINDS: &[Kind] = &[
+    archive::KIND,
+    authorized_key::KIND,
+    block::KIND,
     command::KIND,
+    container::KIND,
+    cron::KIND,
     directory::KIND,
+    download::KIND,
     file::KIND,
+    firewalld::KIND,
+    git::KIND,
+    glob::KIND,
+    group::KIND,
+    hostname::KIND,
+    ini::KIND,
+    json_value::KIND,
+    line::KIND,
     link::KIND,
+    locale::KIND,
+    mount::KIND,
     package::KIND,
+    replace::KIND,
+    repository::KIND,
+    script::KIND,
+    selinux_boolean::KIND,
+    selinux_fcontext::KIND,
+    selinux_port::KIND,
     service::KIND,
-    Kind::reading_nothing("conn3x_reboot", &["boot_id", "timeout"]),
-    Kind::reading_nothing("conn3x_service_action", &["action", "name", "serial"]),
+    sudoers::KIND,
+    sysctl::KIND,
+    timer::KIND,
+    timezone::KIND,
+    ufw_rule::KIND,
+    user::KIND,
+    wait_for::KIND,
+    Kind { name: "conn3x_reboot", attributes: &["boot_id", "timeout"], ..Kind::PLAIN },
+    Kind { name: "conn3x_service_action", attributes: &["action", "name", "serial"], ..Kind::PLAIN },
+    Kind {
+        name: "conn3x_uri",
+        attributes: &["body", "headers", "method", "response", "skip_tls_verify", "status", "status_codes", "url"],
+        ..Kind::PLAIN
+    },
 ];
 
 /// Readers whose answers for the same host are no longer what they first were, and how often that
@@ -40,17 +115,41 @@ pub fn reader_revision(kind: &str) -> u32 {
 /// Attributes that any kind may have, and no read uses.
 const COMMON_ATTRIBUTES: [&str; 3] = ["on_remove", "only_if", "skipped"];
 
+#[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from `reads` and `tested`"))]
 struct Kind {
     name: &'static str,
-    /// Every attribute that muster knows the meaning of.
+    /// Every attribute that muster knows the meaning of is in one of these two.
     attributes: &'static [&'static str],
+    shared_attributes: &'static [&'static str],
+    reads: &'static str,
+    tested: Tested,
     read: fn(Stored<'_>, &Facts) -> Read<Refreshed>,
+    /// What the agent must allow before the step is read.
+    needs: fn(Stored<'_>) -> Option<Permission>,
+    /// The HTTP request that `read` wants the response to.
+    request: fn(Stored<'_>) -> Read<Option<Request>>,
+}
+
+/// What the tests run a kind against.
+#[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
+enum Tested {
+    Real(&'static str),
+    Partly { real: &'static str, recorded: &'static str },
+    Recorded(&'static str),
 }
 
 impl Kind {
-    const fn reading_nothing(name: &'static str, attributes: &'static [&'static str]) -> Self {
-        Self { name, attributes, read: |_, _| Ok(Refreshed::from([])) }
-    }
+    /// A kind that reads nothing, and what other kinds start from.
+    const PLAIN: Self = Self {
+        name: "",
+        attributes: &[],
+        shared_attributes: &[],
+        reads: "Nothing; the login must work",
+        tested: Tested::Real("OpenSSH"),
+        read: |_, _| Ok(Refreshed::from([])),
+        needs: |_| None,
+        request: |_| Ok(None),
+    };
 }
 
 enum Refreshed {
@@ -63,6 +162,7 @@ enum Refreshed {
 struct Observed {
     /// None: it differs from the stored value, but was not fetched.
     values: Vec<(&'static str, Option<Value>)>,
+    findings: Findings,
     warning: Option<String>,
 }
 
@@ -80,7 +180,7 @@ impl<const N: usize> From<[(&'static str, Value); N]> for Refreshed {
     fn from(values: [(&'static str, Value); N]) -> Self {
         Self::Present(Observed {
             values: values.into_iter().map(|(name, value)| (name, Some(value))).collect(),
-            warning: None,
+            ..Observed::default()
         })
     }
 }
@@ -97,7 +197,9 @@ impl<'a> Readable<'a> {
     pub(crate) fn new(step: &'a Step, attributes: &'a Attributes, strict: bool) -> Result<Self, Unread> {
         let kind = KINDS.iter().find(|kind| kind.name == step.kind);
         let kind = kind.ok_or_else(|| Unread::no_reader(&step.kind))?;
-        let is_known = |name: &str| kind.attributes.contains(&name) || COMMON_ATTRIBUTES.contains(&name);
+        let is_known = |name: &str| {
+            [kind.attributes, kind.shared_attributes, &COMMON_ATTRIBUTES].iter().any(|names| names.contains(&name))
+        };
         let unknown = attributes.iter().filter(|(name, value)| !value.is_null() && !is_known(name));
         let warnings: Vec<String> = unknown
             .map(|(name, _)| format!("{} has the attribute `{name}`, which muster does not check.", kind.name))
@@ -110,14 +212,31 @@ impl<'a> Readable<'a> {
 
     /// What the step is about, for messages.
     pub(crate) fn subject(&self) -> &str {
-        let named = ["path", "name"].into_iter().find_map(|name| self.attributes.get(name)?.as_str());
-        named.unwrap_or("the guards")
+        let names = ["path", "name", "dest", "pattern"];
+        let named = names.into_iter().find_map(|name| self.attributes.get(name)?.as_str());
+        named.unwrap_or(if self.kind.name == command::KIND.name { "the guards" } else { self.kind.name })
+    }
+
+    pub(crate) fn needs(&self) -> Option<Permission> {
+        (self.kind.needs)(self.stored())
+    }
+
+    pub(crate) fn request(&self) -> Option<Request> {
+        (self.kind.request)(self.stored()).ok()?
+    }
+
+    /// The texts in it that state marks sensitive.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &'a str> {
+        self.step.sensitive.iter().filter_map(|name| self.attributes.get(name)?.as_str())
+    }
+
+    fn stored(&self) -> Stored<'a> {
+        Stored::new(self.step, self.attributes)
     }
 
     /// The step's result, or none while it waits for the probes that it has asked `facts` for.
     pub(crate) fn judge(&self, facts: &Facts) -> Option<StepResult> {
-        let stored = Stored::new(self.step, self.attributes);
-        let mut result = match (self.kind.read)(stored, facts) {
+        let mut result = match (self.kind.read)(self.stored(), facts) {
             Err(Stop::Waiting) => return None,
             Err(Stop::Unread(unread)) => unread.into(),
             Ok(Refreshed::Gone) => Verdict::Gone.into(),
@@ -128,11 +247,8 @@ impl<'a> Readable<'a> {
         Some(result)
     }
 
-    /// An attribute that an older writer did not store stays absent, and is no drift.
     fn compare(&self, observed: Observed, facts: &Facts) -> StepResult {
-        let differs = |(name, value): &(&str, Option<Value>)| {
-            self.attributes.get(*name).is_some_and(|stored| value.as_ref() != Some(stored))
-        };
+        let differs = |(name, value): &(&str, Option<Value>)| self.stored().differs(name, value.as_ref());
         let change = |(name, value): (&str, Option<Value>)| Change {
             attribute: name.to_owned(),
             after: value
@@ -141,6 +257,8 @@ impl<'a> Readable<'a> {
         };
         let changes: Vec<Change> = observed.values.into_iter().filter(differs).map(change).collect();
         let verdict = if changes.is_empty() { Verdict::Unchanged } else { Verdict::Changed };
-        StepResult { changes, warnings: observed.warning.into_iter().collect(), ..verdict.into() }
+        let is_explained = verdict == Verdict::Changed && self.stored().shows_findings(facts);
+        let findings = if is_explained { observed.findings.without(&facts.secrets) } else { Vec::new() };
+        StepResult { changes, findings, warnings: observed.warning.into_iter().collect(), ..verdict.into() }
     }
 }

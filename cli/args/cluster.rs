@@ -195,8 +195,10 @@ pub(crate) struct Agent {
 pub(crate) enum AgentPermission {
     /// `unless` guards, which are commands
     Guards,
-    /// Script steps, which stay unsupported as long as muster has no reader for them
+    /// Script steps, which are programs
     Scripts,
+    /// Reads that make a host contact a git remote or a URL that the state names
+    Network,
 }
 
 #[derive(Args)]

@@ -65,8 +65,10 @@ enum Permission {
     ProxyCommand,
     /// `unless` guards, on hosts; they run without this too
     Guards,
-    /// Script steps, which stay unsupported as long as muster has no reader for them
+    /// Script steps, whose programs run on hosts
     Scripts,
+    /// Reads that make a host contact a git remote or a URL; they run without this too
+    Network,
 }
 
 impl Reading {
@@ -75,6 +77,7 @@ impl Reading {
         settings.identities.clone_from(&self.identity);
         settings.known_hosts.clone_from(&self.known_hosts);
         settings.allow_proxy_command = self.allow.contains(&Permission::ProxyCommand);
+        settings.allow_scripts = self.allow.contains(&Permission::Scripts);
         settings
     }
 

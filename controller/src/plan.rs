@@ -134,7 +134,7 @@ impl<'a> Outcome<'a> {
             (Verdict::Gone, None) => Self::plain(step, agent, Verdict::Gone),
             (Verdict::Unchanged, None) if result.changes.is_empty() => Self::plain(step, agent, Verdict::Unchanged),
             (Verdict::Unchanged | Verdict::Changed, None) => {
-                let findings = if step.sensitive.is_empty() { &result.findings[..] } else { &[] };
+                let findings = if step.may_show_findings() { &result.findings[..] } else { &[] };
                 Self {
                     changes: changes(manifest, step, result),
                     findings,

@@ -14,6 +14,11 @@ pub(crate) fn out_of_sync(kind: &str, stored: &Attributes) -> Option<&'static st
     let is_null = |name: &str| stored.get(name).is_some_and(Value::is_null);
     let state = text("state");
 
+    // A baseline has no settings to disagree with.
+    if text("id").is_some_and(|id| id.starts_with(crate::baseline::ID_PREFIX)) {
+        return None;
+    }
+
     let checks: &[(bool, &'static str)] = match kind {
         "conn3x_file" => {
             &[(text("source_path").is_some() && differ("sha256", "source_sha256"), "the copy differs from its source")]
@@ -47,6 +52,8 @@ pub(crate) fn out_of_sync(kind: &str, stored: &Attributes) -> Option<&'static st
             (disagree("enabled", "is_enabled"), "`is_enabled` differs from `enabled`"),
             (disagree("masked", "is_masked"), "`is_masked` differs from `masked`"),
         ],
+        "conn3x_user" => &[(is_null("uid"), "the user does not exist")],
+        "conn3x_group" => &[(is_null("gid"), "the group does not exist")],
         _ => &[],
     };
     let particular = checks.iter().find(|(applies, _)| *applies).map(|(_, reason)| *reason);

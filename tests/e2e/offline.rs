@@ -39,15 +39,15 @@ fn instance(key: Value, dependencies: &[&str]) -> Value {
 /// Steps of a kind without a reader, so that each selected one is listed as unread.
 fn fleet() -> Value {
     let resource = |module: Value, mode: &str, kind: &str, name: &str, instances: Value| json!({"module": module, "mode": mode, "type": kind, "name": name, "instances": instances});
-    let step = |name, instances| resource(Value::Null, "managed", "conn3x_cron", name, instances);
+    let step = |name, instances| resource(Value::Null, "managed", "conn3x_swap", name, instances);
     let mut deposed = instance(json!("web1"), &[]);
     deposed["deposed"] = "00000001".into();
     let after = |name: &str| instance(json!("web2/ü x"), &[name]);
     json!({"version": 4, "serial": 3, "lineage": "l", "resources": [
         step("c__first", json!([instance(json!("web1"), &[]), instance(json!("db1"), &[]), deposed])),
-        resource(Value::Null, "managed", "aws_instance", "vm", json!([instance(Value::Null, &["conn3x_cron.c__first"])])),
+        resource(Value::Null, "managed", "aws_instance", "vm", json!([instance(Value::Null, &["conn3x_swap.c__first"])])),
         step("c__second", json!([after("aws_instance.vm")])),
-        resource(json!("module.m[\"eu\"]"), "managed", "conn3x_cron", "by_hand", json!([instance(json!(0), &[])])),
+        resource(json!("module.m[\"eu\"]"), "managed", "conn3x_swap", "by_hand", json!([instance(json!(0), &[])])),
         resource(Value::Null, "data", "conn3x_command", "c__probe", json!([instance(json!("web1"), &[])])),
     ]})
 }
@@ -59,12 +59,12 @@ fn selected(flags: &[&str]) -> Vec<String> {
 
 #[test]
 fn selection_follows_dependencies_and_host_names() {
-    let by_hand = "module.m@eu.conn3x_cron.by_hand[0]";
+    let by_hand = "module.m@eu.conn3x_swap.by_hand[0]";
     assert_eq!(selected(&[]), ["first@db1", "first@web1", by_hand, "second@web2/ü x"]);
-    assert_eq!(selected(&["-target=conn3x_cron.c__first[\"db1\"]"]), ["first@db1"]);
-    assert_eq!(selected(&["--target", "conn3x_cron.c__second"]), ["first@db1", "first@web1", "second@web2/ü x"]);
+    assert_eq!(selected(&["-target=conn3x_swap.c__first[\"db1\"]"]), ["first@db1"]);
+    assert_eq!(selected(&["--target", "conn3x_swap.c__second"]), ["first@db1", "first@web1", "second@web2/ü x"]);
     assert_eq!(selected(&["-target", "module.m"]), [by_hand]);
-    assert_eq!(selected(&["--exclude", "conn3x_cron.c__first[\"db1\"]"]), ["first@web1", by_hand]);
+    assert_eq!(selected(&["--exclude", "conn3x_swap.c__first[\"db1\"]"]), ["first@web1", by_hand]);
     assert_eq!(selected(&["-limit=web*:!web1"]), ["second@web2/ü x"]);
     drift(fleet().to_string(), &["--limit", "db1,webservers"])
         .assert_says("--limit term webservers matches no host")
@@ -75,9 +75,9 @@ fn selection_follows_dependencies_and_host_names() {
 fn usage_errors_and_empty_selections_exit_1() {
     let cases: [(&[&str], &str); 9] = [
         (&["--limit", "mail*"], "matches no host"),
-        (&["--target", "conn3x_cron.typo"], "matches nothing"),
+        (&["--target", "conn3x_swap.typo"], "matches nothing"),
         (&["--target", "data.conn3x_command.c__probe"], "selects no host step"),
-        (&["--target", "conn3x_cron.c__first[web1]"], "has your shell removed them?"),
+        (&["--target", "conn3x_swap.c__first[web1]"], "has your shell removed them?"),
         (&["--limit", "a", "--target", "a.b"], "cannot be used with"),
         (&["-parallelism=0"], "invalid value"),
         (&["--allow-unreachable", "101%"], "from 0% to 100%"),
@@ -165,7 +165,7 @@ fn explain_shows_routes_files_and_the_script() {
     let web = host("web1").sudo().via(&["jump@127.0.0.2"]);
     let proxied = host("db1").with("proxy_command", ["relay", "%h"]).with("private_key_file", ());
     let mut state = State::of([&web, &proxied], "f", &hostname());
-    state.add(&web, "cron", Step::new("cron", json!({}))).add(&web, "token", write_only("/etc/token", ""));
+    state.add(&web, "swap", Step::new("swap", json!({}))).add(&web, "token", write_only("/etc/token", ""));
     state.add(
         &web,
         "guard",

@@ -24,7 +24,7 @@ fn one_change_on_many_hosts_is_one_entry() {
     }
     let db = machine.host("db");
     state.add(&db, "motd", missing()).add(&db, "jq", package("jq", Some("1")).with("installed_version", ()));
-    state.add(&db, "cron", Step::new("cron", json!({}))).add(&db, "later", missing().with("skipped", true));
+    state.add(&db, "swap", Step::new("swap", json!({}))).add(&db, "later", missing().with("skipped", true));
 
     let run = lab.drift(&state, &[]);
     assert_eq!(run.stdout, include_str!("report.txt"));
@@ -53,10 +53,10 @@ fn a_few_dead_hosts_or_unsupported_kinds_can_be_allowed() {
         run.assert_says("on down2").assert_never_says("the hosts match");
     }
 
-    state.add(&live[0], "cron", Step::new("cron", json!({}))).add(&live[0], "motd", missing());
+    state.add(&live[0], "swap", Step::new("swap", json!({}))).add(&live[0], "motd", missing());
     assert_eq!(lab.drift(&state, &["--allow-unreachable=2"]).code, 1);
     let both = ["--allow-unreachable=100%", "--allow-unsupported"];
-    assert_eq!(lab.drift(&state, &both).assert_says("no reader for conn3x_cron").code, 2);
+    assert_eq!(lab.drift(&state, &both).assert_says("no reader for conn3x_swap").code, 2);
     state.add(&live[1].clone().with("user", "nobody"), "refused", hostname());
     assert_eq!(lab.drift(&state, &both).code, 1);
 }

@@ -1,5 +1,7 @@
 //! A command of its own, for the reads that no tool does for many subjects at once.
 
+use std::borrow::Cow;
+
 use super::script::Script;
 use super::{Printed, Probe, Record, Tool, excerpt};
 use crate::reader::{Facts, Read, Stop};
@@ -17,8 +19,25 @@ pub(crate) fn ask<'a>(facts: &'a Facts, user: Option<&str>, code: Vec<u8>) -> Re
 pub(crate) fn ask_output<'a>(facts: &'a Facts, user: Option<&str>, name: &str, code: Vec<u8>) -> Read<&'a [u8]> {
     match ask(facts, user, code)? {
         (0, output) => Ok(output),
-        (status, output) => Err(Stop::failed(format!("{name} failed with exit status {status}: {}", excerpt(output)))),
+        (status, output) => Err(failure(name, status, output)),
     }
+}
+
+/// What a program printed on standard output, if it succeeded.
+pub(crate) fn ask_program<'a>(facts: &'a Facts, words: &[&str]) -> Read<Cow<'a, str>> {
+    ask_output(facts, None, words[0], program(words)).map(String::from_utf8_lossy)
+}
+
+/// Code that runs a program, and keeps its warnings out of its answer.
+pub(crate) fn program(words: &[&str]) -> Vec<u8> {
+    Script::default().code("quietly").arguments(words).finish()
+}
+
+pub(crate) fn failure(name: &str, status: u8, output: &[u8]) -> Stop {
+    Stop::failed(match status {
+        127 => format!("{name} is not installed, or not on the PATH"),
+        _ => format!("{name} failed with exit status {status}: {}", excerpt(output)),
+    })
 }
 
 pub(super) fn script(script: &mut Script, commands: &[&[u8]]) {

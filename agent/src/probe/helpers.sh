@@ -17,6 +17,15 @@ mark() {
   printf '\n%s %s %s\n' "${token-}" "$1" "$?"
 }
 
+# Runs a command, and prints its standard error only if it fails.
+quietly() {
+  { complaint=$("$@" 2>&1 >&3 3>&-); } 3>&1 || {
+    set -- "$?"
+    printf '%s\n' "$complaint"
+    return "$1"
+  }
+}
+
 # Whether only root and the user of sudo can change a directory, given its uid:permissions.
 locked() {
   case $1 in

@@ -5,7 +5,7 @@ mod listings;
 use std::collections::HashMap;
 
 use super::script::Script;
-use super::{Failure, Printed, Probe, Record, Tool, split_line};
+use super::{Failure, Printed, Probe, Record, Tool, command, split_line};
 use crate::reader::{Facts, Read, Stop};
 
 /// An rpm query format for a version as Conn3x stores it.
@@ -52,6 +52,11 @@ pub(crate) fn ask(facts: &Facts, query: Query, name: &str) -> Read<(Family, Opti
     let (family, version) = split_line(record.as_ref().map_err(Stop::failed)?);
     let family = Family::parse(family).ok_or_else(|| Stop::failed(NO_FAMILY))?;
     Ok((family, (!version.is_empty()).then(|| String::from_utf8_lossy(version).into_owned())))
+}
+
+pub(crate) fn ask_family(facts: &Facts) -> Read<Family> {
+    let name = command::ask(facts, None, b"find_family 2>/dev/null".into())?.1;
+    Family::parse(name.trim_ascii()).ok_or_else(|| Stop::failed(NO_FAMILY))
 }
 
 const NO_FAMILY: &str = "/etc/os-release is unreadable, or names no system with apt, dnf, zypper or apk";

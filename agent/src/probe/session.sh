@@ -12,6 +12,7 @@ round() {
   job=$!
   if wait "$timer"; then
     kill_tree "$job"
+    remove_scratch
     false
   else
     wait "$job"
@@ -40,6 +41,15 @@ kill_tree() {
   for pid in $tree; do kill -KILL "$pid"; done
 }
 
+# Removes the folders of script steps that were killed before they could.
+remove_scratch() (
+  set +f
+  for folder in "${TMPDIR:-/tmp}/muster.$$".* "/var/lib/muster.$$".* "$HOME/muster.$$".*; do
+    # shellcheck disable=SC3067
+    [ -L "$folder" ] || [ ! -O "$folder" ] || rm -rf -- "$folder"
+  done
+)
+
 # Relays the output of one of several batches that run side by side, in lines short enough not to mix.
 lane() {
   base64 | while read -r encoded; do echo "${token-}-$1 $encoded"; done
@@ -57,7 +67,7 @@ as_user() {
 # Shows units, with a few more tries while systemd restarts.
 show_units() {
   for _ in 1 2 3 4 5; do
-    shown=$(systemctl show --no-pager -p LoadState -p ActiveState -p UnitFileState -- "$@" 2>&1)
+    shown=$(systemctl show --no-pager -p LoadState -p ActiveState -p UnitFileState -p NeedDaemonReload -- "$@" 2>&1)
     shown_status=$?
     if [ "$shown_status" = 0 ] || [ ! -d /run/systemd/system ]; then break; fi
     case $shown in

@@ -8,6 +8,21 @@ pub(crate) struct Unit<'a> {
     pub load_state: &'a str,
     pub active_state: &'a str,
     pub file_state: &'a str,
+    pub needs_reload: bool,
+}
+
+impl Unit<'_> {
+    pub(crate) fn exists(&self) -> bool {
+        self.load_state != "not-found"
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        matches!(self.active_state, "active" | "activating" | "reloading")
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.file_state.starts_with("enabled")
+    }
 }
 
 pub(crate) fn ask<'a>(facts: &'a Facts, name: &str) -> Read<Unit<'a>> {
@@ -15,9 +30,12 @@ pub(crate) fn ask<'a>(facts: &'a Facts, name: &str) -> Read<Unit<'a>> {
     let lines = std::str::from_utf8(record).unwrap_or_default().lines();
     let property = |key: &str| lines.clone().find_map(|line| line.strip_prefix(key));
     match (property("LoadState="), property("ActiveState=")) {
-        (Some(load_state), Some(active_state)) => {
-            Ok(Unit { load_state, active_state, file_state: property("UnitFileState=").unwrap_or_default() })
-        }
+        (Some(load_state), Some(active_state)) => Ok(Unit {
+            load_state,
+            active_state,
+            file_state: property("UnitFileState=").unwrap_or_default(),
+            needs_reload: property("NeedDaemonReload=") == Some("yes"),
+        }),
         _ => Err(Stop::failed(format!("systemctl did not say what state {name} is in"))),
     }
 }

@@ -6,6 +6,7 @@ use std::fmt::Display;
 
 use muster_proto::{Cause, Unread};
 
+use crate::probe::http::{Request, Response};
 use crate::probe::{Probe, Record};
 use crate::secrets::HmacKey;
 
@@ -44,6 +45,10 @@ pub(crate) struct Facts<'a> {
     pub hashes_only: bool,
     /// Whether changed values that state marks sensitive are returned, as a plan needs them.
     pub returns_sensitive: bool,
+    /// Texts that state marks sensitive. One step's finding could quote what another manages.
+    pub secrets: Vec<&'a str>,
+    /// HTTP needs no shell, so these are there before the first round.
+    pub responses: HashMap<Request, Result<Response, Unread>>,
     records: HashMap<Probe, Record>,
     wanted: RefCell<Vec<Probe>>,
     budgeted: RefCell<HashSet<Vec<u8>>>,
@@ -57,6 +62,8 @@ impl<'a> Facts<'a> {
             hmac_key,
             hashes_only: false,
             returns_sensitive: false,
+            secrets: Vec::new(),
+            responses: HashMap::new(),
             records: HashMap::new(),
             wanted: RefCell::default(),
             budgeted: RefCell::default(),

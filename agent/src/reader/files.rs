@@ -1,10 +1,13 @@
 //! Paths as steps see them: checked, and then read by whoever may.
 
-use super::walk::{Access, Last, Walk};
+use std::borrow::Cow;
+
+use super::walk::{Access, Last, Walk, root_session};
 use super::{Facts, Read, Stop};
 use crate::probe::content::Vetting;
+use crate::probe::script::Script;
 use crate::probe::stat::{self, FileType, Stat};
-use crate::probe::{Probe, Tool};
+use crate::probe::{Probe, Tool, command};
 
 /// Sizes to fetch by. Each is one command, and bounds what a host may send.
 const FETCH_LIMITS: [usize; 3] = [64 << 10, 1 << 20, 16 << 20];
@@ -18,6 +21,7 @@ pub(crate) enum Want {
 }
 
 /// What is at a path.
+#[derive(Clone)]
 pub(crate) struct Entry {
     /// Of the path itself, so of the link if it is one.
     pub stat: Stat,
@@ -51,6 +55,43 @@ pub(crate) fn entry_of_type(facts: &Facts, path: &str, expected: FileType) -> Re
 
 /// Looks for a regular file at `path`. Anything else there is an error.
 pub(crate) fn file(facts: &Facts, path: &str, want: Want) -> Read<Found> {
+    match anything(facts, path, want)? {
+        None => Ok(Found::Nothing),
+        Some((_, None)) => Ok(Found::DanglingLink),
+        Some((entry, Some(target))) => File::new(entry, &target)
+            .map(Found::File)
+            .ok_or_else(|| wrong_type(path, target.file_type(), FileType::File)),
+    }
+}
+
+/// A regular file or nothing. Here a dangling link is an error too.
+pub(crate) fn file_or_nothing(facts: &Facts, path: &str, want: Want) -> Read<Option<File>> {
+    match file(facts, path, want)? {
+        Found::Nothing => Ok(None),
+        Found::DanglingLink => Err(Stop::failed(format!("{path} is a dangling link, not a regular file"))),
+        Found::File(file) => Ok(Some(file)),
+    }
+}
+
+/// The text of a settings file; empty if there is none.
+pub(crate) fn text<'a>(facts: &'a Facts, path: &str) -> Read<Cow<'a, str>> {
+    match file(facts, path, Want::Content)? {
+        Found::File(file) => file.whole_content(facts).map(String::from_utf8_lossy),
+        Found::Nothing | Found::DanglingLink => Ok("".into()),
+    }
+}
+
+/// The regular file that `path` leads to, or in words what is there instead.
+pub(crate) fn file_or_other(facts: &Facts, path: &str, want: Want) -> Read<Result<File, &'static str>> {
+    Ok(match anything(facts, path, want)? {
+        None => Err("(none)"),
+        Some((_, None)) => Err("a dangling link"),
+        Some((entry, Some(target))) => File::new(entry, &target).ok_or(target.file_type().describe()),
+    })
+}
+
+/// What is at `path`, and what that leads to.
+pub(crate) fn anything(facts: &Facts, path: &str, want: Want) -> Read<Option<(Entry, Option<Stat>)>> {
     let mut walk = Walk::new(facts, path.as_bytes());
     let access = walk.run(Last::Follow);
     if let (Err(Stop::Waiting), Some(tool), Some(guess)) = (&access, want.tool(), walk.guess()) {
@@ -58,20 +99,54 @@ pub(crate) fn file(facts: &Facts, path: &str, want: Want) -> Read<Found> {
     }
     let access = access?;
     let Some(entry) = look(facts, path.as_bytes(), &access)? else {
-        return Ok(Found::Nothing);
+        return Ok(None);
     };
     let is_link = entry.stat.file_type() == FileType::Link;
     let target = match &access {
-        Access::Missing if !is_link => return Ok(Found::Nothing),
+        Access::Missing if !is_link => return Ok(None),
         Access::Missing => None,
         Access::Root(resolved) => stat::ask(facts, None, resolved)?,
         _ if is_link => stat::ask_target(facts, entry.user.as_deref(), &entry.path)?,
         _ => Some(entry.stat.clone()),
     };
-    match target {
-        None => Ok(Found::DanglingLink),
-        Some(target) if target.file_type() == FileType::File => Ok(Found::File(File { entry, size: target.size })),
-        Some(target) => Err(wrong_type(path, target.file_type(), FileType::File)),
+    Ok(Some((entry, target)))
+}
+
+/// Who runs a program that obeys the file at `path`: whoever can change it. None for the session's user.
+pub(crate) fn master_of(facts: &Facts, path: &str) -> Read<Option<String>> {
+    let Some((entry, target)) = anything(facts, path, Want::Metadata)? else {
+        let access = Walk::new(facts, path.as_bytes()).run(Last::Follow)?;
+        return Ok(if let Access::As(user) = access { Some(user) } else { None });
+    };
+    let sudo_user = root_session(facts)?;
+    let foreign = target.filter(|it| sudo_user.is_some_and(|sudo_user| it.uid != 0 && it.uid != sudo_user));
+    Ok(entry.user.or(foreign.map(|it| it.owner)))
+}
+
+/// A small file under `/proc` or `/sys`, where no user can lay a false trail.
+pub(crate) fn kernel_file<'a>(facts: &'a Facts, path: &str) -> Read<Option<&'a [u8]>> {
+    fetch_as(facts, None, path, FETCH_LIMITS[0])
+}
+
+/// A file of up to 1 MiB that is `user`'s to arrange, so that root reads it with their rights.
+pub(crate) fn users_file<'a>(facts: &'a Facts, user: &str, path: &str) -> Read<Option<&'a [u8]>> {
+    fetch_as(facts, is_root(facts)?.then_some(user), path, FETCH_LIMITS[1])
+}
+
+pub(crate) fn is_root(facts: &Facts) -> Read<bool> {
+    Ok(root_session(facts)?.is_some())
+}
+
+fn fetch_as<'a>(facts: &'a Facts, user: Option<&str>, path: &str, limit: usize) -> Read<Option<&'a [u8]>> {
+    let probe = Probe::new(Tool::Content { vetting: Vetting::Done, limit }, path).by(user);
+    let content = facts.ask(&probe);
+    match stat::ask_target(facts, user, path.as_bytes())?.map(|it| it.file_type()) {
+        None => Ok(None),
+        Some(FileType::File) => match content?.as_deref().map_err(|reason| facts.unreadable(&probe, reason))? {
+            content if content.len() <= limit => Ok(Some(content)),
+            _ => Err(Stop::failed(format!("{path} is larger than {} KiB", limit >> 10))),
+        },
+        Some(other) => Err(wrong_type(path, other, FileType::File)),
     }
 }
 
@@ -100,6 +175,11 @@ impl Want {
 }
 
 impl File {
+    /// None unless `target` is a regular file.
+    pub(crate) fn new(entry: Entry, target: &Stat) -> Option<Self> {
+        (target.file_type() == FileType::File).then_some(Self { entry, size: target.size })
+    }
+
     /// The SHA-256 in lower-case hex.
     pub(crate) fn hash(&self, facts: &Facts) -> Read<String> {
         let hash = match self.read_early(facts, Want::Hash) {
@@ -125,6 +205,35 @@ impl File {
             }
         }
         Ok(None)
+    }
+
+    /// For a verdict that needs every byte.
+    pub(crate) fn whole_content<'a>(&self, facts: &'a Facts) -> Read<&'a [u8]> {
+        self.content(facts, usize::MAX)?.ok_or_else(|| {
+            let path = String::from_utf8_lossy(&self.entry.path);
+            Stop::failed(format!("{path} is past the limit for files read whole, of 16 MiB each and 24 MiB a host"))
+        })
+    }
+
+    /// The content for a diff. The hash has shown the drift already, so a failure only costs the diff.
+    pub(crate) fn content_to_show<'a>(&self, facts: &'a Facts) -> Read<Option<&'a [u8]>> {
+        match self.content(facts, FETCH_LIMITS[1]) {
+            Err(Stop::Unread(_)) => Ok(None),
+            content => content,
+        }
+    }
+
+    /// Its last `bytes`. A failure is not quoted, as that would quote the file.
+    pub(crate) fn tail<'a>(&self, facts: &'a Facts, bytes: usize) -> Read<&'a [u8]> {
+        let code = Script::default()
+            .code(format!("tail -c {bytes} -- "))
+            .quoted(&self.entry.path)
+            .code(" 2>/dev/null")
+            .finish();
+        match command::ask(facts, self.entry.user.as_deref(), code)? {
+            (0, tail) => Ok(tail),
+            (status, _) => Err(command::failure("tail", status, &self.entry.path)),
+        }
     }
 
     /// What the script read after vetting the path itself.

@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
     }
 
     fn walk(&mut self, last: Last) -> Read<Access> {
-        let Some(sudo_user) = self.root_session()? else {
+        let Some(sudo_user) = root_session(self.facts)? else {
             return Ok(Access::Unprivileged);
         };
         let mut links = 0;
@@ -128,17 +128,6 @@ impl<'a> Walk<'a> {
         Ok(Access::Root(if self.reached.is_empty() { b"/".to_vec() } else { self.reached.clone() }))
     }
 
-    /// If the session is root's, the uid of the user who called sudo; 0 without sudo.
-    fn root_session(&self) -> Read<Option<u32>> {
-        let ids = command::ask_output(self.facts, None, "echo", br#"echo "$uid ${SUDO_UID:-0}""#.into())?;
-        let ids = String::from_utf8_lossy(ids);
-        match ids.trim_end().split_once(' ').map(|(own, sudo)| (own.parse::<u32>(), sudo.parse())) {
-            Some((Ok(0), sudo_user)) => Ok(Some(sudo_user.unwrap_or(0))),
-            Some((Ok(_), _)) => Ok(None),
-            _ => Err(Stop::failed("`id -u` did not say who the session's user is")),
-        }
-    }
-
     fn in_sticky_directory(&self) -> Read<bool> {
         if self.reached.is_empty() {
             return Ok(false);
@@ -186,6 +175,17 @@ impl<'a> Walk<'a> {
     fn refusal(&self, entry: &[u8], problem: &str) -> Stop {
         let [path, entry] = [self.path, entry].map(String::from_utf8_lossy);
         Stop::failed(format!("refusing {path}: {entry} {problem}, so root could be led elsewhere"))
+    }
+}
+
+/// If the session is root's, the uid of the user who called sudo; 0 without sudo.
+pub(super) fn root_session(facts: &Facts) -> Read<Option<u32>> {
+    let ids = command::ask_output(facts, None, "echo", br#"echo "$uid ${SUDO_UID:-0}""#.into())?;
+    let ids = String::from_utf8_lossy(ids);
+    match ids.trim_end().split_once(' ').map(|(own, sudo)| (own.parse::<u32>(), sudo.parse())) {
+        Some((Ok(0), sudo_user)) => Ok(Some(sudo_user.unwrap_or(0))),
+        Some((Ok(_), _)) => Ok(None),
+        _ => Err(Stop::failed("`id -u` did not say who the session's user is")),
     }
 }
 

@@ -1,9 +1,8 @@
 //! `conn3x_command`: whether its guards hold. The command itself is never run.
 
-use serde_json::Value;
-
 use super::stored::Stored;
-use super::{Kind, Refreshed};
+use super::{Kind, Refreshed, Tested};
+use crate::Permission;
 use crate::probe::script::Script;
 use crate::probe::{command, stat};
 use crate::reader::{Facts, Read, Stop};
@@ -11,7 +10,11 @@ use crate::reader::{Facts, Read, Stop};
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_command",
     attributes: &["command", "creates", "environment", "removes", "satisfied", "unless"],
+    reads: "Whether `creates`, `removes` and `unless` hold. The command is never run",
+    tested: Tested::Real("dash, BusyBox"),
     read,
+    needs: |stored| matches!(stored.text("unless"), Ok(Some(text)) if !text.is_empty()).then_some(Permission::Guards),
+    ..Kind::PLAIN
 };
 
 /// Linux's limit on one argument or variable, with room for a name.
@@ -43,10 +46,10 @@ fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read
         script.code(if *should_exist { "[ -e " } else { "[ ! -e " }).quoted(path).code(" ] && ");
     }
     script.code("(");
-    for (name, value) in stored.typed("environment", "a map", Value::as_object)?.into_iter().flatten() {
-        let value = if value.is_null() { Some("") } else { value.as_str() };
-        let value = value.filter(|value| is_variable_name(name) && can_be_passed(value));
-        let value = value.ok_or_else(|| Stop::malformed("`environment` has an entry that no shell can export"))?;
+    for (name, value) in stored.map("environment")? {
+        if !is_variable_name(name) || !can_be_passed(value) {
+            return Err(Stop::malformed("`environment` has an entry that no shell can export"));
+        }
         script.code("export ").quoted(format!("{name}={value}")).code("; ");
     }
     if !can_be_passed(text) {

@@ -3,7 +3,7 @@
 mod tree;
 
 use super::stored::Stored;
-use super::{Kind, Observed, Refreshed, symbolic_mode};
+use super::{Kind, Observed, Refreshed, Tested, symbolic_mode};
 use crate::probe::stat::FileType;
 use crate::reader::files::{self, Entry};
 use crate::reader::{Facts, Read};
@@ -11,7 +11,10 @@ use crate::reader::{Facts, Read};
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_directory",
     attributes: &["changes_under", "group", "in_sync", "mode", "owner", "path", "recurse", "state"],
+    reads: "Mode, owner and group; with `recurse`, the number of entries below that differ",
+    tested: Tested::Real("GNU coreutils and find, BusyBox"),
     read,
+    ..Kind::PLAIN
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {

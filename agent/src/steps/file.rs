@@ -1,7 +1,7 @@
 //! `conn3x_file`, which templates are stored as too: plain, write-only, copied or absent.
 
 use super::stored::{Stored, as_stored};
-use super::{Kind, Observed, Refreshed};
+use super::{Kind, Observed, Refreshed, Tested};
 use crate::reader::files::{self, File, Found, Want};
 use crate::reader::{Facts, Read, Stop};
 
@@ -26,17 +26,16 @@ pub(super) const KIND: Kind = Kind {
         "state",
         "validate",
     ],
+    reads: "Hash and content, or the HMAC if write-only, or the hashes of a copy and its source; mode, owner and group. Templates are stored as files",
+    tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
+    ..Kind::PLAIN
 };
-
-/// A larger file that has changed is reported by its hash.
-const MAX_DIFF_BYTES: usize = 1 << 20;
-const MAX_WRITE_ONLY_BYTES: usize = 16 << 20;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let path = stored.path()?;
     if stored.is_absent()? {
-        let is_missing = find(facts, path, Want::Metadata)?.is_none();
+        let is_missing = files::file_or_nothing(facts, path, Want::Metadata)?.is_none();
         return Ok([("in_sync", is_missing.into())].into());
     }
 
@@ -53,19 +52,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     Ok(Refreshed::Present(observed))
 }
 
-fn find(facts: &Facts, path: &str, want: Want) -> Read<Option<File>> {
-    match files::file(facts, path, want)? {
-        Found::Nothing => Ok(None),
-        Found::DanglingLink => Err(Stop::failed(format!("{path} is a dangling link, not a regular file"))),
-        Found::File(file) => Ok(Some(file)),
-    }
-}
-
 fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Read<Option<File>> {
     let (content, stored_hash) = (stored.text("content")?, stored.text("sha256")?);
     let expected = stored_hash.map(str::to_owned).or_else(|| Some(sha256(content?.as_bytes())));
     let expected = expected.ok_or_else(|| Stop::malformed("it has neither `content` nor `sha256`"))?;
-    let Some(file) = find(facts, stored.path()?, Want::Hash)? else {
+    let Some(file) = files::file_or_nothing(facts, stored.path()?, Want::Hash)? else {
         return Ok(None);
     };
     let mut hash = file.hash(facts)?;
@@ -75,17 +66,15 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
 
     if content.is_some() {
         let is_returned = (facts.returns_sensitive || !stored.is_sensitive("content")) && !facts.hashes_only;
-        match if is_returned { file.content(facts, MAX_DIFF_BYTES) } else { Ok(None) } {
-            Ok(Some(bytes)) => {
+        match if is_returned { file.content_to_show(facts)? } else { None } {
+            Some(bytes) => {
                 // The file may have changed again since it was hashed.
                 hash = sha256(bytes);
                 if hash != expected {
                     observed.set("content", as_stored(bytes));
                 }
             }
-            // The hash has shown the drift already; a diff is a courtesy.
-            Ok(None) | Err(Stop::Unread(_)) => observed.set_differing("content"),
-            Err(Stop::Waiting) => return Err(Stop::Waiting),
+            None => observed.set_differing("content"),
         }
     }
     if stored_hash.is_some() {
@@ -98,13 +87,12 @@ fn read_write_only(path: &str, facts: &Facts, hmac: &str, observed: &mut Observe
     let key = facts.hmac_key.as_ref().map_err(Clone::clone);
     let key = key.and_then(|key| key.check_wrote(hmac).map(|()| key));
     // A missing file is gone whatever the key, and without the key no secret is fetched.
-    let Some(file) = find(facts, path, if key.is_ok() { Want::Content } else { Want::Metadata })? else {
+    let Some(file) = files::file_or_nothing(facts, path, if key.is_ok() { Want::Content } else { Want::Metadata })?
+    else {
         return Ok(None);
     };
     let key = key.map_err(Stop::Unread)?;
-    let content = file.content(facts, MAX_WRITE_ONLY_BYTES)?.ok_or_else(|| {
-        Stop::failed(format!("{path} is past the limit for write-only files, of 16 MiB each and 24 MiB a host"))
-    })?;
+    let content = file.whole_content(facts)?;
     observed.set("content_hmac", key.sign(path, content));
     observed.warning.clone_from(&key.warning);
     Ok(Some(file))
@@ -116,13 +104,13 @@ fn read_copy(stored: Stored<'_>, facts: &Facts, source: &str, observed: &mut Obs
         Found::File(source) => source.hash(facts).map(Some),
         Found::Nothing | Found::DanglingLink => Ok(None),
     });
-    let copy = find(facts, stored.path()?, Want::Hash);
+    let copy = files::file_or_nothing(facts, stored.path()?, Want::Hash);
     let copy_hash = copy.as_ref().ok().and_then(Option::as_ref).map(|copy| copy.hash(facts));
     observed.set("source_sha256", source_hash?);
     observed.set("sha256", copy_hash.transpose()?);
     copy
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(super) fn sha256(bytes: &[u8]) -> String {
     hex::encode(muster_link::sha256(bytes))
 }

@@ -1,11 +1,18 @@
 //! `conn3x_link`: a symbolic link and its target.
 
 use super::stored::{Stored, as_stored};
-use super::{Kind, Refreshed};
+use super::{Kind, Refreshed, Tested};
 use crate::probe::stat::{self, FileType};
 use crate::reader::{Facts, Read, files};
 
-pub(super) const KIND: Kind = Kind { name: "conn3x_link", attributes: &["in_sync", "path", "state", "target"], read };
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_link",
+    attributes: &["in_sync", "path", "state", "target"],
+    reads: "Its target",
+    tested: Tested::Real("GNU coreutils, BusyBox"),
+    read,
+    ..Kind::PLAIN
+};
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let (path, is_absent) = (stored.path()?, stored.is_absent()?);

@@ -1,7 +1,7 @@
 //! `conn3x_package`: the installed version, the index's candidate, and a local source's version.
 
 use super::stored::Stored;
-use super::{Kind, Refreshed};
+use super::{Kind, Refreshed, Tested};
 use crate::probe::command;
 use crate::probe::packages::{self, Family, Query, RPM_VERSION};
 use crate::probe::script::Script;
@@ -22,7 +22,10 @@ pub(super) const KIND: Kind = Kind {
         "target_release",
         "version",
     ],
+    reads: "The installed version; the candidate for `latest`; the version of `source`",
+    tested: Tested::Partly { real: "Debian's dpkg, apt, rpm, dnf 4 and zypper", recorded: "`apk list`" },
     read,
+    ..Kind::PLAIN
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -35,7 +38,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         return Err(Stop::malformed("`state` is not present, latest or absent"));
     }
     let was_installed = stored.require("installed_version", Stored::text)?.is_some();
-    let repositories = repositories(stored)?;
+    let repositories = Vec::from_iter(stored.list("enable_repositories")?.into_iter().map(str::to_owned));
     let release = stored.argument("target_release")?.map(str::to_owned);
     let source = stored.optional_path("source")?.filter(|_| state != "absent");
     let (needs_dnf, needs_apt) = (!repositories.is_empty(), release.is_some());
@@ -58,14 +61,6 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         ("latest_version", candidate.transpose()?.flatten().into()),
         ("source_version", source_version.into()),
     ]))
-}
-
-fn repositories(stored: Stored<'_>) -> Read<Vec<String>> {
-    let list = stored.typed("enable_repositories", "a list of repository ids", |list| {
-        let ids = list.as_array()?.iter().map(|id| id.as_str().filter(|id| !id.contains('\0')));
-        ids.map(|id| id.map(str::to_owned)).collect()
-    })?;
-    Ok(list.unwrap_or_default())
 }
 
 fn installed(facts: &Facts, name: &str, was_installed: bool) -> Read<(Family, Option<String>)> {

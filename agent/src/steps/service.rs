@@ -3,14 +3,17 @@
 use serde_json::Value;
 
 use super::stored::Stored;
-use super::{Kind, Refreshed};
+use super::{Kind, Refreshed, Tested};
 use crate::probe::units;
 use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_service",
     attributes: &["enabled", "is_enabled", "is_masked", "masked", "name", "running", "state"],
+    reads: "Whether the systemd unit runs, is enabled and is masked",
+    tested: Tested::Real("systemd"),
     read,
+    ..Kind::PLAIN
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -19,10 +22,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let suffix = if name.contains('.') { "" } else { ".service" };
     let unit = units::ask(facts, &format!("{name}{suffix}"))?;
 
-    let observe = |holds: bool| if unit.load_state == "not-found" { Value::Null } else { holds.into() };
+    let observe = |holds: bool| if unit.exists() { holds.into() } else { Value::Null };
     Ok(Refreshed::from([
-        ("running", observe(matches!(unit.active_state, "active" | "activating" | "reloading"))),
-        ("is_enabled", observe(unit.file_state.starts_with("enabled"))),
+        ("running", observe(unit.is_running())),
+        ("is_enabled", observe(unit.is_enabled())),
         ("is_masked", observe(unit.load_state == "masked" || unit.file_state.starts_with("masked"))),
     ]))
 }

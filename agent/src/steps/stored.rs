@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Observed;
 use crate::probe::stat::Stat;
-use crate::reader::{Read, Stop};
+use crate::reader::{Facts, Read, Stop};
 
 /// Linux's limit, without the closing NUL.
 const MAX_PATH_BYTES: usize = 4095;
@@ -24,6 +24,20 @@ impl<'a> Stored<'a> {
 
     pub(super) fn is_sensitive(self, name: &str) -> bool {
         self.step.is_sensitive(name)
+    }
+
+    pub(super) fn shows_findings(self, facts: &Facts) -> bool {
+        self.step.may_show_findings() && !facts.hashes_only
+    }
+
+    /// Whether it is neither null nor absent.
+    pub(super) fn has(self, name: &str) -> bool {
+        self.attributes.get(name).is_some_and(|value| !value.is_null())
+    }
+
+    /// An attribute that an older writer did not store stays absent, and is no drift.
+    pub(super) fn differs(self, name: &str, observed: Option<&Value>) -> bool {
+        self.attributes.get(name).is_some_and(|stored| observed != Some(stored))
     }
 
     /// None when null or absent.
@@ -46,6 +60,37 @@ impl<'a> Stored<'a> {
         self.typed(name, "true or false", Value::as_bool)
     }
 
+    /// Null counts as false.
+    pub(super) fn is_on(self, name: &str) -> Read<bool> {
+        Ok(self.flag(name)? == Some(true))
+    }
+
+    pub(super) fn integer(self, name: &str) -> Read<Option<i64>> {
+        self.typed(name, "a whole number", Value::as_i64)
+    }
+
+    /// Null counts as empty.
+    pub(super) fn list(self, name: &str) -> Read<Vec<&'a str>> {
+        let list = self.typed(name, "a list of strings without NUL", |list| {
+            list.as_array()?.iter().map(|item| item.as_str().filter(|it| !it.contains('\0'))).collect()
+        });
+        Ok(list?.unwrap_or_default())
+    }
+
+    /// Null counts as empty, for the map and for its values.
+    pub(super) fn map(self, name: &str) -> Read<Vec<(&'a str, &'a str)>> {
+        let text = |value: &'a Value| if value.is_null() { Some("") } else { value.as_str() };
+        let map = self.typed(name, "a map of strings", |map| {
+            map.as_object()?.iter().map(|(key, value)| Some((key.as_str(), text(value)?))).collect()
+        });
+        Ok(map?.unwrap_or_default())
+    }
+
+    /// An `argument` that the step cannot do without.
+    pub(super) fn required(self, name: &str) -> Read<&'a str> {
+        self.argument(name)?.ok_or_else(|| missing(name))
+    }
+
     /// Text that goes to the host as an argument. Empty counts as unset.
     pub(super) fn argument(self, name: &str) -> Read<Option<&'a str>> {
         let text = self.typed(name, "a string without NUL", |value| value.as_str().filter(|it| !it.contains('\0')))?;
@@ -62,12 +107,26 @@ impl<'a> Stored<'a> {
     }
 
     pub(super) fn path(self) -> Read<&'a str> {
-        self.optional_path("path")?.ok_or_else(|| missing("path"))
+        self.required_path("path")
     }
 
-    /// A package or unit name of letters, digits and `punctuation`.
+    pub(super) fn required_path(self, name: &str) -> Read<&'a str> {
+        self.optional_path(name)?.ok_or_else(|| missing(name))
+    }
+
+    /// A user or group name that no tool takes for an option or an id.
+    pub(super) fn account(self, name: &str) -> Read<&'a str> {
+        let account = self.required(name)?;
+        let is_odd = account.len() > 255 || account.starts_with('-') || account.contains([':', '\n']);
+        if is_odd || account.parse::<u64>().is_ok() {
+            return Err(Stop::malformed(format!("`{name}` is not the name of an account")));
+        }
+        Ok(account)
+    }
+
+    /// A name of letters, digits and `punctuation`.
     pub(super) fn name(self, punctuation: &str) -> Read<&'a str> {
-        let name = self.argument("name")?.ok_or_else(|| missing("name"))?;
+        let name = self.required("name")?;
         if name.len() > 255 || !name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c)) {
             return Err(Stop::malformed(format!("`name` is not up to 255 letters, digits and `{punctuation}`")));
         }
@@ -79,7 +138,7 @@ impl<'a> Stored<'a> {
         if self.attributes.contains_key(name) { getter(self, name) } else { Err(missing(name)) }
     }
 
-    /// Whether a file, directory or link is meant not to exist.
+    /// Whether what the step manages is meant not to exist.
     pub(super) fn is_absent(self) -> Read<bool> {
         match self.text("state")? {
             None | Some("present") => Ok(false),

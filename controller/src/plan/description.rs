@@ -1,9 +1,10 @@
 //! What changed in one step, as lines: values before and after, and a diff for content.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use muster_proto::REDACTED;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use similar::TextDiff;
 
 use super::{AttributeChange, Outcome, Shown};
@@ -41,7 +42,10 @@ pub(super) fn describe(Outcome { changes, findings, .. }: &Outcome<'_>) -> Descr
         match (*attribute, before, after) {
             ("sha256", ..) if has_content => {}
             ("content", Shown::Value(Value::String(before)), Shown::Value(Value::String(after))) => {
-                description.add_diff(before, after);
+                description.add_diff("content", before, after);
+            }
+            ("entries", Shown::Value(Value::Object(before)), Shown::Value(Value::Object(after))) => {
+                description.add_entries(before, after);
             }
             ("content_hmac", ..) => description.add(Tone::Plain, "content: differs (write-only)".into()),
             (_, Shown::Sensitive, _) => description.add(Tone::Plain, format!("{attribute}: differs {REDACTED}")),
@@ -50,6 +54,10 @@ pub(super) fn describe(Outcome { changes, findings, .. }: &Outcome<'_>) -> Descr
         }
     }
     for finding in *findings {
+        if finding.expected.contains('\n') || finding.found.contains('\n') {
+            description.add_diff(&finding.subject, &finding.expected, &finding.found);
+            continue;
+        }
         description.add(Tone::Plain, format!("{}:", finding.subject));
         description.add(Tone::Removed, format!("  expected {}", finding.expected));
         description.add(Tone::Added, format!("  found    {}", finding.found));
@@ -75,11 +83,37 @@ impl Description {
         self.lines.push(Line { tone, text });
     }
 
-    fn add_diff(&mut self, before: &str, after: &str) {
-        if after.contains('\0') {
-            return self.add(Tone::Plain, "content: differs (binary)".into());
+    /// The paths that match a glob.
+    fn add_entries(&mut self, before: &Map<String, Value>, after: &Map<String, Value>) {
+        for path in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+            match (before.get(path), after.get(path)) {
+                (Some(before), Some(after)) => self.add_entry(path, before, after),
+                (None, Some(new)) => {
+                    let [kind, mode, owner, group] =
+                        ["type", "mode", "owner", "group"].map(|field| new[field].as_str().unwrap_or_default());
+                    let target = new["target"].as_str().map(|target| format!(" to {target}")).unwrap_or_default();
+                    self.add(Tone::Added, format!("+ {path}: a new {kind}{target}, {mode} {owner}:{group}"));
+                }
+                (_, None) => self.add(Tone::Removed, format!("- {path}: gone")),
+            }
         }
-        self.add(Tone::Plain, "content:".into());
+    }
+
+    fn add_entry(&mut self, path: &str, before: &Value, after: &Value) {
+        for field in ["type", "mode", "owner", "group", "target", "sha256"] {
+            match (field, before["content"].as_str().zip(after["content"].as_str())) {
+                _ if before[field] == after[field] => {}
+                ("sha256", Some((before, after))) => self.add_diff(path, before, after),
+                _ => self.add(Tone::Plain, format!("~ {path}: {field} {} -> {}", before[field], after[field])),
+            }
+        }
+    }
+
+    fn add_diff(&mut self, subject: &str, before: &str, after: &str) {
+        if after.contains('\0') {
+            return self.add(Tone::Plain, format!("{subject}: differs (binary)"));
+        }
+        self.add(Tone::Plain, format!("{subject}:"));
         let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(before, after);
         // Not `lines`, which would hide a changed line ending.
         for line in diff.unified_diff().to_string().split_terminator('\n') {

@@ -1,5 +1,6 @@
 //! A Debian system with files of its own and a real SSH server.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::process::Command;
 
@@ -46,6 +47,8 @@ pub struct MachineBuilder<'a> {
 pub struct Machine<'a> {
     lab: &'a Lab,
     root: String,
+    /// Where everything goes that is written on it.
+    upper: String,
     pub port: u16,
     /// Where the lab's own network reaches it.
     pub address: String,
@@ -124,6 +127,7 @@ impl<'a> MachineBuilder<'a> {
             address: self.network.map_or("127.0.0.1", |network| &network.address).to_owned(),
             lab,
             root: root.clone(),
+            upper: format!("{base}/upper"),
             port,
             _boot_lock: None,
         };
@@ -192,6 +196,24 @@ impl Machine<'_> {
     pub fn write(&self, path: &str, content: &str) {
         let script = r#"mkdir -p -- "${1%/*}/" && printf %s "$2" >"$1""#;
         output_of(self.command().args(["dash", "-ec", script, "-", path, content]));
+    }
+
+    /// Asserts that `action` writes no file on the machine, but for logs and those under `volatile`.
+    #[track_caller]
+    pub fn assert_untouched_by<T>(&self, volatile: &[&str], action: impl FnOnce() -> T) -> T {
+        let skipped: String =
+            ["/var/log"].iter().chain(volatile).map(|path| format!(" -path .{path} -prune -o")).collect();
+        let list = format!(r"cd {}; find . {skipped} -type d -printf '%p %m %U\n' -o -printf '%p %C@\n'", self.upper);
+        let (before, outcome, after) = (self.lab.sh(&list), action(), self.lab.sh(&list));
+        let [before, after] = [&before, &after].map(|listing| BTreeSet::from_iter(listing.lines()));
+        assert_eq!(Vec::from_iter(before.symmetric_difference(&after)), [&""; 0], "files were written");
+        outcome
+    }
+
+    /// Gives it the `/sys` and the control groups that a container engine needs.
+    pub fn mount_control_groups(&self) {
+        self.sh("mount -t sysfs sys /sys");
+        self.lab.sh(&format!("mount --rbind /sys/fs/cgroup {}/sys/fs/cgroup", self.root));
     }
 
     pub fn host_key(&self) -> String {

@@ -44,6 +44,22 @@ impl Run {
         findings
     }
 
+    /// What the report says is behind the drift of a step such as `motd@web1`, as `subject: expected -> found`.
+    pub fn explanations(&self, step: &str) -> Vec<String> {
+        let entries = self.report["drift"].as_array().into_iter().flatten().filter(|entry| label(entry) == step);
+        let explain = |finding: &Value| {
+            let [subject, expected, found] = ["subject", "expected", "found"].map(|it| finding[it].as_str().unwrap());
+            format!("{subject}: {expected} -> {found}")
+        };
+        entries.flat_map(|entry| entry["findings"].as_array()).flatten().map(explain).collect()
+    }
+
+    /// Why a step such as `motd@web1` was not read; empty if it was.
+    pub fn detail(&self, step: &str) -> &str {
+        let entry = self.report["unread"].as_array().into_iter().flatten().find(|entry| label(entry) == step);
+        entry.and_then(|entry| entry["detail"].as_str()).unwrap_or_default()
+    }
+
     /// Asserts the findings, and the exit code that they call for.
     #[track_caller]
     pub fn assert_finds(&self, expected: &[impl AsRef<str>]) -> &Self {

@@ -24,12 +24,24 @@ pub(in crate::ssh) async fn open(
     jump_host: &Endpoint,
     target: &Endpoint,
 ) -> Result<Box<dyn Stream>, Failure> {
+    match forward(jump, target.host.clone(), target.port).await {
+        Ok(stream) => Ok(Box::new(stream)),
+        Err(OpenError::Lost) => Err(Failure::NoAnswer("the jump host's connection was lost".into())),
+        Err(OpenError::Refused(reason, text)) => Err(classify(&reason, &text, jump_host, target)),
+    }
+}
+
+/// A TCP connection that the server of `connection` makes.
+pub(in crate::ssh) async fn forward(
+    connection: Arc<Connection>,
+    host: String,
+    port: u32,
+) -> Result<DuplexStream, OpenError> {
     let (ours, theirs) = tokio::io::duplex(BUFFER_BYTES);
     let (opened, outcome) = oneshot::channel();
-    let (host, port) = (target.host.clone(), target.port);
     // A task of its own, so that a channel that opens after we gave up is still closed.
     tokio::spawn(async move {
-        match jump.open_tunnel(host, port).await {
+        match connection.open_tunnel(host, port).await {
             Ok(channel) => {
                 _ = opened.send(Ok(()));
                 relay(channel, theirs).await;
@@ -37,11 +49,7 @@ pub(in crate::ssh) async fn open(
             Err(error) => _ = opened.send(Err(error)),
         }
     });
-    match outcome.await.unwrap_or(Err(OpenError::Lost)) {
-        Ok(()) => Ok(Box::new(ours)),
-        Err(OpenError::Lost) => Err(Failure::NoAnswer("the jump host's connection was lost".into())),
-        Err(OpenError::Refused(reason, text)) => Err(classify(&reason, &text, jump_host, target)),
-    }
+    outcome.await.unwrap_or(Err(OpenError::Lost)).map(|()| ours)
 }
 
 fn classify(reason: &ChannelOpenFailure, text: &str, jump_host: &Endpoint, target: &Endpoint) -> Failure {

@@ -1,0 +1,49 @@
+//! What the kinds that edit a file share. Each says whether its edit would change the text.
+
+use super::stored::Stored;
+use super::{Findings, Refreshed, Tested, go_regexp};
+use crate::reader::files::{self, Want};
+use crate::reader::{Facts, Read};
+
+pub(super) const ATTRIBUTES: &[&str] =
+    &["backup", "backup_file", "backup_keep", "create", "group", "in_sync", "mode", "owner", "path", "validate"];
+
+pub(super) const TESTED: Tested = Tested::Real("GNU coreutils, BusyBox");
+
+#[derive(PartialEq)]
+pub(super) enum MissingFile {
+    IsDrift,
+    IsFineIfAbsent,
+}
+
+pub(super) fn read(
+    stored: Stored<'_>,
+    facts: &Facts,
+    missing_file: MissingFile,
+    examine: impl FnOnce(&str, &mut Findings) -> Read<()>,
+) -> Read<Refreshed> {
+    let path = stored.path()?;
+    let metadata = [stored.argument("mode")?, stored.argument("owner")?, stored.argument("group")?];
+    let mut findings = Findings::default();
+    match files::file_or_nothing(facts, path, Want::Content)? {
+        Some(file) => {
+            examine(&go_regexp::text(file.whole_content(facts)?), &mut findings)?;
+            findings.compare_metadata(metadata, &file.entry.stat);
+        }
+        None if missing_file == MissingFile::IsFineIfAbsent && stored.is_absent()? => {}
+        None => findings.missing_file(path),
+    }
+    findings.conclude(stored)
+}
+
+/// Unlike `str::lines`, it leaves a carriage return on its line.
+pub(super) fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    text.split_terminator('\n')
+}
+
+/// For edits that would add a missing one.
+pub(super) fn require_final_newline(text: &str, findings: &mut Findings) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        findings.add("end of the file", "a newline", super::findings::NONE);
+    }
+}

@@ -1,0 +1,39 @@
+//! What the kinds share whose files Conn3x writes whole. The text is rebuilt from the step.
+
+use super::Findings;
+use super::file::sha256;
+use super::stored::Stored;
+use crate::probe::stat::Stat;
+use crate::reader::files::{self, Want};
+use crate::reader::{Facts, Read};
+
+pub(super) const HEADING: &str = "# Managed by Conn3x.";
+
+/// What a name may hold, besides letters and digits, that becomes part of a file's name.
+pub(super) const NAME_PUNCTUATION: &str = "_.-+@:";
+
+/// Compares the file at `path` with `expected`, and gives its metadata. Only a file that differs is fetched.
+pub(super) fn compare(
+    stored: Stored<'_>,
+    facts: &Facts,
+    path: &str,
+    expected: &str,
+    findings: &mut Findings,
+) -> Read<Option<Stat>> {
+    let Some(file) = files::file_or_nothing(facts, path, Want::Hash)? else {
+        findings.missing_file(path);
+        return Ok(None);
+    };
+    if file.hash(facts)? != sha256(expected.as_bytes()) {
+        match if stored.shows_findings(facts) { file.content_to_show(facts)? } else { None } {
+            Some(content) => findings.add(path, expected, &String::from_utf8_lossy(content)),
+            None => findings.add(path, "the text that Conn3x writes", "another (not fetched)"),
+        }
+    }
+    Ok(Some(file.entry.stat))
+}
+
+/// The words of `text` with one space between them.
+pub(super) fn single_spaced(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}

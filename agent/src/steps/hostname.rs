@@ -1,0 +1,28 @@
+//! `conn3x_hostname`: the host's name, now and after a reboot.
+
+use super::stored::Stored;
+use super::{Findings, Kind, Refreshed, Tested};
+use crate::probe::command;
+use crate::reader::{Facts, Read, files};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_hostname",
+    attributes: &["in_sync", "name"],
+    reads: "`/etc/hostname` and the kernel's node name",
+    tested: Tested::Real("uname, set with hostname"),
+    read,
+    ..Kind::PLAIN
+};
+
+const PATH: &str = "/etc/hostname";
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let name = stored.required("name")?;
+    let live = command::ask_program(facts, &["uname", "-n"]);
+    let mut findings = Findings::default();
+    if let Some(first) = files::text(facts, PATH)?.lines().map(str::trim).find(|line| !line.is_empty()) {
+        findings.compare(PATH, name, first);
+    }
+    findings.compare("live name", name, live?.trim());
+    findings.conclude(stored)
+}

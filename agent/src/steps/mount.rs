@@ -1,0 +1,46 @@
+//! `conn3x_mount`: an fstab entry, and what is mounted there.
+
+use super::findings::NONE;
+use super::generated::single_spaced;
+use super::stored::Stored;
+use super::{Findings, Kind, Refreshed, Tested};
+use crate::probe::command;
+use crate::reader::{Facts, Read, files};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_mount",
+    attributes: &["dump", "fstype", "in_sync", "opts", "passno", "path", "src"],
+    reads: "Its entry in `/etc/fstab`, and the source and type of what is mounted",
+    tested: Tested::Real("findmnt and mount"),
+    read,
+    ..Kind::PLAIN
+};
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let (path, source, fstype) = (stored.path()?, stored.required("src")?, stored.required("fstype")?);
+    let options = stored.argument("opts")?.unwrap_or("defaults");
+    let (dump, pass) = (stored.integer("dump")?.unwrap_or(0), stored.integer("passno")?.unwrap_or(0));
+    let mounted = command::ask(facts, None, command::program(&["findmnt", "-n", "-o", "SOURCE,FSTYPE", "-M", path]));
+
+    let mut findings = Findings::default();
+    let is_its_entry =
+        |line: &&str| !line.trim_start().starts_with('#') && line.split_whitespace().nth(1) == Some(path);
+    let entry = files::text(facts, "/etc/fstab")?.lines().find(is_its_entry).map(single_spaced);
+    findings.compare("fstab entry", &format!("{source} {path} {fstype} {options} {dump} {pass}"), entry.as_deref());
+
+    let expected = format!("{source} {fstype}");
+    match mounted? {
+        (0, output) => {
+            let output = String::from_utf8_lossy(output);
+            // A UUID or a label shows as its device.
+            let is_it = matches!(Vec::from_iter(output.split_whitespace())[..],
+                [live_source, live_type] if live_type == fstype && (live_source == source || source.contains('=')));
+            if !is_it {
+                findings.add("mounted", &expected, &Vec::from_iter(output.lines().map(single_spaced)).join(", under "));
+            }
+        }
+        (1, output) if output.trim_ascii().is_empty() => findings.add("mounted", &expected, NONE),
+        (status, output) => return Err(command::failure("findmnt", status, output)),
+    }
+    findings.conclude(stored)
+}

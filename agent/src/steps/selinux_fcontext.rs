@@ -1,0 +1,30 @@
+//! `conn3x_selinux_fcontext`: a local file context rule. The labels on files are not read.
+
+use super::stored::Stored;
+use super::{Findings, Kind, Refreshed, Tested, selinux};
+use crate::probe::command;
+use crate::reader::{Facts, Read};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_selinux_fcontext",
+    attributes: &["in_sync", "setype", "target"],
+    reads: "The type of the local rule for `target`",
+    tested: Tested::Partly { real: "semanage on a policy store", recorded: "the presence of selinuxfs" },
+    read,
+    ..Kind::PLAIN
+};
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let (target, setype) = (stored.required("target")?, stored.required("setype")?);
+    let listing = command::ask_program(facts, &["semanage", "fcontext", "-l", "-C"]);
+    selinux::require_enabled(facts)?;
+    let listing = listing?;
+    let found = listing.lines().find_map(|line| {
+        let mut fields = line.split_whitespace();
+        fields.next().filter(|pattern| *pattern == target)?;
+        fields.next_back()?.split(':').nth(2)
+    });
+    let mut findings = Findings::default();
+    findings.compare("type", setype, found);
+    findings.conclude(stored)
+}

@@ -1,0 +1,35 @@
+//! `conn3x_selinux_port`: a local port rule. On a host without SELinux it is in sync.
+
+use super::stored::Stored;
+use super::{Findings, Kind, Refreshed, Tested};
+use crate::probe::command;
+use crate::reader::{Facts, Read};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_selinux_port",
+    attributes: &["in_sync", "port", "protocol", "setype"],
+    reads: "The type of the local rule for exactly that port or range; nothing where SELinux is off",
+    tested: Tested::Partly { real: "semanage on a policy store", recorded: "`selinuxenabled` saying yes" },
+    read,
+    ..Kind::PLAIN
+};
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let (port, setype) = (stored.required("port")?, stored.required("setype")?);
+    let protocol = stored.argument("protocol")?.unwrap_or("tcp");
+    let mut findings = Findings::default();
+    match command::ask(facts, None, command::program(&["selinuxenabled"]))? {
+        (0, _) => {}
+        (127, _) => return findings.conclude(stored),
+        (1, output) if output.trim_ascii().is_empty() => return findings.conclude(stored),
+        (status, output) => return Err(command::failure("selinuxenabled", status, output)),
+    }
+    let listing = command::ask_program(facts, &["semanage", "port", "-l", "-C"])?;
+    let found = listing.lines().find_map(|line| {
+        let mut fields = line.split([' ', '\t', ',']).filter(|field| !field.is_empty());
+        let found = fields.next()?;
+        (fields.next()? == protocol && fields.any(|listed| listed == port)).then_some(found)
+    });
+    findings.compare("type", setype, found);
+    findings.conclude(stored)
+}

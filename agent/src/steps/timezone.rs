@@ -1,0 +1,31 @@
+//! `conn3x_timezone`: where `/etc/localtime` points.
+
+use super::stored::Stored;
+use super::{Findings, Kind, Refreshed, Tested};
+use crate::probe::stat::{self, FileType};
+use crate::reader::{Facts, Read};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_timezone",
+    attributes: &["in_sync", "name"],
+    reads: "The target of `/etc/localtime`",
+    tested: Tested::Real("Debian's tzdata"),
+    read,
+    ..Kind::PLAIN
+};
+
+const PATH: &str = "/etc/localtime";
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let name = stored.required("name")?;
+    let mut findings = Findings::default();
+    match stat::ask(facts, None, PATH.as_bytes())? {
+        Some(link) if link.file_type() == FileType::Link => {
+            let target = stat::link_target(facts, None, PATH.as_bytes(), &link)?;
+            let target = String::from_utf8_lossy(&target);
+            findings.compare("time zone", name, target.split_once("zoneinfo/").map_or(&*target, |(_, zone)| zone));
+        }
+        other => findings.compare(PATH, &format!("a link to {name}"), other.map(|it| it.file_type().describe())),
+    }
+    findings.conclude(stored)
+}

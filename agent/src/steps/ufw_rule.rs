@@ -1,0 +1,35 @@
+//! `conn3x_ufw_rule`: one of the rules that ufw lists as added.
+
+use super::stored::Stored;
+use super::{Findings, Kind, Refreshed, Tested};
+use crate::probe::command;
+use crate::reader::{Facts, Read, Stop};
+
+pub(super) const KIND: Kind = Kind {
+    name: "conn3x_ufw_rule",
+    attributes: &["action", "confirm_after", "from", "in_sync", "port"],
+    reads: "Whether `ufw show added` lists the rule",
+    tested: Tested::Real("ufw"),
+    read,
+    ..Kind::PLAIN
+};
+
+fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
+    let (action, port) = (stored.required("action")?, stored.required("port")?);
+    let number = port.split('/').next().unwrap_or(port);
+    let expected = match stored.argument("from")? {
+        Some(from) => format!("ufw {action} from {from} to any port {}", port.replace('/', " proto ")),
+        None => format!("ufw {action} {port}"),
+    };
+    let listing = command::ask_program(facts, &["ufw", "show", "added"])?;
+    if listing.trim().is_empty() {
+        return Err(Stop::failed("ufw printed nothing, not even that it has no rules"));
+    }
+
+    let mut findings = Findings::default();
+    let mut rules = listing.lines().map(str::trim);
+    if !rules.clone().any(|rule| rule == expected) {
+        findings.compare("rule", &expected, rules.find(|rule| rule.split([' ', '/']).any(|word| word == number)));
+    }
+    findings.conclude(stored)
+}
