@@ -1,21 +1,19 @@
 //! Flags, their help, and the settings that they resolve to.
 
 pub(crate) mod cluster;
+pub(crate) mod input;
 mod output;
+pub(crate) mod plans;
 mod reading;
 
-use std::path::PathBuf;
+use clap::{Args, Parser, Subcommand};
 
-use clap::{Args, Parser, Subcommand, ValueHint};
-use muster_proto::Manifest;
-use muster_state::{HostPattern, Rule, Selection, StateFile, Target};
-
-use crate::terminal;
+use input::Input;
 pub(crate) use output::Output;
 use reading::DEFAULT_PARALLELISM;
 pub(crate) use reading::{Reading, Remote};
 
-/// Finds what changed on the hosts in a Conn3x state. It changes neither hosts nor state.
+/// Finds what changed on the hosts in a Conn3x state. It never changes a host.
 #[derive(Parser)]
 #[command(name = "muster", version, max_term_width = 100)]
 #[command(after_help = "Every long flag also works with one dash, as in OpenTofu: -parallelism=10.")]
@@ -33,6 +31,17 @@ pub(crate) enum Command {
     /// Read every host and report what no longer matches the state
     #[command(after_help = DRIFT_HELP)]
     Drift(Drift),
+
+    /// Read every host and make a plan that records what was found in the state
+    #[command(after_help = plans::PLAN_HELP)]
+    Plan(plans::Plan),
+
+    /// Print a saved plan
+    Show(plans::Show),
+
+    /// Record a saved plan in the state, contacting no host
+    #[command(after_help = plans::APPLY_HELP)]
+    Apply(plans::Apply),
 
     /// Show the hosts, routes, files and scripts that a run would use, without connecting
     #[command(after_help = EXPLAIN_HELP)]
@@ -87,7 +96,7 @@ Exit codes:
 
 Examples:
   muster drift
-  conn3x state pull | muster drift - --report drift.json
+  muster drift --state-command 'conn3x state pull' --report drift.json
   muster drift prod.tfstate --limit 'web*,!web3' --allow-unreachable 2%";
 
 const EXPLAIN_HELP: &str = "\
@@ -128,39 +137,6 @@ pub(crate) struct Explain {
     /// List every host and step
     #[arg(long, short, help_heading = "Output")]
     pub verbose: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Input {
-    /// The state file, or - for standard input
-    #[arg(default_value = "terraform.tfstate", value_hint = ValueHint::FilePath)]
-    pub state: PathBuf,
-
-    /// Only this module, resource or instance, and what it depends on; repeatable
-    #[arg(long, value_name = "ADDR", help_heading = "Selection", conflicts_with_all = ["exclude", "limit"])]
-    target: Vec<Target>,
-
-    /// Not this module, resource or instance, nor what depends on it; repeatable
-    #[arg(long, value_name = "ADDR", help_heading = "Selection", conflicts_with = "limit")]
-    exclude: Vec<Target>,
-
-    /// Only hosts whose inventory names match: globs, =name or ~regex, with & to narrow and ! to remove
-    #[arg(long, value_name = "PATTERN", help_heading = "Selection")]
-    limit: Option<HostPattern>,
-}
-
-impl Input {
-    pub(crate) fn compile(&self, rules: &[Rule]) -> anyhow::Result<Manifest> {
-        let selection = match &self.limit {
-            Some(pattern) => Selection::Limit(pattern.clone()),
-            None if !self.target.is_empty() => Selection::Targets(self.target.clone()),
-            None if !self.exclude.is_empty() => Selection::Excludes(self.exclude.clone()),
-            None => Selection::All,
-        };
-        let compiled = muster_state::compile(&StateFile::open(&self.state)?, &selection, rules)?;
-        compiled.warnings.iter().for_each(|warning| terminal::warning(warning));
-        Ok(compiled.manifest)
-    }
 }
 
 /// A bare number is seconds, and a day is 24 hours.

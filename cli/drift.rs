@@ -5,8 +5,10 @@ use crate::{Exit, block_on, report, run};
 
 pub(crate) fn run(arguments: &Drift) -> anyhow::Result<Exit> {
     report::deliver(&arguments.output, &arguments.input.state, || {
-        let manifest = arguments.input.compile(&arguments.remote.place)?;
+        let origin = arguments.input.origin()?;
+        let mut manifest = arguments.input.compile_from(&origin.fetch()?, &arguments.remote.place)?;
         let results = block_on(run::read_hosts(&manifest, &arguments.reading, &arguments.remote))?;
+        origin.look_again(&mut manifest);
         Ok((manifest, results))
     })
 }

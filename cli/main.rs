@@ -1,5 +1,6 @@
 //! The `muster` command: flags in, a report and an exit code out.
 
+mod apply;
 mod args;
 mod baseline;
 mod central;
@@ -7,11 +8,13 @@ mod cluster;
 mod config;
 mod drift;
 mod explain;
+mod plan;
 mod progress;
 mod report;
 mod run;
 mod runs;
 mod serve;
+mod show;
 mod spelling;
 mod status;
 mod terminal;
@@ -59,6 +62,9 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
     }
     match cli.command {
         Command::Drift(arguments) => return drift::run(&arguments),
+        Command::Plan(arguments) => return plan::run(&arguments),
+        Command::Show(arguments) => show::run(&arguments)?,
+        Command::Apply(arguments) => apply::run(&arguments)?,
         Command::Baseline(arguments) => return baseline::run(&arguments),
         Command::Central(command) => return central::run(command),
         Command::Runs(arguments) => return runs::run(&arguments),

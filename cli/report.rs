@@ -19,7 +19,6 @@ use muster_controller::{Outcome, Plan};
 use muster_proto::{Cause, HostResult, Manifest, StateSummary, Step, Verdict, WaiverNote};
 
 pub(crate) use deliver::deliver;
-#[allow(unused_imports)]
 pub(crate) use json::JsonFile;
 pub(crate) use unread::Block;
 

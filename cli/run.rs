@@ -1,5 +1,6 @@
 //! Submitting a run and following it to its end, through any change of leader.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
@@ -47,10 +48,23 @@ pub(crate) async fn read_hosts(
     reading: &Reading,
     remote: &Remote,
 ) -> anyhow::Result<Vec<HostResult>> {
+    read_hosts_with(manifest, reading, remote, reading.run_options(remote), &|_| ControlFlow::Continue(())).await
+}
+
+/// Sees each result as it comes, and may stop the run.
+pub(crate) type Observer<'a> = &'a dyn Fn(&HostResult) -> ControlFlow<()>;
+
+pub(crate) async fn read_hosts_with(
+    manifest: &Manifest,
+    reading: &Reading,
+    remote: &Remote,
+    options: RunOptions,
+    observer: Observer<'_>,
+) -> anyhow::Result<Vec<HostResult>> {
     let submit_and_follow = async |link: &Link| {
         let signals = Signals::listen()?;
-        let run = submit(link, manifest, reading.run_options(remote)).await?;
-        follow(link, run, signals, OnSignal::Cancel).await
+        let run = submit(link, manifest, options).await?;
+        follow_with(link, run, signals, OnSignal::Cancel, observer).await
     };
     if let Some(credentials) = &remote.credentials {
         if reading.sets_up_an_agent() {
@@ -108,11 +122,27 @@ pub(crate) enum OnSignal {
 pub(crate) async fn follow(
     link: &Link,
     run: RunId,
-    mut signals: Signals,
+    signals: Signals,
     on_signal: OnSignal,
 ) -> anyhow::Result<Vec<HostResult>> {
-    let mut follower =
-        Follower { link, run, results: Vec::new(), progress: Progress::default(), last_contact: Instant::now() };
+    follow_with(link, run, signals, on_signal, &|_| ControlFlow::Continue(())).await
+}
+
+async fn follow_with(
+    link: &Link,
+    run: RunId,
+    mut signals: Signals,
+    on_signal: OnSignal,
+    observer: Observer<'_>,
+) -> anyhow::Result<Vec<HostResult>> {
+    let mut follower = Follower {
+        link,
+        run,
+        observer,
+        results: Vec::new(),
+        progress: Progress::default(),
+        last_contact: Instant::now(),
+    };
     let interruption = async {
         signals.next().await;
         if on_signal == OnSignal::Cancel {
@@ -145,6 +175,7 @@ pub(crate) async fn follow(
 struct Follower<'a> {
     link: &'a Link,
     run: RunId,
+    observer: Observer<'a>,
     results: Vec<HostResult>,
     progress: Progress,
     last_contact: Instant,
@@ -176,7 +207,16 @@ impl Follower<'_> {
                 Some(Event::Summary(summary)) => self.progress.expect(&summary),
                 Some(Event::Result(result)) => {
                     self.progress.add(&result);
+                    let is_enough = (self.observer)(&result).is_break();
                     self.results.push(result);
+                    if is_enough {
+                        let cancelled = tokio::time::timeout(CANCEL_TIMEOUT, cancel(self.link, self.run)).await;
+                        return Ok(if matches!(cancelled, Ok(Ok(()))) {
+                            RunPhase::Cancelled
+                        } else {
+                            RunPhase::Running
+                        });
+                    }
                 }
                 None => {}
             }

@@ -118,7 +118,6 @@ struct State<'a> {
     serial_afterwards: Option<u64>,
 }
 
-#[allow(dead_code)]
 impl JsonFile {
     pub(crate) fn open(path: &Path, state: &Path) -> anyhow::Result<Self> {
         ReportFile::open("--report", path, &[state]).map(Self)
@@ -147,7 +146,6 @@ pub(super) fn write(
     writeln!(out)
 }
 
-#[allow(dead_code)]
 impl Report<'_> {
     pub(crate) fn unread_json(&self) -> Value {
         serde_json::json!(Vec::from_iter(self.plan.outcomes.iter().filter_map(Unread::of)))

@@ -17,8 +17,8 @@ use crate::route::{Route, Routes};
 use crate::rule::Rule;
 use crate::selection::{Candidate, Selection};
 
-/// No read needs these. They differ from host to host, and the last four may hold secrets.
-const LEFT_BEHIND: [&str; 6] = ["id", "revision", "stdout", "stderr", "stdin_hmac", "triggers"];
+/// No read needs these. They differ from host to host, and the last five may hold secrets.
+const LEFT_BEHIND: [&str; 7] = ["id", "revision", "response", "stdout", "stderr", "stdin_hmac", "triggers"];
 
 /// Kinds that rightly have no `ssh` block.
 const HOSTLESS_KINDS: [&str; 1] = ["conn3x_test_container"];

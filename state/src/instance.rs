@@ -49,6 +49,12 @@ impl Name {
         Address::parse(&self.address).map_or_else(|_| self.address.clone(), |address| address.without_keys())
     }
 
+    /// The addresses of the modules that enclose it, outermost first.
+    pub fn modules(&self) -> Vec<String> {
+        let Address(parts) = Address::parse(&self.module_address).unwrap_or_default();
+        (2..=parts.len()).step_by(2).map(|end| Address(parts[..end].to_vec()).to_string()).collect()
+    }
+
     /// `address` with the escapes that muster uses in keys.
     pub fn respell(address: &str) -> String {
         Address::parse(address).map_or_else(|_| address.to_owned(), |address| address.to_string())

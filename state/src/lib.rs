@@ -24,3 +24,8 @@ pub use instance::{Instance, Name, Stored};
 pub use rule::Rule;
 pub use selection::{Selection, Target};
 pub use source::{Environment, Locked, Locking, Source, http_agent};
+
+/// Whether the observations among a step's attributes disagree with its settings.
+pub fn is_out_of_sync(kind: &str, attributes: &muster_proto::Attributes) -> bool {
+    recorded::out_of_sync(kind, attributes).is_some()
+}

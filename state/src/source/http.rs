@@ -1,6 +1,5 @@
 //! OpenTofu's `http` backend, set up by the same `TF_HTTP_*` variables.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -26,8 +25,7 @@ pub fn http_agent(timeout: Duration) -> Agent {
 }
 
 fn agent(timeout: Duration, roots: RootCerts, identity: Option<ClientCert>) -> Agent {
-    #[allow(deprecated, reason = "the alternative needs cmake")]
-    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let provider = muster_link::tls::provider();
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).client_cert(identity);
     let config = Agent::config_builder()
         .tls_config(tls.build())

@@ -1,7 +1,7 @@
 //! The namespaces, the folder that muster runs in, and hosts that do not answer.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -96,7 +96,11 @@ impl Lab {
         command.arg(format!("--target={}", self.init.id())).args(options);
         // Not nsenter's --wd, which would stay on the machine's own mounts.
         command.arg("env").arg("--chdir").arg(self.folder.path());
-        command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("HOME", self.folder.path());
+        let tools = Path::new(&self.image).with_file_name("tools/bin");
+        command
+            .env_clear()
+            .env("PATH", format!("/usr/sbin:/usr/bin:/sbin:/bin:{}", tools.display()))
+            .env("HOME", self.folder.path());
         command
     }
 

@@ -1,0 +1,71 @@
+//! `apply`, killed.
+
+use std::time::{Duration, Instant};
+
+use muster_lab::{Lab, Process};
+
+use super::{STATE, drifted, read, shell, write};
+use crate::lab;
+
+/// The state before and after the plan `p`.
+fn prepare(lab: &Lab, padding: usize) -> [String; 2] {
+    let mut state = drifted(&lab.machine().start()).to_json();
+    state["zz_padding"] = "x".repeat(padding).into();
+    write(lab, STATE, &state);
+    lab.run("plan --out p").assert_ok();
+    [state.to_string(), lab.run("apply p --state-out -").stdout]
+}
+
+/// Whether the new state is in place. If it is not, whatever was left behind must not hinder another try.
+#[track_caller]
+fn is_applied(lab: &Lab, [before, after]: &[String; 2]) -> bool {
+    let is_applied = read(lab, STATE) == *after;
+    if !is_applied {
+        assert!(read(lab, STATE) == *before, "the state is damaged");
+        lab.run("apply p").assert_ok();
+    }
+    assert!(read(lab, STATE) == *after && read(lab, "terraform.tfstate.backup") == *before);
+    write(lab, STATE, before);
+    lab.sh("rm terraform.tfstate.backup");
+    is_applied
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_kill_or_a_full_disk_at_any_write_leaves_a_whole_state() {
+    let lab = lab();
+    let states = prepare(&lab, 0);
+    for fault in ["signal=KILL", "error=ENOSPC"] {
+        let mut outcomes = Vec::new();
+        for call in ["pwrite64", "fsync", "ftruncate", "?rename,?renameat,?renameat2", "?link,?linkat"] {
+            let is_interrupted = |number: &u32| {
+                let code = shell(
+                    &lab,
+                    &format!("strace -o /dev/null -e 'inject={call}:{fault}:when={number}' muster apply p"),
+                )
+                .code;
+                outcomes.push((code != 0, is_applied(&lab, &states)));
+                code != 0
+            };
+            assert!((1..20).contains(&(1..=20).take_while(is_interrupted).count()), "{call}");
+        }
+        assert!(outcomes.contains(&(true, true)) && outcomes.contains(&(true, false)), "{outcomes:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_kill_at_a_random_time_leaves_a_whole_state() {
+    let lab = lab();
+    let states = prepare(&lab, 500_000);
+    let started = Instant::now();
+    lab.run("apply p").assert_ok();
+    let (duration, mut random) = (started.elapsed(), fastrand::Rng::with_seed(1));
+    assert!(is_applied(&lab, &states));
+    for _ in 0..30 {
+        let apply = Process::start(lab.muster(&[]).args(["apply", "p"]));
+        std::thread::sleep(Duration::mul_f64(duration, random.f64()));
+        drop(apply);
+        is_applied(&lab, &states);
+    }
+}
