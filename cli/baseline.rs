@@ -1,10 +1,184 @@
 //! `muster baseline`.
 
-use crate::Exit;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::ValueHint;
+use muster_controller::{AttributeChange, Outcome, Plan, Shown};
+use muster_proto::{Cause, Verdict, files};
+use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
+use muster_state::{Edit, HostPattern};
+
+use crate::args::{Reading, Remote};
+use crate::report::{Report, distinct, host_name};
+use crate::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
+use crate::tolerance::Tolerance;
+use crate::{Exit, block_on, run};
+
+const HELP: &str = "\
+Exit codes:
+  0  everything was read and recorded
+  1  something was not read, and is not in the baseline; or the command failed
+
+Examples:
+  muster baseline --starter > watch.toml
+  muster baseline --inventory hosts.ini --watch watch.toml --out baseline.tfstate --become
+  muster drift baseline.tfstate";
 
 #[derive(clap::Args)]
-pub(crate) struct Arguments {}
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    /// The hosts: an Ansible inventory, an ssh_config or a list; - for standard input
+    #[arg(long, short, value_name = "FILE", required_unless_present = "starter", value_hint = ValueHint::AnyPath)]
+    inventory: Option<PathBuf>,
 
-pub(crate) fn run(_: &Arguments) -> anyhow::Result<Exit> {
-    anyhow::bail!("this release has no baseline")
+    /// What to record, in TOML: files, directories, packages, services and users
+    #[arg(long, value_name = "FILE", required_unless_present = "starter", value_hint = ValueHint::FilePath)]
+    watch: Option<PathBuf>,
+
+    /// The state to write
+    #[arg(long, value_name = "STATE", required_unless_present = "starter", value_hint = ValueHint::FilePath)]
+    out: Option<PathBuf>,
+
+    /// Replace STATE if it exists, and keep the old one as STATE.backup
+    #[arg(long)]
+    force: bool,
+
+    /// Print a watch file to start from, and do nothing else
+    #[arg(long, conflicts_with_all = ["inventory", "watch", "out"])]
+    starter: bool,
+
+    /// Only hosts whose inventory names match: globs, =name or ~regex, with & to narrow and ! to remove
+    #[arg(long, value_name = "PATTERN")]
+    limit: Option<HostPattern>,
+
+    /// List every host that was not read
+    #[arg(long, short)]
+    verbose: bool,
+
+    /// Log in as this user where the inventory names none [default: your own name]
+    #[arg(long, value_name = "NAME", help_heading = "Logging in")]
+    user: Option<String>,
+
+    /// Read as root, through sudo, where the inventory does not set ansible_become
+    #[arg(long = "become", help_heading = "Logging in")]
+    sudo: bool,
+
+    /// A file with the sudo password; the state names it, and does not hold it
+    #[arg(long, value_name = "FILE", help_heading = "Logging in", value_hint = ValueHint::FilePath)]
+    become_password_file: Option<String>,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
+    let (Some(inventory), Some(watch), Some(out)) = (&arguments.inventory, &arguments.watch, &arguments.out) else {
+        terminal::print(include_str!("baseline/starter.toml"))?;
+        return Ok(Exit::Clean);
+    };
+    // Checked first: a path that cannot be written should not cost a whole run.
+    if out.is_dir() || out == Path::new("-") {
+        bail!("--out needs the name of a file, such as baseline.tfstate");
+    }
+    if !arguments.force && out.symlink_metadata().is_ok() {
+        bail!("{} exists. Name another file, or pass --force to replace it", out.display());
+    }
+    muster_link::temporary_beside(out)?;
+
+    let watch = Watch::open(watch)?;
+    let survey = Survey::new(Inventory::open(inventory, &arguments.defaults())?, &watch, arguments.limit.as_ref())?;
+    let compiled = survey.manifest(&arguments.remote.place)?;
+    distinct(survey.warnings.iter().chain(&compiled.warnings)).into_iter().for_each(|it| terminal::warning(it));
+    let results = block_on(run::read_hosts(&compiled.manifest, &arguments.reading, &arguments.remote))?;
+
+    let (mut page, brevity) = (Page::default(), Brevity { verbose: arguments.verbose });
+    Report::new(&compiled.manifest, &results, Tolerance::default()).write_unread(&mut page, brevity);
+    page.gap();
+    let plan = Plan::assemble(&compiled.manifest, &results);
+    let (unread, read): (Vec<_>, Vec<_>) = plan.outcomes.iter().partition(|outcome| outcome.unread.is_some());
+    let was_stopped = unread.iter().flat_map(|it| &it.unread).any(|unread| unread.cause() == Cause::Cancelled);
+    if read.is_empty() || was_stopped {
+        let reason = if was_stopped { "the run was stopped" } else { "nothing could be read" };
+        page.line(RED.bold(), format!("No baseline was written, since {reason}."));
+        page.print()?;
+        return Ok(Exit::Failed);
+    }
+
+    let recorded = survey.record(read.iter().map(|outcome| (outcome.step.address.clone(), edit(outcome))).collect());
+    write(out, &recorded.text, arguments.force)?;
+    if !recorded.without_content.is_empty() {
+        let paths = brevity.names(&Vec::from_iter(recorded.without_content.iter().map(String::as_str)));
+        terminal::warning(&format!("Stored by hash alone, being binary, over 1 MiB or withheld by an agent: {paths}."));
+    }
+    let [recorded_hosts, lacking] =
+        [&read, &unread].map(|it| distinct(it.iter().map(|outcome| host_name(outcome.step))));
+    let (steps, hosts) = (count(read.len(), "step"), count(recorded_hosts.len(), "host"));
+    page.line(
+        if unread.is_empty() { GREEN.bold() } else { BOLD },
+        format!("Recorded {steps} on {hosts} in {}.", out.display()),
+    );
+    if !unread.is_empty() {
+        page.line(RED.bold(), format!("The baseline lacks what was not read on {}.", brevity.names(&lacking)));
+    }
+    let path = out.to_string_lossy();
+    page.line(PLAIN, format!("To see what has changed since: muster drift {}", shlex::try_quote(&path)?));
+    page.print()?;
+    Ok(if unread.is_empty() { Exit::Clean } else { Exit::Failed })
+}
+
+impl Arguments {
+    /// The state gets what the flags say, so that a later check needs none.
+    fn defaults(&self) -> Defaults {
+        let has_agent = std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| !socket.is_empty());
+        let (settings, text) = (self.reading.agent_settings(), |path: &PathBuf| path.to_string_lossy().into_owned());
+        let mut usual_keys = ["ed25519", "ecdsa", "rsa"].map(|kind| format!("~/.ssh/id_{kind}")).into_iter();
+        let mut defaults = Defaults::default();
+        defaults.user = self.user.clone().or_else(own_name);
+        defaults.key = settings.identities.first().map(text);
+        defaults.fallback_key = usual_keys.find(|it| !has_agent && files::expand_home(it).exists());
+        defaults.known_hosts = settings.known_hosts.as_ref().map(text);
+        defaults.ssh_config = Some("~/.ssh/config".into());
+        defaults.sudo = self.sudo;
+        defaults.sudo_password_file.clone_from(&self.become_password_file);
+        defaults
+    }
+}
+
+/// As for `ssh`, the account counts and not `USER`, which cron and containers leave unset.
+fn own_name() -> Option<String> {
+    let output = std::process::Command::new("id").arg("-un").output().ok().filter(|it| it.status.success())?;
+    Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
+}
+
+/// How a blank step differs from its host.
+fn edit(outcome: &Outcome<'_>) -> Edit {
+    let value = |change: &AttributeChange<'_>| match &change.after {
+        Shown::Value(value) => Some((change.attribute.to_owned(), value.clone())),
+        Shown::Sensitive | Shown::NotFetched => None,
+    };
+    match outcome.verdict {
+        Verdict::Gone => Edit::Remove,
+        _ => Edit::Set(outcome.changes.iter().filter_map(value).collect()),
+    }
+}
+
+fn write(path: &Path, text: &str, may_replace: bool) -> anyhow::Result<()> {
+    if may_replace && path.exists() {
+        let old = std::fs::read(path).with_context(|| format!("{} cannot be read for its backup", path.display()))?;
+        muster_link::write_private(&path.with_added_extension("backup"), &old)?;
+        return muster_link::write_private(&path.canonicalize()?, text.as_bytes());
+    }
+    let mut file = muster_link::temporary_beside(path)?;
+    let write = || {
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        // It may have appeared during the run.
+        std::io::Result::Ok(file.persist_noclobber(path).map(drop)?)
+    };
+    write().with_context(|| format!("{} cannot be written", path.display()))
 }

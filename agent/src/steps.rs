@@ -230,6 +230,12 @@ impl<'a> Readable<'a> {
         self.step.sensitive.iter().filter_map(|name| self.attributes.get(name)?.as_str())
     }
 
+    /// Its path, if it is a file whose content is write-only or sensitive.
+    pub(crate) fn secret_file(&self) -> Option<&'a str> {
+        let is_secret = self.stored().has("content_hmac") || self.step.is_sensitive("content");
+        self.stored().path().ok().filter(|_| is_secret && self.kind.name == file::KIND.name)
+    }
+
     fn stored(&self) -> Stored<'a> {
         Stored::new(self.step, self.attributes)
     }

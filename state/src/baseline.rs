@@ -1,4 +1,225 @@
 //! From an inventory and a watch list to a state.
+//!
+//! A baseline starts as a state of blank steps. An ordinary run reports how each host differs
+//! from those, and the differences are written in. So agents need to know nothing of baselines.
+
+mod inventory;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::bail;
+use muster_proto::{Attributes, SettledStep, Step, Unread};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::address::{Address, Key};
+use crate::{Edit, HostPattern, Rule, Selection, StateFile};
+pub use inventory::{Defaults, Inventory};
+pub use watch::Watch;
+use watch::{Item, List};
 
 /// How the `id` of every step in a baseline starts.
-pub(crate) const ID_PREFIX: &str = "muster-baseline-1/";
+pub(crate) const ID_PREFIX: &str = "muster-baseline/";
+/// The circuit that its steps seem to be of.
+pub(crate) const CIRCUIT: &str = "muster_baseline";
+const FORMAT_VERSION: &str = "1";
+const GLOB: &str = "muster_glob";
+
+/// What is to be read on which host.
+pub struct Survey {
+    steps: Vec<BlankStep>,
+    unsupported: Vec<(String, Unread)>,
+    pub warnings: Vec<String>,
+}
+
+struct BlankStep {
+    kind: &'static str,
+    list: List,
+    host: String,
+    item: String,
+    attributes: Value,
+}
+
+/// A baseline, as the text of a state.
+#[non_exhaustive]
+pub struct Recorded {
+    pub text: String,
+    /// Files whose content was asked for, and that are stored by their hash alone.
+    pub without_content: BTreeSet<String>,
+}
+
+impl Survey {
+    pub fn new(inventory: Inventory, watch: &Watch, limit: Option<&HostPattern>) -> anyhow::Result<Self> {
+        if let Some(unknown) = watch.groups().find(|group| !inventory.groups.contains(*group)) {
+            bail!("the watch file has lists for the group `{unknown}`, and the inventory has no such group");
+        }
+        let mut survey = Self { steps: Vec::new(), unsupported: Vec::new(), warnings: inventory.warnings };
+        let mut unwatched = Vec::new();
+        for host in inventory.hosts.into_iter().filter(|host| limit.is_none_or(|limit| limit.matches(&host.name))) {
+            let items = watch.items(&host.groups);
+            match host.ssh {
+                _ if items.is_empty() => unwatched.push(host.name),
+                Ok(ssh) => survey.steps.extend(items.iter().map(|item| BlankStep::new(&host.name, &ssh, item))),
+                Err(unread) => survey.unsupported.push((host.name, unread)),
+            }
+        }
+        match (survey.steps.len() + survey.unsupported.len(), unwatched.is_empty()) {
+            (0, true) => bail!("--limit matches no host of the inventory. It takes host names, not groups"),
+            (0, false) => bail!("the watch file lists nothing for any of the hosts"),
+            (_, true) => {}
+            (_, false) => survey.warnings.push(format!("The watch file lists nothing for {}.", some_of(&unwatched))),
+        }
+        Ok(survey)
+    }
+
+    /// The run that fills in the blanks. It settles the hosts that cannot be logged in to as unread.
+    pub fn manifest(&self, rules: &[Rule]) -> anyhow::Result<crate::Compiled> {
+        let blank = StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
+        let mut compiled = crate::compile(&blank, &Selection::All, rules)?;
+        compiled.manifest.settled.extend(self.unsupported.iter().map(|(host, unread)| SettledStep {
+            step: Some(Step { address: host.clone(), resource: host.clone(), host: host.clone(), ..Step::default() }),
+            result: Some(unread.clone().into()),
+        }));
+        Ok(compiled)
+    }
+
+    /// `found` has what was read, by address. Any other step is left out, and its host noted.
+    pub fn record(self, mut found: BTreeMap<String, Edit>) -> Recorded {
+        let mut left_out: BTreeSet<String> = self.unsupported.into_iter().map(|(host, _)| host).collect();
+        let (mut steps, mut without_content) = (Vec::new(), BTreeSet::new());
+        for mut step in self.steps {
+            match found.remove(&step.address()) {
+                None => {
+                    left_out.insert(step.host);
+                    continue;
+                }
+                Some(Edit::Remove) => step.watch_for_appearance(),
+                Some(Edit::Set(values)) => step.fill(values),
+            }
+            if step.drop_unfaithful_content() {
+                without_content.insert(step.item.clone());
+            }
+            steps.push(step);
+        }
+        Recorded { text: format!("{:#}\n", state(&steps, &Vec::from_iter(left_out))), without_content }
+    }
+}
+
+impl BlankStep {
+    fn new(host: &str, ssh: &Attributes, Item { list, name, keeps_content }: &Item<'_>) -> Self {
+        let (kind, mut attributes) = match list {
+            List::Files | List::Directories if watch::is_glob(name) => {
+                let pattern = if *list == List::Directories { format!("{name}/") } else { name.to_string() };
+                (GLOB, json!({"pattern": pattern, "entries": null, "keep_content": keeps_content}))
+            }
+            List::Files => (
+                "conn3x_file",
+                json!({"path": name, "sha256": "", "content": keeps_content.then_some(""), "mode": "", "owner": "", "group": ""}),
+            ),
+            List::Directories => ("conn3x_directory", json!({"path": name, "mode": "", "owner": "", "group": ""})),
+            List::Packages => ("conn3x_package", json!({"name": name, "installed_version": null})),
+            List::Services => {
+                ("conn3x_service", json!({"name": name, "running": null, "is_enabled": null, "is_masked": null}))
+            }
+            List::Users => (
+                "conn3x_user",
+                json!({"name": name, "uid": null, "group": null, "groups": null, "home": null, "shell": null, "comment": null}),
+            ),
+        };
+        attributes["id"] = format!("{ID_PREFIX}{host}/{name}").into();
+        attributes["ssh"] = ssh.clone().into();
+        Self { kind, list: *list, host: host.to_owned(), item: name.to_string(), attributes }
+    }
+
+    fn name(&self) -> String {
+        format!("{CIRCUIT}__{}", self.list.key())
+    }
+
+    fn key(&self) -> String {
+        format!("{}/{}", self.host, self.item)
+    }
+
+    fn address(&self) -> String {
+        let mut address = Address::default();
+        address.push(self.kind);
+        address.push(&self.name());
+        address.with_last_key(Some(Key::Text(self.key()))).to_string()
+    }
+
+    fn fill(&mut self, values: Attributes) {
+        values.into_iter().for_each(|(name, value)| self.attributes[name] = value);
+    }
+
+    /// Unlike a file that should be absent, a glob goes on to watch what appears once that is accepted.
+    fn watch_for_appearance(&mut self) {
+        let old = self.attributes.take();
+        self.kind = GLOB;
+        self.attributes = json!({
+            "id": old["id"], "ssh": old["ssh"], "pattern": self.item, "entries": {}, "keep_content": old["content"].is_string(),
+        });
+    }
+
+    /// Content that was not fetched, or that is not text, would make every later diff wrong.
+    fn drop_unfaithful_content(&mut self) -> bool {
+        let hash = self.attributes["content"].as_str().map(|it| hex::encode(muster_link::sha256(it.as_bytes())));
+        let is_unfaithful = hash.is_some_and(|hash| self.attributes["sha256"] != hash);
+        if is_unfaithful {
+            self.attributes["content"] = Value::Null;
+        }
+        is_unfaithful
+    }
+}
+
+fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
+    let mut instances: BTreeMap<(&str, String), BTreeMap<String, Value>> = BTreeMap::new();
+    for step in steps {
+        let instance = json!({
+            "index_key": step.key(), "schema_version": 0, "attributes": step.attributes, "sensitive_attributes": [],
+        });
+        instances.entry((step.kind, step.name())).or_default().insert(step.key(), instance);
+    }
+    let resources = instances.into_iter().map(|((kind, name), instances)| {
+        let provider =
+            format!(r#"provider["terraform.io/builtin/{}"]"#, if kind == GLOB { "muster" } else { "conn3x" });
+        let mut resource = json!({"mode": "managed", "type": kind, "name": name, "provider": provider});
+        resource["instances"] = instances.into_values().collect();
+        resource
+    });
+    let id = hex::encode(muster_link::random_bytes::<16>());
+    let mut state = json!({
+        "version": 4,
+        // The oldest OpenTofu, so that any can read it.
+        "terraform_version": "1.6.0",
+        "serial": 1,
+        "lineage": ([&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-")),
+        "outputs": {CIRCUIT: {
+            "value": {"format_version": FORMAT_VERSION, "left_out": left_out},
+            "type": ["object", {"format_version": "string", "left_out": ["list", "string"]}],
+        }},
+    });
+    state["resources"] = resources.collect();
+    state
+}
+
+/// A warning for every check of a baseline that lacks some of what it was meant to hold.
+pub(crate) fn incompleteness(file: &StateFile) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Outline {
+        outputs: Value,
+    }
+    let outputs = file.parse::<Outline>().ok()?.outputs;
+    let hosts = Vec::<String>::deserialize(&outputs[CIRCUIT]["value"]["left_out"]).ok().filter(|it| !it.is_empty())?;
+    Some(format!(
+        "This baseline lacks what could not be read on {}, so that is not checked. Record it again.",
+        some_of(&hosts)
+    ))
+}
+
+fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

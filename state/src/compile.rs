@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::address::{Address, Key};
+use crate::baseline;
 use crate::file::{Identity, Mode, Problem, Resource, State, StateError, StateFile};
 use crate::instance::marked_names;
 use crate::recorded;
@@ -84,7 +85,9 @@ pub fn compile_with(
     }
     manifest.state = Some(summary);
     let idle_rules = idle_rules.into_iter().map(|index| format!("--place {} places no step.", rules[index]));
-    Ok(Compiled { manifest, warnings: chosen.warnings.into_iter().chain(idle_rules).collect() })
+    let is_baseline = state.resources.iter().any(|resource| resource.name.starts_with(baseline::CIRCUIT));
+    let gaps = is_baseline.then(|| baseline::incompleteness(file)).flatten();
+    Ok(Compiled { manifest, warnings: chosen.warnings.into_iter().chain(idle_rules).chain(gaps).collect() })
 }
 
 fn is_host_step(resource: &Resource<'_>) -> bool {

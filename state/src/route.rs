@@ -1,7 +1,7 @@
 //! From a step's `ssh` block, and the ssh_config file that it names, to a login.
 
-mod jump;
-mod proxy;
+pub(crate) mod jump;
+pub(crate) mod proxy;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -199,7 +199,7 @@ impl<'a> Block<'a> {
     }
 }
 
-fn parse_port(text: &str) -> Result<u32, String> {
+pub(crate) fn parse_port(text: &str) -> Result<u32, String> {
     match text.parse() {
         Ok(port @ 1..=65535) => Ok(port),
         _ => Err(format!("port {text} is not a whole number from 1 to 65535")),

@@ -18,6 +18,8 @@ pub(crate) struct SshConfig {
     /// Blocks that only a plain name can enter, by that name: generated files have thousands.
     by_name: HashMap<String, Vec<usize>>,
     other_blocks: Vec<usize>,
+    /// The names in `Host` lines that are no patterns, as they are spelt.
+    aliases: Vec<String>,
     files_read: usize,
 }
 
@@ -49,6 +51,10 @@ impl SshConfig {
         let mut config = Self::default();
         config.take_in(name, text, &[], None)?;
         Ok(config)
+    }
+
+    pub(crate) fn aliases(&self) -> &[String] {
+        &self.aliases
     }
 
     pub(crate) fn settings(&self, alias: &str) -> Settings<'_> {
@@ -88,6 +94,7 @@ impl SshConfig {
                 "host" | "match" => {
                     let own = Condition::parse(&keyword, value)
                         .map_err(|problem| format!("{name} line {}: {problem}", index + 1))?;
+                    self.aliases.extend(words(value).into_iter().filter(|it| keyword == "host" && !is_pattern(it)));
                     conditions = outer.iter().cloned().chain([own]).collect();
                     self.start_block(&conditions);
                 }
@@ -134,7 +141,7 @@ impl Condition {
     }
 
     fn names_only(&self) -> bool {
-        !self.after_hostname && !self.patterns.iter().any(|it| it.contains(['*', '?', '!']))
+        !self.after_hostname && !self.patterns.iter().any(|it| is_pattern(it))
     }
 
     fn holds(&self, alias: &str, hostname: &str) -> bool {
@@ -149,6 +156,10 @@ impl Condition {
         }
         holds
     }
+}
+
+fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '?', '!'])
 }
 
 /// The keyword in lower case, and its value without a trailing comment.

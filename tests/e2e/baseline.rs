@@ -1,1 +1,200 @@
-//! `muster baseline`.
+//! `muster baseline`, and the commands that take what it writes.
+
+mod inventories;
+
+use muster_lab::{Dead, Lab, Machine, Run};
+use serde_json::Value;
+
+use crate::lab;
+
+const RECORD: &str = "baseline --inventory hosts --watch watch.toml --out base";
+const LOGIN: &str = "--user deploy --identity id --known-hosts known_hosts";
+
+fn list(lab: &Lab, machine: &Machine<'_>, watch: &str) {
+    std::fs::write(lab.path("hosts"), format!("localhost:{}\n", machine.port)).unwrap();
+    std::fs::write(lab.path("watch.toml"), watch).unwrap();
+}
+
+fn record(lab: &Lab, flags: &str) -> Run {
+    lab.run(&format!("{RECORD} {LOGIN} {flags}"))
+}
+
+fn check(lab: &Lab) -> Run {
+    lab.run("drift base --report report.json")
+}
+
+fn accept(lab: &Lab) {
+    lab.run("plan base --out accepted").assert_ok();
+    lab.run("apply accepted").assert_ok();
+}
+
+/// Each drifted step without its attributes, such as `files@web1//etc/motd`.
+fn drifted(run: &Run) -> Vec<String> {
+    run.findings().iter().map(|finding| finding.split(' ').next().unwrap().to_owned()).collect()
+}
+
+const WATCH: &str = r#"
+files = ["/srv/secret", "/srv/removed", "/srv/not-yet", "/srv/conf.d/*.conf"]
+directories = ["/srv/conf.d"]
+packages = ["netcat-openbsd", "not-installed"]
+users = ["app", "intruder"]
+
+[groups.web]
+files = [{ path = "/srv/page", content = true }, { path = "/bin/true", content = true }]
+services = ["dbus", "no-such-unit"]
+"#;
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_baseline_is_a_state_like_any_other() {
+    let lab = lab();
+    let setup =
+        "cd /srv; mkdir conf.d; echo hunter2 | tee secret conf.d/a.conf >removed; echo one >page; chmod 600 secret";
+    let (web, gate) = (lab.machine().setup(setup).systemd().start(), lab.machine().start());
+    let db = lab.machine().setup(setup).start();
+    lab.append("watch.toml", WATCH);
+    lab.append("hosts", &format!("[web]\nw ansible_port={}\n[db]\nd ansible_port={}\n", web.port, db.port));
+    lab.sh("mkdir group_vars; printf 'ansible_host: 127.0.0.1\nansible_become: yes\n' >group_vars/all.yml");
+    lab.append("group_vars/db", &format!("ansible_ssh_common_args: -o ProxyJump={}", gate.as_jump_host()));
+    db.assert_untouched_by(&[], || record(&lab, ""))
+        .assert_ok()
+        .assert_says("Recorded 22 steps on 2 hosts")
+        .assert_says("Stored by hash alone, being binary, over 1 MiB or withheld by an agent: /bin/true.");
+    assert_eq!(gate.logins(), 1);
+    assert_eq!(lab.sh("stat -c %a base; grep -c hunter2 base || true"), "600\n0");
+    assert_eq!(lab.sh("tofu state list -state=base | grep -c '^[a-z0-9_]*.muster_baseline__'"), "22");
+    check(&lab).assert_clean(22).assert_never_says("out of sync").assert_never_says("Warning");
+
+    web.sh("cd /srv; echo two >page; systemctl mask dbus");
+    db.sh("cd /srv; echo hunter3 >secret; rm removed; touch not-yet conf.d/b.conf conf.d/other; chmod 777 conf.d; chmod +t conf.d
+        dpkg -r netcat-openbsd; useradd intruder; usermod -aG sudo app");
+    let run = check(&lab);
+    let expected = [
+        "directories@d//srv/conf.d",
+        "files@d//srv/conf.d/*.conf",
+        "files@d//srv/not-yet",
+        "files@d//srv/removed",
+        "files@d//srv/secret",
+        "files@w//srv/page",
+        "packages@d/netcat-openbsd",
+        "services@w/dbus",
+        "users@d/app",
+        "users@d/intruder",
+    ];
+    assert_eq!((run.code, drifted(&run)), (2, expected.map(str::to_owned).into()), "{}", run.stdout);
+    run.assert_says("+ /srv/conf.d/b.conf: a new file, 0644 root:root").assert_says("-one\n        +two");
+    run.assert_never_says("hunter");
+
+    accept(&lab);
+    check(&lab).assert_clean(21).assert_never_says("out of sync");
+    db.sh("echo more | tee /srv/not-yet >/srv/conf.d/b.conf");
+    assert_eq!(drifted(&check(&lab)), expected[1..3]);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_glob_sees_every_change_below_it() {
+    let setup = r#"cd /srv; mkdir -p tree/a/b homes/app/.ssh homes/other; ln -s .. tree/a/loop; ln -s nowhere tree/link
+        echo one | tee tree/a/b/deep tree/gone tree/mode homes/app/.ssh/keys >notes.txt; chown -R app homes/app"#;
+    let watch = "files = ['/srv/tree/**', '/srv/homes/*/.ssh/key[s]', { path = '/srv/*.txt', content = true }]
+        directories = ['/srv/*']";
+    let lab = lab();
+    for machine in [lab.machine(), lab.machine().busybox()] {
+        let machine = machine.setup(setup).start();
+        list(&lab, &machine, watch);
+        record(&lab, "--become --force").assert_ok();
+        machine.assert_untouched_by(&[], || check(&lab)).assert_clean(4);
+
+        machine.sh(
+            r#"cd /srv; echo two | tee tree/a/b/deep notes.txt >homes/app/.ssh/keys; rm tree/gone; chmod 600 tree/mode
+            ln -sf mode tree/link; mkfifo tree/..fifo; touch tree/.hidden "tree/it's \$(a)
+*"; mkdir new homes/other/.ssh; touch homes/other/.ssh/keys plain"#,
+        );
+        let run = lab.run("drift base --verbose");
+        for words in [
+            "~ /srv/tree/a/b/deep: sha256",
+            "- /srv/tree/gone: gone",
+            r#"~ /srv/tree/mode: mode "0644" -> "0600""#,
+            r#"~ /srv/tree/link: target "nowhere" -> "mode""#,
+            "+ /srv/tree/..fifo: a new special",
+            "+ /srv/tree/.hidden: a new file",
+            r"+ /srv/tree/it's $(a)\n*: a new file",
+            "~ /srv/homes/app/.ssh/keys: sha256",
+            "+ /srv/homes/other/.ssh/keys",
+            "-one\n        +two",
+            "+ /srv/new: a new directory",
+        ] {
+            run.assert_says(words).assert_never_says("/srv/plain");
+        }
+        accept(&lab);
+        check(&lab).assert_clean(4);
+
+        machine.sh("ln -sf /etc/shadow /srv/homes/app/.ssh/keys; cd /srv; seq 5001 | sed s/$/.txt/ | xargs touch
+            mkdir -p tree/1/2/3/4/5/6/7/8/9/10/11/12/13/14/15/16/17");
+        let run = check(&lab);
+        run.assert_fails("cannot be read as app")
+            .assert_says("more than 5000 paths")
+            .assert_says("16 directories deep");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn what_was_not_read_is_never_recorded_as_empty() {
+    let lab = lab();
+    let machine = lab.machine().setup("mkdir -m 711 /srv/closed").start();
+    let dead = &lab.dead_hosts("dead", 1, Dead::Refusing)[0];
+    list(&lab, &machine, "files = ['/etc/hostname', '/srv/closed/*']");
+    lab.append("hosts", &format!("dead ansible_host=127.0.0.1 ansible_port={}\n", dead.ssh["port"]));
+    lab.append("hosts", "templated ansible_host='{{ address }}'\n");
+
+    record(&lab, "--limit templated").assert_fails("ansible_host is a template").assert_says("No baseline was written");
+    assert!(!lab.path("base").exists());
+    record(&lab, "")
+        .assert_fails("lacks what was not read on")
+        .assert_says("on dead")
+        .assert_says("listing /srv/closed failed")
+        .assert_says("Recorded 1 step on 1 host");
+    check(&lab).assert_clean(1).assert_says("lacks what could not be read on dead, localhost, templated");
+
+    let first = lab.sh("cat base");
+    record(&lab, "--limit localhost --become").assert_fails("base exists");
+    record(&lab, "--limit templated --force").assert_fails("No baseline was written");
+    assert_eq!(lab.sh("cat base"), first);
+    record(&lab, "--limit localhost --become --force").assert_ok();
+    assert_eq!(lab.sh("cat base.backup"), first);
+    check(&lab).assert_clean(2).assert_never_says("lacks");
+
+    list(&lab, &machine, "[groups.wbe]\nusers = ['root']");
+    record(&lab, "--force").assert_fails("the inventory has no such group");
+    list(&lab, &machine, "");
+    record(&lab, "--force").assert_fails("lists nothing");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn the_starter_fetches_no_content_and_works_through_agents() {
+    let lab = lab();
+    let note_fetches = r#"mv /usr/bin/head /usr/bin/real-head
+        printf '#!/bin/sh\ntouch /fetched; exec real-head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
+    let (cluster, machine) = (lab.cluster(1, ""), lab.machine().setup(note_fetches).start());
+    let _agent = cluster.agent("a", None, "", "");
+    list(&lab, &machine, &lab.run("baseline --starter").stdout);
+    std::fs::write(
+        lab.path("config"),
+        format!("Host box\n HostName 127.0.0.1\n Port {}\n User deploy\n", machine.port),
+    )
+    .unwrap();
+    let remote = format!("--credentials {}", cluster.admin);
+    lab.run(&format!("baseline --inventory config --watch watch.toml --out base --become {remote}")).assert_ok();
+    let state: Value = serde_json::from_str(&lab.sh("cat base")).unwrap();
+    let steps = state["resources"].as_array().unwrap().iter().map(|it| it["instances"].as_array().unwrap().len()).sum();
+    let check = || lab.run(&format!("drift base --report report.json {remote}"));
+    check().assert_clean(steps);
+
+    machine.sh("echo key >>/home/plain/.ssh/authorized_keys; touch /etc/sudoers.d/new; echo '# note' >>/etc/hosts");
+    let expected =
+        ["/etc/hosts", "/etc/sudoers.d/**", "/home/*/.ssh/authorized_keys*"].map(|it| format!("files@box/{it}"));
+    assert_eq!(drifted(&check()), expected);
+    machine.sh("test ! -e /fetched");
+}

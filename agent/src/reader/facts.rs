@@ -47,6 +47,8 @@ pub(crate) struct Facts<'a> {
     pub returns_sensitive: bool,
     /// Texts that state marks sensitive. One step's finding could quote what another manages.
     pub secrets: Vec<&'a str>,
+    /// Paths of the files whose whole content is secret.
+    pub secret_files: HashSet<&'a str>,
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
     records: HashMap<Probe, Record>,
@@ -63,6 +65,7 @@ impl<'a> Facts<'a> {
             hashes_only: false,
             returns_sensitive: false,
             secrets: Vec::new(),
+            secret_files: HashSet::new(),
             responses: HashMap::new(),
             records: HashMap::new(),
             wanted: RefCell::default(),

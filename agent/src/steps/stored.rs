@@ -27,7 +27,8 @@ impl<'a> Stored<'a> {
     }
 
     pub(super) fn shows_findings(self, facts: &Facts) -> bool {
-        self.step.may_show_findings() && !facts.hashes_only
+        let edits_a_secret = self.path().is_ok_and(|path| facts.secret_files.contains(path));
+        self.step.may_show_findings() && !facts.hashes_only && !edits_a_secret
     }
 
     /// Whether it is neither null nor absent.

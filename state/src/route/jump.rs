@@ -56,7 +56,7 @@ pub(super) fn literal(hops: &[&str], target: &Endpoint) -> Result<Vec<Endpoint>,
     hops.iter().map(|hop| Ok(Hop::parse(hop)?.endpoint(target))).collect()
 }
 
-pub(super) fn configured(list: &str, target: &Endpoint, config: &SshConfig) -> Result<Vec<Endpoint>, String> {
+pub(crate) fn configured(list: &str, target: &Endpoint, config: &SshConfig) -> Result<Vec<Endpoint>, String> {
     let mut chain = Vec::new();
     extend(&mut chain, list, target, config, 0)?;
     Ok(chain)

@@ -1,6 +1,6 @@
 //! line, block, replace, ini and json_value.
 
-use muster_lab::state::Step;
+use muster_lab::state::{Step, write_only};
 use muster_lab::{Lab, Machine, State};
 use serde_json::{Value, json};
 
@@ -161,7 +161,11 @@ fn findings_keep_secrets() {
     let mut state = State::of([&host], "changed", &line("^password", "password=hunter4"));
     state.add(&host, "inside", line("^token", "token=hunter2"));
     state.add(&host, "around", synced("block", json!({"path": "/srv/app", "marker": "<{mark}>", "content": "a"})));
+    machine.write("/srv/key", "hunter5\n");
+    state.add(&host, "whole", write_only("/srv/key", "hunter5\n"));
+    state.add(&host, "part", synced("line", json!({"path": "/srv/key", "regexp": ".", "state": "absent"})));
     let run = lab.drift(&state, &["--verbose"]);
-    run.assert_finds(&["around@h in_sync=false", "changed@h in_sync=false"]).assert_never_says("hunter");
+    run.assert_finds(&["part@h in_sync=false", "around@h in_sync=false", "changed@h in_sync=false"])
+        .assert_never_says("hunter");
     assert_eq!(run.explanations("around@h"), ["block: a\n -> (sensitive)\n"]);
 }

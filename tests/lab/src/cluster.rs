@@ -44,6 +44,11 @@ impl<'a> Service<'a> {
         self.process = None;
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.process.as_ref().unwrap().id()
+    }
+
     pub fn signal(&self, name: &str) {
         self.process.as_ref().unwrap().signal(name);
     }
