@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::ValueHint;
 use muster_controller::{AttributeChange, Outcome, Plan, Shown};
-use muster_proto::{Cause, Verdict, files};
+use muster_proto::{Cause, Unread, Verdict, files};
 use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
 use muster_state::{Edit, HostPattern};
 
@@ -101,6 +101,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     page.gap();
     let plan = Plan::assemble(&compiled.manifest, &results);
     let (unread, read): (Vec<_>, Vec<_>) = plan.outcomes.iter().partition(|outcome| outcome.unread.is_some());
+    if unread.iter().any(|outcome| may_need_root(outcome)) {
+        page.line(PLAIN, "To read as root, pass --become.");
+    }
     let was_stopped = unread.iter().flat_map(|it| &it.unread).any(|unread| unread.cause() == Cause::Cancelled);
     if read.is_empty() || was_stopped {
         let reason = if was_stopped { "the run was stopped" } else { "nothing could be read" };
@@ -153,6 +156,11 @@ impl Arguments {
 fn own_name() -> Option<String> {
     let output = std::process::Command::new("id").arg("-un").output().ok().filter(|it| it.status.success())?;
     Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
+}
+
+fn may_need_root(outcome: &Outcome<'_>) -> bool {
+    let was_denied = |unread: &Unread| unread.cause() == Cause::ReadFailed && unread.detail.contains("denied");
+    outcome.step.sudo.is_none() && outcome.unread.as_ref().is_some_and(was_denied)
 }
 
 /// How a blank step differs from its host.

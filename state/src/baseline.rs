@@ -78,7 +78,7 @@ impl Survey {
         let blank = StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
         let mut compiled = crate::compile(&blank, &Selection::All, rules)?;
         compiled.manifest.settled.extend(self.unsupported.iter().map(|(host, unread)| SettledStep {
-            step: Some(Step { address: host.clone(), resource: host.clone(), host: host.clone(), ..Step::default() }),
+            step: Some(Step { address: host.clone(), resource: CIRCUIT.into(), host: host.clone(), ..Step::default() }),
             result: Some(unread.clone().into()),
         }));
         Ok(compiled)

@@ -145,7 +145,7 @@ fn what_was_not_read_is_never_recorded_as_empty() {
     let machine = lab.machine().setup("mkdir -m 711 /srv/closed").start();
     let dead = &lab.dead_hosts("dead", 1, Dead::Refusing)[0];
     list(&lab, &machine, "files = ['/etc/hostname', '/srv/closed/*']");
-    lab.append("hosts", &format!("dead ansible_host=127.0.0.1 ansible_port={}\n", dead.ssh["port"]));
+    lab.append("hosts", &format!("dead Ansible_User=x ansible_host=127.0.0.1 ansible_port={}\n", dead.ssh["port"]));
     lab.append("hosts", "templated ansible_host='{{ address }}'\n");
 
     record(&lab, "--limit templated").assert_fails("ansible_host is a template").assert_says("No baseline was written");
@@ -154,6 +154,8 @@ fn what_was_not_read_is_never_recorded_as_empty() {
         .assert_fails("lacks what was not read on")
         .assert_says("on dead")
         .assert_says("listing /srv/closed failed")
+        .assert_says("pass --become")
+        .assert_says("Ansible_User has no effect")
         .assert_says("Recorded 1 step on 1 host");
     check(&lab).assert_clean(1).assert_says("lacks what could not be read on dead, localhost, templated");
 

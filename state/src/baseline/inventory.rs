@@ -72,7 +72,7 @@ impl Inventory {
                 groups,
             };
             let hosts = members.into_iter().map(host).collect();
-            ansible.warnings.extend(connections.warning);
+            ansible.warnings.extend(connections.warnings);
             Ok(Self { hosts, groups: ansible.group_names(), warnings: ansible.warnings })
         };
         read().with_context(|| format!("the inventory {} cannot be used", path.display()))
@@ -155,7 +155,7 @@ fn add_list(ansible: &mut Ansible, text: &str) -> anyhow::Result<()> {
     for (number, line) in significant_lines(text) {
         let entry = line.split('#').next().unwrap_or_default().trim();
         if entry.contains([' ', '\t', ',', ';']) {
-            bail!("line {number}: a list has one host on each line, as [user@]host[:port]");
+            bail!("line {number}: a list has one [user@]host[:port] on each line, and this is no other known format");
         }
         let (logins, port) =
             pattern::expand(entry.trim_start_matches("ssh://")).with_context(|| format!("line {number}"))?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use muster_proto::files;
 use toml::{Table, Value};
 
@@ -32,7 +32,10 @@ impl Watch {
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {
-        let mut table: Table = toml::from_str(text)?;
+        let mut table: Table = toml::from_str(text).map_err(|error| {
+            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            anyhow!("line {line} is not valid TOML: {}", error.message().trim())
+        })?;
         let version = table.remove("format_version").map(|version| version.to_string().replace('"', ""));
         ensure!(version.is_none_or(|version| version == "1"), "this release reads `format_version` 1");
         let mut lists = BTreeMap::new();
@@ -147,6 +150,7 @@ mod tests {
     #[test]
     fn a_mistake_is_named() {
         for (text, words) in [
+            ("\nfiles = [/a]", "line 2 is not valid TOML"),
             ("file = ['/a']", "`file` is none of"),
             ("[web]\nfiles = ['/a']", "[groups.NAME]"),
             ("files = '/a'", "is not a list"),

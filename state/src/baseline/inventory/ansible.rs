@@ -12,7 +12,7 @@ const MAX_GROUP_DEPTH: usize = 100;
 /// How often hosts may be named in all, in any groups.
 const MAX_MENTIONS: usize = 20 * pattern::MAX_HOSTS;
 
-/// Only those that start with `ansible_` are kept.
+/// Only those that start with `ansible_`, in any case, are kept.
 pub(super) type Variables = BTreeMap<String, Node>;
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ struct Member {
 }
 
 pub(super) fn extend(variables: &mut Variables, more: &[(String, Node)]) {
-    variables.extend(more.iter().filter(|(name, _)| name.starts_with("ansible_")).cloned());
+    variables.extend(more.iter().filter(|(name, _)| name.to_lowercase().starts_with("ansible_")).cloned());
 }
 
 impl Ansible {

@@ -1,6 +1,6 @@
 //! From a host's Ansible variables to its `ssh` block.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use muster_proto::{Attributes, Cause, Endpoint, Unread, files};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ pub struct Defaults {
 pub(super) struct Connections<'a> {
     defaults: &'a Defaults,
     configs: HashMap<String, Result<SshConfig, String>>,
-    pub warning: Option<String>,
+    pub warnings: BTreeSet<String>,
 }
 
 fn unsupported(detail: String, advice: &str) -> Unread {
@@ -51,11 +51,15 @@ const LEAVE_OUT: &str = "muster logs in over SSH with a key, and becomes root wi
 
 impl<'a> Connections<'a> {
     pub(super) fn new(defaults: &'a Defaults) -> Self {
-        Self { defaults, configs: HashMap::new(), warning: None }
+        Self { defaults, configs: HashMap::new(), warnings: BTreeSet::new() }
     }
 
     pub(super) fn ssh_block(&mut self, name: &str, variables: &Variables) -> Result<Attributes, Unread> {
         let (host, defaults) = (Host(variables), self.defaults);
+        for miscased in variables.keys().filter(|name| name.contains(char::is_uppercase)) {
+            self.warnings
+                .insert(format!("{miscased} has no effect: as in Ansible, connection variables are in lower case."));
+        }
         host.refuse_other_transports()?;
         let arguments = host.arguments()?;
         let login = host.get(&["ansible_ssh_host", "ansible_host"])?.or(arguments.get("hostname")).unwrap_or(name);
@@ -115,7 +119,7 @@ impl<'a> Connections<'a> {
             Ok(config) => Ok(Some((path.to_owned(), config))),
             Err(problem) if named.is_some() => Err(unusable(problem)),
             Err(problem) => {
-                self.warning = Some(format!("Your ssh_config is not used: {problem}."));
+                self.warnings.insert(format!("Your ssh_config is not used: {problem}."));
                 Ok(None)
             }
         }

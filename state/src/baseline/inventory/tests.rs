@@ -93,7 +93,7 @@ fn a_bad_or_boundless_inventory_is_refused() {
     let chain: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     for (text, words) in [
         ("# nothing\n", "names no hosts"),
-        ("a b\n", "line 1: a list has one host on each line"),
+        ("a b\n", "line 1: a list has one [user@]host[:port] on each line"),
         ("[web]\na hunter2\n", "line 2: only NAME=VALUE"),
         ("[web]\na/b\n", "not a host name"),
         ("[web:var]\n", "is none of"),
