@@ -109,10 +109,10 @@ impl<'a> Report<'a> {
         self.write_unread(&mut page, brevity);
         page.gap();
         self.write_coverage(&mut page);
-        if let Some(options) = remedy::options(self.unwaived().map(|outcome| outcome.step)) {
+        for (sentence, command) in remedy::remedies(self.unwaived().map(|outcome| outcome.step)) {
             page.gap();
-            page.line(PLAIN, "Run conn3x plan to see what Conn3x would change. To put the drift back:");
-            page.line(CYAN, format!("  conn3x apply{options}"));
+            page.line(PLAIN, sentence);
+            page.line(CYAN, format!("  {command}"));
         }
         page
     }

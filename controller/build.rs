@@ -4,6 +4,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .extern_path(".muster.v1", "::muster_proto")
         .btree_map(".")
         .bytes(".muster.ledger.v1.Chunk.sealed")
+        .bytes(".muster.ledger.v1.QueuedAlert.sealed")
         .compile_fds(protox::compile(["raft.proto"], ["proto", "../proto"])?)?;
     Ok(())
 }

@@ -39,7 +39,7 @@ struct Entry {
     state_command: Option<Spanned<String>>,
     #[serde(default)]
     env: BTreeMap<String, Spanned<Value>>,
-    schedule: Spanned<String>,
+    schedule: Spanned<Value>,
     time_zone: Option<Spanned<String>>,
     jitter: Option<Spanned<Value>>,
     place: Option<Spanned<Texts>>,
@@ -109,7 +109,7 @@ impl Reader<'_> {
             timing: Some(Timing {
                 time_zone: self.text("time-zone", entry.time_zone),
                 jitter_seconds: self.seconds("jitter", entry.jitter)?,
-                ..timing(&self.text("schedule", Some(entry.schedule)))
+                ..timing(self.word("schedule", &entry.schedule))
             }),
             place: self.list("place", entry.place)?,
             target: self.list("target", entry.target)?,
@@ -147,10 +147,15 @@ impl Reader<'_> {
         Ok(texts.iter().map(|text| text.trim().to_owned()).collect())
     }
 
+    /// A text or a number, in lower case.
+    fn word(&mut self, key: &str, value: &Spanned<Value>) -> String {
+        self.places.insert(key.to_owned(), value.span());
+        value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), |text| text.trim().to_lowercase())
+    }
+
     fn seconds(&mut self, key: &str, value: Option<Spanned<Value>>) -> anyhow::Result<Option<u32>> {
         let Some(value) = value else { return Ok(None) };
-        self.places.insert(key.to_owned(), value.span());
-        let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), |it| it.trim().to_lowercase());
+        let text = self.word(key, &value);
         match parse_seconds(&text) {
             Ok(seconds) => Ok(Some(seconds)),
             Err(_) if key == "jitter" && matches!(text.as_str(), "0" | "0s" | "0m") => Ok(Some(0)),
@@ -211,8 +216,7 @@ impl Reader<'_> {
     }
 }
 
-fn timing(schedule: &str) -> Timing {
-    let schedule = schedule.to_lowercase();
+fn timing(schedule: String) -> Timing {
     let cron = match (schedule.as_str(), parse_seconds(schedule.trim_start_matches("every").trim_start())) {
         ("manual", _) => return Timing::default(),
         (_, Ok(every_seconds)) => return Timing { every_seconds, ..Timing::default() },

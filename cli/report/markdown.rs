@@ -50,8 +50,8 @@ pub(super) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brev
     if omitted > 0 {
         text += &format!("**{} left out.** `--verbose` writes all.\n\n", count(omitted, "section"));
     }
-    if let Some(options) = remedy::options(report.unwaived().map(|outcome| outcome.step)) {
-        text += &format!("To put the drift back:\n\n{}", fence("sh", [format!("conn3x apply{options}")]));
+    for (sentence, command) in remedy::remedies(report.unwaived().map(|outcome| outcome.step)) {
+        text += &format!("{sentence}\n\n{}", fence("sh", [command]));
     }
     text
 }

@@ -7,8 +7,20 @@ use muster_proto::Step;
 const MAX_HOSTS: usize = 50;
 const MAX_TARGETS: usize = 10;
 
+/// Each is a sentence, and the commands that it announces.
+pub(super) fn remedies<'a>(drifted: impl Iterator<Item = &'a Step>) -> Vec<(&'static str, String)> {
+    // Conn3x knows nothing of a baseline's steps.
+    let (recorded, managed): (Vec<_>, Vec<_>) = drifted.partition(|step| step.resource.contains(".muster_baseline__"));
+    let put_back = options(managed.into_iter()).map(|options| {
+        ("Run conn3x plan to see what Conn3x would change. To put the drift back:", format!("conn3x apply{options}"))
+    });
+    let accept =
+        ("To accept the changes into the baseline:", "muster plan STATE --out FILE && muster apply FILE".into());
+    put_back.into_iter().chain(recorded.first().map(|_| accept)).collect()
+}
+
 /// The command's options, quoted for a shell, each after a space. None without drift.
-pub(super) fn options<'a>(drifted: impl Iterator<Item = &'a Step>) -> Option<String> {
+fn options<'a>(drifted: impl Iterator<Item = &'a Step>) -> Option<String> {
     let steps: Vec<&Step> = drifted.collect();
     steps.first()?;
     let option = |name: &str, value: &str| format!(" -{name}={}", shlex::try_quote(value).unwrap_or_default());
@@ -44,6 +56,12 @@ mod tests {
             ..Step::default()
         };
         options(hosts.into_iter().map(|host| step(host.to_string())).collect::<Vec<_>>().iter())
+    }
+
+    #[test]
+    fn conn3x_is_not_asked_to_put_a_baseline_back() {
+        let step = Step { resource: "conn3x_file.muster_baseline__files".into(), ..Step::default() };
+        assert!(matches!(&remedies([&step].into_iter())[..], [(_, command)] if command.starts_with("muster plan")));
     }
 
     #[test]

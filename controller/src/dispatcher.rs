@@ -290,6 +290,7 @@ impl Dispatcher<'_> {
 fn without_secrets(host: &Host, mut results: Vec<StepResult>) -> Vec<StepResult> {
     for (step, result) in host.steps.iter().zip(&mut results) {
         result.unread.iter_mut().for_each(|unread| step.withhold_secrets(unread));
+        result.findings.retain(|_| step.may_show_findings());
     }
     results
 }

@@ -8,12 +8,14 @@ use anyhow::{anyhow, ensure};
 use muster_proto::files;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeArray, DeTable, DeValue};
 
 const MAX_BYTES: u64 = 1 << 20;
 const VERSION: &str = "1";
 /// Tables whose keys are the user's own names.
 const VERBATIM_TABLES: [&str; 2] = ["accept", "env"];
+/// Lists of tables. With single brackets, one is taken for a list of one.
+const LISTS: [&str; 3] = ["notify", "project", "waiver"];
 
 pub struct Document<'a>(pub &'a str);
 
@@ -48,6 +50,9 @@ impl Document<'_> {
     fn normalise(&self, table: &mut DeTable<'_>) -> anyhow::Result<()> {
         for (key, mut value) in std::mem::take(table) {
             let name = key.get_ref().to_lowercase().replace('_', "-");
+            if LISTS.contains(&name.as_str()) && value.get_ref().is_table() {
+                value = Spanned::new(value.span(), DeValue::Array(DeArray::from_iter([value])));
+            }
             match value.get_mut() {
                 _ if VERBATIM_TABLES.contains(&name.as_str()) => {}
                 DeValue::Table(inner) => self.normalise(inner)?,

@@ -11,8 +11,10 @@ use crate::{Description, Outcome, Shown, Tone};
 /// The lines that a change removes and adds. Unlike the content, they are the same under a template.
 pub(crate) const DIFF: &str = "diff";
 pub(crate) const GONE: &str = "gone";
-/// Any one of these pins a file's content.
-pub(crate) const CONTENT: [&str; 3] = [DIFF, "sha256", "content"];
+/// A finding of several lines, which reports show as a diff.
+const EXCERPT: &str = "excerpt";
+/// Any one of these pins the others.
+pub(crate) const CONTENT: [&str; 4] = [DIFF, "sha256", "content", EXCERPT];
 /// It says that something differs, and findings say what.
 pub(crate) const IN_SYNC: &str = "in_sync";
 /// There if part of the change cannot be seen. No waiver can name it.
@@ -40,7 +42,7 @@ impl Found {
         for change in &outcome.changes {
             match &change.after {
                 // The findings of a step with sensitive values are withheld.
-                Shown::Value(_) if change.attribute == IN_SYNC && !outcome.step.sensitive.is_empty() => {
+                Shown::Value(_) if change.attribute == IN_SYNC && !outcome.step.may_show_findings() => {
                     add(HIDDEN, IN_SYNC);
                 }
                 Shown::Value(value) => add(change.attribute, &as_text(value)),
@@ -49,7 +51,8 @@ impl Found {
             }
         }
         for finding in outcome.findings {
-            add(&finding.subject, &finding.found);
+            let is_excerpt = finding.expected.contains('\n') || finding.found.contains('\n');
+            add(if is_excerpt { EXCERPT } else { &finding.subject }, &finding.found);
         }
         for line in description.lines.iter().filter(|line| matches!(line.tone, Tone::Removed | Tone::Added)) {
             if let Some(text) = line.text.strip_prefix("  ").filter(|text| text.starts_with(['-', '+'])) {

@@ -14,9 +14,6 @@ use tonic::{Code, Status};
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
 
-/// What `Location.ledger_revision` says of this release.
-pub(crate) const REVISION: u32 = 1;
-
 /// Cheap to clone: the chunks, which are most of it, are shared.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Ledger {

@@ -10,6 +10,8 @@ mod histories;
 mod history;
 mod schedule;
 mod slack;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;

@@ -53,9 +53,10 @@ struct App {
     transport: Transport,
     /// What the leader said a moment ago; none while this controller is out of touch with it.
     cluster: watch::Sender<Option<Arc<ClusterStatus>>>,
-    renderings: Semaphore,
+    /// A turn goes along with the work, which goes on when a client hangs up.
+    renderings: Arc<Semaphore>,
     /// Apart, since anyone may ask for metrics.
-    scrapes: Semaphore,
+    scrapes: Arc<Semaphore>,
 }
 
 pub(crate) async fn serve(
@@ -65,7 +66,8 @@ pub(crate) async fn serve(
     credentials: watch::Receiver<Credentials>,
 ) -> Infallible {
     let Site { socket, transport } = site;
-    let (cluster, renderings, scrapes) = (watch::Sender::default(), Semaphore::new(MAX_RENDERINGS), Semaphore::new(1));
+    let (cluster, [renderings, scrapes]) =
+        (watch::Sender::default(), [MAX_RENDERINGS, 1].map(Semaphore::new).map(Arc::new));
     let app = Arc::new(App { controller, link, credentials, transport, cluster, renderings, scrapes });
     tokio::select! {
         never = server::accept(socket, app.clone(), routes().with_state(app.clone())) => never,

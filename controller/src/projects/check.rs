@@ -1,6 +1,5 @@
 //! One project's checks: waiting for the next, running it, and recording what it found.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -189,12 +188,10 @@ impl Checker<'_> {
     }
 }
 
-/// Leaves the hosts that have drift or unread steps, with all their steps.
+/// Leaves the hosts that have drift or unread steps, or that no check has met, with all their steps.
 fn narrow(manifest: &mut Manifest, history: &History) {
-    let doubtful =
-        history.hosts.iter().filter(|host| matches!(host.verdict(), HostVerdict::Drifted | HostVerdict::Unread));
-    let names: HashSet<&str> = doubtful.map(|host| host.name.as_str()).collect();
-    let is_wanted = |step: &Step| names.contains(step.host_name());
+    let is_settled = |verdict| matches!(verdict, HostVerdict::Clean | HostVerdict::Waived | HostVerdict::Skipped);
+    let is_wanted = |step: &Step| !history.host(step.host_name()).is_some_and(|host| is_settled(host.verdict()));
     manifest.hosts.iter_mut().for_each(|host| host.steps.retain(is_wanted));
     manifest.hosts.retain(|host| !host.steps.is_empty());
     manifest.settled.retain(|settled| settled.step.as_ref().is_some_and(is_wanted));

@@ -33,7 +33,7 @@ pub(crate) fn queued(controller: &Controller, project: &str, alert: Alert) -> Qu
     let url = controller.page_url.as_ref().map(|base| format!("{base}{page}"));
     let alert = Alert { format_version: FORMAT_VERSION, id: id.clone(), project: project.to_owned(), url, ..alert };
     let json = serde_json::to_vec(&alert).expect("an alert has only texts and numbers");
-    QueuedAlert { id, queued_ms: now_ms(), sealed: controller.vault.seal(json) }
+    QueuedAlert { id, queued_ms: now_ms(), sealed: controller.vault.seal(json).into() }
 }
 
 /// Waits for an alert, and tries until it has arrived or is given up.

@@ -161,7 +161,13 @@ impl Update<'_> {
         let found = Found::of(outcome, &description);
         let identity = format!("{:?}", (&step.resource, &step.item, outcome.verdict as i32, &description.essence));
         let cause = hex::encode(&found::digest(&identity)[..8]);
-        self.causes.entry(cause.clone()).or_insert_with(|| describe(self.manifest, outcome, &description, &found));
+        let subject = subject(self.manifest, step);
+        let first = || describe(outcome, subject.clone(), &description, &found);
+        let known = self.causes.entry(cause.clone()).or_insert_with(first);
+        // One host's path would mislead about the others.
+        if known.subject != subject {
+            known.subject.clear();
+        }
         Drift {
             address: step.address.clone(),
             resource: step.resource.clone(),
@@ -180,6 +186,10 @@ impl Update<'_> {
 
     /// Why a step that had drifted matches the state again.
     fn ending(&self, drift: &Drift, step: &Step) -> DriftStatus {
+        // The state has taken note that the host is wrong, and the host still is.
+        if !step.out_of_sync.is_empty() && drift.expected != self.expected(step) {
+            return DriftStatus::Accepted;
+        }
         let stored = self.manifest.attributes(step);
         // The host now has what the state has. If that is not what was found, the host has changed.
         let host_changed = |(name, value): (&String, &Vec<u8>)| match name.as_str() {
@@ -201,10 +211,14 @@ fn is_same(earlier: &Digests, later: &Digests) -> bool {
     earlier.iter().filter(counts).eq(later.iter().filter(counts))
 }
 
-fn describe(manifest: &Manifest, outcome: &Outcome<'_>, description: &Description, found: &Found) -> DriftCause {
-    let (step, stored) = (outcome.step, manifest.attributes(outcome.step));
-    let subject =
-        ["path", "name"].into_iter().filter(|it| !step.is_sensitive(it)).find_map(|it| stored.get(it)?.as_str());
+fn subject(manifest: &Manifest, step: &Step) -> String {
+    let stored = manifest.attributes(step);
+    let mut names = ["path", "name"].into_iter().filter(|name| !step.is_sensitive(name));
+    shorten(names.find_map(|name| stored.get(name)?.as_str()).unwrap_or_default(), MAX_LINE_CHARS)
+}
+
+fn describe(outcome: &Outcome<'_>, subject: String, description: &Description, found: &Found) -> DriftCause {
+    let step = outcome.step;
     let lines = description.lines.iter().take(MAX_LINES).map(|line| DiffLine {
         tone: match line.tone {
             Tone::Plain => LineTone::Plain,
@@ -218,7 +232,7 @@ fn describe(manifest: &Manifest, outcome: &Outcome<'_>, description: &Descriptio
     DriftCause {
         step: if step.address == step.resource { step.address.clone() } else { step.shared_address() },
         resource: step.resource.clone(),
-        subject: shorten(subject.unwrap_or_default(), MAX_LINE_CHARS),
+        subject,
         is_gone: outcome.verdict == Verdict::Gone,
         lines: lines.collect(),
         lines_omitted: description.lines.len().saturating_sub(MAX_LINES) as u32,
@@ -231,12 +245,10 @@ fn gaps(earlier: &[Gap], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Gap> {
     let mut gaps: BTreeMap<Cause, Gap> = BTreeMap::new();
     for unread in outcomes.iter().filter_map(|outcome| outcome.unread.as_ref()) {
         let cause = unread.cause();
+        // A project has no flags to excuse unread steps with.
+        let advice = unread.advice.split(" --allow-un").next().unwrap_or_default();
         let first = || Gap {
-            unread: Some(Unread::new(
-                cause,
-                shorten(&unread.detail, MAX_LINE_CHARS),
-                shorten(&unread.advice, MAX_LINE_CHARS),
-            )),
+            unread: Some(Unread::new(cause, shorten(&unread.detail, MAX_LINE_CHARS), shorten(advice, MAX_LINE_CHARS))),
             steps: 0,
             since_ms: earlier.iter().find(|gap| gap.cause() == cause).map_or(now_ms, |gap| gap.since_ms),
         };

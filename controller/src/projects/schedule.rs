@@ -150,7 +150,10 @@ fn time_zone(name: &str) -> Result<TimeZone, String> {
 }
 
 fn in_words(duration_ms: i64) -> String {
-    format!("{:#}", SignedDuration::from_millis(duration_ms))
+    match duration_ms % (24 * HOUR_MS) {
+        0 => format!("{}d", duration_ms / (24 * HOUR_MS)),
+        _ => format!("{:#}", SignedDuration::from_millis(duration_ms)),
+    }
 }
 
 #[cfg(test)]

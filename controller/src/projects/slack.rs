@@ -55,3 +55,21 @@ fn hosts(alert: &Alert) -> Option<String> {
     }
     (!shown.is_empty()).then_some(line)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_literal_and_within_slacks_limits() {
+        let hostile = "<!channel> <http://localhost|x> &amp;\n*a*".repeat(200);
+        let (change, hosts) = (vec![hostile.clone(); 30], vec![hostile.clone(); 100]);
+        let message =
+            message(&Alert { summary: hostile.clone(), detail: Some(hostile), change, hosts, ..Alert::default() });
+        assert!(!message["text"].as_str().unwrap().contains(['<', '>', '\n']));
+        for element in message["blocks"][0]["elements"].as_array().unwrap() {
+            let only = &element["elements"][0];
+            assert!(only["type"] == "text" && only["text"].as_str().unwrap().chars().count() <= 3000, "{element}");
+        }
+    }
+}

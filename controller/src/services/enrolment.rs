@@ -1,15 +1,15 @@
 //! Finding the leader, enrolling, and renewing.
 
-use muster_link::{Certificate, sha256};
+use muster_link::{Certificate, LEDGER_REVISION, sha256};
 use muster_proto::enrolment_server::Enrolment;
 use muster_proto::{Certificates, EnrolRequest, Enrolled, LocateRequest, Location, PROTOCOL, RenewRequest, Role};
 use tonic::{Request, Response, Status};
 
 use super::{Services, caller, check_name, internal};
+use crate::authority;
 use crate::controller::now_ms;
 use crate::wire::command::Change;
 use crate::wire::{Enrol, Member, Renewed};
-use crate::{authority, ledger};
 
 #[tonic::async_trait]
 impl Enrolment for Services {
@@ -26,7 +26,7 @@ impl Enrolment for Services {
             controllers: ledger.members_in(Role::Controller).map(|member| member.address.clone()).collect(),
             authorities: ledger.authorities().iter().map(|der| sha256(der)).collect(),
             version: version.to_owned(),
-            ledger_revision: ledger::REVISION,
+            ledger_revision: LEDGER_REVISION,
         }))
     }
 
@@ -50,6 +50,12 @@ impl Enrolment for Services {
         if request.roles().any(|role| role == Role::Controller) != is_address(&request.address) {
             return Err(Status::invalid_argument(
                 "a controller needs an address of the form HOST:PORT, and others have none",
+            ));
+        }
+        let is_older_controller = !request.address.is_empty() && request.ledger_revision < LEDGER_REVISION;
+        if is_older_controller && !self.controller.ledger.get().records.projects.is_empty() {
+            return Err(Status::failed_precondition(
+                "this cluster has projects, which this muster would drop. Upgrade it",
             ));
         }
 

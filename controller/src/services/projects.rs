@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_link::tls;
+use muster_link::{LEDGER_REVISION, tls};
 use muster_proto::enrolment_client::EnrolmentClient;
 use muster_proto::projects_server::Projects;
 use muster_proto::{
@@ -16,7 +16,7 @@ use tonic::{Request, Response, Status};
 
 use super::{Services, caller};
 use crate::controller::{Controller, aside, now_ms};
-use crate::ledger::{self, Ledger};
+use crate::ledger::Ledger;
 use crate::projects::{self, Alert, Definition};
 use crate::text;
 use crate::wire::command::Change;
@@ -155,7 +155,7 @@ async fn ensure_all_upgraded(controller: &Controller) -> Result<(), Status> {
         let mut client = EnrolmentClient::new(tls::channel(&member.address, Arc::new(config)));
         let problem =
             match tokio::time::timeout(LOCATE_TIMEOUT, client.locate(LocateRequest { protocol: PROTOCOL })).await {
-                Ok(Ok(location)) if location.get_ref().ledger_revision >= ledger::REVISION => continue,
+                Ok(Ok(location)) if location.get_ref().ledger_revision >= LEDGER_REVISION => continue,
                 Ok(Ok(_)) => "runs a muster from before projects. Upgrade it first",
                 _ => "does not answer, so its version is unknown. Start or revoke it before the first project",
             };

@@ -29,14 +29,14 @@ pub(super) async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static 
 }
 
 pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
-    let _turn = app.scrapes.acquire().await;
+    let turn = app.scrapes.clone().acquire_owned().await;
     let cluster = app.cluster.borrow().clone();
     let gather = async {
         // Figures that may be stale are left out, so that they cannot outvote the leader's.
         let projects = if cluster.is_some() { projects::all(&app.controller).await? } else { Vec::new() };
         let app = app.clone();
         aside(move || {
-            let mut gauges = Gauges::default();
+            let (mut gauges, _turn) = (Gauges::default(), turn);
             gauges.controller(&app, cluster.is_some());
             cluster.inspect(|status| gauges.cluster(&app, status));
             projects.iter().for_each(|(status, history)| gauges.project(status, history));

@@ -100,8 +100,8 @@ async fn enrol(app: &App, token: &Token) -> Result<String, String> {
         public_key: KeyPair::generate().map_err(|error| error.to_string())?.subject_public_key_info(),
         name: "viewer".into(),
         any_name: true,
-        address: String::new(),
         is_browser: true,
+        ..EnrolRequest::default()
     };
     let enrolled = app.link.call(async |leader| EnrolmentClient::new(leader).enrol(request.clone()).await).await;
     let id = enrolled.map_err(|refusal| format!("That did not work: {}.", refusal.message()))?.id;

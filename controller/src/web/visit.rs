@@ -115,7 +115,7 @@ async fn visit(
     respond: impl FnOnce(Visit) -> Response + Send + 'static,
 ) -> Answer<Response> {
     let member = sign_in::holder(app, &headers).map_err(|refusal| Problem(StatusCode::UNAUTHORIZED, refusal.into()))?;
-    let _turn = app.renderings.acquire().await;
+    let turn = app.renderings.clone().acquire_owned().await;
     let projects =
         projects::all(&app.controller).await?.into_iter().map(|(status, history)| Project { status, history });
     let visit = Visit {
@@ -128,7 +128,7 @@ async fn visit(
         now_ms: now_ms(),
         ledger: app.controller.ledger.clone(),
     };
-    Ok(aside(move || respond(visit)).await?)
+    Ok(aside(move || (respond(visit), turn).0).await?)
 }
 
 pub(super) fn page(render: fn(&Visit) -> Answer<Markup>) -> MethodRouter<Arc<App>> {

@@ -54,8 +54,8 @@ async function keepFresh() {
 }
 
 let typing;
-addEventListener("input", ({ target }) => {
-  const form = target.closest(".filters");
+function search(field) {
+  const form = field.closest(".filters");
   if (!form) return;
   clearTimeout(typing);
   typing = setTimeout(() => {
@@ -63,7 +63,9 @@ addEventListener("input", ({ target }) => {
     history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
     refresh("#results").catch(() => (find("#offline").hidden = false));
   }, TYPING_MS);
-});
+}
+addEventListener("input", ({ target }) => target.matches("input") && search(target));
+addEventListener("change", ({ target }) => target.matches("select") && search(target));
 
 addEventListener("click", ({ target }) => {
   if (!target.closest(".switcher")) find(".switcher")?.removeAttribute("open");

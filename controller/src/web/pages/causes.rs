@@ -1,7 +1,7 @@
 //! The list of causes, and one cause with its diff and its hosts.
 
 use maud::{Markup, html};
-use muster_proto::Drift;
+use muster_proto::{Drift, DriftCause};
 
 use super::layout::frame;
 use super::parts::{badge, choice, diff, filters, gist, host_link, link, results, search_box, shown, when};
@@ -106,7 +106,13 @@ fn proposal(visit: &Visit, causing: &Causing<'_>) -> String {
         ..=MAX_NAMED_HOSTS => toml::Value::from(Vec::from_iter(names.iter().map(|name| format!("={name}")))),
         _ => "all".into(),
     };
-    let step = toml::Value::from(causing.cause.step.as_str());
+    // A shared address lacks the keys of its modules, so a looping step in one is named by its end.
+    let DriftCause { step, resource, .. } = causing.cause;
+    let has_keyed_module = causing.open.iter().any(|(_, drift)| !drift.address.starts_with(resource));
+    let step = toml::Value::from(match resource.rmatch_indices('.').nth(1) {
+        Some((start, _)) if has_keyed_module && !step.ends_with("[*]") => format!("*{}", &step[start..]),
+        _ => step.clone(),
+    });
     let expiry = text::time(visit.now_ms + PROPOSED_DAYS * 86_400_000);
     let (day, accept) = (expiry.split('T').next().unwrap_or_default(), &causing.cause.accept);
     format!("[[waiver]]\nstep = {step}\nhosts = {hosts}\nowner = \"\"\nreason = \"\"\nexpires = {day}\n{accept}")

@@ -9,7 +9,7 @@ use crate::view::{self, Standing};
 use crate::web::visit::{Project, Visit};
 
 /// So that the first few bars are not as wide as the page.
-const MIN_PLACES: usize = 24;
+const MIN_PLACES: usize = 12;
 
 fn unclean(check: &CheckSummary) -> impl Iterator<Item = (HostVerdict, u32)> {
     let verdicts = view::verdicts(&check.tally.unwrap_or_default()).into_iter();
