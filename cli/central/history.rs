@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Named, client, print_json};
 use crate::Exit;
 use crate::cluster::plain;
-use crate::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
+use crate::terminal::{self, BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
 
 const MAX_OPEN: usize = 30;
 const MAX_ENDED: usize = 10;
@@ -51,6 +51,7 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
         print_json(json!({
             "name": request.name,
             "standing": standing,
+            "warnings": history.warnings,
             "causes": Value::from_iter(causes.iter().map(Causing::to_json)),
             "unread": Value::from_iter(missing.iter().map(Missing::to_json)),
             "hosts": Value::from_iter(hosts.iter().map(view::host_json)),
@@ -62,6 +63,7 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
         only.inspect(|host| write_host(&mut page, host));
         write_causes(&mut page, &causes, brevity);
         missing.iter().for_each(|missing| write_missing(&mut page, missing, brevity));
+        history.warnings.iter().for_each(|warning| terminal::warning(warning));
         page.print()?;
     }
     Ok(match standing {

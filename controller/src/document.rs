@@ -16,6 +16,8 @@ const VERSION: &str = "1";
 const VERBATIM_TABLES: [&str; 2] = ["accept", "env"];
 /// Lists of tables. With single brackets, one is taken for a list of one.
 const LISTS: [&str; 3] = ["notify", "project", "waiver"];
+/// What word processors and chat programs put for spaces and quotes.
+const LOOKALIKES: &str = "\u{a0}\u{200b}\u{2018}\u{2019}\u{201c}\u{201d}";
 
 pub struct Document<'a>(pub &'a str);
 
@@ -32,7 +34,15 @@ impl Document<'_> {
         ensure!(self.0.len() as u64 <= MAX_BYTES, files::too_large(MAX_BYTES));
         // Not the error's own display, which quotes the line, and that may hold a secret.
         let located = |error: toml::de::Error| self.error(error.span().unwrap_or_default(), error.message().trim());
-        let mut root = DeTable::parse(self.0).map_err(located)?;
+        let mut root = DeTable::parse(self.0).map_err(|error| {
+            let line = self.0.lines().nth(self.line_at(error.span().unwrap_or_default()) - 1).unwrap_or_default();
+            match line.chars().find(|c| LOOKALIKES.contains(*c)) {
+                Some(c) => {
+                    anyhow!("{}. The line has {}; type a plain space or quote", located(error), c.escape_unicode())
+                }
+                None => located(error),
+            }
+        })?;
         self.normalise(root.get_mut())?;
         if let Some(version) = root.get_mut().remove("version")
             && self.0[version.span()].trim_matches(['"', '\'']) != VERSION
@@ -43,8 +53,11 @@ impl Document<'_> {
     }
 
     pub fn error(&self, at: Range<usize>, problem: impl std::fmt::Display) -> anyhow::Error {
-        let before = self.0.as_bytes().iter().take(at.start);
-        anyhow!("line {}: {problem}", before.filter(|&&byte| byte == b'\n').count() + 1)
+        anyhow!("line {}: {problem}", self.line_at(at))
+    }
+
+    fn line_at(&self, at: Range<usize>) -> usize {
+        self.0.bytes().take(at.start).filter(|&byte| byte == b'\n').count() + 1
     }
 
     fn normalise(&self, table: &mut DeTable<'_>) -> anyhow::Result<()> {

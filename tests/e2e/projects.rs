@@ -129,7 +129,7 @@ fn a_bad_source_alerts_once_and_a_moving_state_is_run_again() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_state_that_never_stands_still_fails_the_check() {
+fn a_state_command_that_fails_or_never_stands_still_fails_the_check() {
     let lab = lab();
     let central = Central::new(&lab, 1, "--allow-state-command");
     central.set_state(&State::of([&muster_lab::Host::new("h", "127.0.0.1", 1)], "f", &missing()), 0);
@@ -140,6 +140,11 @@ fn a_state_that_never_stands_still_fails_the_check() {
     central.cluster.run("project apply projects.toml").assert_ok();
     central.cluster.run("project check prod").assert_fails("the state changed during each run");
     assert_eq!(central.history()["checks"][0]["runs"], json!([1, 2, 3]));
+
+    let talkative = "env.API_TOKEN = 'hunter2'\nstate-command = 'echo bad token $API_TOKEN >&2; false'";
+    central.write("projects.toml", &format!("{project}\n{talkative}"));
+    central.cluster.run("project apply projects.toml").assert_ok();
+    central.cluster.run("project check prod").assert_fails("the last check failed").assert_never_says("hunter2");
 }
 
 #[test]
@@ -229,12 +234,12 @@ fn dead_webhooks_hold_up_nothing_and_secrets_stay_sealed() {
     let host = machine.host("h");
     machine.write("/etc/key", "hunter2");
     let mut state = State::of([&host], "key", &file("/etc/key", "hunter1").sensitive("content"));
-    central.set_state(state.add(&host, "f", hostname()), 1);
+    central.set_state(state.add(&host, "f", hostname().with("from_the_future", true)), 1);
     let channel = |name, url: &str| format!("[[project.notify]]\nname = '{name}'\nslack = '{url}/hunter3'\n");
     let dead = channel("mute", &format!("{}/mute", central.receiver)) + &channel("shut", "http://127.0.0.1:1");
     central.apply("manual", &format!("env.TF_HTTP_PASSWORD = 'hunter4'\n{dead}")).assert_ok();
 
-    central.check(2, &["New drift: /etc/key changed on 1 host"]);
+    central.check(2, &["New drift: /etc/key changed on 1 host"]).assert_says("from_the_future");
     machine.sh("chmod 664 /etc/hostname");
     central.check(2, &["New drift: /etc/hostname changed on 1 host"]);
     eventually("the refusal is noted", || central.cluster.run("project list").stdout.contains("Connection refused"));

@@ -9,7 +9,7 @@ use muster_proto::{Check, RunPhase, Trigger};
 use tonic::Code;
 
 use super::{Ledger, Refusal, Reply, refuse};
-use crate::wire::{ApplyProjects, Delivery, EndRun, FinishCheck, Project, QueuedAlert};
+use crate::wire::{ApplyProjects, Blob, Delivery, EndRun, FinishCheck, Project, QueuedAlert};
 
 const MAX_PROJECTS: usize = 100;
 /// For each channel. Past it, the oldest are dropped.
@@ -39,9 +39,11 @@ impl Ledger {
             return refuse(Code::ResourceExhausted, format!("a cluster holds at most {MAX_PROJECTS} projects"));
         }
         for name in &changes.removed {
-            if let Some(run) = self.records.projects.remove(name).and_then(|project| project.current_run()) {
+            let Some(project) = self.records.projects.remove(name) else { continue };
+            if let Some(run) = project.current_run() {
                 self.end_run(EndRun { run, phase: RunPhase::Cancelled.into() }, now_ms)?;
             }
+            self.discard(project.history);
         }
         for declared in changes.declared {
             let project = self.records.projects.entry(declared.name.clone()).or_default();
@@ -102,8 +104,22 @@ impl Ledger {
         self.check_under_way(&finish.project, finish.number)?;
         let project = self.project_mut(&finish.project)?;
         project.pending.remove(0);
-        project.history = finish.history;
+        let replaced = std::mem::replace(&mut project.history, finish.history);
+        self.discard(replaced);
         self.queue_alerts(&finish.project, &finish.alerts)
+    }
+
+    pub(super) fn history_chunks(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.records.projects.values().flat_map(|project| &project.history).flat_map(|blob| &blob.chunks)
+    }
+
+    /// Not left to expiry, which follows runs: a project whose state cannot be fetched has none.
+    fn discard(&mut self, history: Option<Blob>) {
+        for hash in history.into_iter().flat_map(|blob| blob.chunks) {
+            if !self.history_chunks().any(|in_use| *in_use == hash) {
+                self.chunks.remove(&hash);
+            }
+        }
     }
 
     pub(super) fn queue_alerts(&mut self, name: &str, alerts: &[QueuedAlert]) -> Reply {
@@ -196,6 +212,23 @@ mod tests {
         assert!(ledger.surplus_runs(0).is_empty());
         finish(&mut ledger, check).unwrap();
         assert_eq!(ledger.surplus_runs(0), [run]);
+    }
+
+    #[test]
+    fn only_the_latest_history_is_stored() {
+        let mut ledger = ledger();
+        for due in 1..5 {
+            let number = ledger.queue_check("p", Check { due_ms: due.into(), ..Check::default() }).unwrap();
+            let chunks = vec![vec![0], vec![due]];
+            ledger.chunks.extend(chunks.iter().map(|hash| (hash.clone(), Default::default())));
+            let history = Some(Blob { chunks });
+            ledger.finish_check(FinishCheck { project: "p".into(), number, history, alerts: Vec::new() }).unwrap();
+            assert_eq!(ledger.chunks.len(), 2);
+        }
+        ledger.expire(&[], 0).unwrap();
+        assert_eq!(ledger.chunks.len(), 2);
+        ledger.apply_projects(ApplyProjects { declared: Vec::new(), removed: vec!["p".into()] }, "", 0).unwrap();
+        assert!(ledger.chunks.is_empty());
     }
 
     #[test]

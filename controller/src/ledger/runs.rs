@@ -126,8 +126,8 @@ impl Ledger {
     pub(super) fn expire(&mut self, runs: &[u64], now_ms: i64) -> Reply {
         self.records.runs.retain(|id, _| !runs.contains(id));
         self.records.tokens.retain(|token| now_ms < token.expires_ms + EXPIRED_TOKEN_MEMORY_MS);
-        let histories = self.records.projects.values().flat_map(|project| &project.history).flat_map(|it| &it.chunks);
-        let in_use: HashSet<&Vec<u8>> = self.records.runs.values().flat_map(Run::hashes).chain(histories).collect();
+        let in_use = self.records.runs.values().flat_map(Run::hashes).chain(self.history_chunks());
+        let in_use: HashSet<Vec<u8>> = in_use.cloned().collect();
         self.chunks.retain(|hash, _| in_use.contains(hash));
         Ok(0)
     }

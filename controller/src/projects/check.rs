@@ -181,7 +181,7 @@ impl Checker<'_> {
             Definition { source: Source::Command(_), .. } if !allows_command => {
                 Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into())
             }
-            definition => work(&definition),
+            usable => work(&usable).map_err(|failure| definition::without_secrets(&spec, failure)),
         });
         let too_slow = |_| failure(format!("the state did not come in {} minutes", FETCH_TIMEOUT.as_secs() / 60));
         tokio::time::timeout(FETCH_TIMEOUT, fetching).await.map_err(too_slow)??.map_err(failure)

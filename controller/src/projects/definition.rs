@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use muster_proto::{AlertChannel, Manifest, ProjectSpec};
+use muster_proto::{AlertChannel, Manifest, ProjectSpec, REDACTED};
 use muster_state::{Environment, Rule, Selection, Source, SshConfigs};
 use ureq::http::Uri;
 
@@ -92,6 +92,15 @@ impl Definition {
         }
         Ok((compiled.manifest, compiled.warnings))
     }
+}
+
+/// A failure goes to viewers and channels, and a state command or a server may have quoted a credential in it.
+pub(super) fn without_secrets(spec: &ProjectSpec, failure: String) -> String {
+    let is_secret = |name: &str| ["KEY", "PASS", "SECRET", "TOKEN"].iter().any(|it| name.to_uppercase().contains(it));
+    let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let variables = spec.environment.clone().into_iter().chain(own);
+    let secrets = variables.filter(|(name, value)| is_secret(name) && value.len() >= 4);
+    secrets.fold(failure, |failure, (_, secret)| failure.replace(&secret, REDACTED))
 }
 
 fn source(spec: &ProjectSpec) -> Result<Source, String> {

@@ -11,7 +11,7 @@ use muster_proto::{
 };
 
 use crate::found::{self, DIFF, Digests, Found, GONE, HIDDEN, IN_SYNC};
-use crate::text::shorten;
+use crate::text::{count, shorten};
 use crate::waiver::{Case, Waivers, waives};
 use crate::{Description, Outcome, Plan, Tone};
 
@@ -21,6 +21,7 @@ const MAX_PAST: usize = 20;
 const MAX_PAST_MS: i64 = 90 * 24 * 3600 * 1000;
 const MAX_LINES: usize = 200;
 const MAX_LINE_CHARS: usize = 500;
+const MAX_WARNINGS: usize = 10;
 const MAX_ACCEPT_BYTES: usize = 4096;
 /// For the lines of all causes. Those of the rarest go first.
 const MAX_DIFF_BYTES: usize = 16 << 20;
@@ -67,6 +68,9 @@ pub(crate) fn advance(
 
 fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_ms: i64) {
     let plan = Plan::assemble(reading.manifest, reading.results);
+    if !is_recheck {
+        history.warnings = warnings(&plan);
+    }
     let mut outcomes: HashMap<&str, Vec<&Outcome<'_>>> = HashMap::new();
     plan.outcomes.iter().for_each(|outcome| outcomes.entry(outcome.step.host_name()).or_default().push(outcome));
     let mut answers: HashMap<&str, &HostResult> = HashMap::new();
@@ -100,6 +104,14 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
     }
     history.hosts = hosts.into_values().collect();
     history.causes.extend(update.causes);
+}
+
+fn warnings(plan: &Plan<'_>) -> Vec<String> {
+    let missed = plan.missed_by.iter().map(|(agent, hosts)| {
+        let hosts = count(hosts.len(), "host");
+        format!("Agent {agent} could not reach {hosts} that another agent read. Check its routes and its firewall.")
+    });
+    missed.chain(plan.warnings.iter().map(|warning| shorten(warning, MAX_LINE_CHARS))).take(MAX_WARNINGS).collect()
 }
 
 struct Update<'a> {

@@ -23,6 +23,7 @@ pub(super) fn project(visit: &Visit) -> Answer<Value> {
     let mut document = view::project_json(&project.status);
     let causes = project.causes();
     let open = Vec::from_iter(causes.iter().filter(|causing| !causing.open.is_empty()));
+    document["warnings"] = project.history.warnings.clone().into();
     document["cause_count"] = open.len().into();
     document["causes"] = open.into_iter().take(MAX_CAUSES).map(Causing::to_json).collect();
     document["unread"] = view::missing(view::present(&project.history)).iter().map(Missing::to_json).collect();

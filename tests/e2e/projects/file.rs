@@ -29,6 +29,7 @@ fn a_wrong_project_file_is_refused_with_the_line_and_the_cause() {
         ("colour = 'red'", "line 5: unknown field `colour`"),
         ("Name = 'other'", "`name` is there twice"),
         ("strict = yes", "line 5:"),
+        ("strict\u{a0}= true", "The line has \\u{a0}; type a plain space"),
         ("jitter = '2h'", "line 5: `jitter` is longer than the 30m between checks"),
         ("deadline = 'soon'", "line 5: `deadline`: give a time"),
         ("time-zone = 'UTC'", "line 5: `time-zone` is only for a cron pattern"),

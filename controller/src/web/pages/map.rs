@@ -7,7 +7,7 @@ use muster_proto::{HostRecord, HostVerdict};
 
 use super::parts::{host_href, hosts_link, shown};
 use crate::text::count;
-use crate::view;
+use crate::view::{self, Standing};
 use crate::web::filter::{self, NO_ZONE};
 use crate::web::visit::Project;
 
@@ -30,7 +30,7 @@ pub(super) fn render(project: &Project) -> Markup {
                 "Hosts by zone"
                 span.legend { @for (verdict, _) in view::verdicts(&project.tally()) { span { span.dot.(verdict) {} (verdict) } } }
             }
-            div.zones.(size) {
+            div.zones.(size).dated[project.standing() == Standing::Failed] {
                 @for (zone, hosts) in &zones {
                     @let squares = hosts.len().min((hosts.len() * MAX_SQUARES).div_ceil(total));
                     @let with = |verdict| hosts.iter().filter(|host| host.verdict() == verdict).count();

@@ -212,10 +212,13 @@ fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
     all.sort_by_key(|(_, missing)| std::cmp::Reverse(missing.gaps.len()));
     let most = if projects.len() > 1 { MAX_GAPS } else { usize::MAX };
     let hosts = projects.iter().flat_map(|project| &project.history.hosts).filter(|host| !host.gaps.is_empty()).count();
+    let are_current = projects.iter().all(|it| !matches!(it.standing(), Standing::Failed | Standing::Unchecked));
     html! {
         section #unread.card {
             h2 { "Not read" span.number { (count(hosts, "host")) } }
-            @if all.is_empty() { p.empty { "Every step was read." } }
+            @if all.is_empty() {
+                p.empty { @if are_current { "Every step was read." } @else { "Nothing was missed by the checks that worked." } }
+            }
             @for (project, missing) in all.iter().take(most) {
                 @let example = missing.example();
                 article {
@@ -233,6 +236,9 @@ fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
                 }
             }
             @if all.len() > most { footer { (all.len() - most) " more on the projects' own pages" } }
+            @if let [only] = projects {
+                @for warning in &only.history.warnings { footer { p { span.badge.known { "warning" } " " (shown(warning)) } } }
+            }
         }
     }
 }
