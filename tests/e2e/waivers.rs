@@ -93,6 +93,7 @@ fn waived_drift_is_quiet_until_a_further_change_or_the_expiry() {
             break;
         }
         assert!(seconds < 60);
+        central.alerts();
     }
     eventually("the waiver expires", || central.status()["last_check"]["trigger"] == "waiver_expiry");
     assert_eq!(summaries(&central.alerts()), ["No longer waived: /etc/hostname changed on 3 hosts"]);

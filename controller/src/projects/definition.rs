@@ -82,6 +82,9 @@ impl Definition {
 
     /// Fetches the state, which may take long.
     pub(super) fn compile(&self) -> Result<(Manifest, Vec<String>), String> {
+        if matches!(&self.source, Source::File(path) if path.try_exists().is_ok_and(|exists| !exists)) {
+            return Err(format!("{}: no such file on the leading controller. Put it on each of them", self.source));
+        }
         let configs = SshConfigs::Only(self.ssh_config.as_deref());
         let file = self.source.fetch(&self.environment);
         let compiled = file.and_then(|file| muster_state::compile_with(&file, &self.selection, &self.rules, configs));

@@ -30,12 +30,18 @@ impl<'a> Browser<'a> {
         browser
     }
 
-    #[track_caller]
-    fn call(&self, path: &str, body: Option<Value>) -> Value {
+    fn try_call(&self, path: &str, body: Option<Value>) -> Value {
         let mut curl = self.lab.command();
-        curl.args(["curl", "-sS", "--fail-with-body", "--max-time", "180", &format!("{}{path}", self.session)]);
+        curl.args(["curl", "-sS", "--max-time", "180", &format!("{}{path}", self.session)]);
         curl.args(body.iter().flat_map(|body| ["--json".to_owned(), body.to_string()]));
         serde_json::from_str::<Value>(&output_of(&mut curl)).unwrap()["value"].take()
+    }
+
+    #[track_caller]
+    fn call(&self, path: &str, body: Option<Value>) -> Value {
+        let answer = self.try_call(path, body);
+        assert!(answer["error"].is_null(), "{path}: {}", answer["message"]);
+        answer
     }
 
     fn emulate(&self, what: &str, settings: Value) {
@@ -80,9 +86,14 @@ impl<'a> Browser<'a> {
 
     #[track_caller]
     fn act(&self, selector: &str, action: &str, body: Value) {
-        let found = self.call("/element", Some(json!({"using": "css selector", "value": selector})));
-        let id = found.as_object().and_then(|found| found.values().next()?.as_str()).unwrap();
-        self.call(&format!("/element/{id}/{action}"), Some(body));
+        // A live update may replace the element between the two calls.
+        eventually(&format!("{selector} takes the {action}"), || {
+            let found = self.call("/element", Some(json!({"using": "css selector", "value": selector})));
+            let id = found.as_object().and_then(|found| found.values().next()?.as_str()).unwrap();
+            let answer = self.try_call(&format!("/element/{id}/{action}"), Some(body.clone()));
+            assert!(answer.is_null() || answer["error"] == "stale element reference", "{}", answer["message"]);
+            answer.is_null()
+        });
     }
 
     #[track_caller]
