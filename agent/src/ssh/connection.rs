@@ -36,6 +36,8 @@ pub(crate) struct Connection {
     live: Option<(Handle<Events>, Cutter)>,
     refusals: Mutex<mpsc::Receiver<String>>,
     session: Mutex<()>,
+    /// The session that `answers` opened, until someone needs one.
+    spare: Mutex<Option<Channel<Msg>>>,
     pub(super) origin: Origin,
 }
 
@@ -104,6 +106,7 @@ impl Greeted {
                         live: Some((handle, self.cutter)),
                         refusals: Mutex::new(self.refusals),
                         session: Mutex::new(()),
+                        spare: Mutex::default(),
                     });
                 }
                 // russh reports a lost connection as a refusal that leaves no methods.
@@ -141,12 +144,31 @@ impl Connection {
         matches!(timeout(BRIEF, self.handle().send_ping()).await, Ok(Ok(()))) && !self.is_closed()
     }
 
+    /// The same, for a host that is about to be read. Opening its session is the question, which saves a round trip.
+    pub(super) async fn answers_with_a_session(&self) -> bool {
+        let (Ok(_turn), Ok(mut spare)) = (self.session.try_lock(), self.spare.try_lock()) else {
+            return self.answers().await;
+        };
+        // The server may have given up on one that was never used.
+        if let Some(unused) = spare.take() {
+            _ = timeout(BRIEF, unused.close()).await;
+        }
+        match timeout(BRIEF, async { self.opened(self.handle().channel_open_session().await).await }).await {
+            Ok(Ok(channel)) => spare.replace(channel).is_none(),
+            Ok(Err(OpenError::Refused(..))) => true,
+            Ok(Err(OpenError::Lost)) | Err(_) => false,
+        }
+    }
+
     /// One session at a time, which any MaxSessions allows.
     pub(super) async fn session_turn(&self) -> MutexGuard<'_, ()> {
         self.session.lock().await
     }
 
     pub(super) async fn open_session(&self) -> Result<Channel<Msg>, OpenError> {
+        if let Some(spare) = self.spare.lock().await.take() {
+            return Ok(spare);
+        }
         self.opened(self.handle().channel_open_session().await).await
     }
 

@@ -41,9 +41,12 @@ impl Pooled {
     }
 
     /// The check before it is used again.
-    pub(super) async fn is_alive(&mut self, always_ping: bool) -> bool {
+    pub(super) async fn is_alive(&mut self, is_to_be_read: bool) -> bool {
         self.last_used = Instant::now();
-        if always_ping || self.last_answer.elapsed() > RECENT {
+        if is_to_be_read {
+            return self.connection.answers_with_a_session().await;
+        }
+        if self.last_answer.elapsed() > RECENT {
             self.last_answer = Instant::now();
             return self.connection.answers().await;
         }
