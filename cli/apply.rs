@@ -11,7 +11,7 @@ use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile};
 
 use crate::args::input::source;
 use crate::args::plans::Apply;
-use crate::plan::is_same_file;
+use crate::report::is_same_file;
 use crate::run::Signals;
 use crate::terminal::{self, BOLD, GREEN, PLAIN, Page, YELLOW, count};
 
@@ -163,9 +163,16 @@ impl Application<'_> {
             page.gap();
             page.line(YELLOW, format!("{} not read for this plan, and left as stored.", count(unread, "step")));
         }
-        if !drift.is_empty() || self.plan.changes.as_ref().is_some_and(|changes| !changes.is_empty()) {
+        if drift.iter().any(|drift| drift.edit.is_some()) {
             page.gap();
-            page.line(PLAIN, "Only the state records this, not the configuration: Conn3x's next apply will still put the configuration back.");
+            page.line(
+                PLAIN,
+                "Only the state records this drift: Conn3x's next apply will still put the configuration back.",
+            );
+        }
+        if self.plan.changes.as_ref().is_some_and(|changes| !changes.is_empty()) {
+            page.gap();
+            page.line(PLAIN, "The changes from --desired were for review. Only Conn3x makes them.");
         }
     }
 }

@@ -11,7 +11,7 @@ use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
 use muster_state::{Edit, HostPattern};
 
 use crate::args::{Reading, Remote};
-use crate::report::{Report, distinct, host_name};
+use crate::report::{Report, distinct};
 use crate::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
 use crate::tolerance::Tolerance;
 use crate::{Exit, block_on, run};
@@ -119,7 +119,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         terminal::warning(&format!("Stored by hash alone, being binary, over 1 MiB or withheld by an agent: {paths}."));
     }
     let [recorded_hosts, lacking] =
-        [&read, &unread].map(|it| distinct(it.iter().map(|outcome| host_name(outcome.step))));
+        [&read, &unread].map(|it| distinct(it.iter().map(|outcome| outcome.step.host_name())));
     let (steps, hosts) = (count(read.len(), "step"), count(recorded_hosts.len(), "host"));
     page.line(
         if unread.is_empty() { GREEN.bold() } else { BOLD },

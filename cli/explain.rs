@@ -9,7 +9,7 @@ use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, Placement, REDAC
 use serde_json::Value;
 
 use crate::args::Explain;
-use crate::report::{distinct, group_by, host_name, left_out};
+use crate::report::{distinct, group_by, left_out};
 use crate::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
 use crate::{cluster, run};
 
@@ -53,7 +53,7 @@ impl Explanation {
     fn overview(&self, page: &mut Page) {
         let state = self.manifest.state.clone().unwrap_or_default();
         let steps = count(self.manifest.steps().count(), "step");
-        let hosts = count(distinct(self.manifest.steps().map(host_name)).len(), "host");
+        let hosts = count(distinct(self.manifest.steps().map(Step::host_name)).len(), "host");
         page.line(BOLD, format!("{steps} on {hosts}, from serial {} of the state.", state.serial));
         if let Some(left_out) = left_out(&state) {
             page.line(DIM, left_out);
@@ -78,7 +78,7 @@ impl Explanation {
     fn hosts(&self, page: &mut Page) {
         let (shown, hidden) = self.brevity.cut(&self.manifest.hosts, MAX_HOSTS);
         let row = |host: &Host| {
-            let names = self.brevity.names(&distinct(host.steps.iter().map(host_name)));
+            let names = self.brevity.names(&distinct(host.steps.iter().map(Step::host_name)));
             let sudo = if host.steps.iter().any(|step| step.sudo.is_some()) { "sudo" } else { "" };
             [names, count(host.steps.len(), "step"), sudo.to_owned(), route(host)]
         };
@@ -95,7 +95,7 @@ impl Explanation {
         let groups = group_by(self.manifest.hosts.iter().zip(placements), |(_, it)| (&it.zone, &it.reason));
         let rows = groups.into_iter().map(|((zone, reason), hosts)| {
             let steps = Vec::from_iter(hosts.iter().flat_map(|(host, _)| &host.steps));
-            let names = self.brevity.names(&distinct(steps.iter().map(|step| host_name(step))));
+            let names = self.brevity.names(&distinct(steps.iter().map(|step| step.host_name())));
             let reason = if hosts.iter().any(|(host, _)| is_secret(host)) { REDACTED } else { reason };
             [if zone.is_empty() { "(none)" } else { zone }.to_owned(), names, reason.to_owned()]
         });
@@ -133,7 +133,7 @@ impl Explanation {
         }
         warnings.iter().for_each(|warning| terminal::warning(warning));
         let rows = group_by(&unread, |(_, reason)| reason).into_iter().map(|(reason, steps)| {
-            let hosts = distinct(steps.iter().map(|(step, _)| host_name(step)));
+            let hosts = distinct(steps.iter().map(|(step, _)| step.host_name()));
             [format!("{} on {}", count(steps.len(), "step"), self.brevity.names(&hosts)), reason.clone()]
         });
         page.section("Will not be read", rows);
@@ -153,7 +153,7 @@ impl Explanation {
         }
         let grouped = group_by(&needs, |(purpose, path, host)| (*purpose, is_secret(host), path));
         let rows = grouped.into_iter().map(|((purpose, is_secret, path), users)| {
-            let hosts = distinct(users.iter().flat_map(|(_, _, host)| &host.steps).map(host_name));
+            let hosts = distinct(users.iter().flat_map(|(_, _, host)| &host.steps).map(Step::host_name));
             let (name, is_there) = match path {
                 Some(path) if is_secret => (REDACTED.into(), path.exists()),
                 Some(path) => (path.display().to_string(), path.exists()),
@@ -171,16 +171,16 @@ impl Explanation {
 
     fn hosts_with(&self, attribute: &str) -> Vec<&str> {
         let is_set = |attributes: &Attributes| attributes.get(attribute).and_then(Value::as_str) > Some("");
-        distinct(self.steps_to_read().filter(|(_, _, it)| is_set(it)).map(|(_, step, _)| host_name(step)))
+        distinct(self.steps_to_read().filter(|(_, _, it)| is_set(it)).map(|(_, step, _)| step.host_name()))
     }
 
     fn programs(&self, page: &mut Page) {
         let needing = |permission| {
             let steps = self.steps_to_read().filter(|(_, step, it)| permission_needed(step, it) == Some(permission));
-            distinct(steps.map(|(_, step, _)| host_name(step)))
+            distinct(steps.map(|(_, step, _)| step.host_name()))
         };
         let proxied = self.manifest.hosts.iter().filter(|host| !login(host).proxy_command.is_empty());
-        let proxied = distinct(proxied.flat_map(|host| &host.steps).map(host_name));
+        let proxied = distinct(proxied.flat_map(|host| &host.steps).map(Step::host_name));
         let rows = [
             ("`unless` guards, on", needing(Permission::Guards)),
             ("script steps, on", needing(Permission::Scripts)),

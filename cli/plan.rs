@@ -4,7 +4,6 @@ mod stream;
 
 use std::io::Write;
 use std::ops::ControlFlow;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -15,7 +14,7 @@ use tempfile::NamedTempFile;
 
 use crate::args::input::Origin;
 use crate::args::plans::Plan;
-use crate::report::{JsonFile, Report};
+use crate::report::{JsonFile, Report, is_same_file};
 use crate::show::{self, Showing};
 use crate::terminal::{self, Brevity, CYAN, PLAIN, Page};
 use crate::{Exit, block_on, run};
@@ -32,7 +31,9 @@ pub(crate) fn run(arguments: &Plan) -> anyhow::Result<Exit> {
 
 fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<Exit> {
     let started = Timestamp::now();
-    let mut json = arguments.report.as_deref().map(|path| JsonFile::open(path, &arguments.input.state)).transpose()?;
+    let inputs =
+        Vec::from_iter([Some(arguments.input.state.as_path()), arguments.desired.as_deref()].into_iter().flatten());
+    let mut json = arguments.report.as_deref().map(|path| JsonFile::open(path, &inputs)).transpose()?;
     let made = prepare(arguments).and_then(|(origin, mut plan, desired, out)| {
         refresh(arguments, &origin, &mut plan, stream)?;
         desired.map(|desired| plan.compare(desired, &arguments.input.selection())).transpose()?;
@@ -46,9 +47,11 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
     if plan.has_errors && !arguments.keep_going {
         return fail(&report, brevity, stream);
     }
-    out.zip(arguments.out.as_deref()).map(|(file, path)| save(&plan, file, path)).transpose()?;
-
-    let refresh = Refresh::of(&plan)?;
+    let refresh = std::thread::scope(|scope| {
+        let saving = out.zip(arguments.out.as_deref()).map(|(file, path)| scope.spawn(|| save(&plan, file, path)));
+        let refresh = Refresh::of(&plan);
+        saving.map_or(Ok(()), |saving| saving.join().expect("saving does not panic")).and(refresh)
+    })?;
     report.warnings().for_each(|warning| warn(warning, stream));
     match stream {
         Some(stream) => stream.finish(&plan, &refresh, &report),
@@ -89,14 +92,6 @@ fn prepare(arguments: &Plan) -> anyhow::Result<(Origin, SavedPlan, Option<Desire
     Ok((origin, plan, desired, out))
 }
 
-pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| {
-        let metadata = if path == Path::new("-") { Path::new("/dev/stdin") } else { path }.metadata();
-        metadata.ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()))
-    };
-    identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
 fn refresh(arguments: &Plan, origin: &Origin, plan: &mut SavedPlan, stream: Option<&Stream>) -> anyhow::Result<()> {
     if !arguments.refresh {
         leave_unread(&mut plan.manifest);
@@ -120,7 +115,7 @@ fn refresh(arguments: &Plan, origin: &Origin, plan: &mut SavedPlan, stream: Opti
         block_on(run::read_hosts_with(&plan.manifest, reading, remote, options, &observer))?
     };
     plan.record(results);
-    if !plan.has_errors || arguments.keep_going {
+    if (!plan.has_errors || arguments.keep_going) && !origin.source.still_holds(&plan.state) {
         origin.look_again(&mut plan.manifest);
     }
     Ok(())

@@ -16,9 +16,10 @@ use anstyle::Style;
 use jiff::Timestamp;
 use muster_controller::waiver::{Waivers, waives};
 use muster_controller::{Outcome, Plan};
-use muster_proto::{Cause, HostResult, Manifest, StateSummary, Step, Verdict, WaiverNote};
+use muster_proto::{Cause, HostResult, Manifest, StateSummary, Verdict, WaiverNote};
 
 pub(crate) use deliver::deliver;
+pub(crate) use file::is_same_file;
 pub(crate) use json::JsonFile;
 pub(crate) use unread::Block;
 
@@ -239,11 +240,6 @@ pub(crate) fn distinct<T: Copy + Eq + Hash>(items: impl IntoIterator<Item = T>) 
     items.into_iter().filter(|item| seen.insert(*item)).collect()
 }
 
-/// What to call a step's host. A malformed step may name none.
-pub(crate) fn host_name(step: &Step) -> &str {
-    step.host_name()
-}
-
 fn hosts<'a>(outcomes: &[&Outcome<'a>]) -> Vec<&'a str> {
-    distinct(outcomes.iter().map(|outcome| host_name(outcome.step)))
+    distinct(outcomes.iter().map(|outcome| outcome.step.host_name()))
 }

@@ -23,8 +23,8 @@ impl Stream {
     pub(super) fn read(&self, manifest: &Manifest, instances: &[Instance<'_>], result: &HostResult) {
         let steps = manifest.hosts.get(result.host as usize).map_or(&[][..], |host| &host.steps);
         for (step, answer) in steps.iter().zip(&result.steps) {
-            if let Ok(index) = instances.binary_search_by(|instance| instance.name.address.cmp(&step.address)) {
-                let hook = json!({"hook": {"resource": resource(&instances[index].name)}});
+            if let Ok(index) = instances.binary_search_by(|instance| instance.address().cmp(&step.address)) {
+                let hook = json!({"hook": {"resource": resource(&instances[index].name())}});
                 self.emit("refresh_start", &format!("{}: Refreshing state...", step.address), hook.clone());
                 if answer.verdict() != Verdict::Unread {
                     self.emit("refresh_complete", &format!("{}: Refresh complete", step.address), hook);

@@ -16,7 +16,7 @@ pub(super) struct ReportFile {
 }
 
 /// Whether writing to `path` would replace `other`.
-pub(super) fn is_same_file(path: &Path, other: &Path) -> bool {
+pub(crate) fn is_same_file(path: &Path, other: &Path) -> bool {
     let other = if other == Path::new("-") { Path::new("/dev/stdin") } else { other };
     let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
     path == other || identity(path).is_some_and(|file| Some(file) == identity(other))

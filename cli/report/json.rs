@@ -119,8 +119,8 @@ struct State<'a> {
 }
 
 impl JsonFile {
-    pub(crate) fn open(path: &Path, state: &Path) -> anyhow::Result<Self> {
-        ReportFile::open("--report", path, &[state]).map(Self)
+    pub(crate) fn open(path: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
+        ReportFile::open("--report", path, inputs).map(Self)
     }
 
     pub(crate) fn write(self, report: &Report<'_>, started: Timestamp) -> anyhow::Result<()> {

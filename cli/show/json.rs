@@ -87,10 +87,10 @@ pub(super) fn print(
     let (mut prior, mut planned) = (Values::default(), Values::default());
     // Only steps: what is secret in another provider's objects, only that provider knows.
     for instance in refresh.verdicts.outcomes.iter().filter_map(|outcome| refresh.instance(&outcome.step.address)) {
-        let drift = refresh.drift_of(&instance.name.address).cloned();
-        let change = drift.unwrap_or_else(|| Change::none(&instance.name, instance.stored()));
+        let drift = refresh.drift_of(instance.address()).cloned();
+        let change = drift.unwrap_or_else(|| Change::none(instance));
         prior.add(&change, change.after.as_ref(), shows_sensitive)?;
-        if plan.changes.is_some() && !changed.contains(&instance.name.address) {
+        if plan.changes.is_some() && !changed.contains(&change.name.address) {
             planned.add(&change, change.after.as_ref(), shows_sensitive)?;
         }
     }

@@ -24,6 +24,8 @@ pub(crate) fn page(plan: &SavedPlan, refresh: &Refresh<'_>, report: &Report<'_>,
         page.heading("Note: Objects have changed outside of Conn3x");
         let entries = refresh.drift.iter().map(|drift| (&drift.change, drift.findings));
         write_changes(&mut page, entries, drift_heading, showing);
+    } else if refresh.verdicts.outcomes.is_empty() {
+        page.line(BOLD, "No drift: the state has no host steps to read.");
     } else if super::is_complete(plan, refresh) {
         page.line(
             GREEN.bold(),

@@ -1,6 +1,6 @@
 //! What a controller's services share: the ledger, the way to change it, and the dispatcher.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use muster_proto::{AuditEntry, HostResult, Manifest};
@@ -13,7 +13,7 @@ use crate::projects::Histories;
 use crate::raft::Raft;
 use crate::vault::Vault;
 use crate::wire::command::Change;
-use crate::wire::{Blob, Chunk, Command, Expire, Results};
+use crate::wire::{Blob, Chunk, Command, Expire, Results, Run};
 use crate::{Settings, dispatcher};
 
 /// With a quorum, a commit takes milliseconds.
@@ -34,6 +34,8 @@ pub(crate) struct Controller {
     keep_runs: usize,
     /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
     storing: RwLock<()>,
+    /// The manifest of the newest submission, until the dispatcher takes it. That spares decoding a second copy.
+    submitted: Mutex<Option<(Blob, Manifest)>>,
 }
 
 pub(crate) fn now_ms() -> i64 {
@@ -62,6 +64,7 @@ impl Controller {
             histories: Histories::default(),
             keep_runs: settings.keep_runs.get(),
             storing: RwLock::default(),
+            submitted: Mutex::default(),
         })
     }
 
@@ -91,7 +94,20 @@ impl Controller {
         change: impl FnOnce(Blob) -> Change,
     ) -> Result<u64, Status> {
         let vault = self.vault.clone();
-        let mut chunks = aside(move || vault.chunks(&message)).await?;
+        self.commit_chunks(aside(move || vault.chunks(&message)).await?, change).await
+    }
+
+    pub(crate) async fn commit_run(&self, manifest: Manifest, run: Run) -> Result<u64, Status> {
+        let vault = self.vault.clone();
+        let (chunks, manifest) = aside(move || (vault.chunks(&manifest), manifest)).await?;
+        let start = |blob: Blob| {
+            *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
+            Change::StartRun(Run { manifest: Some(blob), ..run })
+        };
+        self.commit_chunks(chunks, start).await
+    }
+
+    async fn commit_chunks(&self, mut chunks: Vec<Chunk>, change: impl FnOnce(Blob) -> Change) -> Result<u64, Status> {
         let blob = Blob { chunks: chunks.iter().map(|chunk| chunk.hash.clone()).collect() };
         let _storing = self.storing.read().await;
         chunks.retain(|chunk| !self.ledger.get().chunks.contains_key(&chunk.hash));
@@ -118,6 +134,16 @@ impl Controller {
             },
         };
         Ok(reply?)
+    }
+
+    /// The manifest of a run that is about to be worked on.
+    pub(crate) async fn take_manifest(&self, id: u64, run: &Run) -> Result<Manifest, Status> {
+        let is_its = |(blob, _): &mut (Blob, Manifest)| Some(&*blob) == run.manifest.as_ref();
+        let submitted = self.submitted.lock().expect("no holder panics").take_if(is_its);
+        match submitted {
+            Some((_, manifest)) => Ok(manifest),
+            None => self.manifest(id).await,
+        }
     }
 
     pub(crate) async fn manifest(&self, run: u64) -> Result<Manifest, Status> {

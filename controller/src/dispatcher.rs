@@ -128,7 +128,7 @@ impl Dispatcher<'_> {
             _ = self.committer.send(Task::Expire);
         }
         for (id, record) in new {
-            let manifest = self.controller.manifest(id).await?;
+            let manifest = self.controller.take_manifest(id, &record).await?;
             self.start(id, &record, manifest, is_takeover);
         }
         Ok(())

@@ -63,6 +63,17 @@ pub struct Counts {
 impl<'a> Plan<'a> {
     /// A host without a result was cancelled. Of two results for one host, the first counts.
     pub fn assemble(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
+        let mut plan = Self::unsorted(manifest, results);
+        plan.outcomes.sort_by_cached_key(|outcome| outcome.step.address.as_str());
+        plan
+    }
+
+    /// The cause of each unread step of that plan, in no order.
+    pub fn causes(manifest: &'a Manifest, results: &'a [HostResult]) -> impl Iterator<Item = Cause> {
+        Self::unsorted(manifest, results).outcomes.into_iter().filter_map(|outcome| Some(outcome.unread?.cause()))
+    }
+
+    fn unsorted(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
         let by_host: HashMap<u32, &HostResult> = results.iter().rev().map(|result| (result.host, result)).collect();
         let mut plan = Self { outcomes: Vec::new(), warnings: BTreeSet::new(), missed_by: BTreeMap::new() };
         for (index, host) in (0..).zip(&manifest.hosts) {
@@ -90,7 +101,6 @@ impl<'a> Plan<'a> {
                 _ => Outcome::unread(step, "", result.unread.unwrap_or_else(no_verdict)),
             }));
         }
-        plan.outcomes.sort_by_key(|outcome| &outcome.step.address);
         plan
     }
 

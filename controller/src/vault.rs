@@ -85,9 +85,12 @@ impl Vault {
     }
 
     pub(crate) fn join<M: Message + Default>(&self, chunks: &[Bytes]) -> Result<M, Status> {
-        let plain = chunks.iter().map(|chunk| zstd::bulk::decompress(&self.open(chunk)?, CHUNK_BYTES).ok());
-        let message = plain.collect::<Option<Vec<_>>>().and_then(|plain| M::decode(plain.concat().as_slice()).ok());
-        message.ok_or_else(unopened)
+        let mut plain = Vec::new();
+        for chunk in chunks {
+            let opened = self.open(chunk).and_then(|opened| zstd::bulk::decompress(&opened, CHUNK_BYTES).ok());
+            plain.extend(opened.ok_or_else(unopened)?);
+        }
+        M::decode(plain.as_slice()).map_err(|_| unopened())
     }
 
     /// For a message that was sealed whole.

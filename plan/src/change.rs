@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_proto::{Attributes, REDACTED, Step};
-use muster_state::{Name, Stored};
+use muster_state::{Instance, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -98,10 +98,10 @@ impl From<Entry> for Change {
 
 impl Change {
     /// An instance that stays as it is stored.
-    pub fn none(name: &Name, stored: Stored) -> Self {
+    pub fn none(instance: &Instance<'_>) -> Self {
+        let (name, stored) = (instance.name(), instance.stored());
         let values = as_values(&name.kind, stored.attributes);
-        let mut change =
-            Self { name: name.clone(), before: Some(values.clone()), after: Some(values), ..Self::default() };
+        let mut change = Self { name, before: Some(values.clone()), after: Some(values), ..Self::default() };
         change.set_action(Action::NoOp);
         change.mark_sensitive(stored.sensitive);
         change

@@ -9,13 +9,8 @@ pub(crate) type Graph = BTreeMap<String, BTreeSet<String>>;
 
 pub(crate) fn of_state(instances: &[Instance<'_>]) -> Graph {
     let mut graph = Graph::new();
-    for instance in instances {
-        let edges = graph.entry(instance.name.resource()).or_default();
-        for dependency in &instance.dependencies {
-            if !edges.contains(dependency) {
-                edges.insert(dependency.clone());
-            }
-        }
+    for alike in instances.chunk_by(|a, b| (a.resource(), a.dependencies()) == (b.resource(), b.dependencies())) {
+        graph.entry(alike[0].resource().to_owned()).or_default().extend(alike[0].dependencies().iter().cloned());
     }
     graph
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Context;
 use muster_controller::Plan;
 use muster_proto::{Attributes, Finding, StepResult, Verdict};
-use muster_state::{Edit, Instance, Name};
+use muster_state::{Edit, Instance};
 
 use crate::change::{Action, Change, NOT_FETCHED};
 use crate::container::DAMAGED;
@@ -40,7 +40,7 @@ impl<'a> Refresh<'a> {
             .collect();
         for outcome in refresh.verdicts.outcomes.iter().filter(|outcome| outcome.is_drift()) {
             let instance = refresh.instance(&outcome.step.address).context(DAMAGED)?;
-            let mut change = Change::none(&instance.name, instance.stored());
+            let mut change = Change::none(instance);
             let edit = if outcome.verdict == Verdict::Gone {
                 change.set_action(Action::Delete);
                 change.after = None;
@@ -58,11 +58,11 @@ impl<'a> Refresh<'a> {
     }
 
     pub fn instance(&self, address: &str) -> Option<&Instance<'a>> {
-        find(&self.instances, address, |instance| &instance.name)
+        find(&self.instances, address, |instance| instance.address())
     }
 
     pub fn drift_of(&self, address: &str) -> Option<&Change> {
-        find(&self.drift, address, |drift| &drift.change.name).map(|drift| &drift.change)
+        find(&self.drift, address, |drift| &drift.change.name.address).map(|drift| &drift.change)
     }
 
     /// What an apply does, by address.
@@ -77,6 +77,6 @@ fn values(answer: &StepResult) -> Attributes {
     answer.changes.iter().map(|change| (change.attribute.clone(), value(change.after.as_deref()))).collect()
 }
 
-fn find<'a, T>(sorted: &'a [T], address: &str, name: impl Fn(&T) -> &Name) -> Option<&'a T> {
-    sorted.binary_search_by(|item| name(item).address.as_str().cmp(address)).ok().map(|index| &sorted[index])
+fn find<'a, T>(sorted: &'a [T], address: &str, address_of: impl Fn(&'a T) -> &'a str) -> Option<&'a T> {
+    sorted.binary_search_by(|item| address_of(item).cmp(address)).ok().map(|index| &sorted[index])
 }

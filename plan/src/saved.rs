@@ -69,9 +69,8 @@ impl SavedPlan {
         results.sort_by_key(|result| result.host);
         results.dedup_by_key(|result| result.host);
         (self.results, self.is_refreshed, self.finished) = (results, true, Timestamp::now());
-        let verdicts = Plan::assemble(&self.manifest, &self.results);
-        self.has_errors =
-            verdicts.outcomes.iter().filter_map(|it| it.unread.as_ref()).any(|it| !self.excuses(it.cause()));
+        let has_errors = Plan::causes(&self.manifest, &self.results).any(|cause| !self.excuses(cause));
+        self.has_errors = has_errors;
     }
 
     /// Whether a step that is unread for this cause is only a warning.
@@ -163,7 +162,7 @@ impl SavedPlan {
             return Ok(());
         }
         for instance in current.instances()? {
-            let address = &instance.name.address;
+            let address = instance.address();
             if refresh.drift_of(address).is_some()
                 && refresh.instance(address).map(|it| it.stored()) != Some(instance.stored())
             {
@@ -186,8 +185,8 @@ impl SavedPlan {
             is_refreshed: self.is_refreshed,
             has_errors: self.has_errors,
             excuses_unsupported: self.excuses_unsupported,
-            manifest: Some(self.manifest.clone()),
-            results: self.results.clone(),
+            manifest: None,
+            results: Vec::new(),
             graph: self.graph.iter().map(|(resource, needs)| (resource.clone(), dependencies(needs))).collect(),
             configuration: self
                 .configuration
@@ -196,7 +195,13 @@ impl SavedPlan {
             changes: Option::<Result<_, _>>::transpose(changes)?
                 .map(|changes| wire::Changes { changes, unplanned: self.unplanned as u64 }),
         };
-        container::pack(&[&record.encode_length_delimited_to_vec(), self.state.text().as_bytes()], self.state.cipher())
+        // Messages that follow each other decode as one, so the large fields need not be copied whole.
+        let manifest = self.manifest.parts().map(|part| wire::Record { manifest: Some(part), ..Default::default() });
+        let results = self.results.chunks(100).map(|some| wire::Record { results: some.into(), ..Default::default() });
+        let (mut length, mut encoded) = (Vec::new(), Vec::new());
+        [record].into_iter().chain(manifest).chain(results).try_for_each(|part| part.encode(&mut encoded))?;
+        prost::encode_length_delimiter(encoded.len(), &mut length)?;
+        container::pack(&[&length, &encoded, self.state.text().as_bytes()], self.state.cipher())
     }
 
     pub fn open(path: &Path, environment: &Environment) -> anyhow::Result<Self> {

@@ -56,12 +56,11 @@ impl Address {
         self.0.push(Segment { name: name.to_owned(), key: None });
     }
 
-    pub(crate) fn with_last_key(&self, key: Option<Key>) -> Self {
-        let mut address = self.clone();
-        if let Some(last) = address.0.last_mut() {
+    pub(crate) fn with_last_key(mut self, key: Option<Key>) -> Self {
+        if let Some(last) = self.0.last_mut() {
             last.key = key;
         }
-        address
+        self
     }
 
     /// The form that `dependencies` uses.
@@ -69,18 +68,12 @@ impl Address {
         let names: Vec<&str> = self.0.iter().map(|part| part.name.as_str()).collect();
         names.join(".")
     }
+}
 
-    /// Whether this address is `other` or encloses it. Only its last part covers every key.
-    pub(crate) fn contains(&self, other: &Self) -> bool {
-        let Some((last, parents)) = self.0.split_last() else {
-            return false;
-        };
-        other.0.starts_with(parents)
-            && other
-                .0
-                .get(parents.len())
-                .is_some_and(|theirs| theirs.name == last.name && (last.key.is_none() || last.key == theirs.key))
-    }
+/// Whether the address `outer` is `inner` or encloses it, both as muster spells them. Only the last
+/// part of `outer` covers every key.
+pub(crate) fn encloses(outer: &str, inner: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 fn parse_key(text: &str) -> Result<(Key, &str), &'static str> {
@@ -118,6 +111,15 @@ fn unescape(chars: &mut std::str::Chars<'_>) -> Option<char> {
     char::from_u32(u32::from_str_radix(&code, 16).ok()?)
 }
 
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "[{number}]"),
+            Self::Text(text) => write!(f, "[\"{}\"]", escape(text)),
+        }
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, part) in self.0.iter().enumerate() {
@@ -125,11 +127,7 @@ impl fmt::Display for Address {
                 f.write_char('.')?;
             }
             f.write_str(&part.name)?;
-            match &part.key {
-                None => {}
-                Some(Key::Number(number)) => write!(f, "[{number}]")?,
-                Some(Key::Text(text)) => write!(f, "[\"{}\"]", escape(text))?,
-            }
+            part.key.iter().try_for_each(|key| key.fmt(f))?;
         }
         Ok(())
     }
@@ -154,7 +152,7 @@ mod tests {
     use super::*;
 
     fn contains(outer: &str, inner: &str) -> bool {
-        Address::parse(outer).unwrap().contains(&Address::parse(inner).unwrap())
+        encloses(&Address::parse(outer).unwrap().to_string(), inner)
     }
 
     #[test]
@@ -180,7 +178,7 @@ mod tests {
 
         #[test]
         fn any_key_survives_printing(key in r#"([$%{}"\\\].\n\x1b]|\PC){0,12}"#) {
-            let address = Address::parse("a.b").unwrap().with_last_key(Some(Key::Text(key)));
+            let address = Address(vec![Segment { name: "a".into(), key: Some(Key::Text(key)) }]);
             let printed = address.to_string();
             prop_assert!(!printed.contains(char::is_control));
             prop_assert_eq!(Address::parse(&printed), Ok(address));

@@ -19,8 +19,6 @@ pub use inventory::{Defaults, Inventory};
 pub use watch::Watch;
 use watch::{Item, List};
 
-/// How the `id` of every step in a baseline starts.
-pub(crate) const ID_PREFIX: &str = "muster-baseline/";
 /// The circuit that its steps seem to be of.
 pub(crate) const CIRCUIT: &str = "muster_baseline";
 const FORMAT_VERSION: &str = "1";
@@ -127,7 +125,7 @@ impl BlankStep {
                 json!({"name": name, "uid": null, "group": null, "groups": null, "home": null, "shell": null, "comment": null}),
             ),
         };
-        attributes["id"] = format!("{ID_PREFIX}{host}/{name}").into();
+        attributes["id"] = format!("muster-baseline/{host}/{name}").into();
         attributes["ssh"] = ssh.clone().into();
         Self { kind, list: *list, host: host.to_owned(), item: name.to_string(), attributes }
     }
@@ -186,13 +184,12 @@ fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
         resource["instances"] = instances.into_values().collect();
         resource
     });
-    let id = hex::encode(muster_link::random_bytes::<16>());
     let mut state = json!({
         "version": 4,
         // The oldest OpenTofu, so that any can read it.
         "terraform_version": "1.6.0",
         "serial": 1,
-        "lineage": ([&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-")),
+        "lineage": crate::random_uuid(),
         "outputs": {CIRCUIT: {
             "value": {"format_version": FORMAT_VERSION, "left_out": left_out},
             "type": ["object", {"format_version": "string", "left_out": ["list", "string"]}],

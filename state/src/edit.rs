@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::file::{Problem, Resource, StateError, StateFile};
-use crate::instance;
+use crate::file::{Problem, StateError, StateFile};
+use crate::outline::{Resource, span};
 
 /// What a refresh does to one instance.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub enum Edit {
 }
 
 #[derive(Deserialize)]
-struct Outline<'a> {
+struct Top<'a> {
     #[serde(borrow)]
     serial: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -34,50 +34,26 @@ struct Object<'a> {
 impl StateFile {
     /// The next version of this state: with these edits, by address, and a serial that is one higher.
     pub fn edited(&self, edits: &BTreeMap<String, Edit>) -> Result<Self, StateError> {
-        let (outline, serial) = (self.parse()?, self.identity()?.serial);
-        let text = splice(self.text(), &outline, serial, edits).map_err(|problem| self.error(problem))?;
-        Ok(self.with_text(text))
-    }
-}
+        let (Top { serial, resources }, mut splices) = (self.parse()?, Splices { text: self.text(), list: Vec::new() });
+        let serials = serial.zip(self.identity()?.serial.checked_add(1));
+        let (old, new) =
+            serials.ok_or_else(|| self.error(Problem::NotState("it has no serial that can be raised".into())))?;
+        splices.list.push((span(self.text(), old), new.to_string()));
 
-fn splice(text: &str, outline: &Outline<'_>, serial: u64, edits: &BTreeMap<String, Edit>) -> Result<String, Problem> {
-    let mut splices = Splices { text, list: Vec::new() };
-    let next_serial = outline.serial.zip(serial.checked_add(1));
-    let (old, new) = next_serial.ok_or_else(|| Problem::NotState("it has no serial that can be raised".into()))?;
-    splices.replace(old, new.to_string());
-
-    let (mut emptied, mut done) = (Vec::new(), 0);
-    for raw in &outline.resources {
-        let resource: Resource<'_> = parse(raw)?;
-        let mut removed = Vec::new();
-        for instance in instance::of_resource(&resource)? {
-            let edit = instance.as_ref().and_then(|instance| edits.get(&instance.name.address));
-            done += usize::from(edit.is_some());
-            removed.push(edit == Some(&Edit::Remove));
-            if let (Some(instance), Some(Edit::Set(values))) = (instance, edit) {
-                let Object { attributes } = parse(instance.raw)?;
-                for (name, value) in values {
-                    let missing =
-                        || Problem::Other(format!("has no `{name}` in {}. Plan again", instance.name.address));
-                    splices.replace(attributes.get(name).ok_or_else(missing)?, value.to_string());
-                }
-            }
+        let (mut emptied, mut done) = (Vec::new(), 0);
+        for (raw, resource) in resources.iter().zip(self.resources()?) {
+            let (is_emptied, count) = splices.edit(resource, edits).map_err(|problem| self.error(problem))?;
+            emptied.push((span(self.text(), raw), is_emptied));
+            done += count;
         }
-        let is_emptied = !removed.is_empty() && !removed.contains(&false);
-        if !is_emptied {
-            splices.remove(&resource.instances, &removed);
+        if done != edits.len() {
+            return Err(
+                self.error(Problem::Other("does not hold each step of the plan exactly once. Plan again".into()))
+            );
         }
-        emptied.push(is_emptied);
+        splices.remove(&emptied);
+        Ok(self.with_text(splices.finish()))
     }
-    if done != edits.len() {
-        return Err(Problem::Other("does not hold each step of the plan exactly once. Plan again".into()));
-    }
-    splices.remove(&outline.resources, &emptied);
-    Ok(splices.finish())
-}
-
-fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, Problem> {
-    serde_json::from_str(raw.get()).map_err(|error| Problem::NotState(error.to_string()))
 }
 
 /// Replacements for parts of `text` that do not overlap.
@@ -87,24 +63,38 @@ struct Splices<'a> {
 }
 
 impl Splices<'_> {
-    fn span(&self, raw: &RawValue) -> Range<usize> {
-        let start = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
-        start..start + raw.get().len()
-    }
-
-    fn replace(&mut self, raw: &RawValue, json: String) {
-        self.list.push((self.span(raw), json));
+    /// Whether that leaves the resource without objects, and how many of the edits were for it.
+    fn edit(&mut self, resource: &Resource, edits: &BTreeMap<String, Edit>) -> Result<(bool, usize), Problem> {
+        let (mut removals, mut count) = (Vec::new(), 0);
+        for object in &resource.objects {
+            let edit = edits.get(&object.address).filter(|_| !object.is_deposed);
+            count += usize::from(edit.is_some());
+            removals.push((object.span.clone(), edit == Some(&Edit::Remove)));
+            if let Some(Edit::Set(values)) = edit {
+                let stored = serde_json::from_str::<Object<'_>>(&self.text[object.span.clone()]);
+                for (name, value) in values {
+                    let old = stored.as_ref().ok().and_then(|stored| stored.attributes.get(name));
+                    let old = old
+                        .ok_or_else(|| Problem::Other(format!("has no `{name}` in {}. Plan again", object.address)))?;
+                    self.list.push((span(self.text, old), value.to_string()));
+                }
+            }
+        }
+        let is_emptied = !removals.is_empty() && removals.iter().all(|(_, is_removed)| *is_removed);
+        if !is_emptied {
+            self.remove(&removals);
+        }
+        Ok((is_emptied, count))
     }
 
     /// Takes the flagged items out of an array, each with one comma beside it.
-    fn remove(&mut self, items: &[&RawValue], flags: &[bool]) {
-        let first_kept = flags.iter().position(|removed| !removed).unwrap_or(items.len());
-        for index in (0..items.len()).filter(|&index| flags[index]) {
-            let own = self.span(items[index]);
+    fn remove(&mut self, items: &[(Range<usize>, bool)]) {
+        let first_kept = items.iter().position(|(_, is_removed)| !is_removed).unwrap_or(items.len());
+        for (index, (own, _)) in items.iter().enumerate().filter(|(_, (_, is_removed))| *is_removed) {
             let span = match items.get(index + 1) {
-                _ if index > first_kept => self.span(items[index - 1]).end..own.end,
-                Some(next) => own.start..self.span(next).start,
-                None => own,
+                _ if index > first_kept => items[index - 1].0.end..own.end,
+                Some((next, _)) => own.start..next.start,
+                None => own.clone(),
             };
             self.list.push((span, String::new()));
         }

@@ -13,9 +13,9 @@ use base64::prelude::BASE64_STANDARD;
 use muster_proto::files;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::outline::{Document, Resource};
 use crate::source::USE_COMMAND;
 use crate::{Cipher, Environment, Source};
 
@@ -68,8 +68,9 @@ pub struct StateFile {
     name: String,
     text: String,
     cipher: Option<Cipher>,
-    /// Read once, since that takes a pass over the text.
+    /// Each is read once, since that takes passes over the text.
     envelope: OnceLock<Envelope>,
+    outline: OnceLock<Vec<Resource>>,
 }
 
 /// Which state this is, and which version of it.
@@ -96,7 +97,7 @@ impl StateFile {
         let (text, false) = files::decode(&bytes) else {
             return Err(Problem::NotText.of(name));
         };
-        Ok(Self { name: name.to_owned(), text, cipher: None, envelope: OnceLock::new() })
+        Ok(Self { name: name.to_owned(), text, cipher: None, envelope: OnceLock::new(), outline: OnceLock::new() })
     }
 
     pub(crate) fn decrypted(self, environment: &Environment) -> Result<Self, StateError> {
@@ -127,7 +128,13 @@ impl StateFile {
     }
 
     pub(crate) fn with_text(&self, text: String) -> Self {
-        Self { name: self.name.clone(), text, cipher: self.cipher.clone(), envelope: OnceLock::new() }
+        Self {
+            name: self.name.clone(),
+            text,
+            cipher: self.cipher.clone(),
+            envelope: OnceLock::new(),
+            outline: OnceLock::new(),
+        }
     }
 
     /// Decrypted, and without a byte order mark.
@@ -157,6 +164,14 @@ impl StateFile {
         Ok(self.envelope.get_or_init(|| envelope))
     }
 
+    pub(crate) fn resources(&self) -> Result<&[Resource], StateError> {
+        if let Some(outline) = self.outline.get() {
+            return Ok(outline);
+        }
+        let outline = self.parse::<Document<'_>>()?.outline(&self.text).map_err(|problem| self.error(problem))?;
+        Ok(self.outline.get_or_init(|| outline))
+    }
+
     pub(crate) fn error(&self, problem: Problem) -> StateError {
         problem.of(&self.name)
     }
@@ -173,33 +188,6 @@ impl Problem {
     pub(crate) fn of(self, name: &str) -> StateError {
         StateError { name: name.to_owned(), problem: self }
     }
-}
-
-#[derive(Deserialize)]
-pub(crate) struct State<'a> {
-    #[serde(borrow)]
-    pub resources: Vec<Resource<'a>>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Resource<'a> {
-    pub module: Option<String>,
-    pub mode: Mode,
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub name: String,
-    #[serde(default)]
-    pub provider: Value,
-    /// Unparsed, so that a malformed one fails alone.
-    #[serde(borrow)]
-    pub instances: Vec<&'a RawValue>,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Mode {
-    Managed,
-    Data,
 }
 
 /// What tells a state from other JSON, read before the body so that errors can say which it is.
@@ -262,17 +250,14 @@ fn json_problem(error: serde_json::Error) -> Problem {
 
 /// serde_json puts no limit on the depth of values that it skips or leaves raw.
 fn nests_too_deep(text: &str) -> bool {
-    let (mut depth, mut in_string) = (0usize, false);
-    let mut bytes = text.bytes();
-    while let Some(byte) = bytes.next() {
-        match (byte, in_string) {
-            (b'"', _) => in_string = !in_string,
-            (b'\\', true) => _ = bytes.next(),
-            (b'[' | b'{', false) if depth == MAX_DEPTH => return true,
-            (b'[' | b'{', false) => depth += 1,
-            (b']' | b'}', false) => depth = depth.saturating_sub(1),
-            _ => {}
-        }
+    let (mut depth, mut deepest, mut in_string, mut is_escaped) = (0, 0, false, false);
+    // Without branches, which a processor cannot predict here.
+    for byte in text.bytes() {
+        in_string ^= (byte == b'"') & !is_escaped;
+        is_escaped = (byte == b'\\') & !is_escaped;
+        let step = isize::from((byte == b'[') | (byte == b'{')) - isize::from((byte == b']') | (byte == b'}'));
+        depth += step * isize::from(!in_string);
+        deepest = deepest.max(depth);
     }
-    false
+    deepest > MAX_DEPTH as isize
 }

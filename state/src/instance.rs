@@ -3,11 +3,15 @@
 use muster_proto::Attributes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use crate::address::{Address, Key};
-use crate::compile::{Heading, is_step_kind, resource_address};
-use crate::file::{Mode, Problem, Resource, State, StateError, StateFile};
+use crate::address::Address;
+use crate::file::{Problem, StateError, StateFile};
+use crate::outline::{Object, Resource};
+use crate::selection::Candidate;
+
+fn is_step_kind(kind: &str) -> bool {
+    kind.starts_with("conn3x_") || kind.starts_with("muster_")
+}
 
 /// An instance's address and its parts, under the names that OpenTofu's JSON gives them.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -61,12 +65,12 @@ impl Name {
     }
 }
 
-/// The current object of a managed resource instance.
-#[non_exhaustive]
+/// The current object of a resource instance.
+#[derive(Clone, Copy)]
 pub struct Instance<'a> {
-    pub name: Name,
-    pub dependencies: Vec<String>,
-    pub(crate) raw: &'a RawValue,
+    pub(crate) resource: &'a Resource,
+    pub(crate) object: &'a Object,
+    pub(crate) text: &'a str,
 }
 
 /// What an instance holds. A part that is malformed is empty.
@@ -79,26 +83,67 @@ pub struct Stored {
     pub tainted: bool,
 }
 
-impl Instance<'_> {
+impl<'a> Instance<'a> {
+    pub fn address(&self) -> &'a str {
+        &self.object.address
+    }
+
+    /// The address without keys.
+    pub fn resource(&self) -> &'a str {
+        &self.resource.address
+    }
+
+    pub fn dependencies(&self) -> &'a [String] {
+        &self.object.dependencies
+    }
+
+    pub fn is_step(&self) -> bool {
+        self.resource.is_managed && is_step_kind(&self.resource.kind)
+    }
+
+    pub fn name(&self) -> Name {
+        Name {
+            address: self.object.address.clone(),
+            module_address: self.resource.module.clone(),
+            mode: if self.resource.is_managed { "managed" } else { "data" }.into(),
+            kind: self.resource.kind.clone(),
+            name: self.resource.name.clone(),
+            index: self.object.key.clone(),
+            provider_name: self.resource.provider.clone(),
+        }
+    }
+
+    pub(crate) fn candidate(&self) -> Candidate<'a> {
+        Candidate {
+            address: self.address(),
+            resource: self.resource(),
+            dependencies: self.dependencies(),
+            host_key: self.object.key.as_str().filter(|_| self.is_step() && self.resource.name.contains("__")),
+        }
+    }
+
     pub fn stored(&self) -> Stored {
-        let mut instance: Attributes = serde_json::from_str(self.raw.get()).unwrap_or_default();
+        let mut instance: Attributes = serde_json::from_str(self.text).unwrap_or_default();
         let mut take = |name| instance.remove(name).unwrap_or_default();
         let Value::Object(attributes) = take("attributes") else {
             return Stored::default();
         };
-        let sensitive = marked_names(&take("sensitive_attributes"), &attributes);
+        let sensitive = marked_names(&take("sensitive_attributes"), attributes.keys().map(String::as_str));
         let sensitive = sensitive.unwrap_or_else(|| attributes.keys().cloned().collect());
         Stored { attributes, sensitive, tainted: take("status") == "tainted" }
     }
 }
 
 /// A mark anywhere inside an attribute covers all of it, and an empty path covers them all.
-pub(crate) fn marked_names(paths: &Value, attributes: &Attributes) -> Option<Vec<String>> {
+pub(crate) fn marked_names<'a>(
+    paths: &Value,
+    attributes: impl Iterator<Item = &'a str> + Clone,
+) -> Option<Vec<String>> {
     let mut names = Vec::new();
     for path in if paths.is_null() { &[][..] } else { paths.as_array()? } {
         match path.as_array()?.first() {
             Some(first) => names.push(first["value"].as_str()?.to_owned()),
-            None => names.extend(attributes.keys().cloned()),
+            None => names.extend(attributes.clone().map(str::to_owned)),
         }
     }
     names.sort_unstable();
@@ -107,38 +152,21 @@ pub(crate) fn marked_names(paths: &Value, attributes: &Attributes) -> Option<Vec
 }
 
 impl StateFile {
-    /// Sorted by address. Data sources and deposed objects are left out.
+    /// In the order of the text. Deposed objects are left out.
+    pub(crate) fn current_objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
+        Ok(self.resources()?.iter().flat_map(move |resource| {
+            let current = resource.objects.iter().filter(|object| !object.is_deposed);
+            current.map(move |object| Instance { resource, object, text: &self.text()[object.span.clone()] })
+        }))
+    }
+
+    /// Those of managed resources, sorted by address.
     pub fn instances(&self) -> Result<Vec<Instance<'_>>, StateError> {
-        let mut instances = Vec::new();
-        for resource in self.parse::<State<'_>>()?.resources {
-            instances.extend(of_resource(&resource).map_err(|problem| self.error(problem))?.into_iter().flatten());
-        }
-        instances.sort_unstable_by(|a, b| a.name.address.cmp(&b.name.address));
-        if let Some([twin, _]) = instances.array_windows().find(|[a, b]| a.name.address == b.name.address) {
-            return Err(self.error(Problem::NotState(format!("it holds {} twice", twin.name.address))));
+        let mut instances = Vec::from_iter(self.current_objects()?.filter(|instance| instance.resource.is_managed));
+        instances.sort_by_key(Instance::address);
+        if let Some([twin, _]) = instances.array_windows().find(|[a, b]| a.address() == b.address()) {
+            return Err(self.error(Problem::NotState(format!("it holds {} twice", twin.address()))));
         }
         Ok(instances)
     }
-}
-
-/// One for each of the resource's objects; none in place of one that is left out.
-pub(crate) fn of_resource<'a>(resource: &Resource<'a>) -> Result<Vec<Option<Instance<'a>>>, Problem> {
-    let address = resource_address(resource)?;
-    let module_address = Address(address.0[..address.0.len() - 2].to_vec()).to_string();
-    let provider =
-        resource.provider.as_str().and_then(|provider| provider.rsplit_once("provider[\"")?.1.split('"').next());
-    let instance = |&raw: &&'a RawValue| {
-        let heading = Heading::of(raw).filter(|_| resource.mode == Mode::Managed)?;
-        let name = Name {
-            address: address.with_last_key(Key::from_json(&heading.index_key)).to_string(),
-            module_address: module_address.clone(),
-            mode: "managed".into(),
-            kind: resource.kind.clone(),
-            name: resource.name.clone(),
-            index: heading.index_key,
-            provider_name: provider.unwrap_or_default().to_owned(),
-        };
-        Some(Instance { name, dependencies: Vec::deserialize(heading.dependencies).unwrap_or_default(), raw })
-    };
-    Ok(resource.instances.iter().map(instance).collect())
 }

@@ -8,6 +8,7 @@ mod encryption;
 mod file;
 mod host_pattern;
 mod instance;
+mod outline;
 mod recorded;
 mod route;
 mod rule;
@@ -21,11 +22,11 @@ pub use encryption::Cipher;
 pub use file::{Identity, StateError, StateFile};
 pub use host_pattern::HostPattern;
 pub use instance::{Instance, Name, Stored};
+pub use recorded::is_out_of_sync;
 pub use rule::Rule;
 pub use selection::{Selection, Target};
 pub use source::{Environment, Locked, Locking, Source, http_agent};
 
-/// Whether the observations among a step's attributes disagree with its settings.
-pub fn is_out_of_sync(kind: &str, attributes: &muster_proto::Attributes) -> bool {
-    recorded::out_of_sync(kind, attributes).is_some()
+fn random_uuid() -> String {
+    uuid::Builder::from_random_bytes(muster_link::random_bytes()).into_uuid().to_string()
 }

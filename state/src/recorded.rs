@@ -5,6 +5,11 @@
 use muster_proto::Attributes;
 use serde_json::Value;
 
+/// Whether the observations among a step's attributes disagree with its settings.
+pub fn is_out_of_sync(kind: &str, attributes: &Attributes) -> bool {
+    out_of_sync(kind, attributes).is_some()
+}
+
 /// Why the stored observations of a step disagree with its stored settings. Names no values.
 pub(crate) fn out_of_sync(kind: &str, stored: &Attributes) -> Option<&'static str> {
     let flag = |name: &str| stored.get(name).and_then(Value::as_bool);
@@ -13,11 +18,6 @@ pub(crate) fn out_of_sync(kind: &str, stored: &Attributes) -> Option<&'static st
     let disagree = |a: &str, b: &str| flag(a).zip(flag(b)).is_some_and(|(a, b)| a != b);
     let is_null = |name: &str| stored.get(name).is_some_and(Value::is_null);
     let state = text("state");
-
-    // A baseline has no settings to disagree with.
-    if text("id").is_some_and(|id| id.starts_with(crate::baseline::ID_PREFIX)) {
-        return None;
-    }
 
     let checks: &[(bool, &'static str)] = match kind {
         "conn3x_file" => {

@@ -48,7 +48,6 @@ pub(crate) struct Route {
 /// Resolves each distinct block, and reads each ssh_config file, once.
 #[derive(Default)]
 pub(crate) struct Routes {
-    resolved: HashMap<String, Result<Route, Unread>>,
     configs: HashMap<String, Result<SshConfig, String>>,
     /// Stands in for every file.
     only_config: Option<Result<SshConfig, Unread>>,
@@ -67,22 +66,19 @@ impl Routes {
         Self { only_config: only_config.map(|config| config.map_err(in_project)), ..Self::default() }
     }
 
-    pub(crate) fn resolve(&mut self, block: &Attributes) -> &Result<Route, Unread> {
-        let identity = serde_json::to_string(block).unwrap_or_default();
-        self.resolved.entry(identity).or_insert_with(|| {
-            let block = Block(block);
-            block.refuse_unsupported()?;
-            let no_config = SshConfig::default();
-            let config = match (block.text("ssh_config_file").map_err(bad_block)?, &self.only_config) {
-                (None, _) => &no_config,
-                (Some(_), Some(only)) => only.as_ref().map_err(Clone::clone)?,
-                (Some(path), None) => {
-                    let entry = self.configs.entry(path.to_owned());
-                    entry.or_insert_with(|| SshConfig::load(path)).as_ref().map_err(bad_config)?
-                }
-            };
-            block.route(config).map_err(bad_block)
-        })
+    pub(crate) fn resolve(&mut self, block: &Attributes) -> Result<Route, Unread> {
+        let block = Block(block);
+        block.refuse_unsupported()?;
+        let no_config = SshConfig::default();
+        let config = match (block.text("ssh_config_file").map_err(bad_block)?, &self.only_config) {
+            (None, _) => &no_config,
+            (Some(_), Some(only)) => only.as_ref().map_err(Clone::clone)?,
+            (Some(path), None) => {
+                let entry = self.configs.entry(path.to_owned());
+                entry.or_insert_with(|| SshConfig::load(path)).as_ref().map_err(bad_config)?
+            }
+        };
+        block.route(config).map_err(bad_block)
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use muster_proto::Ruling;
 
-use crate::address::Address;
+use crate::address::{Address, encloses};
 use crate::host_pattern::HostPattern;
 use crate::selection::Candidate;
 
@@ -22,7 +22,7 @@ enum Subject {
     Hosts(HostPattern),
     /// The circuit's name and `__`.
     Circuit(String),
-    Module(Address),
+    Module(String),
 }
 
 impl FromStr for Rule {
@@ -36,7 +36,7 @@ impl FromStr for Rule {
             ("circuit", name) => Subject::Circuit(format!("{name}__")),
             ("module", address) => {
                 let address = format!("module.{}", address.strip_prefix("module.").unwrap_or(address));
-                Subject::Module(Address::parse(&address)?)
+                Subject::Module(Address::parse(&address)?.to_string())
             }
             _ => return Err(form.into()),
         };
@@ -51,11 +51,11 @@ impl fmt::Display for Rule {
 }
 
 impl Rule {
-    pub(crate) fn covers(&self, step: &Candidate) -> bool {
+    pub(crate) fn covers(&self, step: &Candidate<'_>) -> bool {
         match &self.subject {
-            Subject::Hosts(pattern) => step.host_key.as_deref().is_some_and(|key| pattern.matches(key)),
-            Subject::Circuit(prefix) => step.address.0.last().is_some_and(|last| last.name.starts_with(prefix)),
-            Subject::Module(module) => module.contains(&step.address),
+            Subject::Hosts(pattern) => step.host_key.is_some_and(|key| pattern.matches(key)),
+            Subject::Circuit(prefix) => step.resource.rsplit('.').next().is_some_and(|name| name.starts_with(prefix)),
+            Subject::Module(module) => encloses(module, step.address),
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::Name;
-use crate::address::Address;
+use crate::address::{Address, encloses};
 use crate::host_pattern::HostPattern;
 
 #[derive(Clone, Debug, Default)]
@@ -21,7 +21,7 @@ pub enum Selection {
 
 /// The address of a module, a resource or an instance of either.
 #[derive(Clone, Debug)]
-pub struct Target(Address);
+pub struct Target(String);
 
 impl FromStr for Target {
     type Err = String;
@@ -29,7 +29,7 @@ impl FromStr for Target {
     fn from_str(text: &str) -> Result<Self, String> {
         let example = r#"write it like 'conn3x_file.web__motd["web1"]' or module.edge"#;
         match Address::parse(text.trim()) {
-            Ok(address) if address.0.len() > 1 => Ok(Self(address)),
+            Ok(address) if address.0.len() > 1 => Ok(Self(address.to_string())),
             Ok(_) => Err(format!("it needs a type and a name; {example}")),
             Err(problem) => Err(format!("{problem}; {example}")),
         }
@@ -52,11 +52,13 @@ impl fmt::Display for Selection {
 }
 
 /// What selection needs to know of an object.
-pub(crate) struct Candidate {
-    pub address: Address,
-    pub dependencies: Vec<String>,
+pub(crate) struct Candidate<'a> {
+    pub address: &'a str,
+    /// The address without keys.
+    pub resource: &'a str,
+    pub dependencies: &'a [String],
     /// `HOST` or `HOST/ITEM`, for a step of a circuit.
-    pub host_key: Option<String>,
+    pub host_key: Option<&'a str>,
 }
 
 pub(crate) struct Chosen {
@@ -70,15 +72,16 @@ const LIST: &str = "`muster explain --verbose` lists the hosts and addresses in 
 impl Selection {
     /// A flag for each of these instances, given with their dependencies. Any may be missing from the state.
     pub fn covers<'a>(&self, instances: impl Iterator<Item = (&'a Name, Vec<String>)>) -> Vec<bool> {
-        let candidates = Vec::from_iter(instances.map(|(name, dependencies)| Candidate {
-            address: Address::parse(&name.address).unwrap_or_default(),
+        let owned = Vec::from_iter(instances.map(|(name, dependencies)| (name, name.resource(), dependencies)));
+        self.flag(&Vec::from_iter(owned.iter().map(|(name, resource, dependencies)| Candidate {
+            address: &name.address,
+            resource,
             dependencies,
-            host_key: name.host_key().map(str::to_owned),
-        }));
-        self.flag(&Vec::from_iter(&candidates))
+            host_key: name.host_key(),
+        })))
     }
 
-    fn flag(&self, candidates: &[&Candidate]) -> Vec<bool> {
+    fn flag(&self, candidates: &[Candidate<'_>]) -> Vec<bool> {
         match self {
             Self::All => vec![true; candidates.len()],
             Self::Targets(targets) => reach(targets, candidates, Towards::Dependencies),
@@ -86,12 +89,12 @@ impl Selection {
                 reach(targets, candidates, Towards::Dependents).into_iter().map(|excluded| !excluded).collect()
             }
             Self::Limit(pattern) => {
-                candidates.iter().map(|it| it.host_key.as_ref().is_some_and(|key| pattern.matches(key))).collect()
+                candidates.iter().map(|it| it.host_key.is_some_and(|key| pattern.matches(key))).collect()
             }
         }
     }
 
-    pub(crate) fn choose(&self, candidates: &[&Candidate]) -> Result<Chosen, String> {
+    pub(crate) fn choose(&self, candidates: &[Candidate<'_>]) -> Result<Chosen, String> {
         let warnings = match self {
             Self::All => Vec::new(),
             Self::Targets(targets) => match idle(targets, candidates).next() {
@@ -102,7 +105,7 @@ impl Selection {
                 idle(targets, candidates).map(|idle| format!("--exclude {idle} matches nothing.")).collect()
             }
             Self::Limit(pattern) => {
-                let keys = Vec::from_iter(candidates.iter().filter_map(|candidate| candidate.host_key.as_deref()));
+                let keys = Vec::from_iter(candidates.iter().filter_map(|candidate| candidate.host_key));
                 let warn = |term| format!("--limit term {term} matches no host. State has host names, but no groups.");
                 pattern.idle_terms(&keys).into_iter().map(warn).collect()
             }
@@ -123,9 +126,9 @@ impl Selection {
     }
 }
 
-fn idle<'a>(targets: &'a [Target], candidates: &'a [&Candidate]) -> impl Iterator<Item = &'a Address> {
+fn idle<'a>(targets: &'a [Target], candidates: &'a [Candidate<'_>]) -> impl Iterator<Item = &'a String> {
     let addresses = targets.iter().map(|target| &target.0);
-    addresses.filter(|target| !candidates.iter().any(|it| target.contains(&it.address)))
+    addresses.filter(|target| !candidates.iter().any(|it| encloses(target, it.address)))
 }
 
 enum Towards {
@@ -134,11 +137,10 @@ enum Towards {
 }
 
 /// Flags what `targets` name, and every instance of each resource that the graph leads to.
-fn reach(targets: &[Target], candidates: &[&Candidate], direction: Towards) -> Vec<bool> {
-    let resources: Vec<String> = candidates.iter().map(|it| it.address.without_keys()).collect();
+fn reach(targets: &[Target], candidates: &[Candidate<'_>], direction: Towards) -> Vec<bool> {
     let mut edges: HashMap<&str, HashSet<&str>> = HashMap::new();
-    for (candidate, resource) in candidates.iter().zip(&resources) {
-        for dependency in &candidate.dependencies {
+    for &Candidate { resource, dependencies, .. } in candidates {
+        for dependency in dependencies.iter().map(String::as_str) {
             let (from, to) = match direction {
                 Towards::Dependencies => (resource, dependency),
                 Towards::Dependents => (dependency, resource),
@@ -147,9 +149,9 @@ fn reach(targets: &[Target], candidates: &[&Candidate], direction: Towards) -> V
         }
     }
 
-    let is_named = |it: &&Candidate| targets.iter().any(|target| target.0.contains(&it.address));
+    let is_named = |it: &Candidate<'_>| targets.iter().any(|target| encloses(&target.0, it.address));
     let named: Vec<bool> = candidates.iter().map(is_named).collect();
-    let flagged = || named.iter().copied().zip(resources.iter().map(String::as_str));
+    let flagged = || named.iter().copied().zip(candidates.iter().map(|it| it.resource));
     let starts: HashSet<&str> = flagged().filter_map(|(named, it)| named.then_some(it)).collect();
     let mut pending = Vec::from_iter(starts);
     let mut reached = HashSet::new();

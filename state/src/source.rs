@@ -9,7 +9,7 @@ mod s3;
 
 use std::fmt;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use muster_proto::files;
@@ -90,6 +90,21 @@ impl Source {
         StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.identity()
     }
 
+    /// Whether this is a file with the very text of `state`, which is much cheaper to learn than its identity.
+    pub fn still_holds(&self, state: &StateFile) -> bool {
+        const PIECE: usize = 1 << 16;
+        let compare = |mut file: File| {
+            let mut buffer = vec![0; PIECE];
+            state
+                .text()
+                .as_bytes()
+                .chunks(PIECE)
+                .all(|piece| file.read_exact(&mut buffer[..piece.len()]).is_ok() && buffer[..piece.len()] == *piece)
+                && matches!(file.read(&mut buffer), Ok(0))
+        };
+        matches!(self.lasting(), Self::File(path) if File::open(&path).is_ok_and(compare))
+    }
+
     pub(crate) fn bytes(&self, environment: &Environment) -> Result<Vec<u8>, StateError> {
         let bytes = match self {
             Self::File(path) => File::open(path).and_then(|file| read_file(&file)).map_err(Problem::from),
@@ -127,6 +142,16 @@ impl fmt::Display for Source {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_still_holds_a_state_only_with_every_byte() {
+        let (file, text) = (tempfile::NamedTempFile::new().unwrap(), "x".repeat(200_000));
+        let state = StateFile::from_bytes("state", text.clone().into()).unwrap();
+        for now in [&text, &text[1..], &format!("{text}x"), &format!("{}y", &text[1..])] {
+            std::fs::write(&file, now).unwrap();
+            assert_eq!(Source::at(file.path()).still_holds(&state), now == text);
+        }
+    }
 
     #[test]
     fn locations_are_told_apart_and_shown_without_secrets() {

@@ -69,6 +69,7 @@ fn a_baseline_is_a_state_like_any_other() {
     db.sh("cd /srv; echo hunter3 >secret; rm removed; touch not-yet conf.d/b.conf conf.d/other; chmod 777 conf.d; chmod +t conf.d
         dpkg -r netcat-openbsd; useradd intruder; usermod -aG sudo app");
     let run = check(&lab);
+    run.assert_never_says("conn3x apply");
     let expected = [
         "directories@d//srv/conf.d",
         "files@d//srv/conf.d/*.conf",

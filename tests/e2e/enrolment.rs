@@ -240,6 +240,43 @@ async fn a_viewer_is_sent_no_sensitive_value() {
     assert!(sent.matches("details are withheld").count() == 2 && !sent.contains("hunter"), "{sent}");
 }
 
+/// The test plays the agent, so no host is dialled.
+#[tokio::test]
+async fn a_plans_sensitive_values_go_to_its_owner_alone() {
+    use muster_proto::{
+        AgentMessage, Answer, Change, Hello, Role, StepResult, Verdict, WatchRequest, agent_message,
+        agents_client::AgentsClient, controller_message, runs_client::RunsClient,
+    };
+    let local = Local::start();
+    let leader = async |member| muster_link::Link::new(member, Path::new("unused"), &[]).leader().await.unwrap();
+    let hello = agent_message::Message::Hello(Hello { parallelism: 1, ..Hello::default() });
+    let (outbox, messages) = tokio::sync::mpsc::unbounded_channel();
+    outbox.send(AgentMessage { message: Some(hello) }).unwrap();
+    let mut agent = AgentsClient::new(leader(local.member(Role::Agent).await).await);
+    let messages = tokio_stream::wrappers::UnboundedReceiverStream::new(messages);
+    let mut inbox = agent.work(messages).await.unwrap().into_inner();
+
+    let state = State::of(&[Host::new("a", "127.0.0.1", 22)], "s", &hostname().sensitive("mode"));
+    std::fs::write(local.folder.path().join("state"), state.to_json().to_string()).unwrap();
+    let arguments = "plan state --out p --credentials data/admin.json".split(' ');
+    let plan = Process::start(Command::new(MUSTER).args(arguments).current_dir(&local.folder));
+    let first = tokio::time::timeout(std::time::Duration::from_secs(60), inbox.message()).await;
+    let Some(controller_message::Message::Assignment(assignment)) = first.unwrap().unwrap().unwrap().message else {
+        panic!("the agent was given no host");
+    };
+    let changes = vec![Change { attribute: "mode".into(), after: Some(r#""hunter2""#.into()) }];
+    let answer = Answer { attempt: assignment.attempt, steps: vec![StepResult { changes, ..Verdict::Changed.into() }] };
+    outbox.send(AgentMessage { message: Some(agent_message::Message::Answer(answer)) }).unwrap();
+    assert!(tokio::task::spawn_blocking(|| plan.wait()).await.unwrap().status.success());
+
+    let (owner, runner) = (local.credentials("admin.json"), local.member(Role::Runner).await);
+    for (member, is_owner) in [(owner, true), (runner, false), (local.member(Role::Viewer).await, false)] {
+        let events = RunsClient::new(leader(member).await).watch(WatchRequest { run: 1, skip: 0 }).await.unwrap();
+        let sent = format!("{:?}", events.into_inner().collect::<Vec<_>>().await);
+        assert!(sent.contains("\"mode\"") && sent.contains("hunter2") == is_owner, "{sent}");
+    }
+}
+
 #[test]
 fn a_bad_settings_file_names_the_cause() {
     for (text, words) in [

@@ -60,8 +60,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         }
     }
     if stored.has("password_hmac") && !stored.is_on("password_on_create")? {
-        const UNCHECKED: &str =
-            "muster cannot check a user's password: how Conn3x derives `password_hmac` is not public.";
+        const UNCHECKED: &str = "muster cannot check a user's password: it cannot reproduce Conn3x's `password_hmac`.";
         // Drift in the rest is certain all the same, and worth more than an unread step.
         if observed.values.iter().all(|(attribute, value)| !stored.differs(attribute, value.as_ref())) {
             return Err(Stop::Unread(Unread::unsupported(format!(

@@ -115,7 +115,9 @@ impl Services {
             }
             whole.options = whole.options.or(part.options);
             whole.request = whole.request.max(part.request);
-            whole.manifest.get_or_insert_default().append(part.manifest.unwrap_or_default());
+            let mut manifest = part.manifest.unwrap_or_default();
+            manifest.hosts.iter_mut().for_each(|host| host.steps.shrink_to_fit());
+            whole.manifest.get_or_insert_default().append(manifest);
             if part.is_last {
                 return Ok(whole);
             }
@@ -138,7 +140,7 @@ pub(crate) async fn start_run(controller: &Controller, manifest: Manifest, mut r
         Ok::<_, Status>((manifest, run))
     })
     .await??;
-    controller.commit_with(manifest, |blob| Change::StartRun(Run { manifest: Some(blob), ..run })).await
+    controller.commit_run(manifest, run).await
 }
 
 /// Refuses a host that could not be sent to an agent.

@@ -50,7 +50,7 @@ pub(super) fn check(
     prior: Option<&RawValue>,
     instances: &[Instance<'_>],
 ) -> anyhow::Result<usize> {
-    let by_address: HashMap<&str, &Instance<'_>> = instances.iter().map(|it| (it.name.address.as_str(), it)).collect();
+    let by_address: HashMap<&str, &Instance<'_>> = instances.iter().map(|it| (it.address(), it)).collect();
     let mut unmatched = by_address.clone();
     for change in changes.iter_mut() {
         let Some(address) = change.stored_address() else {
@@ -61,7 +61,7 @@ pub(super) fn check(
         change.mark_sensitive(stored.sensitive);
     }
 
-    let unplanned = unmatched.values().filter(|instance| instance.name.is_step()).count();
+    let unplanned = unmatched.values().filter(|instance| instance.is_step()).count();
     let planned: HashSet<&str> = changes.iter().map(|change| change.name.address.as_str()).collect();
     let unreadable = |_| anyhow!("its `prior_state` is malformed. {HOW}");
     let prior: PriorState<'_> = serde_json::from_str(prior.map_or("{}", RawValue::get)).map_err(unreadable)?;
@@ -89,9 +89,9 @@ fn compare(address: &str, before: Option<&Attributes>, instance: Option<&Instanc
         (Some(_), None) => format!("it has {address}, which this one lacks"),
         (Some(before), Some(instance)) => {
             let mut stored = instance.stored();
-            let values = as_values(&instance.name.kind, std::mem::take(&mut stored.attributes));
+            let values = as_values(&instance.name().kind, std::mem::take(&mut stored.attributes));
             // Another provider may have upgraded its objects on reading them, and sets have no order.
-            let is_compared = |name: &&String| if instance.name.is_step() { *name != "groups" } else { *name == "id" };
+            let is_compared = |name: &&String| if instance.is_step() { *name != "groups" } else { *name == "id" };
             let differs = |name: &&String| !alike(before.get(*name).unwrap_or(&Value::Null), &values[*name]);
             match values.keys().filter(is_compared).find(differs) {
                 None => return Ok(stored),

@@ -6,7 +6,7 @@ fn resolve(mut block: Value, config: &str) -> Result<Route, Unread> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config).unwrap();
     block["ssh_config_file"] = json!(file.path());
-    Routes::default().resolve(block.as_object().unwrap()).clone()
+    Routes::default().resolve(block.as_object().unwrap())
 }
 
 fn chain(block: Value, config: &str) -> String {

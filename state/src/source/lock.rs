@@ -41,10 +41,9 @@ pub(super) enum Attempt<T> {
 
 impl LockInfo {
     fn ours(source: &Source, environment: &Environment) -> Self {
-        let id = hex::encode(muster_link::random_bytes::<16>());
         let user = environment.first(&["USER", "LOGNAME"]).unwrap_or_else(|| "muster".into());
         Self {
-            id: [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-"),
+            id: crate::random_uuid(),
             operation: "OperationTypeApply".into(),
             info: "muster apply".into(),
             who: format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()),

@@ -40,6 +40,7 @@ fn a_plan_that_no_longer_fits_is_refused_with_the_reason() {
     lab.run("apply terraform.tfstate").assert_fails("no plan of muster's");
     for line in [
         "plan --out ./terraform.tfstate",
+        "plan --desired p --report ./p",
         "apply p --config-dir moved --state-out p",
         "apply p --config-dir moved --backup terraform.tfstate",
     ] {
