@@ -1,9 +1,9 @@
-//! Runs through real controllers and agents. All share the machine's cores with the hosts.
+//! What replication costs, and how long a failover takes.
 
 use muster_lab::state::{file, guarded};
 use muster_lab::{Cluster, Lab, Machine, State, eventually};
 
-use crate::measure::{compare, seconds, summarise};
+use crate::measure::{Row, Target, median, medians, seconds};
 
 fn state_of_files(machine: &Machine<'_>, hosts: u16, files: usize) -> State {
     machine.sh(&format!("mkdir -p /srv/f; for n in $(seq {files}); do echo $n >/srv/f/$n; done"));
@@ -24,24 +24,8 @@ fn warm_timer<'a>(lab: &Lab, cluster: &'a Cluster<'_>, state: &State) -> impl Fn
     time
 }
 
-/// 500 hosts on warm connections, with the agent 150 ms from the controller each way, and next to it.
-pub(crate) fn latency(lab: &Lab) {
-    let site = lab.network();
-    let state = state_of_files(&lab.machine().inside(&site).start(), 500, 5);
-    let clusters = [150, 0].map(|delay_ms| {
-        let cluster = lab.cluster(1, "");
-        let (relay, program) = (format!("{}:{}", site.gateway, lab.port()), std::env::current_exe().unwrap());
-        // The relay is the agent's only way to the controller.
-        lab.sh(&format!("{} ip route add unreachable {}", site.wrapper().join(" "), cluster.controllers[0].1.address));
-        lab.sh(&format!("{} --relay {relay} {} {delay_ms} >/dev/null 2>&1 &", program.display(), cluster.address(0)));
-        (cluster.agent(&format!("agent{delay_ms}"), Some(&site), "", &format!("--controller {relay}")), cluster)
-    });
-    let [far, near] = clusters.each_ref().map(|(_, cluster)| warm_timer(lab, cluster, &state));
-    compare(5, "s", [("150 ms each way", &far), ("no delay", &near)]);
-}
-
 /// From `kill -9` of the leader until a host is read that only a new leader can have assigned.
-pub(crate) fn failover(lab: &Lab) {
+pub(crate) fn failover(lab: &Lab) -> Vec<Row> {
     const HELD_BY_THE_AGENT: usize = 8;
     let (mut cluster, machine) = (lab.cluster(3, ""), lab.machine().start());
     let _agent = cluster.agent("a", None, "", "--allow guards --parallelism 4");
@@ -61,11 +45,12 @@ pub(crate) fn failover(lab: &Lab) {
         cluster.wait_for("controllers", &cluster.controllers[leader].0.name, |it| it["lag"] == 0);
         pause
     };
-    summarise("until work resumes", "s", (0..7).map(|_| measure()).collect());
+    let pause = median("until work resumes", (0..7).map(|_| measure()).collect());
+    vec![Row::new("From `kill -9` of the leader until work resumes", String::new(), pause, " s", Target::None)]
 }
 
 /// 100,000 steps on 500 hosts with warm connections.
-pub(crate) fn replication(lab: &Lab) {
+pub(crate) fn replication(lab: &Lab) -> Vec<Row> {
     let machine = lab.machine().start();
     let (state, small) = (state_of_files(&machine, 500, 200), &state_of_files(&machine, 1, 1));
     let clusters = [3, 1].map(|size| {
@@ -81,5 +66,6 @@ pub(crate) fn replication(lab: &Lab) {
             time()
         }
     });
-    compare(3, "s", [("three controllers", &three), ("one controller", &one)]);
+    let times = medians(3, [("three controllers", &three), ("one controller", &one)]);
+    vec![Row::ratio("100,000 steps on 500 warm hosts: three controllers against one", times, Target::None)]
 }

@@ -1,73 +1,159 @@
-//! Reading real hosts. One server answers for all of them, on the client's own cores.
+//! The hosts and steps that every reader gets. One server answers for all, each with files of its own.
+
+use std::collections::BTreeSet;
 
 use muster_lab::state::{file, guarded, package, service};
-use muster_lab::{Dead, Lab, State};
+use muster_lab::{Cluster, Host, Lab, Machine, Process, Run, Service, State};
 
-use crate::measure::{compare, seconds};
+use crate::measure::seconds;
 
-const PACKAGES: [&str; 4] = ["bash", "dbus", "sudo", "systemd"];
-const SERVICES: [(&str, bool); 3] = [("ssh", true), ("dbus", false), ("systemd-journald", false)];
+pub(crate) const GUARD: &str = "test -d /srv";
 
-/// 100 hosts with 20 steps each, under sudo, from cold. OpenSSH runs one script that fetches the
-/// same facts with one call of each tool, and compares nothing.
-pub(crate) fn against_openssh(lab: &Lab) {
+/// Steps on each host, besides one guard.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub files: usize,
+    pub packages: usize,
+    pub services: usize,
+}
+
+pub(crate) const USUAL: Shape = Shape { files: 12, packages: 4, services: 3 };
+
+pub(crate) struct Fleet {
+    pub hosts: Vec<Host>,
+    /// A host's files are `FOLDER/HOST/0`, `FOLDER/HOST/1` and so on.
+    pub folder: String,
+    pub files: usize,
+    pub packages: Vec<(String, String)>,
+    pub services: Vec<String>,
+    /// The hosts and files that were edited: 1% of all steps.
+    pub planted: BTreeSet<(String, usize)>,
+}
+
+pub(crate) fn content() -> String {
+    "setting = value\n".repeat(60)
+}
+
+/// A machine with systemd, PAM, and running services for the largest shape.
+pub(crate) fn machine(lab: &Lab) -> Machine<'_> {
     let machine = lab.machine().systemd().start();
-    let hosts: Vec<_> = machine.hosts("h", 100).into_iter().map(|host| host.sudo()).collect();
-    let paths: Vec<String> = (0..12).map(|n| format!("/etc/app/{n}.conf")).collect();
-    let content = "setting = value\n".repeat(60);
-    paths.iter().for_each(|path| machine.write(path, &content));
-    let versions = PACKAGES.map(|name| machine.sh(&format!("dpkg-query -W -f '${{Version}}' {name}")));
+    let unit =
+        "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n";
+    machine.write("/root/unit", unit);
+    machine.sh("cd /etc/systemd/system; for n in $(seq 30); do cp /root/unit app$n.service; done; systemctl -q enable --now app*.service");
+    machine
+}
 
-    let mut state = State::of(&hosts, "guard", &guarded("unless", "test -d /etc/app"));
-    for host in &hosts {
-        for (n, path) in paths.iter().enumerate() {
-            state.add(host, &format!("file{n}"), file(path, &content).with("owner", "root"));
-        }
-        for (name, version) in PACKAGES.iter().zip(&versions) {
-            state.add(host, name, package(name, Some(version)));
-        }
-        for (name, is_enabled) in SERVICES {
-            state.add(host, name, service(name, true, is_enabled));
-        }
-        lab.append("addresses", &format!("{}\n", host.ssh["host"].as_str().unwrap()));
-    }
-    let (paths, packages, units) = (paths.join(" "), PACKAGES.join(" "), SERVICES.map(|(name, _)| name).join(" "));
-    let script = format!(
-        "stat -c %a:%U:%G {paths} && sha256sum {paths} && dpkg-query -W {packages} && \
-         systemctl show -p LoadState,ActiveState,UnitFileState {units} && test -d /etc/app"
-    );
-
-    lab.append("terraform.tfstate", &state.to_json().to_string());
-    let muster = || seconds(|| _ = lab.run("drift").assert_ok().assert_says("2000 unchanged"));
-    // OpenSSH's default key exchange costs more than the one that muster gets, so it is tried with both.
-    for (name, option) in
-        [("OpenSSH as installed", ""), ("OpenSSH with curve25519", "-o KexAlgorithms=curve25519-sha256")]
-    {
-        let openssh = format!(
-            "xargs -a addresses -P 64 -I HOST ssh -n -F none -i id -p {} -o BatchMode=yes \
-             -o UserKnownHostsFile=known_hosts {option} deploy@HOST \"sudo -n sh -c '{script}'\" >/dev/null",
-            machine.port
+impl Fleet {
+    pub(crate) fn new(lab: &Lab, machine: &Machine<'_>, hosts: u16, shape: Shape) -> Self {
+        let fleet = Self::of(
+            machine.hosts("h", hosts).into_iter().map(Host::sudo).collect(),
+            format!("/srv/{}", lab.number()),
+            shape,
         );
-        compare(5, "s", [("muster", &muster), (name, &|| seconds(|| _ = lab.sh(&openssh)))]);
+        machine.sh(&fleet.script_for_files());
+        let installed = machine.sh("dpkg-query -W -f '${Package} ${Version}\n' | grep -v ^lib");
+        let packages = installed.lines().filter_map(|line| line.split_once(' ')).take(shape.packages);
+        Self { packages: packages.map(|(name, version)| (name.into(), version.into())).collect(), ..fleet }
+    }
+
+    /// With no packages, and its files not yet made.
+    pub(crate) fn of(hosts: Vec<Host>, folder: String, Shape { files, packages, services }: Shape) -> Self {
+        let edits = hosts.len() * (files + packages + services + 1) / 100;
+        let planted = (0..edits).map(|edit| (hosts[edit * hosts.len() / edits].name.clone(), edit % files)).collect();
+        let services = (1..=services).map(|n| format!("app{n}")).collect();
+        Self { hosts, folder, files, packages: Vec::new(), services, planted }
+    }
+
+    pub(crate) fn script_for_files(&self) -> String {
+        let edited = Vec::from_iter(self.planted.iter().map(|(host, file)| format!("{host}/{file}"))).join(" ");
+        format!(
+            "mkdir -p {0}; cd {0}; hosts=$(seq -f h%g {1}) files=$(seq 0 {2}); mkdir $hosts
+             for host in $hosts; do for file in $files; do printf '{3}' >$host/$file; done; done
+             for file in {edited}; do echo edited >>$file; done",
+            self.folder,
+            self.hosts.len(),
+            self.files - 1,
+            content()
+        )
+    }
+
+    pub(crate) fn state(&self) -> State {
+        let mut state = State::of(&self.hosts, "guard", &guarded("unless", GUARD));
+        for host in &self.hosts {
+            for n in 0..self.files {
+                let path = format!("{}/{}/{n}", self.folder, host.name);
+                state.add(
+                    host,
+                    &format!("file{n}"),
+                    file(&path, &content()).with("owner", "root").with("group", "root"),
+                );
+            }
+            for (n, (name, version)) in self.packages.iter().enumerate() {
+                state.add(host, &format!("package{n}"), package(name, Some(version)));
+            }
+            for name in &self.services {
+                state.add(host, name, service(name, true, true).with("state", "started").with("enabled", true));
+            }
+        }
+        state
+    }
+
+    /// Saves `state`, which is this fleet's but for its routes.
+    pub(crate) fn check_of<'a>(&self, lab: &'a Lab, state: &State) -> Check<'a> {
+        let name = format!("{}.tfstate", lab.number());
+        lab.append(&name, &state.to_json().to_string());
+        let drift = self.planted.iter().map(|(host, file)| format!("conn3x_file.site__file{file}[\"{host}\"]"));
+        Check { lab, state: name, drift: drift.collect(), unread: 0, wrapper: Vec::new() }
+    }
+
+    pub(crate) fn check<'a>(&self, lab: &'a Lab) -> Check<'a> {
+        self.check_of(lab, &self.state())
     }
 }
 
-/// Sixty dead hosts on ten slots, against the one window that a single dead host is owed.
-pub(crate) fn dead_hosts(lab: &Lab) {
-    let live = lab.machine().start().hosts("live", 10);
-    let time = |dead: &[muster_lab::Host]| {
-        let state = State::of(dead.iter().chain(&live), "f", &file("/etc/missing", ""));
-        seconds(|| {
-            let counts = &lab.drift(&state, &["--parallelism", "10"]).report["counts"];
-            assert_eq!((&counts["gone"], &counts["unread"]), (&live.len().into(), &dead.len().into()));
-        })
-    };
-    for (name, kind) in [("refusing", Dead::Refusing), ("mute", Dead::Mute)] {
-        let dead = lab.dead_hosts(name, 60, kind);
-        compare(
-            3,
-            "s",
-            [(&format!("60 {name} hosts"), &|| time(&dead)), (&format!("1 {name} host"), &|| time(&dead[..1]))],
-        );
+/// A run of muster, whose time counts only if it finds exactly this.
+pub(crate) struct Check<'a> {
+    lab: &'a Lab,
+    state: String,
+    pub drift: BTreeSet<String>,
+    pub unread: usize,
+    pub wrapper: Vec<&'a str>,
+}
+
+impl Check<'_> {
+    pub(crate) fn in_process(&self) -> f64 {
+        self.time(&[])
     }
+
+    pub(crate) fn on(&self, cluster: &Cluster<'_>) -> f64 {
+        self.time(&["--credentials", &cluster.admin])
+    }
+
+    fn time(&self, flags: &[&str]) -> f64 {
+        let (mut command, mut output) = (self.lab.muster(&self.wrapper), None);
+        command.args(["drift", &self.state, "--report", "report.json"]).args(flags);
+        let time = seconds(|| output = Some(Process::start(&mut command).wait()));
+        let run = Run::new(output.unwrap(), &self.lab.path("report.json"));
+        let found = run.report["drift"].as_array().unwrap().iter().map(|it| it["address"].as_str().unwrap().to_owned());
+        assert!(
+            found.eq(self.drift.iter().cloned()) && run.report["counts"]["unread"] == self.unread,
+            "{}{}",
+            run.stdout,
+            run.stderr
+        );
+        time
+    }
+}
+
+pub(crate) fn agent<'a>(lab: &Lab, cluster: &Cluster<'a>) -> Service<'a> {
+    cluster.agent(&format!("agent{}", lab.number()), None, "", "--allow guards")
+}
+
+/// Leaves it without connections to hosts.
+pub(crate) fn restart(agent: &mut Service<'_>, cluster: &Cluster<'_>) {
+    agent.kill();
+    cluster.wait_for("agents", &agent.name, |status| status["connected"] == false);
+    agent.start();
+    cluster.wait_for("agents", &agent.name, |status| status["connected"] == true);
 }

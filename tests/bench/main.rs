@@ -1,43 +1,74 @@
-//! Benchmarks in the lab. Each is a ratio of two things measured in turn, in the same run.
+//! Benchmarks in the lab, printed as one table. Whatever a row compares is measured in turn, in the same run.
 //!
-//! `cargo bench` runs all; `cargo bench -- NAME` those whose name contains NAME.
+//! `tests/benchmark` runs all; `tests/benchmark NAME...` those with these names.
 //! `MUSTER_BINARY` is the absolute path of another build to measure.
 
 mod cluster;
 mod fleet;
+mod hosts;
+mod links;
 mod measure;
+mod peers;
 mod relay;
-mod state_size;
+mod scale;
+#[path = "../demo/server.rs"]
+mod server;
+mod simulated;
 
 use muster_lab::Lab;
 
-type Benchmark = fn(&Lab);
+use measure::Row;
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
-    ("openssh", fleet::against_openssh),
-    ("dead-hosts", fleet::dead_hosts),
-    ("state-size", state_size::growth),
-    ("latency", cluster::latency),
+type Benchmark = fn(&Lab) -> Vec<Row>;
+
+const BENCHMARKS: [(&str, Benchmark); 11] = [
+    ("script", peers::script),
+    ("peers", peers::pyinfra_and_ansible),
+    ("steps", hosts::more_steps),
+    ("bastion", links::bastion),
+    ("far-controller", links::far_controller),
+    ("round-trips", links::round_trips),
+    ("black-holes", hosts::black_holes),
+    ("connections", hosts::connections),
+    ("scale", scale::million_instances),
     ("failover", cluster::failover),
     ("replication", cluster::replication),
 ];
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if let [flag, port, target, delay_ms] = arguments.as_slice()
-        && flag == "--relay"
-    {
-        return relay::serve(port, target, delay_ms.parse().unwrap());
-    }
-    // `cargo test --all-targets` starts benchmarks too, but without this flag.
-    if !arguments.iter().any(|argument| argument == "--bench") {
-        return;
-    }
-    let filter = arguments.iter().find(|argument| !argument.starts_with('-'));
-    for (name, benchmark) in BENCHMARKS {
-        if filter.is_none_or(|filter| name.contains(filter.as_str())) {
-            println!("\n{name}");
-            benchmark(&Lab::new(std::env::var_os("MUSTER_BINARY").unwrap_or(env!("CARGO_BIN_EXE_muster").into())));
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        // The lab's own programs, which must run on its network.
+        ["--relay", listen, target, delay_ms] => relay::serve(listen, target, delay_ms.parse().unwrap()),
+        ["--hosts"] => simulated::hosts(),
+        ["--agents", ref tokens @ ..] => simulated::agents(tokens),
+        // `cargo test --all-targets` starts benchmarks too, but without this flag.
+        ref words if words.contains(&"--bench") => {
+            run(&Vec::from_iter(words.iter().copied().filter(|it| *it != "--bench")))
         }
+        _ => {}
     }
+}
+
+fn run(names: &[&str]) {
+    let known = BENCHMARKS.map(|(name, _)| name);
+    assert!(names.iter().all(|name| known.contains(name)), "the benchmarks are {}", known.join(", "));
+    let binary = std::env::var_os("MUSTER_BINARY").unwrap_or(env!("CARGO_BIN_EXE_muster").into());
+    let mut rows = Vec::new();
+    for (name, benchmark) in BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
+        eprintln!("{name}");
+        rows.extend(benchmark(&Lab::new(&binary)).into_iter().inspect(|row| eprintln!("  {row}")));
+    }
+    println!("\n| Case | Measured | Result | Target | Met |\n| --- | --- | ---: | ---: | --- |");
+    rows.iter().for_each(|row| println!("{row}"));
+}
+
+/// Starts this program in the lab, through `wrapper`. It ends with the lab.
+fn start_own(lab: &Lab, wrapper: &[&str], arguments: &str) {
+    let program = std::env::current_exe().unwrap();
+    lab.sh(&format!(
+        "ulimit -n $(ulimit -Hn); {} '{}' {arguments} >>own.log 2>&1 &",
+        wrapper.join(" "),
+        program.display()
+    ));
 }

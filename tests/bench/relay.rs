@@ -8,11 +8,16 @@ use std::time::{Duration, Instant};
 
 pub(crate) fn serve(listen: &str, target: &str, delay_ms: u64) {
     for near in TcpListener::bind(listen).unwrap().incoming().flatten() {
-        let far = TcpStream::connect(target).unwrap();
-        for (from, to) in [(&near, &far), (&far, &near)] {
-            to.set_nodelay(true).unwrap();
-            delay(from.try_clone().unwrap(), to.try_clone().unwrap(), Duration::from_millis(delay_ms));
-        }
+        let (target, one_way) = (target.to_owned(), Duration::from_millis(delay_ms));
+        thread::spawn(move || {
+            // TCP's own handshake takes a round trip.
+            thread::sleep(2 * one_way);
+            let far = TcpStream::connect(target).unwrap();
+            for (from, to) in [(&near, &far), (&far, &near)] {
+                to.set_nodelay(true).unwrap();
+                delay(from.try_clone().unwrap(), to.try_clone().unwrap(), one_way);
+            }
+        });
     }
 }
 
@@ -21,6 +26,8 @@ fn delay(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
     thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            // Or the relay's delayed acknowledgements would add waits of their own.
+            _ = rustix::net::sockopt::set_tcp_quickack(&from, true);
             _ = sender.send((Instant::now() + delay, buffer[..length].to_vec()));
         }
     });

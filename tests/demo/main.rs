@@ -68,7 +68,7 @@ async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
     fs::write(folder.join("id"), key.to_openssh(LineEnding::LF)?)?;
     let mut known_hosts = String::new();
     let mut start = async |name: &str, key: &PublicKey| {
-        let (port, host_key) = server::start(key.clone()).await?;
+        let (port, host_key) = server::start(std::net::Ipv4Addr::LOCALHOST, key.clone()).await?;
         known_hosts += &format!("[127.0.0.1]:{port} {}\n", host_key.to_openssh()?);
         anyhow::Ok(Host::new(name, "127.0.0.1", port))
     };

@@ -16,9 +16,9 @@ pub(crate) fn new_key() -> PrivateKey {
 }
 
 /// Serves until the runtime ends. Returns the port and the host key.
-pub(crate) async fn start(authorized: PublicKey) -> anyhow::Result<(u16, PublicKey)> {
+pub(crate) async fn start(address: Ipv4Addr, authorized: PublicKey) -> anyhow::Result<(u16, PublicKey)> {
     let host_key = new_key();
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let listener = TcpListener::bind((address, 0)).await?;
     let server = (listener.local_addr()?.port(), host_key.public_key().clone());
     let config = Arc::new(Config { keys: vec![host_key], ..Config::default() });
     tokio::spawn(async move {

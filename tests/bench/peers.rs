@@ -1,0 +1,108 @@
+//! muster beside other readers of the same 100 hosts. What they are told to do is in `peers/`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use muster_lab::Lab;
+use serde_json::{Value, json};
+
+use crate::fleet::{self, Fleet, GUARD, USUAL, content};
+use crate::measure::{Row, Target, medians, seconds};
+
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/peers");
+/// OpenSSH 9.2 prefers sntrup761, which would cost it more than everything else together.
+const KEY_EXCHANGE: &str = "-o KexAlgorithms=curve25519-sha256";
+
+/// One OpenSSH call for each host, with one call of each tool. It compares nothing.
+pub(crate) fn script(lab: &Lab) -> Vec<Row> {
+    let machine = fleet::machine(lab);
+    let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
+    let (_agent, check) = (fleet::agent(lab, &cluster), fleet.check(lab));
+    let files = Vec::from_iter((0..fleet.files).map(|n| n.to_string())).join(" ");
+    let packages = Vec::from_iter(fleet.packages.iter().map(|(name, _)| name.as_str())).join(" ");
+    for host in &fleet.hosts {
+        let script = format!(
+            "cd {}/{} && stat -c %a:%U:%G {files} && sha256sum {files} && dpkg-query -W {packages} && \
+             systemctl show -p LoadState,ActiveState,UnitFileState {} && {GUARD}",
+            fleet.folder,
+            host.name,
+            fleet.services.join(" ")
+        );
+        lab.append("calls", &format!("deploy@{}\nsudo -n sh -c '{script}'\n", host.ssh["host"].as_str().unwrap()));
+    }
+    let options = format!(
+        "-n -F none -i id -p {} -o BatchMode=yes -o UserKnownHostsFile=known_hosts {KEY_EXCHANGE}",
+        machine.port
+    );
+    let script = || seconds(|| _ = lab.sh(&format!("xargs -a calls -d '\\n' -n 2 -P 64 ssh {options} >/dev/null")));
+
+    check.on(&cluster);
+    let [script, cold, warm] =
+        medians(7, [("script", &script), ("cold", &|| check.in_process()), ("warm", &|| check.on(&cluster))]);
+    vec![
+        Row::ratio("100 hosts: the script against muster, cold", [script, cold], Target::AtLeast(1.2)),
+        Row::ratio("The script against a warm agent", [script, warm], Target::AtLeast(2.5)),
+    ]
+}
+
+pub(crate) fn pyinfra_and_ansible(lab: &Lab) -> Vec<Row> {
+    let programs =
+        PathBuf::from(std::env::var_os("MUSTER_PEERS").expect("use tests/benchmark, which installs the peers"));
+    let machine = fleet::machine(lab);
+    let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
+    let (_agent, check) = (fleet::agent(lab, &cluster), fleet.check(lab));
+    let packages = Vec::from_iter(fleet.packages.iter().map(|(name, _)| name));
+    let addresses: Value =
+        fleet.hosts.iter().map(|host| (&host.name, json!({"ansible_host": host.ssh["host"]}))).collect();
+    let steps = json!({
+        "folder": fleet.folder, "files": Vec::from_iter(0..fleet.files), "packages": packages,
+        "services": fleet.services, "guard": GUARD, "ansible_port": machine.port,
+    });
+    lab.append("fleet.json", &json!({"all": {"hosts": addresses, "vars": steps}}).to_string());
+    lab.append("content", &content());
+    // paramiko knows no patterns in known_hosts.
+    let names = Vec::from_iter(
+        fleet.hosts.iter().map(|host| format!("[{}]:{}", host.ssh["host"].as_str().unwrap(), machine.port)),
+    );
+    lab.append("plain_hosts", &format!("{} {}\n", names.join(","), machine.host_key()));
+    lab.sh(&format!("cp '{PEERS}'/*.* .; ln -s '{}'/lib/*/site-packages/ansible_mitogen .", programs.display()));
+
+    let time = |command: &str, found: fn(&str) -> BTreeSet<(String, usize)>| {
+        let mut output = String::new();
+        let time = seconds(|| output = lab.sh(&format!("LC_ALL=C.UTF-8 '{}'/bin/{command}", programs.display())));
+        assert_eq!(found(&output), fleet.planted, "{output}");
+        time
+    };
+    let pyinfra = || time("pyinfra inventory.py deploy.py --dry --json --parallel 64", found_by_pyinfra);
+    let ansible = || time("ansible-playbook playbook.yaml --check", found_by_ansible);
+
+    check.on(&cluster);
+    let [pyinfra, cold, warm] =
+        medians(3, [("pyinfra", &pyinfra), ("cold", &|| check.in_process()), ("warm", &|| check.on(&cluster))]);
+    let [ansible] = medians(1, [("Ansible", &ansible)]);
+    vec![
+        Row::ratio("pyinfra `--dry` against muster, cold", [pyinfra, cold], Target::AtLeast(10.0)),
+        Row::ratio("pyinfra against a warm agent", [pyinfra, warm], Target::AtLeast(20.0)),
+        Row::ratio("Ansible `--check` with Mitogen against muster, cold", [ansible, cold], Target::AtLeast(35.0)),
+    ]
+}
+
+fn found_by_pyinfra(output: &str) -> BTreeSet<(String, usize)> {
+    let plan: Value = output.parse().unwrap();
+    let changes = plan["plan"].as_array().unwrap().iter().flat_map(|operation| {
+        let file = operation["name"].as_str().unwrap().parse().unwrap_or(usize::MAX);
+        operation["hosts_with_change"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(move |host| (host.as_str().unwrap().to_owned(), file))
+    });
+    changes.collect()
+}
+
+/// From lines such as `changed: [h1] => (item=3)`.
+fn found_by_ansible(output: &str) -> BTreeSet<(String, usize)> {
+    let changes = output.lines().filter_map(|line| line.strip_prefix("changed: [")?.split_once(']'));
+    let file = |rest: &str| rest.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(usize::MAX);
+    changes.map(|(host, rest)| (host.to_owned(), file(rest))).collect()
+}
