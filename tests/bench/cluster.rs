@@ -1,5 +1,7 @@
 //! What replication costs, and how long a failover takes.
 
+use std::time::Instant;
+
 use muster_lab::state::{file, guarded};
 use muster_lab::{Cluster, Lab, Machine, State, eventually};
 
@@ -35,11 +37,11 @@ pub(crate) fn failover(lab: &Lab) -> Vec<Row> {
         let (leader, before) = (cluster.leader(), reads());
         let run = cluster.start_drift(&state, "");
         eventually("the run is under way", || reads() > before + 10);
-        let pause = seconds(|| {
-            cluster.controllers[leader].0.kill();
-            let at_death = reads();
-            eventually("work resumes", || reads() > at_death + HELD_BY_THE_AGENT);
-        });
+        let killed = Instant::now();
+        cluster.controllers[leader].0.kill();
+        let at_death = reads();
+        eventually("work resumes", || reads() > at_death + HELD_BY_THE_AGENT);
+        let pause = killed.elapsed().as_secs_f64();
         run().assert_clean(60);
         cluster.controllers[leader].0.start();
         cluster.wait_for("controllers", &cluster.controllers[leader].0.name, |it| it["lag"] == 0);

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod fleet;
+mod floor;
 mod hosts;
 mod links;
 mod measure;
@@ -40,6 +41,7 @@ fn main() {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         // The lab's own programs, which must run on its network.
         ["--relay", listen, target, delay_ms] => relay::serve(listen, target, delay_ms.parse().unwrap()),
+        ["--floor", port, mode] => floor::serve(port.parse().unwrap(), mode == "warm"),
         ["--hosts"] => simulated::hosts(),
         ["--agents", ref tokens @ ..] => simulated::agents(tokens),
         // `cargo test --all-targets` starts benchmarks too, but without this flag.

@@ -1,12 +1,30 @@
 //! Timing contenders in turn, and the rows of the table.
 
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+/// Starts once the machine is quiet: hosts go on closing one reader's sessions after it has exited.
 pub(crate) fn seconds(work: impl FnOnce()) -> f64 {
+    wait_for_quiet();
     let started = Instant::now();
     work();
     started.elapsed().as_secs_f64()
+}
+
+fn wait_for_quiet() {
+    // In hundredths of a second, over all cores: user, nice and system time.
+    let busy = || {
+        let counters = std::fs::read_to_string("/proc/stat").unwrap();
+        counters.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
+    };
+    let is_quiet = |_| {
+        let before = busy();
+        std::thread::sleep(Duration::from_millis(200));
+        busy() - before <= 6
+    };
+    if !(0..150).any(is_quiet) {
+        eprintln!("  Something else keeps this machine busy, which spoils the next reading.");
+    }
 }
 
 /// Takes `runs` readings of each, or `MUSTER_BENCH_RUNS`, in turn, and returns their medians.

@@ -3,21 +3,49 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use muster_lab::Lab;
+use muster_lab::{Lab, Machine};
 use serde_json::{Value, json};
 
 use crate::fleet::{self, Fleet, GUARD, USUAL, content};
+use crate::floor::{Floor, PARALLELISM};
 use crate::measure::{Row, Target, medians, seconds};
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/peers");
 /// OpenSSH 9.2 prefers sntrup761, which would cost it more than everything else together.
 const KEY_EXCHANGE: &str = "-o KexAlgorithms=curve25519-sha256";
 
-/// One OpenSSH call for each host, with one call of each tool. It compares nothing.
+/// One OpenSSH call for each host. It compares nothing.
 pub(crate) fn script(lab: &Lab) -> Vec<Row> {
     let machine = fleet::machine(lab);
     let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
-    let (_agent, check) = (fleet::agent(lab, &cluster), fleet.check(lab));
+    let (_agent, check, floor) = (fleet::agent(lab, &cluster), fleet.check(lab), floor(lab, &machine, &fleet));
+    let ssh = format!("ssh -n -F none -i id -p {} -o BatchMode=yes -o UserKnownHostsFile=known_hosts", machine.port);
+    let calls = format!("xargs -a calls -d '\\n' -n 2 -P {PARALLELISM} {ssh}");
+    let script = |options: &str| seconds(|| _ = lab.sh(&format!("{calls} {options} >/dev/null")));
+
+    check.on(&cluster);
+    let [stock, script, cold, cold_floor, warm, warm_floor] = medians(
+        5,
+        [
+            ("stock script", &|| script("")),
+            ("script", &|| script(KEY_EXCHANGE)),
+            ("cold", &|| check.in_process()),
+            ("the floor, cold", &|| floor.cold()),
+            ("warm", &|| check.on(&cluster)),
+            ("the floor, warm", &|| floor.warm()),
+        ],
+    );
+    [
+        against("100 hosts: the OpenSSH script, cold", script, [cold, cold_floor], 1.2),
+        against("The script, warm", script, [warm, warm_floor], 2.5),
+        Row::ratio("The script with OpenSSH's default key exchange, cold", [stock, cold], Target::None),
+        Row::ratio("The same, warm", [stock, warm], Target::None),
+    ]
+    .into()
+}
+
+/// Writes the hand-batched script, with one call of each tool, into the file `calls`.
+fn floor<'a>(lab: &'a Lab, machine: &Machine<'_>, fleet: &Fleet) -> Floor<'a> {
     let files = Vec::from_iter((0..fleet.files).map(|n| n.to_string())).join(" ");
     let packages = Vec::from_iter(fleet.packages.iter().map(|(name, _)| name.as_str())).join(" ");
     for host in &fleet.hosts {
@@ -30,19 +58,14 @@ pub(crate) fn script(lab: &Lab) -> Vec<Row> {
         );
         lab.append("calls", &format!("deploy@{}\nsudo -n sh -c '{script}'\n", host.ssh["host"].as_str().unwrap()));
     }
-    let options = format!(
-        "-n -F none -i id -p {} -o BatchMode=yes -o UserKnownHostsFile=known_hosts {KEY_EXCHANGE}",
-        machine.port
-    );
-    let script = || seconds(|| _ = lab.sh(&format!("xargs -a calls -d '\\n' -n 2 -P 64 ssh {options} >/dev/null")));
+    lab.append("host_key", &machine.host_key());
+    Floor::start(lab, machine.port)
+}
 
-    check.on(&cluster);
-    let [script, cold, warm] =
-        medians(7, [("script", &script), ("cold", &|| check.in_process()), ("warm", &|| check.on(&cluster))]);
-    vec![
-        Row::ratio("100 hosts: the script against muster, cold", [script, cold], Target::AtLeast(1.2)),
-        Row::ratio("The script against a warm agent", [script, warm], Target::AtLeast(2.5)),
-    ]
+/// How many times as fast as a peer muster is, and the floor.
+fn against(case: &str, peer: f64, [muster, floor]: [f64; 2], least: f64) -> Row {
+    let measured = format!("{peer:.2} s against {muster:.2} s; the floor {floor:.2} s, or {:.2}x", peer / floor);
+    Row::new(case, measured, peer / muster, "x", Target::AtLeast(least))
 }
 
 pub(crate) fn pyinfra_and_ansible(lab: &Lab) -> Vec<Row> {
@@ -50,7 +73,7 @@ pub(crate) fn pyinfra_and_ansible(lab: &Lab) -> Vec<Row> {
         PathBuf::from(std::env::var_os("MUSTER_PEERS").expect("use tests/benchmark, which installs the peers"));
     let machine = fleet::machine(lab);
     let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
-    let (_agent, check) = (fleet::agent(lab, &cluster), fleet.check(lab));
+    let (_agent, check, floor) = (fleet::agent(lab, &cluster), fleet.check(lab), floor(lab, &machine, &fleet));
     let packages = Vec::from_iter(fleet.packages.iter().map(|(name, _)| name));
     let addresses: Value =
         fleet.hosts.iter().map(|host| (&host.name, json!({"ansible_host": host.ssh["host"]}))).collect();
@@ -77,14 +100,23 @@ pub(crate) fn pyinfra_and_ansible(lab: &Lab) -> Vec<Row> {
     let ansible = || time("ansible-playbook playbook.yaml --check", found_by_ansible);
 
     check.on(&cluster);
-    let [pyinfra, cold, warm] =
-        medians(3, [("pyinfra", &pyinfra), ("cold", &|| check.in_process()), ("warm", &|| check.on(&cluster))]);
+    let [pyinfra, cold, cold_floor, warm, warm_floor] = medians(
+        3,
+        [
+            ("pyinfra", &pyinfra),
+            ("cold", &|| check.in_process()),
+            ("the floor, cold", &|| floor.cold()),
+            ("warm", &|| check.on(&cluster)),
+            ("the floor, warm", &|| floor.warm()),
+        ],
+    );
     let [ansible] = medians(1, [("Ansible", &ansible)]);
-    vec![
-        Row::ratio("pyinfra `--dry` against muster, cold", [pyinfra, cold], Target::AtLeast(10.0)),
-        Row::ratio("pyinfra against a warm agent", [pyinfra, warm], Target::AtLeast(20.0)),
-        Row::ratio("Ansible `--check` with Mitogen against muster, cold", [ansible, cold], Target::AtLeast(35.0)),
+    [
+        against("pyinfra `--dry`, cold", pyinfra, [cold, cold_floor], 10.0),
+        against("pyinfra, warm", pyinfra, [warm, warm_floor], 20.0),
+        against("Ansible `--check` with Mitogen, cold", ansible, [cold, cold_floor], 35.0),
     ]
+    .into()
 }
 
 fn found_by_pyinfra(output: &str) -> BTreeSet<(String, usize)> {
