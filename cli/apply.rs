@@ -1,5 +1,6 @@
 //! `muster apply`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
 use muster_plan::{Refresh, SavedPlan};
-use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile};
+use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile, baseline};
 
 use crate::args::input::source;
 use crate::args::plans::Apply;
@@ -19,6 +20,7 @@ struct Application<'a> {
     arguments: &'a Apply,
     plan: &'a SavedPlan,
     refresh: Refresh<'a>,
+    edits: BTreeMap<String, Edit>,
     source: Source,
     environment: Environment,
 }
@@ -30,7 +32,8 @@ pub(crate) fn run(arguments: &Apply) -> anyhow::Result<()> {
         (None, None) => plan.source.clone(),
         (location, command) => source(location.as_deref().unwrap_or(Path::new("-")), command.as_deref())?,
     };
-    let application = Application { arguments, plan: &plan, refresh: Refresh::of(&plan)?, source, environment };
+    let refresh = Refresh::of(&plan)?;
+    let application = Application { arguments, plan: &plan, edits: refresh.edits(), refresh, source, environment };
     application.check_plan().with_context(|| application.refusal())?;
     let mut page = match &arguments.state_out {
         Some(path) => application.write_copy(path)?,
@@ -59,8 +62,7 @@ impl Application<'_> {
     /// None if there is nothing to record.
     fn next_state(&self, current: &StateFile) -> anyhow::Result<Option<StateFile>> {
         self.plan.check_state(&self.refresh, current).with_context(|| self.refusal())?;
-        let edits = self.refresh.edits();
-        Ok((!edits.is_empty()).then(|| current.edited(&edits)).transpose()?)
+        Ok((!self.edits.is_empty()).then(|| current.edited(&self.edits)).transpose()?)
     }
 
     fn check_output(&self, flag: &str, path: &Path) -> anyhow::Result<()> {
@@ -132,7 +134,7 @@ impl Application<'_> {
     }
 
     fn headline(&self, place: &str) -> Page {
-        let (edits, mut page) = (self.refresh.edits(), Page::default());
+        let (edits, mut page) = (&self.edits, Page::default());
         let serial = self.plan.manifest.state.as_ref().map_or(0, |state| state.serial);
         let removed = edits.values().filter(|edit| **edit == Edit::Remove).count();
         if edits.is_empty() {
@@ -163,7 +165,7 @@ impl Application<'_> {
             page.gap();
             page.line(YELLOW, format!("{} not read for this plan, and left as stored.", count(unread, "step")));
         }
-        if drift.iter().any(|drift| drift.edit.is_some()) {
+        if drift.iter().any(|drift| drift.edit.is_some() && !baseline::holds(&drift.change.name.resource())) {
             page.gap();
             page.line(
                 PLAIN,

@@ -97,9 +97,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let results = block_on(run::read_hosts(&compiled.manifest, &arguments.reading, &arguments.remote))?;
 
     let (mut page, brevity) = (Page::default(), Brevity { verbose: arguments.verbose });
-    Report::new(&compiled.manifest, &results, Tolerance::default()).write_unread(&mut page, brevity);
-    page.gap();
     let plan = Plan::assemble(&compiled.manifest, &results);
+    Report::new(&compiled.manifest, &plan, Tolerance::default()).write_unread(&mut page, brevity);
+    page.gap();
     let (unread, read): (Vec<_>, Vec<_>) = plan.outcomes.iter().partition(|outcome| outcome.unread.is_some());
     if unread.iter().any(|outcome| may_need_root(outcome)) {
         page.line(PLAIN, "To read as root, pass --become.");

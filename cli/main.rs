@@ -28,6 +28,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use args::{Cli, Command};
 
+/// russh reserves 77 KB of queues for each connection, and touches little of it. glibc would put
+/// them in memory that is already resident.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
     Clean = 0,

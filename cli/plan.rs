@@ -2,15 +2,13 @@
 
 mod stream;
 
-use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use jiff::Timestamp;
 use muster_plan::{Desired, Refresh, SavedPlan, Snapshot};
 use muster_proto::{Cause, HostResult, Manifest, RunOptions, SettledStep, StepResult, Unread, Verdict};
-use tempfile::NamedTempFile;
 
 use crate::args::input::Origin;
 use crate::args::plans::Plan;
@@ -31,27 +29,22 @@ pub(crate) fn run(arguments: &Plan) -> anyhow::Result<Exit> {
 
 fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<Exit> {
     let started = Timestamp::now();
-    let inputs =
-        Vec::from_iter([Some(arguments.input.state.as_path()), arguments.desired.as_deref()].into_iter().flatten());
-    let mut json = arguments.report.as_deref().map(|path| JsonFile::open(path, &inputs)).transpose()?;
-    let made = prepare(arguments).and_then(|(origin, mut plan, desired, out)| {
-        refresh(arguments, &origin, &mut plan, stream)?;
-        desired.map(|desired| plan.compare(desired, &arguments.input.selection())).transpose()?;
-        Ok((plan, out))
-    });
-    let (plan, out) = made.inspect_err(|error| _ = json.take().map(|json| json.write_failure(error, started)))?;
+    let mut json = arguments.report.as_deref().map(|path| JsonFile::open(path, &inputs(arguments))).transpose()?;
+    let mut report_failure = |error: &anyhow::Error| _ = json.take().map(|json| json.write_failure(error, started));
+    let plan = make(arguments, stream).inspect_err(&mut report_failure)?;
 
-    let report = show::report(&plan);
+    let has_failed = plan.has_errors && !arguments.keep_going;
+    let out = arguments.out.as_deref().filter(|_| !has_failed);
+    let (refresh, bytes) = rayon::join(|| Refresh::of(&plan), || out.map(|_| plan.to_bytes()));
+    let refresh = refresh.inspect_err(report_failure)?;
+    let (report, brevity) = (show::report(&plan, &refresh), Brevity { verbose: arguments.verbose });
     json.map(|json| json.write(&report, started)).transpose()?;
-    let brevity = Brevity { verbose: arguments.verbose };
-    if plan.has_errors && !arguments.keep_going {
+    if has_failed {
         return fail(&report, brevity, stream);
     }
-    let refresh = std::thread::scope(|scope| {
-        let saving = out.zip(arguments.out.as_deref()).map(|(file, path)| scope.spawn(|| save(&plan, file, path)));
-        let refresh = Refresh::of(&plan);
-        saving.map_or(Ok(()), |saving| saving.join().expect("saving does not panic")).and(refresh)
-    })?;
+    if let Some((path, bytes)) = out.zip(bytes) {
+        muster_link::write_private(path, &bytes?)?;
+    }
     report.warnings().for_each(|warning| warn(warning, stream));
     match stream {
         Some(stream) => stream.finish(&plan, &refresh, &report),
@@ -69,19 +62,26 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
     })
 }
 
-/// All that can fail without a host, so that it costs no run.
-fn prepare(arguments: &Plan) -> anyhow::Result<(Origin, SavedPlan, Option<Desired>, Option<NamedTempFile>)> {
+fn inputs(arguments: &Plan) -> Vec<&Path> {
+    [arguments.input.state.as_path()].into_iter().chain(arguments.desired.as_deref()).collect()
+}
+
+fn check_out(arguments: &Plan, out: &Path) -> anyhow::Result<()> {
+    if inputs(arguments).into_iter().chain(arguments.report.as_deref()).any(|other| is_same_file(out, other)) {
+        bail!("--out {} is a file that this command also uses. Name another", out.display());
+    }
+    if out.exists() && !out.is_file() {
+        bail!("--out {} is not a regular file. Name another", out.display());
+    }
+    muster_link::temporary_beside(out).map(drop)
+}
+
+/// All that can fail without a host comes first, so that it costs no run.
+fn make(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<SavedPlan> {
     if !arguments.refresh && arguments.desired.is_none() {
         bail!("--refresh=false leaves nothing to plan. Add --desired, or let muster read the hosts");
     }
-    let others = [Some(&arguments.input.state), arguments.desired.as_ref(), arguments.report.as_ref()];
-    if let Some(out) = arguments.out.as_ref().filter(|out| others.iter().flatten().any(|it| is_same_file(out, it))) {
-        bail!("--out {} is a file that this command also uses. Name another", out.display());
-    }
-    if let Some(out) = arguments.out.as_ref().filter(|out| out.exists() && !out.is_file()) {
-        bail!("--out {} is not a regular file. Name another", out.display());
-    }
-    let out = arguments.out.as_deref().map(muster_link::temporary_beside).transpose()?;
+    arguments.out.iter().try_for_each(|out| check_out(arguments, out))?;
     let origin = arguments.input.origin()?;
     let state = origin.fetch()?;
     let manifest = arguments.input.compile_from(&state, &arguments.remote.place)?;
@@ -89,7 +89,10 @@ fn prepare(arguments: &Plan) -> anyhow::Result<(Origin, SavedPlan, Option<Desire
     let mut plan = SavedPlan::new(state, &origin.source, &arguments.input.selection(), manifest)?;
     plan.configuration = arguments.config_dir.as_deref().map(Snapshot::take).transpose()?;
     plan.excuses_unsupported = arguments.allow_unsupported;
-    Ok((origin, plan, desired, out))
+
+    refresh(arguments, &origin, &mut plan, stream)?;
+    desired.map(|desired| plan.compare(desired, &arguments.input.selection())).transpose()?;
+    Ok(plan)
 }
 
 fn refresh(arguments: &Plan, origin: &Origin, plan: &mut SavedPlan, stream: Option<&Stream>) -> anyhow::Result<()> {
@@ -149,13 +152,6 @@ fn fail(report: &Report<'_>, brevity: Brevity, stream: Option<&Stream>) -> anyho
     }
     page.print()?;
     bail!("the plan failed, and nothing was saved. --keep-going reads every host, and saves an incomplete plan")
-}
-
-fn save(plan: &SavedPlan, mut file: NamedTempFile, path: &Path) -> anyhow::Result<()> {
-    let bytes = plan.to_bytes()?;
-    let written =
-        file.write_all(&bytes).and_then(|()| file.as_file().sync_all()).and_then(|()| Ok(file.persist(path)?));
-    written.map(drop).with_context(|| format!("--out {} cannot be written", path.display()))
 }
 
 fn warn(warning: &str, stream: Option<&Stream>) {

@@ -16,7 +16,7 @@ use anstyle::Style;
 use jiff::Timestamp;
 use muster_controller::waiver::{Waivers, waives};
 use muster_controller::{Outcome, Plan};
-use muster_proto::{Cause, HostResult, Manifest, StateSummary, Verdict, WaiverNote};
+use muster_proto::{Cause, Manifest, StateSummary, Verdict, WaiverNote};
 
 pub(crate) use deliver::deliver;
 pub(crate) use file::is_same_file;
@@ -28,7 +28,7 @@ use crate::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW,
 use crate::tolerance::Tolerance;
 
 pub(crate) struct Report<'a> {
-    plan: Plan<'a>,
+    plan: &'a Plan<'a>,
     state: StateSummary,
     /// Causes of unread steps that do not fail the run.
     excused: Vec<Cause>,
@@ -37,11 +37,10 @@ pub(crate) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(crate) fn new(manifest: &'a Manifest, results: &'a [HostResult], tolerance: Tolerance) -> Self {
-        let plan = Plan::assemble(manifest, results);
+    pub(crate) fn new(manifest: &Manifest, plan: &'a Plan<'a>, tolerance: Tolerance) -> Self {
         Self {
             state: manifest.state.clone().unwrap_or_default(),
-            excused: tolerance.excused(&plan),
+            excused: tolerance.excused(plan),
             plan,
             notes: HashMap::new(),
         }
@@ -119,7 +118,7 @@ impl<'a> Report<'a> {
     }
 
     pub(crate) fn unread_blocks(&self, brevity: Brevity) -> Vec<Block> {
-        unread::blocks(&self.plan, brevity)
+        unread::blocks(self.plan, brevity)
     }
 
     pub(crate) fn write_unread(&self, page: &mut Page, brevity: Brevity) {

@@ -48,11 +48,13 @@ pub(crate) async fn read_hosts(
     reading: &Reading,
     remote: &Remote,
 ) -> anyhow::Result<Vec<HostResult>> {
-    read_hosts_with(manifest, reading, remote, reading.run_options(remote), &|_| ControlFlow::Continue(())).await
+    read_hosts_with(manifest, reading, remote, reading.run_options(remote), UNOBSERVED).await
 }
 
 /// Sees each result as it comes, and may stop the run.
 pub(crate) type Observer<'a> = &'a dyn Fn(&HostResult) -> ControlFlow<()>;
+
+pub(crate) const UNOBSERVED: Observer<'_> = &|_| ControlFlow::Continue(());
 
 pub(crate) async fn read_hosts_with(
     manifest: &Manifest,
@@ -64,7 +66,7 @@ pub(crate) async fn read_hosts_with(
     let submit_and_follow = async |link: &Link| {
         let signals = Signals::listen()?;
         let run = submit(link, manifest, options).await?;
-        follow_with(link, run, signals, OnSignal::Cancel, observer).await
+        follow(link, run, signals, OnSignal::Cancel, observer).await
     };
     if let Some(credentials) = &remote.credentials {
         if reading.sets_up_an_agent() {
@@ -120,15 +122,6 @@ pub(crate) enum OnSignal {
 
 /// The run's results. They are only some if it was stopped, or the cluster was lost.
 pub(crate) async fn follow(
-    link: &Link,
-    run: RunId,
-    signals: Signals,
-    on_signal: OnSignal,
-) -> anyhow::Result<Vec<HostResult>> {
-    follow_with(link, run, signals, on_signal, &|_| ControlFlow::Continue(())).await
-}
-
-async fn follow_with(
     link: &Link,
     run: RunId,
     mut signals: Signals,

@@ -24,7 +24,7 @@ pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
                 run::cancel(&link, run).await?;
             }
             let manifest = manifest(&link, run).await?;
-            Ok((manifest, run::follow(&link, run, Signals::listen()?, OnSignal::Leave).await?))
+            Ok((manifest, run::follow(&link, run, Signals::listen()?, OnSignal::Leave, run::UNOBSERVED).await?))
         })
     })
 }

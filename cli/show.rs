@@ -21,7 +21,8 @@ pub(crate) struct Showing {
 
 pub(crate) fn run(arguments: &Show) -> anyhow::Result<()> {
     let plan = SavedPlan::open(&arguments.plan, &arguments.passphrase.environment()?)?;
-    let (refresh, report) = (Refresh::of(&plan)?, report(&plan));
+    let refresh = Refresh::of(&plan)?;
+    let report = report(&plan, &refresh);
     if arguments.json {
         return json::print(&plan, &refresh, &report, arguments.show_sensitive);
     }
@@ -30,10 +31,10 @@ pub(crate) fn run(arguments: &Show) -> anyhow::Result<()> {
 }
 
 /// The drift report of a plan, in which any number of hosts may be silent.
-pub(crate) fn report(plan: &SavedPlan) -> Report<'_> {
+pub(crate) fn report<'a>(plan: &SavedPlan, refresh: &'a Refresh<'a>) -> Report<'a> {
     let tolerance =
         Tolerance { unreachable: Some(HostAllowance::Percent(100.0)), unsupported: plan.excuses_unsupported };
-    Report::new(&plan.manifest, plan.results(), tolerance)
+    Report::new(&plan.manifest, &refresh.verdicts, tolerance)
 }
 
 /// Whether every step of the state was read.

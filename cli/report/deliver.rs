@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::bail;
 use jiff::Timestamp;
+use muster_controller::Plan;
 use muster_controller::waiver::Waivers;
 use muster_proto::{HostResult, Manifest};
 
@@ -32,12 +33,14 @@ pub(crate) fn deliver(
     let files = open(output, input)?;
     let waivers = output.waivers.as_deref().map(Waivers::read).transpose();
     let obtained = waivers.and_then(|waivers| Ok((waivers.unwrap_or_default(), obtain()?)));
-    let report = obtained.as_ref().map(|(waivers, (manifest, results))| {
-        Report::new(manifest, results, output.tolerance()).with_waivers(waivers, Timestamp::now())
+    let judged =
+        obtained.as_ref().map(|(waivers, (manifest, results))| (waivers, manifest, Plan::assemble(manifest, results)));
+    let report = judged.as_ref().map(|(waivers, manifest, plan)| {
+        Report::new(manifest, plan, output.tolerance()).with_waivers(waivers, Timestamp::now())
     });
 
     // On failure too, or the report of an earlier, clean run would stay in place.
-    let outcome = report.as_ref().map_err(|error| *error);
+    let outcome = report.as_ref().map_err(|error| **error);
     let write = |(format, file): (Format, ReportFile)| {
         file.replace(|out: &mut dyn Write| match format {
             Format::Json => json::write(out, outcome, started),

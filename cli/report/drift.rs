@@ -19,7 +19,7 @@ type Outcomes<'a> = Vec<&'a Outcome<'a>>;
 pub(super) fn write(page: &mut Page, report: &Report<'_>, brevity: Brevity) {
     if report.drifted().next().is_some() {
         page.heading("Hosts");
-        by_step(&report.plan).iter().for_each(|outcomes| write_step(page, report, outcomes, brevity));
+        by_step(report.plan).iter().for_each(|outcomes| write_step(page, report, outcomes, brevity));
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brev
         let label = if report.excuses(block.cause) { "Warning" } else { "Error" };
         format!("### {label}: {}\n\n{}", block.title, fence("text", block.lines))
     }));
-    let variants = drift::by_step(&report.plan).into_iter().flat_map(|outcomes| drift::variants(report, &outcomes));
+    let variants = drift::by_step(report.plan).into_iter().flat_map(|outcomes| drift::variants(report, &outcomes));
     let mut variants = Vec::from_iter(variants);
     variants.sort_by_key(|alike| (report.is_waived(alike[0]), std::cmp::Reverse(alike.len())));
     sections.extend(variants.iter().map(|alike| change(report, alike, brevity)));

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use muster_proto::Step;
+use muster_state::baseline;
 
 const MAX_HOSTS: usize = 50;
 const MAX_TARGETS: usize = 10;
 
 /// Each is a sentence, and the commands that it announces.
 pub(super) fn remedies<'a>(drifted: impl Iterator<Item = &'a Step>) -> Vec<(&'static str, String)> {
-    // Conn3x knows nothing of a baseline's steps.
-    let (recorded, managed): (Vec<_>, Vec<_>) = drifted.partition(|step| step.resource.contains(".muster_baseline__"));
+    let (recorded, managed): (Vec<_>, Vec<_>) = drifted.partition(|step| baseline::holds(&step.resource));
     let put_back = options(managed.into_iter()).map(|options| {
         ("Run conn3x plan to see what Conn3x would change. To put the drift back:", format!("conn3x apply{options}"))
     });

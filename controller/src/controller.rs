@@ -104,7 +104,12 @@ impl Controller {
             *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
             Change::StartRun(Run { manifest: Some(blob), ..run })
         };
-        self.commit_chunks(chunks, start).await
+        self.commit_chunks(chunks, start).await.inspect_err(|_| self.forget_submission())
+    }
+
+    /// For one that was refused, or was a retry. Forgetting another only costs its decoding.
+    fn forget_submission(&self) {
+        self.submitted.lock().expect("no holder panics").take();
     }
 
     async fn commit_chunks(&self, mut chunks: Vec<Chunk>, change: impl FnOnce(Blob) -> Change) -> Result<u64, Status> {
@@ -120,6 +125,7 @@ impl Controller {
 
     pub(crate) async fn expire(&self) -> Result<u64, Status> {
         let _alone = self.storing.write().await;
+        self.forget_submission();
         let runs = self.ledger.get().surplus_runs(self.keep_runs);
         self.commit(Change::Expire(Expire { runs })).await
     }

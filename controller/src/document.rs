@@ -1,6 +1,5 @@
 //! The TOML files that people write for muster: projects and waivers.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
@@ -23,7 +22,7 @@ pub struct Document<'a>(pub &'a str);
 
 /// The text of a file of up to 1 MiB, with Unix line ends.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let (text, is_damaged) = files::decode(&files::read_at_most(File::open(path)?, MAX_BYTES)?);
+    let (text, is_damaged) = files::decode(&files::read(path, MAX_BYTES)?);
     ensure!(!is_damaged, "it is not UTF-8 text, or UTF-16 with a byte order mark. Save it as UTF-8");
     Ok(text.replace("\r\n", "\n"))
 }

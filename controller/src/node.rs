@@ -56,7 +56,7 @@ impl Settings {
             cluster_key: None,
             name: None,
             start: Start::Plain,
-            certificate_lifetime_seconds: 0,
+            certificate_lifetime_seconds: 90 * 24 * 3600,
             keep_runs: NonZeroUsize::MIN,
             allows_state_command: false,
             site: None,

@@ -6,7 +6,6 @@ mod origin;
 mod rules;
 mod triggers;
 
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -51,7 +50,7 @@ struct Document<'a> {
 impl Desired {
     /// Refuses a file that was not made from `state`.
     pub fn open(path: &Path, state: &StateFile) -> anyhow::Result<Self> {
-        let bytes = File::open(path).and_then(|file| files::read_at_most(file, MAX_BYTES));
+        let bytes = files::read(path, MAX_BYTES);
         let desired = bytes.map_err(anyhow::Error::from).and_then(|bytes| Self::parse(&files::decode(&bytes).0, state));
         desired.with_context(|| format!("--desired {} cannot be used", path.display()))
     }

@@ -1,7 +1,6 @@
 //! A plan as its file holds it, and the reasons for which it may no longer be applied.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -205,7 +204,7 @@ impl SavedPlan {
     }
 
     pub fn open(path: &Path, environment: &Environment) -> anyhow::Result<Self> {
-        let bytes = File::open(path).and_then(|file| files::read_at_most(file, container::MAX_BYTES));
+        let bytes = files::read(path, container::MAX_BYTES);
         let plan = bytes.map_err(anyhow::Error::from).and_then(|bytes| Self::from_bytes(&bytes, environment));
         plan.with_context(|| format!("the plan {} cannot be read", path.display()))
     }

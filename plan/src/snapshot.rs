@@ -1,7 +1,6 @@
 //! The files of a configuration, as they were when a plan was made.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -83,7 +82,7 @@ fn read_files(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<u8>>> {
             entry => entry?,
         };
         if entry.file_type().is_file() && is_configuration(entry.path()) {
-            let content = File::open(entry.path()).and_then(|file| files::read_at_most(file, MAX_BYTES));
+            let content = files::read(entry.path(), MAX_BYTES);
             let content = content.with_context(|| entry.path().display().to_string())?;
             bytes += content.len() as u64;
             files.insert(entry.path().strip_prefix(folder)?.to_string_lossy().into_owned(), content);

@@ -21,11 +21,26 @@ pub fn read_settings(path: &Path) -> io::Result<String> {
 }
 
 pub fn read_settings_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    read_at_most(File::open(path)?, MAX_SETTINGS_BYTES)
+    read(path, MAX_SETTINGS_BYTES)
+}
+
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_open(&File::open(path)?, limit)
+}
+
+/// Refuses a large file without reading it.
+pub fn read_open(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    match file.metadata()?.len() {
+        size if size > limit => Err(too_large(limit)),
+        size => fill(Vec::with_capacity(size as usize), file, limit),
+    }
 }
 
 pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    fill(Vec::new(), source, limit)
+}
+
+fn fill(mut bytes: Vec<u8>, source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     source.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(too_large(limit));

@@ -1,5 +1,6 @@
 //! The gRPC contract, and the few helpers that every side of it needs.
 
+pub mod address;
 mod display;
 pub mod files;
 mod history;

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use wildmatch::WildMatch;
 
+use crate::address::split_port;
 use crate::{Endpoint, Scope};
 
 impl Scope {
@@ -37,11 +38,8 @@ impl Scope {
 
     /// Whether a jump host, given as `HOST` or `HOST:PORT`, is one that this scope covers.
     pub fn includes_jump_host(&self, entry: &str) -> bool {
-        let host = |entry: &str| match entry.rsplit_once(':') {
-            Some((host, _)) if !host.contains(':') || host.ends_with(']') => host.trim_matches(['[', ']']).to_owned(),
-            _ => entry.to_owned(),
-        };
-        self.via.iter().any(|via| matches_name(&host(via), &host(entry))) || self.dials(&host(entry)).is_some()
+        let (host, _) = split_port(entry);
+        self.via.iter().any(|via| matches_name(split_port(via).0, host)) || self.dials(host).is_some()
     }
 
     /// The most specific entry that covers `host`, and how specific it is. No name is resolved.

@@ -20,9 +20,14 @@ pub use watch::Watch;
 use watch::{Item, List};
 
 /// The circuit that its steps seem to be of.
-pub(crate) const CIRCUIT: &str = "muster_baseline";
+const CIRCUIT: &str = "muster_baseline";
 const FORMAT_VERSION: &str = "1";
 const GLOB: &str = "muster_glob";
+
+/// Whether the resource at this address, which has no keys, is a baseline's. Conn3x knows nothing of those.
+pub fn holds(resource: &str) -> bool {
+    resource.rsplit('.').next().and_then(|name| name.strip_prefix(CIRCUIT)).is_some_and(|list| list.starts_with("__"))
+}
 
 /// What is to be read on which host.
 pub struct Survey {

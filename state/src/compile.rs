@@ -42,8 +42,7 @@ pub fn compile_with(
     let nothing_selected = |message| file.error(Problem::Other(message));
     let candidates = Vec::from_iter(instances.iter().map(|instance| instance.candidate()));
     let chosen = selection.choose(&candidates).map_err(nothing_selected)?;
-    let mut builder = Builder::new(ssh_configs);
-    let mut idle_rules = Vec::from_iter(0..rules.len());
+    let (mut steps, mut idle_rules) = (Vec::new(), Vec::from_iter(0..rules.len()));
     for ((instance, candidate), selected) in instances.iter().zip(&candidates).zip(chosen.selected) {
         match (instance.resource.is_managed, instance.is_step(), selected) {
             (false, ..) => summary.data_sources += 1,
@@ -52,18 +51,18 @@ pub fn compile_with(
             (true, true, true) => {
                 let rule = rules.iter().position(|rule| rule.covers(candidate));
                 idle_rules.retain(|&idle| Some(idle) != rule);
-                builder.add(instance, rule.map(|index| rules[index].ruling()));
+                steps.push((instance, rule.map(|index| &rules[index])));
             }
         }
     }
 
-    let mut manifest = builder.finish();
+    let mut manifest = Builder::new(ssh_configs).build(&steps);
     if let (0, Some(message)) = (manifest.steps().count(), selection.leaves_nothing()) {
         return Err(nothing_selected(message));
     }
     manifest.state = Some(summary);
     let idle_rules = idle_rules.into_iter().map(|index| format!("--place {} places no step.", rules[index]));
-    let is_baseline = file.resources()?.iter().any(|resource| resource.name.starts_with(baseline::CIRCUIT));
+    let is_baseline = file.resources()?.iter().any(|resource| baseline::holds(&resource.address));
     let gaps = is_baseline.then(|| baseline::incompleteness(file)).flatten();
     Ok(Compiled { manifest, warnings: chosen.warnings.into_iter().chain(idle_rules).chain(gaps).collect() })
 }

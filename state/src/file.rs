@@ -222,10 +222,11 @@ impl Envelope {
             Some('{') => {}
             Some(_) => return not_state("it does not start with a JSON object"),
         }
-        if nests_too_deep(text) {
+        let (is_too_deep, envelope) = rayon::join(|| nests_too_deep(text), || serde_json::from_str::<Self>(text));
+        if is_too_deep {
             return Err(Problem::TooDeep);
         }
-        let envelope: Self = serde_json::from_str(text).map_err(json_problem)?;
+        let envelope = envelope.map_err(json_problem)?;
         match envelope.version {
             _ if envelope.encrypted_data.is_some() => Ok(envelope),
             Some(4) => Ok(envelope),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -73,7 +74,9 @@ pub(crate) fn span(text: &str, part: &RawValue) -> Range<usize> {
 
 impl Document<'_> {
     pub(crate) fn outline(self, text: &str) -> Result<Vec<Resource>, Problem> {
-        self.resources.into_iter().map(|resource| resource.outline(text)).collect()
+        // In two steps, so that the first of several errors is the one reported.
+        let outlines: Vec<_> = self.resources.into_par_iter().map(|resource| resource.outline(text)).collect();
+        outlines.into_iter().collect()
     }
 }
 
@@ -91,33 +94,12 @@ impl StoredResource<'_> {
         address.push(&self.kind);
         address.push(&self.name);
 
-        // Nearly always, the objects of a resource have the same dependencies.
-        let (prefix, mut last) = (address.to_string(), (None, Arc::<[String]>::default()));
-        let object = |raw: &&RawValue| {
-            let heading: Heading<'_> = serde_json::from_str(raw.get()).unwrap_or_default();
-            let dependencies = heading.dependencies.map(|raw| &text[span(text, raw)]);
-            if dependencies != last.0 {
-                last = (
-                    dependencies,
-                    Arc::from(
-                        dependencies
-                            .and_then(|json| serde_json::from_str::<Vec<String>>(json).ok())
-                            .unwrap_or_default(),
-                    ),
-                );
-            }
-            Object {
-                span: span(text, raw),
-                address: Key::from_json(&heading.index_key)
-                    .map_or_else(|| prefix.clone(), |key| format!("{prefix}{key}")),
-                key: heading.index_key,
-                is_deposed: heading.deposed.as_str().is_some_and(|key| !key.is_empty()),
-                dependencies: last.1.clone(),
-            }
-        };
+        let prefix = address.to_string();
+        let objects =
+            self.instances.par_iter().map_init(Dependencies::default, |last, raw| Object::of(raw, text, &prefix, last));
         let provider = self.provider.as_str().and_then(|it| it.rsplit_once("provider[\"")?.1.split('"').next());
         Ok(Resource {
-            objects: self.instances.iter().map(object).collect(),
+            objects: objects.collect(),
             provider: provider.unwrap_or_default().to_owned(),
             address: address.without_keys(),
             is_managed: self.mode == Mode::Managed,
@@ -125,5 +107,26 @@ impl StoredResource<'_> {
             kind: self.kind,
             name: self.name,
         })
+    }
+}
+
+/// As text, and parsed. Nearly always, an object has the same as the one before it.
+type Dependencies<'a> = (&'a str, Arc<[String]>);
+
+impl Object {
+    fn of<'a>(raw: &'a RawValue, text: &str, prefix: &str, last: &mut Dependencies<'a>) -> Self {
+        let heading: Heading<'a> = serde_json::from_str(raw.get()).unwrap_or_default();
+        let dependencies = heading.dependencies.map_or("", RawValue::get);
+        if dependencies != last.0 {
+            *last = (dependencies, serde_json::from_str::<Vec<String>>(dependencies).unwrap_or_default().into());
+        }
+        Self {
+            span: span(text, raw),
+            address: Key::from_json(&heading.index_key)
+                .map_or_else(|| prefix.to_owned(), |key| format!("{prefix}{key}")),
+            key: heading.index_key,
+            is_deposed: heading.deposed.as_str().is_some_and(|key| !key.is_empty()),
+            dependencies: last.1.clone(),
+        }
     }
 }

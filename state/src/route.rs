@@ -6,6 +6,7 @@ pub(crate) mod proxy;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use muster_proto::address::unbracket;
 use muster_proto::{Attributes, Cause, Endpoint, Login, Sudo, Unread};
 use serde_json::Value;
 
@@ -200,10 +201,6 @@ pub(crate) fn parse_port(text: &str) -> Result<u32, String> {
         Ok(port @ 1..=65535) => Ok(port),
         _ => Err(format!("port {text} is not a whole number from 1 to 65535")),
     }
-}
-
-fn unbracket(host: &str) -> &str {
-    host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host)
 }
 
 /// As in Conn3x, a timeout that cannot be parsed is the default one, which is above the window.

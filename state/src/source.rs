@@ -107,7 +107,7 @@ impl Source {
 
     pub(crate) fn bytes(&self, environment: &Environment) -> Result<Vec<u8>, StateError> {
         let bytes = match self {
-            Self::File(path) => File::open(path).and_then(|file| read_file(&file)).map_err(Problem::from),
+            Self::File(path) => files::read(path, MAX_BYTES).map_err(Problem::from),
             Self::StandardInput => files::read_at_most(io::stdin().lock(), MAX_BYTES).map_err(Problem::from),
             Self::Command(line) => command::output(line, environment),
             Self::S3 { bucket, key } => s3::get(bucket, key, environment),
@@ -118,13 +118,6 @@ impl Source {
 }
 
 pub(crate) const USE_COMMAND: &str = "Let Conn3x fetch it: --state-command 'conn3x state pull'";
-
-fn read_file(file: &File) -> io::Result<Vec<u8>> {
-    match file.metadata()?.len() {
-        0..=MAX_BYTES => files::read_at_most(file, MAX_BYTES),
-        _ => Err(files::too_large(MAX_BYTES)),
-    }
-}
 
 /// Leaves out what may be secret: a command's arguments, and an address's password and query.
 impl fmt::Display for Source {

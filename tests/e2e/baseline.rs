@@ -25,7 +25,7 @@ fn check(lab: &Lab) -> Run {
 
 fn accept(lab: &Lab) {
     lab.run("plan base --out accepted").assert_ok();
-    lab.run("apply accepted").assert_ok();
+    lab.run("apply accepted").assert_ok().assert_never_says("Conn3x's next apply");
 }
 
 /// Each drifted step without its attributes, such as `files@web1//etc/motd`.

@@ -9,12 +9,12 @@ use http_body_util::{BodyExt, Empty};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONNECTION, HOST, LOCATION, USER_AGENT};
 use hyper_util::rt::TokioIo;
+use muster_link::tls::provider;
 use muster_proto::{Cause, Unread};
 use russh::ChannelOpenFailure;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use url::{Position, Url};
@@ -135,14 +135,11 @@ async fn connect(connection: &Arc<Connection>, url: &Url, verifies_tls: bool) ->
     Ok(Box::new(connector.connect(ServerName::try_from(host).map_err(failed)?, stream).await.map_err(failed)?))
 }
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build")]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(ring::default_provider()));
-
 fn tls_config(verifies: bool) -> Result<ClientConfig, rustls::Error> {
     static SYSTEM: LazyLock<Result<Arc<rustls_platform_verifier::Verifier>, rustls::Error>> =
-        LazyLock::new(|| rustls_platform_verifier::Verifier::new(PROVIDER.clone()).map(Arc::new));
+        LazyLock::new(|| rustls_platform_verifier::Verifier::new(provider()).map(Arc::new));
     let verifier: Arc<dyn ServerCertVerifier> = if verifies { SYSTEM.clone()? } else { Arc::new(AnyCertificate) };
-    let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
 
@@ -181,6 +178,6 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        PROVIDER.signature_verification_algorithms.supported_schemes()
+        provider().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -93,7 +93,7 @@ fn sources(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 fn add_source(ansible: &mut Ansible, path: &Path) -> anyhow::Result<bool> {
     let bytes = match path.to_str() {
         Some("-") => files::read_at_most(std::io::stdin().lock(), MAX_BYTES),
-        _ => std::fs::File::open(path).and_then(|file| files::read_at_most(file, MAX_BYTES)),
+        _ => files::read(path, MAX_BYTES),
     };
     let text = files::decode(&bytes?).0;
     ensure!(!text.starts_with(document::VAULT_HEADER), "it is encrypted with Ansible Vault. {LIST_IT}");

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::instance::marked_names;
-use crate::recorded;
+use crate::{Instance, recorded};
 
 /// No read needs these. They differ from host to host, and the last five may hold secrets.
 const LEFT_BEHIND: [&str; 7] = ["id", "revision", "response", "stdout", "stderr", "stdin_hmac", "triggers"];
@@ -19,7 +19,7 @@ struct AttributeName<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object, cut into pieces of its text.
 #[derive(Deserialize)]
-pub(super) struct Pieces<'a> {
+struct Pieces<'a> {
     #[serde(borrow)]
     schema_version: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -28,6 +28,13 @@ pub(super) struct Pieces<'a> {
     sensitive_attributes: Option<&'a RawValue>,
     #[serde(borrow)]
     attributes: Option<BTreeMap<AttributeName<'a>, &'a RawValue>>,
+}
+
+/// What a step has in common with others, as text.
+pub(super) struct Fingerprint<'a> {
+    pub ssh: &'a str,
+    /// Two objects share it only if they have the same `Body`.
+    pub body: Vec<u8>,
 }
 
 pub(super) struct Body {
@@ -52,12 +59,25 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Unread> {
     serde_json::from_str(json).map_err(|_| Unread::malformed("it is not a readable JSON object"))
 }
 
-impl<'a> Pieces<'a> {
-    pub(super) fn of(object: &'a str) -> Result<Self, Unread> {
-        parse(object)
+impl<'a> Fingerprint<'a> {
+    pub(super) fn of(instance: &Instance<'a>) -> Result<Self, Unread> {
+        let key = &instance.object.key;
+        if !(key.is_null() || key.is_string() || key.is_u64()) {
+            return Err(Unread::malformed("`index_key` is neither a string nor a whole number"));
+        }
+        let pieces: Pieces<'a> = parse(instance.text)?;
+        Ok(Self { ssh: pieces.ssh(), body: pieces.key(&instance.resource.kind) })
     }
+}
 
-    pub(super) fn ssh(&self) -> &'a str {
+impl Body {
+    pub(super) fn of(instance: &Instance<'_>) -> Result<Self, Unread> {
+        parse::<Pieces<'_>>(instance.text)?.body(&instance.resource.kind)
+    }
+}
+
+impl<'a> Pieces<'a> {
+    fn ssh(&self) -> &'a str {
         text(self.attributes.as_ref().and_then(|attributes| attributes.get(&AttributeName("ssh".into())).copied()))
     }
 
@@ -66,20 +86,20 @@ impl<'a> Pieces<'a> {
         attributes.filter(|(name, _)| *name != "ssh" && !LEFT_BEHIND.contains(name))
     }
 
-    /// Replaces `key` with bytes that two objects share only if `body` is the same for both.
-    pub(super) fn write_key(&self, kind: &str, key: &mut Vec<u8>) {
+    fn key(&self, kind: &str) -> Vec<u8> {
         let has_attributes = if self.attributes.is_some() { "{}" } else { "" };
         let heading =
             [kind, has_attributes, text(self.schema_version), text(self.status), text(self.sensitive_attributes)];
-        key.clear();
+        let mut key = Vec::new();
         for piece in heading.into_iter().chain(self.kept().flat_map(<[&str; 2]>::from)) {
             key.extend_from_slice(piece.as_bytes());
             // No text holds this byte.
             key.push(0xff);
         }
+        key
     }
 
-    pub(super) fn body(&self, kind: &str) -> Result<Body, Unread> {
+    fn body(&self, kind: &str) -> Result<Body, Unread> {
         match serde_json::from_str(text(self.schema_version)) {
             Ok(None | Some(0_u64)) => {}
             Ok(Some(version)) => {

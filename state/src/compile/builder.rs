@@ -3,15 +3,18 @@
 use std::collections::HashMap;
 
 use muster_proto::{Host, Login, Manifest, REDACTED, Ruling, SettledStep, Step, StepResult, Unread, Verdict};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::SshConfigs;
-use super::body::{AttributeSet, Body, Pieces};
+use super::body::{AttributeSet, Body, Fingerprint};
 use crate::route::{Route, Routes};
-use crate::{Instance, baseline};
+use crate::{Instance, Rule, baseline};
 
 /// Kinds that rightly have no `ssh` block.
 const HOSTLESS_KINDS: [&str; 1] = ["conn3x_test_container"];
+/// Bounds the memory that parsed steps take while they wait.
+const STEPS_AT_ONCE: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Builder<'a> {
@@ -22,7 +25,6 @@ pub(super) struct Builder<'a> {
     /// Two zones may each have a host with the very same login.
     hosts: HashMap<(Login, Option<String>), usize>,
     bodies: HashMap<Vec<u8>, Result<Body, Unread>>,
-    key: Vec<u8>,
 }
 
 struct SshBlock {
@@ -38,7 +40,18 @@ impl<'a> Builder<'a> {
         Self { routes: Routes::new(ssh_configs), ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, instance: &Instance<'a>, ruling: Option<Ruling>) {
+    /// Parsing is most of the work, and is done on all cores. The order of the steps is kept.
+    pub(super) fn build(mut self, steps: &[(&Instance<'a>, Option<&Rule>)]) -> Manifest {
+        for chunk in steps.chunks(STEPS_AT_ONCE) {
+            let fingerprints: Vec<_> = chunk.par_iter().map(|(instance, _)| Fingerprint::of(instance)).collect();
+            for (&(instance, rule), fingerprint) in chunk.iter().zip(fingerprints) {
+                self.add(instance, fingerprint, rule.map(Rule::ruling));
+            }
+        }
+        self.manifest
+    }
+
+    fn add(&mut self, instance: &Instance<'a>, fingerprint: Result<Fingerprint<'a>, Unread>, ruling: Option<Ruling>) {
         let host_key = instance.candidate().host_key;
         let (host, item) = host_key.map(|key| key.split_once('/').unwrap_or((key, ""))).unwrap_or_default();
         let mut step = Step {
@@ -50,7 +63,7 @@ impl<'a> Builder<'a> {
             item: item.to_owned(),
             ..Step::default()
         };
-        let result = match self.describe(&mut step, instance, ruling) {
+        let result = match self.describe(&mut step, instance, fingerprint, ruling) {
             Ok(Some(host)) => return self.manifest.hosts[host].steps.push(step),
             Ok(None) => StepResult::from(Verdict::Skipped),
             Err(unread) => unread.into(),
@@ -63,20 +76,13 @@ impl<'a> Builder<'a> {
         &mut self,
         step: &mut Step,
         instance: &Instance<'a>,
+        fingerprint: Result<Fingerprint<'a>, Unread>,
         ruling: Option<Ruling>,
     ) -> Result<Option<usize>, Unread> {
-        let key = &instance.object.key;
-        if !(key.is_null() || key.is_string() || key.is_u64()) {
-            return Err(Unread::malformed("`index_key` is neither a string nor a whole number"));
-        }
-        let pieces = Pieces::of(instance.text)?;
-        pieces.write_key(&step.kind, &mut self.key);
-        let body = match self.bodies.get_mut(&self.key) {
-            Some(known) => known,
-            None => self.bodies.entry(self.key.clone()).or_insert(pieces.body(&step.kind)),
-        };
+        let Fingerprint { ssh, body } = fingerprint?;
+        let body = self.bodies.entry(body).or_insert_with(|| Body::of(instance));
         let body = body.as_mut().map_err(|unread| unread.clone())?;
-        let block = self.blocks.entry(pieces.ssh()).or_insert_with_key(|json| {
+        let block = self.blocks.entry(ssh).or_insert_with_key(|json| {
             let block: Value = json.parse().unwrap_or_default();
             let address = block["host"].as_str().unwrap_or_default().to_owned();
             SshBlock { address, route: block.as_object().map(|block| self.routes.resolve(block)), last_host: None }
@@ -90,7 +96,7 @@ impl<'a> Builder<'a> {
             return Ok(None);
         }
         // A baseline has no settings to disagree with.
-        if !instance.resource.name.starts_with(baseline::CIRCUIT) {
+        if !baseline::holds(instance.resource()) {
             step.out_of_sync = body.out_of_sync.to_owned();
         }
         let route = match &block.route {
@@ -119,9 +125,5 @@ impl<'a> Builder<'a> {
         hosts[host].window_ms = hosts[host].window_ms.max(route.window.as_millis() as u32);
         block.last_host = Some((zone, host));
         Ok(Some(host))
-    }
-
-    pub(super) fn finish(self) -> Manifest {
-        self.manifest
     }
 }

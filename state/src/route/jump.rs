@@ -1,8 +1,9 @@
 //! Jump host chains, from `jump_hosts` or from ProxyJump.
 
 use muster_proto::Endpoint;
+use muster_proto::address::split_port;
 
-use super::{parse_port, unbracket};
+use super::parse_port;
 use crate::ssh_config::{SshConfig, unquote};
 
 const MAX_NESTING: usize = 8;
@@ -23,16 +24,11 @@ impl<'a> Hop<'a> {
             Some((user, address)) => (Some(user), address),
             None => (None, spec),
         };
-        let (host, port) = match address.rsplit_once(':') {
-            Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
-                (unbracket(host), Some(parse_port(port)?))
-            }
-            _ => (unbracket(address), None),
-        };
+        let (host, port) = split_port(address);
         if user == Some("") || host.is_empty() || host.contains(['[', ']', ' ', ',']) {
             return Err(format!("jump host `{text}` is not of the form [user@]host[:port]"));
         }
-        Ok(Self { user, host, port })
+        Ok(Self { user, host, port: port.map(parse_port).transpose()? })
     }
 
     /// A hop borrows the target's user, key and known_hosts, but not its pin or old algorithms.

@@ -7,11 +7,12 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use muster_proto::files;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 
 use super::lock::{Attempt, LockInfo};
-use crate::file::Problem;
+use crate::file::{MAX_BYTES, Problem};
 
 /// In place of the opening brace, this makes OpenTofu refuse a file. An empty one it would take for a new state.
 const SPOILER: &[u8] = b"!";
@@ -56,7 +57,7 @@ impl LocalFile {
     }
 
     pub(super) fn read(&self) -> io::Result<Vec<u8>> {
-        super::read_file(&self.file)
+        files::read_open(&self.file, MAX_BYTES)
     }
 
     /// Writing in place could leave half a state. A plain rename would leave an OpenTofu that waits
