@@ -1,6 +1,7 @@
 //! Reaching a host: routes, retries, host keys and logins. Only this module knows russh.
 
 mod algorithms;
+mod channel;
 mod connection;
 mod descriptors;
 mod dial;

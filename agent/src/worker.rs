@@ -180,7 +180,7 @@ impl Worker {
     }
 
     fn start(&mut self, assignment: Assignment) {
-        let Assignment { attempt, options, host, attribute_sets } = assignment;
+        let Assignment { attempt, options, host, attribute_sets, unshared_sets } = assignment;
         let (attempt, host) = (attempt.unwrap_or_default(), host.unwrap_or_default());
         let progress = self.runs.entry(attempt.run).or_insert_with(|| RunInProgress {
             run: Arc::new(Run::new(options.unwrap_or_default(), self.pool.clone(), self.settings.clone())),
@@ -191,6 +191,7 @@ impl Worker {
         progress.attribute_sets.extend(attribute_sets.into_iter().filter_map(parse));
         let attributes = host.steps.iter().map(|step| progress.attribute_sets.get(&step.attributes).cloned());
         let attributes: Option<Vec<_>> = attributes.collect();
+        unshared_sets.iter().for_each(|set| _ = progress.attribute_sets.remove(set));
 
         let (run, news, observer) = (progress.run.clone(), self.news.clone(), self.news.clone());
         let mut slot = Slot::of(&self.slots, move |stage| {

@@ -68,6 +68,8 @@ struct Dispatcher<'a> {
 
 struct Run {
     manifest: Manifest,
+    /// How many hosts have each attribute set.
+    hosts_by_set: Vec<u32>,
     options: RunOptions,
     /// Of each host; empty for one that no zone takes.
     zones: Vec<String>,
@@ -77,7 +79,7 @@ struct Run {
 struct Agent {
     name: String,
     outbox: Outbox,
-    /// For each run that it knows of, the attribute sets that this stream has carried.
+    /// For each run that it knows of, the shared attribute sets that this stream has carried.
     runs: HashMap<RunId, HashSet<u32>>,
 }
 
@@ -168,7 +170,9 @@ impl Dispatcher<'_> {
         }
         let deadline_ms =
             (options.deadline_seconds > 0).then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
-        self.runs.insert(id, Run { manifest, options, zones, deadline_ms });
+        let mut hosts_by_set = vec![0; manifest.attribute_sets.len()];
+        manifest.hosts.iter().flat_map(sets_of).for_each(|set| hosts_by_set[set as usize] += 1);
+        self.runs.insert(id, Run { manifest, hosts_by_set, options, zones, deadline_ms });
         let grace = Duration::from_secs(options.agent_grace_seconds.into());
         self.tell(Event::RunStarted { run: id, work: Work { groups, grace, is_inherited } });
     }
@@ -250,12 +254,14 @@ impl Dispatcher<'_> {
         };
         let host = &run.manifest.hosts[attempt.host as usize];
         let sent = agent.runs.entry(attempt.run).or_default();
-        let unsent = host.steps.iter().map(|step| step.attributes).filter(|&set| sent.insert(set));
+        let (shared, unshared): (Vec<_>, Vec<_>) = sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
+        let unsent = shared.into_iter().filter(|&set| sent.insert(set)).chain(unshared.iter().copied());
         let assignment = Assignment {
             attempt: Some(attempt),
             options: Some(run.options),
             host: Some(host.clone()),
             attribute_sets: unsent.map(|set| (set, run.manifest.attribute_sets[set as usize].clone())).collect(),
+            unshared_sets: unshared,
         };
         agent.send(controller_message::Message::Assignment(assignment));
     }
@@ -284,6 +290,11 @@ impl Dispatcher<'_> {
             failed_agent: failed_agent.unwrap_or_default(),
         }
     }
+}
+
+/// The attribute sets that a host's steps refer to, each once.
+pub(crate) fn sets_of(host: &Host) -> impl Iterator<Item = u32> {
+    HashSet::<u32>::from_iter(host.steps.iter().map(|step| step.attributes)).into_iter()
 }
 
 /// Results are stored, and viewers can fetch them as they are.

@@ -169,3 +169,20 @@ fn connections_stay_warm_until_their_keys_or_their_time_run_out() {
         eventually("the connections are closed", || lab.sh(&open).is_empty());
     }
 }
+
+/// russh never frees a channel that the client closes first, so a kept connection would grow with each run.
+#[test]
+#[ignore = "needs the lab"]
+fn servers_get_to_close_sessions_and_tunnels_first() {
+    let lab = lab();
+    let [bastion, machine] = [(); 2].map(|()| lab.machine().sshd("LogLevel DEBUG2").start());
+    let cluster = lab.cluster(1, "");
+    let _agent = cluster.agent("a", None, "", "--max-idle 1");
+    let state = State::of(&[machine.host("h")], "name", &hostname()).via(&bastion.as_jump_host());
+    cluster.drift(&state, "").assert_clean(1);
+    for server in [machine, bastion] {
+        let closings = || server.sh("grep -oE 'channel 0: (send|rcvd) close' /var/log/sshd.log || true");
+        eventually("the channel is closed", || closings().contains("rcvd"));
+        assert_eq!(closings(), "channel 0: send close\nchannel 0: rcvd close");
+    }
+}

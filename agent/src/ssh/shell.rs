@@ -8,8 +8,8 @@ use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 use tokio::sync::MutexGuard;
 use tokio::time::timeout;
 
-use super::Connection;
 use super::connection::OpenError;
+use super::{Connection, channel};
 use crate::probe::excerpt;
 use crate::probe::script::random_token;
 
@@ -22,14 +22,13 @@ pub(crate) enum Privilege {
 }
 
 pub(crate) struct Shell<'a> {
-    output: Output,
     /// Present until the shell is dropped.
-    input: Option<ChannelWriteHalf<Msg>>,
+    channel: Option<(ChannelReadHalf, ChannelWriteHalf<Msg>)>,
     _turn: MutexGuard<'a, ()>,
 }
 
+#[derive(Default)]
 struct Output {
-    channel: ChannelReadHalf,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
 }
@@ -62,21 +61,17 @@ impl<'a> Shell<'a> {
     ) -> Result<Self, Unread> {
         let turn = connection.session_turn().await;
         let opened = timeout(limit, open_session(connection)).await;
-        let (channel, input) = opened.map_err(|_| Interruption::Silence(limit).unread())??.split();
-        let mut shell = Self {
-            output: Output { channel, stdout: Vec::new(), stderr: Vec::new() },
-            input: Some(input),
-            _turn: turn,
-        };
+        let channel = opened.map_err(|_| Interruption::Silence(limit).unread())??.split();
+        let mut shell = Self { channel: Some(channel), _turn: turn };
 
-        let token = random_token();
-        let started = timeout(limit, shell.start(privilege, &token)).await;
+        let (token, mut output) = (random_token(), Output::default());
+        let started = timeout(limit, shell.start(privilege, &token, &mut output)).await;
         let interruption = match started.unwrap_or(Err(Interruption::Silence(limit))) {
             Ok(true) => return Ok(shell),
             Ok(false) => return Err(sudo_problem("sudo refused the password".into())),
             Err(interruption) => interruption,
         };
-        let Output { stdout, stderr, .. } = &shell.output;
+        let Output { stdout, stderr } = &output;
         let words = excerpt(if stderr.is_empty() { stdout } else { stderr }).replace(&token, "");
         Err(match interruption {
             Interruption::Closed if connection.is_closed() => interruption.unread(),
@@ -90,15 +85,15 @@ impl<'a> Shell<'a> {
 
     /// Nothing is sent before the shell is ready: a start-up file could swallow part of it, and
     /// the rest would then be parsed from the middle of a quoted value. False for a wrong password.
-    async fn start(&mut self, privilege: &Privilege, token: &str) -> Result<bool, Interruption> {
-        let input = self.input.as_ref().ok_or(Interruption::Closed)?;
+    async fn start(&mut self, privilege: &Privilege, token: &str, output: &mut Output) -> Result<bool, Interruption> {
+        let (from_host, input) = self.channel.as_mut().ok_or(Interruption::Closed)?;
         input.exec(true, start_command(privilege, token)).await.map_err(|_| Interruption::Closed)?;
         let (ready, prompt) = (format!("{token} ready\n"), format!("{token}-%-password"));
         let mut has_answered = false;
-        while count(&self.output.stdout, &ready) == 0 {
-            self.output.receive(MAX_NOISE_BYTES).await?;
+        while count(&output.stdout, &ready) == 0 {
+            output.receive(from_host, MAX_NOISE_BYTES).await?;
             if let Privilege::Sudo { password: Some(password) } = privilege {
-                match count(&self.output.stderr, &prompt) {
+                match count(&output.stderr, &prompt) {
                     0 => {}
                     1 if std::mem::replace(&mut has_answered, true) => {}
                     1 => input.data_bytes(format!("{password}\n")).await.map_err(|_| Interruption::Closed)?,
@@ -117,17 +112,13 @@ impl<'a> Shell<'a> {
         max_bytes: usize,
         limit: Duration,
     ) -> Result<Vec<u8>, Unread> {
-        let Self { output, input, .. } = self;
-        output.stdout.clear();
-        output.stderr.clear();
-        let send = async {
-            let input = input.as_ref().ok_or(Interruption::Closed)?;
-            input.data(script).await.map_err(|_| Interruption::Closed)
-        };
+        let (from_host, input) = self.channel.as_mut().ok_or_else(|| Interruption::Closed.unread())?;
+        let mut output = Output::default();
+        let send = async { input.data(script).await.map_err(|_| Interruption::Closed) };
         let receive = async {
             let mut searched = 0;
             loop {
-                output.receive(max_bytes).await?;
+                output.receive(from_host, max_bytes).await?;
                 let unsearched = &output.stdout[searched..];
                 match memchr::memmem::find(unsearched, end_marker.as_bytes()) {
                     Some(at) if unsearched[at..].contains(&b'\n') => return Ok(()),
@@ -139,22 +130,22 @@ impl<'a> Shell<'a> {
         // Both at once: a channel that is not read holds up its whole connection.
         let exchanged = timeout(limit, async { tokio::try_join!(send, receive) }).await;
         exchanged.unwrap_or(Err(Interruption::Silence(limit))).map_err(|it| it.unread())?;
-        Ok(std::mem::take(&mut output.stdout))
+        Ok(output.stdout)
     }
 }
 
 impl Drop for Shell<'_> {
-    /// russh leaves a dropped channel open. Closing it ends the shell, by ending its input.
+    /// The shell ends with its input.
     fn drop(&mut self) {
-        if let (Some(input), Ok(runtime)) = (self.input.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(async move { input.close().await });
+        if let (Some(halves), Ok(runtime)) = (self.channel.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(channel::close(halves));
         }
     }
 }
 
 impl Output {
-    async fn receive(&mut self, max_bytes: usize) -> Result<(), Interruption> {
-        match self.channel.wait().await {
+    async fn receive(&mut self, from_host: &mut ChannelReadHalf, max_bytes: usize) -> Result<(), Interruption> {
+        match from_host.wait().await {
             Some(ChannelMsg::Data { data }) => self.stdout.extend_from_slice(&data),
             Some(ChannelMsg::ExtendedData { data, .. }) => self.stderr.extend_from_slice(&data),
             None | Some(ChannelMsg::Close | ChannelMsg::Failure) => return Err(Interruption::Closed),

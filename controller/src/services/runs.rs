@@ -1,6 +1,5 @@
 //! Submitting, following and cancelling runs.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
 use crate::controller::{Controller, aside, not_leading};
+use crate::dispatcher::sets_of;
 use crate::placement::Zones;
 use crate::wire::command::Change;
 use crate::wire::{EndRun, Results, Run};
@@ -145,8 +145,7 @@ pub(crate) async fn start_run(controller: &Controller, manifest: Manifest, mut r
 
 /// Refuses a host that could not be sent to an agent.
 fn check(manifest: &Manifest, host: &Host) -> Result<(), Status> {
-    let sets: HashSet<u32> = host.steps.iter().map(|step| step.attributes).collect();
-    let sizes = sets.iter().map(|&set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
+    let sizes = sets_of(host).map(|set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
     let problem = match (sizes.sum::<Option<usize>>(), &host.login) {
         (None, _) => "refers to attributes that the manifest lacks",
         (Some(bytes), _) if bytes + host.encoded_len() > MAX_MESSAGE_BYTES / 2 => "has more than 128 MiB of steps",

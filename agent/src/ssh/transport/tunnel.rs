@@ -10,6 +10,7 @@ use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::oneshot;
 
 use crate::probe::excerpt;
+use crate::ssh::channel;
 use crate::ssh::connection::OpenError;
 use crate::ssh::link::Stream;
 use crate::ssh::{Connection, Failure};
@@ -91,6 +92,6 @@ async fn relay(channel: Channel<Msg>, local: DuplexStream) {
         () = download => {}
         _ = to_remote.data(from_local) => {}
     }
-    drop(from_remote);
-    _ = to_remote.close().await;
+    drop(to_local);
+    channel::close((from_remote, to_remote)).await;
 }
