@@ -96,7 +96,7 @@ impl Tool {
             }
             Self::Account(database) => accounts::script(script, subjects, *database),
             Self::Packages(query) => packages::script(script, subjects, query, separator),
-            Self::Unit => units::script(script, subjects),
+            Self::Unit => units::script(script, subjects, separator),
             Self::Command => command::script(script, subjects),
         }
     }

@@ -148,6 +148,12 @@ fn guards_run_in_order_and_apart() {
     machine.sh("test ! -e /srv/ran");
 }
 
+const RESTARTING: &str = r#"#!/bin/sh
+if mkdir /tmp/first; then printf 'LoadState=loaded\nActiveState=active\n'; else mkdir /tmp/second || exec /bin/systemctl "$@"; fi 2>/dev/null
+echo 'Failed to connect to bus' >&2
+exit 1
+"#;
+
 #[test]
 #[ignore = "needs the lab"]
 fn services_under_a_real_systemd() {
@@ -183,6 +189,12 @@ fn services_under_a_real_systemd() {
         "stops@h running=false",
         "template@h unread:read_failed",
     ]);
+
+    // systemd goes away in the middle of the first answer, and stays away for the second.
+    machine.write("/usr/local/bin/systemctl", RESTARTING);
+    machine.sh("chmod +x /usr/local/bin/systemctl");
+    lab.drift(&State::of([&host], "stops", &service("stops", false, true)), &[]).assert_clean(1);
+    machine.sh("test -d /tmp/second");
 
     let unbooted = lab.machine().start().host("h");
     lab.drift(&State::of([&unbooted], "ssh", &service("ssh", false, false)), &[])

@@ -64,10 +64,14 @@ as_user() {
   fi 2>&1 | cat
 }
 
-# Shows units, with a few more tries while systemd restarts.
 show_units() {
+  systemctl show --no-pager -p LoadState -p ActiveState -p UnitFileState -p NeedDaemonReload -- "$@" 2>&1
+}
+
+# After a failure, shows units with a few more tries while systemd restarts.
+show_units_patiently() {
   for _ in 1 2 3 4 5; do
-    shown=$(systemctl show --no-pager -p LoadState -p ActiveState -p UnitFileState -p NeedDaemonReload -- "$@" 2>&1)
+    shown=$(show_units "$@")
     shown_status=$?
     if [ "$shown_status" = 0 ] || [ ! -d /run/systemd/system ]; then break; fi
     case $shown in

@@ -40,12 +40,16 @@ pub(crate) fn ask<'a>(facts: &'a Facts, name: &str) -> Read<Unit<'a>> {
     }
 }
 
-pub(super) fn script(script: &mut Script, units: &[&[u8]]) {
-    script.code("show_units").arguments(units);
+/// The first try saves a subshell by printing directly. If it fails, the separator voids what it printed.
+pub(super) fn script(script: &mut Script, units: &[&[u8]], separator: &str) {
+    script.code("set --").arguments(units);
+    script.code(format!("\nshow_units \"$@\" || {{ echo {separator}; show_units_patiently \"$@\"; }}"));
 }
 
 pub(super) fn split(printed: Printed<'_>) -> Result<Vec<Record>, Failure> {
-    let output = String::from_utf8_lossy(printed.output);
+    let all = String::from_utf8_lossy(printed.output);
+    let output = all.rsplit(printed.separator).next().unwrap_or_default();
+    let printed = Printed { output: output.as_bytes(), ..printed };
     let no_systemd = ["Failed to connect", "not been booted", "Running in chroot"];
     if no_systemd.iter().any(|phrase| output.contains(phrase)) {
         return Err(Failure::Tool(printed.complaint("systemctl")));
@@ -57,5 +61,17 @@ pub(super) fn split(printed: Printed<'_>) -> Result<Vec<Record>, Failure> {
         }
         127 => Err(printed.failure("systemctl")),
         _ => Err(Failure::Subject(printed.complaint("systemctl"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_try_counts() {
+        let output = b"LoadState=a\n\nLoadState=b\nFailed to connect\nvoid\nLoadState=c\n\nLoadState=d";
+        let records = split(Printed { output, status: 0, separator: "void" }).unwrap();
+        assert_eq!(records, [Ok("\nLoadState=c".into()), Ok("LoadState=d".into())]);
     }
 }

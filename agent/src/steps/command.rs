@@ -45,17 +45,21 @@ fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read
     for (path, should_exist) in paths {
         script.code(if *should_exist { "[ -e " } else { "[ ! -e " }).quoted(path).code(" ] && ");
     }
-    script.code("(");
-    for (name, value) in stored.map("environment")? {
-        if !is_variable_name(name) || !can_be_passed(value) {
-            return Err(Stop::malformed("`environment` has an entry that no shell can export"));
-        }
-        script.code("export ").quoted(format!("{name}={value}")).code("; ");
+    let environment = stored.map("environment")?;
+    if !environment.iter().all(|(name, value)| is_variable_name(name) && can_be_passed(value)) {
+        return Err(Stop::malformed("`environment` has an entry that no shell can export"));
     }
     if !can_be_passed(text) {
         return Err(Stop::malformed("`unless` is longer than 127 KiB"));
     }
-    Ok(script.code("exec /bin/sh -c -- ").quoted(text).code(") </dev/null >/dev/null 2>&1").finish())
+    // A subshell costs as much as the guard's own shell, and only the variables need one.
+    if environment.is_empty() {
+        script.code("/bin/sh -c -- ").quoted(text);
+    } else {
+        script.code("(export").arguments(environment.iter().map(|(name, value)| format!("{name}={value}")));
+        script.code("; exec /bin/sh -c -- ").quoted(text).code(")");
+    }
+    Ok(script.code(" </dev/null >/dev/null 2>&1").finish())
 }
 
 fn can_be_passed(text: &str) -> bool {
