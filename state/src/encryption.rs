@@ -101,7 +101,9 @@ impl Derivation {
 /// muster's own variable, or else the literal passphrases in OpenTofu's, which is HCL or JSON.
 fn passphrases(environment: &Environment) -> Vec<String> {
     if let Some(passphrase) = environment.get(Environment::PASSPHRASE) {
-        return vec![passphrase];
+        // White space around it may be part of it, or an editor's. Only the right one opens the state.
+        let trimmed = Some(passphrase.trim().to_owned()).filter(|trimmed| *trimmed != passphrase);
+        return [passphrase].into_iter().chain(trimmed).collect();
     }
     let literal = Regex::new(r#"\bpassphrase"?\s*[=:]\s*("(?:[^"\\]|\\.)*")"#).expect("valid");
     let settings = environment.get("TF_ENCRYPTION").unwrap_or_default();

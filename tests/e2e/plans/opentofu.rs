@@ -53,6 +53,7 @@ fn it_reads_what_muster_wrote_plain_or_encrypted() {
         shell(&lab, "MUSTER_STATE_PASSPHRASE=wrong muster drift").assert_fails("does not open it");
         write(&lab, "passphrase", "\u{feff}a \"long\" enough passphrase\r\n");
         lab.run("show p --passphrase-file passphrase").assert_says("has been deleted");
+        write(&lab, "passphrase", "a \"long\" enough passphrase  \n \n");
         lab.run("drift --passphrase-file passphrase").assert_ok();
         write(
             &lab,
