@@ -1,9 +1,12 @@
 //! More steps, dead hosts, and many connections.
 
+use std::cell::RefCell;
+use std::thread::available_parallelism;
+
 use muster_lab::{Dead, Host, Lab, eventually};
 
-use crate::fleet::{self, Fleet, Shape, USUAL};
-use crate::measure::{Row, Target, medians, peak_memory};
+use crate::fleet::{self, Check, Fleet, Shape, USUAL};
+use crate::measure::{Row, Target, core_seconds, median, medians, peak_memory};
 use crate::start_own;
 
 pub(crate) fn more_steps(lab: &Lab) -> Vec<Row> {
@@ -33,9 +36,20 @@ pub(crate) fn black_holes(lab: &Lab) -> Vec<Row> {
     fleet.hosts.iter_mut().rev().step_by(20).for_each(|host| host.ssh["port"] = port.clone());
     let mut holed = fleet.check(lab);
     holed.unread = 100 * 20;
-    let [holed, healthy] = medians(3, [("5% black-holed", &|| holed.in_process()), ("none", &|| healthy.in_process())]);
-    let measured = format!("{holed:.1} s against {healthy:.1} s");
-    vec![Row::new("2,000 hosts, 5% black-holed", measured, holed - healthy, " s more", Target::AtMost(11.0))]
+    let (idle, cores) = ([(); 2].map(|()| RefCell::new(Vec::new())), available_parallelism().unwrap().get() as f64);
+    let time = |check: &Check<'_>, idle: &RefCell<Vec<f64>>| {
+        let ([_, before], time) = (core_seconds(), check.in_process());
+        idle.borrow_mut().push((core_seconds()[1] - before) / cores);
+        time
+    };
+    let times = medians(3, [("5% black-holed", &|| time(&holed, &idle[0])), ("none", &|| time(&healthy, &idle[1]))]);
+    let row = |case, [holed, healthy]: [f64; 2]| {
+        let measured = format!("{holed:.1} s against {healthy:.1} s");
+        Row::new(case, measured, holed - healthy, " s more", Target::AtMost(11.0))
+    };
+    // Where the hosts share our cores, their speed varies by more than the target. The waiting does not.
+    let idle = idle.map(|readings| median("idle", readings.take()));
+    vec![row("2,000 hosts, 5% black-holed", times), row("The part of that in which the cores were idle", idle)]
 }
 
 /// The hosts are simulated: one small SSH server runs the real script, for 19 files and a guard, without sudo.

@@ -11,16 +11,18 @@ pub(crate) fn seconds(work: impl FnOnce()) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// How long all cores together have been busy, and idle, in seconds.
+pub(crate) fn core_seconds() -> [f64; 2] {
+    let counters = std::fs::read_to_string("/proc/stat").unwrap();
+    let mut seconds = counters.split_whitespace().skip(1).map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0);
+    [seconds.by_ref().take(3).sum(), seconds.next().unwrap()]
+}
+
 fn wait_for_quiet() {
-    // In hundredths of a second, over all cores: user, nice and system time.
-    let busy = || {
-        let counters = std::fs::read_to_string("/proc/stat").unwrap();
-        counters.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
-    };
     let is_quiet = |_| {
-        let before = busy();
+        let [before, _] = core_seconds();
         std::thread::sleep(Duration::from_millis(200));
-        busy() - before <= 6
+        core_seconds()[0] - before < 0.065
     };
     if !(0..150).any(is_quiet) {
         eprintln!("  Something else keeps this machine busy, which spoils the next reading.");

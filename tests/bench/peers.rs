@@ -25,7 +25,7 @@ pub(crate) fn script(lab: &Lab) -> Vec<Row> {
 
     check.on(&cluster);
     let [stock, script, cold, cold_floor, warm, warm_floor] = medians(
-        5,
+        7,
         [
             ("stock script", &|| script("")),
             ("script", &|| script(KEY_EXCHANGE)),
