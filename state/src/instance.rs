@@ -13,6 +13,11 @@ fn is_step_kind(kind: &str) -> bool {
     kind.starts_with("conn3x_") || kind.starts_with("muster_")
 }
 
+/// `HOST` or `HOST/ITEM`, for a step of a circuit.
+fn host_key<'a>(is_step: bool, resource_name: &str, key: &'a Value) -> Option<&'a str> {
+    key.as_str().filter(|_| is_step && resource_name.contains("__"))
+}
+
 /// An instance's address and its parts, under the names that OpenTofu's JSON gives them.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
@@ -39,9 +44,8 @@ impl Name {
         self.is_managed() && is_step_kind(&self.kind)
     }
 
-    /// `HOST` or `HOST/ITEM`, for a step of a circuit.
     pub(crate) fn host_key(&self) -> Option<&str> {
-        self.index.as_str().filter(|_| self.is_step() && self.name.contains("__"))
+        host_key(self.is_step(), &self.name, &self.index)
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -118,7 +122,7 @@ impl<'a> Instance<'a> {
             address: self.address(),
             resource: self.resource(),
             dependencies: self.dependencies(),
-            host_key: self.object.key.as_str().filter(|_| self.is_step() && self.resource.name.contains("__")),
+            host_key: host_key(self.is_step(), &self.resource.name, &self.object.key),
         }
     }
 

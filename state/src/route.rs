@@ -46,7 +46,7 @@ pub(crate) struct Route {
     pub sudo: Option<Sudo>,
 }
 
-/// Resolves each distinct block, and reads each ssh_config file, once.
+/// Reads each ssh_config file once.
 #[derive(Default)]
 pub(crate) struct Routes {
     configs: HashMap<String, Result<SshConfig, String>>,

@@ -122,12 +122,11 @@ impl<'a> Pieces<'a> {
 
         // The hash decides the verdict, so secret content need not leave this process.
         let step = Step { kind: kind.to_owned(), sensitive, ..Step::default() };
-        if step.is_sensitive("content") && attributes.get("sha256").is_some_and(Value::is_string) {
-            attributes
-                .get_mut("content")
-                .into_iter()
-                .filter(|content| !content.is_null())
-                .for_each(|content| *content = REDACTED.into());
+        if step.is_sensitive("content")
+            && attributes.get("sha256").is_some_and(Value::is_string)
+            && let Some(content) = attributes.get_mut("content").filter(|content| !content.is_null())
+        {
+            *content = REDACTED.into();
         }
         Ok(Body {
             sensitive: step.sensitive,
