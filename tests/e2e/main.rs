@@ -16,6 +16,7 @@ mod plans;
 mod policy;
 mod projects;
 mod reader;
+mod released;
 mod report;
 mod routes;
 mod runbook;

@@ -2,7 +2,6 @@
 
 pub(crate) mod central;
 mod file;
-mod upgrade;
 
 use muster_lab::state::{file, guarded};
 use muster_lab::{State, eventually};

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use muster_lab::{Cluster, Lab, Run, State, eventually};
+use muster_lab::{Cluster, Lab, Run, State, eventually, output_of};
 use serde_json::Value;
 
 pub(crate) const SECRET: &str = "a-signing-secret-for-tests";
@@ -18,9 +18,7 @@ pub(crate) struct Central<'a> {
 impl<'a> Central<'a> {
     pub(crate) fn new(lab: &'a Lab, controllers: usize, flags: &str) -> Self {
         let (cluster, port) = (lab.cluster(controllers, flags), lab.port());
-        lab.append("receiver.pl", include_str!("receiver.pl"));
-        lab.sh(&format!("touch hooks.log; echo {SECRET} >secret; perl receiver.pl {port} {SECRET} >/dev/null 2>&1 &"));
-        eventually("the receiver listens", || !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty());
+        start_receiver(lab, port);
         let receiver = format!("http://{}:{port}", cluster.controllers[0].1.gateway);
         Self { lab, cluster, receiver, seen: Cell::new(0) }
     }
@@ -69,9 +67,7 @@ impl<'a> Central<'a> {
 
     /// Every request that has come to `path`.
     pub(crate) fn posts(&self, path: &str) -> Vec<Value> {
-        let log = std::fs::read_to_string(self.lab.path("hooks.log")).unwrap();
-        let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole.map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|post| post["path"] == path).collect()
+        posts(self.lab, path)
     }
 
     pub(crate) fn drain(&self, channel: &str) {
@@ -89,6 +85,23 @@ impl<'a> Central<'a> {
         let new = &posts[self.seen.replace(posts.len())..];
         new.iter().filter(|post| post["status"] == 200).map(|post| post["body"].clone()).collect()
     }
+}
+
+/// Starts a receiver for webhooks, and writes its secret to the file `secret`.
+pub(crate) fn start_receiver(lab: &Lab, port: u16) {
+    lab.append("receiver.pl", include_str!("receiver.pl"));
+    lab.sh(&format!("touch hooks.log; echo {SECRET} >secret"));
+    let mut command = lab.command();
+    lab.share_clock(&mut command);
+    output_of(command.args(["sh", "-c", &format!("perl receiver.pl {port} {SECRET} >/dev/null 2>&1 &")]));
+    eventually("the receiver listens", || !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty());
+}
+
+/// Every request that the receiver has had for `path`.
+pub(crate) fn posts(lab: &Lab, path: &str) -> Vec<Value> {
+    let log = std::fs::read_to_string(lab.path("hooks.log")).unwrap();
+    let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    whole.map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|post| post["path"] == path).collect()
 }
 
 pub(crate) fn summaries(alerts: &[Value]) -> Vec<&str> {

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::SystemTime;
 
 use tempfile::TempDir;
 
@@ -32,6 +33,8 @@ pub struct Lab {
     pub(crate) image: String,
     folder: TempDir,
     last_number: AtomicU16,
+    /// How many seconds muster's clock is ahead of this machine's.
+    clock_offset: Option<i64>,
 }
 
 /// Ways for a host not to answer.
@@ -65,9 +68,29 @@ impl Lab {
             image,
             folder: TempDir::new().unwrap(),
             last_number: AtomicU16::new(0),
+            clock_offset: None,
         };
         lab.sh("ssh-keygen -q -t ed25519 -N '' -f id; touch known_hosts");
         lab
+    }
+
+    /// Sets the clock that muster sees to `time`, such as `2026-06-01T12:00:00Z`. It runs on from there.
+    pub fn starting_at(mut self, time: &str) -> Self {
+        let start: i64 = self.sh(&format!("date --date {time} +%s")).parse().unwrap();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+        self.clock_offset = Some(start - now);
+        // libfaketime leaves files there when its process is killed.
+        self.sh("mount -t tmpfs lab /dev/shm");
+        self
+    }
+
+    /// Makes a [`Self::command`] see the same time as muster. Call it before adding the program.
+    pub fn share_clock(&self, command: &mut Command) {
+        if let Some(offset) = self.clock_offset {
+            command.arg("LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1");
+            command.arg(format!("FAKETIME={offset:+}"));
+            command.args(["FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1"]);
+        }
     }
 
     /// A number that nothing else in this lab has.
@@ -118,6 +141,7 @@ impl Lab {
     /// its process id, so that signals reach it.
     pub fn muster(&self, wrapper: &[&str]) -> Command {
         let mut command = self.enter(&[]);
+        self.share_clock(&mut command);
         command.env("CONN3X_HMAC_KEY", HMAC_KEY).args(wrapper).arg(&self.muster);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
