@@ -66,7 +66,7 @@ fn a_cluster_gives_the_report_of_the_in_process_run() {
             file("/none", &format!("{n} ").repeat(300_000)),
         );
     }
-    let expected = lab.drift(&state, &[]).stdout;
+    let expected = lab.drift(&state, &[]).assert_says("Read 36 of 42 steps").stdout.clone();
     assert_eq!(cluster.drift(&state, "").stdout, expected);
     assert_eq!(cluster.run("runs 1").stdout, expected);
 }

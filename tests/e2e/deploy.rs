@@ -1,6 +1,7 @@
 //! The systemd unit and the Helm chart. `tests/compose/run` covers what needs Docker.
 
 use muster_lab::{Run, State, eventually, output_of};
+use serde_json::Value;
 
 use crate::{MUSTER, hostname, lab, missing};
 
@@ -23,8 +24,12 @@ fn the_hardened_services_run_a_scheduled_check() {
     let muster = "/usr/local/bin/muster";
     let admin = "--credentials /var/lib/muster-controller/admin.json";
     machine.sh("cd /root; systemd/install controller ./muster; systemctl enable --now muster@controller");
-    let status = || machine.sh(&format!("{muster} status --json {admin} 2>&1 || true"));
-    eventually("the controller leads", || status().contains(r#""voter": true"#));
+    let status = || {
+        let printed = machine.sh(&format!("{muster} status --json {admin} 2>/dev/null || true"));
+        printed.parse::<Value>().unwrap_or_default()
+    };
+    let agent_is_connected = || status()["agents"][0]["connected"] == true;
+    eventually("the controller leads", || status()["leader"].is_string());
     machine.sh(&format!(
         r#"cd /root; systemd/install agent {muster}
            echo "join = \"$({muster} token --role agent --zone lab {admin})\"" >>/etc/muster/agent.toml
@@ -33,20 +38,26 @@ fn the_hardened_services_run_a_scheduled_check() {
            install -o muster-controller -m 400 prod.tfstate /etc/muster
            printf '%s\n' '[[project]]' 'name = "prod"' 'state = "/etc/muster/prod.tfstate"' 'schedule = "30m"' >projects.toml"#
     ));
-    eventually("the agent connects", || status().contains(r#""connected": true"#));
+    eventually("the agent connects", agent_is_connected);
     machine.sh(&format!("{muster} project apply /root/projects.toml {admin}"));
     let history = || machine.sh(&format!("{muster} project history prod {admin} 2>&1 || true"));
     eventually("the check finds the drift", || history().contains("site__gone"));
 
     machine.sh("systemctl kill --signal KILL muster@controller; systemctl restart muster@agent");
-    eventually("both are back", || status().contains(r#""connected": true"#) && history().contains("site__gone"));
+    eventually("both are back", || agent_is_connected() && history().contains("site__gone"));
     for role in ["controller", "agent"] {
         machine.sh(&format!("systemd-analyze security --threshold 20 muster@{role}"));
         let process = machine.sh(&format!("cat /proc/$(systemctl show -P MainPID muster@{role})/status"));
         assert!(process.contains("CapBnd:\t0000000000000000") && !process.contains("Uid:\t0"), "{process}");
     }
-    machine.sh("! runuser -u muster-agent -- cat /var/lib/muster-controller/admin.json");
-    machine.sh("! runuser -u muster-controller -- cat /etc/muster/id /etc/muster/agent.toml");
+    for (user, path) in [
+        ("muster-agent", "/var/lib/muster-controller/admin.json"),
+        ("muster-controller", "/etc/muster/id"),
+        ("muster-controller", "/etc/muster/agent.toml"),
+    ] {
+        let attempt = machine.sh(&format!("test -f {path}; runuser -u {user} -- cat {path} 2>&1 || true"));
+        assert_eq!(attempt, format!("cat: {path}: Permission denied"), "as {user}");
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use muster_lab::{Host, State, eventually};
 
 use crate::gated::{AGENT_FLAGS, GatedFleet};
 use crate::lab;
+use crate::sealing::{PRIVATE_KEY, assert_sealed};
 
 #[test]
 #[ignore = "needs the lab"]
@@ -80,7 +81,7 @@ fn a_large_manifest_costs_no_election_and_is_stored_once_and_sealed() {
     });
     assert!(sizes[0] > 8_000_000 && sizes[1] < sizes[0] + 10_000, "{sizes:?}");
     assert_eq!(cluster.controllers.iter().map(|(it, _)| it.log().matches(" leading").count()).sum::<usize>(), 1);
-    assert_eq!(lab.sh("grep -l -e telltale -e 'PRIVATE KEY' backup ctl*/ledger.redb || true"), "");
+    assert_sealed(&lab, "backup ctl*/ledger.redb", &["/a/telltale/path", "PRIVATE KEY", PRIVATE_KEY]);
 
     for seed in [2, 3] {
         cluster.drift(&incompressible_state(seed, 1), "");
@@ -99,7 +100,8 @@ fn a_member_that_missed_the_compacted_log_catches_up_by_snapshot() {
     // One slot, so that each result is a log entry. The key is missing, so nothing is dialled.
     let _agent = cluster.agent("a", None, "", "--parallelism 1 --map-identity ./id=missing");
     let hosts = Vec::from_iter((1..=1500).map(|port| Host::new(&format!("h{port}"), "127.0.0.1", port)));
-    let expected = cluster.drift(&State::of(&hosts, "f", &file("/a", "")), "").stdout;
+    let run = cluster.drift(&State::of(&hosts, "f", &file("/a", "")), "");
+    let expected = run.assert_says("Read 0 of 1500 steps").stdout.clone();
 
     let name = cluster.controllers[late].0.name.clone();
     cluster.controllers[late].0.start();
@@ -148,7 +150,7 @@ fn a_bad_data_folder_stops_its_controller_and_is_left_alone() {
 fn a_full_disk_stops_the_controller_and_loses_nothing() {
     let lab = lab();
     let mut cluster = lab.cluster(1, "");
-    let expected = cluster.drift(&incompressible_state(1, 1), "").stdout;
+    let expected = cluster.drift(&incompressible_state(1, 1), "").assert_finds(&["f@h unread:no_agent"]).stdout.clone();
     let name = cluster.controllers[0].0.name.clone();
     cluster.controllers[0].0.kill();
     lab.sh(&format!("mv {name} moved; mkdir {name}; mount -t tmpfs -o size=6m small {name}; cp -a moved/* {name}"));

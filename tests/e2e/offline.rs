@@ -97,6 +97,7 @@ fn usage_errors_and_empty_selections_exit_1() {
 #[test]
 fn a_state_reads_the_same_however_it_was_saved() {
     let expected = drift(fleet().to_string(), &[]).stdout;
+    assert!(expected.contains("\nRead "), "{expected}");
     let windows = format!("\u{feff}{:#}\n\n", fleet()).replace('\n', "\r\n");
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     for saved in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {

@@ -8,6 +8,7 @@ use muster_lab::{State, eventually};
 use serde_json::{Value, json};
 
 use crate::gated::{AGENT_FLAGS, GatedFleet};
+use crate::sealing::assert_sealed;
 use crate::{hostname, lab, missing};
 use central::{Central, SECRET, summaries};
 
@@ -255,9 +256,10 @@ fn dead_webhooks_hold_up_nothing_and_secrets_stay_sealed() {
 
     central.cluster.run("backup --out backup").assert_ok();
     lab.append("shown", &format!("{}{}{:?}", central.history(), central.cluster.json("audit"), central.posts("/hook")));
-    let hashes = ["hunter1", "hunter2"].map(muster_lab::state::sha256).join(" -e ");
-    assert_eq!(lab.sh(&format!("grep -l -e hunter -e {SECRET} -e {hashes} shown backup ctl*.log ctl*/* || true")), "");
-    assert_eq!(lab.sh("grep -l /etc/hostname backup ctl*/* || true"), "");
+    lab.sh("grep -q site__key shown; grep -q cluster.backup shown");
+    let [stored_hash, found_hash] = ["hunter1", "hunter2"].map(muster_lab::state::sha256);
+    assert_sealed(&lab, "shown backup ctl*.log ctl*/*", &["hunter", SECRET, &stored_hash, &found_hash]);
+    assert_sealed(&lab, "backup ctl*/*", &["/etc/hostname"]);
 }
 
 #[test]
@@ -281,6 +283,7 @@ fn the_audit_log_says_who_did_what_and_a_backup_keeps_everything() {
     central.cluster.run("backup --out backup").assert_ok();
 
     let history = central.history();
+    assert_eq!(history["checks"][0]["by"], "ci");
     let (address, (lost, network)) = (central.cluster.address(0), &mut central.cluster.controllers[0]);
     lost.kill();
     let mut restored =

@@ -67,7 +67,7 @@ fn back_up_and_restore() {
     let mut cluster = lab.cluster(1, "");
     let _agent = cluster.agent("a", None, "", "");
     assert_reads(&lab, &cluster);
-    let expected = cluster.run("runs 1").stdout;
+    let expected = cluster.run("runs 1").assert_says("Drift found in 1 resource").stdout.clone();
     cluster.run("backup --out muster.backup").assert_ok();
     let (address, (lost, network)) = (cluster.address(0), &mut cluster.controllers[0]);
     lost.kill();
@@ -91,7 +91,7 @@ fn recover_from_a_lost_quorum() {
     let mut cluster = lab.cluster(3, "");
     let _agent = cluster.agent("a", None, "", "");
     assert_reads(&lab, &cluster);
-    let expected = cluster.run("runs 1").stdout;
+    let expected = cluster.run("runs 1").assert_says("Drift found in 1 resource").stdout.clone();
     let name = cluster.controllers[2].0.name.clone();
     cluster.wait_for("controllers", &name, |it| it["lag"] == 0);
     cluster.controllers.drain(..2).for_each(drop);

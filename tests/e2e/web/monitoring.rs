@@ -34,9 +34,13 @@ fn metrics_feed_the_rules_and_a_cut_off_controller_says_so() {
     });
     for line in [
         r#"coverage_ratio{project="prod"} 0.75"#,
-        r#"hosts{project="prod",verdict="drifted"} 1"#,
-        r#"drifted_steps{project="prod",state="waived"} 1"#,
-        r#"unread_hosts{project="prod",cause="no_agent"} 1"#,
+        r#"hosts{project="prod",verdict="drifted"} 1.0"#,
+        r#"drifted_steps{project="prod",state="waived"} 1.0"#,
+        r#"unread_hosts{project="prod",cause="no_agent"} 1.0"#,
+    ] {
+        assert!(metrics.lines().any(|it| it == format!("muster_{line}")), "{line}\n{metrics}");
+    }
+    for line in [
         r#"last_complete_check_age_seconds{project="prod"} "#,
         r#"certificate_expiry_timestamp_seconds{holder="agent"} "#,
     ] {
