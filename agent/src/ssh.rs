@@ -29,6 +29,10 @@ pub(crate) use shell::{Privilege, Shell, start_command};
 enum Failure {
     /// Nothing answered. Another attempt may fare better.
     NoAnswer(String),
+    /// The server spoke, but the login came to no end. A busy one does that too, so it is retried.
+    BrokenOff(String),
+    /// The jump host could not forward for now. It is retried, and says nothing about the target.
+    JumpHostFailed(String),
     /// This machine ran out of something, which says nothing about the host.
     Local(String),
     /// The answer was no. It is never retried.

@@ -1,7 +1,7 @@
 //! Host keys, identities and sudo.
 
 use muster_lab::state::handler;
-use muster_lab::{Host, Lab, Run, State};
+use muster_lab::{Host, Lab, Run, State, eventually};
 
 use crate::{hostname, lab, login_shell};
 
@@ -122,6 +122,55 @@ fn a_refused_login_is_tried_once_even_with_nothing_to_read() {
     }
     let machine = login_shell(lab.machine(), "/usr/sbin/nologin").start();
     read(&lab, &[machine.host("h").sudo()], &[]).assert_finds(&["f@h unread:login"]).assert_says("not available");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_host_that_answered_is_never_unreachable() {
+    let lab = lab();
+    let no_methods = ["PubkeyAuthentication no", "PasswordAuthentication no", "KbdInteractiveAuthentication no"];
+    let closed = no_methods.iter().fold(lab.machine(), |machine, line| machine.sshd(line)).start();
+    let open = lab.machine().start();
+    let mut hosts = vec![closed.host("no_methods"), open.host("beyond").via(&[&closed.as_jump_host()])];
+    let servers = [
+        ("hangs_up", r#"print $c "SSH-2.0-x\r\n"; close $c"#),
+        ("stalls", r#"print $c "SSH-2.0-x\r\n"; push @held, $c"#),
+        ("busy", r#"print $c "Exceeded MaxStartups\r\n"; <$c>; close $c"#),
+        ("web", r#"<$c>; print $c "HTTP/1.1 400 Bad Request\r\n\r\n"; close $c"#),
+    ];
+    for (name, answer) in servers {
+        let port = lab.port();
+        let serve = format!(
+            "$s = IO::Socket::INET->new(LocalPort => {port}, Listen => 9) or die; while (my $c = $s->accept) {{ warn qq(dialled\\n); {answer} }}"
+        );
+        lab.sh(&format!("perl -MIO::Socket::INET -e '{serve}' >/dev/null 2>{name}.log &"));
+        eventually("the server listens", || !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty());
+        hosts.push(Host::new(name, "127.0.0.1", port).with("timeout", "3s"));
+    }
+    let expected = Vec::from_iter(hosts.iter().map(|host| format!("f@{} unread:login", host.name)));
+    read(&lab, &hosts, &["--verbose"]).assert_finds(&expected).assert_says("no way to log in");
+    assert!(lab.sh("cat busy.log").lines().count() > 1, "a drop before the banner is retried");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_key_that_cannot_sign_is_a_fault_in_the_settings() {
+    use russh::keys::ssh_key::{LineEnding, PrivateKey, private, public};
+
+    let lab = lab();
+    let machine = lab.machine().start();
+    let ordinary = public::PublicKey::from_openssh(&lab.sh("cat id.pub")).unwrap();
+    let public = public::SkEd25519::new(*ordinary.key_data().ed25519().unwrap(), "ssh:");
+    let handle = private::KeypairData::SkEd25519(private::SkEd25519::new(public, 1, [0; 64]).unwrap());
+    lab.append("token", &PrivateKey::new(handle, "").unwrap().to_openssh(LineEnding::LF).unwrap());
+    let run = read(&lab, &[machine.host("h").with("private_key_file", "token")], &[]);
+    run.assert_finds(&["f@h unread:settings"]).assert_says("only its security key can sign");
+
+    // With nobody to ask for the confirmation, the SSH agent refuses.
+    lab.sh("SSH_ASKPASS=false ssh-agent -a $PWD/agent >/dev/null; SSH_AUTH_SOCK=agent ssh-add -q -c id");
+    let socket = format!("SSH_AUTH_SOCK={}", lab.path("agent").display());
+    let state = State::of([&machine.host("h").with("private_key_file", ())], "f", &hostname());
+    lab.drift_through(&["env", &socket], &state, &[]).assert_finds(&["f@h unread:settings"]);
 }
 
 #[test]

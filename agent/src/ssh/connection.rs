@@ -1,5 +1,6 @@
 //! One SSH connection: its handshake, its login, and opening channels on it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -117,9 +118,20 @@ impl Greeted {
                 Err(failure) => return Err(failure),
             }
         }
+        // russh tells why a connection ended only after it has failed the request.
+        if !was_refused {
+            _ = timeout(BRIEF, handle).await;
+            if self.notes.offers_no_method.load(Ordering::Relaxed) {
+                return Err(Failure::Refused(Unread::new(
+                    Cause::Login,
+                    format!("The server at {} offers {user} no way to log in.", server.name),
+                    "Turn on PubkeyAuthentication for this user in the server's sshd_config.",
+                )));
+            }
+        }
         let goodbye = self.notes.goodbye.get();
         if !was_refused && goodbye.is_none() {
-            return Err(Failure::NoAnswer("connection closed during the login".into()));
+            return Err(Failure::BrokenOff("connection closed".into()));
         }
         let words = goodbye.map(|words| format!(": {words}")).unwrap_or_default();
         Err(Failure::Refused(Unread::new(
@@ -207,6 +219,7 @@ struct Notes {
     host_key: OnceLock<Shown>,
     host_key_problem: OnceLock<String>,
     goodbye: OnceLock<String>,
+    offers_no_method: AtomicBool,
 }
 
 impl Notes {
@@ -235,7 +248,10 @@ impl Notes {
                 "An old server may need `legacy_algorithms = true` in its `ssh` block.",
             ),
             russh::Error::Version => no_login(format!("What answers at {name} does not speak SSH."), "Check the port."),
-            other => other.into(),
+            other => match self.goodbye.get() {
+                Some(words) => Failure::BrokenOff(format!("it said: {words}")),
+                None => other.into(),
+            },
         }
     }
 }
@@ -277,7 +293,10 @@ impl client::Handler for Events {
                 _ = self.notes.goodbye.set(excerpt(goodbye.message.as_bytes()));
                 Ok(())
             }
-            DisconnectReason::Error(error) => Err(error),
+            DisconnectReason::Error(error) => {
+                self.notes.offers_no_method.store(matches!(error, russh::Error::NoAuthMethod), Ordering::Relaxed);
+                Err(error)
+            }
         }
     }
 }

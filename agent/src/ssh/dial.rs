@@ -153,6 +153,7 @@ impl Dialler {
 
         let mut window = Window::open(length);
         let mut is_first = true;
+        let mut last_answer = None;
         loop {
             let jump = window.excusing(slot.patiently(self.jump_connection(login, length))).await?;
             if std::mem::take(&mut is_first) {
@@ -164,6 +165,12 @@ impl Dialler {
                     continue;
                 }
                 Err(failure) => failure,
+            };
+            // A server that has spoken once is there, even if it then shuts us out.
+            let failure = match failure {
+                Failure::BrokenOff(reason) => Failure::BrokenOff(last_answer.insert(reason).clone()),
+                Failure::NoAnswer(reason) => last_answer.clone().map_or(Failure::NoAnswer(reason), Failure::BrokenOff),
+                other => other,
             };
             let is_final = matches!(failure, Failure::Refused(_));
             if !is_final {
@@ -214,7 +221,6 @@ impl Attempt<'_> {
         window: &mut Window,
         slot: &mut Slot,
     ) -> Result<Connection, Failure> {
-        let timed_out = |when: &str| Failure::NoAnswer(format!("timed out{when}"));
         let (complaint_sink, mut complaints) = watch::channel(Vec::new());
         let through = jump.as_ref().map(Arc::downgrade).unwrap_or_default();
         let greeting = async {
@@ -228,20 +234,27 @@ impl Attempt<'_> {
         };
         let outcome = async {
             let greeted = slot.patiently(timeout_at(window.greeting_deadline(), greeting)).await;
-            let greeted = greeted.map_err(|_| timed_out(""))??;
+            let greeted = greeted.map_err(|_| Failure::NoAnswer("timed out".into()))??;
             window.excusing(slot.hold()).await;
             let logged_in = timeout_at(window.login_deadline(), greeted.log_in(&self.server, through)).await;
-            logged_in.map_err(|_| timed_out(" during the login"))?
-        };
-        match outcome.await {
-            Err(Failure::NoAnswer(reason)) if !self.login.proxy_command.is_empty() => {
-                // The program has been killed, and its last words are on their way.
-                _ = tokio::time::timeout(Duration::from_millis(200), complaints.wait_for(|_| false)).await;
-                let words = excerpt(&complaints.borrow());
-                Err(Failure::NoAnswer(if words.is_empty() { reason } else { format!("{reason}; it said: {words}") }))
+            match logged_in {
+                Err(_) => Err(Failure::BrokenOff("timed out".into())),
+                Ok(Err(Failure::NoAnswer(reason))) => Err(Failure::BrokenOff(reason)),
+                Ok(outcome) => outcome,
             }
-            outcome => outcome,
+        };
+        let mut outcome = outcome.await;
+        if let Err(Failure::NoAnswer(reason) | Failure::BrokenOff(reason)) = &mut outcome
+            && !self.login.proxy_command.is_empty()
+        {
+            // The program has been killed, and its last words are on their way.
+            _ = tokio::time::timeout(Duration::from_millis(200), complaints.wait_for(|_| false)).await;
+            let words = excerpt(&complaints.borrow());
+            if !words.is_empty() {
+                *reason = format!("{reason}; it said: {words}");
+            }
         }
+        outcome
     }
 
     /// Whether a full search of known_hosts shows that we asked for the wrong kind of key.
@@ -259,6 +272,16 @@ impl Failure {
                 Cause::Unreachable,
                 format!("Nothing answered at {server}: {reason}."),
                 "Check that these hosts are up and can be reached. --allow-unreachable keeps a few out of the exit code.",
+            ),
+            Self::BrokenOff(reason) => Unread::new(
+                Cause::Login,
+                format!("The server at {server} answered, but the login did not finish: {reason}."),
+                "Check that it is an SSH server, and look in its log: it may be overloaded, or bar this address.",
+            ),
+            Self::JumpHostFailed(reason) => Unread::new(
+                Cause::Forwarding,
+                format!("The connection to {server} was not forwarded: {reason}."),
+                "Look in the jump host's log, and check its load and its limit on open files.",
             ),
             Self::Local(reason) => Unread::new(
                 Cause::Settings,

@@ -9,7 +9,7 @@ use russh::client::{AuthResult, Handle, Handler};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg};
+use russh::keys::{Algorithm, Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
@@ -31,6 +31,13 @@ pub(super) fn from_file(path: &Path) -> Result<Vec<Identity>, Unread> {
         russh::keys::Error::KeyIsEncrypted => unusable(&"it has a passphrase; add it to an SSH agent instead"),
         _ => unusable(&"it is not a private key in OpenSSH or PEM format, without a passphrase"),
     })?;
+    match key.algorithm() {
+        Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. } => {}
+        Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256 => {
+            return Err(unusable(&"only its security key can sign; add it to an SSH agent instead"));
+        }
+        other => return Err(unusable(&format!("muster cannot sign with a key of type {other}"))),
+    }
     let key = Arc::new(key);
 
     let mut certificate_path = PathBuf::from(path);

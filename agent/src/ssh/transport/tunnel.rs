@@ -27,7 +27,7 @@ pub(in crate::ssh) async fn open(
 ) -> Result<Box<dyn Stream>, Failure> {
     match forward(jump, target.host.clone(), target.port).await {
         Ok(stream) => Ok(Box::new(stream)),
-        Err(OpenError::Lost) => Err(Failure::NoAnswer("the jump host's connection was lost".into())),
+        Err(OpenError::Lost) => Err(Failure::JumpHostFailed("the jump host's connection was lost".into())),
         Err(OpenError::Refused(reason, text)) => Err(classify(&reason, &text, jump_host, target)),
     }
 }
@@ -60,7 +60,8 @@ fn classify(reason: &ChannelOpenFailure, text: &str, jump_host: &Endpoint, targe
         ChannelOpenFailure::ConnectFailed if UNKNOWN_NAME.iter().any(|phrase| text.contains(phrase)) => {
             super::unknown_name(format!("The name {} does not exist for jump host {jump_host}.", target.host))
         }
-        ChannelOpenFailure::ConnectFailed | ChannelOpenFailure::ResourceShortage => {
+        ChannelOpenFailure::ResourceShortage => Failure::JumpHostFailed("the jump host is short of resources".into()),
+        ChannelOpenFailure::ConnectFailed => {
             Failure::NoAnswer(if text.is_empty() { "the jump host could not connect".into() } else { text })
         }
         _ => Failure::Refused(Unread::new(
