@@ -49,7 +49,7 @@ mod selinux;
 mod stored;
 mod symbolic_mode;
 
-use muster_proto::{Attributes, Change, Step, StepResult, Unread, Verdict};
+use muster_proto::{Attributes, Change, Step, StepResult, Unread, UnreadElement, Verdict};
 use serde_json::Value;
 
 use crate::Permission;
@@ -164,6 +164,7 @@ struct Observed {
     values: Vec<(&'static str, Option<Value>)>,
     findings: Findings,
     warning: Option<String>,
+    unread_elements: Vec<UnreadElement>,
 }
 
 impl Observed {
@@ -262,9 +263,21 @@ impl<'a> Readable<'a> {
                 .map(|value| value.to_string()),
         };
         let changes: Vec<Change> = observed.values.into_iter().filter(differs).map(change).collect();
-        let verdict = if changes.is_empty() { Verdict::Unchanged } else { Verdict::Changed };
+        let unread = observed.unread_elements.first().and_then(|element| element.unread.clone());
+        let verdict = match unread {
+            Some(_) => Verdict::Unread,
+            None if changes.is_empty() => Verdict::Unchanged,
+            None => Verdict::Changed,
+        };
         let is_explained = verdict == Verdict::Changed && self.stored().shows_findings(facts);
         let findings = if is_explained { observed.findings.without(&facts.secrets) } else { Vec::new() };
-        StepResult { changes, findings, warnings: observed.warning.into_iter().collect(), ..verdict.into() }
+        StepResult {
+            changes,
+            findings,
+            unread,
+            unread_elements: observed.unread_elements,
+            warnings: observed.warning.into_iter().collect(),
+            ..verdict.into()
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::{Cause, StepResult, Unread, Verdict};
 
 impl Unread {
     pub fn new(cause: Cause, detail: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { cause: cause.into(), detail: detail.into(), advice: advice.into() }
+        Self { cause: cause.into(), detail: detail.into(), advice: advice.into(), is_denied: false }
     }
 
     pub fn unsupported(detail: impl Into<String>) -> Self {

@@ -49,6 +49,35 @@ fn stuck_steps_time_out_alone() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn a_process_limit_turns_no_guard_into_drift() {
+    let lab = lab();
+    // Linux counts a uid's processes across all labs, so this user has a uid of its own.
+    let setup = format!("usermod -u {} plain", 30000 + std::process::id() % 20000);
+    let machine = lab
+        .machine()
+        .setup(&setup)
+        .sshd(r#"ForceCommand prlimit --nproc=40 /bin/sh -c "$SSH_ORIGINAL_COMMAND""#)
+        .start();
+    let host = machine.host("h").with("user", "plain");
+    let mut state = State::of([&host], "drifted", &guarded("unless", "false"));
+    let mut expected = vec!["drifted@h satisfied=false".to_owned()];
+    // Enough stuck ones, and first in turn, that the others are tried side by side.
+    for n in 0..3 {
+        state.add(&host, &format!("stuck{n}"), guarded("unless", &format!("a={n}; sleep 600")));
+        expected.push(format!("stuck{n}@h unread:timed_out"));
+    }
+    for n in 0..12 {
+        state.add(
+            &host,
+            &format!("fine{n}"),
+            guarded("unless", &format!("b={n}; (sleep 0.1; echo a) | sort | cat | grep a")),
+        );
+    }
+    lab.drift(&state, &["--read-timeout", "4"]).assert_finds(&expected);
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn a_bad_host_costs_only_its_own_steps() {
     let lab = lab();
     let bastion = lab.machine().start();

@@ -143,8 +143,13 @@ fn guards_run_in_order_and_apart() {
     state.add(&host, "handler", handler()).add(&host, "reboot", Step::new("reboot", json!({"boot_id": "x"})));
     state.add(&host, "syntax", unless("if '")).add(&host, "suicide", unless("kill -9 $$"));
     state.add(&host, "second", unless("touch /srv/ran").with("creates", "/srv/dangling"));
-    lab.drift(&state, &[])
-        .assert_finds(&["second", "suicide", "syntax"].map(|step| format!("{step}@h satisfied=false")));
+    state.add(&host, "daemon", unless("sleep 600 & false"));
+    lab.drift(&state, &[]).assert_finds(&[
+        "daemon@h satisfied=false",
+        "second@h satisfied=false",
+        "suicide@h unread:read_failed",
+        "syntax@h satisfied=false",
+    ]);
     machine.sh("test ! -e /srv/ran");
 }
 

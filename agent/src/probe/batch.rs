@@ -74,11 +74,13 @@ impl Batch {
         }
     }
 
-    /// Adds what `output` answers. A command that did not finish answers nothing.
-    pub(crate) fn read(&self, output: &[u8], answers: &mut Answers) {
+    /// Adds what `output` answers. Returns the probes of each command that did not finish.
+    pub(crate) fn read(&self, output: &[u8], answers: &mut Answers) -> Vec<Vec<&Probe>> {
         let frames = frames(output, &self.token);
+        let mut unanswered = Vec::new();
         for (index, section) in self.sections.iter().enumerate() {
             let Some(&(output, status)) = frames.get(index.to_string().as_bytes()) else {
+                unanswered.push(section.probes());
                 continue;
             };
             match section {
@@ -87,22 +89,32 @@ impl Batch {
                     answers.add(probes, Printed { output, status, separator });
                 }
                 Section::AsUser(user, batch) if frames_start(output, &batch.token) => {
-                    batch.read(output, answers);
+                    let cut_off = batch.read(output, answers).concat();
+                    if !cut_off.is_empty() {
+                        unanswered.push(cut_off);
+                    }
                 }
-                Section::AsUser(user, batch) => {
+                Section::AsUser(user, _) => {
                     let reason = format!("switching to {user} failed: {}", excerpt(output));
-                    answers.fail(batch.probes(), &reason);
+                    answers.fail(section.probes(), &reason);
                 }
             }
         }
+        unanswered
     }
 
+    /// How many commands it runs. All that another user runs count as one.
+    pub(crate) fn commands(&self) -> usize {
+        self.sections.len()
+    }
+}
+
+impl Section {
     fn probes(&self) -> Vec<&Probe> {
-        let each = self.sections.iter().map(|section| match section {
-            Section::Tool(probes) => probes.iter().collect(),
-            Section::AsUser(_, batch) => batch.probes(),
-        });
-        each.flatten().collect()
+        match self {
+            Self::Tool(probes) => probes.iter().collect(),
+            Self::AsUser(_, batch) => batch.sections.iter().flat_map(Self::probes).collect(),
+        }
     }
 }
 

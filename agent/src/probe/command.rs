@@ -6,9 +6,28 @@ use super::script::Script;
 use super::{Printed, Probe, Record, Tool, excerpt};
 use crate::reader::{Facts, Read, Stop};
 
+/// How shells and other programs say that they could not start a process.
+pub(crate) const FORK_FAILURES: [&str; 6] = [
+    "Cannot fork",
+    "cannot fork",
+    "can't fork",
+    "fork failed",
+    "Resource temporarily unavailable",
+    "Cannot allocate memory",
+];
+
+pub(crate) fn probe(user: Option<&str>, code: Vec<u8>) -> Probe {
+    Probe::new(Tool::Command, code).by(user)
+}
+
 /// The exit status of `code`, and what it printed on either stream.
 pub(crate) fn ask<'a>(facts: &'a Facts, user: Option<&str>, code: Vec<u8>) -> Read<(u8, &'a [u8])> {
-    match facts.ask(&Probe::new(Tool::Command, code).by(user))?.as_deref() {
+    answer(facts, &probe(user, code))
+}
+
+/// The same, for a caller that keeps the probe.
+pub(crate) fn answer<'a>(facts: &'a Facts, probe: &Probe) -> Read<(u8, &'a [u8])> {
+    match facts.ask(probe)?.as_deref() {
         Ok([status, output @ ..]) => Ok((*status, output)),
         Ok([]) => Err(Stop::failed("a command gave no exit status")),
         Err(reason) => Err(Stop::failed(reason)),
@@ -34,10 +53,15 @@ pub(crate) fn program(words: &[&str]) -> Vec<u8> {
 }
 
 pub(crate) fn failure(name: &str, status: u8, output: &[u8]) -> Stop {
-    Stop::failed(match status {
-        127 => format!("{name} is not installed, or not on the PATH"),
-        _ => format!("{name} failed with exit status {status}: {}", excerpt(output)),
-    })
+    let complaint = excerpt(output);
+    match status {
+        127 => Stop::failed(format!("{name} is not installed, or not on the PATH")),
+        _ => Stop::explained(format!("{name} failed with exit status {status}: {complaint}"), &complaint),
+    }
+}
+
+pub(crate) fn is_silent_success(record: &Record) -> bool {
+    matches!(record.as_deref(), Ok([0]))
 }
 
 pub(super) fn script(script: &mut Script, commands: &[&[u8]]) {

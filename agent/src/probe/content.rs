@@ -53,7 +53,7 @@ pub(super) fn split_fetched(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec
     // After a read error there is no telling which file came out short.
     match printed.status {
         0 => {}
-        1 => return Err(Failure::Subject("permission is denied, or reading it failed".into())),
+        1 => return Err(Failure::Subject("reading it failed".into())),
         _ => return Err(printed.failure("head")),
     }
     let gap = format!("==> {} <==\n", spell_dev_null(printed.separator));

@@ -49,7 +49,7 @@ impl Family {
 /// The host's family, and the version that `query` finds for `name`.
 pub(crate) fn ask(facts: &Facts, query: Query, name: &str) -> Read<(Family, Option<String>)> {
     let record = facts.ask(&Probe::new(Tool::Packages(query), name))?;
-    let (family, version) = split_line(record.as_ref().map_err(Stop::failed)?);
+    let (family, version) = split_line(record.as_ref().map_err(|reason| Stop::explained(reason, reason))?);
     let family = Family::parse(family).ok_or_else(|| Stop::failed(NO_FAMILY))?;
     Ok((family, (!version.is_empty()).then(|| String::from_utf8_lossy(version).into_owned())))
 }

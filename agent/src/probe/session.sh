@@ -6,7 +6,8 @@ round() {
   sleep "$1" >/dev/null &
   timer=$!
   (
-    trap 'kill -KILL "$timer"' EXIT
+    # A batch that cannot fork ends early. Its lanes must not run on into the next round.
+    trap 'wait; kill -KILL "$timer"' EXIT
     batch
   ) &
   job=$!
@@ -52,7 +53,10 @@ remove_scratch() (
 
 # Relays the output of one of several batches that run side by side, in lines short enough not to mix.
 lane() {
-  base64 | while read -r encoded; do echo "${token-}-$1 $encoded"; done
+  tag=${token-}-$1
+  trap 'echo "$tag (ended)"' EXIT
+  echo "$tag (started)"
+  base64 | while read -r encoded; do echo "$tag $encoded"; done
 }
 
 # Runs the script on standard input as user $1. Through cat, that user never holds our output.

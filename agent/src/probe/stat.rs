@@ -72,14 +72,28 @@ impl Stat {
     }
 }
 
+pub(crate) fn probe(user: Option<&str>, path: &[u8]) -> Probe {
+    Probe::new(Tool::Stat { follow: false }, path).by(user)
+}
+
+pub(crate) fn target_probe(user: Option<&str>, path: &[u8]) -> Probe {
+    Probe::new(Tool::Stat { follow: true }, path).by(user)
+}
+
+/// Whether a tool's complaint says that a path has gone, or is no longer what it was.
+pub(crate) fn has_changed(complaint: &str) -> bool {
+    const SIGNS: [&str; 4] = ["No such file or directory", "Not a directory", "Is a directory", "Stale file handle"];
+    SIGNS.iter().any(|sign| complaint.ends_with(sign))
+}
+
 /// What is at `path` itself. None only when the kernel said that nothing is.
 pub(crate) fn ask(facts: &Facts, user: Option<&str>, path: &[u8]) -> Read<Option<Stat>> {
-    ask_with(facts, Probe::new(Tool::Stat { follow: false }, path).by(user))
+    ask_with(facts, probe(user, path))
 }
 
 /// What `path` leads to. A dangling link or a loop leads to nothing.
 pub(crate) fn ask_target(facts: &Facts, user: Option<&str>, path: &[u8]) -> Read<Option<Stat>> {
-    ask_with(facts, Probe::new(Tool::Stat { follow: true }, path).by(user))
+    ask_with(facts, target_probe(user, path))
 }
 
 fn ask_with(facts: &Facts, probe: Probe) -> Read<Option<Stat>> {
@@ -107,8 +121,12 @@ pub(crate) fn link_target(facts: &Facts, user: Option<&str>, path: &[u8], link: 
             return Ok(target.to_vec());
         }
     }
-    let readlink = Script::default().code("readlink -- ").quoted(path).finish();
-    let output = command::ask_output(facts, user, "readlink", readlink)?;
+    let readlink = command::probe(user, Script::default().code("readlink -- ").quoted(path).finish());
+    let (status, output) = command::answer(facts, &readlink)?;
+    if status != 0 {
+        facts.reread(&readlink, vec![probe(user, path), readlink.clone()])?;
+        return Err(command::failure("readlink", status, output));
+    }
     match output.strip_suffix(b"\n") {
         Some(target) if !target.contains(&0) => Ok(target.to_vec()),
         _ => Err(Stop::failed("readlink gave an answer that makes no sense")),

@@ -26,7 +26,8 @@ impl Unit<'_> {
 }
 
 pub(crate) fn ask<'a>(facts: &'a Facts, name: &str) -> Read<Unit<'a>> {
-    let record = facts.ask(&Probe::new(Tool::Unit, name))?.as_ref().map_err(Stop::failed)?;
+    let record =
+        facts.ask(&Probe::new(Tool::Unit, name))?.as_ref().map_err(|reason| Stop::explained(reason, reason))?;
     let lines = std::str::from_utf8(record).unwrap_or_default().lines();
     let property = |key: &str| lines.clone().find_map(|line| line.strip_prefix(key));
     match (property("LoadState="), property("ActiveState=")) {

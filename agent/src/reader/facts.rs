@@ -13,6 +13,13 @@ use crate::secrets::HmacKey;
 /// How much file content one session fetches.
 const CONTENT_BUDGET_BYTES: u64 = 24 << 20;
 
+/// How often a path that changes under a read is read again.
+const MAX_REREADS: usize = 5;
+
+/// How tools say, in the C locale, that their user lacks permission.
+const DENIALS: [&str; 5] =
+    ["permission denied", "operation not permitted", "access denied", "need to be root", "authorization failed"];
+
 pub(crate) type Read<T> = Result<T, Stop>;
 
 /// Why a step has no verdict yet, or never will.
@@ -28,13 +35,42 @@ impl Stop {
         Self::Unread(failure(problem))
     }
 
+    pub(crate) fn denied(problem: impl Display) -> Self {
+        Self::Unread(Unread { is_denied: true, ..failure(problem) })
+    }
+
+    /// A failure that a tool on the host explained with `complaint`.
+    pub(crate) fn explained(problem: impl Display, complaint: &str) -> Self {
+        if is_denial(complaint) { Self::denied(problem) } else { Self::failed(problem) }
+    }
+
     pub(crate) fn malformed(problem: impl Display) -> Self {
         Self::Unread(Unread::malformed(problem))
     }
 }
 
-pub(super) fn failure(problem: impl Display) -> Unread {
+fn is_denial(complaint: &str) -> bool {
+    let complaint = complaint.to_lowercase();
+    // That is another server refusing a key, as it does for git.
+    DENIALS.iter().any(|words| complaint.contains(words)) && !complaint.contains("denied (publickey")
+}
+
+pub(crate) fn failure(problem: impl Display) -> Unread {
     Unread::new(Cause::ReadFailed, format!("{problem}."), "Look into these on the host, then run muster again.")
+}
+
+/// Why a probe will never have an answer.
+#[derive(Clone, Copy)]
+pub(super) enum Loss {
+    TimedOut { seconds: u32 },
+    ShellGaveUp,
+}
+
+#[derive(Default)]
+struct Rereads {
+    count: usize,
+    /// The round after which the last one was granted. All who ask in that round share it.
+    granted_after: Option<usize>,
 }
 
 pub(crate) struct Facts<'a> {
@@ -51,7 +87,15 @@ pub(crate) struct Facts<'a> {
     pub secret_files: HashSet<&'a str>,
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
+    /// What the step that is being judged is about, for messages.
+    pub(super) subject: &'a str,
     records: HashMap<Probe, Record>,
+    lost: HashMap<Probe, Loss>,
+    /// Set once no more rounds will run.
+    closed: Option<Loss>,
+    rounds: usize,
+    rereads: RefCell<HashMap<Probe, Rereads>>,
+    outdated: RefCell<Vec<Probe>>,
     wanted: RefCell<Vec<Probe>>,
     budgeted: RefCell<HashSet<Vec<u8>>>,
     budget_left: Cell<u64>,
@@ -67,7 +111,13 @@ impl<'a> Facts<'a> {
             secrets: Vec::new(),
             secret_files: HashSet::new(),
             responses: HashMap::new(),
+            subject: "",
             records: HashMap::new(),
+            lost: HashMap::new(),
+            closed: None,
+            rounds: 0,
+            rereads: RefCell::default(),
+            outdated: RefCell::default(),
             wanted: RefCell::default(),
             budgeted: RefCell::default(),
             budget_left: Cell::new(CONTENT_BUDGET_BYTES),
@@ -77,10 +127,60 @@ impl<'a> Facts<'a> {
     /// The answer to `probe`. Without one, the probe joins the next round: so a step makes all
     /// the calls that it can before it gives up on the first `Waiting`.
     pub(crate) fn ask(&self, probe: &Probe) -> Read<&Record> {
-        self.peek(probe).ok_or_else(|| {
-            self.wanted.borrow_mut().push(probe.clone());
-            Stop::Waiting
-        })
+        if let Some(record) = self.peek(probe) {
+            return Ok(record);
+        }
+        if let Some(loss) = self.lost.get(probe).or(self.closed.as_ref()) {
+            return Err(Stop::Unread(self.explain(*loss)));
+        }
+        self.wanted.borrow_mut().push(probe.clone());
+        Err(Stop::Waiting)
+    }
+
+    /// For when the answer to `doubted` suggests that the host changed between two probes: drops
+    /// that answer, and runs `probes` again in one round. `Ok` once that has been tried enough.
+    pub(crate) fn reread(&self, doubted: &Probe, probes: Vec<Probe>) -> Read<()> {
+        self.repeat(doubted, probes, MAX_REREADS)
+    }
+
+    /// The same, only once, for an answer that may well be true.
+    pub(crate) fn confirm(&self, doubted: &Probe, probes: Vec<Probe>) -> Read<()> {
+        self.repeat(doubted, probes, 1)
+    }
+
+    fn repeat(&self, doubted: &Probe, mut probes: Vec<Probe>, limit: usize) -> Read<()> {
+        probes.retain(|probe| !self.is_lost(probe));
+        if self.closed.is_some() || probes.is_empty() {
+            return Ok(());
+        }
+        let mut rereads = self.rereads.borrow_mut();
+        let rereads = rereads.entry(doubted.clone()).or_default();
+        if rereads.granted_after != Some(self.rounds) {
+            if rereads.count >= limit {
+                return Ok(());
+            }
+            rereads.count += 1;
+            rereads.granted_after = Some(self.rounds);
+        }
+        self.outdated.borrow_mut().extend(probes.iter().chain([doubted]).cloned());
+        self.wanted.borrow_mut().extend(probes);
+        Err(Stop::Waiting)
+    }
+
+    pub(super) fn is_lost(&self, probe: &Probe) -> bool {
+        self.lost.contains_key(probe)
+    }
+
+    fn explain(&self, loss: Loss) -> Unread {
+        let subject = self.subject;
+        match loss {
+            Loss::TimedOut { seconds } => Unread::new(
+                Cause::TimedOut,
+                format!("Reading {subject} took more than {seconds} s."),
+                "Look for a dead mount or a guard that hangs, or raise --read-timeout.",
+            ),
+            Loss::ShellGaveUp => failure(format!("the shell on the host gave up while reading {subject}")),
+        }
     }
 
     pub(crate) fn peek(&self, probe: &Probe) -> Option<&Record> {
@@ -100,18 +200,33 @@ impl<'a> Facts<'a> {
     /// The error for a probe whose subject is a path.
     pub(crate) fn unreadable(&self, probe: &Probe, reason: &str) -> Stop {
         let path = String::from_utf8_lossy(&probe.subject);
-        Stop::failed(match &probe.user {
-            None => format!("{path} cannot be read as {}: {reason}", self.account),
-            Some(owner) => format!("{path} cannot be read as {owner}, who controls the way to it: {reason}"),
-        })
+        match &probe.user {
+            None => Stop::explained(format!("{path} cannot be read as {}: {reason}", self.account), reason),
+            Some(owner) => {
+                Stop::failed(format!("{path} cannot be read as {owner}, who controls the way to it: {reason}"))
+            }
+        }
     }
 
-    pub(super) fn knows(&self, probe: &Probe) -> bool {
-        self.records.contains_key(probe)
+    /// Call it when all steps have been judged, so that they all saw the same answers.
+    pub(super) fn start_round(&mut self) {
+        self.rounds += 1;
+        for probe in self.outdated.take() {
+            self.records.remove(&probe);
+        }
     }
 
     pub(super) fn learn(&mut self, records: Vec<(Probe, Record)>) {
         self.records.extend(records);
+    }
+
+    pub(super) fn give_up(&mut self, probe: Probe, loss: Loss) {
+        self.lost.insert(probe, loss);
+    }
+
+    /// From now on no step waits: what has no answer is lost.
+    pub(super) fn close(&mut self, loss: Loss) {
+        self.closed = Some(loss);
     }
 
     pub(super) fn take_wanted(&mut self) -> Vec<Probe> {

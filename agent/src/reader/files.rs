@@ -7,7 +7,7 @@ use super::{Facts, Read, Stop};
 use crate::probe::content::Vetting;
 use crate::probe::script::Script;
 use crate::probe::stat::{self, FileType, Stat};
-use crate::probe::{Probe, Tool, command};
+use crate::probe::{Probe, Tool, command, excerpt};
 
 /// Sizes to fetch by. Each is one command, and bounds what a host may send.
 const FETCH_LIMITS: [usize; 3] = [64 << 10, 1 << 20, 16 << 20];
@@ -29,6 +29,10 @@ pub(crate) struct Entry {
     pub user: Option<String>,
     /// The name to open it by.
     pub path: Vec<u8>,
+    /// The name that it was asked for by.
+    name: Vec<u8>,
+    /// What led from `name` to `path`.
+    link_probes: Vec<Probe>,
 }
 
 pub(crate) enum Found {
@@ -46,8 +50,9 @@ pub(crate) struct File {
 /// Looks for a directory or a link at `path` itself. Anything else there is an error.
 pub(crate) fn entry_of_type(facts: &Facts, path: &str, expected: FileType) -> Read<Option<Entry>> {
     let last = if expected == FileType::Link { Last::Keep } else { Last::Follow };
-    let access = Walk::new(facts, path.as_bytes()).run(last)?;
-    match look(facts, path.as_bytes(), &access)? {
+    let mut walk = Walk::new(facts, path.as_bytes());
+    let access = walk.run(last)?;
+    match look(facts, path.as_bytes(), &walk, &access)? {
         Some(entry) if entry.stat.file_type() != expected => Err(wrong_type(path, entry.stat.file_type(), expected)),
         entry => Ok(entry.filter(|_| !matches!(access, Access::Missing))),
     }
@@ -98,7 +103,7 @@ pub(crate) fn anything(facts: &Facts, path: &str, want: Want) -> Read<Option<(En
         _ = facts.ask(&Probe::new(tool, guess));
     }
     let access = access?;
-    let Some(entry) = look(facts, path.as_bytes(), &access)? else {
+    let Some(entry) = look(facts, path.as_bytes(), &walk, &access)? else {
         return Ok(None);
     };
     let is_link = entry.stat.file_type() == FileType::Link;
@@ -109,6 +114,10 @@ pub(crate) fn anything(facts: &Facts, path: &str, want: Want) -> Read<Option<(En
         _ if is_link => stat::ask_target(facts, entry.user.as_deref(), &entry.path)?,
         _ => Some(entry.stat.clone()),
     };
+    if target.is_none() && !matches!(access, Access::Missing) {
+        // It may be the link that has gone since, and not its target.
+        facts.confirm(&stat::target_probe(entry.user.as_deref(), &entry.path), entry.stat_probes())?;
+    }
     Ok(Some((entry, target)))
 }
 
@@ -142,11 +151,25 @@ fn fetch_as<'a>(facts: &'a Facts, user: Option<&str>, path: &str, limit: usize) 
     let content = facts.ask(&probe);
     match stat::ask_target(facts, user, path.as_bytes())?.map(|it| it.file_type()) {
         None => Ok(None),
-        Some(FileType::File) => match content?.as_deref().map_err(|reason| facts.unreadable(&probe, reason))? {
-            content if content.len() <= limit => Ok(Some(content)),
-            _ => Err(Stop::failed(format!("{path} is larger than {} KiB", limit >> 10))),
+        Some(FileType::File) => match content? {
+            Ok(content) if content.len() <= limit => Ok(Some(content)),
+            Ok(_) => Err(Stop::failed(format!("{path} is larger than {} KiB", limit >> 10))),
+            Err(reason) => {
+                check_readable(facts, &probe)?;
+                facts.reread(&probe, vec![stat::target_probe(user, path.as_bytes()), probe.clone()])?;
+                Err(facts.unreadable(&probe, reason))
+            }
         },
         Some(other) => Err(wrong_type(path, other, FileType::File)),
+    }
+}
+
+/// A fetch that fails does not say why, lest it quote the file. The hash of the same file does.
+fn check_readable(facts: &Facts, fetch: &Probe) -> Read<()> {
+    let hash = Probe { tool: Tool::Hash(Vetting::Done), ..fetch.clone() };
+    match facts.ask(&hash)? {
+        Err(reason) if !stat::has_changed(reason) => Err(facts.unreadable(&hash, reason)),
+        _ => Ok(()),
     }
 }
 
@@ -154,13 +177,48 @@ fn wrong_type(path: &str, found: FileType, expected: FileType) -> Stop {
     Stop::failed(format!("{path} is {}, not {}", found.describe(), expected.describe()))
 }
 
-fn look(facts: &Facts, path: &[u8], access: &Access) -> Read<Option<Entry>> {
+fn look(facts: &Facts, path: &[u8], walk: &Walk<'_>, access: &Access) -> Read<Option<Entry>> {
     let (user, open_by) = match access {
         Access::Root(resolved) => (None, resolved.as_slice()),
         Access::As(user) => (Some(user.as_str()), path),
         Access::Unprivileged | Access::Missing => (None, path),
     };
-    Ok(stat::ask(facts, user, path)?.map(|stat| Entry { stat, user: user.map(str::to_owned), path: open_by.to_vec() }))
+    Ok(stat::ask(facts, user, path)?.map(|stat| Entry {
+        stat,
+        user: user.map(str::to_owned),
+        path: open_by.to_vec(),
+        name: path.to_vec(),
+        link_probes: walk.link_probes(),
+    }))
+}
+
+impl Entry {
+    /// The exit status and output of `code`, which reads this entry. A failure may mean that the
+    /// entry has gone or been replaced, so it is looked up again unless `is_final` says otherwise.
+    pub(crate) fn ask_command<'a>(
+        &self,
+        facts: &'a Facts,
+        code: Vec<u8>,
+        is_final: impl Fn(u8, &[u8]) -> bool,
+    ) -> Read<(u8, &'a [u8])> {
+        let probe = command::probe(self.user.as_deref(), code);
+        let (status, output) = command::answer(facts, &probe)?;
+        if !is_final(status, output) {
+            facts.reread(&probe, self.stat_probes())?;
+        }
+        Ok((status, output))
+    }
+
+    /// All that showed what is at this path.
+    fn stat_probes(&self) -> Vec<Probe> {
+        let user = self.user.as_deref();
+        let mut probes = self.link_probes.clone();
+        probes.extend([stat::probe(user, &self.name), stat::probe(user, &self.path)]);
+        if self.stat.file_type() == FileType::Link {
+            probes.push(stat::target_probe(user, &self.path));
+        }
+        probes
+    }
 }
 
 impl Want {
@@ -182,7 +240,7 @@ impl File {
 
     /// The SHA-256 in lower-case hex.
     pub(crate) fn hash(&self, facts: &Facts) -> Read<String> {
-        let hash = match self.read_early(facts, Want::Hash) {
+        let hash = match self.read_early(facts, Want::Hash)? {
             Some(hash) => hash,
             None => self.read(facts, Tool::Hash(Vetting::Done))?,
         };
@@ -191,7 +249,7 @@ impl File {
 
     /// None if the file is larger than `max_bytes`, or the session has fetched too much.
     pub(crate) fn content<'a>(&self, facts: &'a Facts, max_bytes: usize) -> Read<Option<&'a [u8]>> {
-        let early = self.read_early(facts, Want::Content);
+        let early = self.read_early(facts, Want::Content)?;
         if let Some(content) = early.filter(|content| content.len() <= FETCH_LIMITS[0]) {
             return Ok(Some(content));
         }
@@ -230,20 +288,50 @@ impl File {
             .quoted(&self.entry.path)
             .code(" 2>/dev/null")
             .finish();
-        match command::ask(facts, self.entry.user.as_deref(), code)? {
+        match self.entry.ask_command(facts, code, |status, _| status == 0)? {
             (0, tail) => Ok(tail),
-            (status, _) => Err(command::failure("tail", status, &self.entry.path)),
+            (status, _) => {
+                self.hash(facts)?;
+                Err(Stop::failed(format!("tail failed with exit status {status}: {}", excerpt(&self.entry.path))))
+            }
         }
     }
 
     /// What the script read after vetting the path itself.
-    fn read_early<'a>(&self, facts: &'a Facts, want: Want) -> Option<&'a [u8]> {
-        let probe = Probe::new(want.tool()?, self.entry.path.clone());
-        facts.peek(&probe).filter(|_| self.entry.user.is_none())?.as_deref().ok()
+    fn read_early<'a>(&self, facts: &'a Facts, want: Want) -> Read<Option<&'a [u8]>> {
+        let Some(tool) = want.tool().filter(|_| self.entry.user.is_none()) else {
+            return Ok(None);
+        };
+        let probe = Probe::new(tool, self.entry.path.clone());
+        if facts.is_lost(&probe) {
+            // Reading it the other way would only get stuck again.
+            facts.ask(&probe)?;
+        }
+        Ok(facts.peek(&probe).and_then(|record| record.as_deref().ok()))
     }
 
     fn read<'a>(&self, facts: &'a Facts, tool: Tool) -> Read<&'a [u8]> {
         let probe = Probe::new(tool, self.entry.path.clone()).by(self.entry.user.as_deref());
-        facts.ask(&probe)?.as_deref().map_err(|reason| facts.unreadable(&probe, reason))
+        let reason = match facts.ask(&probe)? {
+            Ok(answer) => return Ok(answer),
+            Err(reason) => reason,
+        };
+        let want = match probe.tool {
+            Tool::Hash(_) if !stat::has_changed(reason) => return Err(facts.unreadable(&probe, reason)),
+            Tool::Hash(_) => Want::Hash,
+            _ => {
+                check_readable(facts, &probe)?;
+                Want::Content
+            }
+        };
+        // In the round of its stat, a file has little time to go again. Root may not open it before
+        // the new walk, though, unless the script vets the path.
+        let mut probes = self.entry.stat_probes();
+        match self.entry.user {
+            Some(_) => probes.push(probe.clone()),
+            None => probes.extend(want.tool().map(|tool| Probe::new(tool, self.entry.path.clone()))),
+        }
+        facts.reread(&probe, probes)?;
+        Err(facts.unreadable(&probe, reason))
     }
 }

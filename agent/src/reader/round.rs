@@ -18,39 +18,50 @@ pub(crate) struct Round {
     /// A host that prints more is flooding.
     pub max_output: usize,
     token: String,
-    lanes: Vec<Lane>,
+    /// Lanes run side by side, and the probes of each one after another.
+    lanes: Vec<Batch>,
 }
 
-/// Steps whose probes run one after another. Lanes run side by side.
-struct Lane {
-    steps: Vec<usize>,
-    batch: Batch,
+pub(super) struct Outcome<'a> {
+    pub lanes: Vec<LaneOutcome<'a>>,
+    /// Whether the host stopped the round at its deadline.
+    pub overran: bool,
+}
+
+pub(super) struct LaneOutcome<'a> {
+    pub answers: Answers,
+    pub finished_commands: usize,
+    /// The probes of each command that did not finish, in the order in which they run.
+    pub unanswered: Vec<Vec<&'a Probe>>,
+    /// Whether it was still running at the deadline.
+    pub is_stuck: bool,
+}
+
+#[derive(Clone, Default)]
+struct LaneOutput {
+    bytes: Vec<u8>,
+    is_running: bool,
 }
 
 impl Round {
-    pub(super) fn new<'a>(
+    pub(super) fn new(
         prelude: &str,
-        lanes: impl Iterator<Item = (Vec<usize>, BTreeSet<&'a Probe>)>,
+        lanes: Vec<BTreeSet<&Probe>>,
         alone: &HashSet<Probe>,
         timeout_seconds: u32,
     ) -> Self {
-        let mut allowance = BASE_ALLOWANCE;
-        let lane = |(steps, probes): (_, BTreeSet<&Probe>)| {
-            allowance += probes.iter().map(|probe| probe.allowance()).sum::<usize>();
-            let batch = Batch::new(probes, alone);
-            Lane { steps, batch }
-        };
-        let lanes: Vec<Lane> = lanes.map(lane).collect();
+        let mut allowance = BASE_ALLOWANCE + lanes.iter().flatten().map(|probe| probe.allowance()).sum::<usize>();
+        let lanes: Vec<Batch> = lanes.into_iter().map(|probes| Batch::new(probes, alone)).collect();
 
         let token = random_token();
         let mut script = Script::default();
         // The shell runs a function only once it has read all of it, so a cut script does nothing.
         script.code(prelude).code("\nbatch() {\n");
         if let [only] = lanes.as_slice() {
-            only.batch.write(&mut script);
+            only.write(&mut script);
         } else {
             for (index, lane) in lanes.iter().enumerate() {
-                lane.batch.write(script.code("{\n"));
+                lane.write(script.code("{\n"));
                 script.code(format!("}} | lane {index} &\n"));
             }
             script.code("wait\n");
@@ -61,38 +72,44 @@ impl Round {
         Self { script: script.finish(), end_marker: format!("{token} end "), max_output: allowance, token, lanes }
     }
 
-    pub(super) fn lanes(&self) -> impl Iterator<Item = &[usize]> {
-        self.lanes.iter().map(|lane| lane.steps.as_slice())
-    }
-
-    /// The answers in `output`, and whether the host stopped the round at its deadline.
-    pub(super) fn read(&self, output: &[u8]) -> (Answers, bool) {
-        let mut answers = Answers::default();
-        if let [only] = self.lanes.as_slice() {
-            only.batch.read(output, &mut answers);
-        } else {
-            for (lane, output) in self.lanes.iter().zip(self.untangle(output)) {
-                lane.batch.read(&output, &mut answers);
-            }
-        }
+    pub(super) fn read(&self, output: &[u8]) -> Outcome<'_> {
         let end = frames(output, &self.token).remove(b"end".as_slice());
-        (answers, end.is_some_and(|(_, status)| status != 0))
+        let overran = end.is_some_and(|(_, status)| status != 0);
+        if let [only] = self.lanes.as_slice() {
+            return Outcome { lanes: vec![LaneOutcome::read(only, output, overran)], overran };
+        }
+        let lanes = self.lanes.iter().zip(self.untangle(output));
+        let lanes = lanes.map(|(lane, output)| LaneOutcome::read(lane, &output.bytes, overran && output.is_running));
+        Outcome { lanes: lanes.collect(), overran }
     }
 
-    fn untangle(&self, output: &[u8]) -> Vec<Vec<u8>> {
-        let mut outputs = vec![Vec::new(); self.lanes.len()];
+    fn untangle(&self, output: &[u8]) -> Vec<LaneOutput> {
+        let mut outputs = vec![LaneOutput::default(); self.lanes.len()];
         let tag = format!("{}-", self.token);
         for line in String::from_utf8_lossy(output).lines() {
             let tagged = line.strip_prefix(&tag).and_then(|line| line.split_once(' '));
-            let decoded = tagged.and_then(|(lane, encoded)| {
+            let decoded = tagged.and_then(|(lane, text)| {
                 let output = outputs.get_mut(lane.parse::<usize>().ok()?)?;
-                BASE64_STANDARD.decode_vec(encoded, output).ok()
+                match text {
+                    "(started)" => output.is_running = true,
+                    "(ended)" => output.is_running = false,
+                    encoded => BASE64_STANDARD.decode_vec(encoded, &mut output.bytes).ok()?,
+                }
+                Some(())
             });
             // A damaged line is a hole in some lane's output, which could read as changed content.
             if decoded.is_none() && !line.is_empty() && !line.starts_with(&self.end_marker) {
-                return Vec::new();
+                return vec![LaneOutput::default(); self.lanes.len()];
             }
         }
         outputs
+    }
+}
+
+impl<'a> LaneOutcome<'a> {
+    fn read(batch: &'a Batch, output: &[u8], is_stuck: bool) -> Self {
+        let mut answers = Answers::default();
+        let unanswered = batch.read(output, &mut answers);
+        Self { answers, finished_commands: batch.commands() - unanswered.len(), unanswered, is_stuck }
     }
 }

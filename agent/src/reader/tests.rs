@@ -1,12 +1,16 @@
 //! The reader against this machine's own `/bin/sh` and tools, with no SSH in between.
 #![cfg(target_os = "linux")]
 
+mod globs;
+mod races;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use muster_proto::{Attributes, Step, Verdict};
+use muster_proto::{Attributes, Cause, Step, Verdict};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -20,18 +24,28 @@ fn hmac_key() -> Result<HmacKey, Unread> {
 }
 
 /// The results of `steps`, and how many rounds they took. `tamper` may change each round's output.
-fn read_with(steps: &[(&str, Value)], mut tamper: impl FnMut(&mut Vec<u8>)) -> (Vec<StepResult>, usize) {
+fn read_with(steps: &[(&str, Value)], tamper: impl FnMut(&mut Vec<u8>)) -> (Vec<StepResult>, usize) {
+    read_in(Command::new("/bin/sh"), 60, steps, tamper)
+}
+
+fn read_in(
+    mut shell: Command,
+    timeout_seconds: u32,
+    steps: &[(&str, Value)],
+    mut tamper: impl FnMut(&mut Vec<u8>),
+) -> (Vec<StepResult>, usize) {
     let stored = |(kind, attributes): &(&str, Value)| {
-        let step = Step { kind: format!("conn3x_{kind}"), ..Step::default() };
+        let maker = if *kind == "glob" { "muster" } else { "conn3x" };
+        let step = Step { kind: format!("{maker}_{kind}"), ..Step::default() };
         (step, attributes.as_object().unwrap().clone())
     };
     let stored: Vec<(Step, Attributes)> = steps.iter().map(stored).collect();
     let steps: Vec<_> =
         stored.iter().map(|(step, attributes)| Readable::new(step, attributes, true).unwrap()).collect();
     let key = hmac_key();
-    let mut reader = Reader::new(&steps, Facts::new("test", &key), 60);
+    let mut reader = Reader::new(&steps, Facts::new("test", &key), timeout_seconds);
 
-    let mut shell = Command::new("/bin/sh").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut printed = BufReader::new(shell.stdout.take().unwrap());
     while let Some(round) = reader.next_round() {
         shell.stdin.as_ref().unwrap().write_all(&round.script).unwrap();
@@ -55,6 +69,53 @@ fn read(steps: &[(&str, Value)]) -> (Vec<StepResult>, usize) {
 /// A folder that passes the path check, whatever the umask.
 fn folder() -> tempfile::TempDir {
     tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir().unwrap()
+}
+
+fn sh(folder: &Path, script: &str) {
+    assert!(Command::new("/bin/sh").args(["-ec", script]).current_dir(folder).status().unwrap().success(), "{script}");
+}
+
+/// A shell in which `tool` first runs `before`. The folder holds the wrapper.
+fn shell_with_wrapped(tool: &str, before: &str) -> (Command, tempfile::TempDir) {
+    let tools = folder();
+    let path = std::env::var("PATH").unwrap();
+    // Written by another process: a file that this one has open for writing cannot be run.
+    sh(
+        tools.path(),
+        &format!("cat >{tool} <<'END'\n#!/bin/sh\nPATH='{path}'\n{before}\nexec {tool} \"$@\"\nEND\nchmod +x {tool}"),
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell.env("PATH", format!("{}:{path}", tools.path().display()));
+    (shell, tools)
+}
+
+#[test]
+fn a_guard_that_is_killed_or_cannot_fork_has_no_verdict() {
+    let cases = [
+        ("kill -9 $$", Verdict::Unread),
+        ("echo 'sh: 1: Cannot fork' >&2; exit 2", Verdict::Unread),
+        ("printf 'grep: no such file' >&2; exit 2", Verdict::Changed),
+        ("exit 255", Verdict::Changed),
+    ];
+    let (results, _) = read(&cases.map(|(guard, _)| ("command", json!({"unless": guard, "satisfied": true}))));
+    assert_eq!(Vec::from_iter(results.iter().map(StepResult::verdict)), cases.map(|(_, verdict)| verdict));
+}
+
+#[test]
+fn guards_that_fail_beside_each_other_are_judged_in_turn() {
+    let folder = folder();
+    let lock = folder.path().join("lock").display().to_string();
+    let guard = |text: String| ("command", json!({"unless": text, "satisfied": true}));
+    // Guards run in the order of their text, so the stuck ones come first.
+    let mut steps = Vec::from_iter((0..4).map(|n| guard(format!("a={n}; sleep 600"))));
+    steps.extend((0..4).map(|n| guard(format!("b={n}; mkdir {lock} && sleep 0.2 && rmdir {lock}"))));
+    steps.push(guard("false".into()));
+    let (results, _) = read_in(Command::new("/bin/sh"), 3, &steps, |_| {});
+    for stuck in &results[..4] {
+        assert_eq!(stuck.unread.as_ref().unwrap().cause(), Cause::TimedOut);
+    }
+    assert_eq!(results[4..8], vec![Verdict::Unchanged.into(); 4]);
+    assert_eq!(results[8].verdict(), Verdict::Changed);
 }
 
 #[test]

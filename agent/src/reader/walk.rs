@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Read, Stop};
-use crate::probe::command;
 use crate::probe::script::Script;
 use crate::probe::stat::{self, FileType, Stat};
+use crate::probe::{Probe, command};
 
 const MAX_LINKS: usize = 40;
 const FIRST_USER_GID: u32 = 1000;
@@ -42,11 +42,28 @@ pub(super) struct Walk<'a> {
     reached: Vec<u8>,
     /// Components to go, the next one last.
     remaining: Vec<Vec<u8>>,
+    /// The links followed so far.
+    links: Vec<Vec<u8>>,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(facts: &'a Facts<'a>, path: &'a [u8]) -> Self {
-        Self { facts, path, reached: Vec::new(), remaining: components(path).rev().collect() }
+        Self { facts, path, reached: Vec::new(), remaining: components(path).rev().collect(), links: Vec::new() }
+    }
+
+    /// The probes that showed where the links on the way lead.
+    pub(super) fn link_probes(&self) -> Vec<Probe> {
+        self.links.iter().map(|link| stat::probe(None, link)).collect()
+    }
+
+    /// A link is read a round before its target, which a release may have replaced and removed by then.
+    fn confirm_missing(&self, path: &[u8]) -> Read<()> {
+        if self.links.is_empty() {
+            return Ok(());
+        }
+        let mut probes = self.link_probes();
+        probes.extend([stat::probe(None, path), stat::probe(None, self.path)]);
+        self.facts.confirm(&stat::probe(None, path), probes)
     }
 
     /// Where the path leads if no link lies ahead; none if that is not worth a guess.
@@ -78,7 +95,6 @@ impl<'a> Walk<'a> {
         let Some(sudo_user) = root_session(self.facts)? else {
             return Ok(Access::Unprivileged);
         };
-        let mut links = 0;
         while let Some(name) = self.remaining.last() {
             let is_last = self.remaining.len() == 1;
             let mut next = self.reached.clone();
@@ -90,6 +106,7 @@ impl<'a> Walk<'a> {
             }
 
             let Some(entry) = stat::ask(self.facts, None, &next)? else {
+                self.confirm_missing(&next)?;
                 return match self.in_sticky_directory()? && !is_last {
                     true => Err(self.refusal(&next, "is missing, and anyone could create it")),
                     false => Ok(Access::Missing),
@@ -104,8 +121,8 @@ impl<'a> Walk<'a> {
                 };
             }
             if is_link {
-                links += 1;
-                if links > MAX_LINKS {
+                self.links.push(next.clone());
+                if self.links.len() > MAX_LINKS {
                     return Err(self.refusal(&next, "is one link too many"));
                 }
                 let target = stat::link_target(self.facts, None, &next, &entry)?;

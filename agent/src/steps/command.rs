@@ -1,5 +1,7 @@
 //! `conn3x_command`: whether its guards hold. The command itself is never run.
 
+use std::ops::RangeInclusive;
+
 use super::stored::Stored;
 use super::{Kind, Refreshed, Tested};
 use crate::Permission;
@@ -19,6 +21,8 @@ pub(super) const KIND: Kind = Kind {
 
 /// Linux's limit on one argument or variable, with room for a name.
 const MAX_TEXT_BYTES: usize = 127 << 10;
+/// The exit statuses by which a shell reports death by a signal.
+const KILLED: RangeInclusive<u8> = 129..=192;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let paths = [(stored.optional_path("creates")?, true), (stored.optional_path("removes")?, false)];
@@ -34,9 +38,42 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         Ok(stat::ask_target(facts, None, path.as_bytes())?.is_some() == should_exist)
     };
     let mut guards: Vec<Read<bool>> = paths.iter().map(path_holds).collect();
-    guards.extend(unless.map(|script| Ok(command::ask(facts, None, script)?.0 == 0)));
+    guards.extend(unless.map(|script| unless_holds(facts, &script)));
     let first_not_holding = guards.into_iter().find(|holds| !matches!(holds, Ok(true)));
     Ok([("satisfied", first_not_holding.unwrap_or(Ok(true))?.into())].into())
+}
+
+/// A guard that could not start its processes fails like one that says no. Only its standard error
+/// tells them apart, and watching that costs processes, so it is done on a second run.
+fn unless_holds(facts: &Facts, guard: &[u8]) -> Read<bool> {
+    let plain = Script::default().code(guard).code(" </dev/null >/dev/null 2>&1").finish();
+    if command::ask(facts, None, plain)?.0 == 0 {
+        return Ok(true);
+    }
+    let (status, output) = command::ask(facts, None, watched(guard))?;
+    match (status, output.trim_ascii()) {
+        (_, b"ran") if KILLED.contains(&status) => {
+            Err(Stop::failed(format!("the `unless` guard was killed by signal {}", status - 128)))
+        }
+        (_, b"ran") => Ok(status == 0),
+        _ => Err(Stop::failed("the `unless` guard could not start a process, as at a limit on processes or memory")),
+    }
+}
+
+/// Prints `ran` and ends as the guard did, unless that complained of a failed fork. It stops at the
+/// guard's status and not at the end of the pipe, which a daemon may hold open.
+fn watched(guard: &[u8]) -> Vec<u8> {
+    let mut script = Script::default();
+    script
+        .code("{ ")
+        .code(guard)
+        .code(r#" </dev/null 2>&1 >/dev/null; printf '\n%s %s\n' "$token" "$?"; } 2>/dev/null"#);
+    script.code(" | (outcome=ran; while read -r line; do case $line in\n");
+    script.code(r#""$token "*) echo "$outcome"; exit "${line#* }" ;;"#);
+    for words in command::FORK_FAILURES {
+        script.code("\n*").quoted(words).code("*) outcome=starved ;;");
+    }
+    script.code("\nesac; done)").finish()
 }
 
 /// As in Conn3x, `unless` runs only when the guards before it hold.
@@ -59,7 +96,7 @@ fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read
         script.code("(export").arguments(environment.iter().map(|(name, value)| format!("{name}={value}")));
         script.code("; exec /bin/sh -c -- ").quoted(text).code(")");
     }
-    Ok(script.code(" </dev/null >/dev/null 2>&1").finish())
+    Ok(script.finish())
 }
 
 fn can_be_passed(text: &str) -> bool {

@@ -1,15 +1,17 @@
 //! `muster_glob`, which baselines hold: everything that matches a pattern, so also what is new.
 
+mod gaps;
 mod search;
 
 use serde_json::{Map, Value, json};
 
 use super::file::sha256;
 use super::stored::Stored;
-use super::{Kind, Refreshed, Tested};
+use super::{Kind, Observed, Refreshed, Tested};
 use crate::probe::stat::{self, FileType};
 use crate::reader::files::{self, File, Want};
 use crate::reader::{Facts, Read};
+use gaps::Gaps;
 
 pub(super) const KIND: Kind = Kind {
     name: "muster_glob",
@@ -23,24 +25,30 @@ pub(super) const KIND: Kind = Kind {
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let pattern = stored.required_path("pattern")?;
     stored.require("entries", |stored, name| stored.typed(name, "a map", |it| it.is_object().then_some(())))?;
-    let before = stored.typed("entries", "a map", Value::as_object)?;
+    let no_entries = Map::new();
+    let before = stored.typed("entries", "a map", Value::as_object)?.unwrap_or(&no_entries);
     let keeps_content = stored.is_on("keep_content")?;
-    let describe = |path: String| {
-        let Some(mut entry) = describe(facts, &path, pattern.ends_with('/'))? else {
+    let describe = |path: &str| {
+        let Some(mut entry) = describe(facts, path, pattern.ends_with('/'))? else {
             return Ok(None);
         };
         if keeps_content {
-            entry.add_content(facts, before.and_then(|entries| entries.get(&path)))?;
+            entry.add_content(facts, before.get(path))?;
         }
-        Ok(Some((path, entry.fields)))
+        Ok(Some(entry.fields))
     };
-    let entries = every(search::candidates(facts, pattern)?.into_iter().map(describe))?;
-    Ok([("entries", Map::from_iter(entries.into_iter().flatten()).into())].into())
-}
 
-/// Unlike collecting into a `Result`, it goes on past `Waiting`, so that one round answers all.
-fn every<T>(reads: impl Iterator<Item = Read<T>>) -> Read<Vec<T>> {
-    Vec::from_iter(reads).into_iter().collect()
+    let mut gaps = Gaps::default();
+    let candidates = search::candidates(facts, pattern, before, &mut gaps)?;
+    let described = gaps.read_each(&candidates, describe)?;
+    let found = described.into_iter().filter_map(|(path, fields)| Some((path.to_owned(), fields?)));
+    let mut entries: Map<String, Value> = found.filter(|(path, _)| !gaps.covers(path)).collect();
+    let kept = before.iter().filter(|(path, _)| gaps.covers(path));
+    entries.extend(kept.map(|(path, fields)| (path.clone(), fields.clone())));
+
+    let mut observed = Observed { unread_elements: gaps.into_elements(), ..Observed::default() };
+    observed.set("entries", entries);
+    Ok(Refreshed::Present(observed))
 }
 
 struct Entry {
@@ -75,15 +83,22 @@ fn describe(facts: &Facts, path: &str, directories_only: bool) -> Read<Option<En
 }
 
 impl Entry {
-    /// The hash decides. Content is fetched when that differs, and kept if it is text with that hash.
+    /// The hash decides. Content is fetched when that differs, and kept if it is text.
     fn add_content(&mut self, facts: &Facts, before: Option<&Value>) -> Read<()> {
-        let content = match (&self.file, before.filter(|before| before["sha256"] == self.fields["sha256"])) {
-            (_, Some(before)) => before["content"].as_str(),
-            (Some(file), None) if !facts.hashes_only => {
-                let content = file.content_to_show(facts)?.filter(|it| self.fields["sha256"] == sha256(it));
-                content.and_then(|content| std::str::from_utf8(content).ok())
-            }
-            _ => None,
+        let if_unchanged = |fields: &Value| before.filter(|before| before["sha256"] == fields["sha256"]);
+        let mut fetched = None;
+        if let Some(file) = &self.file
+            && if_unchanged(&self.fields).is_none()
+            && !facts.hashes_only
+            && let Some(content) = file.content_to_show(facts)?
+        {
+            // The file may have been replaced since it was hashed.
+            self.fields["sha256"] = sha256(content).into();
+            fetched = std::str::from_utf8(content).ok();
+        }
+        let content = match if_unchanged(&self.fields) {
+            Some(before) => before["content"].as_str(),
+            None => fetched,
         };
         if let Some(content) = content {
             self.fields["content"] = content.into();

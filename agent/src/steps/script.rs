@@ -57,9 +57,12 @@ fn call<'a>(stored: Stored<'_>, facts: &'a Facts, mode: &str, state: Option<&str
     let answer: Option<Answer<'a>> = serde_json::from_slice(output).ok();
     let error = answer.as_ref().and_then(|it| serde_json::from_str::<String>(it.get("error")?.get()).ok());
     let quote = |text: &[u8]| if facts.hashes_only { String::new() } else { format!(": {}", excerpt(text)) };
+    let was_starved =
+        command::FORK_FAILURES.iter().any(|words| memchr::memmem::find(errors, words.as_bytes()).is_some());
     let problem = match (error.filter(|error| !error.is_empty()), answer) {
         (Some(error), _) => format!("reported an error{}", quote(error.as_bytes())),
         _ if status != 0 => format!("ended with exit status {status}{}", quote(errors.get(1..).unwrap_or(output))),
+        _ if was_starved => "could not start a process, as at a limit on processes or memory".to_owned(),
         _ if output.len() > MAX_OUTPUT_BYTES => "printed more than 512 KiB".to_owned(),
         (_, None) => "did not print one JSON object".to_owned(),
         (_, Some(answer)) => return Ok(answer),

@@ -114,5 +114,5 @@ fn shadow(facts: &Facts, name: &str) -> Read<[Value; 5]> {
     };
     let parsed = parse(&String::from_utf8_lossy(output)).filter(|_| status == 0);
     parsed
-        .ok_or_else(|| Stop::failed(format!("the shadow entry of {name} cannot be read; that takes root or `become`")))
+        .ok_or_else(|| Stop::denied(format!("the shadow entry of {name} cannot be read; that takes root or `become`")))
 }

@@ -15,11 +15,14 @@ pub(super) struct Alike {
 }
 
 pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<Alike>> {
-    let user = directory.user.as_deref();
     let resolve = Script::default().code("readlink -f -- ").quoted(&directory.path).finish();
-    let real_path = command::ask_output(facts, user, "readlink", resolve);
+    let real_path = directory.ask_command(facts, resolve, |status, _| status == 0);
     let mounts = command::ask_output(facts, None, "cut", b"cut -d ' ' -f 5 /proc/self/mountinfo".into());
-    let real_path = real_path?.strip_suffix(b"\n").filter(|it| it.starts_with(b"/") && !it.contains(&0));
+    let real_path = match real_path? {
+        (0, output) => output,
+        (status, output) => return Err(command::failure("readlink", status, output)),
+    };
+    let real_path = real_path.strip_suffix(b"\n").filter(|it| it.starts_with(b"/") && !it.contains(&0));
     let real_path = real_path.ok_or_else(|| Stop::failed("readlink gave no absolute path"))?;
 
     let mut find = Script::default();
@@ -30,10 +33,23 @@ pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<Alike>> {
         find.code(" -path ").quoted(escape_glob(&mount)).code(" -prune -o");
     }
     find.code(r#" -exec stat -c entry:%f:%h:%U:%G {} + 2>&1; echo "status:$?"; } | sort | uniq -c"#);
-    parse(command::ask_output(facts, user, "find", find.finish())?)
+    let is_final = |_, output: &[u8]| match parse(output) {
+        // If nothing else was found, it may be the directory itself that has gone.
+        Ok(summary) => !(summary.entries_vanished && summary.listing.is_empty()),
+        Err(stop) => matches!(stop, Stop::Unread(unread) if unread.is_denied),
+    };
+    match directory.ask_command(facts, find.finish(), is_final)? {
+        (0, output) => Ok(parse(output)?.listing),
+        (status, output) => Err(command::failure("find", status, output)),
+    }
 }
 
-fn parse(output: &[u8]) -> Read<Vec<Alike>> {
+struct Summary {
+    listing: Vec<Alike>,
+    entries_vanished: bool,
+}
+
+fn parse(output: &[u8]) -> Read<Summary> {
     let (mut listing, mut status, mut entries_vanished) = (Vec::new(), None, false);
     let output = String::from_utf8_lossy(output);
     for line in output.lines() {
@@ -42,15 +58,15 @@ fn parse(output: &[u8]) -> Read<Vec<Alike>> {
             listing.push(alike);
         } else if let Some(code) = text.strip_prefix("status:") {
             status = Some(code);
-        } else if text.ends_with("No such file or directory") {
+        } else if text.ends_with("No such file or directory") || text.ends_with("Not a directory") {
             entries_vanished = true;
         } else {
-            return Err(Stop::failed(format!("find failed: {}", excerpt(text.as_bytes()))));
+            return Err(Stop::explained(format!("find failed: {}", excerpt(text.as_bytes())), text));
         }
     }
     match status {
-        Some("0") => Ok(listing),
-        Some("1") if entries_vanished => Ok(listing),
+        Some("0") => Ok(Summary { listing, entries_vanished }),
+        Some("1") if entries_vanished => Ok(Summary { listing, entries_vanished }),
         _ => Err(Stop::failed("find did not finish")),
     }
 }
