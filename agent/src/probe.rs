@@ -159,6 +159,15 @@ fn split_line(bytes: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
+/// A tool signs its errors with the name that it was run by, which from a wrapper is a whole path.
+fn is_error_of(tool: &str, line: &[u8]) -> bool {
+    let signature = memchr::memmem::find(line, b": ").map(|end| &line[..end]);
+    match signature.and_then(|signature| signature.strip_suffix(tool.as_bytes())) {
+        Some(folder) => folder.is_empty() || (folder.starts_with(b"/") && folder.ends_with(b"/")),
+        None => false,
+    }
+}
+
 /// Cuts up the output of a tool that prints a record or an error for each path, in order.
 ///
 /// `take_record` returns the record at the start of its input, and the rest. Other lines are
@@ -169,7 +178,6 @@ fn records_or_errors<'a>(
     paths: &[&[u8]],
     take_record: impl Fn(&'a [u8], &[u8]) -> Option<(&'a [u8], &'a [u8])>,
 ) -> Vec<Record> {
-    let error_start = format!("{tool}: ");
     let mut records = Vec::with_capacity(paths.len());
     while !output.is_empty() && records.len() <= paths.len() {
         let path = paths.get(records.len()).copied().unwrap_or_default();
@@ -178,9 +186,9 @@ fn records_or_errors<'a>(
             output = rest;
             continue;
         }
-        let is_error = output.starts_with(error_start.as_bytes());
         // BusyBox prints the name as it is, line breaks and all.
         let first_line = split_line(output).0;
+        let is_error = is_error_of(tool, first_line);
         let name_start = memchr::memmem::find(first_line, b" '").map(|quote| quote + 2);
         let after_name = name_start.and_then(|start| output[start..].strip_prefix(path));
         let (line, rest) = split_line(after_name.filter(|_| is_error).unwrap_or(output));

@@ -82,7 +82,9 @@ fn shell_with_wrapped(tool: &str, before: &str) -> (Command, tempfile::TempDir) 
     // Written by another process: a file that this one has open for writing cannot be run.
     sh(
         tools.path(),
-        &format!("cat >{tool} <<'END'\n#!/bin/sh\nPATH='{path}'\n{before}\nexec {tool} \"$@\"\nEND\nchmod +x {tool}"),
+        &format!(
+            "cat >{tool} <<'END'\n#!/bin/sh\nPATH='{path}'\n{before}\nexec $(command -v {tool}) \"$@\"\nEND\nchmod +x {tool}"
+        ),
     );
     let mut shell = Command::new("/bin/sh");
     shell.env("PATH", format!("{}:{path}", tools.path().display()));
@@ -109,13 +111,14 @@ fn guards_that_fail_beside_each_other_are_judged_in_turn() {
     // Guards run in the order of their text, so the stuck ones come first.
     let mut steps = Vec::from_iter((0..4).map(|n| guard(format!("a={n}; sleep 600"))));
     steps.extend((0..4).map(|n| guard(format!("b={n}; mkdir {lock} && sleep 0.2 && rmdir {lock}"))));
-    steps.push(guard("false".into()));
+    // These hold only if another has the lock, which is no verdict either.
+    steps.extend((0..2).map(|n| guard(format!("c={n}; ! (mkdir {lock}2 && sleep 0.2 && rmdir {lock}2)"))));
     let (results, _) = read_in(Command::new("/bin/sh"), 3, &steps, |_| {});
     for stuck in &results[..4] {
         assert_eq!(stuck.unread.as_ref().unwrap().cause(), Cause::TimedOut);
     }
     assert_eq!(results[4..8], vec![Verdict::Unchanged.into(); 4]);
-    assert_eq!(results[8].verdict(), Verdict::Changed);
+    assert_eq!([results[8].verdict(), results[9].verdict()], [Verdict::Changed; 2]);
 }
 
 #[test]
