@@ -94,7 +94,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let survey = Survey::new(Inventory::open(inventory, &arguments.defaults())?, &watch, arguments.limit.as_ref())?;
     let compiled = survey.manifest(&arguments.remote.place)?;
     distinct(survey.warnings.iter().chain(&compiled.warnings)).into_iter().for_each(|it| terminal::warning(it));
-    let results = block_on(run::read_hosts(&compiled.manifest, &arguments.reading, &arguments.remote))?;
+    let options = arguments.reading.run_options(&arguments.remote);
+    let results =
+        block_on(run::read_hosts(&compiled.manifest, &arguments.reading, &arguments.remote, options, run::UNOBSERVED))?;
 
     let (mut page, brevity) = (Page::default(), Brevity { verbose: arguments.verbose });
     let plan = Plan::assemble(&compiled.manifest, &results);
@@ -140,15 +142,15 @@ impl Arguments {
         let has_agent = std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| !socket.is_empty());
         let (settings, text) = (self.reading.agent_settings(), |path: &PathBuf| path.to_string_lossy().into_owned());
         let mut usual_keys = ["ed25519", "ecdsa", "rsa"].map(|kind| format!("~/.ssh/id_{kind}")).into_iter();
-        let mut defaults = Defaults::default();
-        defaults.user = self.user.clone().or_else(own_name);
-        defaults.key = settings.identities.first().map(text);
-        defaults.fallback_key = usual_keys.find(|it| !has_agent && files::expand_home(it).exists());
-        defaults.known_hosts = settings.known_hosts.as_ref().map(text);
-        defaults.ssh_config = Some("~/.ssh/config".into());
-        defaults.sudo = self.sudo;
-        defaults.sudo_password_file.clone_from(&self.become_password_file);
-        defaults
+        Defaults {
+            user: self.user.clone().or_else(own_name),
+            key: settings.identities.first().map(text),
+            fallback_key: usual_keys.find(|it| !has_agent && files::expand_home(it).exists()),
+            known_hosts: settings.known_hosts.as_ref().map(text),
+            ssh_config: Some("~/.ssh/config".into()),
+            sudo: self.sudo,
+            sudo_password_file: self.become_password_file.clone(),
+        }
     }
 }
 

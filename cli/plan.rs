@@ -115,7 +115,7 @@ fn refresh(arguments: &Plan, origin: &Origin, plan: &mut SavedPlan, stream: Opti
         };
         let Plan { reading, remote, .. } = arguments;
         let options = RunOptions { for_plan: true, ..reading.run_options(remote) };
-        block_on(run::read_hosts_with(&plan.manifest, reading, remote, options, &observer))?
+        block_on(run::read_hosts(&plan.manifest, reading, remote, options, &observer))?
     };
     plan.record(results);
     if (!plan.has_errors || arguments.keep_going) && !origin.source.still_holds(&plan.state) {

@@ -42,21 +42,13 @@ impl Signals {
     }
 }
 
-/// Runs `manifest` in this process, or on the cluster that `remote` names.
-pub(crate) async fn read_hosts(
-    manifest: &Manifest,
-    reading: &Reading,
-    remote: &Remote,
-) -> anyhow::Result<Vec<HostResult>> {
-    read_hosts_with(manifest, reading, remote, reading.run_options(remote), UNOBSERVED).await
-}
-
 /// Sees each result as it comes, and may stop the run.
 pub(crate) type Observer<'a> = &'a dyn Fn(&HostResult) -> ControlFlow<()>;
 
 pub(crate) const UNOBSERVED: Observer<'_> = &|_| ControlFlow::Continue(());
 
-pub(crate) async fn read_hosts_with(
+/// Runs `manifest` in this process, or on the cluster that `remote` names.
+pub(crate) async fn read_hosts(
     manifest: &Manifest,
     reading: &Reading,
     remote: &Remote,

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use muster_agent::Policy;
+use muster_agent::{Permission, Policy, ProxyCommands};
 use muster_controller::{Protection, Site, Start};
 use muster_link::{Application, Credentials, Link};
-use muster_proto::Role;
+use muster_proto::{Role, Scope};
 use tokio::net::TcpListener;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -28,20 +28,23 @@ pub(crate) async fn controller(arguments: Controller) -> anyhow::Result<()> {
     let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     ensure!(has_port, "--advertise {address} has no port. Write it as HOST:PORT");
 
-    let mut settings = muster_controller::Settings::new(arguments.service.data_dir);
-    settings.start = match (arguments.restore, arguments.service.join) {
+    let start = match (arguments.restore, arguments.service.join) {
         _ if arguments.recover => Start::Recover,
         (Some(backup), _) => Start::Restore(backup),
         (None, Some(token)) => Start::Join(token.parse()?),
         (None, None) => Start::Plain,
     };
-    settings.cluster_key = arguments.cluster_key;
-    settings.name = arguments.service.name;
-    settings.certificate_lifetime_seconds = arguments.certificate_lifetime;
-    settings.keep_runs = arguments.keep_runs;
-    settings.allows_state_command = arguments.allow_state_command;
-    settings.page_url.clone_from(&arguments.web.http_url);
-    settings.site = site(arguments.web).await?;
+    let settings = muster_controller::Settings {
+        data_dir: arguments.service.data_dir,
+        cluster_key: arguments.cluster_key,
+        name: arguments.service.name,
+        start,
+        certificate_lifetime_seconds: arguments.certificate_lifetime,
+        keep_runs: arguments.keep_runs,
+        allows_state_command: arguments.allow_state_command,
+        page_url: arguments.web.http_url.clone(),
+        site: site(arguments.web).await?,
+    };
     muster_controller::serve(settings, socket, &address, signals.next()).await
 }
 
@@ -109,27 +112,32 @@ fn agent_settings(arguments: &Agent) -> anyhow::Result<muster_agent::Settings> {
         tracing::warn!("{} does not exist; hosts that need it will not be read", missing.display());
     }
 
-    let mut policy = Policy::default();
-    policy.inside.clone_from(&arguments.inside);
-    [policy.identity_files, policy.known_hosts_files, policy.password_files] =
-        mapped.map(|it| it.iter().cloned().collect());
-    policy.allow_guards = arguments.allow.contains(&AgentPermission::Guards);
-    policy.allow_scripts = arguments.allow.contains(&AgentPermission::Scripts);
-    policy.allow_network = arguments.allow.contains(&AgentPermission::Network);
-    policy.hashes_only = arguments.hashes_only;
-    for command in &arguments.proxy_command {
-        policy
-            .proxy_commands
-            .push(shlex::split(command).with_context(|| format!("--proxy-command {command} has an open quote"))?);
-    }
-
-    let mut settings = muster_agent::Settings::new(arguments.parallelism);
-    settings.identities.clone_from(&arguments.identity);
-    settings.known_hosts.clone_from(&arguments.known_hosts);
-    settings.max_idle = Duration::from_secs(arguments.max_idle.into());
-    settings.max_age = Duration::from_secs(arguments.max_age.into());
-    settings.policy = Some(policy);
-    Ok(settings)
+    let split = |command: &String| {
+        shlex::split(command).with_context(|| format!("--proxy-command {command} has an open quote"))
+    };
+    let permission = |allowed: &AgentPermission| match allowed {
+        AgentPermission::Guards => Permission::Guards,
+        AgentPermission::Scripts => Permission::Scripts,
+        AgentPermission::Network => Permission::Network,
+    };
+    Ok(muster_agent::Settings {
+        parallelism: arguments.parallelism,
+        identities: arguments.identity.clone(),
+        known_hosts: arguments.known_hosts.clone(),
+        max_idle: Duration::from_secs(arguments.max_idle.into()),
+        max_age: Duration::from_secs(arguments.max_age.into()),
+        permissions: arguments.allow.iter().map(permission).collect(),
+        proxy_commands: ProxyCommands::Listed(arguments.proxy_command.iter().map(split).collect::<Result<_, _>>()?),
+        policy: Some(Policy {
+            // Known once the agent has enrolled.
+            scope: Scope::default(),
+            inside: arguments.inside.clone(),
+            identity_files: arguments.map_identity.iter().cloned().collect(),
+            known_hosts_files: arguments.map_known_hosts.iter().cloned().collect(),
+            password_files: arguments.map_sudo_password.iter().cloned().collect(),
+            hashes_only: arguments.hashes_only,
+        }),
+    })
 }
 
 fn machine_name() -> String {

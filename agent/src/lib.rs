@@ -12,7 +12,7 @@ mod steps;
 mod worker;
 
 pub use preview::{SessionPreview, check_step, has_hmac_key, permission_needed, preview_sessions};
-pub use settings::{Permission, Policy, Settings};
+pub use settings::{Permission, Policy, ProxyCommands, Settings};
 pub use steps::reader_revision;
 pub use worker::work;
 

@@ -26,7 +26,6 @@ pub fn has_hmac_key() -> bool {
 }
 
 /// The command of one session, and the script that is sent to it first.
-#[non_exhaustive]
 pub struct SessionPreview {
     pub command: String,
     pub script: String,

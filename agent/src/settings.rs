@@ -9,7 +9,6 @@ use std::time::Duration;
 use muster_proto::{Cause, Endpoint, Login, Scope, Unread, files};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Settings {
     /// How many hosts it works on at once.
     pub parallelism: NonZeroU16,
@@ -20,17 +19,14 @@ pub struct Settings {
     /// How long a connection is kept unused, and how long in all.
     pub max_idle: Duration,
     pub max_age: Duration,
-    /// Any proxy command, where there is no policy.
-    pub allow_proxy_command: bool,
-    /// Script steps, where there is no policy.
-    pub allow_scripts: bool,
+    pub permissions: Vec<Permission>,
+    pub proxy_commands: ProxyCommands,
     /// Set for a networked agent. Without it, the state is the user's own, and is followed.
     pub policy: Option<Policy>,
 }
 
 /// What a networked agent lets other people's states do. It opens no path that they name.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub scope: Scope,
     /// Jump hosts that this agent runs inside, and so skips.
@@ -39,17 +35,19 @@ pub struct Policy {
     pub identity_files: HashMap<String, PathBuf>,
     pub known_hosts_files: HashMap<String, PathBuf>,
     pub password_files: HashMap<String, PathBuf>,
-    pub allow_guards: bool,
-    pub allow_scripts: bool,
-    pub allow_network: bool,
-    /// With their tokens, as state has them.
-    pub proxy_commands: Vec<Vec<String>>,
     pub hashes_only: bool,
+}
+
+/// The proxy commands that the agent runs for a state.
+#[derive(Clone, Debug)]
+pub enum ProxyCommands {
+    Any,
+    /// With their tokens, as state has them.
+    Listed(Vec<Vec<String>>),
 }
 
 /// What a step may ask of a host beyond reading it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Permission {
     Guards,
     Scripts,
@@ -69,19 +67,6 @@ fn out_of_scope<T>(endpoint: &Endpoint) -> Result<T, Unread> {
 }
 
 impl Settings {
-    pub fn new(parallelism: NonZeroU16) -> Self {
-        Self {
-            parallelism,
-            identities: Vec::new(),
-            known_hosts: None,
-            max_idle: Duration::ZERO,
-            max_age: Duration::MAX,
-            allow_proxy_command: false,
-            allow_scripts: false,
-            policy: None,
-        }
-    }
-
     /// The keys to log in to `endpoint` with. None means those of the SSH agent.
     pub fn identity_files(&self, endpoint: &Endpoint) -> Vec<PathBuf> {
         let named = endpoint.identity_file.as_ref();
@@ -120,24 +105,24 @@ impl Settings {
     /// Refuses a step that needs what this agent does not allow.
     pub fn permit(&self, needed: Option<Permission>) -> Result<(), Unread> {
         const SCRIPT: &str = "The step is a script, which is a program from the state.";
-        let (detail, advice) = match (needed, &self.policy) {
-            (Some(Permission::Scripts), None) if !self.allow_scripts => (
+        let (detail, advice) = match needed.filter(|needed| !self.permissions.contains(needed)) {
+            None => return Ok(()),
+            Some(Permission::Scripts) if self.policy.is_none() => (
                 SCRIPT,
                 "Review the programs with muster explain --allow scripts --host NAME, then pass --allow scripts.",
             ),
-            (Some(Permission::Scripts), Some(policy)) if !policy.allow_scripts => (
+            Some(Permission::Scripts) => (
                 SCRIPT,
                 "Start the agent with --allow scripts, if those who submit runs may run programs on its hosts.",
             ),
-            (Some(Permission::Guards), Some(policy)) if !policy.allow_guards => (
+            Some(Permission::Guards) => (
                 "The step has an `unless` guard, which is a command.",
                 "Start the agent with --allow guards, if those who submit runs may run commands on its hosts.",
             ),
-            (Some(Permission::Network), Some(policy)) if !policy.allow_network => (
+            Some(Permission::Network) => (
                 "The step makes its host contact an address that the state names.",
                 "Start the agent with --allow network, if those who submit runs may reach what its hosts can.",
             ),
-            _ => return Ok(()),
         };
         not_permitted(detail.into(), advice)
     }
@@ -146,15 +131,13 @@ impl Settings {
     pub fn admit(&self, login: &Login) -> Result<Login, Unread> {
         let mut admitted = login.clone();
         if let Some(program) = login.proxy_command.first() {
-            let (is_allowed, advice) = match &self.policy {
-                Some(policy) => (
-                    policy.proxy_commands.contains(&login.proxy_command),
-                    "List the whole command with the agent's --proxy-command.",
-                ),
-                None => (
-                    self.allow_proxy_command,
-                    "Review the commands with muster explain, then pass --allow proxy-command.",
-                ),
+            let is_allowed = match &self.proxy_commands {
+                ProxyCommands::Any => true,
+                ProxyCommands::Listed(commands) => commands.contains(&login.proxy_command),
+            };
+            let advice = match self.policy {
+                Some(_) => "List the whole command with the agent's --proxy-command.",
+                None => "Review the commands with muster explain, then pass --allow proxy-command.",
             };
             if !is_allowed || !login.jump_hosts.is_empty() {
                 return not_permitted(format!("State asks to run {program} as a proxy command."), advice);

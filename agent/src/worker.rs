@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_link::{Backoff, Link, is_transient};
+use muster_link::{Backoff, Link, is_disowned, is_transient};
 use muster_proto::agent_message::Message;
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
@@ -78,7 +78,7 @@ struct Worker {
 
 struct RunInProgress {
     run: Arc<Run>,
-    attribute_sets: HashMap<u32, Arc<Attributes>>,
+    shared_sets: HashMap<u32, Arc<Attributes>>,
     hosts: HashMap<u32, Held>,
 }
 
@@ -98,14 +98,15 @@ impl Worker {
                 leader = link.leader() => leader,
                 Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if is_idle => return Ok(()),
             };
-            let outcome = match leader {
-                Ok(channel) => self.stream(AgentsClient::new(channel), is_draining.clone()).await,
-                Err(error) => Err(error),
+            let failure = match leader {
+                Ok(channel) => match self.stream(AgentsClient::new(channel), is_draining.clone()).await {
+                    Err(error) if is_transient(&error) => error,
+                    outcome => return outcome,
+                },
+                Err(error) if is_disowned(&error) => return Err(error),
+                Err(error) => error,
             };
-            match outcome {
-                Err(error) if is_transient(&error) => tracing::warn!("no leader to work for: {}", error.message()),
-                outcome => return outcome,
-            }
+            tracing::warn!("no leader to work for: {}", failure.message());
             link.forget_leader().await;
             // The search for a leader paces itself. This is for a stream that fails at once, again and again.
             if started.elapsed() > MAX_RECONNECT_PAUSE {
@@ -180,18 +181,18 @@ impl Worker {
     }
 
     fn start(&mut self, assignment: Assignment) {
-        let Assignment { attempt, options, host, attribute_sets, unshared_sets } = assignment;
+        let Assignment { attempt, options, host, shared_sets, own_sets } = assignment;
         let (attempt, host) = (attempt.unwrap_or_default(), host.unwrap_or_default());
         let progress = self.runs.entry(attempt.run).or_insert_with(|| RunInProgress {
             run: Arc::new(Run::new(options.unwrap_or_default(), self.pool.clone(), self.settings.clone())),
-            attribute_sets: HashMap::new(),
+            shared_sets: HashMap::new(),
             hosts: HashMap::new(),
         });
         let parse = |(index, json): (u32, String)| Some((index, Arc::new(serde_json::from_str(&json).ok()?)));
-        progress.attribute_sets.extend(attribute_sets.into_iter().filter_map(parse));
-        let attributes = host.steps.iter().map(|step| progress.attribute_sets.get(&step.attributes).cloned());
-        let attributes: Option<Vec<_>> = attributes.collect();
-        unshared_sets.iter().for_each(|set| _ = progress.attribute_sets.remove(set));
+        progress.shared_sets.extend(shared_sets.into_iter().filter_map(parse));
+        let own_sets: HashMap<_, _> = own_sets.into_iter().filter_map(parse).collect();
+        let set = |index| own_sets.get(index).or(progress.shared_sets.get(index)).cloned();
+        let attributes: Option<Vec<_>> = host.steps.iter().map(|step| set(&step.attributes)).collect();
 
         let (run, news, observer) = (progress.run.clone(), self.news.clone(), self.news.clone());
         let mut slot = Slot::of(&self.slots, move |stage| {

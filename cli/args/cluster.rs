@@ -267,7 +267,7 @@ pub(crate) struct Login {
     pub token: String,
 
     /// The file to write
-    #[arg(long, alias = "out", value_name = "FILE", env = "MUSTER_CREDENTIALS", default_value = "credentials.json")]
+    #[arg(long, value_name = "FILE", env = "MUSTER_CREDENTIALS", default_value = "credentials.json")]
     pub credentials: PathBuf,
 
     /// Also look for a controller here; repeatable

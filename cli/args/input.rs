@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::{Args, ValueHint};
 use muster_proto::{Manifest, files};
-use muster_state::{Environment, HostPattern, Rule, Selection, Source, StateFile, Target};
+use muster_state::{Environment, HostPattern, Rule, Selection, Source, SshConfigs, StateFile, Target};
 
 use crate::terminal;
 
@@ -111,7 +111,7 @@ impl Input {
     }
 
     pub(crate) fn compile_from(&self, state: &StateFile, rules: &[Rule]) -> anyhow::Result<Manifest> {
-        let compiled = muster_state::compile(state, &self.selection(), rules)?;
+        let compiled = muster_state::compile(state, &self.selection(), rules, SshConfigs::AsNamed)?;
         compiled.warnings.iter().for_each(|warning| terminal::warning(warning));
         Ok(compiled.manifest)
     }

@@ -2,8 +2,10 @@
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
+use muster_agent::{Permission, ProxyCommands, Settings};
 use muster_proto::RunOptions;
 use muster_state::Rule;
 
@@ -28,7 +30,7 @@ pub(crate) struct Reading {
 
     /// Let the state run something; repeatable
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    allow: Vec<Permission>,
+    allow: Vec<Allowance>,
 
     /// How long one batch of reads may take on a host, such as 30, 45s or 2m
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_seconds)]
@@ -60,7 +62,7 @@ pub(crate) struct Remote {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Permission {
+enum Allowance {
     /// Proxy commands, on this machine
     ProxyCommand,
     /// `unless` guards, on hosts; they run without this too
@@ -72,13 +74,26 @@ enum Permission {
 }
 
 impl Reading {
-    pub(crate) fn agent_settings(&self) -> muster_agent::Settings {
-        let mut settings = muster_agent::Settings::new(self.parallelism);
-        settings.identities.clone_from(&self.identity);
-        settings.known_hosts.clone_from(&self.known_hosts);
-        settings.allow_proxy_command = self.allow.contains(&Permission::ProxyCommand);
-        settings.allow_scripts = self.allow.contains(&Permission::Scripts);
-        settings
+    pub(crate) fn agent_settings(&self) -> Settings {
+        let mut permissions = vec![Permission::Guards, Permission::Network];
+        if self.allow.contains(&Allowance::Scripts) {
+            permissions.push(Permission::Scripts);
+        }
+        let proxy_commands = if self.allow.contains(&Allowance::ProxyCommand) {
+            ProxyCommands::Any
+        } else {
+            ProxyCommands::Listed(Vec::new())
+        };
+        Settings {
+            parallelism: self.parallelism,
+            identities: self.identity.clone(),
+            known_hosts: self.known_hosts.clone(),
+            max_idle: Duration::ZERO,
+            max_age: Duration::MAX,
+            permissions,
+            proxy_commands,
+            policy: None,
+        }
     }
 
     /// Whether a flag is set that only the agent in this process would heed.

@@ -254,14 +254,14 @@ impl Dispatcher<'_> {
         };
         let host = &run.manifest.hosts[attempt.host as usize];
         let sent = agent.runs.entry(attempt.run).or_default();
-        let (shared, unshared): (Vec<_>, Vec<_>) = sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
-        let unsent = shared.into_iter().filter(|&set| sent.insert(set)).chain(unshared.iter().copied());
+        let (shared, own): (Vec<_>, Vec<_>) = sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
+        let with_json = |set: u32| (set, run.manifest.attribute_sets[set as usize].clone());
         let assignment = Assignment {
             attempt: Some(attempt),
             options: Some(run.options),
             host: Some(host.clone()),
-            attribute_sets: unsent.map(|set| (set, run.manifest.attribute_sets[set as usize].clone())).collect(),
-            unshared_sets: unshared,
+            shared_sets: shared.into_iter().filter(|&set| sent.insert(set)).map(with_json).collect(),
+            own_sets: own.into_iter().map(with_json).collect(),
         };
         agent.send(controller_message::Message::Assignment(assignment));
     }

@@ -20,7 +20,6 @@ use crate::vault::Vault;
 use crate::wire::Member;
 use crate::{Site, dispatcher, raft, services, web};
 
-#[non_exhaustive]
 pub struct Settings {
     pub data_dir: PathBuf,
     /// None: `cluster.key` in the data folder.
@@ -49,22 +48,6 @@ pub enum Start {
     Recover,
 }
 
-impl Settings {
-    pub fn new(data_dir: PathBuf) -> Self {
-        Self {
-            data_dir,
-            cluster_key: None,
-            name: None,
-            start: Start::Plain,
-            certificate_lifetime_seconds: 90 * 24 * 3600,
-            keep_runs: NonZeroUsize::MIN,
-            allows_state_command: false,
-            site: None,
-            page_url: None,
-        }
-    }
-}
-
 /// Serves on `socket` until `stop`, and then hands over. `address` is where others reach it.
 pub async fn serve(
     mut settings: Settings,
@@ -84,14 +67,12 @@ pub async fn serve(
         tokio::spawn(web::serve(site, controller.clone(), link.clone(), credentials.clone()));
     }
 
-    let reflection = || {
-        tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS)
-    };
+    let reflection =
+        tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS);
     let routes = services::routes(controller.clone())
         .add_service(raft::service(raft.clone()))
         .add_service(tonic_health::server::health_reporter().1)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+        .add_service(reflection.build_v1()?);
     let listener = Listener {
         controller: controller.clone(),
         routes: routes.prepare(),
@@ -125,7 +106,18 @@ pub async fn in_process() -> Channel {
     let shared = Shared::default();
     shared.replace(ledger);
 
-    let controller = Controller::new(shared, Vault::new(random_bytes()), None, &Settings::new(PathBuf::new()));
+    let settings = Settings {
+        data_dir: PathBuf::new(),
+        cluster_key: None,
+        name: None,
+        start: Start::Plain,
+        certificate_lifetime_seconds: 0,
+        keep_runs: NonZeroUsize::MIN,
+        allows_state_command: false,
+        site: None,
+        page_url: None,
+    };
+    let controller = Controller::new(shared, Vault::new(random_bytes()), None, &settings);
     tokio::spawn(dispatcher::lead(controller.clone()));
     _ = controller.dispatcher.subscribe().wait_for(Option::is_some).await;
 

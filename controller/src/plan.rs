@@ -13,7 +13,6 @@ pub use description::{Description, Line, Tone};
 
 /// A verdict for every step of a run.
 #[derive(Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Plan<'a> {
     /// Sorted by address.
     pub outcomes: Vec<Outcome<'a>>,
@@ -23,7 +22,6 @@ pub struct Plan<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Outcome<'a> {
     pub step: &'a Step,
     pub verdict: Verdict,
@@ -35,7 +33,6 @@ pub struct Outcome<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-#[non_exhaustive]
 pub struct AttributeChange<'a> {
     pub attribute: &'a str,
     pub before: Shown,
@@ -51,7 +48,6 @@ pub enum Shown {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Counts {
     pub unchanged: usize,
     pub changed: usize,

@@ -19,7 +19,6 @@ pub const FORMAT_VERSION: u32 = 1;
 /// A project in one word. The worst comes first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Standing {
     /// The last check gave no verdicts.
     Failed,
@@ -58,7 +57,6 @@ impl Standing {
 }
 
 /// The drift that has one cause.
-#[non_exhaustive]
 pub struct Causing<'a> {
     pub id: &'a str,
     pub cause: &'a muster_proto::DriftCause,
@@ -154,7 +152,6 @@ pub fn status(drift: &Drift) -> &'static str {
 }
 
 /// The hosts with steps that were not read for one cause.
-#[non_exhaustive]
 pub struct Missing<'a> {
     pub cause: Cause,
     pub gaps: Vec<(&'a HostRecord, &'a Gap)>,

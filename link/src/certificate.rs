@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use ring::digest;
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Certificate {
     /// A SubjectPublicKeyInfo in DER. It is what identifies a member.
     pub public_key: Vec<u8>,

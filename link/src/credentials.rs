@@ -11,7 +11,6 @@ use crate::{Certificate, sha256, write_private};
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Credentials {
     pub id: u64,
     pub name: String,

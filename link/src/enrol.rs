@@ -8,7 +8,7 @@ use muster_proto::{EnrolRequest, Role};
 use rcgen::{KeyPair, PublicKeyData};
 
 use crate::link::{PATIENCE, search};
-use crate::{Backoff, Credentials, LEDGER_REVISION, Token, is_transient, tls};
+use crate::{Backoff, Credentials, Token, is_transient, tls};
 
 const TRIES: usize = 3;
 
@@ -36,7 +36,6 @@ pub async fn enrol(token: &Token, application: Application<'_>) -> anyhow::Resul
         any_name: application.name.is_none(),
         address: application.address.to_owned(),
         is_browser: false,
-        ledger_revision: LEDGER_REVISION,
     };
     let addresses = [application.more_addresses, &token.0.controllers].concat();
     let failed = |status: tonic::Status| anyhow!("enrolment failed: {}", status.message());

@@ -14,11 +14,8 @@ pub use certificate::{Certificate, sha256};
 pub use credentials::Credentials;
 pub use enrol::{Application, enrol};
 pub use folder::{lock_folder, temporary_beside, write_private};
-pub use link::{Link, is_transient};
+pub use link::{Link, is_disowned, is_transient};
 pub use token::{Token, token_id};
-
-/// What `Location.ledger_revision` says of this release.
-pub const LEDGER_REVISION: u32 = 1;
 
 pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -28,6 +28,12 @@ pub fn is_transient(status: &Status) -> bool {
     )
 }
 
+/// Whether a failed search for the leader means that the cluster will never have this member.
+/// Controllers of another protocol refuse it only until one side is upgraded.
+pub fn is_disowned(status: &Status) -> bool {
+    !is_transient(status) && status.code() != Code::FailedPrecondition
+}
+
 #[derive(Clone)]
 pub struct Link(Way);
 
@@ -116,7 +122,7 @@ impl Link {
     pub async fn keep_fresh(&self) -> Status {
         loop {
             match self.leader().await {
-                Err(error) if !is_transient(&error) => return error,
+                Err(error) if is_disowned(&error) => return error,
                 _ => tokio::time::sleep(Duration::from_secs(3).mul_f64(1.0 + fastrand::f64())).await,
             }
         }

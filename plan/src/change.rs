@@ -18,7 +18,6 @@ const SECRET_ATTRIBUTES: [&str; 5] = ["password_hmac", "response", "stderr", "st
 /// Plan files hold this as JSON.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Change {
     pub name: Name,
     /// OpenTofu's words, such as `["delete", "create"]`.

@@ -11,7 +11,6 @@ use crate::change::{Action, Change, NOT_FETCHED};
 use crate::container::DAMAGED;
 use crate::saved::SavedPlan;
 
-#[non_exhaustive]
 pub struct Refresh<'a> {
     pub verdicts: Plan<'a>,
     /// Of the whole prior state, sorted by address.
@@ -20,7 +19,6 @@ pub struct Refresh<'a> {
     pub drift: Vec<Drift<'a>>,
 }
 
-#[non_exhaustive]
 pub struct Drift<'a> {
     pub change: Change,
     pub findings: &'a [Finding],

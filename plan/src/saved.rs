@@ -14,7 +14,6 @@ use crate::container::{self, DAMAGED};
 use crate::graph::{self, Graph};
 use crate::{Change, Desired, Refresh, Snapshot, wire};
 
-#[non_exhaustive]
 pub struct SavedPlan {
     pub muster_version: String,
     /// The prior state, and where it is kept.
@@ -252,7 +251,8 @@ mod tests {
         let state = json!({"version": 4, "serial": 1, "resources": [
             {"mode": "managed", "type": "conn3x_file", "name": "a", "instances": [instance(1), instance(2), instance(3)]}]});
         let state = StateFile::from_bytes("state", state.to_string().into()).unwrap();
-        let manifest = muster_state::compile(&state, &Selection::All, &[]).unwrap().manifest;
+        let manifest =
+            muster_state::compile(&state, &Selection::All, &[], muster_state::SshConfigs::AsNamed).unwrap().manifest;
         let mut plan = SavedPlan::new(state, &Source::StandardInput, &Selection::All, manifest).unwrap();
         let steps = |host| vec![StepResult { reader: host / 2, ..Verdict::Unchanged.into() }];
         plan.record(order.map(|host| HostResult { host, steps: steps(host), ..HostResult::default() }).into());

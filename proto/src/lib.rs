@@ -16,8 +16,8 @@ mod generated {
 
 pub use generated::*;
 
-/// Goes up when a release can no longer work with the ones before it.
-pub const PROTOCOL: u32 = 1;
+/// Goes up when a release can no longer work with the ones before it. The Raft service's name ends in it.
+pub const PROTOCOL: u32 = 2;
 
 /// The contract, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -45,7 +45,6 @@ struct BlankStep {
 }
 
 /// A baseline, as the text of a state.
-#[non_exhaustive]
 pub struct Recorded {
     pub text: String,
     /// Files whose content was asked for, and that are stored by their hash alone.
@@ -79,7 +78,7 @@ impl Survey {
     /// The run that fills in the blanks. It settles the hosts that cannot be logged in to as unread.
     pub fn manifest(&self, rules: &[Rule]) -> anyhow::Result<crate::Compiled> {
         let blank = StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
-        let mut compiled = crate::compile(&blank, &Selection::All, rules)?;
+        let mut compiled = crate::compile(&blank, &Selection::All, rules, crate::SshConfigs::AsNamed)?;
         compiled.manifest.settled.extend(self.unsupported.iter().map(|(host, unread)| SettledStep {
             step: Some(Step { address: host.clone(), resource: CIRCUIT.into(), host: host.clone(), ..Step::default() }),
             result: Some(unread.clone().into()),

@@ -25,11 +25,7 @@ pub enum SshConfigs<'a> {
     Only(Option<&'a str>),
 }
 
-pub fn compile(file: &StateFile, selection: &Selection, rules: &[Rule]) -> Result<Compiled, StateError> {
-    compile_with(file, selection, rules, SshConfigs::AsNamed)
-}
-
-pub fn compile_with(
+pub fn compile(
     file: &StateFile,
     selection: &Selection,
     rules: &[Rule],

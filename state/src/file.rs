@@ -75,7 +75,6 @@ pub struct StateFile {
 
 /// Which state this is, and which version of it.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Identity {
     pub lineage: String,
     pub serial: u64,

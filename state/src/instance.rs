@@ -21,7 +21,6 @@ fn host_key<'a>(is_step: bool, resource_name: &str, key: &'a Value) -> Option<&'
 /// An instance's address and its parts, under the names that OpenTofu's JSON gives them.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Name {
     pub address: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -79,7 +78,6 @@ pub struct Instance<'a> {
 
 /// What an instance holds. A part that is malformed is empty.
 #[derive(Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Stored {
     pub attributes: Attributes,
     /// The attributes that state marks sensitive, wholly or in part.

@@ -16,7 +16,7 @@ mod selection;
 mod source;
 mod ssh_config;
 
-pub use compile::{Compiled, SshConfigs, compile, compile_with};
+pub use compile::{Compiled, SshConfigs, compile};
 pub use edit::Edit;
 pub use encryption::Cipher;
 pub use file::{Identity, StateError, StateFile};

@@ -24,7 +24,6 @@ use crate::file::{Identity, MAX_BYTES, Problem, StateError, StateFile};
 /// Plan files hold this as JSON.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Source {
     File(PathBuf),
     StandardInput,

@@ -4,12 +4,14 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use muster_lab::state::guarded;
 use muster_lab::{Host, Process, Service, State, eventually, output_of};
 use muster_link::{Credentials, tls};
 use tokio_stream::StreamExt;
-use tonic::Code;
+use tonic::{Code, Status};
 use tower::ServiceExt;
 
 use crate::gated::{AGENT_FLAGS, GatedFleet};
@@ -130,6 +132,10 @@ impl Local {
 
     /// The code that a call gets for `body`, which may be anything.
     async fn call(&self, caller: Option<&Credentials>, path: &str, body: Vec<u8>) -> Result<Code, String> {
+        self.status(caller, path, body).await.map(|status| status.code())
+    }
+
+    async fn status(&self, caller: Option<&Credentials>, path: &str, body: Vec<u8>) -> Result<Status, String> {
         let config = tls::client(&self.credentials("admin.json").fingerprints(), caller).unwrap();
         let body = tonic::body::Body::new(http_body_util::Full::new(tonic::codegen::Bytes::from(body)));
         let request =
@@ -138,7 +144,7 @@ impl Local {
             .oneshot(request)
             .await
             .map_err(|error| format!("{error:?}"))?;
-        Ok(tonic::Status::from_header_map(response.headers()).map_or(Code::Ok, |status| status.code()))
+        Ok(Status::from_header_map(response.headers()).unwrap_or_else(|| Status::ok("")))
     }
 }
 
@@ -172,7 +178,7 @@ async fn every_call_checks_the_role() {
         ("muster.v1.Cluster", "CreateToken Revoke RotateAuthority Backup GetAudit", "A"),
         ("muster.v1.Enrolment", "Locate Enrol", "ARVGC-"),
         ("muster.v1.Enrolment", "Renew", "ARVGC"),
-        ("muster.ledger.v1.Raft", "Append RequestVote InstallSnapshot TakeOver", "C"),
+        ("muster.ledger.v1.Raft2", "Append RequestVote InstallSnapshot TakeOver", "C"),
         ("grpc.health.v1.Health", "Check", "ARVGC-"),
         ("grpc.reflection.v1.ServerReflection", "ServerReflectionInfo", "ARV"),
     ] {
@@ -190,6 +196,82 @@ async fn every_call_checks_the_role() {
 }
 
 #[tokio::test]
+async fn a_caller_of_another_protocol_is_told_what_to_upgrade() {
+    let local = Local::start();
+    let agent = local.member(muster_proto::Role::Agent).await;
+    let admin = local.credentials("admin.json");
+    let controller = local.credentials("controller.json");
+    let older = "protocol 2, and the caller protocol 1. Upgrade muster on the caller's machine";
+    let newer = "protocol 2, and the caller protocol 3. Stop all controllers, upgrade";
+
+    for (protocol, raft, words) in [(1, "Raft", older), (3, "Raft3", newer)] {
+        // Agents try again after `Unavailable`.
+        for (caller, code) in [
+            (None, Code::FailedPrecondition),
+            (Some(&admin), Code::FailedPrecondition),
+            (Some(&agent), Code::Unavailable),
+        ] {
+            let refusal = local.status(caller, "/muster.v1.Enrolment/Locate", frame(&[8, protocol])).await.unwrap();
+            assert!(refusal.code() == code && refusal.message().contains(words), "{refusal:?}");
+        }
+        for call in ["Append", "RequestVote", "InstallSnapshot", "TakeOver"] {
+            let refusal =
+                local.status(Some(&controller), &format!("/muster.ledger.v1.{raft}/{call}"), frame(&[])).await.unwrap();
+            assert!(refusal.code() == Code::FailedPrecondition && refusal.message().contains(words), "{refusal:?}");
+        }
+    }
+    let log = std::fs::read_to_string(local.folder.path().join("log")).unwrap();
+    assert!(log.contains("refused a controller") && log.contains(older), "{log}");
+}
+
+#[tokio::test]
+async fn an_agent_outwaits_a_controller_of_another_protocol() {
+    const REFUSAL: &str = "speaks protocol 1, and the caller 2";
+    let local = Local::start();
+    let folder = local.folder.path();
+    let socket = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+    let mut agent = local.member(muster_proto::Role::Agent).await;
+    agent.controllers = vec![socket.local_addr().unwrap().to_string()];
+    std::fs::create_dir(folder.join("agent")).unwrap();
+    agent.save(&folder.join("agent/agent.json")).unwrap();
+    let log = std::fs::File::create(folder.join("agent.log")).unwrap();
+    let mut process =
+        Process::start(Command::new(MUSTER).args(["agent", "--data-dir", "agent"]).current_dir(folder).stderr(log));
+    let log = || std::fs::read_to_string(folder.join("agent.log")).unwrap();
+
+    // The address refuses every call until the agent has twice been heard to say so, and then leads to the controller.
+    let config = tls::server(&local.credentials("controller.json"), &agent.certificates.authorities).unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+    let serve = async {
+        loop {
+            let (mut stream, _) = socket.accept().await.unwrap();
+            if log().matches(REFUSAL).count() < 2 {
+                let refuse = hyper::service::service_fn(async |_| {
+                    Ok::<_, Status>(Status::failed_precondition(REFUSAL).into_http::<String>())
+                });
+                let stream = TokioIo::new(acceptor.accept(stream).await.unwrap());
+                tokio::spawn(
+                    hyper::server::conn::http2::Builder::new(TokioExecutor::new()).serve_connection(stream, refuse),
+                );
+            } else {
+                let mut onward = tokio::net::TcpStream::connect(&local.address).await.unwrap();
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut stream, &mut onward).await });
+            }
+        }
+    };
+    let connected = async {
+        while !log().contains("connected to the leader") {
+            assert!(!process.has_ended(), "{}", log());
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::select! {
+        never = serve => never,
+        outcome = tokio::time::timeout(Duration::from_secs(60), connected) => outcome.unwrap(),
+    }
+}
+
+#[tokio::test]
 async fn strangers_and_bad_messages_leave_the_controller_serving() {
     let (local, other) = (Local::start(), Local::start());
     let admin = local.credentials("admin.json");
@@ -200,11 +282,6 @@ async fn strangers_and_bad_messages_leave_the_controller_serving() {
     assert_eq!(local.call(Some(&admin), submit, vec![0, 0xff, 0xff, 0xff, 0xff]).await, Ok(Code::OutOfRange));
     assert_eq!(local.call(Some(&admin), submit, frame(&[])).await, Ok(Code::InvalidArgument), "a submission cut short");
     assert_eq!(local.call(None, "/muster.v1.Enrolment/Enrol", frame(&[0; 70_000])).await, Ok(Code::OutOfRange));
-    assert_eq!(
-        local.call(None, "/muster.v1.Enrolment/Locate", frame(&[8, 99])).await,
-        Ok(Code::FailedPrecondition),
-        "protocol 99"
-    );
     assert_eq!(local.call(None, "/grpc.health.v1.Health/Check", frame(&[])).await, Ok(Code::Ok));
     assert!(local.call(Some(&other.credentials("admin.json")), submit, frame(&[])).await.is_err());
     assert!(local.muster("runs").starts_with("No runs yet"));

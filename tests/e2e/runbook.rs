@@ -41,7 +41,7 @@ fn replace_a_controller() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn restart_or_upgrade() {
+fn restart() {
     let lab = lab();
     let (mut cluster, fleet) = (lab.cluster(3, ""), GatedFleet::new(lab.machine().start()));
     let _agent = cluster.agent("a", None, "", AGENT_FLAGS);

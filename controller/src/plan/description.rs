@@ -12,7 +12,6 @@ use super::{AttributeChange, Outcome, Shown};
 /// After this long, a diff is still right but no longer the shortest.
 const DIFF_EFFORT: Duration = Duration::from_millis(200);
 
-#[non_exhaustive]
 pub struct Line {
     pub tone: Tone,
     /// Not escaped for any medium.
@@ -28,7 +27,6 @@ pub enum Tone {
     Position,
 }
 
-#[non_exhaustive]
 pub struct Description {
     pub lines: Vec<Line>,
     /// Equal for the same change on two hosts, even where a template gave them different files.

@@ -26,7 +26,6 @@ pub(crate) struct Definition {
 
 /// What is wrong with a project. It quotes no secret.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Flaw {
     /// The key of the project file, with its position for a channel: `notify 0`.
     pub key: String,
@@ -87,7 +86,7 @@ impl Definition {
         }
         let configs = SshConfigs::Only(self.ssh_config.as_deref());
         let file = self.source.fetch(&self.environment);
-        let compiled = file.and_then(|file| muster_state::compile_with(&file, &self.selection, &self.rules, configs));
+        let compiled = file.and_then(|file| muster_state::compile(&file, &self.selection, &self.rules, configs));
         let compiled = compiled.map_err(|error| error.to_string())?;
         // Or a state that was wiped would pass for a clean fleet.
         if compiled.manifest.steps().next().is_none() {

@@ -22,8 +22,8 @@ use super::convert::{Vote, join_snapshot, snapshot_parts};
 use super::storage::Snapshot;
 use super::{Raft, Types};
 use crate::ledger::Ledger;
-use crate::wire::raft_client::RaftClient;
-use crate::wire::raft_server::{self, RaftServer};
+use crate::wire::raft2_client::Raft2Client;
+use crate::wire::raft2_server::{self, Raft2Server};
 use crate::wire::{self, AppendReply, AppendRequest, SnapshotPart, TakeOverRequest, VoteReply};
 
 /// Two chunks, and the largest command that can go with them.
@@ -49,7 +49,7 @@ impl RaftNetworkFactory<Types> for Peers {
 }
 
 impl Peer {
-    fn client(&mut self) -> Result<RaftClient<Channel>, Unreachable<Types>> {
+    fn client(&mut self) -> Result<Raft2Client<Channel>, Unreachable<Types>> {
         let channel = match &self.channel {
             Some(channel) if !self.credentials.has_changed().unwrap_or(false) => channel.clone(),
             _ => {
@@ -58,7 +58,7 @@ impl Peer {
                 tls::channel(&self.address, Arc::new(config.map_err(|error| Unreachable::new(&error))?))
             }
         };
-        Ok(RaftClient::new(self.channel.insert(channel).clone()))
+        Ok(Raft2Client::new(self.channel.insert(channel).clone()))
     }
 
     async fn request_vote(
@@ -166,8 +166,8 @@ impl RaftNetworkV2<Types> for Peer {
 
 pub(crate) struct Service(Raft);
 
-pub(crate) fn service(raft: Raft) -> RaftServer<Service> {
-    RaftServer::new(Service(raft)).max_decoding_message_size(MAX_MESSAGE_BYTES)
+pub(crate) fn service(raft: Raft) -> Raft2Server<Service> {
+    Raft2Server::new(Service(raft)).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 fn stopped(error: impl ToString) -> Status {
@@ -175,7 +175,7 @@ fn stopped(error: impl ToString) -> Status {
 }
 
 #[tonic::async_trait]
-impl raft_server::Raft for Service {
+impl raft2_server::Raft2 for Service {
     async fn append(&self, request: Request<AppendRequest>) -> Result<Response<AppendReply>, Status> {
         let request = request.into_inner();
         let request = AppendEntriesRequest {

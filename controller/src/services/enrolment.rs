@@ -1,11 +1,11 @@
 //! Finding the leader, enrolling, and renewing.
 
-use muster_link::{Certificate, LEDGER_REVISION, sha256};
+use muster_link::{Certificate, sha256};
 use muster_proto::enrolment_server::Enrolment;
 use muster_proto::{Certificates, EnrolRequest, Enrolled, LocateRequest, Location, PROTOCOL, RenewRequest, Role};
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 
-use super::{Services, caller, check_name, internal};
+use super::{Services, caller, check_name, gate, internal};
 use crate::authority;
 use crate::controller::now_ms;
 use crate::wire::command::Change;
@@ -14,19 +14,19 @@ use crate::wire::{Enrol, Member, Renewed};
 #[tonic::async_trait]
 impl Enrolment for Services {
     async fn locate(&self, request: Request<LocateRequest>) -> Result<Response<Location>, Status> {
-        let (theirs, version) = (request.get_ref().protocol, env!("CARGO_PKG_VERSION"));
-        if theirs != PROTOCOL {
-            return Err(Status::failed_precondition(format!(
-                "muster {version} speaks protocol {PROTOCOL}, and the caller {theirs}. Upgrade the older one"
-            )));
+        let protocol = request.get_ref().protocol;
+        if protocol != PROTOCOL {
+            // An agent outwaits what is unavailable, so it is back by itself once the versions agree.
+            let is_agent = caller(&request).is_ok_and(|member| member.role() == Role::Agent);
+            let code = if is_agent { Code::Unavailable } else { Code::FailedPrecondition };
+            return Err(Status::new(code, gate::wrong_protocol(protocol)));
         }
         let ledger = self.controller.ledger.get();
         Ok(Response::new(Location {
             leads: self.controller.leading().is_ok(),
             controllers: ledger.members_in(Role::Controller).map(|member| member.address.clone()).collect(),
             authorities: ledger.authorities().iter().map(|der| sha256(der)).collect(),
-            version: version.to_owned(),
-            ledger_revision: LEDGER_REVISION,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
         }))
     }
 
@@ -50,12 +50,6 @@ impl Enrolment for Services {
         if request.roles().any(|role| role == Role::Controller) != is_address(&request.address) {
             return Err(Status::invalid_argument(
                 "a controller needs an address of the form HOST:PORT, and others have none",
-            ));
-        }
-        let is_older_controller = !request.address.is_empty() && request.ledger_revision < LEDGER_REVISION;
-        if is_older_controller && !self.controller.ledger.get().records.projects.is_empty() {
-            return Err(Status::failed_precondition(
-                "this cluster has projects, which this muster would drop. Upgrade it",
             ));
         }
 

@@ -1,6 +1,10 @@
 //! Who may make which call. A call that is not listed here is refused.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use muster_link::Certificate;
+use muster_proto::PROTOCOL;
 use muster_proto::Role::{self, Admin, Agent, Runner, Viewer};
 use tonic::Status;
 
@@ -12,10 +16,13 @@ enum Access {
     /// Any member; and past its certificate's end, any that cannot simply log in again.
     Renewal,
     Members(&'static [Role]),
-    Controllers,
+    Controllers {
+        protocol: u32,
+    },
 }
 
 const READERS: &[Role] = &[Admin, Runner, Viewer];
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 fn access(path: &str) -> Option<Access> {
     Some(match path.strip_prefix('/')?.split_once('/')? {
@@ -32,12 +39,41 @@ fn access(path: &str) -> Option<Access> {
         ("muster.v1.Cluster", "GetAudit") => Access::Members(&[Admin]),
         ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => Access::Members(&[Admin]),
         ("muster.v1.Agents", "Work") => Access::Members(&[Agent]),
-        ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _) => {
-            Access::Members(READERS)
-        }
-        ("muster.ledger.v1.Raft", _) => Access::Controllers,
-        _ => return None,
+        ("grpc.reflection.v1.ServerReflection", _) => Access::Members(READERS),
+        _ => Access::Controllers { protocol: raft_protocol(path)? },
     })
+}
+
+/// The version that ends the name of the Raft service. In protocol 1 the name had none.
+fn raft_protocol(path: &str) -> Option<u32> {
+    match path.strip_prefix("/muster.ledger.v1.Raft")?.split_once('/')? {
+        ("", _) => Some(1),
+        (version, _) => version.parse().ok(),
+    }
+}
+
+/// Why a caller of another protocol is refused, and what to upgrade.
+pub(super) fn wrong_protocol(theirs: u32) -> String {
+    let step = if theirs < PROTOCOL {
+        "Upgrade muster on the caller's machine"
+    } else {
+        "Stop all controllers, upgrade muster on each, and start them"
+    };
+    format!(
+        "this controller speaks protocol {PROTOCOL}, and the caller protocol {theirs}. {step}; nobody needs to enrol again"
+    )
+}
+
+/// Raft shows its refusals to nobody, so they are logged here; and it calls several times a second.
+fn refuse_controller(member: Option<&Member>, protocol: u32) -> Status {
+    static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
+    let message = wrong_protocol(protocol);
+    let mut last_warning = LAST_WARNING.lock().unwrap_or_else(PoisonError::into_inner);
+    if last_warning.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+        *last_warning = Some(Instant::now());
+        tracing::warn!(caller = member.map(|member| member.name.as_str()), "refused a controller: {message}");
+    }
+    Status::failed_precondition(message)
 }
 
 /// The caller's record, if the call is allowed and the caller has one.
@@ -46,8 +82,7 @@ pub(crate) fn admit(
     path: &str,
     certificate: Option<&Certificate>,
 ) -> Result<Option<Member>, Status> {
-    let access =
-        access(path).ok_or_else(|| Status::unimplemented("there is no such call; is this controller older?"))?;
+    let access = access(path).ok_or_else(|| Status::unimplemented("there is no such call"))?;
     let member = certificate.and_then(|it| controller.ledger.get().member_with_key(&it.public_key).cloned());
     if let Some(revoked) = member.as_ref().filter(|member| is_cut_off(controller, member)) {
         return Err(Status::permission_denied(format!(
@@ -66,8 +101,11 @@ pub(crate) fn admit(
     }
     match (access, member) {
         // By the certificate alone, since a controller that lags may not have heard of the caller.
-        (Access::Controllers, member) if certificate.may_serve => Ok(member),
-        (Access::Controllers, _) => Err(Status::permission_denied("only controllers may do this")),
+        (Access::Controllers { .. }, _) if !certificate.may_serve => {
+            Err(Status::permission_denied("only controllers may do this"))
+        }
+        (Access::Controllers { protocol: PROTOCOL }, member) => Ok(member),
+        (Access::Controllers { protocol }, member) => Err(refuse_controller(member.as_ref(), protocol)),
         (_, None) => {
             Err(Status::unauthenticated("this cluster has no record of the certificate. Enrol again with a new token"))
         }
@@ -86,4 +124,15 @@ pub(crate) fn admit(
 /// A revoked controller keeps its voice until the others have voted it out, which may need it.
 pub(crate) fn is_cut_off(controller: &Controller, member: &Member) -> bool {
     member.revoked && !controller.raft.as_ref().is_some_and(|raft| crate::raft::is_in_group(raft, member.id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::raft2_server::SERVICE_NAME;
+
+    #[test]
+    fn the_raft_service_is_named_for_the_protocol() {
+        assert_eq!(raft_protocol(&format!("/{SERVICE_NAME}/Append")), Some(PROTOCOL));
+    }
 }

@@ -1,15 +1,11 @@
 //! Declaring projects, checking them on request, and reading their history.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
 
-use muster_link::{LEDGER_REVISION, tls};
-use muster_proto::enrolment_client::EnrolmentClient;
 use muster_proto::projects_server::Projects;
 use muster_proto::{
-    Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest, LocateRequest,
-    PROTOCOL, ProjectList, ProjectName, ProjectSpec, Role, Trigger,
+    Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest, ProjectList,
+    ProjectName, ProjectSpec, Trigger,
 };
 use prost::Message;
 use tonic::{Request, Response, Status};
@@ -22,17 +18,12 @@ use crate::text;
 use crate::wire::command::Change;
 use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
 
-const LOCATE_TIMEOUT: Duration = Duration::from_secs(5);
-
 #[tonic::async_trait]
 impl Projects for Services {
     async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<Applied>, Status> {
         let (by, request, controller) = (caller(&request)?.name, request.into_inner(), self.controller.clone());
         controller.leading()?;
         let (changes, applied) = aside(move || compare(&controller, request)).await??;
-        if !changes.declared.is_empty() {
-            ensure_all_upgraded(&self.controller).await?;
-        }
         if changes != ApplyProjects::default() {
             self.controller.commit_by(&by, Change::ApplyProjects(changes)).await?;
             tracing::info!(by, created = ?applied.created, changed = ?applied.changed, removed = ?applied.removed, "projects applied");
@@ -136,30 +127,4 @@ fn declare(controller: &Controller, spec: &ProjectSpec) -> Result<Declaration, S
         channels: spec.channels.iter().map(|channel| channel.name.clone()).collect(),
         checks_at_once: !schedule.is_manual(),
     })
-}
-
-/// A controller from before projects would drop them from its copy of the ledger, so the first
-/// project waits until each has been seen to know of them.
-async fn ensure_all_upgraded(controller: &Controller) -> Result<(), Status> {
-    let (members, fingerprints) = {
-        let ledger = controller.ledger.get();
-        let members = ledger.members_in(Role::Controller).filter(|_| ledger.records.projects.is_empty());
-        let others = members.filter(|it| controller.raft.as_ref().is_some_and(|raft| *raft.node_id() != it.id));
-        (
-            Vec::from_iter(others.cloned()),
-            Vec::from_iter(ledger.authorities().iter().map(|der| muster_link::sha256(der))),
-        )
-    };
-    for member in members {
-        let config = tls::client(&fingerprints, None).map_err(|error| Status::internal(error.to_string()))?;
-        let mut client = EnrolmentClient::new(tls::channel(&member.address, Arc::new(config)));
-        let problem =
-            match tokio::time::timeout(LOCATE_TIMEOUT, client.locate(LocateRequest { protocol: PROTOCOL })).await {
-                Ok(Ok(location)) if location.get_ref().ledger_revision >= LEDGER_REVISION => continue,
-                Ok(Ok(_)) => "runs a muster from before projects. Upgrade it first",
-                _ => "does not answer, so its version is unknown. Start or revoke it before the first project",
-            };
-        return Err(Status::failed_precondition(format!("the controller {} {problem}", member.name)));
-    }
-    Ok(())
 }

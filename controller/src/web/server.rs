@@ -34,7 +34,6 @@ pub struct Site {
     pub(super) transport: Transport,
 }
 
-#[non_exhaustive]
 pub enum Protection {
     /// None on loopback; elsewhere, TLS with the controller's own certificate.
     Default,

@@ -92,6 +92,9 @@ pub(crate) async fn find_leader(
 
     let all = Vec::from_iter(known).join(", ");
     let error = match refusal {
+        Some(refusal) if follower.is_some() && refusal.code() == Code::FailedPrecondition => {
+            Status::unavailable(format!("the cluster has no leader, and {}", refusal.message()))
+        }
         _ if follower.is_some() => Status::unavailable(format!(
             "the cluster has no leader: its controllers ({all}) have no quorum. Start those that are down"
         )),

@@ -112,7 +112,8 @@ fn desired(cases: &[Case], resources: Value) -> String {
 fn plan_with(cases: &[Case], resources: Value) -> Vec<String> {
     let state = state(cases);
     let desired = Desired::parse(&desired(cases, resources), &state).unwrap();
-    let manifest = muster_state::compile(&state, &Selection::All, &[]).unwrap().manifest;
+    let manifest =
+        muster_state::compile(&state, &Selection::All, &[], muster_state::SshConfigs::AsNamed).unwrap().manifest;
     let answer = |step: &muster_proto::Step| cases.iter().find(|case| case.address() == step.address).unwrap().answer();
     let result = HostResult { steps: manifest.hosts[0].steps.iter().map(answer).collect(), ..HostResult::default() };
     let mut plan = SavedPlan::new(state, &Source::StandardInput, &Selection::All, manifest).unwrap();

@@ -43,8 +43,7 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
     let watch = tempfile::NamedTempFile::new().unwrap();
     let lists: String = groups.iter().map(|group| format!("[groups.{group}]\nusers = ['{group}']\n")).collect();
     std::fs::write(&watch, lists).unwrap();
-    let mut defaults = Defaults::default();
-    defaults.user = Some("me".into());
+    let defaults = Defaults { user: Some("me".into()), ..Defaults::default() };
     let survey = Survey::new(Inventory::open(inventory, &defaults).unwrap(), &Watch::open(watch.path()).unwrap(), None);
     let manifest = survey.unwrap().manifest(&[]).unwrap().manifest;
     assert_eq!(manifest.settled, []);

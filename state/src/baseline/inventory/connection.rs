@@ -14,7 +14,6 @@ use crate::ssh_config::SshConfig;
 
 /// What the command line and the environment say of logins.
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Defaults {
     /// For hosts that have none in the inventory or in ssh_config.
     pub user: Option<String>,
