@@ -120,7 +120,7 @@ impl Application<'_> {
         }
 
         self.check_output("--state-out", path)?;
-        muster_link::write_private(path, text.as_bytes())?;
+        muster_files::write_private(path, text.as_bytes())?;
         let path = path.to_string_lossy();
         let mut page = self.headline(&path);
         page.line(PLAIN, format!("To store it: conn3x state push {}", shlex::try_quote(&path).unwrap_or_default()));

@@ -1,12 +1,12 @@
 //! `muster baseline`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::ValueHint;
 use muster_controller::{AttributeChange, Outcome, Plan, Shown};
-use muster_proto::{Cause, Unread, Verdict, files};
+use muster_files as files;
+use muster_proto::{Cause, Unread, Verdict};
 use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
 use muster_state::{Edit, HostPattern};
 
@@ -88,7 +88,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     if !arguments.force && out.symlink_metadata().is_ok() {
         bail!("{} exists. Name another file, or pass --force to replace it", out.display());
     }
-    muster_link::temporary_beside(out)?;
+    files::ensure_writable(out)?;
 
     let watch = Watch::open(watch)?;
     let survey = Survey::new(Inventory::open(inventory, &arguments.defaults())?, &watch, arguments.limit.as_ref())?;
@@ -180,15 +180,9 @@ fn edit(outcome: &Outcome<'_>) -> Edit {
 fn write(path: &Path, text: &str, may_replace: bool) -> anyhow::Result<()> {
     if may_replace && path.exists() {
         let old = std::fs::read(path).with_context(|| format!("{} cannot be read for its backup", path.display()))?;
-        muster_link::write_private(&path.with_added_extension("backup"), &old)?;
-        return muster_link::write_private(&path.canonicalize()?, text.as_bytes());
+        files::write_private(&path.with_added_extension("backup"), &old)?;
+        return files::write_private(&path.canonicalize()?, text.as_bytes());
     }
-    let mut file = muster_link::temporary_beside(path)?;
-    let write = || {
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        // It may have appeared during the run.
-        std::io::Result::Ok(file.persist_noclobber(path).map(drop)?)
-    };
-    write().with_context(|| format!("{} cannot be written", path.display()))
+    // It may have appeared during the run.
+    files::create_private(path, text.as_bytes())
 }

@@ -1,12 +1,12 @@
 //! The commands that look after a cluster: tokens, logins, revocation, backups and rotation.
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use muster_link::{Application, Credentials, Link, Token, temporary_beside};
+use muster_files as files;
+use muster_link::{Application, Credentials, Link, Token};
 use muster_proto::cluster_client::ClusterClient;
-use muster_proto::{BackupRequest, RevokeRequest, Role, RotateRequest, Scope, TokenRequest, files};
+use muster_proto::{BackupRequest, RevokeRequest, Role, RotateRequest, Scope, TokenRequest};
 
 use crate::args::cluster::{self as args, Backup, Login, Revoke, RotateCa};
 use crate::terminal;
@@ -56,7 +56,7 @@ pub(crate) async fn login(arguments: Login) -> anyhow::Result<()> {
         text => text.parse()?,
     };
     // A token works once, so find out first whether its result can be kept.
-    temporary_beside(path)?;
+    files::ensure_writable(path)?;
     let application = Application {
         roles: &[Role::Admin, Role::Runner, Role::Viewer],
         name: None,
@@ -82,15 +82,14 @@ pub(crate) async fn revoke(arguments: Revoke) -> anyhow::Result<()> {
 
 pub(crate) async fn backup(arguments: Backup) -> anyhow::Result<()> {
     let (link, path) = (open(&arguments.access.credentials)?, &arguments.out);
-    let mut file = temporary_beside(path)?;
+    files::ensure_writable(path)?;
     let call = async |leader| ClusterClient::new(leader).backup(BackupRequest {}).await;
     let mut parts = link.call(call).await.map_err(plain)?;
-    let cannot_write = || format!("{} cannot be written", path.display());
+    let mut backup = Vec::new();
     while let Some(part) = parts.message().await.map_err(plain)? {
-        file.write_all(&part.data).with_context(cannot_write)?;
+        backup.extend(part.data);
     }
-    file.as_file().sync_all().with_context(cannot_write)?;
-    file.persist(path).with_context(cannot_write)?;
+    files::write_private(path, &backup)?;
     say(format!("Wrote {}. Restoring it needs the cluster key: keep a copy of that somewhere else.", path.display()))
 }
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::Command;
-use muster_proto::files;
+use muster_files as files;
+use muster_files::toml::Document;
 use toml::Value;
 
 const SERVICES: [&str; 2] = ["controller", "agent"];
@@ -38,16 +39,11 @@ pub(crate) fn apply(mut command: Command, arguments: &[OsString]) -> anyhow::Res
 
 fn with_file(mut command: Command, service: &str, path: &Path) -> anyhow::Result<Command> {
     let text = files::read_settings(path)?;
-    // Not the error's own display, which quotes the line, and that may hold a token.
-    let table: toml::Table = toml::from_str(&text).map_err(|error| {
-        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-        anyhow::anyhow!("line {line}: {}", error.message().trim())
-    })?;
+    let table: toml::Table = Document(&text).parse()?;
     for (key, value) in table {
-        let name = key.to_lowercase().replace('_', "-");
         let flags = command.find_subcommand(service).into_iter().flat_map(Command::get_arguments);
         let settable = Vec::from_iter(flags.filter(|flag| flag.get_env().is_some() && flag.get_id() != "config"));
-        let Some(flag) = settable.into_iter().find(|flag| flag.get_long() == Some(&name)).cloned() else {
+        let Some(flag) = settable.into_iter().find(|flag| flag.get_long() == Some(&key)).cloned() else {
             bail!("`{key}` is no setting of `muster {service}`. The keys are its flags' names, such as data-dir");
         };
         let values = match value {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use muster_agent::{Permission, Settings, permission_needed};
-use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread, files};
+use muster_files as files;
+use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread};
 use serde_json::Value;
 
 use crate::args::Explain;

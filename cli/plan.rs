@@ -43,7 +43,7 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
         return fail(&report, brevity, stream);
     }
     if let Some((path, bytes)) = out.zip(bytes) {
-        muster_link::write_private(path, &bytes?)?;
+        muster_files::write_private(path, &bytes?)?;
     }
     report.warnings().for_each(|warning| warn(warning, stream));
     match stream {
@@ -73,7 +73,7 @@ fn check_out(arguments: &Plan, out: &Path) -> anyhow::Result<()> {
     if out.exists() && !out.is_file() {
         bail!("--out {} is not a regular file. Name another", out.display());
     }
-    muster_link::temporary_beside(out).map(drop)
+    muster_files::ensure_writable(out)
 }
 
 /// All that can fail without a host comes first, so that it costs no run.

@@ -70,7 +70,7 @@ pub(crate) async fn agent(arguments: Agent) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let mut settings = agent_settings(&arguments)?;
     let Service { data_dir, join, name, .. } = &arguments.service;
-    let _lock = muster_link::lock_folder(data_dir)?;
+    let _lock = muster_files::lock_folder(data_dir)?;
     let path = data_dir.join("agent.json");
     if !path.exists() {
         let Some(token) = join else {

@@ -4,7 +4,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use muster_proto::{Cause, Unread, files};
+use muster_files as files;
+use muster_proto::{Cause, Unread};
 use ring::hmac;
 
 const MIN_KEY_BYTES: usize = 32;

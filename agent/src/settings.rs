@@ -6,7 +6,8 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use muster_proto::{Cause, Endpoint, Login, Scope, Unread, files};
+use muster_files as files;
+use muster_proto::{Cause, Endpoint, Login, Scope, Unread};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueHint};
-use muster_proto::{Manifest, files};
+use muster_files as files;
+use muster_proto::Manifest;
 use muster_state::{Environment, HostPattern, Rule, Selection, Source, SshConfigs, StateFile, Target};
 
 use crate::terminal;

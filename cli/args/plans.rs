@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, ValueHint};
 
 use super::input::Passphrase;
-use super::{Input, Reading, Remote, parse_seconds};
+use super::{Input, Reading, Remote, parse_seconds, parse_seconds_or_zero};
 
 pub(super) const PLAN_HELP: &str = "\
 A host that does not answer is a warning, and keeps its stored state. Any other failure ends the plan.
@@ -148,7 +148,7 @@ pub(crate) struct Apply {
     pub lock: bool,
 
     /// How long to wait for the state's lock
-    #[arg(long, value_name = "TIME", help_heading = "State", default_value = "0s", value_parser = parse_patience)]
+    #[arg(long, value_name = "TIME", help_heading = "State", default_value = "0s", value_parser = parse_seconds_or_zero)]
     pub lock_timeout: u32,
 
     #[command(flatten)]
@@ -159,8 +159,4 @@ pub(crate) struct Apply {
     prompts: Option<bool>,
     #[arg(long, hide = true)]
     auto_approve: bool,
-}
-
-fn parse_patience(text: &str) -> Result<u32, &'static str> {
-    if text.trim_end_matches(char::is_alphabetic) == "0" { Ok(0) } else { parse_seconds(text) }
 }

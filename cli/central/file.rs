@@ -6,13 +6,14 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use muster_controller::check_project;
-use muster_controller::document::{self, Document, Texts};
 use muster_controller::waiver::Waivers;
-use muster_proto::{AlertChannel, ProjectSpec, RunOptions, Timing, files};
+use muster_files as files;
+use muster_files::toml::{Document, Texts};
+use muster_proto::{AlertChannel, ProjectSpec, RunOptions, Timing};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use crate::args::parse_seconds;
+use crate::args::{parse_seconds, parse_seconds_or_zero};
 
 /// Fit for an address, a signing secret and a variable alike. It is never dialled.
 const STAND_IN: &str = "https://secret.invalid/";
@@ -68,7 +69,7 @@ struct Notify {
 
 pub(super) fn read(path: &Path, secrets: Secrets) -> anyhow::Result<Vec<ProjectSpec>> {
     let read = || {
-        let text = document::read(path)?;
+        let text = files::toml::read(path)?;
         let (document, folder) = (Document(&text), path.parent().unwrap_or(Path::new("")));
         let entries = document.parse::<File>()?.project;
         // With --prune, an empty file would remove everything.
@@ -156,11 +157,8 @@ impl Reader<'_> {
     fn seconds(&mut self, key: &str, value: Option<Spanned<Value>>) -> anyhow::Result<Option<u32>> {
         let Some(value) = value else { return Ok(None) };
         let text = self.word(key, &value);
-        match parse_seconds(&text) {
-            Ok(seconds) => Ok(Some(seconds)),
-            Err(_) if key == "jitter" && matches!(text.as_str(), "0" | "0s" | "0m") => Ok(Some(0)),
-            Err(form) => Err(self.document.error(value.span(), format!("`{key}`: {form}"))),
-        }
+        let seconds = if key == "jitter" { parse_seconds_or_zero(&text) } else { parse_seconds(&text) };
+        seconds.map(Some).map_err(|form| self.document.error(value.span(), format!("`{key}`: {form}")))
     }
 
     fn file(
@@ -171,7 +169,7 @@ impl Reader<'_> {
     ) -> anyhow::Result<Option<String>> {
         let Some(name) = name else { return Ok(None) };
         let path = self.folder.join(files::expand_home(name.get_ref()));
-        let text = document::read(&path).and_then(|text| check(&text).map(|()| text));
+        let text = files::toml::read(&path).and_then(|text| check(&text).map(|()| text));
         let unusable = |error| format!("the {kind} file {} cannot be used: {error:#}", path.display());
         text.map(Some).map_err(|error| self.document.error(name.span(), unusable(error)))
     }
@@ -191,7 +189,8 @@ impl Reader<'_> {
             }
             (_, Some(("file", name))) => {
                 let path = self.folder.join(files::expand_home(name));
-                let text = document::read(&path).map_err(|error| format!("{} cannot be read: {error}", path.display()));
+                let text =
+                    files::toml::read(&path).map_err(|error| format!("{} cannot be read: {error}", path.display()));
                 text.map(|text| text.trim_end_matches('\n').to_owned())
             }
             _ => Err(r#"write it as a text in quotes, as { env = "NAME" } or as { file = "PATH" }"#.into()),

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use muster_link::{Application, Credentials, Token, lock_folder, random_bytes, write_private};
+use muster_files::{lock_folder, write_private};
+use muster_link::{Application, Credentials, Token, random_bytes};
 use muster_proto::{Enrolled, Role};
 use rcgen::{KeyPair, PublicKeyData};
 

@@ -3,7 +3,6 @@
 mod authority;
 mod controller;
 mod dispatcher;
-pub mod document;
 mod folder;
 mod found;
 mod ledger;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Context;
-use muster_link::{random_bytes, write_private};
-use muster_proto::files;
+use muster_files as files;
+use muster_link::random_bytes;
 use prost::Message;
 use prost::bytes::Bytes;
 use ring::aead::{self, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -55,7 +55,7 @@ impl Vault {
     }
 
     pub(crate) fn save(&self, path: &Path) -> anyhow::Result<()> {
-        write_private(path, format!("{KEY_PREFIX}{}\n", hex::encode(self.key)).as_bytes())
+        files::write_private(path, format!("{KEY_PREFIX}{}\n", hex::encode(self.key)).as_bytes())
     }
 
     pub(crate) fn seal(&self, mut bytes: Vec<u8>) -> Vec<u8> {

@@ -11,7 +11,7 @@ use muster_state::HostPattern;
 use wildmatch::WildMatch;
 
 use crate::found::{CONTENT, Digests, Found, HIDDEN, IN_SYNC};
-use crate::{Outcome, document, text};
+use crate::{Outcome, text};
 
 #[derive(Default)]
 pub struct Waivers {
@@ -38,7 +38,7 @@ pub(crate) struct Case<'a> {
 
 impl Waivers {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let waivers = document::read(path).and_then(|text| Self::parse(&text));
+        let waivers = muster_files::toml::read(path).and_then(|text| Self::parse(&text));
         waivers.with_context(|| format!("the waiver file {} cannot be used", path.display()))
     }
 

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-pub struct Backoff {
-    next: Duration,
-    longest: Duration,
-}
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+pub struct Backoff(ExponentialBackoff);
 
 impl Backoff {
     pub fn up_to(longest: Duration) -> Self {
-        Self { next: Duration::from_millis(50), longest }
+        // Jitter makes a pause up to twice as long.
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(25)).with_max_delay(longest / 2);
+        Self(pauses.with_jitter().without_max_times().build())
     }
 
     pub async fn pause(&mut self) {
-        tokio::time::sleep(self.next.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        self.next = self.longest.min(self.next * 2);
+        tokio::time::sleep(self.0.next().unwrap_or_default()).await;
     }
 }

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use muster_proto::{Certificates, Enrolled, Role, Scope, files};
+use muster_files as files;
+use muster_proto::{Certificates, Enrolled, Role, Scope};
 use serde::{Deserialize, Serialize};
 
-use crate::{Certificate, sha256, write_private};
+use crate::{Certificate, sha256};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -114,7 +115,7 @@ impl Credentials {
             certificate: pem("CERTIFICATE", &self.certificates.chain),
             key: pem("PRIVATE KEY", std::slice::from_ref(&self.key)),
         };
-        write_private(path, (serde_json::to_string_pretty(&stored)? + "\n").as_bytes())
+        files::write_private(path, (serde_json::to_string_pretty(&stored)? + "\n").as_bytes())
     }
 
     pub fn certificate(&self) -> Option<Certificate> {

@@ -4,7 +4,6 @@ mod backoff;
 mod certificate;
 mod credentials;
 mod enrol;
-mod folder;
 mod link;
 pub mod tls;
 mod token;
@@ -13,7 +12,6 @@ pub use backoff::Backoff;
 pub use certificate::{Certificate, sha256};
 pub use credentials::Credentials;
 pub use enrol::{Application, enrol};
-pub use folder::{lock_folder, temporary_beside, write_private};
 pub use link::{Link, is_disowned, is_transient};
 pub use token::{Token, token_id};
 

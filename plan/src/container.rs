@@ -4,8 +4,8 @@
 use std::io::Write;
 
 use anyhow::{Context, anyhow, bail};
+use muster_files as files;
 use muster_link::sha256;
-use muster_proto::files;
 use muster_state::{Cipher, Environment};
 
 const MAGIC: &str = "muster-plan ";

@@ -9,7 +9,7 @@ mod triggers;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use muster_proto::files;
+use muster_files as files;
 use muster_state::{Selection, StateFile};
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
 use muster_controller::Plan;
-use muster_proto::{Cause, HostResult, Manifest, Step, StepResult, Verdict, files};
+use muster_files as files;
+use muster_proto::{Cause, HostResult, Manifest, Step, StepResult, Verdict};
 use muster_state::{Environment, Selection, Source, StateFile};
 use prost::Message;
 

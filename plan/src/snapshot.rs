@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use muster_proto::files;
+use muster_files as files;
 use walkdir::{DirEntry, WalkDir};
 
 /// Not every file: the folder also holds keys, states and reports.

@@ -2,7 +2,6 @@
 
 pub mod address;
 mod display;
-pub mod files;
 mod history;
 mod manifest;
 mod proxy;

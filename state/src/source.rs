@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use muster_proto::files;
+use muster_files as files;
 use serde::{Deserialize, Serialize};
 
 pub use environment::Environment;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use muster_proto::files;
+use muster_files as files;
 use wildmatch::WildMatch;
 
 const MAX_INCLUDE_DEPTH: usize = 5;

@@ -19,7 +19,7 @@ pub(crate) async fn hosts() {
     let authorized = std::fs::read_to_string("id.pub").unwrap().parse().unwrap();
     let (port, key) = server::start(Ipv4Addr::UNSPECIFIED, authorized).await.unwrap();
     std::fs::write("known_hosts", format!("[*]:{port} {}\n", key.to_openssh().unwrap())).unwrap();
-    muster_link::write_private(Path::new("port"), port.to_string().as_bytes()).unwrap();
+    muster_files::write_private(Path::new("port"), port.to_string().as_bytes()).unwrap();
     std::future::pending().await
 }
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muster_proto::{Cause, Unread, files};
+use muster_files as files;
+use muster_proto::{Cause, Unread};
 use russh::AgentAuthError;
 use russh::client::{AuthResult, Handle, Handler};
 use russh::keys::agent::AgentIdentity;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use muster_proto::{Cause, Endpoint, Unread, files};
+use muster_files as files;
+use muster_proto::{Cause, Endpoint, Unread};
 use russh::keys::PublicKey;
 use tokio::sync::OnceCell;
 

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use muster_files::toml::{Document, MAX_BYTES, Texts};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Waiver;
-use crate::document::{Document, Texts};
 use crate::found::{self, DIFF, Digests, GONE, HIDDEN};
 
 const MAX_NOTE_CHARS: usize = 300;
@@ -32,6 +32,7 @@ struct Entry {
 
 /// Each waiver, with the step that it names.
 pub(super) fn parse(text: &str) -> anyhow::Result<Vec<(String, Waiver)>> {
+    anyhow::ensure!(text.len() as u64 <= MAX_BYTES, muster_files::too_large(MAX_BYTES));
     let document = Document(text);
     let filled = |name: &str, text: Spanned<String>, most: usize| match text.get_ref().trim() {
         "" => Err(document.error(text.span(), format!("`{name}` is empty"))),

@@ -7,6 +7,7 @@ use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use cookie::{Cookie, SameSite};
 use maud::{Markup, html};
 use muster_link::Token;
 use muster_proto::enrolment_client::EnrolmentClient;
@@ -35,12 +36,10 @@ pub(super) struct Fields {
 pub(super) fn holder(app: &App, headers: &HeaderMap) -> Result<Member, &'static str> {
     let values = |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     let schemes = values(header::AUTHORIZATION).filter_map(|value| value.split_once(' '));
-    let bearer = schemes.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let cookies = values(header::COOKIE).flat_map(|line| line.split(';')).filter_map(|it| it.trim().split_once('='));
-    let (_, text) = bearer
-        .chain(cookies.filter(|(name, _)| *name == COOKIE))
-        .next()
-        .ok_or("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")?;
+    let mut bearer = schemes.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let cookie = values(header::COOKIE).flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
+    let text = bearer.next().map(|(_, text)| text).or(cookie.as_ref().map(Cookie::value));
+    let text = text.ok_or("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")?;
     verify(app, text.trim()).map(|(member, _)| member)
 }
 
@@ -87,9 +86,9 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
 
 fn with_cookie(app: &App, pass: &str, seconds: i64, next: &str) -> Response {
     // Lax, so that a link in an alert opens signed in. No page changes anything.
-    let secure = if app.transport.is_secure() { "; Secure" } else { "" };
-    let cookie = format!("{COOKIE}={pass}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}");
-    ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+    let cookie = Cookie::build((COOKIE, pass)).same_site(SameSite::Lax).http_only(true).path("/");
+    let cookie = cookie.secure(app.transport.is_secure()).max_age(time::Duration::seconds(seconds));
+    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(next)).into_response()
 }
 
 /// Only the token's secret is used: its addresses are a stranger's word.

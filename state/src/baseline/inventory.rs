@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, bail, ensure};
-use muster_proto::{Attributes, Unread, files};
+use muster_files as files;
+use muster_proto::{Attributes, Unread};
 use regex::Regex;
 
 use crate::ssh_config::SshConfig;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use muster_proto::files;
+use anyhow::{Context, bail, ensure};
+use muster_files as files;
+use muster_files::toml::Document;
 use toml::{Table, Value};
 
 /// The lists by group; none for those of every host.
@@ -32,12 +33,7 @@ impl Watch {
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {
-        let mut table: Table = toml::from_str(text).map_err(|error| {
-            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            anyhow!("line {line} is not valid TOML: {}", error.message().trim())
-        })?;
-        let version = table.remove("format_version").map(|version| version.to_string().replace('"', ""));
-        ensure!(version.is_none_or(|version| version == "1"), "this release reads `format_version` 1");
+        let mut table: Table = Document(text).parse()?;
         let mut lists = BTreeMap::new();
         match table.remove("groups") {
             None => {}
@@ -150,7 +146,7 @@ mod tests {
     #[test]
     fn a_mistake_is_named() {
         for (text, words) in [
-            ("\nfiles = [/a]", "line 2 is not valid TOML"),
+            ("\nfiles = [/a]", "line 2: "),
             ("file = ['/a']", "`file` is none of"),
             ("[web]\nfiles = ['/a']", "[groups.NAME]"),
             ("files = '/a'", "is not a list"),
@@ -161,7 +157,7 @@ mod tests {
             ("files = [{ path = '/a', contents = true }]", "content = true"),
             ("groups = ['wheel']", "inventory's groups"),
             ("[groups.web]\npackages = ['php*']", "in [groups.web]: \"php*\" in `packages`: only files"),
-            ("format_version = 2", "reads `format_version` 1"),
+            ("format_version = 2", "reads only version 1"),
         ] {
             let error = format!("{:#}", Watch::parse(text).err().unwrap());
             assert!(error.contains(words), "{error}");

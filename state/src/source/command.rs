@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use muster_proto::files;
+use muster_files as files;
 
 use super::Environment;
 use crate::file::{MAX_BYTES, Problem};

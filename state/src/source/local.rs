@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use muster_proto::files;
+use muster_files as files;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 

@@ -134,7 +134,7 @@ impl Locked {
 
     /// Saves what `fetch` found as `backup`, then stores `state`, encrypted if it was.
     pub fn replace(&self, state: &StateFile, backup: &Path) -> Result<(), StateError> {
-        let saved = muster_link::write_private(backup, &self.stored);
+        let saved = muster_files::write_private(backup, &self.stored);
         let saved = saved.map_err(|error| Problem::Other(format!("is left as it was, since its backup {error:#}")));
         let bytes = state.to_stored()?;
         let replaced = saved.and_then(|()| match &self.store {

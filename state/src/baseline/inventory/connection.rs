@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use muster_proto::{Attributes, Cause, Endpoint, Unread, files};
+use muster_files as files;
+use muster_proto::{Attributes, Cause, Endpoint, Unread};
 use serde_json::{Value, json};
 
 use super::ansible::Variables;

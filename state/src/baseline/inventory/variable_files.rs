@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use muster_proto::files;
+use muster_files as files;
 
 use super::ansible::{self, Variables};
 use super::document::{Node, VAULT_HEADER};

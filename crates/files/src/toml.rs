@@ -1,18 +1,21 @@
-//! The TOML files that people write for muster: projects and waivers.
+//! The TOML files that people write for muster: settings, watch files, projects and waivers.
 
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{anyhow, ensure};
-use muster_proto::files;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue};
 
-const MAX_BYTES: u64 = 1 << 20;
+/// The size limit of a project or waiver file.
+pub const MAX_BYTES: u64 = 1 << 20;
 const VERSION: &str = "1";
+const VERSION_KEYS: [&str; 2] = ["version", "format-version"];
 /// Tables whose keys are the user's own names.
 const VERBATIM_TABLES: [&str; 2] = ["accept", "env"];
+/// A table of tables, which the user names.
+const NAMED_TABLES: &str = "groups";
 /// Lists of tables. With single brackets, one is taken for a list of one.
 const LISTS: [&str; 3] = ["notify", "project", "waiver"];
 /// What word processors and chat programs put for spaces and quotes.
@@ -22,15 +25,14 @@ pub struct Document<'a>(pub &'a str);
 
 /// The text of a file of up to 1 MiB, with Unix line ends.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let (text, is_damaged) = files::decode(&files::read(path, MAX_BYTES)?);
+    let (text, is_damaged) = crate::decode(&crate::read(path, MAX_BYTES)?);
     ensure!(!is_damaged, "it is not UTF-8 text, or UTF-16 with a byte order mark. Save it as UTF-8");
     Ok(text.replace("\r\n", "\n"))
 }
 
 impl Document<'_> {
-    /// Keys may be in any case, with `_` for `-`. `version` is checked here, and not passed on.
+    /// Keys may be in any case, with `_` for `-`. The version is checked here, and not passed on.
     pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        ensure!(self.0.len() as u64 <= MAX_BYTES, files::too_large(MAX_BYTES));
         // Not the error's own display, which quotes the line, and that may hold a secret.
         let located = |error: toml::de::Error| self.error(error.span().unwrap_or_default(), error.message().trim());
         let mut root = DeTable::parse(self.0).map_err(|error| {
@@ -43,10 +45,10 @@ impl Document<'_> {
             }
         })?;
         self.normalise(root.get_mut())?;
-        if let Some(version) = root.get_mut().remove("version")
-            && self.0[version.span()].trim_matches(['"', '\'']) != VERSION
-        {
-            return Err(self.error(version.span(), format!("this muster reads only version {VERSION}")));
+        for version in VERSION_KEYS.into_iter().filter_map(|key| root.get_mut().remove(key)) {
+            if self.0[version.span()].trim_matches(['"', '\'']) != VERSION {
+                return Err(self.error(version.span(), format!("this muster reads only version {VERSION}")));
+            }
         }
         T::deserialize(toml::de::Deserializer::from(root)).map_err(located)
     }
@@ -67,18 +69,27 @@ impl Document<'_> {
             }
             match value.get_mut() {
                 _ if VERBATIM_TABLES.contains(&name.as_str()) => {}
-                DeValue::Table(inner) => self.normalise(inner)?,
-                DeValue::Array(items) => {
-                    for item in items.iter_mut() {
-                        if let DeValue::Table(inner) = item.get_mut() {
-                            self.normalise(inner)?;
-                        }
-                    }
+                DeValue::Table(named) if name == NAMED_TABLES => {
+                    self.normalise_each(named.iter_mut().map(|(_, value)| value))?
                 }
+                DeValue::Table(inner) => self.normalise(inner)?,
+                DeValue::Array(items) => self.normalise_each(items.iter_mut())?,
                 _ => {}
             }
             if table.insert(Spanned::new(key.span(), name.clone().into()), value).is_some() {
                 return Err(self.error(key.span(), format!("`{name}` is there twice, in two spellings. Keep one")));
+            }
+        }
+        Ok(())
+    }
+
+    fn normalise_each<'v, 't: 'v>(
+        &self,
+        values: impl Iterator<Item = &'v mut Spanned<DeValue<'t>>>,
+    ) -> anyhow::Result<()> {
+        for value in values {
+            if let DeValue::Table(table) = value.get_mut() {
+                self.normalise(table)?;
             }
         }
         Ok(())
@@ -98,6 +109,35 @@ impl Texts {
         match self {
             Self::One(text) => vec![text],
             Self::Many(texts) => texts,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use toml::Table;
+
+    use super::*;
+
+    #[test]
+    fn keys_have_one_spelling_but_names_stay_as_written() {
+        let written =
+            "Format_Version = 1\nData_Dir = 'a'\n[Groups.Web_1]\nFiles = []\n[Waiver]\nAccept = { Is_On = 1 }";
+        let meant = "data-dir = 'a'\n[groups.Web_1]\nfiles = []\n[[waiver]]\naccept = { Is_On = 1 }";
+        assert_eq!(Document(written).parse::<Table>().unwrap(), meant.parse().unwrap());
+    }
+
+    #[test]
+    fn a_mistake_is_located_and_not_quoted() {
+        for (text, words) in [
+            ("\njoin = hunter2", "line 2: "),
+            ("join = \u{201c}hunter2\u{201d}", "type a plain space or quote"),
+            ("a-b = 1\na_b = 'hunter2'", "`a-b` is there twice"),
+            ("version = 2", "reads only version 1"),
+            ("version = 1\nformat_version = 2", "line 2: this muster reads only version 1"),
+        ] {
+            let error = Document(text).parse::<Table>().unwrap_err().to_string();
+            assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
         }
     }
 }

@@ -1,0 +1,83 @@
+//! Data folders, and the secret files in them.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use tempfile::{NamedTempFile, PathPersistError, TempPath};
+
+/// Creates `folder` if need be, and keeps other processes out until the result is dropped.
+pub fn lock_folder(folder: &Path) -> anyhow::Result<File> {
+    let cannot_open = || format!("the data folder {} cannot be opened", folder.display());
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(cannot_open)?;
+    let handle = File::open(folder).with_context(cannot_open)?;
+    match handle.try_lock() {
+        Ok(()) => Ok(handle),
+        Err(TryLockError::WouldBlock) => {
+            bail!("the data folder {} is in use by another muster process. Give each its own", folder.display())
+        }
+        Err(TryLockError::Error(error)) => Err(error).with_context(cannot_open),
+    }
+}
+
+/// Replaces `path` in one step, with a file that only its owner can read.
+pub fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    write(path, content, |file| file.persist(path))
+}
+
+/// As `write_private`, but it fails if `path` exists.
+pub fn create_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    write(path, content, |file| file.persist_noclobber(path))
+}
+
+/// For finding out before work that would be lost.
+pub fn ensure_writable(path: &Path) -> anyhow::Result<()> {
+    NamedTempFile::new_in(folder_of(path)).map(drop).with_context(|| cannot_write(path))
+}
+
+fn write(
+    path: &Path,
+    content: &[u8],
+    rename: impl FnOnce(TempPath) -> Result<(), PathPersistError>,
+) -> anyhow::Result<()> {
+    let write = || -> io::Result<()> {
+        let mut file = NamedTempFile::new_in(folder_of(path))?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        rename(file.into_temp_path())?;
+        File::open(folder_of(path))?.sync_all()
+    };
+    write().with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("{} cannot be written", path.display())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn only_write_replaces_a_file_and_nothing_is_left_beside_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("secret");
+        create_private(&path, b"first").unwrap();
+        write_private(&path, b"second").unwrap();
+        assert!(create_private(&path, b"third").is_err());
+        ensure_writable(&path).unwrap();
+        assert!(ensure_writable(&folder.path().join("missing/secret")).is_err());
+
+        assert_eq!(std::fs::read(&path).unwrap(), b"second");
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
