@@ -157,7 +157,7 @@ impl Report<'_> {
 }
 
 impl From<Counts> for Tally {
-    fn from(Counts { unchanged, changed, gone, skipped, unread, .. }: Counts) -> Self {
+    fn from(Counts { unchanged, changed, gone, skipped, unread }: Counts) -> Self {
         Self { unchanged, changed, gone, skipped, unread }
     }
 }
