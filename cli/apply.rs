@@ -30,11 +30,23 @@ pub(crate) fn run(arguments: &Apply) -> anyhow::Result<()> {
     let plan = SavedPlan::open(&arguments.plan, &environment)?;
     let source = match (&arguments.state, &arguments.state_command) {
         (None, None) => plan.source.clone(),
-        (location, command) => source(location.as_deref().unwrap_or(Path::new("-")), command.as_deref())?,
+        (location, command) => source(
+            location.as_deref().unwrap_or(Path::new("-")),
+            command.as_deref(),
+        )?,
     };
     let refresh = Refresh::of(&plan)?;
-    let application = Application { arguments, plan: &plan, edits: refresh.edits(), refresh, source, environment };
-    application.check_plan().with_context(|| application.refusal())?;
+    let application = Application {
+        arguments,
+        plan: &plan,
+        edits: refresh.edits(),
+        refresh,
+        source,
+        environment,
+    };
+    application
+        .check_plan()
+        .with_context(|| application.refusal())?;
     let mut page = match &arguments.state_out {
         Some(path) => application.write_copy(path)?,
         None => application.write_in_place()?,
@@ -54,21 +66,33 @@ impl Application<'_> {
     fn check_plan(&self) -> anyhow::Result<()> {
         self.plan.check_readers(muster_agent::reader_revision)?;
         if let Some(seconds) = self.arguments.max_age {
-            self.plan.check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())?;
+            self.plan
+                .check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())?;
         }
-        self.plan.check_configuration(self.arguments.config_dir.as_deref())
+        self.plan
+            .check_configuration(self.arguments.config_dir.as_deref())
     }
 
     /// None if there is nothing to record.
     fn next_state(&self, current: &StateFile) -> anyhow::Result<Option<StateFile>> {
-        self.plan.check_state(&self.refresh, current).with_context(|| self.refusal())?;
-        Ok((!self.edits.is_empty()).then(|| current.edited(&self.edits)).transpose()?)
+        self.plan
+            .check_state(&self.refresh, current)
+            .with_context(|| self.refusal())?;
+        Ok((!self.edits.is_empty())
+            .then(|| current.edited(&self.edits))
+            .transpose()?)
     }
 
     fn check_output(&self, flag: &str, path: &Path) -> anyhow::Result<()> {
         let is_the_state = matches!(&self.source, Source::File(state) if is_same_file(path, state));
-        if is_the_state || is_same_file(path, &self.arguments.plan) || (path.exists() && !path.is_file()) {
-            bail!("{flag} {} is the plan, the state, or no regular file. Name another", path.display());
+        if is_the_state
+            || is_same_file(path, &self.arguments.plan)
+            || (path.exists() && !path.is_file())
+        {
+            bail!(
+                "{flag} {} is the plan, the state, or no regular file. Name another",
+                path.display()
+            );
         }
         Ok(())
     }
@@ -81,18 +105,33 @@ impl Application<'_> {
                 self.source
             );
         }
-        let beside = if let Source::File(state) = &self.source { state } else { &self.arguments.plan };
-        let backup = self.arguments.backup.clone().unwrap_or_else(|| beside.with_added_extension("backup"));
+        let beside = if let Source::File(state) = &self.source {
+            state
+        } else {
+            &self.arguments.plan
+        };
+        let backup = self
+            .arguments
+            .backup
+            .clone()
+            .unwrap_or_else(|| beside.with_added_extension("backup"));
         self.check_output("--backup", &backup)?;
 
         let patience = Duration::from_secs(self.arguments.lock_timeout.into());
-        let locking = if self.arguments.lock { Locking::Within(patience) } else { Locking::Off };
+        let locking = if self.arguments.lock {
+            Locking::Within(patience)
+        } else {
+            Locking::Off
+        };
         let mut locked = self.source.lock(&self.environment, locking)?;
         // From here on, Ctrl-C would leave a server's lock behind.
-        let written =
-            crate::block_on(async { Ok(Signals::listen()?) }).and_then(|_| self.replace(&mut locked, &backup));
+        let written = crate::block_on(async { Ok(Signals::listen()?) })
+            .and_then(|_| self.replace(&mut locked, &backup));
         if let Err(error) = locked.release() {
-            written.map_or_else(|first| terminal::error(&format!("{first:#}")), |page| _ = page.print());
+            written.map_or_else(
+                |first| terminal::error(&format!("{first:#}")),
+                |page| _ = page.print(),
+            );
             return Err(error.into());
         }
         written
@@ -100,22 +139,29 @@ impl Application<'_> {
 
     fn replace(&self, locked: &mut Locked, backup: &Path) -> anyhow::Result<Page> {
         let next = self.next_state(&locked.fetch()?)?;
-        next.iter().try_for_each(|next| locked.replace(next, backup))?;
+        next.iter()
+            .try_for_each(|next| locked.replace(next, backup))?;
         let mut page = self.headline(&self.source.to_string());
-        next.iter().for_each(|_| page.line(PLAIN, format!("The old state is in {}.", backup.display())));
+        next.iter()
+            .for_each(|_| page.line(PLAIN, format!("The old state is in {}.", backup.display())));
         Ok(page)
     }
 
     fn write_copy(&self, path: &Path) -> anyhow::Result<Page> {
         // A plan file is no reason to run a command, and a pipe cannot be read twice.
         let is_named = self.arguments.state.is_some() || self.arguments.state_command.is_some();
-        let is_fetched = is_named || !matches!(self.source, Source::Command(_) | Source::StandardInput);
-        let fetched = is_fetched.then(|| self.source.fetch(&self.environment)).transpose()?;
+        let is_fetched =
+            is_named || !matches!(self.source, Source::Command(_) | Source::StandardInput);
+        let fetched = is_fetched
+            .then(|| self.source.fetch(&self.environment))
+            .transpose()?;
         let current = fetched.as_ref().unwrap_or(&self.plan.state);
         let next = self.next_state(current)?;
         let text = next.as_ref().unwrap_or(current).text();
         if path == Path::new("-") {
-            std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush())?;
+            std::io::stdout()
+                .write_all(text.as_bytes())
+                .and_then(|()| std::io::stdout().flush())?;
             return Ok(Page::default());
         }
 
@@ -123,7 +169,13 @@ impl Application<'_> {
         muster_files::write_private(path, text.as_bytes())?;
         let path = path.to_string_lossy();
         let mut page = self.headline(&path);
-        page.line(PLAIN, format!("To store it: conn3x state push {}", shlex::try_quote(&path).unwrap_or_default()));
+        page.line(
+            PLAIN,
+            format!(
+                "To store it: conn3x state push {}",
+                shlex::try_quote(&path).unwrap_or_default()
+            ),
+        );
         if !is_fetched {
             page.line(PLAIN, "The push fails if the state has moved since the plan; --state-command checks that here.");
         }
@@ -135,10 +187,18 @@ impl Application<'_> {
 
     fn headline(&self, place: &str) -> Page {
         let (edits, mut page) = (&self.edits, Page::default());
-        let serial = self.plan.manifest.state.as_ref().map_or(0, |state| state.serial);
+        let serial = self
+            .plan
+            .manifest
+            .state
+            .as_ref()
+            .map_or(0, |state| state.serial);
         let removed = edits.values().filter(|edit| **edit == Edit::Remove).count();
         if edits.is_empty() {
-            page.line(BOLD, format!("Nothing to record: {place} stays at serial {serial}."));
+            page.line(
+                BOLD,
+                format!("Nothing to record: {place} stays at serial {serial}."),
+            );
         } else {
             let updated = count(edits.len() - removed, "step");
             page.line(
@@ -158,23 +218,46 @@ impl Application<'_> {
                 .filter(move |drift| drift.edit.as_ref() == edit)
                 .map(|drift| [drift.change.name.address.clone()])
         };
-        page.section("Gone, and so no longer watched by muster:", addresses(Some(&Edit::Remove)));
-        page.section("Left wholly as stored, since their content was withheld or too large to fetch:", addresses(None));
+        page.section(
+            "Gone, and so no longer watched by muster:",
+            addresses(Some(&Edit::Remove)),
+        );
+        page.section(
+            "Left wholly as stored, since their content was withheld or too large to fetch:",
+            addresses(None),
+        );
         let unread = self.refresh.verdicts.counts().unread;
         if unread > 0 {
             page.gap();
-            page.line(YELLOW, format!("{} not read for this plan, and left as stored.", count(unread, "step")));
+            page.line(
+                YELLOW,
+                format!(
+                    "{} not read for this plan, and left as stored.",
+                    count(unread, "step")
+                ),
+            );
         }
-        if drift.iter().any(|drift| drift.edit.is_some() && !baseline::holds(&drift.change.name.resource())) {
+        if drift
+            .iter()
+            .any(|drift| drift.edit.is_some() && !baseline::holds(&drift.change.name.resource()))
+        {
             page.gap();
             page.line(
                 PLAIN,
                 "Only the state records this drift: Conn3x's next apply will still put the configuration back.",
             );
         }
-        if self.plan.changes.as_ref().is_some_and(|changes| !changes.is_empty()) {
+        if self
+            .plan
+            .changes
+            .as_ref()
+            .is_some_and(|changes| !changes.is_empty())
+        {
             page.gap();
-            page.line(PLAIN, "The changes from --desired were for review. Only Conn3x makes them.");
+            page.line(
+                PLAIN,
+                "The changes from --desired were for review. Only Conn3x makes them.",
+            );
         }
     }
 }

@@ -16,7 +16,9 @@ pub(crate) use reading::{Reading, Remote};
 /// Finds what changed on the hosts in a Conn3x state. It never changes a host.
 #[derive(Parser)]
 #[command(name = "muster", version, max_term_width = 100)]
-#[command(after_help = "Every long flag also works with one dash, as in OpenTofu: -parallelism=10.")]
+#[command(
+    after_help = "Every long flag also works with one dash, as in OpenTofu: -parallelism=10."
+)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -84,7 +86,9 @@ pub(crate) enum Command {
     RotateCa(cluster::RotateCa),
 
     /// Print a completion script for a shell
-    #[command(after_help = "Example:\n  muster completions bash > ~/.local/share/bash-completion/completions/muster")]
+    #[command(
+        after_help = "Example:\n  muster completions bash > ~/.local/share/bash-completion/completions/muster"
+    )]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -141,12 +145,22 @@ pub(crate) struct Explain {
 
 /// A bare number is seconds, and a day is 24 hours.
 pub(crate) fn parse_seconds_or_zero(text: &str) -> Result<u32, &'static str> {
-    let span = || text.parse::<jiff::Span>()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
-    let seconds = text.parse().or_else(|_| span().map(|duration| duration.as_secs_f64().ceil() as i64));
-    seconds.ok().and_then(|seconds| u32::try_from(seconds).ok()).ok_or("give a time such as 30, 45s, 2m, 1h or 7d")
+    let span = || {
+        text.parse::<jiff::Span>()?
+            .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+    };
+    let seconds = text
+        .parse()
+        .or_else(|_| span().map(|duration| duration.as_secs_f64().ceil() as i64));
+    seconds
+        .ok()
+        .and_then(|seconds| u32::try_from(seconds).ok())
+        .ok_or("give a time such as 30, 45s, 2m, 1h or 7d")
 }
 
 pub(crate) fn parse_seconds(text: &str) -> Result<u32, &'static str> {
-    let seconds = parse_seconds_or_zero(text).ok().filter(|&seconds| seconds > 0);
+    let seconds = parse_seconds_or_zero(text)
+        .ok()
+        .filter(|&seconds| seconds > 0);
     seconds.ok_or("give a time of at least a second, such as 30, 45s, 2m, 1h or 7d")
 }

@@ -77,7 +77,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
-    let (Some(inventory), Some(watch), Some(out)) = (&arguments.inventory, &arguments.watch, &arguments.out) else {
+    let (Some(inventory), Some(watch), Some(out)) =
+        (&arguments.inventory, &arguments.watch, &arguments.out)
+    else {
         terminal::print(include_str!("baseline/starter.toml"))?;
         return Ok(Exit::Clean);
     };
@@ -86,62 +88,129 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         bail!("--out needs the name of a file, such as baseline.tfstate");
     }
     if !arguments.force && out.symlink_metadata().is_ok() {
-        bail!("{} exists. Name another file, or pass --force to replace it", out.display());
+        bail!(
+            "{} exists. Name another file, or pass --force to replace it",
+            out.display()
+        );
     }
     files::ensure_writable(out)?;
 
     let watch = Watch::open(watch)?;
-    let survey = Survey::new(Inventory::open(inventory, &arguments.defaults())?, &watch, arguments.limit.as_ref())?;
+    let survey = Survey::new(
+        Inventory::open(inventory, &arguments.defaults())?,
+        &watch,
+        arguments.limit.as_ref(),
+    )?;
     let compiled = survey.manifest(&arguments.remote.place)?;
-    distinct(survey.warnings.iter().chain(&compiled.warnings)).into_iter().for_each(|it| terminal::warning(it));
+    distinct(survey.warnings.iter().chain(&compiled.warnings))
+        .into_iter()
+        .for_each(|it| terminal::warning(it));
     let options = arguments.reading.run_options(&arguments.remote);
-    let results =
-        block_on(run::read_hosts(&compiled.manifest, &arguments.reading, &arguments.remote, options, run::UNOBSERVED))?;
+    let results = block_on(run::read_hosts(
+        &compiled.manifest,
+        &arguments.reading,
+        &arguments.remote,
+        options,
+        run::UNOBSERVED,
+    ))?;
 
-    let (mut page, brevity) = (Page::default(), Brevity { verbose: arguments.verbose });
+    let (mut page, brevity) = (
+        Page::default(),
+        Brevity {
+            verbose: arguments.verbose,
+        },
+    );
     let plan = Plan::assemble(&compiled.manifest, &results);
     Report::new(&compiled.manifest, &plan, Tolerance::default()).write_unread(&mut page, brevity);
     page.gap();
-    let (unread, read): (Vec<_>, Vec<_>) = plan.outcomes.iter().partition(|outcome| outcome.unread.is_some());
+    let (unread, read): (Vec<_>, Vec<_>) = plan
+        .outcomes
+        .iter()
+        .partition(|outcome| outcome.unread.is_some());
     if unread.iter().any(|outcome| may_need_root(outcome)) {
         page.line(PLAIN, "To read as root, pass --become.");
     }
-    let was_stopped = unread.iter().flat_map(|it| &it.unread).any(|unread| unread.cause() == Cause::Cancelled);
+    let was_stopped = unread
+        .iter()
+        .flat_map(|it| &it.unread)
+        .any(|unread| unread.cause() == Cause::Cancelled);
     if read.is_empty() || was_stopped {
-        let reason = if was_stopped { "the run was stopped" } else { "nothing could be read" };
-        page.line(RED.bold(), format!("No baseline was written, since {reason}."));
+        let reason = if was_stopped {
+            "the run was stopped"
+        } else {
+            "nothing could be read"
+        };
+        page.line(
+            RED.bold(),
+            format!("No baseline was written, since {reason}."),
+        );
         page.print()?;
         return Ok(Exit::Failed);
     }
 
-    let recorded = survey.record(read.iter().map(|outcome| (outcome.step.address.clone(), edit(outcome))).collect());
+    let recorded = survey.record(
+        read.iter()
+            .map(|outcome| (outcome.step.address.clone(), edit(outcome)))
+            .collect(),
+    );
     write(out, &recorded.text, arguments.force)?;
     if !recorded.without_content.is_empty() {
-        let paths = brevity.names(&Vec::from_iter(recorded.without_content.iter().map(String::as_str)));
-        terminal::warning(&format!("Stored by hash alone, being binary, over 1 MiB or withheld by an agent: {paths}."));
+        let paths = brevity.names(&Vec::from_iter(
+            recorded.without_content.iter().map(String::as_str),
+        ));
+        terminal::warning(&format!(
+            "Stored by hash alone, being binary, over 1 MiB or withheld by an agent: {paths}."
+        ));
     }
     let [recorded_hosts, lacking] =
         [&read, &unread].map(|it| distinct(it.iter().map(|outcome| outcome.step.host_name())));
-    let (steps, hosts) = (count(read.len(), "step"), count(recorded_hosts.len(), "host"));
+    let (steps, hosts) = (
+        count(read.len(), "step"),
+        count(recorded_hosts.len(), "host"),
+    );
     page.line(
-        if unread.is_empty() { GREEN.bold() } else { BOLD },
+        if unread.is_empty() {
+            GREEN.bold()
+        } else {
+            BOLD
+        },
         format!("Recorded {steps} on {hosts} in {}.", out.display()),
     );
     if !unread.is_empty() {
-        page.line(RED.bold(), format!("The baseline lacks what was not read on {}.", brevity.names(&lacking)));
+        page.line(
+            RED.bold(),
+            format!(
+                "The baseline lacks what was not read on {}.",
+                brevity.names(&lacking)
+            ),
+        );
     }
     let path = out.to_string_lossy();
-    page.line(PLAIN, format!("To see what has changed since: muster drift {}", shlex::try_quote(&path)?));
+    page.line(
+        PLAIN,
+        format!(
+            "To see what has changed since: muster drift {}",
+            shlex::try_quote(&path)?
+        ),
+    );
     page.print()?;
-    Ok(if unread.is_empty() { Exit::Clean } else { Exit::Failed })
+    Ok(if unread.is_empty() {
+        Exit::Clean
+    } else {
+        Exit::Failed
+    })
 }
 
 impl Arguments {
     /// The state gets what the flags say, so that a later check needs none.
     fn defaults(&self) -> Defaults {
         let has_agent = std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| !socket.is_empty());
-        let (settings, text) = (self.reading.agent_settings(), |path: &PathBuf| path.to_string_lossy().into_owned());
-        let mut usual_keys = ["ed25519", "ecdsa", "rsa"].map(|kind| format!("~/.ssh/id_{kind}")).into_iter();
+        let (settings, text) = (self.reading.agent_settings(), |path: &PathBuf| {
+            path.to_string_lossy().into_owned()
+        });
+        let mut usual_keys = ["ed25519", "ecdsa", "rsa"]
+            .map(|kind| format!("~/.ssh/id_{kind}"))
+            .into_iter();
         Defaults {
             user: self.user.clone().or_else(own_name),
             key: settings.identities.first().map(text),
@@ -156,12 +225,17 @@ impl Arguments {
 
 /// As for `ssh`, the account counts and not `USER`, which cron and containers leave unset.
 fn own_name() -> Option<String> {
-    let output = std::process::Command::new("id").arg("-un").output().ok().filter(|it| it.status.success())?;
+    let output = std::process::Command::new("id")
+        .arg("-un")
+        .output()
+        .ok()
+        .filter(|it| it.status.success())?;
     Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
 }
 
 fn may_need_root(outcome: &Outcome<'_>) -> bool {
-    let was_denied = |unread: &Unread| unread.cause() == Cause::ReadFailed && unread.detail.contains("denied");
+    let was_denied =
+        |unread: &Unread| unread.cause() == Cause::ReadFailed && unread.detail.contains("denied");
     outcome.step.sudo.is_none() && outcome.unread.as_ref().is_some_and(was_denied)
 }
 
@@ -179,7 +253,8 @@ fn edit(outcome: &Outcome<'_>) -> Edit {
 
 fn write(path: &Path, text: &str, may_replace: bool) -> anyhow::Result<()> {
     if may_replace && path.exists() {
-        let old = std::fs::read(path).with_context(|| format!("{} cannot be read for its backup", path.display()))?;
+        let old = std::fs::read(path)
+            .with_context(|| format!("{} cannot be read for its backup", path.display()))?;
         files::write_private(&path.with_added_extension("backup"), &old)?;
         return files::write_private(&path.canonicalize()?, text.as_bytes());
     }

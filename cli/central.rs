@@ -12,7 +12,8 @@ use muster_link::Link;
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::projects_client::ProjectsClient;
 use muster_proto::{
-    ApplyRequest, AuditRequest, CheckRequest, ListRequest, MAX_MESSAGE_BYTES, PassRequest, ProjectName, ProjectStatus,
+    ApplyRequest, AuditRequest, CheckRequest, ListRequest, MAX_MESSAGE_BYTES, PassRequest,
+    ProjectName, ProjectStatus,
 };
 use serde_json::{Value, json};
 use tonic::codec::CompressionEncoding::Zstd;
@@ -135,18 +136,42 @@ pub(crate) fn run(command: Command) -> anyhow::Result<Exit> {
             Command::Project(Project::Check(arguments)) => return check(arguments, false).await,
             Command::Project(Project::Recheck(arguments)) => return check(arguments, true).await,
             Command::Project(Project::History(arguments)) => {
-                return history::show(&open(&arguments.named.access.credentials)?, &arguments).await;
+                return history::show(&open(&arguments.named.access.credentials)?, &arguments)
+                    .await;
             }
-            Command::Project(Project::Apply { file, prune, access }) => {
+            Command::Project(Project::Apply {
+                file,
+                prune,
+                access,
+            }) => {
                 let projects = file::read(&file, Secrets::Read)?;
-                apply(&access, ApplyRequest { projects, remove: Vec::new(), prune }).await?;
+                apply(
+                    &access,
+                    ApplyRequest {
+                        projects,
+                        remove: Vec::new(),
+                        prune,
+                    },
+                )
+                .await?;
             }
             Command::Project(Project::Remove(Named { project, access })) => {
-                apply(&access, ApplyRequest { remove: vec![project], ..ApplyRequest::default() }).await?;
+                apply(
+                    &access,
+                    ApplyRequest {
+                        remove: vec![project],
+                        ..ApplyRequest::default()
+                    },
+                )
+                .await?;
             }
             Command::Project(Project::Validate { file }) => {
                 let projects = file::read(&file, Secrets::Skip)?;
-                say(format!("{} is valid: {}.", file.display(), count(projects.len(), "project")))?;
+                say(format!(
+                    "{} is valid: {}.",
+                    file.display(),
+                    count(projects.len(), "project")
+                ))?;
             }
             Command::Project(Project::List(arguments)) => list(arguments).await?,
             Command::Project(Project::TestAlert(arguments)) => test_alert(arguments).await?,
@@ -158,7 +183,9 @@ pub(crate) fn run(command: Command) -> anyhow::Result<Exit> {
 }
 
 fn client(leader: Channel) -> ProjectsClient<Channel> {
-    ProjectsClient::new(leader).accept_compressed(Zstd).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    ProjectsClient::new(leader)
+        .accept_compressed(Zstd)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 fn print_json(mut document: Value) -> anyhow::Result<()> {
@@ -168,51 +195,87 @@ fn print_json(mut document: Value) -> anyhow::Result<()> {
 
 async fn apply(access: &Access, request: ApplyRequest) -> anyhow::Result<()> {
     let link = open(&access.credentials)?;
-    let applied = link.call(async |leader| client(leader).apply(request.clone()).await).await.map_err(plain)?;
+    let applied = link
+        .call(async |leader| client(leader).apply(request.clone()).await)
+        .await
+        .map_err(plain)?;
     for (word, names) in [
         ("Created", applied.created),
         ("Changed", applied.changed),
         ("Unchanged", applied.unchanged),
         ("Removed", applied.removed),
     ] {
-        names.iter().try_for_each(|name| say(format!("{word}: {name}")))?;
+        names
+            .iter()
+            .try_for_each(|name| say(format!("{word}: {name}")))?;
     }
     Ok(())
 }
 
 async fn statuses(link: &Link) -> anyhow::Result<Vec<ProjectStatus>> {
-    Ok(link.call(async |leader| client(leader).list(ListRequest {}).await).await.map_err(plain)?.projects)
+    Ok(link
+        .call(async |leader| client(leader).list(ListRequest {}).await)
+        .await
+        .map_err(plain)?
+        .projects)
 }
 
 async fn list(arguments: Listing) -> anyhow::Result<()> {
     let projects = statuses(&open(&arguments.access.credentials)?).await?;
     if arguments.json {
-        return print_json(json!({"projects": Value::from_iter(projects.iter().map(view::project_json))}));
+        return print_json(
+            json!({"projects": Value::from_iter(projects.iter().map(view::project_json))}),
+        );
     }
     let mut page = Page::default();
     if projects.is_empty() {
-        page.line(PLAIN, "No projects yet. Declare some with `muster project apply FILE`.");
+        page.line(
+            PLAIN,
+            "No projects yet. Declare some with `muster project apply FILE`.",
+        );
     }
     page.section(
         "Projects",
         projects.iter().map(|project| {
             let last = project.last_check.as_ref();
-            let headline = Standing::of(last).headline(&last.and_then(|check| check.tally).unwrap_or_default());
+            let headline = Standing::of(last)
+                .headline(&last.and_then(|check| check.tally).unwrap_or_default());
             let next = match project.next_check_ms {
                 _ if !project.pending.is_empty() => "checking now".into(),
                 0 => String::new(),
                 next_ms => format!("next {}", time(next_ms)),
             };
-            let checked = last.map(|check| format!("checked {}", time(check.ended_ms))).unwrap_or_default();
-            [project.name.clone(), headline, checked, project.schedule.clone(), next]
+            let checked = last
+                .map(|check| format!("checked {}", time(check.ended_ms)))
+                .unwrap_or_default();
+            [
+                project.name.clone(),
+                headline,
+                checked,
+                project.schedule.clone(),
+                next,
+            ]
         }),
     );
-    let channels = projects.iter().flat_map(|project| project.channels.iter().map(move |channel| (project, channel)));
+    let channels = projects.iter().flat_map(|project| {
+        project
+            .channels
+            .iter()
+            .map(move |channel| (project, channel))
+    });
     page.section(
         "Alerts",
         channels.map(|(project, it)| {
-            let counts = format!("{} delivered, {} waiting, {} dropped", it.delivered, it.waiting, it.dropped);
-            [project.name.clone(), it.name.clone(), counts, it.problem.clone()]
+            let counts = format!(
+                "{} delivered, {} waiting, {} dropped",
+                it.delivered, it.waiting, it.dropped
+            );
+            [
+                project.name.clone(),
+                it.name.clone(),
+                counts,
+                it.problem.clone(),
+            ]
         }),
     );
     Ok(page.print()?)
@@ -220,29 +283,53 @@ async fn list(arguments: Listing) -> anyhow::Result<()> {
 
 async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
     let Named { project, access } = &arguments.shown.named;
-    let (link, request) = (open(&access.credentials)?, CheckRequest { project: project.clone(), is_recheck });
-    let id = link.call(async |leader| client(leader).start_check(request.clone()).await).await.map_err(plain)?;
+    let (link, request) = (
+        open(&access.credentials)?,
+        CheckRequest {
+            project: project.clone(),
+            is_recheck,
+        },
+    );
+    let id = link
+        .call(async |leader| client(leader).start_check(request.clone()).await)
+        .await
+        .map_err(plain)?;
     if arguments.no_wait {
         say(format!("Queued check {} of {project}.", id.number))?;
         return Ok(Exit::Clean);
     }
     let lost = |error: tonic::Status| {
-        let later = format!("Check {} may still go on: `muster project history {project}` shows it", id.number);
-        if muster_link::is_transient(&error) { plain(error).context(later) } else { plain(error) }
+        let later = format!(
+            "Check {} may still go on: `muster project history {project}` shows it",
+            id.number
+        );
+        if muster_link::is_transient(&error) {
+            plain(error).context(later)
+        } else {
+            plain(error)
+        }
     };
-    link.call(async |leader| client(leader).await_check(id.clone()).await).await.map_err(lost)?;
+    link.call(async |leader| client(leader).await_check(id.clone()).await)
+        .await
+        .map_err(lost)?;
     history::show(&link, &arguments.shown).await
 }
 
 async fn test_alert(Named { project, access }: Named) -> anyhow::Result<()> {
     let (link, request) = (open(&access.credentials)?, ProjectName { name: project });
-    link.call(async |leader| client(leader).send_test_alert(request.clone()).await).await.map_err(plain)?;
+    link.call(async |leader| client(leader).send_test_alert(request.clone()).await)
+        .await
+        .map_err(plain)?;
     say("Queued a test alert. `muster project list` shows whether it has arrived.".into())
 }
 
 async fn sign_in(lifetime_seconds: u32, access: &Access) -> anyhow::Result<()> {
     let link = open(&access.credentials)?;
-    let call = async |leader| ClusterClient::new(leader).create_pass(PassRequest { lifetime_seconds }).await;
+    let call = async |leader| {
+        ClusterClient::new(leader)
+            .create_pass(PassRequest { lifetime_seconds })
+            .await
+    };
     say(link.call(call).await.map_err(plain)?.text)
 }
 
@@ -251,12 +338,19 @@ async fn audit(arguments: Listing) -> anyhow::Result<()> {
     let call = async |leader| ClusterClient::new(leader).get_audit(AuditRequest {}).await;
     let entries = link.call(call).await.map_err(plain)?.entries;
     if arguments.json {
-        return print_json(json!({"entries": Value::from_iter(entries.iter().map(view::audit_json))}));
+        return print_json(
+            json!({"entries": Value::from_iter(entries.iter().map(view::audit_json))}),
+        );
     }
     let mut page = Page::default();
     if entries.is_empty() {
         page.line(PLAIN, "Nothing has been run or changed yet.");
     }
-    page.section("Audit log", entries.into_iter().map(|it| [time(it.time_ms), it.by, it.action, it.subject]));
+    page.section(
+        "Audit log",
+        entries
+            .into_iter()
+            .map(|it| [time(it.time_ms), it.by, it.action, it.subject]),
+    );
     Ok(page.print()?)
 }

@@ -21,17 +21,36 @@ pub(crate) fn plain(status: tonic::Status) -> anyhow::Error {
 }
 
 pub(crate) async fn token(arguments: args::Token) -> anyhow::Result<()> {
-    let args::Token { role, zone, network, via, pool, name, ttl, access } = arguments;
+    let args::Token {
+        role,
+        zone,
+        network,
+        via,
+        pool,
+        name,
+        ttl,
+        access,
+    } = arguments;
     let role = Role::from(role);
     let has_scope = zone.is_some() || !network.is_empty() || !via.is_empty() || pool;
-    ensure!(role == Role::Agent || !has_scope, "--zone, --network, --via and --pool are only for --role agent");
-    let scope =
-        (role == Role::Agent).then(|| Scope { zone: zone.unwrap_or_else(|| "default".into()), networks: network, via });
+    ensure!(
+        role == Role::Agent || !has_scope,
+        "--zone, --network, --via and --pool are only for --role agent"
+    );
+    let scope = (role == Role::Agent).then(|| Scope {
+        zone: zone.unwrap_or_else(|| "default".into()),
+        networks: network,
+        via,
+    });
 
     let link = open(&access.credentials)?;
     // This brings the addresses and authorities up to date.
     link.leader().await.map_err(plain)?;
-    let credentials = link.credentials().context("a link to a cluster has credentials")?.borrow().clone();
+    let credentials = link
+        .credentials()
+        .context("a link to a cluster has credentials")?
+        .borrow()
+        .clone();
     let token = Token::new(credentials.controllers.clone(), credentials.fingerprints());
     let request = TokenRequest {
         secret_hash: token.secret_hash(),
@@ -41,7 +60,13 @@ pub(crate) async fn token(arguments: args::Token) -> anyhow::Result<()> {
         lifetime_seconds: ttl,
         reusable: pool,
     };
-    link.call(async |leader| ClusterClient::new(leader).create_token(request.clone()).await).await.map_err(plain)?;
+    link.call(async |leader| {
+        ClusterClient::new(leader)
+            .create_token(request.clone())
+            .await
+    })
+    .await
+    .map_err(plain)?;
     if request.scope.as_ref().is_some_and(Scope::is_unlimited) {
         terminal::warning("With no --network or --via, this agent may dial any address.");
     }
@@ -50,9 +75,15 @@ pub(crate) async fn token(arguments: args::Token) -> anyhow::Result<()> {
 
 pub(crate) async fn login(arguments: Login) -> anyhow::Result<()> {
     let path = &arguments.credentials;
-    ensure!(!path.exists(), "{} exists already. Remove it, or name another file with --credentials", path.display());
+    ensure!(
+        !path.exists(),
+        "{} exists already. Remove it, or name another file with --credentials",
+        path.display()
+    );
     let token = match arguments.token.as_str() {
-        "-" => files::decode(&files::read_at_most(std::io::stdin(), 1 << 20)?).0.parse()?,
+        "-" => files::decode(&files::read_at_most(std::io::stdin(), 1 << 20)?)
+            .0
+            .parse()?,
         text => text.parse()?,
     };
     // A token works once, so find out first whether its result can be kept.
@@ -75,8 +106,15 @@ pub(crate) async fn login(arguments: Login) -> anyhow::Result<()> {
 }
 
 pub(crate) async fn revoke(arguments: Revoke) -> anyhow::Result<()> {
-    let (link, request) = (open(&arguments.access.credentials)?, RevokeRequest { name: arguments.name });
-    link.call(async |leader| ClusterClient::new(leader).revoke(request.clone()).await).await.map_err(plain)?;
+    let (link, request) = (
+        open(&arguments.access.credentials)?,
+        RevokeRequest {
+            name: arguments.name,
+        },
+    );
+    link.call(async |leader| ClusterClient::new(leader).revoke(request.clone()).await)
+        .await
+        .map_err(plain)?;
     say(format!("Revoked {}.", request.name))
 }
 
@@ -90,13 +128,21 @@ pub(crate) async fn backup(arguments: Backup) -> anyhow::Result<()> {
         backup.extend(part.data);
     }
     files::write_private(path, &backup)?;
-    say(format!("Wrote {}. Restoring it needs the cluster key: keep a copy of that somewhere else.", path.display()))
+    say(format!(
+        "Wrote {}. Restoring it needs the cluster key: keep a copy of that somewhere else.",
+        path.display()
+    ))
 }
 
 pub(crate) async fn rotate_ca(arguments: RotateCa) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
-    let request = RotateRequest { finish: arguments.finish, force: arguments.force };
-    link.call(async |leader| ClusterClient::new(leader).rotate_authority(request).await).await.map_err(plain)?;
+    let request = RotateRequest {
+        finish: arguments.finish,
+        force: arguments.force,
+    };
+    link.call(async |leader| ClusterClient::new(leader).rotate_authority(request).await)
+        .await
+        .map_err(plain)?;
     // Our own turn to renew.
     link.leader().await.map_err(plain)?;
     say(match request.finish {

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use anyhow::bail;
 use muster_agent::{Permission, Settings, permission_needed};
 use muster_files as files;
-use muster_proto::{Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread};
+use muster_proto::{
+    Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread,
+};
 use serde_json::Value;
 
 use crate::args::Explain;
@@ -28,11 +30,9 @@ struct Explanation {
 
 pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
     let manifest = arguments.input.compile(&arguments.remote.place)?;
-    let placements = arguments
-        .remote
-        .credentials
-        .as_deref()
-        .map(|path| crate::block_on(async { run::placements(&cluster::open(path)?, &manifest).await }));
+    let placements = arguments.remote.credentials.as_deref().map(|path| {
+        crate::block_on(async { run::placements(&cluster::open(path)?, &manifest).await })
+    });
     let parse = |json: &String| serde_json::from_str(json).unwrap_or_default();
     let explanation = Explanation {
         attribute_sets: manifest.attribute_sets.iter().map(parse).collect(),
@@ -40,7 +40,9 @@ pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
         manifest,
         settings: arguments.reading.agent_settings(),
         options: arguments.reading.run_options(&arguments.remote),
-        brevity: Brevity { verbose: arguments.verbose },
+        brevity: Brevity {
+            verbose: arguments.verbose,
+        },
     };
     let mut page = Page::default();
     match &arguments.host {
@@ -54,8 +56,17 @@ impl Explanation {
     fn overview(&self, page: &mut Page) {
         let state = self.manifest.state.clone().unwrap_or_default();
         let steps = count(self.manifest.steps().count(), "step");
-        let hosts = count(distinct(self.manifest.steps().map(Step::host_name)).len(), "host");
-        page.line(BOLD, format!("{steps} on {hosts}, from serial {} of the state.", state.serial));
+        let hosts = count(
+            distinct(self.manifest.steps().map(Step::host_name)).len(),
+            "host",
+        );
+        page.line(
+            BOLD,
+            format!(
+                "{steps} on {hosts}, from serial {} of the state.",
+                state.serial
+            ),
+        );
         if let Some(left_out) = left_out(&state) {
             page.line(DIM, left_out);
         }
@@ -68,44 +79,85 @@ impl Explanation {
         }
         self.programs(page);
         page.gap();
-        page.line(PLAIN, "muster explain --host NAME prints the script that a host would be sent.");
+        page.line(
+            PLAIN,
+            "muster explain --host NAME prints the script that a host would be sent.",
+        );
     }
 
     fn steps_to_read(&self) -> impl Iterator<Item = (&Host, &Step, &Attributes)> {
-        let steps = self.manifest.hosts.iter().flat_map(|host| host.steps.iter().map(move |step| (host, step)));
+        let steps = self
+            .manifest
+            .hosts
+            .iter()
+            .flat_map(|host| host.steps.iter().map(move |step| (host, step)));
         steps.map(|(host, step)| (host, step, &self.attribute_sets[step.attributes as usize]))
     }
 
     fn hosts(&self, page: &mut Page) {
         let (shown, hidden) = self.brevity.cut(&self.manifest.hosts, MAX_HOSTS);
         let row = |host: &Host| {
-            let names = self.brevity.names(&distinct(host.steps.iter().map(Step::host_name)));
-            let sudo = if host.steps.iter().any(|step| step.sudo.is_some()) { "sudo" } else { "" };
-            [names, count(host.steps.len(), "step"), sudo.to_owned(), route(host)]
+            let names = self
+                .brevity
+                .names(&distinct(host.steps.iter().map(Step::host_name)));
+            let sudo = if host.steps.iter().any(|step| step.sudo.is_some()) {
+                "sudo"
+            } else {
+                ""
+            };
+            [
+                names,
+                count(host.steps.len(), "step"),
+                sudo.to_owned(),
+                route(host),
+            ]
         };
         page.section("Hosts", shown.iter().map(row));
         if !hidden.is_empty() {
-            page.line(DIM, format!("  and {} more; --verbose lists all", hidden.len()));
+            page.line(
+                DIM,
+                format!("  and {} more; --verbose lists all", hidden.len()),
+            );
         }
         if self.brevity.verbose {
-            page.section("Steps", self.manifest.steps().map(|step| [step.address.clone()]));
+            page.section(
+                "Steps",
+                self.manifest.steps().map(|step| [step.address.clone()]),
+            );
         }
     }
 
     fn zones(&self, page: &mut Page, placements: &[Placement]) {
-        let groups = group_by(self.manifest.hosts.iter().zip(placements), |(_, it)| (&it.zone, &it.reason));
+        let groups = group_by(self.manifest.hosts.iter().zip(placements), |(_, it)| {
+            (&it.zone, &it.reason)
+        });
         let rows = groups.into_iter().map(|((zone, reason), hosts)| {
             let steps = Vec::from_iter(hosts.iter().flat_map(|(host, _)| &host.steps));
-            let names = self.brevity.names(&distinct(steps.iter().map(|step| step.host_name())));
-            let reason = if hosts.iter().any(|(host, _)| is_secret(host)) { REDACTED } else { reason };
-            [if zone.is_empty() { "(none)" } else { zone }.to_owned(), names, reason.to_owned()]
+            let names = self
+                .brevity
+                .names(&distinct(steps.iter().map(|step| step.host_name())));
+            let reason = if hosts.iter().any(|(host, _)| is_secret(host)) {
+                REDACTED
+            } else {
+                reason
+            };
+            [
+                if zone.is_empty() { "(none)" } else { zone }.to_owned(),
+                names,
+                reason.to_owned(),
+            ]
         });
         page.section("Zones", rows);
     }
 
     fn kinds(&self, page: &mut Page) {
         let kinds = group_by(self.manifest.steps(), |step| &step.kind);
-        page.section("Kinds", kinds.into_iter().map(|(kind, steps)| [kind.clone(), count(steps.len(), "step")]));
+        page.section(
+            "Kinds",
+            kinds
+                .into_iter()
+                .map(|(kind, steps)| [kind.clone(), count(steps.len(), "step")]),
+        );
     }
 
     fn unreadable(&self, page: &mut Page) {
@@ -119,24 +171,45 @@ impl Explanation {
         for (host, step, attributes) in self.steps_to_read() {
             let permitted = match self.placements {
                 Some(_) => Ok(()),
-                None => self.settings.admit(login(host)).and(self.settings.permit(permission_needed(step, attributes))),
+                None => self
+                    .settings
+                    .admit(login(host))
+                    .and(self.settings.permit(permission_needed(step, attributes))),
             };
-            match muster_agent::check_step(step, attributes, self.options.strict).and_then(|it| permitted.and(Ok(it))) {
+            match muster_agent::check_step(step, attributes, self.options.strict)
+                .and_then(|it| permitted.and(Ok(it)))
+            {
                 Ok(more) => warnings.extend(more),
                 Err(problem) => unread.push((step, describe(step, &problem))),
             }
         }
-        for (step, result) in self.manifest.settled.iter().filter_map(|it| it.step.as_ref().zip(it.result.as_ref())) {
+        for (step, result) in self
+            .manifest
+            .settled
+            .iter()
+            .filter_map(|it| it.step.as_ref().zip(it.result.as_ref()))
+        {
             unread.push(match &result.unread {
                 Some(problem) => (step, describe(step, problem)),
                 None => (step, "skipped: The state says so.".into()),
             });
         }
-        warnings.iter().for_each(|warning| terminal::warning(warning));
-        let rows = group_by(&unread, |(_, reason)| reason).into_iter().map(|(reason, steps)| {
-            let hosts = distinct(steps.iter().map(|(step, _)| step.host_name()));
-            [format!("{} on {}", count(steps.len(), "step"), self.brevity.names(&hosts)), reason.clone()]
-        });
+        warnings
+            .iter()
+            .for_each(|warning| terminal::warning(warning));
+        let rows = group_by(&unread, |(_, reason)| reason)
+            .into_iter()
+            .map(|(reason, steps)| {
+                let hosts = distinct(steps.iter().map(|(step, _)| step.host_name()));
+                [
+                    format!(
+                        "{} on {}",
+                        count(steps.len(), "step"),
+                        self.brevity.names(&hosts)
+                    ),
+                    reason.clone(),
+                ]
+            });
         page.section("Will not be read", rows);
     }
 
@@ -147,45 +220,93 @@ impl Explanation {
                 let keys = self.settings.identity_files(endpoint);
                 needs.extend(keys.is_empty().then_some(("key", None, host)));
                 needs.extend(keys.into_iter().map(|path| ("key", Some(path), host)));
-                needs.extend(self.settings.known_hosts_file(endpoint).map(|path| ("known_hosts", Some(path), host)));
+                needs.extend(
+                    self.settings
+                        .known_hosts_file(endpoint)
+                        .map(|path| ("known_hosts", Some(path), host)),
+                );
             }
-            let passwords = distinct(host.steps.iter().filter_map(|step| step.sudo.as_ref()?.password_file.as_ref()));
-            needs.extend(passwords.into_iter().map(|path| ("sudo password", Some(files::expand_home(path)), host)));
+            let passwords = distinct(
+                host.steps
+                    .iter()
+                    .filter_map(|step| step.sudo.as_ref()?.password_file.as_ref()),
+            );
+            needs.extend(
+                passwords
+                    .into_iter()
+                    .map(|path| ("sudo password", Some(files::expand_home(path)), host)),
+            );
         }
-        let grouped = group_by(&needs, |(purpose, path, host)| (*purpose, is_secret(host), path));
-        let rows = grouped.into_iter().map(|((purpose, is_secret, path), users)| {
-            let hosts = distinct(users.iter().flat_map(|(_, _, host)| &host.steps).map(Step::host_name));
-            let (name, is_there) = match path {
-                Some(path) if is_secret => (REDACTED.into(), path.exists()),
-                Some(path) => (path.display().to_string(), path.exists()),
-                None => ("the SSH agent".into(), std::env::var_os("SSH_AUTH_SOCK").is_some()),
-            };
-            [purpose.to_owned(), name, count(hosts.len(), "host"), presence(is_there)]
+        let grouped = group_by(&needs, |(purpose, path, host)| {
+            (*purpose, is_secret(host), path)
         });
+        let rows = grouped
+            .into_iter()
+            .map(|((purpose, is_secret, path), users)| {
+                let hosts = distinct(
+                    users
+                        .iter()
+                        .flat_map(|(_, _, host)| &host.steps)
+                        .map(Step::host_name),
+                );
+                let (name, is_there) = match path {
+                    Some(path) if is_secret => (REDACTED.into(), path.exists()),
+                    Some(path) => (path.display().to_string(), path.exists()),
+                    None => (
+                        "the SSH agent".into(),
+                        std::env::var_os("SSH_AUTH_SOCK").is_some(),
+                    ),
+                };
+                [
+                    purpose.to_owned(),
+                    name,
+                    count(hosts.len(), "host"),
+                    presence(is_there),
+                ]
+            });
         let write_only = self.hosts_with("content_hmac");
         let hmac_key = (!write_only.is_empty()).then(|| {
             let name = "CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key".into();
-            ["HMAC key".into(), name, count(write_only.len(), "host"), presence(muster_agent::has_hmac_key())]
+            [
+                "HMAC key".into(),
+                name,
+                count(write_only.len(), "host"),
+                presence(muster_agent::has_hmac_key()),
+            ]
         });
         page.section("Needed on this machine", rows.chain(hmac_key));
     }
 
     fn hosts_with(&self, attribute: &str) -> Vec<&str> {
-        let is_set = |attributes: &Attributes| attributes.get(attribute).and_then(Value::as_str) > Some("");
-        distinct(self.steps_to_read().filter(|(_, _, it)| is_set(it)).map(|(_, step, _)| step.host_name()))
+        let is_set =
+            |attributes: &Attributes| attributes.get(attribute).and_then(Value::as_str) > Some("");
+        distinct(
+            self.steps_to_read()
+                .filter(|(_, _, it)| is_set(it))
+                .map(|(_, step, _)| step.host_name()),
+        )
     }
 
     fn programs(&self, page: &mut Page) {
         let needing = |permission| {
-            let steps = self.steps_to_read().filter(|(_, step, it)| permission_needed(step, it) == Some(permission));
+            let steps = self
+                .steps_to_read()
+                .filter(|(_, step, it)| permission_needed(step, it) == Some(permission));
             distinct(steps.map(|(_, step, _)| step.host_name()))
         };
-        let proxied = self.manifest.hosts.iter().filter(|host| !login(host).proxy_command.is_empty());
+        let proxied = self
+            .manifest
+            .hosts
+            .iter()
+            .filter(|host| !login(host).proxy_command.is_empty());
         let proxied = distinct(proxied.flat_map(|host| &host.steps).map(Step::host_name));
         let rows = [
             ("`unless` guards, on", needing(Permission::Guards)),
             ("script steps, on", needing(Permission::Scripts)),
-            ("requests to git remotes or URLs, from", needing(Permission::Network)),
+            (
+                "requests to git remotes or URLs, from",
+                needing(Permission::Network),
+            ),
             ("proxy commands, for", proxied),
         ];
         let rows = rows.into_iter().filter(|(_, hosts)| !hosts.is_empty());
@@ -198,18 +319,34 @@ impl Explanation {
         if !self.manifest.steps().any(|step| step.host == name) {
             bail!("the state has no host named {name}. `muster explain --verbose` lists its hosts");
         }
-        let RunOptions { strict, read_timeout_seconds, .. } = self.options;
+        let RunOptions {
+            strict,
+            read_timeout_seconds,
+            ..
+        } = self.options;
         let mut has_session = false;
-        for host in self.manifest.hosts.iter().filter(|host| host.steps.iter().any(|step| step.host == name)) {
-            for session in
-                muster_agent::preview_sessions(host, &self.attribute_sets, strict, read_timeout_seconds, &self.settings)
-            {
+        for host in self
+            .manifest
+            .hosts
+            .iter()
+            .filter(|host| host.steps.iter().any(|step| step.host == name))
+        {
+            for session in muster_agent::preview_sessions(
+                host,
+                &self.attribute_sets,
+                strict,
+                read_timeout_seconds,
+                &self.settings,
+            ) {
                 has_session = true;
                 page.heading(format!("# {name}: {}", route(host)));
                 page.line(DIM, format!("# The session runs: {}", session.command));
                 page.line(DIM, "# This script goes to its standard input. The random tokens differ in each run.");
                 page.line(DIM, "# More batches of the same form follow only where an answer calls for another read.");
-                session.script.split_terminator('\n').for_each(|line| page.line(PLAIN, line));
+                session
+                    .script
+                    .split_terminator('\n')
+                    .for_each(|line| page.line(PLAIN, line));
             }
         }
         if !has_session {
@@ -232,7 +369,11 @@ fn is_secret(host: &Host) -> bool {
 }
 
 fn route(host: &Host) -> String {
-    let Login { target, jump_hosts, proxy_command } = login(host);
+    let Login {
+        target,
+        jump_hosts,
+        proxy_command,
+    } = login(host);
     let describe = |endpoint: &Endpoint| format!("{}@{endpoint}", endpoint.user);
     let target = target.as_ref().map(describe).unwrap_or_default();
     if is_secret(host) {
@@ -240,7 +381,14 @@ fn route(host: &Host) -> String {
     } else if !proxy_command.is_empty() {
         format!("{target} through the command {proxy_command:?}")
     } else if !jump_hosts.is_empty() {
-        format!("{target} through {}", jump_hosts.iter().map(describe).collect::<Vec<_>>().join(", "))
+        format!(
+            "{target} through {}",
+            jump_hosts
+                .iter()
+                .map(describe)
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     } else {
         target
     }

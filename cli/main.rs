@@ -56,7 +56,11 @@ fn parse_and_execute() -> anyhow::Result<Exit> {
         // clap would exit 2, which here means drift.
         Err(usage) => {
             _ = usage.print();
-            Ok(if usage.use_stderr() { Exit::Failed } else { Exit::Clean })
+            Ok(if usage.use_stderr() {
+                Exit::Failed
+            } else {
+                Exit::Clean
+            })
         }
     }
 }
@@ -95,7 +99,13 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     // The usual soft limit of 1024 would make hosts wait in turn. Failing to raise it is no error.
     let maximum = getrlimit(Resource::Nofile).maximum;
-    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(work);

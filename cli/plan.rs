@@ -8,7 +8,9 @@ use std::path::Path;
 use anyhow::bail;
 use jiff::Timestamp;
 use muster_plan::{Desired, Refresh, SavedPlan, Snapshot};
-use muster_proto::{Cause, HostResult, Manifest, RunOptions, SettledStep, StepResult, Unread, Verdict};
+use muster_proto::{
+    Cause, HostResult, Manifest, RunOptions, SettledStep, StepResult, Unread, Verdict,
+};
 
 use crate::args::input::Origin;
 use crate::args::plans::Plan;
@@ -29,15 +31,25 @@ pub(crate) fn run(arguments: &Plan) -> anyhow::Result<Exit> {
 
 fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<Exit> {
     let started = Timestamp::now();
-    let mut json = arguments.report.as_deref().map(|path| JsonFile::open(path, &inputs(arguments))).transpose()?;
-    let mut report_failure = |error: &anyhow::Error| _ = json.take().map(|json| json.write_failure(error, started));
+    let mut json = arguments
+        .report
+        .as_deref()
+        .map(|path| JsonFile::open(path, &inputs(arguments)))
+        .transpose()?;
+    let mut report_failure =
+        |error: &anyhow::Error| _ = json.take().map(|json| json.write_failure(error, started));
     let plan = make(arguments, stream).inspect_err(&mut report_failure)?;
 
     let has_failed = plan.has_errors && !arguments.keep_going;
     let out = arguments.out.as_deref().filter(|_| !has_failed);
     let (refresh, bytes) = rayon::join(|| Refresh::of(&plan), || out.map(|_| plan.to_bytes()));
     let refresh = refresh.inspect_err(report_failure)?;
-    let (report, brevity) = (show::report(&plan, &refresh), Brevity { verbose: arguments.verbose });
+    let (report, brevity) = (
+        show::report(&plan, &refresh),
+        Brevity {
+            verbose: arguments.verbose,
+        },
+    );
     json.map(|json| json.write(&report, started)).transpose()?;
     if has_failed {
         return fail(&report, brevity, stream);
@@ -49,29 +61,56 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
     match stream {
         Some(stream) => stream.finish(&plan, &refresh, &report),
         None => {
-            let mut page = show::text::page(&plan, &refresh, &report, Showing { brevity, sensitive: false });
+            let mut page = show::text::page(
+                &plan,
+                &refresh,
+                &report,
+                Showing {
+                    brevity,
+                    sensitive: false,
+                },
+            );
             next_step(&mut page, arguments.out.as_deref(), &refresh);
             page.print()?;
         }
     }
-    let has_changes = !refresh.drift.is_empty() || plan.changes.as_ref().is_some_and(|changes| !changes.is_empty());
-    Ok(match (plan.has_errors, has_changes && arguments.detailed_exitcode) {
-        (true, _) => Exit::Failed,
-        (false, true) => Exit::Drift,
-        (false, false) => Exit::Clean,
-    })
+    let has_changes = !refresh.drift.is_empty()
+        || plan
+            .changes
+            .as_ref()
+            .is_some_and(|changes| !changes.is_empty());
+    Ok(
+        match (plan.has_errors, has_changes && arguments.detailed_exitcode) {
+            (true, _) => Exit::Failed,
+            (false, true) => Exit::Drift,
+            (false, false) => Exit::Clean,
+        },
+    )
 }
 
 fn inputs(arguments: &Plan) -> Vec<&Path> {
-    [arguments.input.state.as_path()].into_iter().chain(arguments.desired.as_deref()).collect()
+    [arguments.input.state.as_path()]
+        .into_iter()
+        .chain(arguments.desired.as_deref())
+        .collect()
 }
 
 fn check_out(arguments: &Plan, out: &Path) -> anyhow::Result<()> {
-    if inputs(arguments).into_iter().chain(arguments.report.as_deref()).any(|other| is_same_file(out, other)) {
-        bail!("--out {} is a file that this command also uses. Name another", out.display());
+    if inputs(arguments)
+        .into_iter()
+        .chain(arguments.report.as_deref())
+        .any(|other| is_same_file(out, other))
+    {
+        bail!(
+            "--out {} is a file that this command also uses. Name another",
+            out.display()
+        );
     }
     if out.exists() && !out.is_file() {
-        bail!("--out {} is not a regular file. Name another", out.display());
+        bail!(
+            "--out {} is not a regular file. Name another",
+            out.display()
+        );
     }
     muster_files::ensure_writable(out)
 }
@@ -79,43 +118,97 @@ fn check_out(arguments: &Plan, out: &Path) -> anyhow::Result<()> {
 /// All that can fail without a host comes first, so that it costs no run.
 fn make(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<SavedPlan> {
     if !arguments.refresh && arguments.desired.is_none() {
-        bail!("--refresh=false leaves nothing to plan. Add --desired, or let muster read the hosts");
+        bail!(
+            "--refresh=false leaves nothing to plan. Add --desired, or let muster read the hosts"
+        );
     }
-    arguments.out.iter().try_for_each(|out| check_out(arguments, out))?;
+    arguments
+        .out
+        .iter()
+        .try_for_each(|out| check_out(arguments, out))?;
     let origin = arguments.input.origin()?;
     let state = origin.fetch()?;
-    let manifest = arguments.input.compile_from(&state, &arguments.remote.place)?;
-    let desired = arguments.desired.as_deref().map(|path| Desired::open(path, &state)).transpose()?;
-    let mut plan = SavedPlan::new(state, &origin.source, &arguments.input.selection(), manifest)?;
-    plan.configuration = arguments.config_dir.as_deref().map(Snapshot::take).transpose()?;
+    let manifest = arguments
+        .input
+        .compile_from(&state, &arguments.remote.place)?;
+    let desired = arguments
+        .desired
+        .as_deref()
+        .map(|path| Desired::open(path, &state))
+        .transpose()?;
+    let mut plan = SavedPlan::new(
+        state,
+        &origin.source,
+        &arguments.input.selection(),
+        manifest,
+    )?;
+    plan.configuration = arguments
+        .config_dir
+        .as_deref()
+        .map(Snapshot::take)
+        .transpose()?;
     plan.excuses_unsupported = arguments.allow_unsupported;
 
     refresh(arguments, &origin, &mut plan, stream)?;
-    desired.map(|desired| plan.compare(desired, &arguments.input.selection())).transpose()?;
+    desired
+        .map(|desired| plan.compare(desired, &arguments.input.selection()))
+        .transpose()?;
     Ok(plan)
 }
 
-fn refresh(arguments: &Plan, origin: &Origin, plan: &mut SavedPlan, stream: Option<&Stream>) -> anyhow::Result<()> {
+fn refresh(
+    arguments: &Plan,
+    origin: &Origin,
+    plan: &mut SavedPlan,
+    stream: Option<&Stream>,
+) -> anyhow::Result<()> {
     if !arguments.refresh {
         leave_unread(&mut plan.manifest);
         return Ok(());
     }
     let is_failure = |result: &StepResult| {
         let cause = result.unread.as_ref().map(Unread::cause);
-        (result.verdict() == Verdict::Unread || cause.is_some()) && !cause.is_some_and(|cause| plan.excuses(cause))
+        (result.verdict() == Verdict::Unread || cause.is_some())
+            && !cause.is_some_and(|cause| plan.excuses(cause))
     };
     let is_fatal = |result: &StepResult| !arguments.keep_going && is_failure(result);
-    let results = if plan.manifest.settled.iter().filter_map(|settled| settled.result.as_ref()).any(is_fatal) {
+    let results = if plan
+        .manifest
+        .settled
+        .iter()
+        .filter_map(|settled| settled.result.as_ref())
+        .any(is_fatal)
+    {
         Vec::new()
     } else {
-        let instances = stream.map(|_| plan.state.instances()).transpose()?.unwrap_or_default();
+        let instances = stream
+            .map(|_| plan.state.instances())
+            .transpose()?
+            .unwrap_or_default();
         let observer = |result: &HostResult| {
-            stream.iter().for_each(|stream| stream.read(&plan.manifest, &instances, result));
-            if result.steps.iter().any(is_fatal) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            stream
+                .iter()
+                .for_each(|stream| stream.read(&plan.manifest, &instances, result));
+            if result.steps.iter().any(is_fatal) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         };
-        let Plan { reading, remote, .. } = arguments;
-        let options = RunOptions { for_plan: true, ..reading.run_options(remote) };
-        block_on(run::read_hosts(&plan.manifest, reading, remote, options, &observer))?
+        let Plan {
+            reading, remote, ..
+        } = arguments;
+        let options = RunOptions {
+            for_plan: true,
+            ..reading.run_options(remote)
+        };
+        block_on(run::read_hosts(
+            &plan.manifest,
+            reading,
+            remote,
+            options,
+            &observer,
+        ))?
     };
     plan.record(results);
     if (!plan.has_errors || arguments.keep_going) && !origin.source.still_holds(&plan.state) {
@@ -126,12 +219,23 @@ fn refresh(arguments: &Plan, origin: &Origin, plan: &mut SavedPlan, stream: Opti
 
 /// Nothing that was not read may count as unchanged.
 fn leave_unread(manifest: &mut Manifest) {
-    let unread = Unread::new(Cause::Cancelled, "--refresh=false left these unread.", "Plan without it to read them.");
-    let steps = std::mem::take(&mut manifest.hosts).into_iter().flat_map(|host| host.steps);
-    manifest.settled.extend(steps.map(|step| SettledStep { step: Some(step), result: None }));
-    for settled in
-        manifest.settled.iter_mut().filter(|it| it.result.as_ref().is_none_or(|it| it.verdict() != Verdict::Skipped))
-    {
+    let unread = Unread::new(
+        Cause::Cancelled,
+        "--refresh=false left these unread.",
+        "Plan without it to read them.",
+    );
+    let steps = std::mem::take(&mut manifest.hosts)
+        .into_iter()
+        .flat_map(|host| host.steps);
+    manifest.settled.extend(steps.map(|step| SettledStep {
+        step: Some(step),
+        result: None,
+    }));
+    for settled in manifest.settled.iter_mut().filter(|it| {
+        it.result
+            .as_ref()
+            .is_none_or(|it| it.verdict() != Verdict::Skipped)
+    }) {
         settled.result = Some(unread.clone().into());
     }
 }
@@ -139,7 +243,10 @@ fn leave_unread(manifest: &mut Manifest) {
 fn fail(report: &Report<'_>, brevity: Brevity, stream: Option<&Stream>) -> anyhow::Result<Exit> {
     let mut blocks = report.unread_blocks(brevity);
     // The hosts that the failure kept from being read are no news.
-    if blocks.iter().any(|block| !matches!(block.cause, Cause::Cancelled | Cause::Unreachable)) {
+    if blocks
+        .iter()
+        .any(|block| !matches!(block.cause, Cause::Cancelled | Cause::Unreachable))
+    {
         blocks.retain(|block| block.cause != Cause::Cancelled);
     }
     let mut page = Page::default();
@@ -151,7 +258,9 @@ fn fail(report: &Report<'_>, brevity: Brevity, stream: Option<&Stream>) -> anyho
         }
     }
     page.print()?;
-    bail!("the plan failed, and nothing was saved. --keep-going reads every host, and saves an incomplete plan")
+    bail!(
+        "the plan failed, and nothing was saved. --keep-going reads every host, and saves an incomplete plan"
+    )
 }
 
 fn warn(warning: &str, stream: Option<&Stream>) {
@@ -166,7 +275,10 @@ fn next_step(page: &mut Page, out: Option<&Path>, refresh: &Refresh<'_>) {
     let Some(path) = out.map(Path::to_string_lossy) else {
         if has_edits {
             page.gap();
-            page.line(PLAIN, "The plan was not saved. To record this drift in the state, plan with --out FILE.");
+            page.line(
+                PLAIN,
+                "The plan was not saved. To record this drift in the state, plan with --out FILE.",
+            );
         }
         return;
     };
@@ -174,6 +286,12 @@ fn next_step(page: &mut Page, out: Option<&Path>, refresh: &Refresh<'_>) {
     page.line(PLAIN, format!("Saved the plan to: {path}"));
     if has_edits {
         page.line(PLAIN, "To record the drift in the state, changing no host:");
-        page.line(CYAN, format!("  muster apply {}", shlex::try_quote(&path).unwrap_or_default()));
+        page.line(
+            CYAN,
+            format!(
+                "  muster apply {}",
+                shlex::try_quote(&path).unwrap_or_default()
+            ),
+        );
     }
 }

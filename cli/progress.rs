@@ -22,18 +22,30 @@ struct Zone {
 
 impl Progress {
     pub(crate) fn expect(&mut self, run: &RunSummary) {
-        let style =
-            ProgressStyle::with_template("{prefix:10} {bar:24} {pos}/{len} hosts  {elapsed}  {msg}").expect("valid");
+        let style = ProgressStyle::with_template(
+            "{prefix:10} {bar:24} {pos}/{len} hosts  {elapsed}  {msg}",
+        )
+        .expect("valid");
         for (name, &hosts) in BTreeMap::from_iter(&run.zones) {
             self.zones.entry(name.clone()).or_insert_with(|| {
                 let bar = self.bars.add(
-                    ProgressBar::new(hosts.into()).with_style(style.clone()).with_finish(ProgressFinish::AndClear),
+                    ProgressBar::new(hosts.into())
+                        .with_style(style.clone())
+                        .with_finish(ProgressFinish::AndClear),
                 );
-                bar.set_prefix(if name.is_empty() { "(no zone)".into() } else { escape(name) });
+                bar.set_prefix(if name.is_empty() {
+                    "(no zone)".into()
+                } else {
+                    escape(name)
+                });
                 if !bar.is_hidden() {
                     bar.enable_steady_tick(Duration::from_millis(200));
                 }
-                Zone { bar, drifted: 0, unread: 0 }
+                Zone {
+                    bar,
+                    drifted: 0,
+                    unread: 0,
+                }
             });
         }
     }
@@ -42,10 +54,18 @@ impl Progress {
         let Some(zone) = self.zones.get_mut(&result.zone) else {
             return;
         };
-        let has = |verdicts: &[Verdict]| result.steps.iter().any(|step| verdicts.contains(&step.verdict()));
+        let has = |verdicts: &[Verdict]| {
+            result
+                .steps
+                .iter()
+                .any(|step| verdicts.contains(&step.verdict()))
+        };
         zone.drifted += usize::from(has(&[Verdict::Changed, Verdict::Gone]));
         zone.unread += usize::from(has(&[Verdict::Unread]));
-        zone.bar.set_message(format!("{} with drift, {} with unread steps", zone.drifted, zone.unread));
+        zone.bar.set_message(format!(
+            "{} with drift, {} with unread steps",
+            zone.drifted, zone.unread
+        ));
         zone.bar.inc(1);
     }
 }

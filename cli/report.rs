@@ -47,8 +47,16 @@ impl<'a> Report<'a> {
     }
 
     fn with_waivers(self, waivers: &Waivers, now: Timestamp) -> Self {
-        let judge = |it: &Outcome<'a>| Some((it.step.address.as_str(), waivers.judge(it, now.as_millisecond())?));
-        Self { notes: self.drifted().filter_map(judge).collect(), ..self }
+        let judge = |it: &Outcome<'a>| {
+            Some((
+                it.step.address.as_str(),
+                waivers.judge(it, now.as_millisecond())?,
+            ))
+        };
+        Self {
+            notes: self.drifted().filter_map(judge).collect(),
+            ..self
+        }
     }
 
     fn note(&self, outcome: &Outcome<'_>) -> Option<&WaiverNote> {
@@ -68,7 +76,10 @@ impl<'a> Report<'a> {
     }
 
     fn causes(&self) -> impl Iterator<Item = Cause> {
-        self.plan.outcomes.iter().filter_map(|outcome| Some(outcome.unread.as_ref()?.cause()))
+        self.plan
+            .outcomes
+            .iter()
+            .filter_map(|outcome| Some(outcome.unread.as_ref()?.cause()))
     }
 
     pub(crate) fn excuses(&self, cause: Cause) -> bool {
@@ -80,12 +91,18 @@ impl<'a> Report<'a> {
     }
 
     fn drifted(&self) -> impl Iterator<Item = &Outcome<'a>> {
-        self.plan.outcomes.iter().filter(|outcome| outcome.is_drift())
+        self.plan
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.is_drift())
     }
 
     /// Steps that state records as wrong, unless they have just been seen to change.
     fn out_of_sync(&self) -> impl Iterator<Item = &Outcome<'a>> {
-        self.plan.outcomes.iter().filter(|outcome| !outcome.is_drift() && !outcome.step.out_of_sync.is_empty())
+        self.plan
+            .outcomes
+            .iter()
+            .filter(|outcome| !outcome.is_drift() && !outcome.step.out_of_sync.is_empty())
     }
 
     pub(crate) fn exit(&self) -> Exit {
@@ -100,7 +117,9 @@ impl<'a> Report<'a> {
 
     pub(crate) fn text(&self, brevity: Brevity) -> Page {
         let mut page = Page::default();
-        self.caveats().iter().for_each(|caveat| page.line(RED.bold(), caveat));
+        self.caveats()
+            .iter()
+            .for_each(|caveat| page.line(RED.bold(), caveat));
         if let Some((style, headline)) = self.headline() {
             page.line(style, headline);
         }
@@ -122,13 +141,30 @@ impl<'a> Report<'a> {
     }
 
     pub(crate) fn write_unread(&self, page: &mut Page, brevity: Brevity) {
-        self.unread_blocks(brevity).iter().for_each(|block| block.write(page, self.excuses(block.cause)));
+        self.unread_blocks(brevity)
+            .iter()
+            .for_each(|block| block.write(page, self.excuses(block.cause)));
         for (agent, missed) in &self.plan.missed_by {
             let hosts = Vec::from_iter(missed.iter().copied());
             page.gap();
-            page.line(YELLOW.bold(), format!("Warning: Agent {agent} could not reach {}", count(hosts.len(), "host")));
-            page.line(PLAIN, format!("  Another agent of its zone read them: {}", brevity.names(&hosts)));
-            page.line(PLAIN, format!("  Check the routes and the firewall of {agent}."));
+            page.line(
+                YELLOW.bold(),
+                format!(
+                    "Warning: Agent {agent} could not reach {}",
+                    count(hosts.len(), "host")
+                ),
+            );
+            page.line(
+                PLAIN,
+                format!(
+                    "  Another agent of its zone read them: {}",
+                    brevity.names(&hosts)
+                ),
+            );
+            page.line(
+                PLAIN,
+                format!("  Check the routes and the firewall of {agent}."),
+            );
         }
     }
 
@@ -141,30 +177,46 @@ impl<'a> Report<'a> {
 
     /// Reasons not to take the report at its word.
     fn caveats(&self) -> Vec<String> {
-        let partial =
-            self.is_partial().then(|| "Partial report: the run was stopped before every host was read.".into());
+        let partial = self
+            .is_partial()
+            .then(|| "Partial report: the run was stopped before every host was read.".into());
         partial.into_iter().chain(self.moved()).collect()
     }
 
     fn headline(&self) -> Option<(Style, String)> {
         let (counts, unwaived) = (self.plan.counts(), self.unwaived().count());
         let drifted = counts.changed + counts.gone;
-        let (found, read) = (format!("Drift found in {}", count(drifted, "resource")), count(counts.unchanged, "step"));
+        let (found, read) = (
+            format!("Drift found in {}", count(drifted, "resource")),
+            count(counts.unchanged, "step"),
+        );
         Some(match self.exit() {
             _ if drifted > 0 && unwaived == 0 => (BOLD, format!("{found}, all waived.")),
-            _ if drifted > unwaived => (YELLOW.bold(), format!("{found}, {} of them waived.", drifted - unwaived)),
+            _ if drifted > unwaived => (
+                YELLOW.bold(),
+                format!("{found}, {} of them waived.", drifted - unwaived),
+            ),
             _ if drifted > 0 => (YELLOW.bold(), format!("{found}.")),
             Exit::Failed | Exit::Drift => return None,
-            Exit::Clean if counts.unread > 0 => {
-                (BOLD, format!("No drift: none in the {read} read, but {} not read.", count(counts.unread, "step")))
-            }
-            Exit::Clean if counts.unchanged == 0 => (BOLD, "No drift: the state has no host steps to read.".into()),
+            Exit::Clean if counts.unread > 0 => (
+                BOLD,
+                format!(
+                    "No drift: none in the {read} read, but {} not read.",
+                    count(counts.unread, "step")
+                ),
+            ),
+            Exit::Clean if counts.unchanged == 0 => (
+                BOLD,
+                "No drift: the state has no host steps to read.".into(),
+            ),
             Exit::Clean => (GREEN.bold(), "No drift: the hosts match the state.".into()),
         })
     }
 
     fn write_out_of_sync(&self, page: &mut Page, brevity: Brevity) {
-        let groups = group_by(self.out_of_sync(), |it| (&it.step.resource, &it.step.item, &it.step.out_of_sync));
+        let groups = group_by(self.out_of_sync(), |it| {
+            (&it.step.resource, &it.step.item, &it.step.out_of_sync)
+        });
         if !groups.is_empty() {
             page.heading("Already out of sync in the state (not counted as drift)");
         }
@@ -174,7 +226,10 @@ impl<'a> Report<'a> {
                 _ => {
                     let hosts = hosts(&outcomes);
                     let address = outcomes[0].step.shared_address();
-                    page.line(PLAIN, format!("  ! {address}  {reason}, on {}", count(hosts.len(), "host")));
+                    page.line(
+                        PLAIN,
+                        format!("  ! {address}  {reason}, on {}", count(hosts.len(), "host")),
+                    );
                     page.line(DIM, format!("      {}", brevity.names(&hosts)));
                 }
             }
@@ -190,7 +245,8 @@ impl<'a> Report<'a> {
 
     fn coverage(&self) -> String {
         let counts = self.plan.counts();
-        let is_read = |outcome: &&Outcome<'_>| outcome.is_drift() || outcome.verdict == Verdict::Unchanged;
+        let is_read =
+            |outcome: &&Outcome<'_>| outcome.is_drift() || outcome.verdict == Verdict::Unchanged;
         let read: Vec<_> = self.plan.outcomes.iter().filter(is_read).collect();
         let all: Vec<_> = self.plan.outcomes.iter().collect();
         let tally = nonzero([
@@ -202,13 +258,19 @@ impl<'a> Report<'a> {
         ]);
         let (steps, all_hosts) = (count(all.len(), "step"), count(hosts(&all).len(), "host"));
         let tally = tally.map(|tally| format!(": {tally}")).unwrap_or_default();
-        format!("Read {} of {steps} on {} of {all_hosts}{tally}.", read.len(), hosts(&read).len())
+        format!(
+            "Read {} of {steps} on {} of {all_hosts}{tally}.",
+            read.len(),
+            hosts(&read).len()
+        )
     }
 }
 
 /// The line that counts what a state holds besides the steps of the run.
 pub(crate) fn left_out(state: &StateSummary) -> Option<String> {
-    let counted = |number: u64, noun: &str, suffix: &str| (number as usize, count(number as usize, noun) + suffix);
+    let counted = |number: u64, noun: &str, suffix: &str| {
+        (number as usize, count(number as usize, noun) + suffix)
+    };
     let list = nonzero([
         counted(state.unselected, "step", " outside the selection"),
         counted(state.other_providers, "resource", " of other providers"),
@@ -219,7 +281,11 @@ pub(crate) fn left_out(state: &StateSummary) -> Option<String> {
 }
 
 fn nonzero<const N: usize>(items: [(usize, String); N]) -> Option<String> {
-    let texts: Vec<String> = items.into_iter().filter(|(number, _)| *number > 0).map(|(_, text)| text).collect();
+    let texts: Vec<String> = items
+        .into_iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(_, text)| text)
+        .collect();
     (!texts.is_empty()).then(|| texts.join(", "))
 }
 
@@ -236,7 +302,10 @@ pub(crate) fn group_by<T, K: Ord>(
 
 pub(crate) fn distinct<T: Copy + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
-    items.into_iter().filter(|item| seen.insert(*item)).collect()
+    items
+        .into_iter()
+        .filter(|item| seen.insert(*item))
+        .collect()
 }
 
 fn hosts<'a>(outcomes: &[&Outcome<'a>]) -> Vec<&'a str> {

@@ -8,7 +8,8 @@ use muster_link::{Backoff, Link, is_transient, random_bytes};
 use muster_proto::run_event::Event;
 use muster_proto::runs_client::RunsClient;
 use muster_proto::{
-    HostResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission, WatchRequest,
+    HostResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission,
+    WatchRequest,
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tonic::Status;
@@ -30,7 +31,10 @@ pub(crate) struct Signals([Signal; 2]);
 
 impl Signals {
     pub(crate) fn listen() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
     }
 
     pub(crate) async fn next(&mut self) {
@@ -70,7 +74,9 @@ pub(crate) async fn read_hosts(
     }
     let link = Link::in_process(muster_controller::in_process().await);
     let (agent_link, settings) = (link.clone(), reading.agent_settings());
-    let agent = tokio::spawn(async move { muster_agent::work(&agent_link, settings, std::future::pending()).await });
+    let agent = tokio::spawn(async move {
+        muster_agent::work(&agent_link, settings, std::future::pending()).await
+    });
     tokio::select! {
         results = submit_and_follow(&link) => results,
         ended = agent => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
@@ -78,30 +84,69 @@ pub(crate) async fn read_hosts(
 }
 
 pub(crate) fn client(leader: Channel) -> RunsClient<Channel> {
-    RunsClient::new(leader).send_compressed(Zstd).accept_compressed(Zstd).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    RunsClient::new(leader)
+        .send_compressed(Zstd)
+        .accept_compressed(Zstd)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-fn submissions(manifest: &Manifest, first: Submission) -> impl tokio_stream::Stream<Item = Submission> + use<> {
-    let parts = manifest.parts().map(|part| Submission { manifest: Some(part), ..Submission::default() });
-    tokio_stream::iter(Vec::from_iter(
-        [first].into_iter().chain(parts).chain([Submission { is_last: true, ..Submission::default() }]),
-    ))
+fn submissions(
+    manifest: &Manifest,
+    first: Submission,
+) -> impl tokio_stream::Stream<Item = Submission> + use<> {
+    let parts = manifest.parts().map(|part| Submission {
+        manifest: Some(part),
+        ..Submission::default()
+    });
+    tokio_stream::iter(Vec::from_iter([first].into_iter().chain(parts).chain([
+        Submission {
+            is_last: true,
+            ..Submission::default()
+        },
+    ])))
 }
 
-pub(crate) async fn submit(link: &Link, manifest: &Manifest, options: RunOptions) -> anyhow::Result<RunId> {
-    let first = Submission { options: Some(options), request: random_bytes::<16>().into(), ..Submission::default() };
-    link.call(async |leader| client(leader).submit(submissions(manifest, first.clone())).await).await.map_err(plain)
+pub(crate) async fn submit(
+    link: &Link,
+    manifest: &Manifest,
+    options: RunOptions,
+) -> anyhow::Result<RunId> {
+    let first = Submission {
+        options: Some(options),
+        request: random_bytes::<16>().into(),
+        ..Submission::default()
+    };
+    link.call(async |leader| {
+        client(leader)
+            .submit(submissions(manifest, first.clone()))
+            .await
+    })
+    .await
+    .map_err(plain)
 }
 
 pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Result<Vec<Placement>> {
-    let route_only = |host: &muster_proto::Host| muster_proto::Host { steps: Vec::new(), ..host.clone() };
-    let routes = Manifest { hosts: manifest.hosts.iter().map(route_only).collect(), ..Manifest::default() };
-    let placed = link.call(async |leader| client(leader).place(submissions(&routes, Submission::default())).await);
+    let route_only = |host: &muster_proto::Host| muster_proto::Host {
+        steps: Vec::new(),
+        ..host.clone()
+    };
+    let routes = Manifest {
+        hosts: manifest.hosts.iter().map(route_only).collect(),
+        ..Manifest::default()
+    };
+    let placed = link.call(async |leader| {
+        client(leader)
+            .place(submissions(&routes, Submission::default()))
+            .await
+    });
     Ok(placed.await.map_err(plain)?.hosts)
 }
 
 pub(crate) async fn cancel(link: &Link, run: RunId) -> anyhow::Result<()> {
-    link.call(async |leader| client(leader).cancel(run).await).await.map(drop).map_err(plain)
+    link.call(async |leader| client(leader).cancel(run).await)
+        .await
+        .map(drop)
+        .map_err(plain)
 }
 
 /// What a signal does to a run that is being followed.
@@ -144,14 +189,18 @@ pub(crate) async fn follow(
         () = interruption => Ok(RunPhase::Running),
     };
     drop(follower.progress);
-    let reattach = format!("Run {0} may still go on: `muster runs {0}` follows it.", run.id);
+    let reattach = format!(
+        "Run {0} may still go on: `muster runs {0}` follows it.",
+        run.id
+    );
     match outcome {
         Ok(RunPhase::Complete | RunPhase::Cancelled) => {}
         Ok(RunPhase::PastDeadline) => terminal::warning("The run was stopped at its --deadline."),
         Ok(RunPhase::Running) => terminal::warning(&reattach),
-        Err(error) if is_transient(&error) => {
-            terminal::warning(&format!("Gave up waiting, since {}. {reattach}", error.message()))
-        }
+        Err(error) if is_transient(&error) => terminal::warning(&format!(
+            "Gave up waiting, since {}. {reattach}",
+            error.message()
+        )),
         Err(error) => return Err(plain(error)),
     }
     Ok(follower.results)
@@ -182,20 +231,32 @@ impl Follower<'_> {
 
     /// Results come in the log's order, which every leader agrees on, so a count says where to go on.
     async fn watch(&mut self) -> Result<RunPhase, Status> {
-        let request = WatchRequest { run: self.run.id, skip: self.results.len() as u32 };
-        let mut events = client(self.link.leader().await?).watch(request).await?.into_inner();
+        let request = WatchRequest {
+            run: self.run.id,
+            skip: self.results.len() as u32,
+        };
+        let mut events = client(self.link.leader().await?)
+            .watch(request)
+            .await?
+            .into_inner();
         loop {
             let event = events.message().await;
             self.last_contact = Instant::now();
-            match event?.ok_or_else(|| Status::unavailable("the controller ended the stream"))?.event {
-                Some(Event::Summary(summary)) if summary.phase() != RunPhase::Running => return Ok(summary.phase()),
+            match event?
+                .ok_or_else(|| Status::unavailable("the controller ended the stream"))?
+                .event
+            {
+                Some(Event::Summary(summary)) if summary.phase() != RunPhase::Running => {
+                    return Ok(summary.phase());
+                }
                 Some(Event::Summary(summary)) => self.progress.expect(&summary),
                 Some(Event::Result(result)) => {
                     self.progress.add(&result);
                     let is_enough = (self.observer)(&result).is_break();
                     self.results.push(result);
                     if is_enough {
-                        let cancelled = tokio::time::timeout(CANCEL_TIMEOUT, cancel(self.link, self.run)).await;
+                        let cancelled =
+                            tokio::time::timeout(CANCEL_TIMEOUT, cancel(self.link, self.run)).await;
                         return Ok(if matches!(cancelled, Ok(Ok(()))) {
                             RunPhase::Cancelled
                         } else {

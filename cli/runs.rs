@@ -24,14 +24,27 @@ pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
                 run::cancel(&link, run).await?;
             }
             let manifest = manifest(&link, run).await?;
-            Ok((manifest, run::follow(&link, run, Signals::listen()?, OnSignal::Leave, run::UNOBSERVED).await?))
+            Ok((
+                manifest,
+                run::follow(
+                    &link,
+                    run,
+                    Signals::listen()?,
+                    OnSignal::Leave,
+                    run::UNOBSERVED,
+                )
+                .await?,
+            ))
         })
     })
 }
 
 async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
     let fetch = async |leader| {
-        let (mut parts, mut manifest) = (client(leader).get_manifest(run).await?.into_inner(), Manifest::default());
+        let (mut parts, mut manifest) = (
+            client(leader).get_manifest(run).await?.into_inner(),
+            Manifest::default(),
+        );
         while let Some(part) = parts.message().await? {
             manifest.append(part);
         }
@@ -41,20 +54,40 @@ async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
 }
 
 async fn list(link: &Link, as_json: bool) -> anyhow::Result<()> {
-    let runs = link.call(async |leader| client(leader).list(ListRequest {}).await).await.map_err(plain)?.runs;
+    let runs = link
+        .call(async |leader| client(leader).list(ListRequest {}).await)
+        .await
+        .map_err(plain)?
+        .runs;
     if as_json {
-        return Ok(terminal::print(&format!("{:#}\n", Value::from_iter(runs.iter().map(run_as_json))))?);
+        return Ok(terminal::print(&format!(
+            "{:#}\n",
+            Value::from_iter(runs.iter().map(run_as_json))
+        ))?);
     }
     let mut page = Page::default();
     if runs.is_empty() {
-        page.line(PLAIN, "No runs yet. Start one with `muster drift STATE --credentials FILE`.");
+        page.line(
+            PLAIN,
+            "No runs yet. Start one with `muster drift STATE --credentials FILE`.",
+        );
     }
     page.section(
         "Runs",
         runs.iter().map(|run| {
             let hosts = format!("{} of {} hosts", run.hosts_answered, run.hosts);
-            let steps = format!("steps: {} drifted, {} unread", run.steps_drifted, run.steps_unread);
-            [run.id.to_string(), time(run.started_ms), run.owner.clone(), run.phase().to_string(), hosts, steps]
+            let steps = format!(
+                "steps: {} drifted, {} unread",
+                run.steps_drifted, run.steps_unread
+            );
+            [
+                run.id.to_string(),
+                time(run.started_ms),
+                run.owner.clone(),
+                run.phase().to_string(),
+                hosts,
+                steps,
+            ]
         }),
     );
     Ok(page.print()?)

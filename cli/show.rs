@@ -26,27 +26,42 @@ pub(crate) fn run(arguments: &Show) -> anyhow::Result<()> {
     if arguments.json {
         return json::print(&plan, &refresh, &report, arguments.show_sensitive);
     }
-    let showing = Showing { brevity: Brevity { verbose: arguments.verbose }, sensitive: arguments.show_sensitive };
+    let showing = Showing {
+        brevity: Brevity {
+            verbose: arguments.verbose,
+        },
+        sensitive: arguments.show_sensitive,
+    };
     Ok(text::page(&plan, &refresh, &report, showing).print()?)
 }
 
 /// The drift report of a plan, in which any number of hosts may be silent.
 pub(crate) fn report<'a>(plan: &SavedPlan, refresh: &'a Refresh<'a>) -> Report<'a> {
-    let tolerance =
-        Tolerance { unreachable: Some(HostAllowance::Percent(100.0)), unsupported: plan.excuses_unsupported };
+    let tolerance = Tolerance {
+        unreachable: Some(HostAllowance::Percent(100.0)),
+        unsupported: plan.excuses_unsupported,
+    };
     Report::new(&plan.manifest, &refresh.verdicts, tolerance)
 }
 
 /// Whether every step of the state was read.
 pub(crate) fn is_complete(plan: &SavedPlan, refresh: &Refresh<'_>) -> bool {
-    let is_whole = plan.manifest.state.as_ref().is_some_and(|state| state.unselected == 0);
+    let is_whole = plan
+        .manifest
+        .state
+        .as_ref()
+        .is_some_and(|state| state.unselected == 0);
     is_whole && refresh.verdicts.counts().unread == 0
 }
 
 /// What a reviewer must know besides the changes and the unread steps, each as a title and its detail.
 pub(crate) fn caveats(plan: &SavedPlan, refresh: &Refresh<'_>) -> Vec<(&'static str, String)> {
     let state = plan.manifest.state.clone().unwrap_or_default();
-    let withheld = refresh.drift.iter().filter(|drift| drift.edit.is_none()).count();
+    let withheld = refresh
+        .drift
+        .iter()
+        .filter(|drift| drift.edit.is_none())
+        .count();
     let caveats = [
         (!plan.selection.is_empty()).then(|| {
             (
@@ -105,7 +120,9 @@ impl Tally {
             change: count(Action::Update),
             destroy: count(Action::Delete) + replace,
             replace,
-            import: changes().filter(|change| change.importing.is_some()).count(),
+            import: changes()
+                .filter(|change| change.importing.is_some())
+                .count(),
             forget: count(Action::Forget),
         }
     }
@@ -113,9 +130,27 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { add, change, destroy, import, forget, .. } = *self;
-        let import = if import > 0 { format!("{import} to import, ") } else { String::new() };
-        let forget = if forget > 0 { format!(", {forget} to forget") } else { String::new() };
-        write!(f, "Plan: {import}{add} to add, {change} to change, {destroy} to destroy{forget}.")
+        let Self {
+            add,
+            change,
+            destroy,
+            import,
+            forget,
+            ..
+        } = *self;
+        let import = if import > 0 {
+            format!("{import} to import, ")
+        } else {
+            String::new()
+        };
+        let forget = if forget > 0 {
+            format!(", {forget} to forget")
+        } else {
+            String::new()
+        };
+        write!(
+            f,
+            "Plan: {import}{add} to add, {change} to change, {destroy} to destroy{forget}."
+        )
     }
 }

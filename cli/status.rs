@@ -12,8 +12,15 @@ use crate::cluster::{open, plain};
 use crate::terminal::{self, Page};
 
 pub(crate) async fn run(arguments: Status) -> anyhow::Result<()> {
-    let controller = open(&arguments.access.credentials)?.any_controller().await.map_err(plain)?;
-    let status = ClusterClient::new(controller).get_status(StatusRequest {}).await.map_err(plain)?.into_inner();
+    let controller = open(&arguments.access.credentials)?
+        .any_controller()
+        .await
+        .map_err(plain)?;
+    let status = ClusterClient::new(controller)
+        .get_status(StatusRequest {})
+        .await
+        .map_err(plain)?
+        .into_inner();
     if arguments.json {
         terminal::print(&format!("{:#}\n", as_json(&status)))?;
     } else {
@@ -26,14 +33,21 @@ pub(crate) async fn run(arguments: Status) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn with_roles<'a>(status: &'a ClusterStatus, roles: &'a [Role]) -> impl Iterator<Item = &'a MemberStatus> {
-    status.members.iter().filter(|member| roles.contains(&member.role()))
+fn with_roles<'a>(
+    status: &'a ClusterStatus,
+    roles: &'a [Role],
+) -> impl Iterator<Item = &'a MemberStatus> {
+    status
+        .members
+        .iter()
+        .filter(|member| roles.contains(&member.role()))
 }
 
 const USERS: &[Role] = &[Role::Admin, Role::Runner, Role::Viewer];
 
 fn as_json(status: &ClusterStatus) -> Value {
-    let users = with_roles(status, USERS).map(|it| json!({"name": it.name, "role": it.role().to_string()}));
+    let users =
+        with_roles(status, USERS).map(|it| json!({"name": it.name, "role": it.role().to_string()}));
     let tokens = status.tokens.iter().map(
         |it| json!({"id": it.id, "role": it.role().to_string(), "expires": time(it.expires_ms), "pool": it.reusable}),
     );
@@ -46,7 +60,12 @@ fn as_json(status: &ClusterStatus) -> Value {
 }
 
 fn on_old_authority(status: &ClusterStatus) -> Vec<&str> {
-    status.members.iter().filter(|member| member.on_old_authority).map(|member| member.name.as_str()).collect()
+    status
+        .members
+        .iter()
+        .filter(|member| member.on_old_authority)
+        .map(|member| member.name.as_str())
+        .collect()
 }
 
 fn as_text(status: &ClusterStatus) -> Page {
@@ -61,15 +80,30 @@ fn as_text(status: &ClusterStatus) -> Page {
         "Controllers",
         with_roles(status, &[Role::Controller]).map(|it| {
             let lag = it.lag.map(|lag| format!("lag {lag}")).unwrap_or_default();
-            [it.name.clone(), it.address.clone(), view::part(status, it).into(), presence(it).into(), lag]
+            [
+                it.name.clone(),
+                it.address.clone(),
+                view::part(status, it).into(),
+                presence(it).into(),
+                lag,
+            ]
         }),
     );
     page.section(
         "Agents",
-        with_roles(status, &[Role::Agent])
-            .map(|it| [it.name.clone(), presence(it).into(), describe(it.scope.as_ref()), it.version.clone()]),
+        with_roles(status, &[Role::Agent]).map(|it| {
+            [
+                it.name.clone(),
+                presence(it).into(),
+                describe(it.scope.as_ref()),
+                it.version.clone(),
+            ]
+        }),
     );
-    page.section("Users", with_roles(status, USERS).map(|it| [it.name.clone(), it.role().to_string()]));
+    page.section(
+        "Users",
+        with_roles(status, USERS).map(|it| [it.name.clone(), it.role().to_string()]),
+    );
     page.section(
         "Tokens",
         status.tokens.iter().map(|it| {
@@ -87,10 +121,15 @@ fn as_text(status: &ClusterStatus) -> Page {
     if status.rotating && behind.is_empty() {
         page.heading("Everyone has renewed. Run `muster rotate-ca --finish`.");
     }
-    page.section("On the old authority", behind.into_iter().map(|name| [name.to_owned()]));
+    page.section(
+        "On the old authority",
+        behind.into_iter().map(|name| [name.to_owned()]),
+    );
     page
 }
 
 fn describe(scope: Option<&Scope>) -> String {
-    scope.map_or(String::new(), |scope| format!("zone {}: {}", scope.zone, view::reach(scope)))
+    scope.map_or(String::new(), |scope| {
+        format!("zone {}: {}", scope.zone, view::reach(scope))
+    })
 }

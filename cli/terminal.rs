@@ -35,17 +35,28 @@ impl Page {
     }
 
     /// A heading over rows of cells that line up; nothing if there are no rows.
-    pub(crate) fn section<const N: usize>(&mut self, title: &str, rows: impl Iterator<Item = [String; N]>) {
+    pub(crate) fn section<const N: usize>(
+        &mut self,
+        title: &str,
+        rows: impl Iterator<Item = [String; N]>,
+    ) {
         let rows = Vec::from_iter(rows);
         if !rows.is_empty() {
             self.heading(title);
         }
         // One overlong cell would otherwise pad every row.
         const MAX_WIDTH: usize = 60;
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max();
+        let width = |column: usize| {
+            rows.iter()
+                .map(|row| row[column].chars().count().min(MAX_WIDTH))
+                .max()
+        };
         let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
         for row in &rows {
-            let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
+            let cells = row
+                .iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("  {cell:width$}"));
             self.line(PLAIN, cells.collect::<String>().trim_end());
         }
     }
@@ -58,7 +69,10 @@ impl Page {
 /// A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
@@ -73,7 +87,11 @@ pub(crate) fn warning(message: &str) {
 }
 
 fn complain(style: Style, label: &str, message: &str) {
-    _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape(message));
+    _ = writeln!(
+        anstream::stderr(),
+        "{style}{label}:{style:#} {}",
+        escape(message)
+    );
 }
 
 /// How much of a long list or diff is shown.
@@ -85,7 +103,11 @@ pub(crate) struct Brevity {
 impl Brevity {
     /// The items to show, and those left out.
     pub(crate) fn cut<T>(self, items: &[T], most: usize) -> (&[T], &[T]) {
-        items.split_at(if self.verbose || items.len() <= most + 1 { items.len() } else { most })
+        items.split_at(if self.verbose || items.len() <= most + 1 {
+            items.len()
+        } else {
+            most
+        })
     }
 
     /// "web1, web2, web3 and 297 more".

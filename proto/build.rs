@@ -4,7 +4,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=muster");
     let mut compiler = protox::Compiler::new(["."])?;
     compiler.include_imports(true).include_source_info(true);
-    compiler.open_files(["muster/v1/agents.proto", "muster/v1/cluster.proto", "muster/v1/projects.proto"])?;
+    compiler.open_files([
+        "muster/v1/agents.proto",
+        "muster/v1/cluster.proto",
+        "muster/v1/projects.proto",
+    ])?;
     let descriptors = PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin");
     std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()

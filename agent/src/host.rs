@@ -45,7 +45,8 @@ impl<'a> Session<'a> {
         let mut sessions: Vec<Self> = Vec::new();
         let mut results = vec![StepResult::default(); host.steps.len()];
         for (position, (step, attributes)) in host.steps.iter().zip(attributes).enumerate() {
-            let permitted = |readable: Readable<'a>| settings.permit(readable.needs()).map(|()| readable);
+            let permitted =
+                |readable: Readable<'a>| settings.permit(readable.needs()).map(|()| readable);
             let readable = match Readable::new(step, attributes, strict).and_then(permitted) {
                 Ok(readable) => readable,
                 Err(unread) => {
@@ -53,10 +54,17 @@ impl<'a> Session<'a> {
                     continue;
                 }
             };
-            let index = sessions.iter().position(|session| *session.sudo == step.sudo).unwrap_or_else(|| {
-                sessions.push(Self { sudo: &step.sudo, positions: Vec::new(), steps: Vec::new() });
-                sessions.len() - 1
-            });
+            let index = sessions
+                .iter()
+                .position(|session| *session.sudo == step.sudo)
+                .unwrap_or_else(|| {
+                    sessions.push(Self {
+                        sudo: &step.sudo,
+                        positions: Vec::new(),
+                        steps: Vec::new(),
+                    });
+                    sessions.len() - 1
+                });
             sessions[index].positions.push(position);
             sessions[index].steps.push(readable);
         }
@@ -70,13 +78,21 @@ impl<'a> Session<'a> {
         options: RunOptions,
         settings: &Settings,
     ) -> Facts<'a> {
-        let user = host.login.as_ref().and_then(|login| login.target.as_ref()).map_or("", |it| &it.user);
+        let user = host
+            .login
+            .as_ref()
+            .and_then(|login| login.target.as_ref())
+            .map_or("", |it| &it.user);
         let account = if self.sudo.is_some() { "root" } else { user };
         let mut facts = Facts::new(account, hmac_key);
         facts.hashes_only = settings.hashes_only();
         facts.returns_sensitive = options.for_plan && !facts.hashes_only;
         facts.secrets = self.steps.iter().flat_map(Readable::secrets).collect();
-        facts.secret_files = self.steps.iter().filter_map(Readable::secret_file).collect();
+        facts.secret_files = self
+            .steps
+            .iter()
+            .filter_map(Readable::secret_file)
+            .collect();
         facts
     }
 
@@ -87,14 +103,30 @@ impl<'a> Session<'a> {
 
 impl Run {
     pub(crate) fn new(mut options: RunOptions, pool: Arc<Pool>, settings: Arc<Settings>) -> Self {
-        options.read_timeout_seconds = options.read_timeout_seconds.clamp(1, MAX_READ_TIMEOUT_SECONDS);
-        Self { options, dialler: Dialler::new(pool, settings.clone()), settings, hmac_key: HmacKey::load() }
+        options.read_timeout_seconds = options
+            .read_timeout_seconds
+            .clamp(1, MAX_READ_TIMEOUT_SECONDS);
+        Self {
+            options,
+            dialler: Dialler::new(pool, settings.clone()),
+            settings,
+            hmac_key: HmacKey::load(),
+        }
     }
 
     /// A result for each of the host's steps. `attributes` has each step's, in the same order.
-    pub(crate) async fn read(&self, host: &Host, attributes: &[Arc<Attributes>], mut slot: Slot) -> Vec<StepResult> {
-        let (sessions, mut results) =
-            Session::plan(host, attributes.iter().map(Arc::as_ref), self.options.strict, &self.settings);
+    pub(crate) async fn read(
+        &self,
+        host: &Host,
+        attributes: &[Arc<Attributes>],
+        mut slot: Slot,
+    ) -> Vec<StepResult> {
+        let (sessions, mut results) = Session::plan(
+            host,
+            attributes.iter().map(Arc::as_ref),
+            self.options.strict,
+            &self.settings,
+        );
         let Some(login) = host.login.as_ref().filter(|_| !sessions.is_empty()) else {
             return results;
         };
@@ -118,8 +150,17 @@ impl Run {
         results
     }
 
-    async fn read_session(&self, connection: &Arc<Connection>, host: &Host, session: &Session<'_>) -> Vec<StepResult> {
-        let responses = ssh::get_all(connection, session.steps.iter().filter_map(Readable::request).collect()).await;
+    async fn read_session(
+        &self,
+        connection: &Arc<Connection>,
+        host: &Host,
+        session: &Session<'_>,
+    ) -> Vec<StepResult> {
+        let responses = ssh::get_all(
+            connection,
+            session.steps.iter().filter_map(Readable::request).collect(),
+        )
+        .await;
         let mut facts = session.facts(host, &self.hmac_key, self.options, &self.settings);
         facts.responses = responses;
         let mut reader = session.reader(facts, self.options);
@@ -138,9 +179,17 @@ impl Run {
             return Ok(());
         }
         let limit = Duration::from_secs(self.options.read_timeout_seconds.into());
-        let mut shell = Shell::open(connection, &privilege(sudo, &self.settings)?, limit + GRACE).await?;
+        let mut shell =
+            Shell::open(connection, &privilege(sudo, &self.settings)?, limit + GRACE).await?;
         while let Some(round) = next {
-            let output = shell.run(&round.script, &round.end_marker, round.max_output, limit + GRACE).await?;
+            let output = shell
+                .run(
+                    &round.script,
+                    &round.end_marker,
+                    round.max_output,
+                    limit + GRACE,
+                )
+                .await?;
             reader.absorb(&round, &output);
             next = reader.next_round();
         }
@@ -152,6 +201,11 @@ fn privilege(sudo: &Option<Sudo>, settings: &Settings) -> Result<Privilege, Unre
     let Some(sudo) = sudo else {
         return Ok(Privilege::LoginUser);
     };
-    let password = sudo.password_file.as_ref().map(|path| secrets::sudo_password(&settings.password_file(path)?));
-    Ok(Privilege::Sudo { password: password.transpose()? })
+    let password = sudo
+        .password_file
+        .as_ref()
+        .map(|path| secrets::sudo_password(&settings.password_file(path)?));
+    Ok(Privilege::Sudo {
+        password: password.transpose()?,
+    })
 }

@@ -11,7 +11,11 @@ use crate::steps::Readable;
 use crate::{Permission, Settings};
 
 /// The warnings that reading `step` would give, or why it would not be read.
-pub fn check_step(step: &Step, attributes: &Attributes, strict: bool) -> Result<Vec<String>, Unread> {
+pub fn check_step(
+    step: &Step,
+    attributes: &Attributes,
+    strict: bool,
+) -> Result<Vec<String>, Unread> {
     Readable::new(step, attributes, strict).map(|readable| readable.warnings)
 }
 
@@ -40,9 +44,13 @@ pub fn preview_sessions(
     settings: &Settings,
 ) -> Vec<SessionPreview> {
     let redacted = |step: &Step| {
-        let mut attributes = attribute_sets.get(step.attributes as usize).cloned().unwrap_or_default();
+        let mut attributes = attribute_sets
+            .get(step.attributes as usize)
+            .cloned()
+            .unwrap_or_default();
         let is_script = step.kind == "conn3x_script";
-        let is_hidden = |name: &String| step.sensitive.contains(name) || (is_script && step.is_sensitive(name));
+        let is_hidden =
+            |name: &String| step.sensitive.contains(name) || (is_script && step.is_sensitive(name));
         for (name, value) in attributes.iter_mut().filter(|(name, _)| is_hidden(name)) {
             match name.as_str() {
                 "args" | "state" if is_script => *value = Value::from(REDACTED).to_string().into(),
@@ -53,19 +61,30 @@ pub fn preview_sessions(
     };
     let attributes: Vec<Attributes> = host.steps.iter().map(redacted).collect();
     let hmac_key = HmacKey::load();
-    let options = RunOptions { read_timeout_seconds: timeout_seconds, ..RunOptions::default() };
+    let options = RunOptions {
+        read_timeout_seconds: timeout_seconds,
+        ..RunOptions::default()
+    };
     let preview = |session: &Session<'_>| {
-        let round = session.reader(session.facts(host, &hmac_key, options, settings), options).next_round()?;
+        let round = session
+            .reader(session.facts(host, &hmac_key, options, settings), options)
+            .next_round()?;
         let privilege = match session.sudo {
             None => Privilege::LoginUser,
-            Some(sudo) => Privilege::Sudo { password: sudo.password_file.as_ref().map(|_| String::new()) },
+            Some(sudo) => Privilege::Sudo {
+                password: sudo.password_file.as_ref().map(|_| String::new()),
+            },
         };
         Some(SessionPreview {
             command: start_command(&privilege, &random_token()),
             script: String::from_utf8_lossy(&round.script).into_owned(),
         })
     };
-    Session::plan(host, &attributes, strict, settings).0.iter().filter_map(preview).collect()
+    Session::plan(host, &attributes, strict, settings)
+        .0
+        .iter()
+        .filter_map(preview)
+        .collect()
 }
 
 /// Puts in a stand-in that is still valid for the attribute, so that the step keeps its probes.

@@ -28,9 +28,14 @@ pub(crate) struct Probe {
 /// In the order in which a batch runs them: what may be slow comes last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Tool {
-    Stat { follow: bool },
+    Stat {
+        follow: bool,
+    },
     Hash(content::Vetting),
-    Content { vetting: content::Vetting, limit: usize },
+    Content {
+        vetting: content::Vetting,
+        limit: usize,
+    },
     Account(accounts::Database),
     Packages(packages::Query),
     Unit,
@@ -60,7 +65,11 @@ pub(crate) enum Failure {
 
 impl Probe {
     pub(crate) fn new(tool: Tool, subject: impl Into<Vec<u8>>) -> Self {
-        Self { user: None, tool, subject: subject.into() }
+        Self {
+            user: None,
+            tool,
+            subject: subject.into(),
+        }
     }
 
     pub(crate) fn by(mut self, user: Option<&str>) -> Self {
@@ -112,7 +121,11 @@ impl Tool {
             Self::Command => Ok(vec![command::record(printed)]),
         }?;
         // A hostile file name or file can add to a tool's output, but cannot take from it.
-        if records.len() == subjects.len() { Ok(records) } else { Err(printed.failure(self.name())) }
+        if records.len() == subjects.len() {
+            Ok(records)
+        } else {
+            Err(printed.failure(self.name()))
+        }
     }
 
     fn name(&self) -> &'static str {
@@ -132,13 +145,19 @@ impl Printed<'_> {
     fn failure(&self, tool: &str) -> Failure {
         match self.status {
             127 => Failure::Tool(format!("{tool} is not installed, or not on the PATH")),
-            status => Failure::Subject(format!("{tool} gave no usable answer (exit status {status})")),
+            status => Failure::Subject(format!(
+                "{tool} gave no usable answer (exit status {status})"
+            )),
         }
     }
 
     /// For tools whose output holds no file content and may therefore be quoted.
     fn complaint(&self, tool: &str) -> String {
-        format!("{tool} failed with exit status {}: {}", self.status, excerpt(self.output))
+        format!(
+            "{tool} failed with exit status {}: {}",
+            self.status,
+            excerpt(self.output)
+        )
     }
 }
 

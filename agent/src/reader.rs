@@ -64,8 +64,17 @@ impl<'a> Reader<'a> {
             return None;
         }
         self.facts.start_round();
-        let prelude = if self.rounds == 0 { [HELPERS, SESSION].concat() } else { String::new() };
-        let mut round = Round::new(&prelude, self.triage.lanes(&wanted), self.triage.alone(), self.timeout_seconds);
+        let prelude = if self.rounds == 0 {
+            [HELPERS, SESSION].concat()
+        } else {
+            String::new()
+        };
+        let mut round = Round::new(
+            &prelude,
+            self.triage.lanes(&wanted),
+            self.triage.alone(),
+            self.timeout_seconds,
+        );
         round.max_output = round.max_output.min(self.output_left);
         self.rounds += 1;
         Some(round)
@@ -74,7 +83,11 @@ impl<'a> Reader<'a> {
     /// Judges the unfinished steps, and returns what they wait for.
     fn advance_steps(&mut self) -> BTreeSet<Probe> {
         let mut wanted = BTreeSet::new();
-        for progress in self.steps.iter_mut().filter(|progress| progress.result.is_none()) {
+        for progress in self
+            .steps
+            .iter_mut()
+            .filter(|progress| progress.result.is_none())
+        {
             self.facts.subject = progress.step.subject();
             progress.result = progress.step.judge(&self.facts);
             let asked = self.facts.take_wanted();
@@ -98,7 +111,13 @@ impl<'a> Reader<'a> {
     }
 
     fn loss(&self, overran: bool) -> Loss {
-        if overran { Loss::TimedOut { seconds: self.timeout_seconds } } else { Loss::ShellGaveUp }
+        if overran {
+            Loss::TimedOut {
+                seconds: self.timeout_seconds,
+            }
+        } else {
+            Loss::ShellGaveUp
+        }
     }
 
     /// A result for each step, in order. Unfinished ones get `interruption`, if there was one.
@@ -109,7 +128,8 @@ impl<'a> Reader<'a> {
             self.advance_steps();
         }
         let unfinished = interruption.unwrap_or_else(|| failure("the read did not finish"));
-        let result = |progress: Progress<'_>| progress.result.unwrap_or_else(|| unfinished.clone().into());
+        let result =
+            |progress: Progress<'_>| progress.result.unwrap_or_else(|| unfinished.clone().into());
         self.steps.into_iter().map(result).collect()
     }
 }

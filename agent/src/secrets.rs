@@ -24,20 +24,30 @@ impl HmacKey {
             return Self::new(&key.into_vec(), "CONN3X_HMAC_KEY");
         }
         let config = variable("XDG_CONFIG_HOME").map(PathBuf::from);
-        let path = config.unwrap_or_else(|| files::expand_home("~/.config")).join("conn3x/hmac.key");
+        let path = config
+            .unwrap_or_else(|| files::expand_home("~/.config"))
+            .join("conn3x/hmac.key");
         let name = path.display().to_string();
-        let bytes = files::read_settings_bytes(&path)
-            .map_err(|error| key_problem(format!("The HMAC key {name} cannot be read: {error}.")))?;
+        let bytes = files::read_settings_bytes(&path).map_err(|error| {
+            key_problem(format!("The HMAC key {name} cannot be read: {error}."))
+        })?;
         let mut key = Self::new(bytes.trim_ascii(), &name)?;
-        if path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o044 != 0) {
-            key.warning = Some(format!("Others can read the HMAC key {name}. Give it mode 600."));
+        if path
+            .metadata()
+            .is_ok_and(|metadata| metadata.permissions().mode() & 0o044 != 0)
+        {
+            key.warning = Some(format!(
+                "Others can read the HMAC key {name}. Give it mode 600."
+            ));
         }
         Ok(key)
     }
 
     pub(crate) fn new(key: &[u8], source: &str) -> Result<Self, Unread> {
         if key.len() < MIN_KEY_BYTES {
-            return Err(key_problem(format!("The HMAC key in {source} is shorter than {MIN_KEY_BYTES} bytes.")));
+            return Err(key_problem(format!(
+                "The HMAC key in {source} is shorter than {MIN_KEY_BYTES} bytes."
+            )));
         }
         Ok(Self {
             key: hmac::Key::new(hmac::HMAC_SHA256, key),
@@ -54,7 +64,9 @@ impl HmacKey {
                 "State was written with the HMAC key of id {id}, and this one has id {}.",
                 self.id
             ))),
-            _ => Err(Unread::malformed("`content_hmac` is not of the form hmac-sha256:ID:HMAC")),
+            _ => Err(Unread::malformed(
+                "`content_hmac` is not of the form hmac-sha256:ID:HMAC",
+            )),
         }
     }
 
@@ -76,11 +88,16 @@ fn key_problem(detail: String) -> Unread {
 }
 
 pub(crate) fn sudo_password(path: &Path) -> Result<String, Unread> {
-    let text = files::read_settings(path).map_err(|error| Unread::unusable_file("sudo password", path, error))?;
+    let text = files::read_settings(path)
+        .map_err(|error| Unread::unusable_file("sudo password", path, error))?;
     let password = text.trim_end_matches(['\r', '\n']);
     // sudo takes one line. The shell behind it would run the others.
     if password.contains('\n') {
-        return Err(Unread::unusable_file("sudo password", path, "it has more than one line"));
+        return Err(Unread::unusable_file(
+            "sudo password",
+            path,
+            "it has more than one line",
+        ));
     }
     Ok(password.to_owned())
 }

@@ -75,7 +75,10 @@ impl Settings {
             Some(policy) => named
                 .and_then(|path| policy.identity_files.get(path))
                 .map_or(self.identities.clone(), |it| vec![it.clone()]),
-            None if self.identities.is_empty() => named.map(|path| files::expand_home(path)).into_iter().collect(),
+            None if self.identities.is_empty() => named
+                .map(|path| files::expand_home(path))
+                .into_iter()
+                .collect(),
             None => self.identities.clone(),
         }
     }
@@ -83,10 +86,16 @@ impl Settings {
     /// Where the host key of `endpoint` is looked up. None when state pins it.
     pub fn known_hosts_file(&self, endpoint: &Endpoint) -> Option<PathBuf> {
         let (mapped, fallback) = match &self.policy {
-            Some(policy) => (policy.known_hosts_files.get(&endpoint.known_hosts_file), "~/.ssh/known_hosts"),
+            Some(policy) => (
+                policy.known_hosts_files.get(&endpoint.known_hosts_file),
+                "~/.ssh/known_hosts",
+            ),
             None => (None, endpoint.known_hosts_file.as_str()),
         };
-        let path = mapped.or(self.known_hosts.as_ref()).cloned().unwrap_or_else(|| files::expand_home(fallback));
+        let path = mapped
+            .or(self.known_hosts.as_ref())
+            .cloned()
+            .unwrap_or_else(|| files::expand_home(fallback));
         endpoint.pinned_host_key.is_none().then_some(path)
     }
 
@@ -95,12 +104,23 @@ impl Settings {
             return Ok(files::expand_home(named));
         };
         let advice = "Give the agent --map-sudo-password PATH=FILE for it.";
-        let unmapped = || not_permitted(format!("The agent has no sudo password for {named}."), advice);
-        policy.password_files.get(named).cloned().map_or_else(unmapped, Ok)
+        let unmapped = || {
+            not_permitted(
+                format!("The agent has no sudo password for {named}."),
+                advice,
+            )
+        };
+        policy
+            .password_files
+            .get(named)
+            .cloned()
+            .map_or_else(unmapped, Ok)
     }
 
     pub(crate) fn hashes_only(&self) -> bool {
-        self.policy.as_ref().is_some_and(|policy| policy.hashes_only)
+        self.policy
+            .as_ref()
+            .is_some_and(|policy| policy.hashes_only)
     }
 
     /// Refuses a step that needs what this agent does not allow.
@@ -141,23 +161,31 @@ impl Settings {
                 None => "Review the commands with muster explain, then pass --allow proxy-command.",
             };
             if !is_allowed || !login.jump_hosts.is_empty() {
-                return not_permitted(format!("State asks to run {program} as a proxy command."), advice);
+                return not_permitted(
+                    format!("State asks to run {program} as a proxy command."),
+                    advice,
+                );
             }
             admitted.proxy_command = login.expanded_proxy_command().map_err(Unread::malformed)?;
         }
 
-        let (Some(policy), Some(first)) = (&self.policy, login.jump_hosts.first().or(login.target.as_ref())) else {
+        let (Some(policy), Some(first)) = (
+            &self.policy,
+            login.jump_hosts.first().or(login.target.as_ref()),
+        ) else {
             return Ok(admitted);
         };
         let is_jump_host = !login.jump_hosts.is_empty();
-        let is_covered =
-            policy.scope.dials(&first.host).is_some() || (is_jump_host && policy.scope.fronts(first).is_some());
+        let is_covered = policy.scope.dials(&first.host).is_some()
+            || (is_jump_host && policy.scope.fronts(first).is_some());
         // What a name resolves to is checked at the dial, but a proxy command resolves its own.
-        let is_checked_later = first.host.parse::<IpAddr>().is_err() && login.proxy_command.is_empty();
+        let is_checked_later =
+            first.host.parse::<IpAddr>().is_err() && login.proxy_command.is_empty();
         if !is_covered && !is_checked_later {
             return out_of_scope(first);
         }
-        if is_jump_host && is_covered && policy.inside.iter().any(|entry| first.is_named_by(entry)) {
+        if is_jump_host && is_covered && policy.inside.iter().any(|entry| first.is_named_by(entry))
+        {
             admitted.jump_hosts.remove(0);
         }
         Ok(admitted)
@@ -170,12 +198,20 @@ impl Settings {
         mut addresses: Vec<IpAddr>,
     ) -> Result<Vec<IpAddr>, Unread> {
         // Inside a jump host, the agent dials whatever that jump host would.
-        let Some(Policy { scope, .. }) = self.policy.as_ref().filter(|policy| policy.inside.is_empty()) else {
+        let Some(Policy { scope, .. }) = self
+            .policy
+            .as_ref()
+            .filter(|policy| policy.inside.is_empty())
+        else {
             return Ok(addresses);
         };
         if scope.fronts(endpoint).is_none() && scope.dials(&endpoint.host).is_none() {
             addresses.retain(|address| scope.dials(&address.to_string()).is_some());
         }
-        if addresses.is_empty() { out_of_scope(endpoint) } else { Ok(addresses) }
+        if addresses.is_empty() {
+            out_of_scope(endpoint)
+        } else {
+            Ok(addresses)
+        }
     }
 }

@@ -27,8 +27,16 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn of(slots: &Arc<Semaphore>, observer: impl Fn(Stage) + Send + Sync + 'static) -> Self {
-        Self { slots: slots.clone(), permit: None, stage: None, observer: Box::new(observer) }
+    pub(crate) fn of(
+        slots: &Arc<Semaphore>,
+        observer: impl Fn(Stage) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            slots: slots.clone(),
+            permit: None,
+            stage: None,
+            observer: Box::new(observer),
+        }
     }
 
     /// For a login to a jump host, which hosts that hold slots may be waiting for.

@@ -42,8 +42,16 @@ enum Failure {
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         let text = error.to_string();
-        let reason = text.split(" (os error").next().unwrap_or_default().to_lowercase();
-        if descriptors::is_local_shortage(&error) { Self::Local(reason) } else { Self::NoAnswer(reason) }
+        let reason = text
+            .split(" (os error")
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
+        if descriptors::is_local_shortage(&error) {
+            Self::Local(reason)
+        } else {
+            Self::NoAnswer(reason)
+        }
     }
 }
 
@@ -52,7 +60,9 @@ impl From<russh::Error> for Failure {
         use russh::Error::{Disconnect, HUP, IO, RecvError, SendError};
         match error {
             IO(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.into(),
-            IO(_) | Disconnect | HUP | RecvError | SendError => Self::NoAnswer("connection closed".into()),
+            IO(_) | Disconnect | HUP | RecvError | SendError => {
+                Self::NoAnswer("connection closed".into())
+            }
             other => Self::NoAnswer(other.to_string()),
         }
     }

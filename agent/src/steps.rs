@@ -94,11 +94,28 @@ static KINDS: &[Kind] = &[
     ufw_rule::KIND,
     user::KIND,
     wait_for::KIND,
-    Kind { name: "conn3x_reboot", attributes: &["boot_id", "timeout"], ..Kind::PLAIN },
-    Kind { name: "conn3x_service_action", attributes: &["action", "name", "serial"], ..Kind::PLAIN },
+    Kind {
+        name: "conn3x_reboot",
+        attributes: &["boot_id", "timeout"],
+        ..Kind::PLAIN
+    },
+    Kind {
+        name: "conn3x_service_action",
+        attributes: &["action", "name", "serial"],
+        ..Kind::PLAIN
+    },
     Kind {
         name: "conn3x_uri",
-        attributes: &["body", "headers", "method", "response", "skip_tls_verify", "status", "status_codes", "url"],
+        attributes: &[
+            "body",
+            "headers",
+            "method",
+            "response",
+            "skip_tls_verify",
+            "status",
+            "status_codes",
+            "url",
+        ],
         ..Kind::PLAIN
     },
 ];
@@ -109,13 +126,22 @@ const REVISIONS: [(&str, u32); 0] = [];
 
 /// The revision of this release's reader for a kind of step, counted from 0.
 pub fn reader_revision(kind: &str) -> u32 {
-    REVISIONS.iter().find(|(name, _)| *name == kind).map_or(0, |(_, revision)| *revision)
+    REVISIONS
+        .iter()
+        .find(|(name, _)| *name == kind)
+        .map_or(0, |(_, revision)| *revision)
 }
 
 /// Attributes that any kind may have, and no read uses.
 const COMMON_ATTRIBUTES: [&str; 3] = ["on_remove", "only_if", "skipped"];
 
-#[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from `reads` and `tested`"))]
+#[cfg_attr(
+    not(test),
+    expect(
+        dead_code,
+        reason = "a test writes the manual from `reads` and `tested`"
+    )
+)]
 struct Kind {
     name: &'static str,
     /// Every attribute that muster knows the meaning of is in one of these two.
@@ -131,10 +157,16 @@ struct Kind {
 }
 
 /// What the tests run a kind against.
-#[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "a test writes the manual from it")
+)]
 enum Tested {
     Real(&'static str),
-    Partly { real: &'static str, recorded: &'static str },
+    Partly {
+        real: &'static str,
+        recorded: &'static str,
+    },
     Recorded(&'static str),
 }
 
@@ -180,7 +212,10 @@ impl Observed {
 impl<const N: usize> From<[(&'static str, Value); N]> for Refreshed {
     fn from(values: [(&'static str, Value); N]) -> Self {
         Self::Present(Observed {
-            values: values.into_iter().map(|(name, value)| (name, Some(value))).collect(),
+            values: values
+                .into_iter()
+                .map(|(name, value)| (name, Some(value)))
+                .collect(),
             ..Observed::default()
         })
     }
@@ -195,27 +230,51 @@ pub(crate) struct Readable<'a> {
 }
 
 impl<'a> Readable<'a> {
-    pub(crate) fn new(step: &'a Step, attributes: &'a Attributes, strict: bool) -> Result<Self, Unread> {
+    pub(crate) fn new(
+        step: &'a Step,
+        attributes: &'a Attributes,
+        strict: bool,
+    ) -> Result<Self, Unread> {
         let kind = KINDS.iter().find(|kind| kind.name == step.kind);
         let kind = kind.ok_or_else(|| Unread::no_reader(&step.kind))?;
         let is_known = |name: &str| {
-            [kind.attributes, kind.shared_attributes, &COMMON_ATTRIBUTES].iter().any(|names| names.contains(&name))
+            [kind.attributes, kind.shared_attributes, &COMMON_ATTRIBUTES]
+                .iter()
+                .any(|names| names.contains(&name))
         };
-        let unknown = attributes.iter().filter(|(name, value)| !value.is_null() && !is_known(name));
+        let unknown = attributes
+            .iter()
+            .filter(|(name, value)| !value.is_null() && !is_known(name));
         let warnings: Vec<String> = unknown
-            .map(|(name, _)| format!("{} has the attribute `{name}`, which muster does not check.", kind.name))
+            .map(|(name, _)| {
+                format!(
+                    "{} has the attribute `{name}`, which muster does not check.",
+                    kind.name
+                )
+            })
             .collect();
         match warnings.first() {
             Some(warning) if strict => Err(Unread::unsupported(warning)),
-            _ => Ok(Self { step, warnings, attributes, kind }),
+            _ => Ok(Self {
+                step,
+                warnings,
+                attributes,
+                kind,
+            }),
         }
     }
 
     /// What the step is about, for messages.
     pub(crate) fn subject(&self) -> &str {
         let names = ["path", "name", "dest", "pattern"];
-        let named = names.into_iter().find_map(|name| self.attributes.get(name)?.as_str());
-        named.unwrap_or(if self.kind.name == command::KIND.name { "the guards" } else { self.kind.name })
+        let named = names
+            .into_iter()
+            .find_map(|name| self.attributes.get(name)?.as_str());
+        named.unwrap_or(if self.kind.name == command::KIND.name {
+            "the guards"
+        } else {
+            self.kind.name
+        })
     }
 
     pub(crate) fn needs(&self) -> Option<Permission> {
@@ -228,13 +287,19 @@ impl<'a> Readable<'a> {
 
     /// The texts in it that state marks sensitive.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &'a str> {
-        self.step.sensitive.iter().filter_map(|name| self.attributes.get(name)?.as_str())
+        self.step
+            .sensitive
+            .iter()
+            .filter_map(|name| self.attributes.get(name)?.as_str())
     }
 
     /// Its path, if it is a file whose content is write-only or sensitive.
     pub(crate) fn secret_file(&self) -> Option<&'a str> {
         let is_secret = self.stored().has("content_hmac") || self.step.is_sensitive("content");
-        self.stored().path().ok().filter(|_| is_secret && self.kind.name == file::KIND.name)
+        self.stored()
+            .path()
+            .ok()
+            .filter(|_| is_secret && self.kind.name == file::KIND.name)
     }
 
     fn stored(&self) -> Stored<'a> {
@@ -255,22 +320,35 @@ impl<'a> Readable<'a> {
     }
 
     fn compare(&self, observed: Observed, facts: &Facts) -> StepResult {
-        let differs = |(name, value): &(&str, Option<Value>)| self.stored().differs(name, value.as_ref());
+        let differs =
+            |(name, value): &(&str, Option<Value>)| self.stored().differs(name, value.as_ref());
         let change = |(name, value): (&str, Option<Value>)| Change {
             attribute: name.to_owned(),
             after: value
                 .filter(|_| facts.returns_sensitive || !self.step.is_sensitive(name))
                 .map(|value| value.to_string()),
         };
-        let changes: Vec<Change> = observed.values.into_iter().filter(differs).map(change).collect();
-        let unread = observed.unread_elements.first().and_then(|element| element.unread.clone());
+        let changes: Vec<Change> = observed
+            .values
+            .into_iter()
+            .filter(differs)
+            .map(change)
+            .collect();
+        let unread = observed
+            .unread_elements
+            .first()
+            .and_then(|element| element.unread.clone());
         let verdict = match unread {
             Some(_) => Verdict::Unread,
             None if changes.is_empty() => Verdict::Unchanged,
             None => Verdict::Changed,
         };
         let is_explained = verdict == Verdict::Changed && self.stored().shows_findings(facts);
-        let findings = if is_explained { observed.findings.without(&facts.secrets) } else { Vec::new() };
+        let findings = if is_explained {
+            observed.findings.without(&facts.secrets)
+        } else {
+            Vec::new()
+        };
         StepResult {
             changes,
             findings,

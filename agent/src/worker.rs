@@ -11,8 +11,8 @@ use muster_link::{Backoff, Link, is_disowned, is_transient};
 use muster_proto::agent_message::Message;
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
-    AgentMessage, Answer, Assignment, Attempt, Attributes, Cause, Done, Hello, MAX_MESSAGE_BYTES, StepResult, Unread,
-    controller_message,
+    AgentMessage, Answer, Assignment, Attempt, Attributes, Cause, Done, Hello, MAX_MESSAGE_BYTES,
+    StepResult, Unread, controller_message,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -32,7 +32,11 @@ const MAX_DRAIN: Duration = Duration::from_secs(60);
 
 /// Reads hosts for the cluster. Once `drain` resolves it takes no more, finishes those that it
 /// has, and returns. An error means that the cluster will not have this agent.
-pub async fn work(link: &Link, settings: Settings, drain: impl Future<Output = ()>) -> Result<(), Status> {
+pub async fn work(
+    link: &Link,
+    settings: Settings,
+    drain: impl Future<Output = ()>,
+) -> Result<(), Status> {
     let (news, inbox) = mpsc::unbounded_channel();
     let (draining, is_draining) = watch::channel(false);
     let pool = Arc::new(Pool::new(settings.max_idle, settings.max_age));
@@ -90,7 +94,11 @@ struct Held {
 }
 
 impl Worker {
-    async fn stay_connected(&mut self, link: &Link, mut is_draining: watch::Receiver<bool>) -> Result<(), Status> {
+    async fn stay_connected(
+        &mut self,
+        link: &Link,
+        mut is_draining: watch::Receiver<bool>,
+    ) -> Result<(), Status> {
         let mut backoff = Backoff::up_to(MAX_RECONNECT_PAUSE);
         loop {
             let (started, is_idle) = (Instant::now(), self.held().next().is_none());
@@ -99,7 +107,10 @@ impl Worker {
                 Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if is_idle => return Ok(()),
             };
             let failure = match leader {
-                Ok(channel) => match self.stream(AgentsClient::new(channel), is_draining.clone()).await {
+                Ok(channel) => match self
+                    .stream(AgentsClient::new(channel), is_draining.clone())
+                    .await
+                {
                     Err(error) if is_transient(&error) => error,
                     outcome => return outcome,
                 },
@@ -128,18 +139,30 @@ impl Worker {
     ) -> Result<(), Status> {
         let (outbox, outgoing) = mpsc::unbounded_channel();
         // When the stream is gone, we learn it from the other direction.
-        let send = |message| _ = outbox.send(AgentMessage { message: Some(message) });
+        let send = |message| {
+            _ = outbox.send(AgentMessage {
+                message: Some(message),
+            })
+        };
         send(Message::Hello(Hello {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             parallelism: self.settings.parallelism.get().into(),
             holding: self.held().map(|held| held.attempt).collect(),
             runs: self.runs.keys().copied().collect(),
         }));
-        self.held().filter_map(|held| held.answer.clone()).map(Message::Answer).for_each(send);
+        self.held()
+            .filter_map(|held| held.answer.clone())
+            .map(Message::Answer)
+            .for_each(send);
 
-        let mut client =
-            client.send_compressed(Zstd).accept_compressed(Zstd).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let mut incoming = client.work(UnboundedReceiverStream::new(outgoing)).await?.into_inner();
+        let mut client = client
+            .send_compressed(Zstd)
+            .accept_compressed(Zstd)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let mut incoming = client
+            .work(UnboundedReceiverStream::new(outgoing))
+            .await?
+            .into_inner();
         tracing::info!("connected to the leader");
         let mut has_said_drain = false;
         while !has_said_drain || self.held().next().is_some() {
@@ -162,7 +185,11 @@ impl Worker {
         match message {
             controller_message::Message::Assignment(assignment) => self.start(assignment),
             controller_message::Message::Release(attempt) => {
-                if let Some(run) = self.runs.get_mut(&attempt.run).filter(|run| run.holds(attempt)) {
+                if let Some(run) = self
+                    .runs
+                    .get_mut(&attempt.run)
+                    .filter(|run| run.holds(attempt))
+                {
                     run.hosts.remove(&attempt.host);
                 }
             }
@@ -174,25 +201,54 @@ impl Worker {
     fn note(&mut self, news: Message) -> Option<Message> {
         if let Message::Answer(answer) = &news {
             let attempt = answer.attempt?;
-            let run = self.runs.get_mut(&attempt.run).filter(|run| run.holds(attempt))?;
+            let run = self
+                .runs
+                .get_mut(&attempt.run)
+                .filter(|run| run.holds(attempt))?;
             run.hosts.get_mut(&attempt.host)?.answer = Some(answer.clone());
         }
         Some(news)
     }
 
     fn start(&mut self, assignment: Assignment) {
-        let Assignment { attempt, options, host, shared_sets, own_sets } = assignment;
+        let Assignment {
+            attempt,
+            options,
+            host,
+            shared_sets,
+            own_sets,
+        } = assignment;
         let (attempt, host) = (attempt.unwrap_or_default(), host.unwrap_or_default());
-        let progress = self.runs.entry(attempt.run).or_insert_with(|| RunInProgress {
-            run: Arc::new(Run::new(options.unwrap_or_default(), self.pool.clone(), self.settings.clone())),
-            shared_sets: HashMap::new(),
-            hosts: HashMap::new(),
-        });
-        let parse = |(index, json): (u32, String)| Some((index, Arc::new(serde_json::from_str(&json).ok()?)));
-        progress.shared_sets.extend(shared_sets.into_iter().filter_map(parse));
+        let progress = self
+            .runs
+            .entry(attempt.run)
+            .or_insert_with(|| RunInProgress {
+                run: Arc::new(Run::new(
+                    options.unwrap_or_default(),
+                    self.pool.clone(),
+                    self.settings.clone(),
+                )),
+                shared_sets: HashMap::new(),
+                hosts: HashMap::new(),
+            });
+        let parse = |(index, json): (u32, String)| {
+            Some((index, Arc::new(serde_json::from_str(&json).ok()?)))
+        };
+        progress
+            .shared_sets
+            .extend(shared_sets.into_iter().filter_map(parse));
         let own_sets: HashMap<_, _> = own_sets.into_iter().filter_map(parse).collect();
-        let set = |index| own_sets.get(index).or(progress.shared_sets.get(index)).cloned();
-        let attributes: Option<Vec<_>> = host.steps.iter().map(|step| set(&step.attributes)).collect();
+        let set = |index| {
+            own_sets
+                .get(index)
+                .or(progress.shared_sets.get(index))
+                .cloned()
+        };
+        let attributes: Option<Vec<_>> = host
+            .steps
+            .iter()
+            .map(|step| set(&step.attributes))
+            .collect();
 
         let (run, news, observer) = (progress.run.clone(), self.news.clone(), self.news.clone());
         let mut slot = Slot::of(&self.slots, move |stage| {
@@ -215,22 +271,39 @@ impl Worker {
             // Even a panic must end in an answer, or the run would wait for its deadline.
             let steps = reading.join_next().await.and_then(|joined| joined.ok()?);
             let steps = steps.filter(|steps| {
-                steps.iter().map(prost::Message::encoded_len).sum::<usize>() < MAX_MESSAGE_BYTES * 3 / 4
+                steps.iter().map(prost::Message::encoded_len).sum::<usize>()
+                    < MAX_MESSAGE_BYTES * 3 / 4
             });
             let steps = steps.unwrap_or_else(|| vec![internal_error(); count]);
-            _ = news.send(Message::Answer(Answer { attempt: Some(attempt), steps }));
+            _ = news.send(Message::Answer(Answer {
+                attempt: Some(attempt),
+                steps,
+            }));
         });
-        progress.hosts.insert(attempt.host, Held { attempt, answer: None, _task: task });
+        progress.hosts.insert(
+            attempt.host,
+            Held {
+                attempt,
+                answer: None,
+                _task: task,
+            },
+        );
     }
 }
 
 impl RunInProgress {
     fn holds(&self, attempt: Attempt) -> bool {
-        self.hosts.get(&attempt.host).is_some_and(|held| held.attempt == attempt)
+        self.hosts
+            .get(&attempt.host)
+            .is_some_and(|held| held.attempt == attempt)
     }
 }
 
 fn internal_error() -> StepResult {
-    Unread::new(Cause::ReadFailed, "The agent failed on this host.", "This is a bug in muster; please report it.")
-        .into()
+    Unread::new(
+        Cause::ReadFailed,
+        "The agent failed on this host.",
+        "This is a bug in muster; please report it.",
+    )
+    .into()
 }

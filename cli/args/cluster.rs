@@ -179,7 +179,12 @@ pub(crate) struct Agent {
     pub max_age: u32,
 
     /// Let states run something on the hosts; repeatable
-    #[arg(long, value_name = "WHAT", help_heading = "Policy", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "WHAT",
+        help_heading = "Policy",
+        value_delimiter = ','
+    )]
     pub allow: Vec<AgentPermission>,
 
     /// Let states use exactly this proxy command, such as 'nc -X 5 -x gate %h %p'; repeatable
@@ -267,7 +272,12 @@ pub(crate) struct Login {
     pub token: String,
 
     /// The file to write
-    #[arg(long, value_name = "FILE", env = "MUSTER_CREDENTIALS", default_value = "credentials.json")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "MUSTER_CREDENTIALS",
+        default_value = "credentials.json"
+    )]
     pub credentials: PathBuf,
 
     /// Also look for a controller here; repeatable
@@ -339,12 +349,23 @@ pub(crate) struct Runs {
 }
 
 fn parse_mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (path, file) = text.split_once('=').ok_or("write it as PATH=FILE, with PATH as the state has it")?;
+    let (path, file) = text
+        .split_once('=')
+        .ok_or("write it as PATH=FILE, with PATH as the state has it")?;
     Ok((path.to_owned(), file.into()))
 }
 
 fn parse_page_url(text: &str) -> Result<String, &'static str> {
-    let host = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default().trim_end_matches('/');
-    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
-    is_host.then(|| text.to_owned()).ok_or("write it as https://HOST or https://HOST:PORT, without a path")
+    let host = text
+        .strip_prefix("https://")
+        .or(text.strip_prefix("http://"))
+        .unwrap_or_default()
+        .trim_end_matches('/');
+    let is_host = !host.is_empty()
+        && host
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+    is_host
+        .then(|| text.to_owned())
+        .ok_or("write it as https://HOST or https://HOST:PORT, without a path")
 }

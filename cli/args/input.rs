@@ -6,7 +6,9 @@ use anyhow::Context;
 use clap::{Args, ValueHint};
 use muster_files as files;
 use muster_proto::Manifest;
-use muster_state::{Environment, HostPattern, Rule, Selection, Source, SshConfigs, StateFile, Target};
+use muster_state::{
+    Environment, HostPattern, Rule, Selection, Source, SshConfigs, StateFile, Target,
+};
 
 use crate::terminal;
 
@@ -17,7 +19,12 @@ pub(crate) struct Input {
     pub state: PathBuf,
 
     /// Read the state from this command's output, such as 'conn3x state pull'
-    #[arg(long, value_name = "COMMAND", help_heading = "State", conflicts_with = "state")]
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        help_heading = "State",
+        conflicts_with = "state"
+    )]
     state_command: Option<String>,
 
     #[command(flatten)]
@@ -28,7 +35,12 @@ pub(crate) struct Input {
     target: Vec<Target>,
 
     /// Not this module, resource or instance, nor what depends on it; repeatable
-    #[arg(long, value_name = "ADDR", help_heading = "Selection", conflicts_with = "limit")]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        help_heading = "Selection",
+        conflicts_with = "limit"
+    )]
     exclude: Vec<Target>,
 
     /// Only hosts whose inventory names match: globs, =name or ~regex, with & to narrow and ! to remove
@@ -85,7 +97,9 @@ impl Origin {
                 then.serial_afterwards =
                     (now.serial != then.serial || now.lineage != then.lineage).then_some(now.serial)
             }
-            Err(error) => terminal::warning(&format!("The state may have changed during the run, since now {error}.")),
+            Err(error) => terminal::warning(&format!(
+                "The state may have changed during the run, since now {error}."
+            )),
         }
     }
 }
@@ -111,9 +125,16 @@ impl Input {
         self.compile_from(&self.origin()?.fetch()?, rules)
     }
 
-    pub(crate) fn compile_from(&self, state: &StateFile, rules: &[Rule]) -> anyhow::Result<Manifest> {
+    pub(crate) fn compile_from(
+        &self,
+        state: &StateFile,
+        rules: &[Rule],
+    ) -> anyhow::Result<Manifest> {
         let compiled = muster_state::compile(state, &self.selection(), rules, SshConfigs::AsNamed)?;
-        compiled.warnings.iter().for_each(|warning| terminal::warning(warning));
+        compiled
+            .warnings
+            .iter()
+            .for_each(|warning| terminal::warning(warning));
         Ok(compiled.manifest)
     }
 }

@@ -40,6 +40,9 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn tolerance(&self) -> Tolerance {
-        Tolerance { unreachable: self.allow_unreachable, unsupported: self.allow_unsupported }
+        Tolerance {
+            unreachable: self.allow_unreachable,
+            unsupported: self.allow_unsupported,
+        }
     }
 }

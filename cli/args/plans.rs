@@ -49,7 +49,12 @@ pub(crate) struct Plan {
     pub desired: Option<PathBuf>,
 
     /// With --refresh=false, read no host; needs --desired
-    #[arg(long, value_name = "BOOL", help_heading = "Planning", default_value = "true")]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        help_heading = "Planning",
+        default_value = "true"
+    )]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub refresh: bool,
 
@@ -131,7 +136,12 @@ pub(crate) struct Apply {
     pub state: Option<PathBuf>,
 
     /// Check the plan against this command's output; a command that `plan` used is not run again unasked
-    #[arg(long, value_name = "COMMAND", help_heading = "State", conflicts_with = "state")]
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        help_heading = "State",
+        conflicts_with = "state"
+    )]
     pub state_command: Option<String>,
 
     /// Leave the state alone, and write the new one here, unencrypted, for `conn3x state push`; - prints it
@@ -139,11 +149,21 @@ pub(crate) struct Apply {
     pub state_out: Option<PathBuf>,
 
     /// Where the old state is kept [default: STATE.backup, or PLAN.backup for an HTTP backend]
-    #[arg(long, value_name = "FILE", help_heading = "State", conflicts_with = "state_out")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "State",
+        conflicts_with = "state_out"
+    )]
     pub backup: Option<PathBuf>,
 
     /// With --lock=false, go without the state's lock
-    #[arg(long, value_name = "BOOL", help_heading = "State", default_value = "true")]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        help_heading = "State",
+        default_value = "true"
+    )]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub lock: bool,
 

@@ -73,16 +73,28 @@ pub(super) fn read(path: &Path, secrets: Secrets) -> anyhow::Result<Vec<ProjectS
         let (document, folder) = (Document(&text), path.parent().unwrap_or(Path::new("")));
         let entries = document.parse::<File>()?.project;
         // With --prune, an empty file would remove everything.
-        ensure!(!entries.is_empty(), "it declares no project. Each starts with [[project]]");
+        ensure!(
+            !entries.is_empty(),
+            "it declares no project. Each starts with [[project]]"
+        );
         let mut names = HashSet::new();
         let project = |entry: Spanned<Entry>| {
             let name = &entry.get_ref().name;
             if !names.insert(name.get_ref().trim().to_owned()) {
                 return Err(document.error(name.span(), "an earlier project has that name"));
             }
-            Reader { document: &document, folder, secrets, places: HashMap::new() }.project(entry)
+            Reader {
+                document: &document,
+                folder,
+                secrets,
+                places: HashMap::new(),
+            }
+            .project(entry)
         };
-        entries.into_iter().map(project).collect::<anyhow::Result<_>>()
+        entries
+            .into_iter()
+            .map(project)
+            .collect::<anyhow::Result<_>>()
     };
     read().with_context(|| format!("the project file {} cannot be used", path.display()))
 }
@@ -99,8 +111,14 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn project(mut self, entry: Spanned<Entry>) -> anyhow::Result<ProjectSpec> {
         let (whole, entry) = (entry.span(), entry.into_inner());
-        let state = entry.state.map(|state| self.secret("state", state)).transpose()?;
-        let environment = entry.env.into_iter().map(|(name, value)| Ok((name, self.secret("env", value)?)));
+        let state = entry
+            .state
+            .map(|state| self.secret("state", state))
+            .transpose()?;
+        let environment = entry
+            .env
+            .into_iter()
+            .map(|(name, value)| Ok((name, self.secret("env", value)?)));
         let environment = environment.collect::<anyhow::Result<_>>()?;
         let spec = ProjectSpec {
             name: self.text("name", Some(entry.name)),
@@ -117,32 +135,52 @@ impl Reader<'_> {
             exclude: self.list("exclude", entry.exclude)?,
             limit: self.list("limit", entry.limit)?.join(","),
             options: Some(RunOptions {
-                read_timeout_seconds: self.seconds("read-timeout", entry.read_timeout)?.unwrap_or(30),
+                read_timeout_seconds: self
+                    .seconds("read-timeout", entry.read_timeout)?
+                    .unwrap_or(30),
                 deadline_seconds: self.seconds("deadline", entry.deadline)?.unwrap_or(3600),
-                agent_grace_seconds: self.seconds("agent-grace", entry.agent_grace)?.unwrap_or(30),
+                agent_grace_seconds: self
+                    .seconds("agent-grace", entry.agent_grace)?
+                    .unwrap_or(30),
                 strict: entry.strict,
                 for_plan: false,
             }),
             ssh_config: self.file("ssh_config", entry.ssh_config, |_| Ok(()))?,
-            waivers: self.file("waiver", entry.waivers, |text| Waivers::parse(text).map(drop))?.unwrap_or_default(),
-            channels: entry.notify.into_iter().enumerate().map(|it| self.channel(it)).collect::<anyhow::Result<_>>()?,
+            waivers: self
+                .file("waiver", entry.waivers, |text| {
+                    Waivers::parse(text).map(drop)
+                })?
+                .unwrap_or_default(),
+            channels: entry
+                .notify
+                .into_iter()
+                .enumerate()
+                .map(|it| self.channel(it))
+                .collect::<anyhow::Result<_>>()?,
         };
-        check_project(&spec)
-            .map_err(|flaw| self.document.error(self.places.remove(&flaw.key).unwrap_or(whole), flaw.problem))?;
+        check_project(&spec).map_err(|flaw| {
+            self.document
+                .error(self.places.remove(&flaw.key).unwrap_or(whole), flaw.problem)
+        })?;
         Ok(spec)
     }
 
     fn text(&mut self, key: &str, text: Option<Spanned<String>>) -> String {
-        self.places.extend(text.iter().map(|text| (key.to_owned(), text.span())));
-        text.map(|text| text.get_ref().trim().to_owned()).unwrap_or_default()
+        self.places
+            .extend(text.iter().map(|text| (key.to_owned(), text.span())));
+        text.map(|text| text.get_ref().trim().to_owned())
+            .unwrap_or_default()
     }
 
     fn list(&mut self, key: &str, texts: Option<Spanned<Texts>>) -> anyhow::Result<Vec<String>> {
-        let Some((at, texts)) = texts.map(|texts| (texts.span(), texts.into_inner().into_vec())) else {
+        let Some((at, texts)) = texts.map(|texts| (texts.span(), texts.into_inner().into_vec()))
+        else {
             return Ok(Vec::new());
         };
         if texts.iter().any(|text| text.trim().is_empty()) {
-            return Err(self.document.error(at, format!("`{key}` has an empty text")));
+            return Err(self
+                .document
+                .error(at, format!("`{key}` has an empty text")));
         }
         self.places.insert(key.to_owned(), at);
         Ok(texts.iter().map(|text| text.trim().to_owned()).collect())
@@ -151,14 +189,24 @@ impl Reader<'_> {
     /// A text or a number, in lower case.
     fn word(&mut self, key: &str, value: &Spanned<Value>) -> String {
         self.places.insert(key.to_owned(), value.span());
-        value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), |text| text.trim().to_lowercase())
+        value.get_ref().as_str().map_or_else(
+            || value.get_ref().to_string(),
+            |text| text.trim().to_lowercase(),
+        )
     }
 
     fn seconds(&mut self, key: &str, value: Option<Spanned<Value>>) -> anyhow::Result<Option<u32>> {
         let Some(value) = value else { return Ok(None) };
         let text = self.word(key, &value);
-        let seconds = if key == "jitter" { parse_seconds_or_zero(&text) } else { parse_seconds(&text) };
-        seconds.map(Some).map_err(|form| self.document.error(value.span(), format!("`{key}`: {form}")))
+        let seconds = if key == "jitter" {
+            parse_seconds_or_zero(&text)
+        } else {
+            parse_seconds(&text)
+        };
+        seconds.map(Some).map_err(|form| {
+            self.document
+                .error(value.span(), format!("`{key}`: {form}"))
+        })
     }
 
     fn file(
@@ -170,59 +218,113 @@ impl Reader<'_> {
         let Some(name) = name else { return Ok(None) };
         let path = self.folder.join(files::expand_home(name.get_ref()));
         let text = files::toml::read(&path).and_then(|text| check(&text).map(|()| text));
-        let unusable = |error| format!("the {kind} file {} cannot be used: {error:#}", path.display());
-        text.map(Some).map_err(|error| self.document.error(name.span(), unusable(error)))
+        let unusable = |error| {
+            format!(
+                "the {kind} file {} cannot be used: {error:#}",
+                path.display()
+            )
+        };
+        text.map(Some)
+            .map_err(|error| self.document.error(name.span(), unusable(error)))
     }
 
     /// A text, `{ env = "NAME" }` or `{ file = "PATH" }`. Errors never quote it.
     fn secret(&mut self, key: &str, value: Spanned<Value>) -> anyhow::Result<String> {
         self.places.insert(key.to_owned(), value.span());
-        let only = value.get_ref().as_table().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
+        let only = value
+            .get_ref()
+            .as_table()
+            .filter(|table| table.len() == 1)
+            .and_then(|table| table.iter().next());
         let reference = only.and_then(|(kind, name)| Some((kind.to_lowercase(), name.as_str()?)));
-        let found = match (value.get_ref(), reference.as_ref().map(|(kind, name)| (kind.as_str(), *name))) {
+        let found = match (
+            value.get_ref(),
+            reference
+                .as_ref()
+                .map(|(kind, name)| (kind.as_str(), *name)),
+        ) {
             (Value::String(text), _) => return Ok(text.clone()),
-            (Value::Integer(_) | Value::Boolean(_), _) if key == "env" => return Ok(value.get_ref().to_string()),
-            (_, Some(("env" | "file", _))) if self.secrets == Secrets::Skip => Ok(STAND_IN.to_owned()),
+            (Value::Integer(_) | Value::Boolean(_), _) if key == "env" => {
+                return Ok(value.get_ref().to_string());
+            }
+            (_, Some(("env" | "file", _))) if self.secrets == Secrets::Skip => {
+                Ok(STAND_IN.to_owned())
+            }
             (_, Some(("env", name))) => {
                 let set = std::env::var(name).ok().filter(|value| !value.is_empty());
                 set.ok_or_else(|| format!("the variable {name} is not set"))
             }
             (_, Some(("file", name))) => {
                 let path = self.folder.join(files::expand_home(name));
-                let text =
-                    files::toml::read(&path).map_err(|error| format!("{} cannot be read: {error}", path.display()));
+                let text = files::toml::read(&path)
+                    .map_err(|error| format!("{} cannot be read: {error}", path.display()));
                 text.map(|text| text.trim_end_matches('\n').to_owned())
             }
-            _ => Err(r#"write it as a text in quotes, as { env = "NAME" } or as { file = "PATH" }"#.into()),
+            _ => Err(
+                r#"write it as a text in quotes, as { env = "NAME" } or as { file = "PATH" }"#
+                    .into(),
+            ),
         };
-        found.map_err(|problem| self.document.error(value.span(), format!("`{key}`: {problem}")))
+        found.map_err(|problem| {
+            self.document
+                .error(value.span(), format!("`{key}`: {problem}"))
+        })
     }
 
-    fn channel(&mut self, (position, notify): (usize, Spanned<Notify>)) -> anyhow::Result<AlertChannel> {
-        let (at, Notify { name, webhook, secret, slack }) = (notify.span(), notify.into_inner());
+    fn channel(
+        &mut self,
+        (position, notify): (usize, Spanned<Notify>),
+    ) -> anyhow::Result<AlertChannel> {
+        let (
+            at,
+            Notify {
+                name,
+                webhook,
+                secret,
+                slack,
+            },
+        ) = (notify.span(), notify.into_inner());
         let (kind, url) = match (webhook, slack) {
             (Some(url), None) => ("webhook", url),
             (None, Some(url)) => ("slack", url),
-            _ => return Err(self.document.error(at, "a channel has either `webhook` or `slack`")),
+            _ => {
+                return Err(self
+                    .document
+                    .error(at, "a channel has either `webhook` or `slack`"));
+            }
         };
         self.places.insert(format!("notify {position}"), at);
         Ok(AlertChannel {
             name: name.unwrap_or_else(|| kind.to_owned()),
             url: self.secret(kind, url)?.trim().to_owned(),
             is_slack: kind == "slack",
-            secret: secret.map(|secret| self.secret("secret", secret)).transpose()?.unwrap_or_default(),
+            secret: secret
+                .map(|secret| self.secret("secret", secret))
+                .transpose()?
+                .unwrap_or_default(),
         })
     }
 }
 
 fn timing(schedule: String) -> Timing {
-    let cron = match (schedule.as_str(), parse_seconds(schedule.trim_start_matches("every").trim_start())) {
+    let cron = match (
+        schedule.as_str(),
+        parse_seconds(schedule.trim_start_matches("every").trim_start()),
+    ) {
         ("manual", _) => return Timing::default(),
-        (_, Ok(every_seconds)) => return Timing { every_seconds, ..Timing::default() },
+        (_, Ok(every_seconds)) => {
+            return Timing {
+                every_seconds,
+                ..Timing::default()
+            };
+        }
         ("hourly" | "daily" | "weekly" | "monthly", _) => format!("@{schedule}"),
         // Not left empty, which would mean on request.
         ("", _) => " ".into(),
         _ => schedule,
     };
-    Timing { cron, ..Timing::default() }
+    Timing {
+        cron,
+        ..Timing::default()
+    }
 }

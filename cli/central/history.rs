@@ -37,14 +37,27 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<Exit> {
-    let request = ProjectName { name: arguments.named.project.clone() };
-    let history = link.call(async |leader| client(leader).get_history(request.clone()).await).await.map_err(plain)?;
+    let request = ProjectName {
+        name: arguments.named.project.clone(),
+    };
+    let history = link
+        .call(async |leader| client(leader).get_history(request.clone()).await)
+        .await
+        .map_err(plain)?;
     let only = arguments.host.as_ref().map(|name| {
-        history.host(name).with_context(|| format!("{} has no host {name}. --json lists its hosts", request.name))
+        history.host(name).with_context(|| {
+            format!(
+                "{} has no host {name}. --json lists its hosts",
+                request.name
+            )
+        })
     });
     let only = only.transpose()?;
     let hosts = only.map_or(&history.hosts[..], std::slice::from_ref);
-    let (causes, missing) = (view::causes(&history, hosts.iter()), view::missing(hosts.iter()));
+    let (causes, missing) = (
+        view::causes(&history, hosts.iter()),
+        view::missing(hosts.iter()),
+    );
     let standing = Standing::of(history.checks.last());
 
     if arguments.json {
@@ -58,25 +71,43 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
             "checks": Value::from_iter(history.checks.iter().rev().map(view::check_json)),
         }))?;
     } else {
-        let (mut page, brevity) = (Page::default(), Brevity { verbose: arguments.verbose });
+        let (mut page, brevity) = (
+            Page::default(),
+            Brevity {
+                verbose: arguments.verbose,
+            },
+        );
         write_headline(&mut page, &request.name, &history);
         only.inspect(|host| write_host(&mut page, host));
         write_causes(&mut page, &causes, brevity);
-        missing.iter().for_each(|missing| write_missing(&mut page, missing, brevity));
-        history.warnings.iter().for_each(|warning| terminal::warning(warning));
+        missing
+            .iter()
+            .for_each(|missing| write_missing(&mut page, missing, brevity));
+        history
+            .warnings
+            .iter()
+            .for_each(|warning| terminal::warning(warning));
         page.print()?;
     }
     Ok(match standing {
         Standing::Failed | Standing::Unchecked => Exit::Failed,
         _ if !missing.is_empty() => Exit::Failed,
-        _ if hosts.iter().any(|host| host.verdict() == HostVerdict::Drifted) => Exit::Drift,
+        _ if hosts
+            .iter()
+            .any(|host| host.verdict() == HostVerdict::Drifted) =>
+        {
+            Exit::Drift
+        }
         _ => Exit::Clean,
     })
 }
 
 fn write_headline(page: &mut Page, project: &str, history: &History) {
     let last = history.checks.last();
-    let (standing, tally) = (Standing::of(last), last.and_then(|check| check.tally).unwrap_or_default());
+    let (standing, tally) = (
+        Standing::of(last),
+        last.and_then(|check| check.tally).unwrap_or_default(),
+    );
     let style = match standing {
         Standing::Clean => GREEN.bold(),
         Standing::Drifted => YELLOW.bold(),
@@ -93,18 +124,44 @@ fn write_headline(page: &mut Page, project: &str, history: &History) {
         time(last.ended_ms)
     );
     match check.runs.last().filter(|_| last.failure.is_empty()) {
-        Some(run) => page.line(DIM, format!("{ended}, on serial {}. `muster runs {run}` has its report.", last.serial)),
+        Some(run) => page.line(
+            DIM,
+            format!(
+                "{ended}, on serial {}. `muster runs {run}` has its report.",
+                last.serial
+            ),
+        ),
         None => page.line(PLAIN, format!("{ended}: {}.", last.failure)),
     }
     if ![0, last.ended_ms].contains(&history.last_complete_ms) {
-        page.line(DIM, format!("The last complete check ended at {}.", time(history.last_complete_ms)));
+        page.line(
+            DIM,
+            format!(
+                "The last complete check ended at {}.",
+                time(history.last_complete_ms)
+            ),
+        );
     }
 }
 
 fn write_host(page: &mut Page, host: &HostRecord) {
-    let last_read = if host.last_read_ms == 0 { "never".into() } else { time(host.last_read_ms) };
-    let title = format!("{} is {}. Last good read: {last_read}", host.name, host.verdict());
-    page.section(&title, host.turns.iter().rev().map(|turn| [time(turn.time_ms), turn.verdict().to_string()]));
+    let last_read = if host.last_read_ms == 0 {
+        "never".into()
+    } else {
+        time(host.last_read_ms)
+    };
+    let title = format!(
+        "{} is {}. Last good read: {last_read}",
+        host.name,
+        host.verdict()
+    );
+    page.section(
+        &title,
+        host.turns
+            .iter()
+            .rev()
+            .map(|turn| [time(turn.time_ms), turn.verdict().to_string()]),
+    );
 }
 
 fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
@@ -114,16 +171,42 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
         page.heading("Open drift");
     }
     for causing in shown {
-        let (names, style) = (causing.host_names(), if causing.status() == "waived" { CYAN } else { YELLOW });
+        let (names, style) = (
+            causing.host_names(),
+            if causing.status() == "waived" {
+                CYAN
+            } else {
+                YELLOW
+            },
+        );
         page.line(
             style,
-            format!("  {:6}  {} on {}", causing.status(), causing.cause.headline(), count(names.len(), "host")),
+            format!(
+                "  {:6}  {} on {}",
+                causing.status(),
+                causing.cause.headline(),
+                count(names.len(), "host")
+            ),
         );
-        page.line(DIM, format!("      {}, first seen {}", causing.cause.step, time(causing.first_seen_ms())));
+        page.line(
+            DIM,
+            format!(
+                "      {}, first seen {}",
+                causing.cause.step,
+                time(causing.first_seen_ms())
+            ),
+        );
         page.line(DIM, format!("      {}", brevity.names(&names)));
-        let unconfirmed = causing.open.iter().filter(|(_, drift)| drift.is_unconfirmed).count();
+        let unconfirmed = causing
+            .open
+            .iter()
+            .filter(|(_, drift)| drift.is_unconfirmed)
+            .count();
         if unconfirmed > 0 {
-            page.line(DIM, format!("      {unconfirmed} of these could not be read since"));
+            page.line(
+                DIM,
+                format!("      {unconfirmed} of these could not be read since"),
+            );
         }
         for note in brevity.cut(&causing.waivers(), MAX_WAIVERS).0 {
             page.line(CYAN, format!("      {}", explain(note)));
@@ -143,29 +226,71 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
         }
     }
     if !hidden.is_empty() {
-        page.line(DIM, format!("  and {}; --verbose lists all", count(hidden.len(), "more cause")));
+        page.line(
+            DIM,
+            format!(
+                "  and {}; --verbose lists all",
+                count(hidden.len(), "more cause")
+            ),
+        );
     }
 
     // A cause that lasts on some hosts may have ended on others.
-    let ended = causes.iter().flat_map(|causing| causing.past.iter().map(move |(host, drift)| (causing, host, drift)));
-    let ended =
-        crate::report::group_by(ended, |(causing, _, drift)| (-drift.ended_ms, view::status(drift), causing.id));
-    let rows = Vec::from_iter(ended.into_iter().map(|((newest_first, status, _), members)| {
-        let names = crate::report::distinct(members.iter().map(|(_, host, _)| host.name.as_str()));
-        [time(-newest_first), status.into(), shorten(&members[0].0.cause.headline(), 100), brevity.names(&names)]
-    }));
+    let ended = causes.iter().flat_map(|causing| {
+        causing
+            .past
+            .iter()
+            .map(move |(host, drift)| (causing, host, drift))
+    });
+    let ended = crate::report::group_by(ended, |(causing, _, drift)| {
+        (-drift.ended_ms, view::status(drift), causing.id)
+    });
+    let rows = Vec::from_iter(
+        ended
+            .into_iter()
+            .map(|((newest_first, status, _), members)| {
+                let names =
+                    crate::report::distinct(members.iter().map(|(_, host, _)| host.name.as_str()));
+                [
+                    time(-newest_first),
+                    status.into(),
+                    shorten(&members[0].0.cause.headline(), 100),
+                    brevity.names(&names),
+                ]
+            }),
+    );
     let (shown, hidden) = brevity.cut(&rows, MAX_ENDED);
     page.section("Ended drift", shown.iter().cloned());
     if !hidden.is_empty() {
-        page.line(DIM, format!("  and {} older; --verbose lists all", hidden.len()));
+        page.line(
+            DIM,
+            format!("  and {} older; --verbose lists all", hidden.len()),
+        );
     }
 }
 
 fn write_missing(page: &mut Page, missing: &Missing<'_>, brevity: Brevity) {
-    let (names, example) = (Vec::from_iter(missing.gaps.iter().map(|(host, _)| host.name.as_str())), missing.example());
+    let (names, example) = (
+        Vec::from_iter(missing.gaps.iter().map(|(host, _)| host.name.as_str())),
+        missing.example(),
+    );
     page.gap();
-    page.line(RED.bold(), format!("Not read: {}, on {}", missing.cause.title(), count(names.len(), "host")));
-    page.line(PLAIN, format!("  {}; first missed {}", brevity.names(&names), time(missing.since_ms())));
+    page.line(
+        RED.bold(),
+        format!(
+            "Not read: {}, on {}",
+            missing.cause.title(),
+            count(names.len(), "host")
+        ),
+    );
+    page.line(
+        PLAIN,
+        format!(
+            "  {}; first missed {}",
+            brevity.names(&names),
+            time(missing.since_ms())
+        ),
+    );
     page.line(PLAIN, format!("  {}", example.detail));
     page.line(PLAIN, format!("  {}", example.advice));
 }

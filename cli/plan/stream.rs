@@ -15,19 +15,41 @@ pub(super) struct Stream;
 impl Stream {
     pub(super) fn start() -> Self {
         let version = env!("CARGO_PKG_VERSION");
-        Self.emit("version", &format!("muster {version}"), json!({"muster": version, "ui": "1.2"}));
+        Self.emit(
+            "version",
+            &format!("muster {version}"),
+            json!({"muster": version, "ui": "1.2"}),
+        );
         Self
     }
 
     /// A host's steps are read together, so each starts and completes when the host answers.
-    pub(super) fn read(&self, manifest: &Manifest, instances: &[Instance<'_>], result: &HostResult) {
-        let steps = manifest.hosts.get(result.host as usize).map_or(&[][..], |host| &host.steps);
+    pub(super) fn read(
+        &self,
+        manifest: &Manifest,
+        instances: &[Instance<'_>],
+        result: &HostResult,
+    ) {
+        let steps = manifest
+            .hosts
+            .get(result.host as usize)
+            .map_or(&[][..], |host| &host.steps);
         for (step, answer) in steps.iter().zip(&result.steps) {
-            if let Ok(index) = instances.binary_search_by(|instance| instance.address().cmp(&step.address)) {
+            if let Ok(index) =
+                instances.binary_search_by(|instance| instance.address().cmp(&step.address))
+            {
                 let hook = json!({"hook": {"resource": resource(&instances[index].name())}});
-                self.emit("refresh_start", &format!("{}: Refreshing state...", step.address), hook.clone());
+                self.emit(
+                    "refresh_start",
+                    &format!("{}: Refreshing state...", step.address),
+                    hook.clone(),
+                );
                 if answer.verdict() != Verdict::Unread {
-                    self.emit("refresh_complete", &format!("{}: Refresh complete", step.address), hook);
+                    self.emit(
+                        "refresh_complete",
+                        &format!("{}: Refresh complete", step.address),
+                        hook,
+                    );
                 }
             }
         }
@@ -35,7 +57,11 @@ impl Stream {
 
     pub(super) fn finish(&self, plan: &SavedPlan, refresh: &Refresh<'_>, report: &Report<'_>) {
         for change in refresh.drift.iter().map(|drift| &drift.change) {
-            let message = format!("{}: Drift detected ({})", change.name.address, action(change));
+            let message = format!(
+                "{}: Drift detected ({})",
+                change.name.address,
+                action(change)
+            );
             self.emit("resource_drift", &message, summary(change));
         }
         for change in plan.changes.iter().flatten() {
@@ -50,30 +76,50 @@ impl Stream {
             "add": tally.add, "change": tally.change, "import": tally.import, "remove": tally.destroy,
             "forget": tally.forget, "operation": "plan",
         });
-        let fields =
-            json!({"changes": changes, "counts": report.counts_json(), "complete": show::is_complete(plan, refresh)});
+        let fields = json!({"changes": changes, "counts": report.counts_json(), "complete": show::is_complete(plan, refresh)});
         self.emit("change_summary", &tally.to_string(), fields);
-        for block in report.unread_blocks(Brevity { verbose: true }).iter().filter(|_| plan.is_refreshed) {
+        for block in report
+            .unread_blocks(Brevity { verbose: true })
+            .iter()
+            .filter(|_| plan.is_refreshed)
+        {
             self.block(block, report.excuses(block.cause));
         }
-        show::caveats(plan, refresh).iter().for_each(|(title, detail)| self.diagnostic("warning", title, detail));
+        show::caveats(plan, refresh)
+            .iter()
+            .for_each(|(title, detail)| self.diagnostic("warning", title, detail));
     }
 
     pub(super) fn block(&self, block: &Block, is_excused: bool) {
-        self.diagnostic(if is_excused { "warning" } else { "error" }, block.title, &block.lines.join("\n"));
+        self.diagnostic(
+            if is_excused { "warning" } else { "error" },
+            block.title,
+            &block.lines.join("\n"),
+        );
     }
 
     pub(super) fn diagnostic(&self, severity: &str, summary: &str, detail: &str) {
-        let (level, label) = if severity == "error" { ("error", "Error") } else { ("warn", "Warning") };
+        let (level, label) = if severity == "error" {
+            ("error", "Error")
+        } else {
+            ("warn", "Warning")
+        };
         let diagnostic = json!({"severity": severity, "summary": summary, "detail": detail});
-        self.emit("diagnostic", &format!("{label}: {summary}"), json!({"@level": level, "diagnostic": diagnostic}));
+        self.emit(
+            "diagnostic",
+            &format!("{label}: {summary}"),
+            json!({"@level": level, "diagnostic": diagnostic}),
+        );
     }
 
     fn emit(&self, kind: &str, message: &str, fields: Value) {
         let now = format!("{:.6}", Timestamp::now());
-        let mut line =
-            json!({"@level": "info", "@message": message, "@module": "tofu.ui", "@timestamp": now, "type": kind});
-        fields.as_object().into_iter().flatten().for_each(|(name, value)| line[name] = value.clone());
+        let mut line = json!({"@level": "info", "@message": message, "@module": "tofu.ui", "@timestamp": now, "type": kind});
+        fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| line[name] = value.clone());
         // The plan is worth finishing without a reader.
         _ = terminal::print(&format!("{line}\n"));
     }
@@ -91,14 +137,19 @@ fn action(change: &Change) -> &'static str {
 fn summary(change: &Change) -> Value {
     let mut summary = json!({"resource": resource(&change.name), "action": action(change)});
     if let Some(reason) = &change.action_reason {
-        summary["reason"] =
-            reason.trim_start_matches("replace_because_").replace("replace_by_request", "requested").into();
+        summary["reason"] = reason
+            .trim_start_matches("replace_because_")
+            .replace("replace_by_request", "requested")
+            .into();
     }
     json!({"change": summary})
 }
 
 fn resource(name: &Name) -> Value {
-    let within_module = name.address.strip_prefix(&name.module_address).unwrap_or(&name.address);
+    let within_module = name
+        .address
+        .strip_prefix(&name.module_address)
+        .unwrap_or(&name.address);
     json!({
         "addr": name.address, "module": name.module_address, "resource": within_module.trim_start_matches('.'),
         "implied_provider": name.kind.split('_').next(), "resource_type": name.kind, "resource_name": name.name,

@@ -28,13 +28,19 @@ pub(crate) fn deliver(
     input: &Path,
     obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<HostResult>)>,
 ) -> anyhow::Result<Exit> {
-    let (started, brevity) = (Timestamp::now(), Brevity { verbose: output.verbose });
+    let (started, brevity) = (
+        Timestamp::now(),
+        Brevity {
+            verbose: output.verbose,
+        },
+    );
     // Opened first: a path that cannot be written should not cost a whole run.
     let files = open(output, input)?;
     let waivers = output.waivers.as_deref().map(Waivers::read).transpose();
     let obtained = waivers.and_then(|waivers| Ok((waivers.unwrap_or_default(), obtain()?)));
-    let judged =
-        obtained.as_ref().map(|(waivers, (manifest, results))| (waivers, manifest, Plan::assemble(manifest, results)));
+    let judged = obtained.as_ref().map(|(waivers, (manifest, results))| {
+        (waivers, manifest, Plan::assemble(manifest, results))
+    });
     let report = judged.as_ref().map(|(waivers, manifest, plan)| {
         Report::new(manifest, plan, output.tolerance()).with_waivers(waivers, Timestamp::now())
     });
@@ -56,7 +62,10 @@ pub(crate) fn deliver(
         exit = report.exit();
     }
     obtained?;
-    written.into_iter().collect::<anyhow::Result<()>>().map(|()| exit)
+    written
+        .into_iter()
+        .collect::<anyhow::Result<()>>()
+        .map(|()| exit)
 }
 
 fn open(output: &Output, input: &Path) -> anyhow::Result<Vec<(Format, ReportFile)>> {

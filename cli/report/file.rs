@@ -17,8 +17,17 @@ pub(super) struct ReportFile {
 
 /// Whether writing to `path` would replace `other`.
 pub(crate) fn is_same_file(path: &Path, other: &Path) -> bool {
-    let other = if other == Path::new("-") { Path::new("/dev/stdin") } else { other };
-    let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    let other = if other == Path::new("-") {
+        Path::new("/dev/stdin")
+    } else {
+        other
+    };
+    let identity = |path: &Path| {
+        path.metadata()
+            .ok()
+            .filter(|it| it.is_file())
+            .map(|it| (it.dev(), it.ino()))
+    };
     path == other || identity(path).is_some_and(|file| Some(file) == identity(other))
 }
 
@@ -29,15 +38,26 @@ impl ReportFile {
         if inputs.iter().any(|input| is_same_file(path, input)) {
             bail!("{name} is the file that this command reads. Name another file");
         }
-        let file = File::options().append(true).create(true).mode(OWNER_ONLY).open(path);
-        Ok(Self { file: file.with_context(|| format!("{name} cannot be written"))?, name })
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(OWNER_ONLY)
+            .open(path);
+        Ok(Self {
+            file: file.with_context(|| format!("{name} cannot be written"))?,
+            name,
+        })
     }
 
-    pub(super) fn replace(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    pub(super) fn replace(
+        self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
         let replace = || {
             // A pipe or a terminal has neither a length nor a mode of ours to set.
             if self.file.metadata()?.is_file() {
-                self.file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
+                self.file
+                    .set_permissions(Permissions::from_mode(OWNER_ONLY))?;
                 self.file.set_len(0)?;
             }
             let mut writer = BufWriter::new(&self.file);

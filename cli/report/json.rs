@@ -128,7 +128,11 @@ impl JsonFile {
     }
 
     /// For a command that failed before it had verdicts.
-    pub(crate) fn write_failure(self, error: &anyhow::Error, started: Timestamp) -> anyhow::Result<()> {
+    pub(crate) fn write_failure(
+        self,
+        error: &anyhow::Error,
+        started: Timestamp,
+    ) -> anyhow::Result<()> {
         self.0.replace(|out| write(out, Err(error), started))
     }
 }
@@ -140,7 +144,10 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let document = match outcome {
         Ok(report) => Document::of(report, started),
-        Err(error) => Document { errors: vec![escape(&format!("Error: {error:#}"))], ..Document::since(started) },
+        Err(error) => Document {
+            errors: vec![escape(&format!("Error: {error:#}"))],
+            ..Document::since(started)
+        },
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
@@ -148,7 +155,9 @@ pub(super) fn write(
 
 impl Report<'_> {
     pub(crate) fn unread_json(&self) -> Value {
-        serde_json::json!(Vec::from_iter(self.plan.outcomes.iter().filter_map(Unread::of)))
+        serde_json::json!(Vec::from_iter(
+            self.plan.outcomes.iter().filter_map(Unread::of)
+        ))
     }
 
     pub(crate) fn counts_json(&self) -> Value {
@@ -157,34 +166,74 @@ impl Report<'_> {
 }
 
 impl From<Counts> for Tally {
-    fn from(Counts { unchanged, changed, gone, skipped, unread }: Counts) -> Self {
-        Self { unchanged, changed, gone, skipped, unread }
+    fn from(
+        Counts {
+            unchanged,
+            changed,
+            gone,
+            skipped,
+            unread,
+        }: Counts,
+    ) -> Self {
+        Self {
+            unchanged,
+            changed,
+            gone,
+            skipped,
+            unread,
+        }
     }
 }
 
 impl<'a> Document<'a> {
     fn of(report: &'a Report<'a>, started: Timestamp) -> Self {
         let blocks = report.unread_blocks(Brevity { verbose: true });
-        let errors = blocks.iter().filter(|block| !report.excuses(block.cause)).map(|block| {
-            let lines = block.lines.iter().map(|line| format!("\n  {}", escape(line)));
-            format!("Error: {}{}", block.title, lines.collect::<String>())
+        let errors = blocks
+            .iter()
+            .filter(|block| !report.excuses(block.cause))
+            .map(|block| {
+                let lines = block
+                    .lines
+                    .iter()
+                    .map(|line| format!("\n  {}", escape(line)));
+                format!("Error: {}{}", block.title, lines.collect::<String>())
+            });
+        let out_of_sync = report.out_of_sync().map(|outcome| OutOfSync {
+            subject: Subject::of(outcome.step),
+            detail: &outcome.step.out_of_sync,
         });
-        let out_of_sync = report
-            .out_of_sync()
-            .map(|outcome| OutOfSync { subject: Subject::of(outcome.step), detail: &outcome.step.out_of_sync });
-        let drift =
-            report.drifted().map(|it| Drift { waiver: report.note(it).map(view::waiver_json), ..Drift::of(it) });
-        let StateSummary { lineage, serial, serial_afterwards, .. } = &report.state;
+        let drift = report.drifted().map(|it| Drift {
+            waiver: report.note(it).map(view::waiver_json),
+            ..Drift::of(it)
+        });
+        let StateSummary {
+            lineage,
+            serial,
+            serial_afterwards,
+            ..
+        } = &report.state;
         Self {
             success: report.exit() != Exit::Failed,
             drift: drift.collect(),
             errors: errors.collect(),
             unread: report.plan.outcomes.iter().filter_map(Unread::of).collect(),
             out_of_sync: out_of_sync.collect(),
-            agent_faults: report.plan.missed_by.iter().map(|(agent, hosts)| AgentFault { agent, hosts }).collect(),
+            agent_faults: report
+                .plan
+                .missed_by
+                .iter()
+                .map(|(agent, hosts)| AgentFault { agent, hosts })
+                .collect(),
             counts: report.plan.counts().into(),
-            waived: report.drifted().filter(|outcome| report.is_waived(outcome)).count(),
-            state: Some(State { lineage, serial: *serial, serial_afterwards: *serial_afterwards }),
+            waived: report
+                .drifted()
+                .filter(|outcome| report.is_waived(outcome))
+                .count(),
+            state: Some(State {
+                lineage,
+                serial: *serial,
+                serial_afterwards: *serial_afterwards,
+            }),
             partial: report.is_partial(),
             ..Self::since(started)
         }
@@ -205,7 +254,10 @@ impl<'a> Document<'a> {
 
 impl<'a> Subject<'a> {
     fn of(step: &'a Step) -> Self {
-        Self { address: &step.address, host: step.in_inventory.then_some(&step.host) }
+        Self {
+            address: &step.address,
+            host: step.in_inventory.then_some(&step.host),
+        }
     }
 }
 
@@ -239,6 +291,10 @@ impl<'a> Drift<'a> {
 impl<'a> Unread<'a> {
     fn of(outcome: &'a Outcome<'a>) -> Option<Self> {
         let unread = outcome.unread.as_ref()?;
-        Some(Self { subject: Subject::of(outcome.step), cause: unread.cause().to_string(), detail: &unread.detail })
+        Some(Self {
+            subject: Subject::of(outcome.step),
+            cause: unread.cause().to_string(),
+            detail: &unread.detail,
+        })
     }
 }

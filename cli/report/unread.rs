@@ -23,19 +23,34 @@ impl Block {
             true => page.line(YELLOW.bold(), format!("Warning: {}", self.title)),
             false => page.line(RED.bold(), format!("Error: {}", self.title)),
         }
-        self.lines.iter().for_each(|line| page.line(PLAIN, format!("  {line}")));
+        self.lines
+            .iter()
+            .for_each(|line| page.line(PLAIN, format!("  {line}")));
     }
 }
 
 pub(super) fn blocks(plan: &Plan<'_>, brevity: Brevity) -> Vec<Block> {
-    let unread = plan.outcomes.iter().filter_map(|outcome| Some((outcome, outcome.unread.as_ref()?)));
+    let unread = plan
+        .outcomes
+        .iter()
+        .filter_map(|outcome| Some((outcome, outcome.unread.as_ref()?)));
     let groups = group_by(unread, |(_, unread)| (unread.cause(), &unread.advice));
     let block = |((cause, advice), members): ((Cause, &String), Vec<_>)| {
         let mut lines = details(cause, &members, brevity);
         let outcomes: Vec<_> = members.iter().map(|(outcome, _)| *outcome).collect();
-        let (steps, hosts) = (count(outcomes.len(), "step"), count(hosts(&outcomes).len(), "host"));
-        lines.extend([format!("{steps} on {hosts} not read ({cause})."), advice.clone()]);
-        Block { cause, title: cause.title(), lines }
+        let (steps, hosts) = (
+            count(outcomes.len(), "step"),
+            count(hosts(&outcomes).len(), "host"),
+        );
+        lines.extend([
+            format!("{steps} on {hosts} not read ({cause})."),
+            advice.clone(),
+        ]);
+        Block {
+            cause,
+            title: cause.title(),
+            lines,
+        }
     };
     groups.into_iter().map(block).collect()
 }
@@ -44,15 +59,32 @@ fn details(cause: Cause, members: &[(&Outcome<'_>, &Unread)], brevity: Brevity) 
     let mut by_detail = Vec::from_iter(group_by(members, |(_, unread)| &unread.detail));
     by_detail.sort_by_key(|(_, alike)| Reverse(alike.len()));
     // The names of unsupported kinds are the point of their block.
-    let (shown, hidden) = brevity.cut(&by_detail, if cause == Cause::Unsupported { 50 } else { MAX_DETAILS });
+    let (shown, hidden) = brevity.cut(
+        &by_detail,
+        if cause == Cause::Unsupported {
+            50
+        } else {
+            MAX_DETAILS
+        },
+    );
     let mut lines = Vec::new();
     for (detail, alike) in shown {
         let outcomes: Vec<_> = alike.iter().map(|(outcome, _)| *outcome).collect();
-        lines.extend([detail.to_string(), format!("  {}", subjects(cause, &outcomes, brevity))]);
+        lines.extend([
+            detail.to_string(),
+            format!("  {}", subjects(cause, &outcomes, brevity)),
+        ]);
     }
     if !hidden.is_empty() {
-        let outcomes: Vec<_> = hidden.iter().flat_map(|(_, alike)| alike).map(|(outcome, _)| *outcome).collect();
-        lines.push(format!("Also {}; --verbose lists all.", brevity.names(&hosts(&outcomes))));
+        let outcomes: Vec<_> = hidden
+            .iter()
+            .flat_map(|(_, alike)| alike)
+            .map(|(outcome, _)| *outcome)
+            .collect();
+        lines.push(format!(
+            "Also {}; --verbose lists all.",
+            brevity.names(&hosts(&outcomes))
+        ));
     }
     lines
 }
@@ -62,14 +94,29 @@ fn subjects(cause: Cause, outcomes: &[&Outcome<'_>], brevity: Brevity) -> String
     let hosts = hosts(outcomes);
     let on_hosts = match hosts[..] {
         [only] => format!("on {only}"),
-        _ => format!("on {}: {}", count(hosts.len(), "host"), brevity.names(&hosts)),
+        _ => format!(
+            "on {}: {}",
+            count(hosts.len(), "host"),
+            brevity.names(&hosts)
+        ),
     };
-    if !matches!(cause, Cause::ReadFailed | Cause::TimedOut | Cause::Unsupported) {
+    if !matches!(
+        cause,
+        Cause::ReadFailed | Cause::TimedOut | Cause::Unsupported
+    ) {
         on_hosts
     } else if hosts.len() == 1 || brevity.verbose {
-        brevity.names(&Vec::from_iter(outcomes.iter().map(|outcome| outcome.step.address.as_str())))
+        brevity.names(&Vec::from_iter(
+            outcomes.iter().map(|outcome| outcome.step.address.as_str()),
+        ))
     } else {
-        let steps: Vec<String> = outcomes.iter().map(|outcome| outcome.step.shared_address()).collect();
-        format!("{} {on_hosts}", brevity.names(&distinct(steps.iter().map(String::as_str))))
+        let steps: Vec<String> = outcomes
+            .iter()
+            .map(|outcome| outcome.step.shared_address())
+            .collect();
+        format!(
+            "{} {on_hosts}",
+            brevity.names(&distinct(steps.iter().map(String::as_str)))
+        )
     }
 }

@@ -42,7 +42,10 @@ struct Field<'a> {
 }
 
 pub(super) fn lines(change: &Change, findings: &[Finding], showing: Showing) -> Vec<Line> {
-    let mut block = Block { lines: Vec::new(), showing };
+    let mut block = Block {
+        lines: Vec::new(),
+        showing,
+    };
     let sign = match change.action() {
         Action::NoOp => " ",
         Action::Create => "+",
@@ -52,17 +55,47 @@ pub(super) fn lines(change: &Change, findings: &[Finding], showing: Showing) -> 
         Action::Delete => "-",
         Action::Forget => ".",
     };
-    let keyword = if change.name.is_managed() { "resource" } else { "data" };
-    block.push(style(sign), true, format!("{sign:>3} {keyword} {:?} {:?} {{", change.name.kind, change.name.name));
+    let keyword = if change.name.is_managed() {
+        "resource"
+    } else {
+        "data"
+    };
+    block.push(
+        style(sign),
+        true,
+        format!(
+            "{sign:>3} {keyword} {:?} {:?} {{",
+            change.name.kind, change.name.name
+        ),
+    );
     let fields = change.attribute_names().into_iter().map(|name| {
         let (before, after) = change.sides(name);
         let is_hidden = !showing.sensitive && change.sensitive.contains(name);
-        let after = if change.action() == Action::Forget { before } else { after };
-        Field { name, before, after, is_hidden, forces_replacement: change.forces_replacement(name) }
+        let after = if change.action() == Action::Forget {
+            before
+        } else {
+            after
+        };
+        Field {
+            name,
+            before,
+            after,
+            is_hidden,
+            forces_replacement: change.forces_replacement(name),
+        }
     });
     block.fields(1, fields.collect());
-    for Finding { subject, expected, found } in findings {
-        block.push(PLAIN, true, format!("        # {subject}: expected {expected}, found {found}"));
+    for Finding {
+        subject,
+        expected,
+        found,
+    } in findings
+    {
+        block.push(
+            PLAIN,
+            true,
+            format!("        # {subject}: expected {expected}, found {found}"),
+        );
     }
     block.push(PLAIN, false, "    }".into());
     block.lines
@@ -79,29 +112,50 @@ fn style(sign: &str) -> Style {
 
 impl Block {
     fn push(&mut self, style: Style, is_essential: bool, text: String) {
-        self.lines.push(Line { style, text, is_essential, is_cut: false });
+        self.lines.push(Line {
+            style,
+            text,
+            is_essential,
+            is_cut: false,
+        });
     }
 
     fn signed(&mut self, depth: usize, sign: &str, text: &str) {
-        self.push(style(sign), sign != " ", format!("{:indent$}{sign} {text}", "", indent = 2 + 4 * depth));
+        self.push(
+            style(sign),
+            sign != " ",
+            format!("{:indent$}{sign} {text}", "", indent = 2 + 4 * depth),
+        );
     }
 
     fn note(&mut self, depth: usize, text: String) {
-        self.push(DIM, false, format!("{:indent$}# ({text})", "", indent = 4 + 4 * depth));
+        self.push(
+            DIM,
+            false,
+            format!("{:indent$}# ({text})", "", indent = 4 + 4 * depth),
+        );
     }
 
     fn fields(&mut self, depth: usize, mut fields: Vec<Field<'_>>) {
         fields.retain(|field| !(field.before.is_null() && field.after.is_null()));
         let is_shown = |field: &Field<'_>| {
-            !muster_plan::alike(field.before, field.after) || (depth == 1 && ALWAYS_SHOWN.contains(&field.name))
+            !muster_plan::alike(field.before, field.after)
+                || (depth == 1 && ALWAYS_SHOWN.contains(&field.name))
         };
         let (shown, hidden): (Vec<_>, Vec<_>) = fields.into_iter().partition(is_shown);
-        let width = shown.iter().map(|field| field.name.chars().count().min(40)).max().unwrap_or(0);
+        let width = shown
+            .iter()
+            .map(|field| field.name.chars().count().min(40))
+            .max()
+            .unwrap_or(0);
         for field in &shown {
             self.field(depth, &format!("{:width$} = ", field.name), field);
         }
         if !hidden.is_empty() {
-            self.note(depth, format!("{} hidden", count(hidden.len(), "unchanged attribute")));
+            self.note(
+                depth,
+                format!("{} hidden", count(hidden.len(), "unchanged attribute")),
+            );
         }
     }
 
@@ -113,19 +167,44 @@ impl Block {
             (_, Value::Null) => "-",
             _ => "~",
         };
-        let forces = if field.forces_replacement { " # forces replacement" } else { "" };
-        let to_null = if sign == "-" && depth == 1 { " -> null" } else { "" };
-        let both = |test: fn(&Value) -> bool| [before, after].iter().all(|side| side.is_null() || test(side));
+        let forces = if field.forces_replacement {
+            " # forces replacement"
+        } else {
+            ""
+        };
+        let to_null = if sign == "-" && depth == 1 {
+            " -> null"
+        } else {
+            ""
+        };
+        let both = |test: fn(&Value) -> bool| {
+            [before, after]
+                .iter()
+                .all(|side| side.is_null() || test(side))
+        };
         let is_text = |value: &Value| value.as_str().is_some_and(|text| !text.contains('\0'));
-        let has_lines = [before, after].iter().any(|side| side.as_str().is_some_and(|text| text.contains('\n')));
+        let has_lines = [before, after]
+            .iter()
+            .any(|side| side.as_str().is_some_and(|text| text.contains('\n')));
 
         if field.is_hidden {
-            let suffix = if after == NOT_FETCHED { " -> (not fetched)" } else { to_null };
-            self.signed(depth, sign, &format!("{label}(sensitive value){suffix}{forces}"));
+            let suffix = if after == NOT_FETCHED {
+                " -> (not fetched)"
+            } else {
+                to_null
+            };
+            self.signed(
+                depth,
+                sign,
+                &format!("{label}(sensitive value){suffix}{forces}"),
+            );
         } else if both(Value::is_object) {
             self.signed(depth, sign, &format!("{label}{{{forces}"));
-            let keys: BTreeSet<&String> =
-                [before, after].iter().filter_map(|side| side.as_object()).flat_map(|it| it.keys()).collect();
+            let keys: BTreeSet<&String> = [before, after]
+                .iter()
+                .filter_map(|side| side.as_object())
+                .flat_map(|it| it.keys())
+                .collect();
             let inner = |name: &'_ String| (&before[name], &after[name]);
             let fields = keys.into_iter().map(|name| Field {
                 name,
@@ -138,7 +217,11 @@ impl Block {
             self.signed(depth, " ", &format!("}}{to_null}"));
         } else if both(is_text) && has_lines && sign != " " {
             self.signed(depth, sign, &format!("{label}<<-EOT{forces}"));
-            self.text(depth + 1, before.as_str().unwrap_or_default(), after.as_str().unwrap_or_default());
+            self.text(
+                depth + 1,
+                before.as_str().unwrap_or_default(),
+                after.as_str().unwrap_or_default(),
+            );
             self.signed(depth, " ", &format!("EOT{to_null}"));
         } else {
             let values = match sign {
@@ -152,11 +235,16 @@ impl Block {
 
     fn text(&mut self, depth: usize, before: &str, after: &str) {
         let start = self.lines.len();
-        let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(before, after);
+        let diff = TextDiff::configure()
+            .timeout(DIFF_EFFORT)
+            .diff_lines(before, after);
         let mut position = 0;
         for hunk in diff.grouped_ops(3) {
             self.skipped_lines(depth, hunk[0].old_range().start - position);
-            for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            for change in hunk
+                .iter()
+                .flat_map(|operation| diff.iter_changes(operation))
+            {
                 let sign = match change.tag() {
                     ChangeTag::Equal => " ",
                     ChangeTag::Delete => "-",
@@ -164,17 +252,33 @@ impl Block {
                 };
                 // A carriage return stays, so that a changed line ending shows.
                 let line = change.value().strip_suffix('\n').unwrap_or(change.value());
-                let ending = if change.missing_newline() && sign != " " { " # (no line end)" } else { "" };
+                let ending = if change.missing_newline() && sign != " " {
+                    " # (no line end)"
+                } else {
+                    ""
+                };
                 self.signed(depth, sign, &format!("{line}{ending}"));
             }
             position = hunk[hunk.len() - 1].old_range().end;
         }
         self.skipped_lines(depth, diff.old_len() - position);
 
-        let cut = self.showing.brevity.cut(&self.lines[start..], MAX_TEXT_LINES).1.len();
+        let cut = self
+            .showing
+            .brevity
+            .cut(&self.lines[start..], MAX_TEXT_LINES)
+            .1
+            .len();
         if cut > 0 {
-            self.lines.iter_mut().rev().take(cut).for_each(|line| line.is_cut = true);
-            self.note(depth, format!("and {} more; --verbose shows them", count(cut, "line")));
+            self.lines
+                .iter_mut()
+                .rev()
+                .take(cut)
+                .for_each(|line| line.is_cut = true);
+            self.note(
+                depth,
+                format!("and {} more; --verbose shows them", count(cut, "line")),
+            );
         }
     }
 
@@ -192,10 +296,18 @@ impl Block {
             Value::String(text) if text.contains('\n') && !self.showing.brevity.verbose => {
                 format!("({})", count(text.lines().count(), "line"))
             }
-            Value::Array(items) => format!("[{}]", join(items.iter().map(|item| self.inline(item)).collect())),
+            Value::Array(items) => format!(
+                "[{}]",
+                join(items.iter().map(|item| self.inline(item)).collect())
+            ),
             Value::Object(fields) => format!(
                 "{{ {} }}",
-                join(fields.iter().map(|(key, it)| format!("{key:?} = {}", self.inline(it))).collect())
+                join(
+                    fields
+                        .iter()
+                        .map(|(key, it)| format!("{key:?} = {}", self.inline(it)))
+                        .collect()
+                )
             ),
             _ => value.to_string(),
         }

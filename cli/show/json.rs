@@ -49,25 +49,44 @@ struct Module {
     address: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     resources: Entries,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", serialize_with = "values_only")]
+    #[serde(
+        skip_serializing_if = "BTreeMap::is_empty",
+        serialize_with = "values_only"
+    )]
     child_modules: BTreeMap<String, Module>,
 }
 
-fn values_only<S: serde::Serializer>(modules: &BTreeMap<String, Module>, serializer: S) -> Result<S::Ok, S::Error> {
+fn values_only<S: serde::Serializer>(
+    modules: &BTreeMap<String, Module>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(modules.values())
 }
 
 impl Values {
-    fn add(&mut self, change: &Change, values: Option<&Attributes>, shows_sensitive: bool) -> serde_json::Result<()> {
+    fn add(
+        &mut self,
+        change: &Change,
+        values: Option<&Attributes>,
+        shows_sensitive: bool,
+    ) -> serde_json::Result<()> {
         if values.is_none() {
             return Ok(());
         }
         let mut module = &mut self.root_module;
         for address in change.name.modules() {
-            module = module.child_modules.entry(address.clone()).or_insert(Module { address, ..Module::default() });
+            module = module
+                .child_modules
+                .entry(address.clone())
+                .or_insert(Module {
+                    address,
+                    ..Module::default()
+                });
         }
         let mut entry = json!(change.name);
-        entry.as_object_mut().map(|entry| entry.remove("module_address"));
+        entry
+            .as_object_mut()
+            .map(|entry| entry.remove("module_address"));
         entry["schema_version"] = 0.into();
         (entry["values"], entry["sensitive_values"]) = change.values_json(values, shows_sensitive);
         module.resources.push(to_raw_value(&entry)?);
@@ -82,11 +101,18 @@ pub(super) fn print(
     shows_sensitive: bool,
 ) -> anyhow::Result<()> {
     let changes = plan.changes.as_deref().unwrap_or_default();
-    let changed: HashSet<&String> =
-        changes.iter().map(|it| it.previous_address.as_ref().unwrap_or(&it.name.address)).collect();
+    let changed: HashSet<&String> = changes
+        .iter()
+        .map(|it| it.previous_address.as_ref().unwrap_or(&it.name.address))
+        .collect();
     let (mut prior, mut planned) = (Values::default(), Values::default());
     // Only steps: what is secret in another provider's objects, only that provider knows.
-    for instance in refresh.verdicts.outcomes.iter().filter_map(|outcome| refresh.instance(&outcome.step.address)) {
+    for instance in refresh
+        .verdicts
+        .outcomes
+        .iter()
+        .filter_map(|outcome| refresh.instance(&outcome.step.address))
+    {
         let drift = refresh.drift_of(instance.address()).cloned();
         let change = drift.unwrap_or_else(|| Change::none(instance));
         prior.add(&change, change.after.as_ref(), shows_sensitive)?;
@@ -94,24 +120,42 @@ pub(super) fn print(
             planned.add(&change, change.after.as_ref(), shows_sensitive)?;
         }
     }
-    changes.iter().try_for_each(|change| planned.add(change, change.after.as_ref(), shows_sensitive))?;
+    changes
+        .iter()
+        .try_for_each(|change| planned.add(change, change.after.as_ref(), shows_sensitive))?;
 
     let entry = |change: &Change| to_raw_value(&change.to_json(shows_sensitive));
-    let (state, terraform_version) =
-        (plan.manifest.state.clone().unwrap_or_default(), plan.state.writer().unwrap_or_default());
-    let not_fetched = refresh.drift.iter().filter(|drift| drift.edit.is_none()).map(|drift| &drift.change.name.address);
-    let readers = plan.readers().into_iter().map(|(kind, version)| json!({"type": kind, "version": version}));
-    let configuration = plan
-        .configuration
-        .as_ref()
-        .map(|it| json!({"folder": it.folder().to_string_lossy(), "files": Vec::from_iter(it.paths())}));
+    let (state, terraform_version) = (
+        plan.manifest.state.clone().unwrap_or_default(),
+        plan.state.writer().unwrap_or_default(),
+    );
+    let not_fetched = refresh
+        .drift
+        .iter()
+        .filter(|drift| drift.edit.is_none())
+        .map(|drift| &drift.change.name.address);
+    let readers = plan
+        .readers()
+        .into_iter()
+        .map(|(kind, version)| json!({"type": kind, "version": version}));
+    let configuration = plan.configuration.as_ref().map(
+        |it| json!({"folder": it.folder().to_string_lossy(), "files": Vec::from_iter(it.paths())}),
+    );
     let document = Document {
         format_version: "1.2",
         terraform_version,
         planned_values: planned,
-        resource_drift: refresh.drift.iter().map(|drift| entry(&drift.change)).collect::<Result<_, _>>()?,
+        resource_drift: refresh
+            .drift
+            .iter()
+            .map(|drift| entry(&drift.change))
+            .collect::<Result<_, _>>()?,
         resource_changes: changes.iter().map(entry).collect::<Result<_, _>>()?,
-        prior_state: PriorState { format_version: "1.0", terraform_version, values: prior },
+        prior_state: PriorState {
+            format_version: "1.0",
+            terraform_version,
+            values: prior,
+        },
         timestamp: format!("{:.0}", plan.started),
         errored: plan.has_errors,
         complete: super::is_complete(plan, refresh),
@@ -126,5 +170,7 @@ pub(super) fn print(
             "dependencies": plan.graph(), "configuration": configuration,
         }),
     };
-    Ok(terminal::print(&(serde_json::to_string(&document)? + "\n"))?)
+    Ok(terminal::print(
+        &(serde_json::to_string(&document)? + "\n"),
+    )?)
 }

@@ -10,19 +10,30 @@ use super::{Showing, Tally, caveats};
 use crate::report::{Report, distinct, group_by};
 use crate::terminal::{BOLD, Brevity, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
 
-pub(crate) fn page(plan: &SavedPlan, refresh: &Refresh<'_>, report: &Report<'_>, showing: Showing) -> Page {
+pub(crate) fn page(
+    plan: &SavedPlan,
+    refresh: &Refresh<'_>,
+    report: &Report<'_>,
+    showing: Showing,
+) -> Page {
     let mut page = Page::default();
     let counts = refresh.verdicts.counts();
     if plan.is_refreshed && counts.unread > 0 {
         let style = if plan.has_errors { RED } else { YELLOW };
         page.line(
             style.bold(),
-            format!("This plan is incomplete: {} not read, and left as stored.", count(counts.unread, "step")),
+            format!(
+                "This plan is incomplete: {} not read, and left as stored.",
+                count(counts.unread, "step")
+            ),
         );
     }
     if !refresh.drift.is_empty() {
         page.heading("Note: Objects have changed outside of Conn3x");
-        let entries = refresh.drift.iter().map(|drift| (&drift.change, drift.findings));
+        let entries = refresh
+            .drift
+            .iter()
+            .map(|drift| (&drift.change, drift.findings));
         write_changes(&mut page, entries, drift_heading, showing);
     } else if refresh.verdicts.outcomes.is_empty() {
         page.line(BOLD, "No drift: the state has no host steps to read.");
@@ -36,13 +47,24 @@ pub(crate) fn page(plan: &SavedPlan, refresh: &Refresh<'_>, report: &Report<'_>,
             },
         );
     } else if plan.is_refreshed {
-        page.line(BOLD, format!("No drift in the {} that could be read.", count(counts.unchanged, "step")));
+        page.line(
+            BOLD,
+            format!(
+                "No drift in the {} that could be read.",
+                count(counts.unchanged, "step")
+            ),
+        );
     }
     match plan.changes.as_deref() {
         Some([]) => page.heading("Conn3x would change nothing, going by what was read."),
         Some(changes) => {
             page.heading("Conn3x would perform the following actions:");
-            write_changes(&mut page, changes.iter().map(|change| (change, &[][..])), action_heading, showing);
+            write_changes(
+                &mut page,
+                changes.iter().map(|change| (change, &[][..])),
+                action_heading,
+                showing,
+            );
             write_tally(&mut page, plan, showing.brevity);
         }
         None => {}
@@ -59,8 +81,19 @@ pub(crate) fn page(plan: &SavedPlan, refresh: &Refresh<'_>, report: &Report<'_>,
     page.gap();
     report.write_coverage(&mut page);
     let serial = plan.manifest.state.as_ref().map_or(0, |state| state.serial);
-    page.line(DIM, format!("Planned at {:.0}, from serial {serial} of {}.", plan.started, plan.source));
-    if !refresh.drift.is_empty() || plan.changes.as_ref().is_some_and(|changes| !changes.is_empty()) {
+    page.line(
+        DIM,
+        format!(
+            "Planned at {:.0}, from serial {serial} of {}.",
+            plan.started, plan.source
+        ),
+    );
+    if !refresh.drift.is_empty()
+        || plan
+            .changes
+            .as_ref()
+            .is_some_and(|changes| !changes.is_empty())
+    {
         page.gap();
         page.line(
             PLAIN,
@@ -80,37 +113,60 @@ fn write_changes<'a>(
     let (mut groups, mut by_essence) = (Vec::<(Vec<Line>, Vec<&Change>)>::new(), HashMap::new());
     for (change, findings) in entries {
         let lines = block::lines(change, findings, showing);
-        let essence: String =
-            lines.iter().filter(|line| line.is_essential).flat_map(|line| [&line.text, "\n"]).collect();
-        let position = *by_essence.entry((change.name.resource(), change.action(), essence)).or_insert_with(|| {
-            groups.push((lines, Vec::new()));
-            groups.len() - 1
-        });
+        let essence: String = lines
+            .iter()
+            .filter(|line| line.is_essential)
+            .flat_map(|line| [&line.text, "\n"])
+            .collect();
+        let position = *by_essence
+            .entry((change.name.resource(), change.action(), essence))
+            .or_insert_with(|| {
+                groups.push((lines, Vec::new()));
+                groups.len() - 1
+            });
         groups[position].1.push(change);
     }
     for (lines, changes) in groups {
         page.gap();
         for change in &changes {
-            let deposed = change.deposed.as_ref().map(|key| format!(" (deposed object {key})")).unwrap_or_default();
+            let deposed = change
+                .deposed
+                .as_ref()
+                .map(|key| format!(" (deposed object {key})"))
+                .unwrap_or_default();
             let is_drastic = matches!(change.action(), Action::Delete | Action::Replace);
             page.line(
                 if is_drastic { RED.bold() } else { BOLD },
                 format!("  # {}{deposed} {}", change.name.address, heading(change)),
             );
-            change.previous_address.iter().for_each(|from| page.line(PLAIN, format!("  # (moved from {from})")));
+            change
+                .previous_address
+                .iter()
+                .for_each(|from| page.line(PLAIN, format!("  # (moved from {from})")));
         }
         if changes.len() > 1 {
             page.line(
                 DIM,
-                format!("  # (the same change to these {}; unchanged values are those of the first)", changes.len()),
+                format!(
+                    "  # (the same change to these {}; unchanged values are those of the first)",
+                    changes.len()
+                ),
             );
         }
-        lines.iter().filter(|line| !line.is_cut).for_each(|line| page.line(line.style, &line.text));
+        lines
+            .iter()
+            .filter(|line| !line.is_cut)
+            .for_each(|line| page.line(line.style, &line.text));
     }
 }
 
 fn drift_heading(change: &Change) -> String {
-    if change.action() == Action::Delete { "has been deleted" } else { "has changed" }.into()
+    if change.action() == Action::Delete {
+        "has been deleted"
+    } else {
+        "has changed"
+    }
+    .into()
 }
 
 fn action_heading(change: &Change) -> String {
@@ -134,21 +190,44 @@ fn write_tally(page: &mut Page, plan: &SavedPlan, brevity: Brevity) {
     let tally = Tally::of(plan);
     page.heading(tally.to_string());
     if tally.destroy > 0 {
-        let (destroyed, replaced) = (count(tally.destroy - tally.replace, "resource"), tally.replace);
-        page.line(RED.bold(), format!("Conn3x would destroy {destroyed} and replace {replaced}."));
+        let (destroyed, replaced) = (
+            count(tally.destroy - tally.replace, "resource"),
+            tally.replace,
+        );
+        page.line(
+            RED.bold(),
+            format!("Conn3x would destroy {destroyed} and replace {replaced}."),
+        );
     }
     let runs = |change: &&Change| {
-        change.name.kind == "conn3x_service_action" && matches!(change.action(), Action::Create | Action::Replace)
+        change.name.kind == "conn3x_service_action"
+            && matches!(change.action(), Action::Create | Action::Replace)
     };
     let what = |change: &&Change| {
-        let word = |name: &str| change.sides(name).1.as_str().filter(|_| !change.sensitive.contains(name));
-        Vec::from_iter(word("action").into_iter().chain(word("name"))).join(" ").replace('\0', "")
+        let word = |name: &str| {
+            change
+                .sides(name)
+                .1
+                .as_str()
+                .filter(|_| !change.sensitive.contains(name))
+        };
+        Vec::from_iter(word("action").into_iter().chain(word("name")))
+            .join(" ")
+            .replace('\0', "")
     };
     for (what, handlers) in group_by(plan.changes.iter().flatten().filter(runs), what) {
-        let hosts = distinct(handlers.iter().map(|change| change.name.host().unwrap_or(&change.name.address)));
+        let hosts = distinct(
+            handlers
+                .iter()
+                .map(|change| change.name.host().unwrap_or(&change.name.address)),
+        );
         page.line(
             YELLOW,
-            format!("Handlers would run `{what}` on {}: {}", count(hosts.len(), "host"), brevity.names(&hosts)),
+            format!(
+                "Handlers would run `{what}` on {}: {}",
+                count(hosts.len(), "host"),
+                brevity.names(&hosts)
+            ),
         );
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Context;
 use muster_link::{Certificate, random_bytes, tls};
 use muster_proto::{Certificates, Role};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    SubjectPublicKeyInfo,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, SubjectPublicKeyInfo,
 };
 use time::OffsetDateTime;
 
@@ -18,11 +18,20 @@ const AUTHORITY_LIFETIME_SECONDS: i64 = 30 * 365 * 24 * 3600;
 /// A new authority. With `previous`, those who trust only that one can verify what it signs.
 pub(crate) fn create(vault: &Vault, previous: Option<&Authority>) -> anyhow::Result<Authority> {
     let key = KeyPair::generate()?;
-    let mut params =
-        params(&format!("muster authority {}", hex::encode(random_bytes::<4>())), AUTHORITY_LIFETIME_SECONDS)?;
+    let mut params = params(
+        &format!("muster authority {}", hex::encode(random_bytes::<4>())),
+        AUTHORITY_LIFETIME_SECONDS,
+    )?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let bridge = previous.map(|previous| anyhow::Ok(params.signed_by(&key, &issuer(vault, previous)?)?.der().to_vec()));
+    let bridge = previous.map(|previous| {
+        anyhow::Ok(
+            params
+                .signed_by(&key, &issuer(vault, previous)?)?
+                .der()
+                .to_vec(),
+        )
+    });
     Ok(Authority {
         certificate: params.self_signed(&key)?.der().to_vec(),
         sealed_key: vault.seal(key.serialize_der()),
@@ -37,16 +46,29 @@ pub(crate) fn certify(
     member: &Member,
     lifetime_seconds: u32,
 ) -> anyhow::Result<Certificates> {
-    let signer = ledger.records.authorities.first().context("the cluster has no authority")?;
+    let signer = ledger
+        .records
+        .authorities
+        .first()
+        .context("the cluster has no authority")?;
     let mut params = params(&member.name, lifetime_seconds.into())?;
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     if member.role() == Role::Controller {
-        params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
-        let host = member.address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']));
+        params
+            .extended_key_usages
+            .push(ExtendedKeyUsagePurpose::ServerAuth);
+        let host = member
+            .address
+            .rsplit_once(':')
+            .map_or("", |(host, _)| host.trim_matches(['[', ']']));
         params.subject_alt_names =
-            CertificateParams::new([tls::CONTROLLER_NAME, host].map(str::to_owned))?.subject_alt_names;
+            CertificateParams::new([tls::CONTROLLER_NAME, host].map(str::to_owned))?
+                .subject_alt_names;
     }
-    let own = params.signed_by(&SubjectPublicKeyInfo::from_der(&member.public_key)?, &issuer(vault, signer)?)?;
+    let own = params.signed_by(
+        &SubjectPublicKeyInfo::from_der(&member.public_key)?,
+        &issuer(vault, signer)?,
+    )?;
     let chain = [own.der().to_vec(), signer.bridge.clone()];
     Ok(Certificates {
         chain: chain.into_iter().filter(|der| !der.is_empty()).collect(),
@@ -55,16 +77,21 @@ pub(crate) fn certify(
 }
 
 fn issuer(vault: &Vault, authority: &Authority) -> anyhow::Result<Issuer<'static, KeyPair>> {
-    let key =
-        vault.open(&authority.sealed_key).context("the cluster key is not the one that this data was sealed with")?;
-    Ok(Issuer::from_ca_cert_der(&authority.certificate.as_slice().into(), KeyPair::try_from(key)?)?)
+    let key = vault
+        .open(&authority.sealed_key)
+        .context("the cluster key is not the one that this data was sealed with")?;
+    Ok(Issuer::from_ca_cert_der(
+        &authority.certificate.as_slice().into(),
+        KeyPair::try_from(key)?,
+    )?)
 }
 
 fn params(name: &str, lifetime_seconds: i64) -> anyhow::Result<CertificateParams> {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
     params.serial_number = Some(random_bytes::<16>().to_vec().into());
-    let [start, end] = Certificate::validity(lifetime_seconds).map(OffsetDateTime::from_unix_timestamp);
+    let [start, end] =
+        Certificate::validity(lifetime_seconds).map(OffsetDateTime::from_unix_timestamp);
     (params.not_before, params.not_after) = (start?, end?);
     Ok(params)
 }

@@ -47,12 +47,21 @@ pub(crate) fn not_leading() -> Status {
 }
 
 /// Runs what may take long enough to hold up heartbeats.
-pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))
+pub(crate) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Status::internal(error.to_string()))
 }
 
 impl Controller {
-    pub(crate) fn new(ledger: Shared, vault: Vault, raft: Option<Raft>, settings: &Settings) -> Arc<Self> {
+    pub(crate) fn new(
+        ledger: Shared,
+        vault: Vault,
+        raft: Option<Raft>,
+        settings: &Settings,
+    ) -> Arc<Self> {
         Arc::new(Self {
             ledger,
             vault,
@@ -60,7 +69,10 @@ impl Controller {
             dispatcher: watch::Sender::default(),
             certificate_lifetime_seconds: settings.certificate_lifetime_seconds,
             allows_state_command: settings.allows_state_command,
-            page_url: settings.page_url.as_ref().map(|url| url.trim_end_matches('/').to_owned()),
+            page_url: settings
+                .page_url
+                .as_ref()
+                .map(|url| url.trim_end_matches('/').to_owned()),
             histories: Histories::default(),
             keep_runs: settings.keep_runs.get(),
             storing: RwLock::default(),
@@ -82,8 +94,21 @@ impl Controller {
     }
 
     /// Puts something in the audit log that changes nothing else.
-    pub(crate) async fn note(&self, by: &str, action: &str, subject: String) -> Result<u64, Status> {
-        self.commit_by(by, Change::Note(AuditEntry { action: action.into(), subject, ..AuditEntry::default() })).await
+    pub(crate) async fn note(
+        &self,
+        by: &str,
+        action: &str,
+        subject: String,
+    ) -> Result<u64, Status> {
+        self.commit_by(
+            by,
+            Change::Note(AuditEntry {
+                action: action.into(),
+                subject,
+                ..AuditEntry::default()
+            }),
+        )
+        .await
     }
 
     /// Stores `message`, and commits the change that refers to it. Each chunk is a log entry of
@@ -94,7 +119,8 @@ impl Controller {
         change: impl FnOnce(Blob) -> Change,
     ) -> Result<u64, Status> {
         let vault = self.vault.clone();
-        self.commit_chunks(aside(move || vault.chunks(&message)).await?, change).await
+        self.commit_chunks(aside(move || vault.chunks(&message)).await?, change)
+            .await
     }
 
     pub(crate) async fn commit_run(&self, manifest: Manifest, run: Run) -> Result<u64, Status> {
@@ -102,9 +128,14 @@ impl Controller {
         let (chunks, manifest) = aside(move || (vault.chunks(&manifest), manifest)).await?;
         let start = |blob: Blob| {
             *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
-            Change::StartRun(Run { manifest: Some(blob), ..run })
+            Change::StartRun(Run {
+                manifest: Some(blob),
+                ..run
+            })
         };
-        self.commit_chunks(chunks, start).await.inspect_err(|_| self.forget_submission())
+        self.commit_chunks(chunks, start)
+            .await
+            .inspect_err(|_| self.forget_submission())
     }
 
     /// For one that was refused, or was a retry. Forgetting another only costs its decoding.
@@ -112,15 +143,22 @@ impl Controller {
         self.submitted.lock().expect("no holder panics").take();
     }
 
-    async fn commit_chunks(&self, mut chunks: Vec<Chunk>, change: impl FnOnce(Blob) -> Change) -> Result<u64, Status> {
-        let blob = Blob { chunks: chunks.iter().map(|chunk| chunk.hash.clone()).collect() };
+    async fn commit_chunks(
+        &self,
+        mut chunks: Vec<Chunk>,
+        change: impl FnOnce(Blob) -> Change,
+    ) -> Result<u64, Status> {
+        let blob = Blob {
+            chunks: chunks.iter().map(|chunk| chunk.hash.clone()).collect(),
+        };
         let _storing = self.storing.read().await;
         chunks.retain(|chunk| !self.ledger.get().chunks.contains_key(&chunk.hash));
         let last = chunks.pop();
         for chunk in chunks {
             self.append("", vec![chunk], None).await?;
         }
-        self.append("", Vec::from_iter(last), Some(change(blob))).await
+        self.append("", Vec::from_iter(last), Some(change(blob)))
+            .await
     }
 
     pub(crate) async fn expire(&self) -> Result<u64, Status> {
@@ -130,14 +168,26 @@ impl Controller {
         self.commit(Change::Expire(Expire { runs })).await
     }
 
-    async fn append(&self, by: &str, chunks: Vec<Chunk>, change: Option<Change>) -> Result<u64, Status> {
-        let command = Command { now_ms: now_ms(), chunks, change, by: by.to_owned() };
+    async fn append(
+        &self,
+        by: &str,
+        chunks: Vec<Chunk>,
+        change: Option<Change>,
+    ) -> Result<u64, Status> {
+        let command = Command {
+            now_ms: now_ms(),
+            chunks,
+            change,
+            by: by.to_owned(),
+        };
         let reply = match &self.raft {
             None => self.ledger.apply(command),
-            Some(raft) => match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
-                Ok(Ok(written)) => written.data,
-                Ok(Err(_)) | Err(_) => return Err(not_leading()),
-            },
+            Some(raft) => {
+                match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
+                    Ok(Ok(written)) => written.data,
+                    Ok(Err(_)) | Err(_) => return Err(not_leading()),
+                }
+            }
         };
         Ok(reply?)
     }
@@ -145,7 +195,11 @@ impl Controller {
     /// The manifest of a run that is about to be worked on.
     pub(crate) async fn take_manifest(&self, id: u64, run: &Run) -> Result<Manifest, Status> {
         let is_its = |(blob, _): &mut (Blob, Manifest)| Some(&*blob) == run.manifest.as_ref();
-        let submitted = self.submitted.lock().expect("no holder panics").take_if(is_its);
+        let submitted = self
+            .submitted
+            .lock()
+            .expect("no holder panics")
+            .take_if(is_its);
         match submitted {
             Some((_, manifest)) => Ok(manifest),
             None => self.manifest(id).await,
@@ -165,10 +219,21 @@ impl Controller {
         let batches: Vec<_> = {
             let ledger = self.ledger.get();
             let batches = ledger.run(run)?.batches.iter();
-            batches.map(|batch| ledger.sealed(batch.results.as_ref())).collect::<Result<_, _>>()?
+            batches
+                .map(|batch| ledger.sealed(batch.results.as_ref()))
+                .collect::<Result<_, _>>()?
         };
         let vault = self.vault.clone();
-        let open = move || batches.iter().map(|sealed| vault.join(sealed)).collect::<Result<Vec<Results>, _>>();
-        Ok(aside(open).await??.into_iter().flat_map(|batch| batch.results).collect())
+        let open = move || {
+            batches
+                .iter()
+                .map(|sealed| vault.join(sealed))
+                .collect::<Result<Vec<Results>, _>>()
+        };
+        Ok(aside(open)
+            .await??
+            .into_iter()
+            .flat_map(|batch| batch.results)
+            .collect())
     }
 }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use muster_proto::{
-    AgentMessage, Assignment, Attempt, Cause, ControllerMessage, Hello, Host, HostResult, Manifest, RunOptions,
-    RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
+    AgentMessage, Assignment, Attempt, Cause, ControllerMessage, Hello, Host, HostResult, Manifest,
+    RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
 use tokio::sync::{mpsc, watch};
 use tonic::Status;
@@ -88,15 +88,32 @@ pub(crate) async fn lead(controller: Arc<Controller>) -> Status {
     let (inbox, inputs) = mpsc::channel(INBOX);
     let (committer, tasks) = mpsc::unbounded_channel();
     let (connected, connected_view) = watch::channel(HashMap::new());
-    let handle = Handle { inbox, connected: connected_view };
+    let handle = Handle {
+        inbox,
+        connected: connected_view,
+    };
     let (scheduler, runs, agents) = Default::default();
-    let mut dispatcher = Dispatcher { controller: &controller, scheduler, runs, agents, connected, committer };
-    let outcome = tokio::try_join!(dispatcher.run(handle.clone(), inputs), committer::run(&controller, tasks, handle));
+    let mut dispatcher = Dispatcher {
+        controller: &controller,
+        scheduler,
+        runs,
+        agents,
+        connected,
+        committer,
+    };
+    let outcome = tokio::try_join!(
+        dispatcher.run(handle.clone(), inputs),
+        committer::run(&controller, tasks, handle)
+    );
     outcome.err().unwrap_or_else(not_leading)
 }
 
 impl Dispatcher<'_> {
-    async fn run(&mut self, handle: Handle, mut inputs: mpsc::Receiver<Input>) -> Result<(), Status> {
+    async fn run(
+        &mut self,
+        handle: Handle,
+        mut inputs: mpsc::Receiver<Input>,
+    ) -> Result<(), Status> {
         let mut ledger = self.controller.ledger.watch();
         self.follow_ledger(true).await?;
         self.controller.dispatcher.send_replace(Some(handle));
@@ -114,9 +131,17 @@ impl Dispatcher<'_> {
     async fn follow_ledger(&mut self, is_takeover: bool) -> Result<(), Status> {
         let (new, ended): (Vec<(RunId, wire::Run)>, Vec<RunId>) = {
             let runs = &self.controller.ledger.get().records.runs;
-            let new = runs.iter().filter(|(id, run)| run.is_live() && !self.runs.contains_key(id));
-            let ended = self.runs.keys().filter(|id| !runs.get(id).is_some_and(wire::Run::is_live));
-            (new.map(|(&id, run)| (id, run.clone())).collect(), ended.copied().collect())
+            let new = runs
+                .iter()
+                .filter(|(id, run)| run.is_live() && !self.runs.contains_key(id));
+            let ended = self
+                .runs
+                .keys()
+                .filter(|id| !runs.get(id).is_some_and(wire::Run::is_live));
+            (
+                new.map(|(&id, run)| (id, run.clone())).collect(),
+                ended.copied().collect(),
+            )
         };
         for run in ended {
             tracing::info!(run, "run ended");
@@ -149,84 +174,154 @@ impl Dispatcher<'_> {
         let mut groups: Vec<Group> = Vec::new();
         let mut positions: HashMap<Vec<&Scope>, usize> = HashMap::new();
         let mut zones = vec![String::new(); manifest.hosts.len()];
-        for (index, host) in (0..).zip(&manifest.hosts).filter(|(index, _)| !record.has_result(*index)) {
+        for (index, host) in (0..)
+            .zip(&manifest.hosts)
+            .filter(|(index, _)| !record.has_result(*index))
+        {
             match all_zones.place(host) {
                 Ok(placed) => {
                     zones[index as usize] = placed.zone.to_owned();
-                    let key = BuildHasherDefault::<DefaultHasher>::default().hash_one((&host.login, placed.zone));
+                    let key = BuildHasherDefault::<DefaultHasher>::default()
+                        .hash_one((&host.login, placed.zone));
                     let position = *positions.entry(placed.scopes).or_insert_with_key(|scopes| {
-                        groups.push(Group { scopes: scopes.iter().copied().cloned().collect(), hosts: Vec::new() });
+                        groups.push(Group {
+                            scopes: scopes.iter().copied().cloned().collect(),
+                            hosts: Vec::new(),
+                        });
                         groups.len() - 1
                     });
                     groups[position].hosts.push((index, key));
                 }
                 Err(unread) => {
                     let steps = without_secrets(host, vec![unread.into(); host.steps.len()]);
-                    _ = self
-                        .committer
-                        .send(Task::Result(id, HostResult { host: index, steps, ..HostResult::default() }));
+                    _ = self.committer.send(Task::Result(
+                        id,
+                        HostResult {
+                            host: index,
+                            steps,
+                            ..HostResult::default()
+                        },
+                    ));
                 }
             }
         }
-        let deadline_ms =
-            (options.deadline_seconds > 0).then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
+        let deadline_ms = (options.deadline_seconds > 0)
+            .then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
         let mut hosts_by_set = vec![0; manifest.attribute_sets.len()];
-        manifest.hosts.iter().flat_map(sets_of).for_each(|set| hosts_by_set[set as usize] += 1);
-        self.runs.insert(id, Run { manifest, hosts_by_set, options, zones, deadline_ms });
+        manifest
+            .hosts
+            .iter()
+            .flat_map(sets_of)
+            .for_each(|set| hosts_by_set[set as usize] += 1);
+        self.runs.insert(
+            id,
+            Run {
+                manifest,
+                hosts_by_set,
+                options,
+                zones,
+                deadline_ms,
+            },
+        );
         let grace = Duration::from_secs(options.agent_grace_seconds.into());
-        self.tell(Event::RunStarted { run: id, work: Work { groups, grace, is_inherited } });
+        self.tell(Event::RunStarted {
+            run: id,
+            work: Work {
+                groups,
+                grace,
+                is_inherited,
+            },
+        });
     }
 
     fn tick(&mut self) {
-        self.tell(Event::Tick { now: Instant::now() });
+        self.tell(Event::Tick {
+            now: Instant::now(),
+        });
         for (&id, run) in &mut self.runs {
-            if run.deadline_ms.take_if(|deadline| now_ms() >= *deadline).is_some() {
+            if run
+                .deadline_ms
+                .take_if(|deadline| now_ms() >= *deadline)
+                .is_some()
+            {
                 _ = self.committer.send(Task::End(id, RunPhase::PastDeadline));
             }
         }
     }
 
     fn take(&mut self, input: Input) {
-        let is_current =
-            |agent, outbox: &Outbox| self.agents.get(agent).is_some_and(|it| it.outbox.same_channel(outbox));
+        let is_current = |agent, outbox: &Outbox| {
+            self.agents
+                .get(agent)
+                .is_some_and(|it| it.outbox.same_channel(outbox))
+        };
         match input {
             Input::Joined(member, hello, outbox) => self.welcome(*member, hello, outbox),
-            Input::Heard(agent, outbox, message) if is_current(&agent, &outbox) => self.hear(agent, message),
+            Input::Heard(agent, outbox, message) if is_current(&agent, &outbox) => {
+                self.hear(agent, message)
+            }
             Input::Left(agent, outbox) if is_current(&agent, &outbox) => {
-                tracing::info!(agent = self.agents.remove(&agent).map(|agent| agent.name), "agent left");
-                self.connected.send_modify(|connected| _ = connected.remove(&agent));
+                tracing::info!(
+                    agent = self.agents.remove(&agent).map(|agent| agent.name),
+                    "agent left"
+                );
+                self.connected
+                    .send_modify(|connected| _ = connected.remove(&agent));
                 self.tell(Event::AgentLost { agent });
             }
             Input::Heard(..) | Input::Left(..) => {}
-            Input::Committed(run, hosts) => {
-                hosts.into_iter().for_each(|host| self.tell(Event::Committed { run, host }))
-            }
+            Input::Committed(run, hosts) => hosts
+                .into_iter()
+                .for_each(|host| self.tell(Event::Committed { run, host })),
         }
     }
 
     fn welcome(&mut self, member: Member, hello: Hello, outbox: Outbox) {
-        let Member { id, name, scope, .. } = member;
+        let Member {
+            id, name, scope, ..
+        } = member;
         let scope = scope.unwrap_or_default();
-        tracing::info!(agent = name, zone = scope.zone, holding = hello.holding.len(), "agent joined");
-        let (live, over): (Vec<_>, Vec<_>) = hello.runs.into_iter().partition(|run| self.runs.contains_key(run));
-        let agent = Agent { name, outbox, runs: live.into_iter().map(|run| (run, HashSet::new())).collect() };
+        tracing::info!(
+            agent = name,
+            zone = scope.zone,
+            holding = hello.holding.len(),
+            "agent joined"
+        );
+        let (live, over): (Vec<_>, Vec<_>) = hello
+            .runs
+            .into_iter()
+            .partition(|run| self.runs.contains_key(run));
+        let agent = Agent {
+            name,
+            outbox,
+            runs: live.into_iter().map(|run| (run, HashSet::new())).collect(),
+        };
         over.into_iter().for_each(|run| agent.end(run));
         if let Some(replaced) = self.agents.insert(id, agent) {
-            _ = replaced
-                .outbox
-                .send(Err(Status::unavailable("this agent has connected again; do two share a data folder?")));
+            _ = replaced.outbox.send(Err(Status::unavailable(
+                "this agent has connected again; do two share a data folder?",
+            )));
         }
-        self.connected.send_modify(|connected| _ = connected.insert(id, hello.version.chars().take(40).collect()));
+        self.connected.send_modify(|connected| {
+            _ = connected.insert(id, hello.version.chars().take(40).collect())
+        });
         let slots = hello.parallelism.clamp(1, u16::MAX.into()) as usize;
-        self.tell(Event::AgentJoined { agent: id, scope, slots, holding: hello.holding });
+        self.tell(Event::AgentJoined {
+            agent: id,
+            scope,
+            slots,
+            holding: hello.holding,
+        });
     }
 
     fn hear(&mut self, agent: AgentId, message: AgentMessage) {
         use agent_message::Message;
         self.tell(match message.message {
-            Some(Message::Answer(answer)) => {
-                Event::Answered { agent, attempt: answer.attempt.unwrap_or_default(), steps: answer.steps }
-            }
+            Some(Message::Answer(answer)) => Event::Answered {
+                agent,
+                attempt: answer.attempt.unwrap_or_default(),
+                steps: answer.steps,
+            },
             Some(Message::Waiting(attempt)) => Event::Waiting { agent, attempt },
             Some(Message::Doubtful(attempt)) => Event::Doubtful { agent, attempt },
             Some(Message::Drain(_)) => Event::AgentDraining { agent },
@@ -239,10 +334,19 @@ impl Dispatcher<'_> {
             match command {
                 Command::Assign { agent, attempt } => self.assign(agent, attempt),
                 Command::Release { agent, attempt } => {
-                    self.agents.get(&agent).inspect(|agent| agent.send(controller_message::Message::Release(attempt)));
+                    self.agents
+                        .get(&agent)
+                        .inspect(|agent| agent.send(controller_message::Message::Release(attempt)));
                 }
-                Command::Commit { run, host, decision } => {
-                    _ = self.committer.send(Task::Result(run, self.result(&self.runs[&run], host, decision)));
+                Command::Commit {
+                    run,
+                    host,
+                    decision,
+                } => {
+                    _ = self.committer.send(Task::Result(
+                        run,
+                        self.result(&self.runs[&run], host, decision),
+                    ));
                 }
             }
         }
@@ -254,13 +358,18 @@ impl Dispatcher<'_> {
         };
         let host = &run.manifest.hosts[attempt.host as usize];
         let sent = agent.runs.entry(attempt.run).or_default();
-        let (shared, own): (Vec<_>, Vec<_>) = sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
+        let (shared, own): (Vec<_>, Vec<_>) =
+            sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
         let with_json = |set: u32| (set, run.manifest.attribute_sets[set as usize].clone());
         let assignment = Assignment {
             attempt: Some(attempt),
             options: Some(run.options),
             host: Some(host.clone()),
-            shared_sets: shared.into_iter().filter(|&set| sent.insert(set)).map(with_json).collect(),
+            shared_sets: shared
+                .into_iter()
+                .filter(|&set| sent.insert(set))
+                .map(with_json)
+                .collect(),
             own_sets: own.into_iter().map(with_json).collect(),
         };
         agent.send(controller_message::Message::Assignment(assignment));
@@ -268,18 +377,37 @@ impl Dispatcher<'_> {
 
     fn result(&self, run: &Run, host: u32, decision: Decision) -> HostResult {
         let zone = run.zones[host as usize].clone();
-        let name =
-            |id: AgentId| self.controller.ledger.get().records.members.get(&id).map(|member| member.name.clone());
+        let name = |id: AgentId| {
+            self.controller
+                .ledger
+                .get()
+                .records
+                .members
+                .get(&id)
+                .map(|member| member.name.clone())
+        };
         let (agent, failed_agent, steps) = match decision {
-            Decision::Answer { agent, steps, failed_agent } => {
-                (name(agent), failed_agent.and_then(name), without_secrets(&run.manifest.hosts[host as usize], steps))
-            }
+            Decision::Answer {
+                agent,
+                steps,
+                failed_agent,
+            } => (
+                name(agent),
+                failed_agent.and_then(name),
+                without_secrets(&run.manifest.hosts[host as usize], steps),
+            ),
             Decision::NoAgent => {
-                let detail = format!("Zone {zone} had no agent for {} s.", run.options.agent_grace_seconds);
-                let advice =
-                    "Start the zone's agents; `muster status` shows which are connected. The hosts may well be up.";
+                let detail = format!(
+                    "Zone {zone} had no agent for {} s.",
+                    run.options.agent_grace_seconds
+                );
+                let advice = "Start the zone's agents; `muster status` shows which are connected. The hosts may well be up.";
                 let result = StepResult::from(Unread::new(Cause::NoAgent, detail, advice));
-                (None, None, vec![result; run.manifest.hosts[host as usize].steps.len()])
+                (
+                    None,
+                    None,
+                    vec![result; run.manifest.hosts[host as usize].steps.len()],
+                )
             }
         };
         HostResult {
@@ -300,7 +428,10 @@ pub(crate) fn sets_of(host: &Host) -> impl Iterator<Item = u32> {
 /// Results are stored, and viewers can fetch them as they are.
 fn without_secrets(host: &Host, mut results: Vec<StepResult>) -> Vec<StepResult> {
     for (step, result) in host.steps.iter().zip(&mut results) {
-        result.unread.iter_mut().for_each(|unread| step.withhold_secrets(unread));
+        result
+            .unread
+            .iter_mut()
+            .for_each(|unread| step.withhold_secrets(unread));
         result.findings.retain(|_| step.may_show_findings());
     }
     results
@@ -314,7 +445,9 @@ impl Drop for Dispatcher<'_> {
 
 impl Agent {
     fn send(&self, message: controller_message::Message) {
-        _ = self.outbox.send(Ok(ControllerMessage { message: Some(message) }));
+        _ = self.outbox.send(Ok(ControllerMessage {
+            message: Some(message),
+        }));
     }
 
     fn end(&self, id: RunId) {

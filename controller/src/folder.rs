@@ -48,15 +48,31 @@ impl Folder {
     /// `address` is where the others reach this controller.
     pub(crate) async fn open(settings: &Settings, address: &str) -> anyhow::Result<Self> {
         let lock = lock_folder(&settings.data_dir)?;
-        let key_path = settings.cluster_key.clone().unwrap_or_else(|| settings.data_dir.join("cluster.key"));
-        let opener = Opener { settings, address, key_path };
-        let (database, vault, credentials) =
-            if opener.path(FORMAT_FILE).exists() { opener.reopen()? } else { opener.fill().await? };
+        let key_path = settings
+            .cluster_key
+            .clone()
+            .unwrap_or_else(|| settings.data_dir.join("cluster.key"));
+        let opener = Opener {
+            settings,
+            address,
+            key_path,
+        };
+        let (database, vault, credentials) = if opener.path(FORMAT_FILE).exists() {
+            opener.reopen()?
+        } else {
+            opener.fill().await?
+        };
         let format = format!("{FORMAT}\n");
         if !std::fs::read(opener.path(FORMAT_FILE)).is_ok_and(|found| found == format.as_bytes()) {
             write_private(&opener.path(FORMAT_FILE), format.as_bytes())?;
         }
-        Ok(Self { database, vault, credentials, credentials_path: opener.path(CREDENTIALS_FILE), _lock: lock })
+        Ok(Self {
+            database,
+            vault,
+            credentials,
+            credentials_path: opener.path(CREDENTIALS_FILE),
+            _lock: lock,
+        })
     }
 }
 
@@ -67,20 +83,31 @@ impl Opener<'_> {
 
     async fn fill(&self) -> anyhow::Result<Contents> {
         let folder = self.settings.data_dir.display();
-        if let Some(name) =
-            [DATABASE_FILE, CREDENTIALS_FILE, ADMIN_FILE, "agent.json"].iter().find(|it| self.path(it).exists())
+        if let Some(name) = [DATABASE_FILE, CREDENTIALS_FILE, ADMIN_FILE, "agent.json"]
+            .iter()
+            .find(|it| self.path(it).exists())
         {
             bail!("{folder} holds {name} but is no controller's data folder. Use an empty folder");
         }
         Ok(match &self.settings.start {
-            Start::Recover => bail!("{folder} holds nothing to recover. Name a surviving controller's data folder"),
+            Start::Recover => bail!(
+                "{folder} holds nothing to recover. Name a surviving controller's data folder"
+            ),
             Start::Join(token) => self.join(token).await?,
-            Start::Restore(path) => self.found(Vault::load(&self.key_path)?, backup::read(path)?, None)?,
+            Start::Restore(path) => {
+                self.found(Vault::load(&self.key_path)?, backup::read(path)?, None)?
+            }
             Start::Plain => {
-                let vault =
-                    if self.key_path.exists() { Vault::load(&self.key_path)? } else { Vault::new(random_bytes()) };
+                let vault = if self.key_path.exists() {
+                    Vault::load(&self.key_path)?
+                } else {
+                    Vault::new(random_bytes())
+                };
                 let mut ledger = Ledger::default();
-                ledger.records.authorities.push(authority::create(&vault, None)?);
+                ledger
+                    .records
+                    .authorities
+                    .push(authority::create(&vault, None)?);
                 self.found(vault, ledger, None)?
             }
         })
@@ -107,16 +134,24 @@ impl Opener<'_> {
             more_addresses: &[],
         };
         let (credentials, key) = muster_link::enrol(token, application).await?;
-        let vault = Vault::new(key.try_into().ok().context("the leader sent no cluster key")?);
+        let vault = Vault::new(
+            key.try_into()
+                .ok()
+                .context("the leader sent no cluster key")?,
+        );
         self.keep_key(&vault)?;
         credentials.save(&self.path(CREDENTIALS_FILE))?;
-        Ok((Database::create(&self.path(DATABASE_FILE))?, vault, credentials))
+        Ok((
+            Database::create(&self.path(DATABASE_FILE))?,
+            vault,
+            credentials,
+        ))
     }
 
     fn reopen(&self) -> anyhow::Result<Contents> {
         let folder = self.settings.data_dir.display();
-        let format =
-            std::fs::read_to_string(self.path(FORMAT_FILE)).with_context(|| format!("{folder} cannot be read"))?;
+        let format = std::fs::read_to_string(self.path(FORMAT_FILE))
+            .with_context(|| format!("{folder} cannot be read"))?;
         let format = format.trim();
         ensure!(
             [FORMAT, OLDER_FORMAT].contains(&format),
@@ -133,7 +168,10 @@ impl Opener<'_> {
         let ledger = database.replay()?;
         let own = ledger.records.members.get(&credentials.id).cloned();
         let has_moved = own.as_ref().is_some_and(|own| own.address != self.address);
-        let is_alone = ledger.members_in(Role::Controller).map(|member| member.id).eq([credentials.id]);
+        let is_alone = ledger
+            .members_in(Role::Controller)
+            .map(|member| member.id)
+            .eq([credentials.id]);
         if matches!(self.settings.start, Start::Recover) || (has_moved && is_alone) {
             ensure!(
                 own.is_some(),
@@ -149,8 +187,16 @@ impl Opener<'_> {
                 self.address
             );
             // This also proves the cluster key. And after a long stop there may be no leader to renew from.
-            let certificates = authority::certify(&vault, &ledger, &own, self.settings.certificate_lifetime_seconds)?;
-            if credentials.certificate().is_none_or(|certificate| certificate.is_due_for_renewal()) {
+            let certificates = authority::certify(
+                &vault,
+                &ledger,
+                &own,
+                self.settings.certificate_lifetime_seconds,
+            )?;
+            if credentials
+                .certificate()
+                .is_none_or(|certificate| certificate.is_due_for_renewal())
+            {
                 credentials.certificates = certificates;
             }
         }
@@ -159,13 +205,22 @@ impl Opener<'_> {
 
     /// Starts a group of one from `ledger`. Its earlier controllers are revoked, so that none can
     /// come back with another history.
-    fn found(&self, vault: Vault, mut ledger: Ledger, database: Option<Database>) -> anyhow::Result<Contents> {
+    fn found(
+        &self,
+        vault: Vault,
+        mut ledger: Ledger,
+        database: Option<Database>,
+    ) -> anyhow::Result<Contents> {
         let records = &mut ledger.records;
         if !records.members.is_empty() {
-            (records.last_member, records.last_run) = (records.last_member + ID_GAP, records.last_run + ID_GAP);
+            (records.last_member, records.last_run) =
+                (records.last_member + ID_GAP, records.last_run + ID_GAP);
             records.last_check += ID_GAP;
         }
-        records.members.values_mut().for_each(|member| member.revoked |= member.role() == Role::Controller);
+        records
+            .members
+            .values_mut()
+            .for_each(|member| member.revoked |= member.role() == Role::Controller);
 
         let mut enrol = |name: &str, role: Role, address: &str| {
             let key = KeyPair::generate()?;
@@ -179,11 +234,30 @@ impl Opener<'_> {
                 ..Member::default()
             });
             let lifetime = self.settings.certificate_lifetime_seconds;
-            let certificates = Some(authority::certify(&vault, &ledger, &ledger.records.members[&id], lifetime)?);
-            let enrolled = Enrolled { id, name, role: role.into(), certificates, ..Enrolled::default() };
-            anyhow::Ok(Credentials::new(enrolled, &key, vec![self.address.to_owned()]))
+            let certificates = Some(authority::certify(
+                &vault,
+                &ledger,
+                &ledger.records.members[&id],
+                lifetime,
+            )?);
+            let enrolled = Enrolled {
+                id,
+                name,
+                role: role.into(),
+                certificates,
+                ..Enrolled::default()
+            };
+            anyhow::Ok(Credentials::new(
+                enrolled,
+                &key,
+                vec![self.address.to_owned()],
+            ))
         };
-        let own = enrol(self.settings.name.as_deref().unwrap_or("controller"), Role::Controller, self.address)?;
+        let own = enrol(
+            self.settings.name.as_deref().unwrap_or("controller"),
+            Role::Controller,
+            self.address,
+        )?;
         let admin = enrol("admin", Role::Admin, "")?;
 
         self.keep_key(&vault)?;

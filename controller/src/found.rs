@@ -31,18 +31,26 @@ impl Found {
         let mut values = BTreeMap::new();
         let mut add = |name: &str, text: &str| {
             let more = |earlier: &mut String| earlier.extend(["\n", text]);
-            values.entry(name.to_owned()).and_modify(more).or_insert_with(|| text.to_owned());
+            values
+                .entry(name.to_owned())
+                .and_modify(more)
+                .or_insert_with(|| text.to_owned());
         };
         if outcome.verdict == Verdict::Gone {
             add(GONE, "true");
         } else if outcome.changes.is_empty() && outcome.findings.is_empty() {
             add(HIDDEN, "");
         }
-        let has_hash = outcome.changes.iter().any(|it| it.attribute == "sha256" && matches!(it.after, Shown::Value(_)));
+        let has_hash = outcome
+            .changes
+            .iter()
+            .any(|it| it.attribute == "sha256" && matches!(it.after, Shown::Value(_)));
         for change in &outcome.changes {
             match &change.after {
                 // The findings of a step with sensitive values are withheld.
-                Shown::Value(_) if change.attribute == IN_SYNC && !outcome.step.may_show_findings() => {
+                Shown::Value(_)
+                    if change.attribute == IN_SYNC && !outcome.step.may_show_findings() =>
+                {
                     add(HIDDEN, IN_SYNC);
                 }
                 Shown::Value(value) => add(change.attribute, &as_text(value)),
@@ -52,10 +60,25 @@ impl Found {
         }
         for finding in outcome.findings {
             let is_excerpt = finding.expected.contains('\n') || finding.found.contains('\n');
-            add(if is_excerpt { EXCERPT } else { &finding.subject }, &finding.found);
+            add(
+                if is_excerpt {
+                    EXCERPT
+                } else {
+                    &finding.subject
+                },
+                &finding.found,
+            );
         }
-        for line in description.lines.iter().filter(|line| matches!(line.tone, Tone::Removed | Tone::Added)) {
-            if let Some(text) = line.text.strip_prefix("  ").filter(|text| text.starts_with(['-', '+'])) {
+        for line in description
+            .lines
+            .iter()
+            .filter(|line| matches!(line.tone, Tone::Removed | Tone::Added))
+        {
+            if let Some(text) = line
+                .text
+                .strip_prefix("  ")
+                .filter(|text| text.starts_with(['-', '+']))
+            {
                 add(DIFF, text);
             }
         }
@@ -63,7 +86,10 @@ impl Found {
     }
 
     pub(crate) fn digests(&self) -> Digests {
-        self.0.iter().map(|(name, text)| (name.clone(), digest(text))).collect()
+        self.0
+            .iter()
+            .map(|(name, text)| (name.clone(), digest(text)))
+            .collect()
     }
 
     /// The lines of a waiver that accept just this; none if part of it is hidden.
@@ -77,7 +103,9 @@ impl Found {
             _ => !CONTENT.contains(&name) || Some(name) == content,
         };
         let needed = self.0.iter().filter(|(name, _)| is_needed(name));
-        let table: toml::Table = needed.map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+        let table: toml::Table = needed
+            .map(|(name, text)| (name.clone(), text.as_str().into()))
+            .collect();
         (!self.0.contains_key(HIDDEN)).then(|| format!("[waiver.accept]\n{table}"))
     }
 }

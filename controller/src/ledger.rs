@@ -40,9 +40,18 @@ impl From<Refusal> for Status {
 
 impl Ledger {
     pub(crate) fn apply(&mut self, command: Command) -> Reply {
-        let Command { now_ms, chunks, change, by } = command;
-        self.chunks.extend(chunks.into_iter().map(|chunk| (chunk.hash, chunk.sealed)));
-        let deeds = change.as_ref().map(|change| self.deeds(change)).unwrap_or_default();
+        let Command {
+            now_ms,
+            chunks,
+            change,
+            by,
+        } = command;
+        self.chunks
+            .extend(chunks.into_iter().map(|chunk| (chunk.hash, chunk.sealed)));
+        let deeds = change
+            .as_ref()
+            .map(|change| self.deeds(change))
+            .unwrap_or_default();
         let id = match change {
             None => Ok(0),
             Some(Change::CreateToken(grant)) => self.create_token(grant, now_ms),
@@ -56,7 +65,9 @@ impl Ledger {
             Some(Change::EndRun(end)) => self.end_run(end, now_ms),
             Some(Change::Expire(expire)) => self.expire(&expire.runs, now_ms),
             Some(Change::ApplyProjects(changes)) => self.apply_projects(changes, &by, now_ms),
-            Some(Change::QueueCheck(queued)) => self.queue_check(&queued.project, queued.check.unwrap_or_default()),
+            Some(Change::QueueCheck(queued)) => {
+                self.queue_check(&queued.project, queued.check.unwrap_or_default())
+            }
             Some(Change::FinishCheck(finish)) => self.finish_check(finish),
             Some(Change::QueueAlerts(queued)) => self.queue_alerts(&queued.project, &queued.alerts),
             Some(Change::Delivery(delivery)) => self.note_delivery(delivery),
@@ -90,9 +101,13 @@ impl Shared {
     }
 
     pub(crate) fn apply(&self, command: Command) -> Reply {
-        let narrows_trust = matches!(command.change, Some(Change::Revoke(_) | Change::FinishRotation(_)));
+        let narrows_trust = matches!(
+            command.change,
+            Some(Change::Revoke(_) | Change::FinishRotation(_))
+        );
         let mut reply = Ok(0);
-        self.ledger.send_modify(|ledger| reply = ledger.apply(command));
+        self.ledger
+            .send_modify(|ledger| reply = ledger.apply(command));
         self.trust_changes.send_if_modified(|()| narrows_trust);
         reply
     }

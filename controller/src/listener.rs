@@ -48,7 +48,9 @@ impl Listener {
                 strangers.pop_front();
                 if last_warning.is_none_or(|at| at.elapsed().as_secs() >= 10) {
                     last_warning = Some(Instant::now());
-                    tracing::warn!("too many connections without a member's certificate; closing the oldest");
+                    tracing::warn!(
+                        "too many connections without a member's certificate; closing the oldest"
+                    );
                 }
             }
             let Ok((stream, peer)) = accepted else {
@@ -69,28 +71,54 @@ impl Listener {
     /// A controller that has just joined knows the authorities only from its credentials.
     fn authorities(&self) -> Vec<Vec<u8>> {
         let known = self.controller.ledger.get().authorities();
-        if known.is_empty() { self.credentials.borrow().certificates.authorities.clone() } else { known }
+        if known.is_empty() {
+            self.credentials.borrow().certificates.authorities.clone()
+        } else {
+            known
+        }
     }
 
-    async fn welcome(&self, stream: TcpStream, eviction: oneshot::Receiver<()>) -> anyhow::Result<()> {
+    async fn welcome(
+        &self,
+        stream: TcpStream,
+        eviction: oneshot::Receiver<()>,
+    ) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
         let mut overstayed = Box::pin(tokio::time::timeout(STRANGER_LIFETIME, eviction));
         let mut trust_changes = self.controller.ledger.watch_trust();
         let authorities = self.authorities();
-        let acceptor = TlsAcceptor::from(Arc::new(tls::server(&self.credentials.borrow(), &authorities)?));
+        let acceptor = TlsAcceptor::from(Arc::new(tls::server(
+            &self.credentials.borrow(),
+            &authorities,
+        )?));
         let stream = tokio::select! {
             stream = acceptor.accept(stream) => stream?,
             _ = &mut overstayed => anyhow::bail!("no handshake in time"),
         };
 
-        let chain: Vec<CertificateDer<'static>> = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+        let chain: Vec<CertificateDer<'static>> = stream
+            .get_ref()
+            .1
+            .peer_certificates()
+            .unwrap_or_default()
+            .to_vec();
         let certificate = chain.first().and_then(|own| Certificate::parse(own));
-        let member = || self.controller.ledger.get().member_with_key(&certificate.as_ref()?.public_key).cloned();
-        let is_cut_off = || member().is_some_and(|member| gate::is_cut_off(&self.controller, &member));
+        let member = || {
+            self.controller
+                .ledger
+                .get()
+                .member_with_key(&certificate.as_ref()?.public_key)
+                .cloned()
+        };
+        let is_cut_off =
+            || member().is_some_and(|member| gate::is_cut_off(&self.controller, &member));
         let (controller, shown) = (self.controller.clone(), certificate.clone());
-        let serving = serve_calls(stream, self.routes.clone(), Some(tls::PING_INTERVAL), move |path| {
-            gate::admit(&controller, path, shown.as_ref())
-        });
+        let serving = serve_calls(
+            stream,
+            self.routes.clone(),
+            Some(tls::PING_INTERVAL),
+            move |path| gate::admit(&controller, path, shown.as_ref()),
+        );
 
         // A revoked member may stay as a stranger, long enough to be told so.
         let Some(certificate) = certificate.as_ref().filter(|_| !is_cut_off()) else {
@@ -102,9 +130,10 @@ impl Listener {
         drop(overstayed);
         let _place = self.places(&certificate.public_key).try_acquire_owned()?;
         let lost_trust = async {
-            while trust_changes.changed().await.is_ok() && !is_cut_off() && tls::is_trusted(&chain, &self.authorities())
-            {
-            }
+            while trust_changes.changed().await.is_ok()
+                && !is_cut_off()
+                && tls::is_trusted(&chain, &self.authorities())
+            {}
         };
         tokio::select! {
             served = serving => served,
@@ -113,9 +142,14 @@ impl Listener {
     }
 
     fn places(&self, public_key: &[u8]) -> Arc<Semaphore> {
-        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connections = self
+            .connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let known = connections.entry(public_key.to_vec()).or_default();
-        let places = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(MAX_CONNECTIONS_PER_MEMBER)));
+        let places = known
+            .upgrade()
+            .unwrap_or_else(|| Arc::new(Semaphore::new(MAX_CONNECTIONS_PER_MEMBER)));
         *known = Arc::downgrade(&places);
         places
     }
@@ -141,8 +175,13 @@ pub(crate) async fn serve_calls(
         }
     });
     let mut builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-    builder.timer(TokioTimer::new()).keep_alive_interval(ping_interval).keep_alive_timeout(tls::PING_TIMEOUT);
-    builder.initial_stream_window_size(tls::WINDOW_BYTES).initial_connection_window_size(tls::WINDOW_BYTES);
+    builder
+        .timer(TokioTimer::new())
+        .keep_alive_interval(ping_interval)
+        .keep_alive_timeout(tls::PING_TIMEOUT);
+    builder
+        .initial_stream_window_size(tls::WINDOW_BYTES)
+        .initial_connection_window_size(tls::WINDOW_BYTES);
     Ok(builder
         .max_concurrent_streams(MAX_STREAMS)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))

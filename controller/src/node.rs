@@ -57,18 +57,29 @@ pub async fn serve(
 ) -> anyhow::Result<()> {
     let site = settings.site.take();
     let folder = Folder::open(&settings, address).await?;
-    let link = Link::new(folder.credentials.clone(), &folder.credentials_path, &[address.to_owned()]);
-    let credentials = link.credentials().context("a link to a cluster has credentials")?;
+    let link = Link::new(
+        folder.credentials.clone(),
+        &folder.credentials_path,
+        &[address.to_owned()],
+    );
+    let credentials = link
+        .credentials()
+        .context("a link to a cluster has credentials")?;
     let ledger = Shared::default();
     let raft = raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
     let controller = Controller::new(ledger, folder.vault.clone(), Some(raft.clone()), &settings);
 
     if let Some(site) = site {
-        tokio::spawn(web::serve(site, controller.clone(), link.clone(), credentials.clone()));
+        tokio::spawn(web::serve(
+            site,
+            controller.clone(),
+            link.clone(),
+            credentials.clone(),
+        ));
     }
 
-    let reflection =
-        tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS);
+    let reflection = tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS);
     let routes = services::routes(controller.clone())
         .add_service(raft::service(raft.clone()))
         .add_service(tonic_health::server::health_reporter().1)
@@ -100,8 +111,16 @@ pub async fn serve(
 pub async fn in_process() -> Channel {
     const PIPE_BYTES: usize = 256 << 10;
     let mut ledger = Ledger::default();
-    let scope = Some(Scope { zone: "local".into(), ..Scope::default() });
-    let id = ledger.add_member(Member { name: "local".into(), role: Role::Agent.into(), scope, ..Member::default() });
+    let scope = Some(Scope {
+        zone: "local".into(),
+        ..Scope::default()
+    });
+    let id = ledger.add_member(Member {
+        name: "local".into(),
+        role: Role::Agent.into(),
+        scope,
+        ..Member::default()
+    });
     let member = ledger.records.members[&id].clone();
     let shared = Shared::default();
     shared.replace(ledger);
@@ -119,13 +138,20 @@ pub async fn in_process() -> Channel {
     };
     let controller = Controller::new(shared, Vault::new(random_bytes()), None, &settings);
     tokio::spawn(dispatcher::lead(controller.clone()));
-    _ = controller.dispatcher.subscribe().wait_for(Option::is_some).await;
+    _ = controller
+        .dispatcher
+        .subscribe()
+        .wait_for(Option::is_some)
+        .await;
 
     let routes = services::routes(controller).prepare();
     let connect = move |_| {
         let ((client, server), member) = (tokio::io::duplex(PIPE_BYTES), member.clone());
-        tokio::spawn(serve_calls(server, routes.clone(), None, move |_| Ok(Some(member.clone()))));
+        tokio::spawn(serve_calls(server, routes.clone(), None, move |_| {
+            Ok(Some(member.clone()))
+        }));
         std::future::ready(io::Result::Ok(TokioIo::new(client)))
     };
-    Endpoint::from_static("http://in-process").connect_with_connector_lazy(tower::service_fn(connect))
+    Endpoint::from_static("http://in-process")
+        .connect_with_connector_lazy(tower::service_fn(connect))
 }

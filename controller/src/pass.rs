@@ -14,22 +14,47 @@ const PREFIX: &str = "musterpass1.";
 
 pub(crate) fn issue(vault: &Vault, member: &Member, expires_ms: i64) -> Pass {
     let claim = [member.id.to_be_bytes(), expires_ms.to_be_bytes()].concat();
-    let signature = hmac::sign(&vault.passes, &[claim.as_slice(), &member.public_key].concat());
-    let text = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode([claim.as_slice(), signature.as_ref()].concat()));
+    let signature = hmac::sign(
+        &vault.passes,
+        &[claim.as_slice(), &member.public_key].concat(),
+    );
+    let text = format!(
+        "{PREFIX}{}",
+        BASE64_URL_SAFE_NO_PAD.encode([claim.as_slice(), signature.as_ref()].concat())
+    );
     Pass { text, expires_ms }
 }
 
 /// The pass's holder and its expiry, or why it is refused.
-pub(crate) fn verify(vault: &Vault, ledger: &Ledger, text: &str, now_ms: i64) -> Result<(Member, i64), &'static str> {
+pub(crate) fn verify(
+    vault: &Vault,
+    ledger: &Ledger,
+    text: &str,
+    now_ms: i64,
+) -> Result<(Member, i64), &'static str> {
     let genuine = || {
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX)?).ok()?;
+        let bytes = BASE64_URL_SAFE_NO_PAD
+            .decode(text.strip_prefix(PREFIX)?)
+            .ok()?;
         let (claim, signature) = bytes.split_first_chunk::<16>()?;
-        let member = ledger.records.members.get(&u64::from_be_bytes(*claim.first_chunk()?))?;
-        hmac::verify(&vault.passes, &[claim.as_slice(), &member.public_key].concat(), signature).ok()?;
+        let member = ledger
+            .records
+            .members
+            .get(&u64::from_be_bytes(*claim.first_chunk()?))?;
+        hmac::verify(
+            &vault.passes,
+            &[claim.as_slice(), &member.public_key].concat(),
+            signature,
+        )
+        .ok()?;
         Some((member, i64::from_be_bytes(*claim.last_chunk()?)))
     };
-    match genuine().filter(|(member, _)| matches!(member.role(), Role::Admin | Role::Runner | Role::Viewer)) {
-        None => Err("That is no pass of this cluster, or it is cut off. `muster sign-in` prints one."),
+    match genuine()
+        .filter(|(member, _)| matches!(member.role(), Role::Admin | Role::Runner | Role::Viewer))
+    {
+        None => {
+            Err("That is no pass of this cluster, or it is cut off. `muster sign-in` prints one.")
+        }
         Some((member, _)) if member.revoked => Err("The holder of that pass has been revoked."),
         Some((_, expires_ms)) if now_ms >= expires_ms => {
             Err("That pass has expired. `muster sign-in` prints a new one.")
@@ -45,18 +70,44 @@ mod tests {
     #[test]
     fn only_a_whole_and_current_pass_of_a_present_user_counts() {
         let (vault, mut ledger) = (Vault::new([1; 32]), Ledger::default());
-        let [viewer, agent] = [Role::Viewer, Role::Agent]
-            .map(|role| ledger.add_member(Member { role: role.into(), ..Member::default() }));
-        let [pass, of_agent] = [viewer, agent].map(|id| issue(&vault, &ledger.records.members[&id], 10).text);
-        let holder = |text: &str, now_ms| verify(&vault, &ledger, text, now_ms).ok().map(|(member, _)| member.id);
-        assert_eq!([holder(&pass, 9), holder(&pass, 10), holder(&of_agent, 9)], [Some(viewer), None, None]);
+        let [viewer, agent] = [Role::Viewer, Role::Agent].map(|role| {
+            ledger.add_member(Member {
+                role: role.into(),
+                ..Member::default()
+            })
+        });
+        let [pass, of_agent] =
+            [viewer, agent].map(|id| issue(&vault, &ledger.records.members[&id], 10).text);
+        let holder = |text: &str, now_ms| {
+            verify(&vault, &ledger, text, now_ms)
+                .ok()
+                .map(|(member, _)| member.id)
+        };
+        assert_eq!(
+            [holder(&pass, 9), holder(&pass, 10), holder(&of_agent, 9)],
+            [Some(viewer), None, None]
+        );
         for position in 0..pass.len() {
-            let other = if pass[position..].starts_with('A') { "Q" } else { "A" };
-            assert_eq!(holder(&[&pass[..position], other, &pass[position + 1..]].concat(), 9), None);
+            let other = if pass[position..].starts_with('A') {
+                "Q"
+            } else {
+                "A"
+            };
+            assert_eq!(
+                holder(
+                    &[&pass[..position], other, &pass[position + 1..]].concat(),
+                    9
+                ),
+                None
+            );
             assert_eq!(holder(&pass[..position], 9), None);
         }
         assert!(verify(&Vault::new([2; 32]), &ledger, &pass, 9).is_err());
-        ledger.records.members.entry(viewer).and_modify(|member| member.revoked = true);
+        ledger
+            .records
+            .members
+            .entry(viewer)
+            .and_modify(|member| member.revoked = true);
         assert!(verify(&vault, &ledger, &pass, 9).is_err());
     }
 }

@@ -21,7 +21,10 @@ pub(crate) struct Placed<'a> {
 impl Zones {
     pub(crate) fn of(ledger: &Ledger) -> Self {
         let mut scopes: Vec<Scope> = Vec::new();
-        for scope in ledger.members_in(Role::Agent).flat_map(|agent| &agent.scope) {
+        for scope in ledger
+            .members_in(Role::Agent)
+            .flat_map(|agent| &agent.scope)
+        {
             if !scopes.contains(scope) {
                 scopes.push(scope.clone());
             }
@@ -30,29 +33,51 @@ impl Zones {
     }
 
     pub(crate) fn place(&self, host: &Host) -> Result<Placed<'_>, Unread> {
-        let login = host.login.as_ref().ok_or_else(|| Unread::malformed("it has no login"))?;
+        let login = host
+            .login
+            .as_ref()
+            .ok_or_else(|| Unread::malformed("it has no login"))?;
         let jump_host = login.jump_hosts.first();
-        let first = jump_host.or(login.target.as_ref()).ok_or_else(|| Unread::malformed("it has no address"))?;
+        let first = jump_host
+            .or(login.target.as_ref())
+            .ok_or_else(|| Unread::malformed("it has no address"))?;
         // What lies behind a jump host never counts: two networks may use the same addresses.
         let claim = |scope: &Scope| match jump_host.and_then(|jump_host| scope.fronts(jump_host)) {
             Some(entry) => Some((usize::MAX, format!("it fronts the jump host {entry}"))),
-            None => scope.dials(&first.host).map(|(strength, entry)| (strength, format!("it dials {entry}"))),
+            None => scope
+                .dials(&first.host)
+                .map(|(strength, entry)| (strength, format!("it dials {entry}"))),
         };
-        let claims: Vec<(&Scope, (usize, String))> =
-            self.0.iter().filter_map(|scope| Some((scope, claim(scope)?))).collect();
+        let claims: Vec<(&Scope, (usize, String))> = self
+            .0
+            .iter()
+            .filter_map(|scope| Some((scope, claim(scope)?)))
+            .collect();
 
         let (zone, reason) = if let Some(ruling) = &host.ruling {
             let named = self.0.iter().find(|scope| scope.zone == ruling.zone);
-            let named =
-                named.ok_or_else(|| no_zone(format!("--place {} names a zone that has no agent.", ruling.rule)))?;
+            let named = named.ok_or_else(|| {
+                no_zone(format!(
+                    "--place {} names a zone that has no agent.",
+                    ruling.rule
+                ))
+            })?;
             (named.zone.as_str(), format!("the rule {}", ruling.rule))
         } else {
             let best = claims.iter().max_by_key(|(_, (strength, _))| strength);
-            let (scope, (best, reason)) = best.ok_or_else(|| no_zone(format!("No zone covers {}.", first.host)))?;
+            let (scope, (best, reason)) =
+                best.ok_or_else(|| no_zone(format!("No zone covers {}.", first.host)))?;
             let tied = claims.iter().filter(|(_, (strength, _))| strength == best);
-            let tied = Vec::from_iter(tied.map(|(scope, _)| scope.zone.as_str()).collect::<BTreeSet<_>>());
+            let tied = Vec::from_iter(
+                tied.map(|(scope, _)| scope.zone.as_str())
+                    .collect::<BTreeSet<_>>(),
+            );
             if tied.len() > 1 {
-                let detail = format!("The zones {} cover {} equally well.", tied.join(" and "), first.host);
+                let detail = format!(
+                    "The zones {} cover {} equally well.",
+                    tied.join(" and "),
+                    first.host
+                );
                 return Err(Unread::new(
                     Cause::Ambiguous,
                     detail,
@@ -62,19 +87,25 @@ impl Zones {
             (scope.zone.as_str(), reason.clone())
         };
 
-        let mut scopes: Vec<&Scope> =
-            claims.iter().map(|(scope, _)| *scope).filter(|scope| scope.zone == zone).collect();
+        let mut scopes: Vec<&Scope> = claims
+            .iter()
+            .map(|(scope, _)| *scope)
+            .filter(|scope| scope.zone == zone)
+            .collect();
         if scopes.is_empty() {
             // Placed by a rule. The agent resolves the name, and holds the address to its scope.
             scopes = self.0.iter().filter(|scope| scope.zone == zone).collect();
         }
-        Ok(Placed { zone, reason, scopes })
+        Ok(Placed {
+            zone,
+            reason,
+            scopes,
+        })
     }
 }
 
 fn no_zone(detail: String) -> Unread {
-    let advice =
-        "Enrol an agent whose token has a --network or --via for these hosts, or name their zone with --place.";
+    let advice = "Enrol an agent whose token has a --network or --via for these hosts, or name their zone with --place.";
     Unread::new(Cause::NoAgent, detail, advice)
 }
 
@@ -95,16 +126,36 @@ mod tests {
             scope("wide", &["10.0.0.0/8", "fd00::/8", "*.internal"], &[]),
             scope(
                 "eu",
-                &["10.1.0.0/16", "fd00:1::/32", "*.eu.internal", "192.168.0.0/24"],
+                &[
+                    "10.1.0.0/16",
+                    "fd00:1::/32",
+                    "*.eu.internal",
+                    "192.168.0.0/24",
+                ],
                 &["gate.eu", "10.9.9.9:22"],
             ),
             scope("us", &["192.168.0.0/24"], &["gate.us"]),
         ]);
-        let endpoint = |host: &str| Endpoint { host: host.into(), port: 22, ..Endpoint::default() };
+        let endpoint = |host: &str| Endpoint {
+            host: host.into(),
+            port: 22,
+            ..Endpoint::default()
+        };
         let mut jump_hosts: Vec<Endpoint> = route.split(' ').map(endpoint).collect();
-        let login = Login { target: jump_hosts.pop(), jump_hosts, proxy_command: Vec::new() };
-        let ruling = ruled.map(|zone| Ruling { zone: zone.into(), rule: String::new() });
-        match zones.place(&Host { login: Some(login), ruling, ..Host::default() }) {
+        let login = Login {
+            target: jump_hosts.pop(),
+            jump_hosts,
+            proxy_command: Vec::new(),
+        };
+        let ruling = ruled.map(|zone| Ruling {
+            zone: zone.into(),
+            rule: String::new(),
+        });
+        match zones.place(&Host {
+            login: Some(login),
+            ruling,
+            ..Host::default()
+        }) {
             Ok(placed) => placed.zone.to_owned(),
             Err(unread) => unread.cause().to_string(),
         }

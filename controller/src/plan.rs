@@ -60,18 +60,33 @@ impl<'a> Plan<'a> {
     /// A host without a result was cancelled. Of two results for one host, the first counts.
     pub fn assemble(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
         let mut plan = Self::unsorted(manifest, results);
-        plan.outcomes.sort_by_cached_key(|outcome| outcome.step.address.as_str());
+        plan.outcomes
+            .sort_by_cached_key(|outcome| outcome.step.address.as_str());
         plan
     }
 
     /// The cause of each unread step of that plan, in no order.
-    pub fn causes(manifest: &'a Manifest, results: &'a [HostResult]) -> impl Iterator<Item = Cause> {
-        Self::unsorted(manifest, results).outcomes.into_iter().filter_map(|outcome| Some(outcome.unread?.cause()))
+    pub fn causes(
+        manifest: &'a Manifest,
+        results: &'a [HostResult],
+    ) -> impl Iterator<Item = Cause> {
+        Self::unsorted(manifest, results)
+            .outcomes
+            .into_iter()
+            .filter_map(|outcome| Some(outcome.unread?.cause()))
     }
 
     fn unsorted(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
-        let by_host: HashMap<u32, &HostResult> = results.iter().rev().map(|result| (result.host, result)).collect();
-        let mut plan = Self { outcomes: Vec::new(), warnings: BTreeSet::new(), missed_by: BTreeMap::new() };
+        let by_host: HashMap<u32, &HostResult> = results
+            .iter()
+            .rev()
+            .map(|result| (result.host, result))
+            .collect();
+        let mut plan = Self {
+            outcomes: Vec::new(),
+            warnings: BTreeSet::new(),
+            missed_by: BTreeMap::new(),
+        };
         for (index, host) in (0..).zip(&manifest.hosts) {
             for (position, step) in host.steps.iter().enumerate() {
                 let outcome = match by_host.get(&index) {
@@ -81,9 +96,13 @@ impl<'a> Plan<'a> {
                     }
                     Some(result) => {
                         if !result.failed_agent.is_empty() {
-                            plan.missed_by.entry(&result.failed_agent).or_default().insert(&step.host);
+                            plan.missed_by
+                                .entry(&result.failed_agent)
+                                .or_default()
+                                .insert(&step.host);
                         }
-                        plan.warnings.extend(result.steps[position].warnings.iter().map(String::as_str));
+                        plan.warnings
+                            .extend(result.steps[position].warnings.iter().map(String::as_str));
                         Outcome::read(manifest, step, &result.steps[position], &result.agent)
                     }
                 };
@@ -92,10 +111,11 @@ impl<'a> Plan<'a> {
         }
         for settled in &manifest.settled {
             let result = settled.result.clone().unwrap_or_default();
-            plan.outcomes.extend(settled.step.as_ref().map(|step| match result.verdict() {
-                Verdict::Skipped => Outcome::plain(step, "", Verdict::Skipped),
-                _ => Outcome::unread(step, "", result.unread.unwrap_or_else(no_verdict)),
-            }));
+            plan.outcomes
+                .extend(settled.step.as_ref().map(|step| match result.verdict() {
+                    Verdict::Skipped => Outcome::plain(step, "", Verdict::Skipped),
+                    _ => Outcome::unread(step, "", result.unread.unwrap_or_else(no_verdict)),
+                }));
         }
         plan
     }
@@ -125,12 +145,22 @@ impl<'a> Outcome<'a> {
     }
 
     fn plain(step: &'a Step, agent: &'a str, verdict: Verdict) -> Self {
-        Self { step, verdict, changes: Vec::new(), findings: &[], unread: None, agent }
+        Self {
+            step,
+            verdict,
+            changes: Vec::new(),
+            findings: &[],
+            unread: None,
+            agent,
+        }
     }
 
     fn unread(step: &'a Step, agent: &'a str, mut unread: Unread) -> Self {
         step.withhold_secrets(&mut unread);
-        Self { unread: Some(unread), ..Self::plain(step, agent, Verdict::Unread) }
+        Self {
+            unread: Some(unread),
+            ..Self::plain(step, agent, Verdict::Unread)
+        }
     }
 
     fn read(manifest: &Manifest, step: &'a Step, result: &'a StepResult, agent: &'a str) -> Self {
@@ -138,9 +168,15 @@ impl<'a> Outcome<'a> {
             (_, Some(unread)) => Self::unread(step, agent, unread.clone()),
             (Verdict::Unread | Verdict::Skipped, None) => Self::unread(step, agent, no_verdict()),
             (Verdict::Gone, None) => Self::plain(step, agent, Verdict::Gone),
-            (Verdict::Unchanged, None) if result.changes.is_empty() => Self::plain(step, agent, Verdict::Unchanged),
+            (Verdict::Unchanged, None) if result.changes.is_empty() => {
+                Self::plain(step, agent, Verdict::Unchanged)
+            }
             (Verdict::Unchanged | Verdict::Changed, None) => {
-                let findings = if step.may_show_findings() { &result.findings[..] } else { &[] };
+                let findings = if step.may_show_findings() {
+                    &result.findings[..]
+                } else {
+                    &[]
+                };
                 Self {
                     changes: changes(manifest, step, result),
                     findings,
@@ -151,17 +187,31 @@ impl<'a> Outcome<'a> {
     }
 }
 
-fn changes<'a>(manifest: &Manifest, step: &Step, result: &'a StepResult) -> Vec<AttributeChange<'a>> {
+fn changes<'a>(
+    manifest: &Manifest,
+    step: &Step,
+    result: &'a StepResult,
+) -> Vec<AttributeChange<'a>> {
     let mut stored = manifest.attributes(step);
     let change = |change: &'a muster_proto::Change| {
         let attribute = change.attribute.as_str();
         let (before, after) = if step.is_sensitive(attribute) {
             (Shown::Sensitive, Shown::Sensitive)
         } else {
-            let after = change.after.as_deref().and_then(|json| serde_json::from_str(json).ok());
-            (Shown::Value(stored.remove(attribute).unwrap_or_default()), after.map_or(Shown::NotFetched, Shown::Value))
+            let after = change
+                .after
+                .as_deref()
+                .and_then(|json| serde_json::from_str(json).ok());
+            (
+                Shown::Value(stored.remove(attribute).unwrap_or_default()),
+                after.map_or(Shown::NotFetched, Shown::Value),
+            )
         };
-        AttributeChange { attribute, before, after }
+        AttributeChange {
+            attribute,
+            before,
+            after,
+        }
     };
     let mut changes: Vec<_> = result.changes.iter().map(change).collect();
     changes.sort_by_key(|change| change.attribute);
@@ -169,7 +219,11 @@ fn changes<'a>(manifest: &Manifest, step: &Step, result: &'a StepResult) -> Vec<
 }
 
 fn cancelled() -> Unread {
-    Unread::new(Cause::Cancelled, "The run was stopped before these were read.", "Run muster again to read them.")
+    Unread::new(
+        Cause::Cancelled,
+        "The run was stopped before these were read.",
+        "Run muster again to read them.",
+    )
 }
 
 fn no_verdict() -> Unread {
@@ -203,7 +257,11 @@ mod tests {
     }
 
     fn answer(host: u32, steps: Vec<StepResult>) -> HostResult {
-        HostResult { host, steps, ..HostResult::default() }
+        HostResult {
+            host,
+            steps,
+            ..HostResult::default()
+        }
     }
 
     #[test]
@@ -213,7 +271,13 @@ mod tests {
             answer(0, vec![Verdict::Unchanged.into()]),
             answer(1, vec![]),
             answer(2, vec![StepResult::default()]),
-            answer(3, vec![StepResult { verdict: 99, ..StepResult::default() }]),
+            answer(
+                3,
+                vec![StepResult {
+                    verdict: 99,
+                    ..StepResult::default()
+                }],
+            ),
             answer(4, vec![Verdict::Skipped.into()]),
             answer(5, vec![Verdict::Unchanged.into(); 2]),
             answer(70, vec![Verdict::Unchanged.into()]),
@@ -221,20 +285,36 @@ mod tests {
         let forwards = format!("{:?}", Plan::assemble(&manifest, &results));
         results.reverse();
         let plan = Plan::assemble(&manifest, &results);
-        assert_eq!(plan.counts(), Counts { unchanged: 1, unread: 6, ..Counts::default() });
+        assert_eq!(
+            plan.counts(),
+            Counts {
+                unchanged: 1,
+                unread: 6,
+                ..Counts::default()
+            }
+        );
         assert_eq!(format!("{plan:?}"), forwards);
     }
 
     #[test]
     fn secrets_stay_out_even_if_an_agent_sends_them() {
         let manifest = manifest(2, &["content", "path"]);
-        let change = |attribute: &str| Change { attribute: attribute.into(), after: Some("\"hunter3\"".into()) };
-        let changed = StepResult { changes: vec![change("content"), change("sha256")], ..Verdict::Changed.into() };
+        let change = |attribute: &str| Change {
+            attribute: attribute.into(),
+            after: Some("\"hunter3\"".into()),
+        };
+        let changed = StepResult {
+            changes: vec![change("content"), change("sha256")],
+            ..Verdict::Changed.into()
+        };
         let failed = Unread::new(Cause::ReadFailed, "/hunter4 cannot be read", "");
         let results = [answer(0, vec![changed]), answer(1, vec![failed.into()])];
         let plan = Plan::assemble(&manifest, &results);
         assert_eq!(plan.outcomes[0].changes.len(), 2);
         let printed = format!("{plan:?}");
-        assert!(!printed.contains("hunter") && !printed.contains("f52fbd"), "{printed}");
+        assert!(
+            !printed.contains("hunter") && !printed.contains("f52fbd"),
+            "{printed}"
+        );
     }
 }

@@ -37,7 +37,12 @@ fn duties(ledger: &Ledger) -> BTreeSet<Duty> {
     let mut duties = BTreeSet::new();
     for (name, project) in &ledger.records.projects {
         duties.insert((name.clone(), None));
-        duties.extend(project.outboxes.keys().map(|channel| (name.clone(), Some(channel.clone()))));
+        duties.extend(
+            project
+                .outboxes
+                .keys()
+                .map(|channel| (name.clone(), Some(channel.clone()))),
+        );
     }
     duties
 }
@@ -48,10 +53,14 @@ pub(crate) async fn lead(controller: &Arc<Controller>) -> Infallible {
     let mut ledger = controller.ledger.watch();
     loop {
         let wanted = duties(&ledger.borrow_and_update());
-        running.extract_if(.., |duty, _| !wanted.contains(duty)).for_each(|(_, task)| task.abort());
+        running
+            .extract_if(.., |duty, _| !wanted.contains(duty))
+            .for_each(|(_, task)| task.abort());
         while tasks.try_join_next().is_some() {}
         for duty in wanted {
-            running.entry(duty).or_insert_with_key(|duty| tasks.spawn(attend(controller.clone(), duty.clone())));
+            running
+                .entry(duty)
+                .or_insert_with_key(|duty| tasks.spawn(attend(controller.clone(), duty.clone())));
         }
         _ = ledger.changed().await;
     }
@@ -71,12 +80,19 @@ async fn attend(controller: Arc<Controller>, (project, channel): Duty) {
 }
 
 pub(crate) fn spec(controller: &Controller, project: &str) -> Result<ProjectSpec, Status> {
-    let sealed = controller.ledger.get().project(project)?.sealed_spec.clone();
+    let sealed = controller
+        .ledger
+        .get()
+        .project(project)?
+        .sealed_spec
+        .clone();
     controller.vault.open_message(&sealed)
 }
 
 /// Each project as this controller knows it.
-pub(crate) async fn all(controller: &Controller) -> Result<Vec<(ProjectStatus, Arc<History>)>, Status> {
+pub(crate) async fn all(
+    controller: &Controller,
+) -> Result<Vec<(ProjectStatus, Arc<History>)>, Status> {
     let names = Vec::from_iter(controller.ledger.get().records.projects.keys().cloned());
     let mut projects = Vec::new();
     for name in names {
@@ -88,7 +104,10 @@ pub(crate) async fn all(controller: &Controller) -> Result<Vec<(ProjectStatus, A
     Ok(projects)
 }
 
-async fn status(controller: &Controller, name: String) -> Result<(ProjectStatus, Arc<History>), Status> {
+async fn status(
+    controller: &Controller,
+    name: String,
+) -> Result<(ProjectStatus, Arc<History>), Status> {
     let schedule = definition::schedule(&spec(controller, &name)?);
     let mut status = {
         let ledger = controller.ledger.get();
@@ -102,19 +121,33 @@ async fn status(controller: &Controller, name: String) -> Result<(ProjectStatus,
         });
         ProjectStatus {
             schedule: project.schedule.clone(),
-            next_check_ms: schedule.next(project.covered_ms, now_ms()).map_or(0, |due| due.start_ms),
+            next_check_ms: schedule
+                .next(project.covered_ms, now_ms())
+                .map_or(0, |due| due.start_ms),
             pending: project.pending.clone(),
-            run: project.current_run().and_then(|run| ledger.run(run).ok()).map(|run| run.summary()),
+            run: project
+                .current_run()
+                .and_then(|run| ledger.run(run).ok())
+                .map(|run| run.summary()),
             channels: channels.collect(),
             name,
             ..ProjectStatus::default()
         }
     };
     let history = controller.histories.get(controller, &status.name).await?;
-    (status.last_check, status.last_complete_ms) = (history.checks.last().cloned(), history.last_complete_ms);
-    let first_due_ms =
-        history.checks.first().and_then(|it| it.check.as_ref()).or(status.pending.first()).map(|it| it.due_ms);
-    let since_ms = Some(history.last_complete_ms).filter(|&time| time > 0).or(first_due_ms);
-    status.overdue_ms = since_ms.and_then(|time| schedule.second_start_after(time)).unwrap_or(0);
+    (status.last_check, status.last_complete_ms) =
+        (history.checks.last().cloned(), history.last_complete_ms);
+    let first_due_ms = history
+        .checks
+        .first()
+        .and_then(|it| it.check.as_ref())
+        .or(status.pending.first())
+        .map(|it| it.due_ms);
+    let since_ms = Some(history.last_complete_ms)
+        .filter(|&time| time > 0)
+        .or(first_due_ms);
+    status.overdue_ms = since_ms
+        .and_then(|time| schedule.second_start_after(time))
+        .unwrap_or(0);
     Ok((status, history))
 }

@@ -54,7 +54,14 @@ pub(crate) async fn start(
     };
     let id = credentials.borrow().id;
     let (log, state_machine) = storage::open(database, ledger)?;
-    Ok(Raft::new(id, Arc::new(config.validate()?), network::Peers(credentials), log, state_machine).await?)
+    Ok(Raft::new(
+        id,
+        Arc::new(config.validate()?),
+        network::Peers(credentials),
+        log,
+        state_machine,
+    )
+    .await?)
 }
 
 /// The term in which this controller leads with a quorum behind it, if it does.
@@ -62,7 +69,10 @@ fn leading_term(raft: &Raft) -> Option<u64> {
     let metrics = raft.metrics();
     let metrics = metrics.borrow_watched();
     let is_alone = metrics.membership_config.voter_ids().eq([metrics.id]);
-    let has_quorum = is_alone || metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < QUORUM_TIMEOUT);
+    let has_quorum = is_alone
+        || metrics
+            .last_quorum_acked
+            .is_some_and(|at| at.elapsed() < QUORUM_TIMEOUT);
     (metrics.state == ServerState::Leader && has_quorum).then_some(metrics.current_term)
 }
 
@@ -70,7 +80,9 @@ async fn until(raft: &Raft, condition: impl Fn() -> bool) {
     let mut metrics = raft.metrics();
     while !condition() {
         // A quorum that falls silent changes no metric.
-        if let Ok(Err(_)) = tokio::time::timeout(Duration::from_millis(100), metrics.changed()).await {
+        if let Ok(Err(_)) =
+            tokio::time::timeout(Duration::from_millis(100), metrics.changed()).await
+        {
             std::future::pending::<()>().await;
         }
     }
@@ -98,7 +110,11 @@ pub(crate) async fn take_part(controller: &Arc<Controller>, raft: &Raft) -> anyh
                 reason = lead => reason,
                 () = until(raft, || leading_term(raft) != term) => None,
             };
-            tracing::info!(term, reason = reason.as_ref().map(tonic::Status::message), "no longer leading");
+            tracing::info!(
+                term,
+                reason = reason.as_ref().map(tonic::Status::message),
+                "no longer leading"
+            );
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };

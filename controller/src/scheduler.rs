@@ -18,28 +18,71 @@ pub(crate) type AgentId = u64;
 const MAX_AFFINITIES: usize = 1 << 20;
 
 pub(crate) enum Event {
-    RunStarted { run: RunId, work: Work },
-    RunEnded { run: RunId },
-    AgentJoined { agent: AgentId, scope: Scope, slots: usize, holding: Vec<Attempt> },
-    AgentDraining { agent: AgentId },
-    AgentLost { agent: AgentId },
-    Waiting { agent: AgentId, attempt: Attempt },
-    Doubtful { agent: AgentId, attempt: Attempt },
-    Answered { agent: AgentId, attempt: Attempt, steps: Vec<StepResult> },
-    Committed { run: RunId, host: u32 },
-    Tick { now: Instant },
+    RunStarted {
+        run: RunId,
+        work: Work,
+    },
+    RunEnded {
+        run: RunId,
+    },
+    AgentJoined {
+        agent: AgentId,
+        scope: Scope,
+        slots: usize,
+        holding: Vec<Attempt>,
+    },
+    AgentDraining {
+        agent: AgentId,
+    },
+    AgentLost {
+        agent: AgentId,
+    },
+    Waiting {
+        agent: AgentId,
+        attempt: Attempt,
+    },
+    Doubtful {
+        agent: AgentId,
+        attempt: Attempt,
+    },
+    Answered {
+        agent: AgentId,
+        attempt: Attempt,
+        steps: Vec<StepResult>,
+    },
+    Committed {
+        run: RunId,
+        host: u32,
+    },
+    Tick {
+        now: Instant,
+    },
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Command {
-    Assign { agent: AgentId, attempt: Attempt },
-    Release { agent: AgentId, attempt: Attempt },
-    Commit { run: RunId, host: u32, decision: Decision },
+    Assign {
+        agent: AgentId,
+        attempt: Attempt,
+    },
+    Release {
+        agent: AgentId,
+        attempt: Attempt,
+    },
+    Commit {
+        run: RunId,
+        host: u32,
+        decision: Decision,
+    },
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Decision {
-    Answer { agent: AgentId, steps: Vec<StepResult>, failed_agent: Option<AgentId> },
+    Answer {
+        agent: AgentId,
+        steps: Vec<StepResult>,
+        failed_agent: Option<AgentId>,
+    },
     NoAgent,
 }
 
@@ -136,12 +179,26 @@ impl Scheduler {
         match event {
             Event::RunStarted { run, work } => self.start_run(run, work),
             Event::RunEnded { run } => self.end_run(run),
-            Event::AgentJoined { agent, scope, slots, holding } => self.join(agent, scope, slots, holding),
-            Event::AgentDraining { agent } => _ = self.agents.entry(agent).and_modify(|it| it.is_draining = true),
+            Event::AgentJoined {
+                agent,
+                scope,
+                slots,
+                holding,
+            } => self.join(agent, scope, slots, holding),
+            Event::AgentDraining { agent } => {
+                _ = self
+                    .agents
+                    .entry(agent)
+                    .and_modify(|it| it.is_draining = true)
+            }
             Event::AgentLost { agent } => self.lose(agent),
             Event::Waiting { agent, attempt } => self.return_credit(agent, attempt),
             Event::Doubtful { agent, attempt } => self.doubt(agent, attempt),
-            Event::Answered { agent, attempt, steps } => self.answer(agent, attempt, steps),
+            Event::Answered {
+                agent,
+                attempt,
+                steps,
+            } => self.answer(agent, attempt, steps),
             Event::Committed { run, host } => self.acknowledge(run, host),
             Event::Tick { now } => self.give_up_on_empty_zones(now),
         }
@@ -149,15 +206,40 @@ impl Scheduler {
     }
 
     fn start_run(&mut self, id: RunId, work: Work) {
-        let Work { groups, grace, is_inherited } = work;
-        let mut run = Run { queues: Vec::new(), hosts: HashMap::new(), out: 0, grace, is_inherited };
+        let Work {
+            groups,
+            grace,
+            is_inherited,
+        } = work;
+        let mut run = Run {
+            queues: Vec::new(),
+            hosts: HashMap::new(),
+            out: 0,
+            grace,
+            is_inherited,
+        };
         for (queue, Group { scopes, hosts }) in groups.into_iter().enumerate() {
             let mut waiting: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
             for (host, key) in hosts {
-                waiting.entry(self.last_readers.get(&key).copied()).or_default().push_back(host);
-                run.hosts.insert(host, Host { queue, key, phase: Phase::Queued, tries: Vec::new() });
+                waiting
+                    .entry(self.last_readers.get(&key).copied())
+                    .or_default()
+                    .push_back(host);
+                run.hosts.insert(
+                    host,
+                    Host {
+                        queue,
+                        key,
+                        phase: Phase::Queued,
+                        tries: Vec::new(),
+                    },
+                );
             }
-            run.queues.push(Queue { scopes, waiting, unserved_since: None });
+            run.queues.push(Queue {
+                scopes,
+                waiting,
+                unserved_since: None,
+            });
         }
         self.runs.insert(id, run);
         self.fill_all();
@@ -175,24 +257,44 @@ impl Scheduler {
     fn join(&mut self, agent: AgentId, scope: Scope, slots: usize, holding: Vec<Attempt>) {
         let replaced = self.drop_tries(agent);
         let (working, uncommitted) = Default::default();
-        self.agents.insert(agent, Agent { scope, slots, is_draining: false, working, uncommitted });
+        self.agents.insert(
+            agent,
+            Agent {
+                scope,
+                slots,
+                is_draining: false,
+                working,
+                uncommitted,
+            },
+        );
         for attempt in holding {
             if !self.adopt(agent, attempt) {
                 self.commands.push(Command::Release { agent, attempt });
             }
         }
-        replaced.into_iter().for_each(|(run, host)| self.settle(run, host));
+        replaced
+            .into_iter()
+            .for_each(|(run, host)| self.settle(run, host));
         self.fill_all();
     }
 
     /// Takes back an attempt from an earlier stream. False if the agent should let go of it.
     fn adopt(&mut self, agent: AgentId, attempt: Attempt) -> bool {
-        let Some((run, host)) = self.runs.get(&attempt.run).and_then(|run| Some((run, run.hosts.get(&attempt.host)?)))
+        let Some((run, host)) = self
+            .runs
+            .get(&attempt.run)
+            .and_then(|run| Some((run, run.hosts.get(&attempt.host)?)))
         else {
             return false;
         };
-        let earlier = host.tries.iter().find(|it| it.agent == agent && it.attempt == attempt);
-        let could_have_got_it = run.is_inherited && run.queues[host.queue].scopes.contains(&self.agents[&agent].scope);
+        let earlier = host
+            .tries
+            .iter()
+            .find(|it| it.agent == agent && it.attempt == attempt);
+        let could_have_got_it = run.is_inherited
+            && run.queues[host.queue]
+                .scopes
+                .contains(&self.agents[&agent].scope);
         match (host.phase, earlier) {
             (Phase::Decided(holder), _) => return holder == Some((agent, attempt)),
             (_, Some(earlier)) if earlier.state != State::Dropped => {}
@@ -206,17 +308,25 @@ impl Scheduler {
     fn hand_over(&mut self, agent: AgentId, attempt: Attempt) {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        self.agents.entry(agent).and_modify(|agent| _ = agent.working.insert(ticket, (attempt.run, attempt.host)));
+        self.agents
+            .entry(agent)
+            .and_modify(|agent| _ = agent.working.insert(ticket, (attempt.run, attempt.host)));
         if let Some(host) = self.enter(attempt.run, attempt.host, Phase::Out) {
             host.tries.retain(|earlier| earlier.agent != agent);
-            host.tries.push(Try { agent, attempt, ticket, state: State::Running });
+            host.tries.push(Try {
+                agent,
+                attempt,
+                ticket,
+                state: State::Running,
+            });
         }
     }
 
     fn enter(&mut self, run: RunId, host: u32, phase: Phase) -> Option<&mut Host> {
         let run = self.runs.get_mut(&run)?;
         let host = run.hosts.get_mut(&host)?;
-        run.out = run.out + usize::from(phase == Phase::Out) - usize::from(host.phase == Phase::Out);
+        run.out =
+            run.out + usize::from(phase == Phase::Out) - usize::from(host.phase == Phase::Out);
         host.phase = phase;
         Some(host)
     }
@@ -224,13 +334,19 @@ impl Scheduler {
     fn lose(&mut self, agent: AgentId) {
         let orphans = self.drop_tries(agent);
         self.agents.remove(&agent);
-        orphans.into_iter().for_each(|(run, host)| self.settle(run, host));
+        orphans
+            .into_iter()
+            .for_each(|(run, host)| self.settle(run, host));
         self.fill_all();
     }
 
     fn drop_tries(&mut self, agent: AgentId) -> Vec<(RunId, u32)> {
         let mut orphans = Vec::new();
-        for (&id, run) in self.runs.iter_mut().filter(|_| self.agents.contains_key(&agent)) {
+        for (&id, run) in self
+            .runs
+            .iter_mut()
+            .filter(|_| self.agents.contains_key(&agent))
+        {
             let tries = run.hosts.values_mut().flat_map(|host| &mut host.tries);
             for live in tries.filter(|it| it.agent == agent && it.is_live()) {
                 live.state = State::Dropped;
@@ -243,13 +359,21 @@ impl Scheduler {
 
     /// An agent has a say only about what it was given, and only until that is decided.
     fn undecided_try(&mut self, agent: AgentId, attempt: Attempt) -> Option<&mut Try> {
-        let host = self.runs.get_mut(&attempt.run)?.hosts.get_mut(&attempt.host)?;
+        let host = self
+            .runs
+            .get_mut(&attempt.run)?
+            .hosts
+            .get_mut(&attempt.host)?;
         let is_decided = matches!(host.phase, Phase::Decided(_));
-        host.tries.iter_mut().find(|it| it.agent == agent && it.attempt == attempt && !is_decided)
+        host.tries
+            .iter_mut()
+            .find(|it| it.agent == agent && it.attempt == attempt && !is_decided)
     }
 
     fn free_ticket(&mut self, agent: AgentId, ticket: u64) {
-        self.agents.entry(agent).and_modify(|agent| _ = agent.working.remove(&ticket));
+        self.agents
+            .entry(agent)
+            .and_modify(|agent| _ = agent.working.remove(&ticket));
     }
 
     fn return_credit(&mut self, agent: AgentId, attempt: Attempt) {
@@ -260,7 +384,10 @@ impl Scheduler {
     }
 
     fn doubt(&mut self, agent: AgentId, attempt: Attempt) {
-        if let Some(running) = self.undecided_try(agent, attempt).filter(|it| it.state == State::Running) {
+        if let Some(running) = self
+            .undecided_try(agent, attempt)
+            .filter(|it| it.state == State::Running)
+        {
             running.state = State::Doubtful;
             self.settle(attempt.run, attempt.host);
         }
@@ -271,7 +398,11 @@ impl Scheduler {
             return;
         };
         let ticket = answered.ticket;
-        if steps.iter().any(|step| step.unread.as_ref().is_some_and(|unread| unread.cause() == Cause::Unreachable)) {
+        if steps.iter().any(|step| {
+            step.unread
+                .as_ref()
+                .is_some_and(|unread| unread.cause() == Cause::Unreachable)
+        }) {
             answered.state = State::Unreachable(steps);
             self.free_ticket(agent, ticket);
             self.settle(attempt.run, attempt.host);
@@ -291,10 +422,16 @@ impl Scheduler {
             State::Unreachable(steps) => Some((it.agent, it.attempt, steps.clone())),
             _ => None,
         });
-        let opinions: Vec<&Try> = host.tries.iter().filter(|it| it.state != State::Dropped).collect();
+        let opinions: Vec<&Try> = host
+            .tries
+            .iter()
+            .filter(|it| it.state != State::Dropped)
+            .collect();
         let is_live = opinions.iter().any(|it| it.is_live());
         let second = match opinions[..] {
-            [only] if only.state != State::Running => self.least_busy(&self.runs[&run].queues[host.queue], only.agent),
+            [only] if only.state != State::Running => {
+                self.least_busy(&self.runs[&run].queues[host.queue], only.agent)
+            }
             _ => None,
         };
         match (second, marker) {
@@ -304,25 +441,43 @@ impl Scheduler {
             (None, None) => {
                 let queue = self.enter(run, index, Phase::Queued).map(|host| host.queue);
                 if let Some((run, queue)) = self.runs.get_mut(&run).zip(queue) {
-                    run.queues[queue].waiting.entry(None).or_default().push_front(index);
+                    run.queues[queue]
+                        .waiting
+                        .entry(None)
+                        .or_default()
+                        .push_front(index);
                 }
             }
         }
     }
 
-    fn decide(&mut self, run: RunId, index: u32, answer: Option<(AgentId, Attempt, Vec<StepResult>)>) {
+    fn decide(
+        &mut self,
+        run: RunId,
+        index: u32,
+        answer: Option<(AgentId, Attempt, Vec<StepResult>)>,
+    ) {
         let winner = answer.as_ref().map(|&(agent, attempt, _)| (agent, attempt));
         let Some(host) = self.enter(run, index, Phase::Decided(winner)) else {
             return;
         };
         let (key, tries) = (host.key, std::mem::take(&mut host.tries));
         // A host that kept both agents waiting is slow, which is neither one's fault.
-        let was_prompt = tries.iter().any(|it| Some((it.agent, it.attempt)) == winner && it.state == State::Running);
+        let was_prompt = tries
+            .iter()
+            .any(|it| Some((it.agent, it.attempt)) == winner && it.state == State::Running);
         let mut failed_agent = None;
-        for Try { agent, attempt, ticket, state } in tries {
+        for Try {
+            agent,
+            attempt,
+            ticket,
+            state,
+        } in tries
+        {
             self.free_ticket(agent, ticket);
             if Some((agent, attempt)) != winner {
-                let has_failed = matches!(state, State::Unreachable(_)) || (state == State::Doubtful && was_prompt);
+                let has_failed = matches!(state, State::Unreachable(_))
+                    || (state == State::Doubtful && was_prompt);
                 failed_agent = failed_agent.or(has_failed.then_some(agent));
                 self.commands.push(Command::Release { agent, attempt });
                 self.fill(agent);
@@ -333,17 +488,33 @@ impl Scheduler {
                 self.last_readers.clear();
             }
             self.last_readers.insert(key, agent);
-            self.agents.entry(agent).and_modify(|agent| _ = agent.uncommitted.insert((run, index)));
+            self.agents
+                .entry(agent)
+                .and_modify(|agent| _ = agent.uncommitted.insert((run, index)));
             let was_read = steps.iter().any(|step| step.unread.is_none());
-            Decision::Answer { agent, steps, failed_agent: failed_agent.filter(|_| was_read) }
+            Decision::Answer {
+                agent,
+                steps,
+                failed_agent: failed_agent.filter(|_| was_read),
+            }
         });
-        self.commands.push(Command::Commit { run, host: index, decision });
+        self.commands.push(Command::Commit {
+            run,
+            host: index,
+            decision,
+        });
     }
 
     fn acknowledge(&mut self, run: RunId, host: u32) {
-        let phase = self.runs.get_mut(&run).and_then(|run| run.hosts.remove(&host)).map(|host| host.phase);
+        let phase = self
+            .runs
+            .get_mut(&run)
+            .and_then(|run| run.hosts.remove(&host))
+            .map(|host| host.phase);
         if let Some(Phase::Decided(Some((agent, attempt)))) = phase {
-            self.agents.entry(agent).and_modify(|agent| _ = agent.uncommitted.remove(&(run, host)));
+            self.agents
+                .entry(agent)
+                .and_modify(|agent| _ = agent.uncommitted.remove(&(run, host)));
             self.commands.push(Command::Release { agent, attempt });
             self.fill(agent);
         }
@@ -356,7 +527,12 @@ impl Scheduler {
                 if self.agents.values().any(|agent| agent.serves(queue)) {
                     queue.unserved_since = None;
                 } else if now >= *queue.unserved_since.get_or_insert(now) + run.grace {
-                    abandoned.extend(std::mem::take(&mut queue.waiting).into_values().flatten().map(|host| (id, host)));
+                    abandoned.extend(
+                        std::mem::take(&mut queue.waiting)
+                            .into_values()
+                            .flatten()
+                            .map(|host| (id, host)),
+                    );
                 }
             }
         }
@@ -376,6 +552,8 @@ impl Agent {
 
 impl Run {
     fn is_queued(&self, host: u32) -> bool {
-        self.hosts.get(&host).is_some_and(|host| host.phase == Phase::Queued)
+        self.hosts
+            .get(&host)
+            .is_some_and(|host| host.phase == Phase::Queued)
     }
 }

@@ -39,20 +39,36 @@ struct Services {
 }
 
 pub(crate) fn routes(controller: Arc<Controller>) -> Routes {
-    let services = Services { controller, uploads: Arc::new(Semaphore::new(MAX_UPLOADS)) };
-    let runs = RunsServer::new(services.clone()).accept_compressed(Zstd).send_compressed(Zstd);
-    let agents = AgentsServer::new(services.clone()).accept_compressed(Zstd).send_compressed(Zstd);
+    let services = Services {
+        controller,
+        uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+    };
+    let runs = RunsServer::new(services.clone())
+        .accept_compressed(Zstd)
+        .send_compressed(Zstd);
+    let agents = AgentsServer::new(services.clone())
+        .accept_compressed(Zstd)
+        .send_compressed(Zstd);
     let projects = ProjectsServer::new(services.clone()).send_compressed(Zstd);
     Routes::new(runs.max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(agents.max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(projects.max_decoding_message_size(MAX_PROJECTS_BYTES))
-        .add_service(EnrolmentServer::new(services.clone()).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
-        .add_service(ClusterServer::new(services).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
+        .add_service(
+            EnrolmentServer::new(services.clone())
+                .max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES),
+        )
+        .add_service(
+            ClusterServer::new(services).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES),
+        )
 }
 
 /// The member that the gate let through.
 fn caller<T>(request: &Request<T>) -> Result<Member, Status> {
-    request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("this call needs a member's certificate"))
+    request
+        .extensions()
+        .get()
+        .cloned()
+        .ok_or_else(|| Status::unauthenticated("this call needs a member's certificate"))
 }
 
 fn check_name(what: &str, name: &str) -> Result<(), Status> {

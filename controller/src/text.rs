@@ -24,20 +24,32 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// RFC 3339 in UTC, to the second.
 pub fn time(unix_ms: i64) -> String {
-    format!("{:.0}", Timestamp::from_millisecond(unix_ms).unwrap_or_default())
+    format!(
+        "{:.0}",
+        Timestamp::from_millisecond(unix_ms).unwrap_or_default()
+    )
 }
 
 /// At most `most` characters, and "..." if there were more.
 pub fn shorten(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+    text.char_indices().nth(most).map_or_else(
+        || text.to_owned(),
+        |(end, _)| format!("{}...", &text[..end]),
+    )
 }
 
 /// Names end up in logs, certificates, reports, URLs and metrics.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
-    if (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c)) {
+    if (1..=64).contains(&name.len())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
+    {
         return Ok(());
     }
-    Err(format!("a {what} is 1 to 64 letters, digits, dots, dashes, underscores and @"))
+    Err(format!(
+        "a {what} is 1 to 64 letters, digits, dots, dashes, underscores and @"
+    ))
 }
 
 #[cfg(test)]
@@ -46,6 +58,9 @@ mod tests {
 
     #[test]
     fn escape_leaves_nothing_that_a_terminal_obeys() {
-        assert_eq!(escape("a\x1b[2J\r\n\u{9b}\u{202e}\té"), "a\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}\té");
+        assert_eq!(
+            escape("a\x1b[2J\r\n\u{9b}\u{202e}\té"),
+            "a\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}\té"
+        );
     }
 }

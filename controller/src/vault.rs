@@ -28,9 +28,11 @@ pub(crate) struct Vault {
 
 impl Vault {
     pub(crate) fn new(key: [u8; 32]) -> Self {
-        let derive = |purpose: &str| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), purpose.as_bytes());
-        let sealing =
-            UnboundKey::new(&aead::CHACHA20_POLY1305, derive("seal").as_ref()).expect("SHA-256 gives 32 bytes");
+        let derive = |purpose: &str| {
+            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), purpose.as_bytes())
+        };
+        let sealing = UnboundKey::new(&aead::CHACHA20_POLY1305, derive("seal").as_ref())
+            .expect("SHA-256 gives 32 bytes");
         Self {
             key,
             sealing: LessSafeKey::new(sealing),
@@ -46,22 +48,34 @@ impl Vault {
     pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
         let load = || {
             let text = files::read_settings(path)?;
-            let key = text.trim().strip_prefix(KEY_PREFIX).and_then(|digits| hex::decode(digits).ok()?.try_into().ok());
+            let key = text
+                .trim()
+                .strip_prefix(KEY_PREFIX)
+                .and_then(|digits| hex::decode(digits).ok()?.try_into().ok());
             key.map(Self::new).context("it does not hold a cluster key")
         };
         load().with_context(|| {
-            format!("the cluster key {} cannot be used. Copy it from another controller", path.display())
+            format!(
+                "the cluster key {} cannot be used. Copy it from another controller",
+                path.display()
+            )
         })
     }
 
     pub(crate) fn save(&self, path: &Path) -> anyhow::Result<()> {
-        files::write_private(path, format!("{KEY_PREFIX}{}\n", hex::encode(self.key)).as_bytes())
+        files::write_private(
+            path,
+            format!("{KEY_PREFIX}{}\n", hex::encode(self.key)).as_bytes(),
+        )
     }
 
     pub(crate) fn seal(&self, mut bytes: Vec<u8>) -> Vec<u8> {
         let nonce = random_bytes::<NONCE_LEN>();
-        let sealed =
-            self.sealing.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes);
+        let sealed = self.sealing.seal_in_place_append_tag(
+            Nonce::assume_unique_for_key(nonce),
+            Aad::empty(),
+            &mut bytes,
+        );
         sealed.expect("the input is far below the cipher's limit");
         [&nonce[..], &bytes].concat()
     }
@@ -70,8 +84,15 @@ impl Vault {
     pub(crate) fn open(&self, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, rest) = sealed.split_first_chunk()?;
         let mut bytes = rest.to_vec();
-        let length =
-            self.sealing.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut bytes).ok()?.len();
+        let length = self
+            .sealing
+            .open_in_place(
+                Nonce::assume_unique_for_key(*nonce),
+                Aad::empty(),
+                &mut bytes,
+            )
+            .ok()?
+            .len();
         bytes.truncate(length);
         Some(bytes)
     }
@@ -79,15 +100,23 @@ impl Vault {
     pub(crate) fn chunks(&self, message: &impl Message) -> Vec<Chunk> {
         let chunk = |plain: &[u8]| Chunk {
             hash: hmac::sign(&self.naming, plain).as_ref().to_vec(),
-            sealed: self.seal(zstd::bulk::compress(plain, 3).expect("compressing in memory works")).into(),
+            sealed: self
+                .seal(zstd::bulk::compress(plain, 3).expect("compressing in memory works"))
+                .into(),
         };
-        message.encode_to_vec().chunks(CHUNK_BYTES).map(chunk).collect()
+        message
+            .encode_to_vec()
+            .chunks(CHUNK_BYTES)
+            .map(chunk)
+            .collect()
     }
 
     pub(crate) fn join<M: Message + Default>(&self, chunks: &[Bytes]) -> Result<M, Status> {
         let mut plain = Vec::new();
         for chunk in chunks {
-            let opened = self.open(chunk).and_then(|opened| zstd::bulk::decompress(&opened, CHUNK_BYTES).ok());
+            let opened = self
+                .open(chunk)
+                .and_then(|opened| zstd::bulk::decompress(&opened, CHUNK_BYTES).ok());
             plain.extend(opened.ok_or_else(unopened)?);
         }
         M::decode(plain.as_slice()).map_err(|_| unopened())
@@ -95,7 +124,9 @@ impl Vault {
 
     /// For a message that was sealed whole.
     pub(crate) fn open_message<M: Message + Default>(&self, sealed: &[u8]) -> Result<M, Status> {
-        self.open(sealed).and_then(|plain| M::decode(plain.as_slice()).ok()).ok_or_else(unopened)
+        self.open(sealed)
+            .and_then(|plain| M::decode(plain.as_slice()).ok())
+            .ok_or_else(unopened)
     }
 }
 
@@ -113,7 +144,10 @@ mod tests {
         let [ours, theirs] = [1, 2].map(|byte| Vault::new([byte; 32]));
         let chunks = ours.chunks(&message);
         let sealed: Vec<Bytes> = chunks.iter().map(|chunk| chunk.sealed.clone()).collect();
-        assert_eq!((chunks.len(), ours.join::<String>(&sealed).unwrap()), (3, message.clone()));
+        assert_eq!(
+            (chunks.len(), ours.join::<String>(&sealed).unwrap()),
+            (3, message.clone())
+        );
         assert!(theirs.join::<String>(&sealed).is_err());
         assert_eq!(ours.chunks(&message)[0].hash, chunks[0].hash);
         assert_ne!(theirs.chunks(&message)[0].hash, chunks[0].hash);

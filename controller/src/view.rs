@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use muster_proto::{
-    AuditEntry, Cause, CheckSummary, ClusterStatus, Drift, DriftStatus, Gap, History, HostRecord, HostVerdict,
-    MemberStatus, ProjectStatus, Role, Scope, Tally, WaiverNote,
+    AuditEntry, Cause, CheckSummary, ClusterStatus, Drift, DriftStatus, Gap, History, HostRecord,
+    HostVerdict, MemberStatus, ProjectStatus, Role, Scope, Tally, WaiverNote,
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -48,10 +48,17 @@ impl Standing {
             Self::Failed => "Unknown: the last check failed".into(),
             Self::Unchecked => "Not checked yet".into(),
             Self::Drifted => format!("Drift on {} of {all}", tally.hosts_drifted),
-            Self::Incomplete if tally.steps_unread == 0 => "Nothing was read: the state skips every step".into(),
+            Self::Incomplete if tally.steps_unread == 0 => {
+                "Nothing was read: the state skips every step".into()
+            }
             Self::Incomplete => format!("{} of {all} not fully read", tally.hosts_unread),
-            Self::Clean if tally.hosts_waived > 0 => format!("Clean, with waivers on {} of {all}", tally.hosts_waived),
-            Self::Clean => format!("Clean: no drift on {}", count(tally.hosts_clean as usize, "host")),
+            Self::Clean if tally.hosts_waived > 0 => {
+                format!("Clean, with waivers on {} of {all}", tally.hosts_waived)
+            }
+            Self::Clean => format!(
+                "Clean: no drift on {}",
+                count(tally.hosts_clean as usize, "host")
+            ),
         }
     }
 }
@@ -66,13 +73,28 @@ pub struct Causing<'a> {
 }
 
 /// Open causes before waived ones and those before ended ones; then the newest and the widest first.
-pub fn causes<'a>(history: &'a History, hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<Causing<'a>> {
+pub fn causes<'a>(
+    history: &'a History,
+    hosts: impl Iterator<Item = &'a HostRecord>,
+) -> Vec<Causing<'a>> {
     let mut by_id: BTreeMap<&str, Causing<'a>> = BTreeMap::new();
     for host in hosts {
         for drift in host.drifts.iter().chain(&host.past) {
-            let Some((id, cause)) = history.causes.get_key_value(&drift.cause) else { continue };
-            let causing = by_id.entry(id).or_insert(Causing { id, cause, open: Vec::new(), past: Vec::new() });
-            if drift.ended_ms == 0 { &mut causing.open } else { &mut causing.past }.push((host, drift));
+            let Some((id, cause)) = history.causes.get_key_value(&drift.cause) else {
+                continue;
+            };
+            let causing = by_id.entry(id).or_insert(Causing {
+                id,
+                cause,
+                open: Vec::new(),
+                past: Vec::new(),
+            });
+            if drift.ended_ms == 0 {
+                &mut causing.open
+            } else {
+                &mut causing.past
+            }
+            .push((host, drift));
         }
     }
     let mut causes = Vec::from_iter(by_id.into_values());
@@ -82,21 +104,44 @@ pub fn causes<'a>(history: &'a History, hosts: impl Iterator<Item = &'a HostReco
 
 impl<'a> Causing<'a> {
     pub(crate) fn rank(&self) -> impl Ord + use<> {
-        let position = ["new", "known", "waived"].iter().position(|status| *status == self.status());
-        (position.unwrap_or(usize::MAX), Reverse(self.ended_ms()), Reverse(self.open.len()))
+        let position = ["new", "known", "waived"]
+            .iter()
+            .position(|status| *status == self.status());
+        (
+            position.unwrap_or(usize::MAX),
+            Reverse(self.ended_ms()),
+            Reverse(self.open.len()),
+        )
     }
 
     /// `new`, `known`, `waived`, or how the last of it ended.
     pub fn status(&self) -> &'static str {
-        let unwaived = self.open.iter().map(|(_, drift)| drift).filter(|drift| !waives(drift.waiver.as_ref()));
-        let last_ended = || self.past.iter().map(|(_, drift)| drift).max_by_key(|drift| drift.ended_ms);
-        let telling = unwaived.min_by_key(|drift| drift.status()).or(self.open.first().map(|(_, drift)| drift));
-        telling.or_else(last_ended).map_or("", |drift| status(drift))
+        let unwaived = self
+            .open
+            .iter()
+            .map(|(_, drift)| drift)
+            .filter(|drift| !waives(drift.waiver.as_ref()));
+        let last_ended = || {
+            self.past
+                .iter()
+                .map(|(_, drift)| drift)
+                .max_by_key(|drift| drift.ended_ms)
+        };
+        let telling = unwaived
+            .min_by_key(|drift| drift.status())
+            .or(self.open.first().map(|(_, drift)| drift));
+        telling
+            .or_else(last_ended)
+            .map_or("", |drift| status(drift))
     }
 
     /// The open drift or, if there is none, that which has ended.
     pub fn drifts(&self) -> &[(&'a HostRecord, &'a Drift)] {
-        if self.open.is_empty() { &self.past } else { &self.open }
+        if self.open.is_empty() {
+            &self.past
+        } else {
+            &self.open
+        }
     }
 
     pub fn host_names(&self) -> Vec<&'a str> {
@@ -106,23 +151,38 @@ impl<'a> Causing<'a> {
     }
 
     pub fn first_seen_ms(&self) -> i64 {
-        self.drifts().iter().map(|(_, drift)| drift.first_seen_ms).min().unwrap_or(0)
+        self.drifts()
+            .iter()
+            .map(|(_, drift)| drift.first_seen_ms)
+            .min()
+            .unwrap_or(0)
     }
 
     /// Zero while any of it is open.
     pub fn ended_ms(&self) -> i64 {
-        self.drifts().iter().map(|(_, drift)| drift.ended_ms).max().unwrap_or(0)
+        self.drifts()
+            .iter()
+            .map(|(_, drift)| drift.ended_ms)
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn waivers(&self) -> Vec<&'a WaiverNote> {
-        let notes = self.open.iter().filter_map(|(_, drift)| drift.waiver.as_ref());
+        let notes = self
+            .open
+            .iter()
+            .filter_map(|(_, drift)| drift.waiver.as_ref());
         BTreeMap::from_iter(notes.map(|it| ((it.status, &it.owner, &it.reason, it.expires_ms), it)))
             .into_values()
             .collect()
     }
 
     pub fn to_json(&self) -> Value {
-        let lines = self.cause.lines.iter().map(|line| json!({"tone": line.tone().to_string(), "text": line.text}));
+        let lines = self
+            .cause
+            .lines
+            .iter()
+            .map(|line| json!({"tone": line.tone().to_string(), "text": line.text}));
         json!({
             "id": self.id,
             "status": self.status(),
@@ -161,9 +221,15 @@ pub struct Missing<'a> {
 pub fn missing<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<Missing<'a>> {
     let mut by_cause: BTreeMap<Cause, Vec<_>> = BTreeMap::new();
     for host in hosts {
-        host.gaps.iter().for_each(|gap| by_cause.entry(gap.cause()).or_default().push((host, gap)));
+        host.gaps
+            .iter()
+            .for_each(|gap| by_cause.entry(gap.cause()).or_default().push((host, gap)));
     }
-    let mut groups = Vec::from_iter(by_cause.into_iter().map(|(cause, gaps)| Missing { cause, gaps }));
+    let mut groups = Vec::from_iter(
+        by_cause
+            .into_iter()
+            .map(|(cause, gaps)| Missing { cause, gaps }),
+    );
     groups.sort_by_key(|group| Reverse(group.gaps.len()));
     groups
 }
@@ -171,11 +237,18 @@ pub fn missing<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<Missing<'
 impl Missing<'_> {
     /// That of the first host.
     pub fn example(&self) -> muster_proto::Unread {
-        self.gaps.first().and_then(|(_, gap)| gap.unread.clone()).unwrap_or_default()
+        self.gaps
+            .first()
+            .and_then(|(_, gap)| gap.unread.clone())
+            .unwrap_or_default()
     }
 
     pub fn since_ms(&self) -> i64 {
-        self.gaps.iter().map(|(_, gap)| gap.since_ms).min().unwrap_or(0)
+        self.gaps
+            .iter()
+            .map(|(_, gap)| gap.since_ms)
+            .min()
+            .unwrap_or(0)
     }
 
     pub fn to_json(&self) -> Value {
@@ -214,7 +287,10 @@ pub fn project_json(project: &ProjectStatus) -> Value {
 }
 
 pub fn check_json(summary: &CheckSummary) -> Value {
-    let (check, tally) = (summary.check.clone().unwrap_or_default(), summary.tally.unwrap_or_default());
+    let (check, tally) = (
+        summary.check.clone().unwrap_or_default(),
+        summary.tally.unwrap_or_default(),
+    );
     json!({
         "number": check.number,
         "trigger": check.trigger().to_string(),
@@ -239,8 +315,10 @@ pub fn host_json(host: &HostRecord) -> Value {
         let detail = gap.unread.as_ref().map(|unread| &unread.detail);
         json!({"cause": gap.cause().to_string(), "steps": gap.steps, "since": Time(gap.since_ms), "detail": detail})
     });
-    let turns =
-        host.turns.iter().map(|turn| json!({"time": Time(turn.time_ms), "verdict": turn.verdict().to_string()}));
+    let turns = host
+        .turns
+        .iter()
+        .map(|turn| json!({"time": Time(turn.time_ms), "verdict": turn.verdict().to_string()}));
     json!({
         "name": host.name,
         "verdict": host.verdict().to_string(),
@@ -277,7 +355,12 @@ pub fn audit_json(entry: &AuditEntry) -> Value {
 
 /// The cluster's leader, controllers and agents.
 pub fn cluster_json(status: &ClusterStatus) -> Value {
-    let with_role = |role| status.members.iter().filter(move |member| member.role() == role);
+    let with_role = |role| {
+        status
+            .members
+            .iter()
+            .filter(move |member| member.role() == role)
+    };
     let controllers = with_role(Role::Controller).map(|it| {
         json!({"name": it.name, "address": it.address, "voter": it.voter, "connected": it.connected, "lag": it.lag})
     });
@@ -299,8 +382,16 @@ pub fn part(status: &ClusterStatus, controller: &MemberStatus) -> &'static str {
 
 /// What an agent may dial, in words.
 pub fn reach(scope: &Scope) -> String {
-    let entries = scope.networks.iter().cloned().chain(scope.via.iter().map(|jump_host| format!("via {jump_host}")));
-    if scope.is_unlimited() { "any address".into() } else { Vec::from_iter(entries).join(", ") }
+    let entries = scope
+        .networks
+        .iter()
+        .cloned()
+        .chain(scope.via.iter().map(|jump_host| format!("via {jump_host}")));
+    if scope.is_unlimited() {
+        "any address".into()
+    } else {
+        Vec::from_iter(entries).join(", ")
+    }
 }
 
 /// How many hosts have each verdict, the worst first.
@@ -316,7 +407,10 @@ pub fn verdicts(tally: &Tally) -> [(HostVerdict, u32); 5] {
 
 /// The hosts that are still in the state.
 pub(crate) fn present(history: &History) -> impl Iterator<Item = &HostRecord> {
-    history.hosts.iter().filter(|host| host.verdict() != HostVerdict::Removed)
+    history
+        .hosts
+        .iter()
+        .filter(|host| host.verdict() != HostVerdict::Removed)
 }
 
 fn filled(text: &str) -> Option<&str> {
@@ -328,6 +422,8 @@ struct Time(i64);
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.0 != 0).then(|| text::time(self.0)).serialize(serializer)
+        (self.0 != 0)
+            .then(|| text::time(self.0))
+            .serialize(serializer)
     }
 }

@@ -56,18 +56,33 @@ impl Waivers {
     /// What the best of the waivers that name this step and its host says of its drift.
     pub fn judge(&self, outcome: &Outcome<'_>, now_ms: i64) -> Option<WaiverNote> {
         let step = outcome.step;
-        self.naming(&step.address, &step.resource, step.host_name()).next().filter(|_| outcome.is_drift())?;
+        self.naming(&step.address, &step.resource, step.host_name())
+            .next()
+            .filter(|_| outcome.is_drift())?;
         let found = &Found::of(outcome, &outcome.describe()).digests();
         self.judge_case(
-            &Case { address: &step.address, resource: &step.resource, host: step.host_name(), found },
+            &Case {
+                address: &step.address,
+                resource: &step.resource,
+                host: step.host_name(),
+                found,
+            },
             now_ms,
         )
     }
 
     pub(crate) fn judge_case(&self, case: &Case<'_>, now_ms: i64) -> Option<WaiverNote> {
-        let judged = self.naming(case.address, case.resource, case.host).map(|it| (it.status(case.found, now_ms), it));
-        let (status, waiver) = judged.max_by_key(|(status, waiver)| (*status, waiver.expires_ms))?;
-        let Waiver { owner, reason, expires_ms, .. } = waiver;
+        let judged = self
+            .naming(case.address, case.resource, case.host)
+            .map(|it| (it.status(case.found, now_ms), it));
+        let (status, waiver) =
+            judged.max_by_key(|(status, waiver)| (*status, waiver.expires_ms))?;
+        let Waiver {
+            owner,
+            reason,
+            expires_ms,
+            ..
+        } = waiver;
         Some(WaiverNote {
             status: status.into(),
             owner: owner.clone(),
@@ -76,10 +91,23 @@ impl Waivers {
         })
     }
 
-    fn naming<'a>(&'a self, address: &'a str, resource: &'a str, host: &'a str) -> impl Iterator<Item = &'a Waiver> {
-        let exact = [address, resource].into_iter().filter_map(|step| self.exact.get(step)).flatten();
-        let matching = self.wildcards.iter().filter(move |(step, _)| step.matches(address) || step.matches(resource));
-        exact.chain(matching.map(|(_, waiver)| waiver)).filter(move |waiver| waiver.hosts.matches(host))
+    fn naming<'a>(
+        &'a self,
+        address: &'a str,
+        resource: &'a str,
+        host: &'a str,
+    ) -> impl Iterator<Item = &'a Waiver> {
+        let exact = [address, resource]
+            .into_iter()
+            .filter_map(|step| self.exact.get(step))
+            .flatten();
+        let matching = self
+            .wildcards
+            .iter()
+            .filter(move |(step, _)| step.matches(address) || step.matches(resource));
+        exact
+            .chain(matching.map(|(_, waiver)| waiver))
+            .filter(move |waiver| waiver.hosts.matches(host))
     }
 }
 
@@ -87,10 +115,15 @@ impl Waiver {
     fn status(&self, found: &Digests, now_ms: i64) -> WaiverStatus {
         let is_accepted = |name: &str| match name {
             IN_SYNC if found.len() > 1 => true,
-            _ if CONTENT.contains(&name) => CONTENT.iter().any(|name| self.accept.contains_key(*name)),
+            _ if CONTENT.contains(&name) => {
+                CONTENT.iter().any(|name| self.accept.contains_key(*name))
+            }
             _ => self.accept.contains_key(name),
         };
-        let values_agree = self.accept.iter().all(|(name, value)| found.get(name) == Some(value));
+        let values_agree = self
+            .accept
+            .iter()
+            .all(|(name, value)| found.get(name) == Some(value));
         if found.contains_key(HIDDEN) {
             WaiverStatus::Unverifiable
         } else if !values_agree || !found.keys().all(|name| is_accepted(name)) {
@@ -113,10 +146,16 @@ pub fn explain(note: &WaiverNote) -> String {
     let (owner, expiry) = (&note.owner, text::time(note.expires_ms));
     match note.status() {
         WaiverStatus::Active => format!("Waived by {owner} until {expiry}: {}", note.reason),
-        WaiverStatus::Expired => format!("The waiver of {owner} expired at {expiry}: {}", note.reason),
-        WaiverStatus::Exceeded => format!("The waiver of {owner} accepts another value than the one found."),
+        WaiverStatus::Expired => {
+            format!("The waiver of {owner} expired at {expiry}: {}", note.reason)
+        }
+        WaiverStatus::Exceeded => {
+            format!("The waiver of {owner} accepts another value than the one found.")
+        }
         WaiverStatus::Unverifiable => {
-            format!("The waiver of {owner} cannot apply, since the value is sensitive or was not fetched.")
+            format!(
+                "The waiver of {owner} cannot apply, since the value is sensitive or was not fetched."
+            )
         }
     }
 }

@@ -66,9 +66,19 @@ pub(crate) async fn serve(
     credentials: watch::Receiver<Credentials>,
 ) -> Infallible {
     let Site { socket, transport } = site;
-    let (cluster, [renderings, scrapes]) =
-        (watch::Sender::default(), [MAX_RENDERINGS, 1].map(Semaphore::new).map(Arc::new));
-    let app = Arc::new(App { controller, link, credentials, transport, cluster, renderings, scrapes });
+    let (cluster, [renderings, scrapes]) = (
+        watch::Sender::default(),
+        [MAX_RENDERINGS, 1].map(Semaphore::new).map(Arc::new),
+    );
+    let app = Arc::new(App {
+        controller,
+        link,
+        credentials,
+        transport,
+        cluster,
+        renderings,
+        scrapes,
+    });
     tokio::select! {
         never = server::accept(socket, app.clone(), routes().with_state(app.clone())) => never,
         never = follow_the_leader(&app) => never,
@@ -76,14 +86,31 @@ pub(crate) async fn serve(
 }
 
 fn routes() -> Router<Arc<App>> {
-    let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+    let asset = |kind: &'static str, text: &'static str| {
+        get(async move || ([(header::CONTENT_TYPE, kind)], text))
+    };
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(monitoring::ready))
         .route("/metrics", get(monitoring::metrics))
-        .route("/muster.css", asset("text/css; charset=utf-8", include_str!("web/assets/muster.css")))
-        .route("/muster.js", asset("text/javascript; charset=utf-8", include_str!("web/assets/muster.js")))
-        .route("/icon.svg", asset("image/svg+xml", include_str!("web/assets/icon.svg")))
+        .route(
+            "/muster.css",
+            asset(
+                "text/css; charset=utf-8",
+                include_str!("web/assets/muster.css"),
+            ),
+        )
+        .route(
+            "/muster.js",
+            asset(
+                "text/javascript; charset=utf-8",
+                include_str!("web/assets/muster.js"),
+            ),
+        )
+        .route(
+            "/icon.svg",
+            asset("image/svg+xml", include_str!("web/assets/icon.svg")),
+        )
         .route("/sign-in", get(sign_in::form).post(sign_in::submit))
         .route("/sign-out", post(sign_in::leave))
         .route("/", page(pages::overview::fleet))
@@ -92,7 +119,10 @@ fn routes() -> Router<Arc<App>> {
         .route("/audit", page(pages::cluster::audit))
         .route("/projects/{project}", page(pages::overview::project))
         .route("/projects/{project}/causes", page(pages::causes::list))
-        .route("/projects/{project}/causes/{cause}", page(pages::causes::one))
+        .route(
+            "/projects/{project}/causes/{cause}",
+            page(pages::causes::one),
+        )
         .route("/projects/{project}/hosts", page(pages::hosts::list))
         .route("/projects/{project}/host", page(pages::hosts::one))
         .route("/projects/{project}/checks", page(pages::checks::list))
@@ -101,32 +131,53 @@ fn routes() -> Router<Arc<App>> {
         .route("/api/v1/projects", json(api::projects))
         .route("/api/v1/projects/{project}", json(api::project))
         .route("/api/v1/projects/{project}/causes", json(api::causes))
-        .route("/api/v1/projects/{project}/causes/{cause}", json(api::cause))
+        .route(
+            "/api/v1/projects/{project}/causes/{cause}",
+            json(api::cause),
+        )
         .route("/api/v1/projects/{project}/hosts", json(api::hosts))
         .route("/api/v1/projects/{project}/host", json(api::host))
         .route("/api/v1/projects/{project}/checks", json(api::checks))
-        .route("/api/{*rest}", json(|_| Err(visit::Problem::not_found("There is no such call."))))
-        .fallback(page(|_| Err(visit::Problem::not_found("There is no such page."))))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(axum::middleware::map_response(async |mut response: Response| {
-            response.headers_mut().extend(SAFEGUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))));
-            response
+        .route(
+            "/api/{*rest}",
+            json(|_| Err(visit::Problem::not_found("There is no such call."))),
+        )
+        .fallback(page(|_| {
+            Err(visit::Problem::not_found("There is no such page."))
         }))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(axum::middleware::map_response(
+            async |mut response: Response| {
+                response.headers_mut().extend(
+                    SAFEGUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))),
+                );
+                response
+            },
+        ))
 }
 
 async fn follow_the_leader(app: &App) -> Infallible {
     let name = app.credentials.borrow().name.clone();
     let is_in_step = |status: &ClusterStatus| {
         let own = status.members.iter().find(|member| member.name == name);
-        !status.leader.is_empty() && own.is_some_and(|it| it.connected && it.lag.is_some_and(|lag| lag <= MAX_LAG))
+        !status.leader.is_empty()
+            && own.is_some_and(|it| it.connected && it.lag.is_some_and(|lag| lag <= MAX_LAG))
     };
     loop {
-        let asking = app.link.call(async |leader| ClusterClient::new(leader).get_status(StatusRequest {}).await);
-        let status = tokio::time::timeout(STATUS_TIMEOUT, asking).await.ok().and_then(Result::ok);
+        let asking = app.link.call(async |leader| {
+            ClusterClient::new(leader)
+                .get_status(StatusRequest {})
+                .await
+        });
+        let status = tokio::time::timeout(STATUS_TIMEOUT, asking)
+            .await
+            .ok()
+            .and_then(Result::ok);
         if status.is_none() {
             app.link.forget_leader().await;
         }
-        app.cluster.send_replace(status.filter(is_in_step).map(Arc::new));
+        app.cluster
+            .send_replace(status.filter(is_in_step).map(Arc::new));
         tokio::time::sleep(STATUS_INTERVAL).await;
     }
 }

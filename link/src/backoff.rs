@@ -9,7 +9,9 @@ pub struct Backoff(ExponentialBackoff);
 impl Backoff {
     pub fn up_to(longest: Duration) -> Self {
         // Jitter makes a pause up to twice as long.
-        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(25)).with_max_delay(longest / 2);
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(25))
+            .with_max_delay(longest / 2);
         Self(pauses.with_jitter().without_max_times().build())
     }
 

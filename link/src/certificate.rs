@@ -22,7 +22,10 @@ impl Certificate {
         let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
         Some(Self {
             public_key: parsed.public_key().raw.to_vec(),
-            may_serve: parsed.extended_key_usage().ok()?.is_some_and(|usage| usage.value.server_auth),
+            may_serve: parsed
+                .extended_key_usage()
+                .ok()?
+                .is_some_and(|usage| usage.value.server_auth),
             not_after: parsed.validity().not_after.timestamp(),
             not_before: parsed.validity().not_before.timestamp(),
         })
@@ -40,7 +43,8 @@ impl Certificate {
 
     /// From half its life on.
     pub fn is_due_for_renewal(&self) -> bool {
-        Timestamp::now().as_second() >= (self.not_before + CLOCK_SKEW_SECONDS).midpoint(self.not_after)
+        Timestamp::now().as_second()
+            >= (self.not_before + CLOCK_SKEW_SECONDS).midpoint(self.not_after)
     }
 }
 

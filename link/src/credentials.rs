@@ -72,16 +72,31 @@ impl Credentials {
                 error.line()
             )
         };
-        let version = serde_json::from_str::<Versioned>(text).map_err(malformed)?.format_version;
-        ensure!(version == FORMAT_VERSION, "it has format version {version}, and this muster reads {FORMAT_VERSION}");
+        let version = serde_json::from_str::<Versioned>(text)
+            .map_err(malformed)?
+            .format_version;
+        ensure!(
+            version == FORMAT_VERSION,
+            "it has format version {version}, and this muster reads {FORMAT_VERSION}"
+        );
         let stored: Stored = serde_json::from_str(text).map_err(malformed)?;
-        let contents =
-            |text: &str| pem::parse_many(text).into_iter().flatten().map(pem::Pem::into_contents).collect::<Vec<_>>();
+        let contents = |text: &str| {
+            pem::parse_many(text)
+                .into_iter()
+                .flatten()
+                .map(pem::Pem::into_contents)
+                .collect::<Vec<_>>()
+        };
         let credentials = Self {
             id: stored.id,
             name: stored.name,
-            role: Role::from_str_name(&format!("ROLE_{}", stored.role.to_uppercase())).unwrap_or_default(),
-            scope: Scope { zone: stored.zone, networks: stored.networks, via: stored.via },
+            role: Role::from_str_name(&format!("ROLE_{}", stored.role.to_uppercase()))
+                .unwrap_or_default(),
+            scope: Scope {
+                zone: stored.zone,
+                networks: stored.networks,
+                via: stored.via,
+            },
             controllers: stored.controllers,
             certificates: Certificates {
                 chain: contents(&stored.certificate),
@@ -99,9 +114,15 @@ impl Credentials {
 
     pub fn save(&self, path: &Path) -> anyhow::Result<()> {
         let pem = |tag: &str, all: &[Vec<u8>]| {
-            pem::encode_many(&Vec::from_iter(all.iter().map(|der| pem::Pem::new(tag, der.clone()))))
+            pem::encode_many(&Vec::from_iter(
+                all.iter().map(|der| pem::Pem::new(tag, der.clone())),
+            ))
         };
-        let Scope { zone, networks, via } = self.scope.clone();
+        let Scope {
+            zone,
+            networks,
+            via,
+        } = self.scope.clone();
         let stored = Stored {
             format_version: FORMAT_VERSION,
             id: self.id,
@@ -115,7 +136,10 @@ impl Credentials {
             certificate: pem("CERTIFICATE", &self.certificates.chain),
             key: pem("PRIVATE KEY", std::slice::from_ref(&self.key)),
         };
-        files::write_private(path, (serde_json::to_string_pretty(&stored)? + "\n").as_bytes())
+        files::write_private(
+            path,
+            (serde_json::to_string_pretty(&stored)? + "\n").as_bytes(),
+        )
     }
 
     pub fn certificate(&self) -> Option<Certificate> {
@@ -124,6 +148,10 @@ impl Credentials {
 
     /// Of the authorities that it trusts, the signer of its certificate first.
     pub fn fingerprints(&self) -> Vec<Vec<u8>> {
-        self.certificates.authorities.iter().map(|der| sha256(der)).collect()
+        self.certificates
+            .authorities
+            .iter()
+            .map(|der| sha256(der))
+            .collect()
     }
 }

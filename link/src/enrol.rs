@@ -26,13 +26,19 @@ pub struct Application<'a> {
 }
 
 /// The new member's credentials and, for a controller, the cluster key.
-pub async fn enrol(token: &Token, application: Application<'_>) -> anyhow::Result<(Credentials, Vec<u8>)> {
+pub async fn enrol(
+    token: &Token,
+    application: Application<'_>,
+) -> anyhow::Result<(Credentials, Vec<u8>)> {
     let key = KeyPair::generate()?;
     let request = EnrolRequest {
         secret: token.0.secret.clone(),
         roles: application.roles.iter().map(|&role| role.into()).collect(),
         public_key: key.subject_public_key_info(),
-        name: application.name.unwrap_or(application.default_name).to_owned(),
+        name: application
+            .name
+            .unwrap_or(application.default_name)
+            .to_owned(),
         any_name: application.name.is_none(),
         address: application.address.to_owned(),
         is_browser: false,
@@ -43,13 +49,21 @@ pub async fn enrol(token: &Token, application: Application<'_>) -> anyhow::Resul
     let mut tries = 0;
     loop {
         let config = tls::client(&token.0.authorities, None)?;
-        let leader = search::find_leader(&addresses, config, PATIENCE).await.map_err(|it| failed(it.error))?;
+        let leader = search::find_leader(&addresses, config, PATIENCE)
+            .await
+            .map_err(|it| failed(it.error))?;
         tries += 1;
-        match EnrolmentClient::new(leader.channel).enrol(request.clone()).await {
+        match EnrolmentClient::new(leader.channel)
+            .enrol(request.clone())
+            .await
+        {
             Ok(reply) => {
                 let mut enrolled = reply.into_inner();
                 let cluster_key = std::mem::take(&mut enrolled.cluster_key);
-                return Ok((Credentials::new(enrolled, &key, leader.location.controllers), cluster_key));
+                return Ok((
+                    Credentials::new(enrolled, &key, leader.location.controllers),
+                    cluster_key,
+                ));
             }
             Err(error) if is_transient(&error) && tries < TRIES => backoff.pause().await,
             Err(error) => return Err(failed(error)),

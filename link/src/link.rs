@@ -24,7 +24,11 @@ pub fn is_transient(status: &Status) -> bool {
     // muster's own refusals use none of these codes; a connection that breaks may give any.
     matches!(
         status.code(),
-        Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded
+        Code::Unavailable
+            | Code::Unknown
+            | Code::Internal
+            | Code::Cancelled
+            | Code::DeadlineExceeded
     )
 }
 
@@ -80,7 +84,9 @@ impl Link {
 
     /// The leader or, if there is none, any controller that answers.
     pub async fn any_controller(&self) -> Result<Channel, Status> {
-        self.find().await.or_else(|NotFound { error, follower }| follower.ok_or(error))
+        self.find()
+            .await
+            .or_else(|NotFound { error, follower }| follower.ok_or(error))
     }
 
     async fn find(&self) -> Result<Channel, NotFound> {
@@ -101,7 +107,8 @@ impl Link {
             match call(self.leader().await?).await {
                 Err(error)
                     if is_transient(&error)
-                        && first_failure.get_or_insert_with(Instant::now).elapsed() < 2 * PATIENCE =>
+                        && first_failure.get_or_insert_with(Instant::now).elapsed()
+                            < 2 * PATIENCE =>
                 {
                     self.forget_leader().await;
                     backoff.pause().await;
@@ -123,7 +130,9 @@ impl Link {
         loop {
             match self.leader().await {
                 Err(error) if is_disowned(&error) => return error,
-                _ => tokio::time::sleep(Duration::from_secs(3).mul_f64(1.0 + fastrand::f64())).await,
+                _ => {
+                    tokio::time::sleep(Duration::from_secs(3).mul_f64(1.0 + fastrand::f64())).await
+                }
             }
         }
     }
@@ -135,14 +144,24 @@ impl Cluster {
         let known = self.leader.lock().await.clone();
         let mut confirmed = None;
         if let Some(known) = known {
-            let location = search::locate(&known.channel).await.ok().filter(|location| location.leads);
+            let location = search::locate(&known.channel)
+                .await
+                .ok()
+                .filter(|location| location.leads);
             confirmed = location.map(|location| Found { location, ..known });
         }
-        let failed = |error| NotFound { error, follower: None };
+        let failed = |error| NotFound {
+            error,
+            follower: None,
+        };
         let mut found = match confirmed {
             Some(found) => found,
             None => {
-                let addresses = [self.more_addresses.as_slice(), &self.credentials.borrow().controllers].concat();
+                let addresses = [
+                    self.more_addresses.as_slice(),
+                    &self.credentials.borrow().controllers,
+                ]
+                .concat();
                 search::find_leader(&addresses, self.tls().map_err(failed)?, PATIENCE).await?
             }
         };
@@ -158,24 +177,34 @@ impl Cluster {
     fn tls(&self) -> Result<tokio_rustls::rustls::ClientConfig, Status> {
         let credentials = self.credentials.borrow();
         let config = tls::client(&credentials.fingerprints(), Some(&credentials));
-        config.map_err(|error| Status::unauthenticated(format!("{} cannot be used: {error}", self.path.display())))
+        config.map_err(|error| {
+            Status::unauthenticated(format!("{} cannot be used: {error}", self.path.display()))
+        })
     }
 
     async fn refresh(&self, leader: &Found) -> Result<(), Status> {
         let mut credentials = self.credentials.borrow().clone();
-        let must_renew = credentials.certificate().is_none_or(|certificate| certificate.is_due_for_renewal())
+        let must_renew = credentials
+            .certificate()
+            .is_none_or(|certificate| certificate.is_due_for_renewal())
             || credentials.fingerprints() != leader.location.authorities;
         if !must_renew && credentials.controllers == leader.location.controllers {
             return Ok(());
         }
         if must_renew {
-            credentials.certificates =
-                EnrolmentClient::new(leader.channel.clone()).renew(RenewRequest {}).await?.into_inner();
+            credentials.certificates = EnrolmentClient::new(leader.channel.clone())
+                .renew(RenewRequest {})
+                .await?
+                .into_inner();
             tracing::info!("renewed the certificate");
         }
-        credentials.controllers.clone_from(&leader.location.controllers);
+        credentials
+            .controllers
+            .clone_from(&leader.location.controllers);
         if let Err(error) = credentials.save(&self.path) {
-            tracing::warn!("{error:#}; the new certificate and addresses last only as long as this process");
+            tracing::warn!(
+                "{error:#}; the new certificate and addresses last only as long as this process"
+            );
         }
         self.credentials.send_replace(credentials);
         Ok(())

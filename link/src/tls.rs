@@ -6,14 +6,16 @@ use std::time::Duration;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::client::WebPkiServerVerifier;
-use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
 use tokio_rustls::rustls::crypto::{self, CryptoProvider};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use tokio_rustls::rustls::{
-    self, CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig,
-    SignatureScheme,
+    self, CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error,
+    RootCertStore, ServerConfig, SignatureScheme,
 };
 use tonic::transport::{Channel, Endpoint};
 
@@ -29,15 +31,27 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
 pub const WINDOW_BYTES: u32 = 4 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
 /// The chain and the key that `credentials` show to a peer.
-pub fn identity(credentials: &Credentials) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
-    let chain = credentials.certificates.chain.iter().chain(&credentials.certificates.authorities);
-    (chain.cloned().map(CertificateDer::from).collect(), PrivateKeyDer::Pkcs8(credentials.key.clone().into()))
+pub fn identity(
+    credentials: &Credentials,
+) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+    let chain = credentials
+        .certificates
+        .chain
+        .iter()
+        .chain(&credentials.certificates.authorities);
+    (
+        chain.cloned().map(CertificateDer::from).collect(),
+        PrivateKeyDer::Pkcs8(credentials.key.clone().into()),
+    )
 }
 
 fn roots<'a>(authorities: impl IntoIterator<Item = &'a [u8]>) -> Arc<RootCertStore> {
@@ -47,9 +61,15 @@ fn roots<'a>(authorities: impl IntoIterator<Item = &'a [u8]>) -> Arc<RootCertSto
 }
 
 /// Trusts controllers under an authority with one of these fingerprints.
-pub fn client(fingerprints: &[Vec<u8>], credentials: Option<&Credentials>) -> Result<ClientConfig, Error> {
-    let builder = ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&rustls::version::TLS13])?;
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Pinned(fingerprints.to_vec())));
+pub fn client(
+    fingerprints: &[Vec<u8>],
+    credentials: Option<&Credentials>,
+) -> Result<ClientConfig, Error> {
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&rustls::version::TLS13])?;
+    let builder = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Pinned(fingerprints.to_vec())));
     let mut config = match credentials.map(identity) {
         Some((chain, key)) => builder.with_client_auth_cert(chain, key)?,
         None => builder.with_no_client_auth(),
@@ -60,10 +80,12 @@ pub fn client(fingerprints: &[Vec<u8>], credentials: Option<&Credentials>) -> Re
 
 /// Lets in members under one of `authorities`, and callers without a certificate, who come to enrol.
 pub fn server(credentials: &Credentials, authorities: &[Vec<u8>]) -> Result<ServerConfig, Error> {
-    let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&rustls::version::TLS13])?;
+    let builder = ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&rustls::version::TLS13])?;
     let (chain, key) = identity(credentials);
-    let mut config =
-        builder.with_client_cert_verifier(Arc::new(Members::under(authorities)?)).with_single_cert(chain, key)?;
+    let mut config = builder
+        .with_client_cert_verifier(Arc::new(Members::under(authorities)?))
+        .with_single_cert(chain, key)?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     config.send_tls13_tickets = 0;
     Ok(config)
@@ -74,14 +96,21 @@ pub fn is_trusted(chain: &[CertificateDer<'_>], authorities: &[Vec<u8>]) -> bool
     chain
         .split_first()
         .zip(Members::under(authorities).ok())
-        .is_some_and(|((own, rest), members)| members.verify_client_cert(own, rest, UnixTime::now()).is_ok())
+        .is_some_and(|((own, rest), members)| {
+            members
+                .verify_client_cert(own, rest, UnixTime::now())
+                .is_ok()
+        })
 }
 
 /// A channel that connects when it is first used, and again after a failure.
 pub fn channel(address: &str, config: Arc<ClientConfig>) -> Channel {
     let address = address.to_owned();
     let connect = move |_| {
-        let (address, connector) = (address.clone(), tokio_rustls::TlsConnector::from(config.clone()));
+        let (address, connector) = (
+            address.clone(),
+            tokio_rustls::TlsConnector::from(config.clone()),
+        );
         let connect = async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;
@@ -126,7 +155,9 @@ macro_rules! verify_signatures_as_usual {
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            provider().signature_verification_algorithms.supported_schemes()
+            provider()
+                .signature_verification_algorithms
+                .supported_schemes()
         }
     };
 }
@@ -144,9 +175,15 @@ impl ServerCertVerifier for Pinned {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let pinned = rest.iter().map(AsRef::as_ref).filter(|der| self.0.contains(&sha256(der)));
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots(pinned), provider()).build();
-        verifier.map_err(|_| CertificateError::UnknownIssuer)?.verify_server_cert(own, rest, name, ocsp, now)
+        let pinned = rest
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|der| self.0.contains(&sha256(der)));
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(roots(pinned), provider()).build();
+        verifier
+            .map_err(|_| CertificateError::UnknownIssuer)?
+            .verify_server_cert(own, rest, name, ocsp, now)
     }
 
     verify_signatures_as_usual!();
@@ -158,9 +195,14 @@ struct Members(Arc<dyn ClientCertVerifier>);
 
 impl Members {
     fn under(authorities: &[Vec<u8>]) -> Result<Self, Error> {
-        let builder =
-            WebPkiClientVerifier::builder_with_provider(roots(authorities.iter().map(Vec::as_slice)), provider());
-        builder.build().map(Self).map_err(|error| Error::General(error.to_string()))
+        let builder = WebPkiClientVerifier::builder_with_provider(
+            roots(authorities.iter().map(Vec::as_slice)),
+            provider(),
+        );
+        builder
+            .build()
+            .map(Self)
+            .map_err(|error| Error::General(error.to_string()))
     }
 }
 
@@ -171,9 +213,15 @@ impl ClientCertVerifier for Members {
         rest: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        let end = Certificate::parse(own).ok_or(CertificateError::BadEncoding)?.not_after;
+        let end = Certificate::parse(own)
+            .ok_or(CertificateError::BadEncoding)?
+            .not_after;
         let while_valid = now.as_secs().min(end.try_into().unwrap_or(0));
-        self.0.verify_client_cert(own, rest, UnixTime::since_unix_epoch(Duration::from_secs(while_valid)))
+        self.0.verify_client_cert(
+            own,
+            rest,
+            UnixTime::since_unix_epoch(Duration::from_secs(while_valid)),
+        )
     }
 
     fn client_auth_mandatory(&self) -> bool {

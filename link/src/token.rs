@@ -17,7 +17,11 @@ pub struct Token(pub(crate) JoinToken);
 
 impl Token {
     pub fn new(controllers: Vec<String>, authorities: Vec<Vec<u8>>) -> Self {
-        Self(JoinToken { controllers, authorities, secret: random_bytes::<32>().to_vec() })
+        Self(JoinToken {
+            controllers,
+            authorities,
+            secret: random_bytes::<32>().to_vec(),
+        })
     }
 
     pub fn secret(&self) -> &[u8] {
@@ -31,7 +35,11 @@ impl Token {
 
 /// What `status` and `revoke` call a token.
 pub fn token_id(secret_hash: &[u8]) -> String {
-    let digits: String = secret_hash.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    let digits: String = secret_hash
+        .iter()
+        .take(4)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     format!("token:{digits}")
 }
 
@@ -51,12 +59,18 @@ impl FromStr for Token {
         // Mail and chat programs wrap long lines.
         let text: String = text.split_whitespace().collect();
         let Some(encoded) = text.strip_prefix(PREFIX) else {
-            anyhow::bail!("that is not a join token, which starts with `{PREFIX}`. Make one with `muster token`");
+            anyhow::bail!(
+                "that is not a join token, which starts with `{PREFIX}`. Make one with `muster token`"
+            );
         };
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(encoded).unwrap_or_default();
-        let checked = bytes.split_last_chunk::<CHECKSUM_BYTES>().filter(|(body, sum)| sha256(body).starts_with(*sum));
+        let checked = bytes
+            .split_last_chunk::<CHECKSUM_BYTES>()
+            .filter(|(body, sum)| sha256(body).starts_with(*sum));
         let token = checked.and_then(|(body, _)| JoinToken::decode(body).ok());
-        token.map(Self).ok_or_else(|| anyhow::anyhow!("the join token is cut off or damaged. Copy it again, whole"))
+        token.map(Self).ok_or_else(|| {
+            anyhow::anyhow!("the join token is cut off or damaged. Copy it again, whole")
+        })
     }
 }
 

@@ -13,7 +13,13 @@ pub const UNKNOWN: &str = "\0(known after apply)";
 pub const NOT_FETCHED: &str = "\0(not fetched)";
 
 /// Secret whatever a state's marks say.
-const SECRET_ATTRIBUTES: [&str; 5] = ["password_hmac", "response", "stderr", "stdin_hmac", "stdout"];
+const SECRET_ATTRIBUTES: [&str; 5] = [
+    "password_hmac",
+    "response",
+    "stderr",
+    "stdin_hmac",
+    "stdout",
+];
 
 /// Plan files hold this as JSON.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -70,7 +76,15 @@ struct Details {
 }
 
 impl From<Entry> for Change {
-    fn from(Entry { mut name, mut change, action_reason, previous_address, deposed }: Entry) -> Self {
+    fn from(
+        Entry {
+            mut name,
+            mut change,
+            action_reason,
+            previous_address,
+            deposed,
+        }: Entry,
+    ) -> Self {
         name.address = Name::respell(&name.address);
         if !change.after.is_null() {
             mark_unknown(&mut change.after, &change.after_unknown);
@@ -87,9 +101,14 @@ impl From<Entry> for Change {
             deposed,
             importing: change.importing,
         };
-        let is_marked = |marks: &Value, name: &str| *marks == true || any_leaf(&marks[name], &|leaf| *leaf == true);
+        let is_marked = |marks: &Value, name: &str| {
+            *marks == true || any_leaf(&marks[name], &|leaf| *leaf == true)
+        };
         let sides = [&change.before_sensitive, &change.after_sensitive];
-        let marked = converted.attribute_names().into_iter().filter(|name| sides.iter().any(|it| is_marked(it, name)));
+        let marked = converted
+            .attribute_names()
+            .into_iter()
+            .filter(|name| sides.iter().any(|it| is_marked(it, name)));
         converted.mark_sensitive(marked.map(str::to_owned).collect());
         converted
     }
@@ -100,23 +119,32 @@ impl Change {
     pub fn none(instance: &Instance<'_>) -> Self {
         let (name, stored) = (instance.name(), instance.stored());
         let values = as_values(&name.kind, stored.attributes);
-        let mut change = Self { name, before: Some(values.clone()), after: Some(values), ..Self::default() };
+        let mut change = Self {
+            name,
+            before: Some(values.clone()),
+            after: Some(values),
+            ..Self::default()
+        };
         change.set_action(Action::NoOp);
         change.mark_sensitive(stored.sensitive);
         change
     }
 
     pub(crate) fn known_action(&self) -> Option<Action> {
-        Some(match Vec::from_iter(self.actions.iter().map(String::as_str))[..] {
-            ["no-op"] => Action::NoOp,
-            ["create"] => Action::Create,
-            ["read"] => Action::Read,
-            ["update"] => Action::Update,
-            ["delete" | "forget", "create"] | ["create", "delete" | "forget"] => Action::Replace,
-            ["delete"] => Action::Delete,
-            ["forget"] => Action::Forget,
-            _ => return None,
-        })
+        Some(
+            match Vec::from_iter(self.actions.iter().map(String::as_str))[..] {
+                ["no-op"] => Action::NoOp,
+                ["create"] => Action::Create,
+                ["read"] => Action::Read,
+                ["update"] => Action::Update,
+                ["delete" | "forget", "create"] | ["create", "delete" | "forget"] => {
+                    Action::Replace
+                }
+                ["delete"] => Action::Delete,
+                ["forget"] => Action::Forget,
+                _ => return None,
+            },
+        )
     }
 
     pub fn action(&self) -> Action {
@@ -125,7 +153,11 @@ impl Change {
 
     pub(crate) fn set_action(&mut self, action: Action) {
         if self.known_action() != Some(action) {
-            let words = if action == Action::Replace { &["delete", "create"][..] } else { &[action.word()] };
+            let words = if action == Action::Replace {
+                &["delete", "create"][..]
+            } else {
+                &[action.word()]
+            };
             self.actions = words.iter().map(|word| word.to_string()).collect();
             (self.action_reason, self.replace_paths) = (None, Vec::new());
         }
@@ -136,13 +168,22 @@ impl Change {
     }
 
     pub fn attribute_names(&self) -> BTreeSet<&str> {
-        self.before.iter().chain(&self.after).flat_map(Attributes::keys).map(String::as_str).collect()
+        self.before
+            .iter()
+            .chain(&self.after)
+            .flat_map(Attributes::keys)
+            .map(String::as_str)
+            .collect()
     }
 
     /// The attribute before and after; null where there is none.
     pub fn sides(&self, attribute: &str) -> (&Value, &Value) {
-        let [before, after] = [&self.before, &self.after].map(|side| side.as_ref().and_then(|it| it.get(attribute)));
-        (before.unwrap_or(&Value::Null), after.unwrap_or(&Value::Null))
+        let [before, after] =
+            [&self.before, &self.after].map(|side| side.as_ref().and_then(|it| it.get(attribute)));
+        (
+            before.unwrap_or(&Value::Null),
+            after.unwrap_or(&Value::Null),
+        )
     }
 
     pub fn differs(&self, attribute: &str) -> bool {
@@ -152,7 +193,11 @@ impl Change {
 
     /// Marks these attributes, and for a step all that would give them away.
     pub(crate) fn mark_sensitive(&mut self, marked: Vec<String>) {
-        let step = Step { kind: self.name.kind.clone(), sensitive: marked, ..Step::default() };
+        let step = Step {
+            kind: self.name.kind.clone(),
+            sensitive: marked,
+            ..Step::default()
+        };
         let is_secret = |name: &&str| match *name {
             _ if step.sensitive.iter().any(|marked| marked == name) => true,
             _ if !self.name.is_step() => false,
@@ -164,9 +209,16 @@ impl Change {
             }),
             // Very old states hold whole steps there.
             "triggers" => holds_a_step(self.sides(name).0),
-            _ => SECRET_ATTRIBUTES.contains(name) || name.ends_with("_wo") || step.is_sensitive(name),
+            _ => {
+                SECRET_ATTRIBUTES.contains(name) || name.ends_with("_wo") || step.is_sensitive(name)
+            }
         };
-        let names = Vec::from_iter(self.attribute_names().into_iter().filter(is_secret).map(str::to_owned));
+        let names = Vec::from_iter(
+            self.attribute_names()
+                .into_iter()
+                .filter(is_secret)
+                .map(str::to_owned),
+        );
         self.sensitive.extend(names);
     }
 
@@ -179,25 +231,43 @@ impl Change {
             let shown = match value {
                 _ if value == UNKNOWN => return None,
                 _ if value == NOT_FETCHED => NOT_FETCHED[1..].into(),
-                _ if !shows_sensitive && !value.is_null() && self.sensitive.contains(name) => REDACTED.into(),
+                _ if !shows_sensitive && !value.is_null() && self.sensitive.contains(name) => {
+                    REDACTED.into()
+                }
                 _ => known_part(value),
             };
             Some((name.clone(), shown))
         };
-        let marks = self.sensitive.iter().map(|name| (name.clone(), true.into()));
-        (Value::Object(side.iter().filter_map(value).collect()), Value::Object(marks.collect()))
+        let marks = self
+            .sensitive
+            .iter()
+            .map(|name| (name.clone(), true.into()));
+        (
+            Value::Object(side.iter().filter_map(value).collect()),
+            Value::Object(marks.collect()),
+        )
     }
 
     /// An entry of `resource_drift` or `resource_changes`.
     pub fn to_json(&self, shows_sensitive: bool) -> Value {
-        let [(before, before_sensitive), (after, after_sensitive)] =
-            [&self.before, &self.after].map(|side| self.values_json(side.as_ref(), shows_sensitive));
-        let unknown = self.after.iter().flatten().filter(|(_, value)| has_unknown(value));
+        let [(before, before_sensitive), (after, after_sensitive)] = [&self.before, &self.after]
+            .map(|side| self.values_json(side.as_ref(), shows_sensitive));
+        let unknown = self
+            .after
+            .iter()
+            .flatten()
+            .filter(|(_, value)| has_unknown(value));
         // The keys within a secret are secret too.
         let marks = |name: &String, value| {
-            if self.sensitive.contains(name) && !shows_sensitive { true.into() } else { unknown_marks(value) }
+            if self.sensitive.contains(name) && !shows_sensitive {
+                true.into()
+            } else {
+                unknown_marks(value)
+            }
         };
-        let after_unknown: Attributes = unknown.map(|(name, value)| (name.clone(), marks(name, value))).collect();
+        let after_unknown: Attributes = unknown
+            .map(|(name, value)| (name.clone(), marks(name, value)))
+            .collect();
         let mut entry = json!(self.name);
         entry["change"] = json!({
             "actions": self.actions, "before": before, "after": after, "after_unknown": after_unknown,
@@ -206,7 +276,9 @@ impl Change {
         if !self.replace_paths.is_empty() {
             entry["change"]["replace_paths"] = json!(self.replace_paths);
         }
-        self.importing.iter().for_each(|importing| entry["change"]["importing"] = importing.clone());
+        self.importing
+            .iter()
+            .for_each(|importing| entry["change"]["importing"] = importing.clone());
         let texts = [
             ("action_reason", &self.action_reason),
             ("previous_address", &self.previous_address),
@@ -235,8 +307,9 @@ impl Action {
 
 /// Stored attributes as plans show them: state keeps an attribute of any type in a wrapper.
 pub(crate) fn as_values(kind: &str, mut attributes: Attributes) -> Attributes {
-    if let Some(triggers) =
-        attributes.get_mut("triggers").filter(|it| kind != "conn3x_reboot" && it.get("type").is_some())
+    if let Some(triggers) = attributes
+        .get_mut("triggers")
+        .filter(|it| kind != "conn3x_reboot" && it.get("type").is_some())
     {
         *triggers = triggers["value"].take();
     }
@@ -248,9 +321,12 @@ pub fn alike(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Object(x), Value::Object(y)) => {
             x.iter().all(|(key, value)| alike(value, &b[key]))
-                && y.iter().all(|(key, value)| value.is_null() || x.contains_key(key))
+                && y.iter()
+                    .all(|(key, value)| value.is_null() || x.contains_key(key))
         }
-        (Value::Array(x), Value::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(x, y)| alike(x, y)),
+        (Value::Array(x), Value::Array(y)) => {
+            x.len() == y.len() && x.iter().zip(y).all(|(x, y)| alike(x, y))
+        }
         _ => a == b,
     }
 }
@@ -278,9 +354,10 @@ fn holds_a_step(value: &Value) -> bool {
 fn mark_unknown(value: &mut Value, marks: &Value) {
     match (value, marks) {
         (value, Value::Bool(true)) => *value = UNKNOWN.into(),
-        (Value::Array(items), Value::Array(marks)) => {
-            items.iter_mut().zip(marks).for_each(|(item, marks)| mark_unknown(item, marks))
-        }
+        (Value::Array(items), Value::Array(marks)) => items
+            .iter_mut()
+            .zip(marks)
+            .for_each(|(item, marks)| mark_unknown(item, marks)),
         (Value::Object(fields), Value::Object(marks)) => {
             for (key, marks) in marks.iter().filter(|(_, marks)| **marks != false) {
                 mark_unknown(fields.entry(key).or_insert(Value::Null), marks);
@@ -294,9 +371,11 @@ fn mark_unknown(value: &mut Value, marks: &Value) {
 fn known_part(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(known_part).collect(),
-        Value::Object(fields) => {
-            fields.iter().filter(|(_, it)| *it != UNKNOWN).map(|(key, it)| (key, known_part(it))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, it)| *it != UNKNOWN)
+            .map(|(key, it)| (key, known_part(it)))
+            .collect(),
         _ if value == UNKNOWN => Value::Null,
         _ => value.clone(),
     }
@@ -305,9 +384,11 @@ fn known_part(value: &Value) -> Value {
 fn unknown_marks(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(unknown_marks).collect(),
-        Value::Object(fields) => {
-            fields.iter().filter(|(_, it)| has_unknown(it)).map(|(key, it)| (key, unknown_marks(it))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, it)| has_unknown(it))
+            .map(|(key, it)| (key, unknown_marks(it)))
+            .collect(),
         _ => (value == UNKNOWN).into(),
     }
 }

@@ -19,7 +19,11 @@ pub(crate) fn pack(parts: &[&[u8]], cipher: Option<&Cipher>) -> anyhow::Result<V
     let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
     parts.iter().try_for_each(|part| encoder.write_all(part))?;
     let body = encoder.finish()?;
-    let mut bytes = format!("{MAGIC}{VERSION}\n{}\n", serde_json::to_string(&cipher.map(Cipher::meta))?).into_bytes();
+    let mut bytes = format!(
+        "{MAGIC}{VERSION}\n{}\n",
+        serde_json::to_string(&cipher.map(Cipher::meta))?
+    )
+    .into_bytes();
     bytes.extend(match cipher {
         Some(cipher) => cipher.seal(body),
         None => body,
@@ -32,21 +36,36 @@ pub(crate) fn pack(parts: &[&[u8]], cipher: Option<&Cipher>) -> anyhow::Result<V
 pub(crate) fn unpack(bytes: &[u8], environment: &Environment) -> anyhow::Result<(Vec<u8>, bool)> {
     if !bytes.starts_with(MAGIC.as_bytes()) {
         match bytes.starts_with(b"PK") {
-            true => bail!("it is not muster's but a ZIP file, as Conn3x's own plans are. Use `conn3x show` for those"),
-            false => bail!("it is no plan of muster's, or is damaged. Make one with `muster plan --out FILE`"),
+            true => bail!(
+                "it is not muster's but a ZIP file, as Conn3x's own plans are. Use `conn3x show` for those"
+            ),
+            false => bail!(
+                "it is no plan of muster's, or is damaged. Make one with `muster plan --out FILE`"
+            ),
         }
     }
-    let intact = bytes.split_last_chunk::<32>().filter(|(content, checksum)| sha256(content) == **checksum);
-    let (content, _) = intact.with_context(|| format!("its checksum does not match, so {DAMAGED}"))?;
-    let mut parts = content.get(MAGIC.len()..).context(DAMAGED)?.splitn(3, |&byte| byte == b'\n');
+    let intact = bytes
+        .split_last_chunk::<32>()
+        .filter(|(content, checksum)| sha256(content) == **checksum);
+    let (content, _) =
+        intact.with_context(|| format!("its checksum does not match, so {DAMAGED}"))?;
+    let mut parts = content
+        .get(MAGIC.len()..)
+        .context(DAMAGED)?
+        .splitn(3, |&byte| byte == b'\n');
     let version = String::from_utf8_lossy(parts.next().context(DAMAGED)?);
     if version != VERSION {
-        bail!("it has format version {version:.20}, and this muster reads {VERSION}. Use the muster that made it");
+        bail!(
+            "it has format version {version:.20}, and this muster reads {VERSION}. Use the muster that made it"
+        );
     }
     let (meta, body) = parts.next().zip(parts.next()).context(DAMAGED)?;
-    let opened =
-        serde_json::from_slice::<Option<_>>(meta).context(DAMAGED)?.map(|meta| Cipher::open(meta, body, environment));
-    let opened = opened.transpose().map_err(|how| anyhow!("it is encrypted {how}"))?;
+    let opened = serde_json::from_slice::<Option<_>>(meta)
+        .context(DAMAGED)?
+        .map(|meta| Cipher::open(meta, body, environment));
+    let opened = opened
+        .transpose()
+        .map_err(|how| anyhow!("it is encrypted {how}"))?;
     let decoder = zstd::Decoder::new(opened.as_ref().map_or(body, |(_, plain)| plain))?;
     Ok((files::read_at_most(decoder, MAX_BYTES)?, opened.is_some()))
 }
@@ -59,13 +78,22 @@ mod tests {
     fn any_one_byte_changed_or_lost_is_refused() {
         let unpack = |bytes: &[u8]| unpack(bytes, &Environment::default());
         let bytes = pack(&[b"a record\n", b"and a state"], None).unwrap();
-        assert_eq!(unpack(&bytes).unwrap(), (b"a record\nand a state".to_vec(), false));
+        assert_eq!(
+            unpack(&bytes).unwrap(),
+            (b"a record\nand a state".to_vec(), false)
+        );
         for position in 0..bytes.len() {
             assert!(unpack(&bytes[..position]).is_err());
             for difference in 1..=u8::MAX {
                 let mut changed = bytes.clone();
                 changed[position] ^= difference;
-                assert!(unpack(&changed).unwrap_err().to_string().contains("damaged"), "{position}");
+                assert!(
+                    unpack(&changed)
+                        .unwrap_err()
+                        .to_string()
+                        .contains("damaged"),
+                    "{position}"
+                );
             }
         }
     }
@@ -73,7 +101,11 @@ mod tests {
     #[test]
     fn a_later_format_is_named() {
         let content = b"muster-plan 2\nanything";
-        let error = unpack(&[content, &sha256(content)[..]].concat(), &Environment::default()).unwrap_err();
+        let error = unpack(
+            &[content, &sha256(content)[..]].concat(),
+            &Environment::default(),
+        )
+        .unwrap_err();
         assert!(error.to_string().contains("format version 2"), "{error}");
     }
 }

@@ -29,14 +29,23 @@ pub struct Drift<'a> {
 impl<'a> Refresh<'a> {
     pub fn of(plan: &'a SavedPlan) -> anyhow::Result<Self> {
         let verdicts = Plan::assemble(&plan.manifest, &plan.results);
-        let mut refresh = Self { verdicts, instances: plan.state.instances()?, drift: Vec::new() };
+        let mut refresh = Self {
+            verdicts,
+            instances: plan.state.instances()?,
+            drift: Vec::new(),
+        };
         // The verdicts have had their secrets taken out.
         let answers: HashMap<&str, &StepResult> = plan
             .answers()
             .filter(|(_, answer)| !answer.changes.is_empty())
             .map(|(step, answer)| (step.address.as_str(), answer))
             .collect();
-        for outcome in refresh.verdicts.outcomes.iter().filter(|outcome| outcome.is_drift()) {
+        for outcome in refresh
+            .verdicts
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.is_drift())
+        {
             let instance = refresh.instance(&outcome.step.address).context(DAMAGED)?;
             let mut change = Change::none(instance);
             let edit = if outcome.verdict == Verdict::Gone {
@@ -44,13 +53,20 @@ impl<'a> Refresh<'a> {
                 change.after = None;
                 Some(Edit::Remove)
             } else {
-                let values =
-                    answers.get(outcome.step.address.as_str()).map(|answer| values(answer)).unwrap_or_default();
+                let values = answers
+                    .get(outcome.step.address.as_str())
+                    .map(|answer| values(answer))
+                    .unwrap_or_default();
                 change.set_action(Action::Update);
                 change.after.get_or_insert_default().extend(values.clone());
-                (!values.is_empty() && values.values().all(|value| value != NOT_FETCHED)).then_some(Edit::Set(values))
+                (!values.is_empty() && values.values().all(|value| value != NOT_FETCHED))
+                    .then_some(Edit::Set(values))
             };
-            refresh.drift.push(Drift { change, findings: outcome.findings, edit });
+            refresh.drift.push(Drift {
+                change,
+                findings: outcome.findings,
+                edit,
+            });
         }
         Ok(refresh)
     }
@@ -65,16 +81,32 @@ impl<'a> Refresh<'a> {
 
     /// What an apply does, by address.
     pub fn edits(&self) -> BTreeMap<String, Edit> {
-        self.drift.iter().filter_map(|drift| Some((drift.change.name.address.clone(), drift.edit.clone()?))).collect()
+        self.drift
+            .iter()
+            .filter_map(|drift| Some((drift.change.name.address.clone(), drift.edit.clone()?)))
+            .collect()
     }
 }
 
 fn values(answer: &StepResult) -> Attributes {
-    let value =
-        |json: Option<&str>| json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or(NOT_FETCHED.into());
-    answer.changes.iter().map(|change| (change.attribute.clone(), value(change.after.as_deref()))).collect()
+    let value = |json: Option<&str>| {
+        json.and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or(NOT_FETCHED.into())
+    };
+    answer
+        .changes
+        .iter()
+        .map(|change| (change.attribute.clone(), value(change.after.as_deref())))
+        .collect()
 }
 
-fn find<'a, T>(sorted: &'a [T], address: &str, address_of: impl Fn(&'a T) -> &'a str) -> Option<&'a T> {
-    sorted.binary_search_by(|item| address_of(item).cmp(address)).ok().map(|index| &sorted[index])
+fn find<'a, T>(
+    sorted: &'a [T],
+    address: &str,
+    address_of: impl Fn(&'a T) -> &'a str,
+) -> Option<&'a T> {
+    sorted
+        .binary_search_by(|item| address_of(item).cmp(address))
+        .ok()
+        .map(|index| &sorted[index])
 }

@@ -41,7 +41,12 @@ pub struct SavedPlan {
 
 impl SavedPlan {
     /// A plan that has read nothing yet.
-    pub fn new(state: StateFile, source: &Source, selection: &Selection, manifest: Manifest) -> anyhow::Result<Self> {
+    pub fn new(
+        state: StateFile,
+        source: &Source,
+        selection: &Selection,
+        manifest: Manifest,
+    ) -> anyhow::Result<Self> {
         let now = Timestamp::now();
         Ok(Self {
             muster_version: env!("CARGO_PKG_VERSION").into(),
@@ -68,7 +73,8 @@ impl SavedPlan {
         results.sort_by_key(|result| result.host);
         results.dedup_by_key(|result| result.host);
         (self.results, self.is_refreshed, self.finished) = (results, true, Timestamp::now());
-        let has_errors = Plan::causes(&self.manifest, &self.results).any(|cause| !self.excuses(cause));
+        let has_errors =
+            Plan::causes(&self.manifest, &self.results).any(|cause| !self.excuses(cause));
         self.has_errors = has_errors;
     }
 
@@ -96,19 +102,28 @@ impl SavedPlan {
     }
 
     pub(crate) fn answers(&self) -> impl Iterator<Item = (&Step, &StepResult)> {
-        let hosts =
-            self.results.iter().filter_map(|result| Some((self.manifest.hosts.get(result.host as usize)?, result)));
+        let hosts = self
+            .results
+            .iter()
+            .filter_map(|result| Some((self.manifest.hosts.get(result.host as usize)?, result)));
         hosts.flat_map(|(host, result)| host.steps.iter().zip(&result.steps))
     }
 
     /// Each kind of step that was read, with the revision of its reader.
     pub fn readers(&self) -> BTreeSet<(&str, u32)> {
-        let read = self.answers().filter(|(_, answer)| answer.verdict() != Verdict::Unread);
-        read.map(|(step, answer)| (step.kind.as_str(), answer.reader)).collect()
+        let read = self
+            .answers()
+            .filter(|(_, answer)| answer.verdict() != Verdict::Unread);
+        read.map(|(step, answer)| (step.kind.as_str(), answer.reader))
+            .collect()
     }
 
     pub fn check_readers(&self, revision: fn(&str) -> u32) -> anyhow::Result<()> {
-        match self.readers().into_iter().find(|&(kind, used)| used != revision(kind)) {
+        match self
+            .readers()
+            .into_iter()
+            .find(|&(kind, used)| used != revision(kind))
+        {
             Some((kind, used)) => bail!(
                 "its {kind} steps were read by reader version {used}, and this muster has {}. Plan again, with agents of this release",
                 revision(kind)
@@ -131,15 +146,25 @@ impl SavedPlan {
         let snapshot = match (&self.configuration, folder) {
             (None, None) => return Ok(()),
             (None, Some(_)) => {
-                bail!("it holds no configuration to compare --config-dir with. Plan again with that flag")
+                bail!(
+                    "it holds no configuration to compare --config-dir with. Plan again with that flag"
+                )
             }
             (Some(snapshot), _) => snapshot,
         };
-        let differences = snapshot.differences(&Snapshot::take(folder.unwrap_or(&snapshot.folder))?);
+        let differences =
+            snapshot.differences(&Snapshot::take(folder.unwrap_or(&snapshot.folder))?);
         if !differences.is_empty() {
             let (shown, more) = differences.split_at(differences.len().min(5));
-            let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
-            bail!("the configuration has changed since it was made: {}{more}. Plan again", shown.join(", "));
+            let more = if more.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", more.len())
+            };
+            bail!(
+                "the configuration has changed since it was made: {}{more}. Plan again",
+                shown.join(", ")
+            );
         }
         Ok(())
     }
@@ -155,7 +180,11 @@ impl SavedPlan {
             );
         }
         if then.serial != now.serial {
-            bail!("it is stale: the state has moved from serial {} to {}. Plan again", then.serial, now.serial);
+            bail!(
+                "it is stale: the state has moved from serial {} to {}. Plan again",
+                then.serial,
+                now.serial
+            );
         }
         if current.text() == self.state.text() {
             return Ok(());
@@ -165,16 +194,22 @@ impl SavedPlan {
             if refresh.drift_of(address).is_some()
                 && refresh.instance(address).map(|it| it.stored()) != Some(instance.stored())
             {
-                bail!("it is stale: {address} was edited in the state, although the serial is the same. Plan again");
+                bail!(
+                    "it is stale: {address} was edited in the state, although the serial is the same. Plan again"
+                );
             }
         }
         Ok(())
     }
 
     pub fn to_bytes(&self) -> anyhow::Result<Vec<u8>> {
-        let dependencies =
-            |resources: &BTreeSet<String>| wire::Dependencies { resources: resources.iter().cloned().collect() };
-        let changes = self.changes.as_ref().map(|changes| changes.iter().map(serde_json::to_string).collect());
+        let dependencies = |resources: &BTreeSet<String>| wire::Dependencies {
+            resources: resources.iter().cloned().collect(),
+        };
+        let changes = self
+            .changes
+            .as_ref()
+            .map(|changes| changes.iter().map(serde_json::to_string).collect());
         let record = wire::Record {
             muster_version: self.muster_version.clone(),
             source: serde_json::to_string(&self.source)?,
@@ -186,26 +221,47 @@ impl SavedPlan {
             excuses_unsupported: self.excuses_unsupported,
             manifest: None,
             results: Vec::new(),
-            graph: self.graph.iter().map(|(resource, needs)| (resource.clone(), dependencies(needs))).collect(),
-            configuration: self
-                .configuration
-                .clone()
-                .map(|it| wire::Snapshot { folder: it.folder.to_string_lossy().into(), files: it.files }),
-            changes: Option::<Result<_, _>>::transpose(changes)?
-                .map(|changes| wire::Changes { changes, unplanned: self.unplanned as u64 }),
+            graph: self
+                .graph
+                .iter()
+                .map(|(resource, needs)| (resource.clone(), dependencies(needs)))
+                .collect(),
+            configuration: self.configuration.clone().map(|it| wire::Snapshot {
+                folder: it.folder.to_string_lossy().into(),
+                files: it.files,
+            }),
+            changes: Option::<Result<_, _>>::transpose(changes)?.map(|changes| wire::Changes {
+                changes,
+                unplanned: self.unplanned as u64,
+            }),
         };
         // Messages that follow each other decode as one, so the large fields need not be copied whole.
-        let manifest = self.manifest.parts().map(|part| wire::Record { manifest: Some(part), ..Default::default() });
-        let results = self.results.chunks(100).map(|some| wire::Record { results: some.into(), ..Default::default() });
+        let manifest = self.manifest.parts().map(|part| wire::Record {
+            manifest: Some(part),
+            ..Default::default()
+        });
+        let results = self.results.chunks(100).map(|some| wire::Record {
+            results: some.into(),
+            ..Default::default()
+        });
         let (mut length, mut encoded) = (Vec::new(), Vec::new());
-        [record].into_iter().chain(manifest).chain(results).try_for_each(|part| part.encode(&mut encoded))?;
+        [record]
+            .into_iter()
+            .chain(manifest)
+            .chain(results)
+            .try_for_each(|part| part.encode(&mut encoded))?;
         prost::encode_length_delimiter(encoded.len(), &mut length)?;
-        container::pack(&[&length, &encoded, self.state.text().as_bytes()], self.state.cipher())
+        container::pack(
+            &[&length, &encoded, self.state.text().as_bytes()],
+            self.state.cipher(),
+        )
     }
 
     pub fn open(path: &Path, environment: &Environment) -> anyhow::Result<Self> {
         let bytes = files::read(path, container::MAX_BYTES);
-        let plan = bytes.map_err(anyhow::Error::from).and_then(|bytes| Self::from_bytes(&bytes, environment));
+        let plan = bytes
+            .map_err(anyhow::Error::from)
+            .and_then(|bytes| Self::from_bytes(&bytes, environment));
         plan.with_context(|| format!("the plan {} cannot be read", path.display()))
     }
 
@@ -214,8 +270,16 @@ impl SavedPlan {
         let mut state = &body[..];
         let record = wire::Record::decode_length_delimited(&mut state).context(DAMAGED)?;
         body.drain(..body.len() - state.len());
-        let unplanned = record.changes.as_ref().map_or(0, |changes| changes.unplanned as usize);
-        let changes = record.changes.map(|it| it.changes.iter().map(|json| serde_json::from_str(json)).collect());
+        let unplanned = record
+            .changes
+            .as_ref()
+            .map_or(0, |changes| changes.unplanned as usize);
+        let changes = record.changes.map(|it| {
+            it.changes
+                .iter()
+                .map(|json| serde_json::from_str(json))
+                .collect()
+        });
         Ok(Self {
             muster_version: record.muster_version,
             state: StateFile::from_bytes("the plan's state", body)?,
@@ -235,7 +299,10 @@ impl SavedPlan {
                 .into_iter()
                 .map(|(resource, it)| (resource, it.resources.into_iter().collect()))
                 .collect(),
-            configuration: record.configuration.map(|it| Snapshot { folder: it.folder.into(), files: it.files }),
+            configuration: record.configuration.map(|it| Snapshot {
+                folder: it.folder.into(),
+                files: it.files,
+            }),
             changes: Option::<Result<_, _>>::transpose(changes).context(DAMAGED)?,
         })
     }
@@ -252,11 +319,31 @@ mod tests {
         let state = json!({"version": 4, "serial": 1, "resources": [
             {"mode": "managed", "type": "conn3x_file", "name": "a", "instances": [instance(1), instance(2), instance(3)]}]});
         let state = StateFile::from_bytes("state", state.to_string().into()).unwrap();
-        let manifest =
-            muster_state::compile(&state, &Selection::All, &[], muster_state::SshConfigs::AsNamed).unwrap().manifest;
-        let mut plan = SavedPlan::new(state, &Source::StandardInput, &Selection::All, manifest).unwrap();
-        let steps = |host| vec![StepResult { reader: host / 2, ..Verdict::Unchanged.into() }];
-        plan.record(order.map(|host| HostResult { host, steps: steps(host), ..HostResult::default() }).into());
+        let manifest = muster_state::compile(
+            &state,
+            &Selection::All,
+            &[],
+            muster_state::SshConfigs::AsNamed,
+        )
+        .unwrap()
+        .manifest;
+        let mut plan =
+            SavedPlan::new(state, &Source::StandardInput, &Selection::All, manifest).unwrap();
+        let steps = |host| {
+            vec![StepResult {
+                reader: host / 2,
+                ..Verdict::Unchanged.into()
+            }]
+        };
+        plan.record(
+            order
+                .map(|host| HostResult {
+                    host,
+                    steps: steps(host),
+                    ..HostResult::default()
+                })
+                .into(),
+        );
         (plan.started, plan.finished) = Default::default();
         plan
     }
@@ -265,13 +352,26 @@ mod tests {
     fn the_file_is_the_same_in_any_order_of_arrival_and_after_reading_it() {
         let bytes = plan([0, 1, 2]).to_bytes().unwrap();
         assert_eq!(plan([2, 0, 1]).to_bytes().unwrap(), bytes);
-        assert_eq!(SavedPlan::from_bytes(&bytes, &Environment::default()).unwrap().to_bytes().unwrap(), bytes);
+        assert_eq!(
+            SavedPlan::from_bytes(&bytes, &Environment::default())
+                .unwrap()
+                .to_bytes()
+                .unwrap(),
+            bytes
+        );
     }
 
     #[test]
     fn one_agent_with_another_reader_is_enough_to_refuse() {
         assert!(plan([0, 1, 1]).check_readers(|_| 0).is_ok());
-        let error = plan([0, 1, 2]).check_readers(|_| 0).unwrap_err().to_string();
-        assert!(error.contains("conn3x_file steps were read by reader version 1, and this muster has 0"), "{error}");
+        let error = plan([0, 1, 2])
+            .check_readers(|_| 0)
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error
+                .contains("conn3x_file steps were read by reader version 1, and this muster has 0"),
+            "{error}"
+        );
     }
 }

@@ -35,9 +35,17 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(folder: &Path) -> anyhow::Result<Self> {
-        let unusable = || format!("the configuration folder {} cannot be used", folder.display());
+        let unusable = || {
+            format!(
+                "the configuration folder {} cannot be used",
+                folder.display()
+            )
+        };
         let files = read_files(folder).with_context(unusable)?;
-        Ok(Self { folder: std::path::absolute(folder).with_context(unusable)?, files })
+        Ok(Self {
+            folder: std::path::absolute(folder).with_context(unusable)?,
+            files,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -61,21 +69,38 @@ impl Snapshot {
 }
 
 fn read_files(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<u8>>> {
-    let is_hidden_folder =
-        |entry: &DirEntry| entry.file_type().is_dir() && entry.file_name().as_encoded_bytes().starts_with(b".");
-    let is_configuration =
-        |path: &Path| ENDINGS.iter().any(|ending| path.to_string_lossy().to_ascii_lowercase().ends_with(ending));
+    let is_hidden_folder = |entry: &DirEntry| {
+        entry.file_type().is_dir() && entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let is_configuration = |path: &Path| {
+        ENDINGS.iter().any(|ending| {
+            path.to_string_lossy()
+                .to_ascii_lowercase()
+                .ends_with(ending)
+        })
+    };
     let (mut files, mut bytes) = (BTreeMap::new(), 0);
-    let entries = WalkDir::new(folder).follow_links(true).min_depth(1).into_iter();
-    for (count, entry) in entries.filter_entry(|entry| !is_hidden_folder(entry)).enumerate() {
+    let entries = WalkDir::new(folder)
+        .follow_links(true)
+        .min_depth(1)
+        .into_iter();
+    for (count, entry) in entries
+        .filter_entry(|entry| !is_hidden_folder(entry))
+        .enumerate()
+    {
         if count == MAX_ENTRIES || bytes > MAX_BYTES {
-            bail!("it has over {MAX_ENTRIES} entries or {} MiB of configuration. Name a narrower one", MAX_BYTES >> 20);
+            bail!(
+                "it has over {MAX_ENTRIES} entries or {} MiB of configuration. Name a narrower one",
+                MAX_BYTES >> 20
+            );
         }
         let entry = match entry {
             // A link that leads nowhere, or in a circle.
             Err(error)
                 if error.depth() > 0
-                    && error.path().is_some_and(|it| !it.exists() || error.loop_ancestor().is_some()) =>
+                    && error
+                        .path()
+                        .is_some_and(|it| !it.exists() || error.loop_ancestor().is_some()) =>
             {
                 continue;
             }
@@ -85,11 +110,20 @@ fn read_files(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<u8>>> {
             let content = files::read(entry.path(), MAX_BYTES);
             let content = content.with_context(|| entry.path().display().to_string())?;
             bytes += content.len() as u64;
-            files.insert(entry.path().strip_prefix(folder)?.to_string_lossy().into_owned(), content);
+            files.insert(
+                entry
+                    .path()
+                    .strip_prefix(folder)?
+                    .to_string_lossy()
+                    .into_owned(),
+                content,
+            );
         }
     }
     if files.is_empty() {
-        bail!("it holds no .tf or .hcl file. Name the folder that Conn3x runs in with --config-dir");
+        bail!(
+            "it holds no .tf or .hcl file. Name the folder that Conn3x runs in with --config-dir"
+        );
     }
     Ok(files)
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Cause, DriftCause, DriftStatus, Endpoint, HostVerdict, LineTone, Role, RunPhase, Step, Trigger, WaiverStatus,
+    Cause, DriftCause, DriftStatus, Endpoint, HostVerdict, LineTone, Role, RunPhase, Step, Trigger,
+    WaiverStatus,
 };
 
 /// `host:port`, with an IPv6 address in brackets.
@@ -69,7 +70,11 @@ impl Cause {
 impl Step {
     /// What to call its host. A malformed step may name none.
     pub fn host_name(&self) -> &str {
-        if self.host.is_empty() { &self.address } else { &self.host }
+        if self.host.is_empty() {
+            &self.address
+        } else {
+            &self.host
+        }
     }
 
     /// An address that stands for this step on many hosts.
@@ -84,7 +89,14 @@ impl Step {
 impl DriftCause {
     /// Such as `/etc/motd changed`.
     pub fn headline(&self) -> String {
-        let subject = if self.subject.is_empty() { &self.step } else { &self.subject };
-        format!("{subject} {}", if self.is_gone { "gone" } else { "changed" })
+        let subject = if self.subject.is_empty() {
+            &self.step
+        } else {
+            &self.subject
+        };
+        format!(
+            "{subject} {}",
+            if self.is_gone { "gone" } else { "changed" }
+        )
     }
 }

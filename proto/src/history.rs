@@ -4,7 +4,10 @@ use crate::{Cause, Gap, History, HostRecord, HostVerdict, Tally};
 
 impl History {
     pub fn host(&self, name: &str) -> Option<&HostRecord> {
-        self.hosts.binary_search_by(|host| host.name.as_str().cmp(name)).ok().map(|position| &self.hosts[position])
+        self.hosts
+            .binary_search_by(|host| host.name.as_str().cmp(name))
+            .ok()
+            .map(|position| &self.hosts[position])
     }
 
     /// Takes out the digests, some of which are made from sensitive values.
@@ -18,7 +21,10 @@ impl History {
 
 impl HostRecord {
     pub fn verdict(&self) -> HostVerdict {
-        self.turns.last().map(|turn| turn.verdict()).unwrap_or_default()
+        self.turns
+            .last()
+            .map(|turn| turn.verdict())
+            .unwrap_or_default()
     }
 
     pub fn gap(&self, cause: Cause) -> Option<&Gap> {
@@ -28,12 +34,19 @@ impl HostRecord {
 
 impl Gap {
     pub fn cause(&self) -> Cause {
-        self.unread.as_ref().map(|unread| unread.cause()).unwrap_or_default()
+        self.unread
+            .as_ref()
+            .map(|unread| unread.cause())
+            .unwrap_or_default()
     }
 }
 
 impl Tally {
     pub fn hosts(&self) -> u32 {
-        self.hosts_clean + self.hosts_drifted + self.hosts_waived + self.hosts_unread + self.hosts_skipped
+        self.hosts_clean
+            + self.hosts_drifted
+            + self.hosts_waived
+            + self.hosts_unread
+            + self.hosts_skipped
     }
 }

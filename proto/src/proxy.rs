@@ -5,17 +5,26 @@ use crate::{Endpoint, Login};
 impl Login {
     /// The proxy command with `%h`, `%p`, `%r` and `%%` filled in; empty if there is none.
     pub fn expanded_proxy_command(&self) -> Result<Vec<String>, String> {
-        let Some(target) = self.target.as_ref().filter(|_| !self.proxy_command.is_empty()) else {
+        let Some(target) = self
+            .target
+            .as_ref()
+            .filter(|_| !self.proxy_command.is_empty())
+        else {
             return Ok(Vec::new());
         };
         // The command may well hand these to a shell.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-:@+=/".contains(c);
         for (name, value) in [("host", &target.host), ("user", &target.user)] {
             if value.starts_with('-') || !value.chars().all(is_plain) {
-                return Err(format!("the {name} could be mistaken for an option or syntax of the proxy command"));
+                return Err(format!(
+                    "the {name} could be mistaken for an option or syntax of the proxy command"
+                ));
             }
         }
-        self.proxy_command.iter().map(|argument| expand_argument(argument, target)).collect()
+        self.proxy_command
+            .iter()
+            .map(|argument| expand_argument(argument, target))
+            .collect()
     }
 }
 

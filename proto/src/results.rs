@@ -7,7 +7,12 @@ use crate::{Cause, StepResult, Unread, Verdict};
 
 impl Unread {
     pub fn new(cause: Cause, detail: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { cause: cause.into(), detail: detail.into(), advice: advice.into(), is_denied: false }
+        Self {
+            cause: cause.into(),
+            detail: detail.into(),
+            advice: advice.into(),
+            is_denied: false,
+        }
     }
 
     pub fn unsupported(detail: impl Into<String>) -> Self {
@@ -26,7 +31,10 @@ impl Unread {
     pub fn unusable_file(purpose: &str, path: &Path, problem: impl Display) -> Self {
         Self::new(
             Cause::Settings,
-            format!("The {purpose} file {} cannot be used: {problem}.", path.display()),
+            format!(
+                "The {purpose} file {} cannot be used: {problem}.",
+                path.display()
+            ),
             "Relative paths start in the current folder, so run muster where Conn3x runs. --identity and --known-hosts replace the paths in state.",
         )
     }
@@ -43,12 +51,18 @@ impl Unread {
 
 impl From<Unread> for StepResult {
     fn from(unread: Unread) -> Self {
-        Self { unread: Some(unread), ..Verdict::Unread.into() }
+        Self {
+            unread: Some(unread),
+            ..Verdict::Unread.into()
+        }
     }
 }
 
 impl From<Verdict> for StepResult {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict: verdict.into(), ..Self::default() }
+        Self {
+            verdict: verdict.into(),
+            ..Self::default()
+        }
     }
 }

@@ -12,7 +12,9 @@ pub(crate) enum Key {
 
 impl Key {
     pub(crate) fn from_json(key: &Value) -> Option<Self> {
-        key.as_str().map(|text| Self::Text(text.to_owned())).or(key.as_u64().map(Self::Number))
+        key.as_str()
+            .map(|text| Self::Text(text.to_owned()))
+            .or(key.as_u64().map(Self::Number))
     }
 }
 
@@ -30,7 +32,9 @@ impl Address {
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         let (mut segments, mut rest) = (Vec::new(), text);
         loop {
-            let end = rest.find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-')).unwrap_or(rest.len());
+            let end = rest
+                .find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-'))
+                .unwrap_or(rest.len());
             if end == 0 {
                 return Err("a name is missing");
             }
@@ -53,7 +57,10 @@ impl Address {
     }
 
     pub(crate) fn push(&mut self, name: &str) {
-        self.0.push(Segment { name: name.to_owned(), key: None });
+        self.0.push(Segment {
+            name: name.to_owned(),
+            key: None,
+        });
     }
 
     pub(crate) fn with_last_key(mut self, key: Option<Key>) -> Self {
@@ -73,15 +80,17 @@ impl Address {
 /// Whether the address `outer` is `inner` or encloses it, both as muster spells them. Only the last
 /// part of `outer` covers every key.
 pub(crate) fn encloses(outer: &str, inner: &str) -> bool {
-    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    inner
+        .strip_prefix(outer)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 fn parse_key(text: &str) -> Result<(Key, &str), &'static str> {
     let Some(quoted) = text.strip_prefix('"') else {
         let end = text.find(']').unwrap_or(text.len());
-        let number = text[..end]
-            .parse()
-            .map_err(|_| "a key must be a number or stand in double quotes (has your shell removed them?)")?;
+        let number = text[..end].parse().map_err(
+            |_| "a key must be a number or stand in double quotes (has your shell removed them?)",
+        )?;
         return Ok((Key::Number(number), &text[end..]));
     };
     let mut key = String::new();
@@ -170,7 +179,11 @@ mod tests {
 
     #[test]
     fn a_key_without_quotes_points_at_the_shell() {
-        assert!(Address::parse("conn3x_file.motd[web1]").unwrap_err().contains("shell"));
+        assert!(
+            Address::parse("conn3x_file.motd[web1]")
+                .unwrap_err()
+                .contains("shell")
+        );
     }
 
     proptest! {

@@ -26,7 +26,11 @@ const GLOB: &str = "muster_glob";
 
 /// Whether the resource at this address, which has no keys, is a baseline's. Conn3x knows nothing of those.
 pub fn holds(resource: &str) -> bool {
-    resource.rsplit('.').next().and_then(|name| name.strip_prefix(CIRCUIT)).is_some_and(|list| list.starts_with("__"))
+    resource
+        .rsplit('.')
+        .next()
+        .and_then(|name| name.strip_prefix(CIRCUIT))
+        .is_some_and(|list| list.starts_with("__"))
 }
 
 /// What is to be read on which host.
@@ -52,43 +56,83 @@ pub struct Recorded {
 }
 
 impl Survey {
-    pub fn new(inventory: Inventory, watch: &Watch, limit: Option<&HostPattern>) -> anyhow::Result<Self> {
-        if let Some(unknown) = watch.groups().find(|group| !inventory.groups.contains(*group)) {
-            bail!("the watch file has lists for the group `{unknown}`, and the inventory has no such group");
+    pub fn new(
+        inventory: Inventory,
+        watch: &Watch,
+        limit: Option<&HostPattern>,
+    ) -> anyhow::Result<Self> {
+        if let Some(unknown) = watch
+            .groups()
+            .find(|group| !inventory.groups.contains(*group))
+        {
+            bail!(
+                "the watch file has lists for the group `{unknown}`, and the inventory has no such group"
+            );
         }
-        let mut survey = Self { steps: Vec::new(), unsupported: Vec::new(), warnings: inventory.warnings };
+        let mut survey = Self {
+            steps: Vec::new(),
+            unsupported: Vec::new(),
+            warnings: inventory.warnings,
+        };
         let mut unwatched = Vec::new();
-        for host in inventory.hosts.into_iter().filter(|host| limit.is_none_or(|limit| limit.matches(&host.name))) {
+        for host in inventory
+            .hosts
+            .into_iter()
+            .filter(|host| limit.is_none_or(|limit| limit.matches(&host.name)))
+        {
             let items = watch.items(&host.groups);
             match host.ssh {
                 _ if items.is_empty() => unwatched.push(host.name),
-                Ok(ssh) => survey.steps.extend(items.iter().map(|item| BlankStep::new(&host.name, &ssh, item))),
+                Ok(ssh) => survey.steps.extend(
+                    items
+                        .iter()
+                        .map(|item| BlankStep::new(&host.name, &ssh, item)),
+                ),
                 Err(unread) => survey.unsupported.push((host.name, unread)),
             }
         }
-        match (survey.steps.len() + survey.unsupported.len(), unwatched.is_empty()) {
-            (0, true) => bail!("--limit matches no host of the inventory. It takes host names, not groups"),
+        match (
+            survey.steps.len() + survey.unsupported.len(),
+            unwatched.is_empty(),
+        ) {
+            (0, true) => {
+                bail!("--limit matches no host of the inventory. It takes host names, not groups")
+            }
             (0, false) => bail!("the watch file lists nothing for any of the hosts"),
             (_, true) => {}
-            (_, false) => survey.warnings.push(format!("The watch file lists nothing for {}.", some_of(&unwatched))),
+            (_, false) => survey.warnings.push(format!(
+                "The watch file lists nothing for {}.",
+                some_of(&unwatched)
+            )),
         }
         Ok(survey)
     }
 
     /// The run that fills in the blanks. It settles the hosts that cannot be logged in to as unread.
     pub fn manifest(&self, rules: &[Rule]) -> anyhow::Result<crate::Compiled> {
-        let blank = StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
-        let mut compiled = crate::compile(&blank, &Selection::All, rules, crate::SshConfigs::AsNamed)?;
-        compiled.manifest.settled.extend(self.unsupported.iter().map(|(host, unread)| SettledStep {
-            step: Some(Step { address: host.clone(), resource: CIRCUIT.into(), host: host.clone(), ..Step::default() }),
-            result: Some(unread.clone().into()),
-        }));
+        let blank =
+            StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
+        let mut compiled =
+            crate::compile(&blank, &Selection::All, rules, crate::SshConfigs::AsNamed)?;
+        compiled
+            .manifest
+            .settled
+            .extend(self.unsupported.iter().map(|(host, unread)| SettledStep {
+                step: Some(Step {
+                    address: host.clone(),
+                    resource: CIRCUIT.into(),
+                    host: host.clone(),
+                    ..Step::default()
+                }),
+                result: Some(unread.clone().into()),
+            }));
         Ok(compiled)
     }
 
     /// `found` has what was read, by address. Any other step is left out, and its host noted.
     pub fn record(self, mut found: BTreeMap<String, Edit>) -> Recorded {
-        let mut left_out: BTreeSet<String> = self.unsupported.into_iter().map(|(host, _)| host).collect();
+        let mut left_out: BTreeSet<String> =
+            self.unsupported.into_iter().map(|(host, _)| host).collect();
         let (mut steps, mut without_content) = (Vec::new(), BTreeSet::new());
         for mut step in self.steps {
             match found.remove(&step.address()) {
@@ -104,26 +148,51 @@ impl Survey {
             }
             steps.push(step);
         }
-        Recorded { text: format!("{:#}\n", state(&steps, &Vec::from_iter(left_out))), without_content }
+        Recorded {
+            text: format!("{:#}\n", state(&steps, &Vec::from_iter(left_out))),
+            without_content,
+        }
     }
 }
 
 impl BlankStep {
-    fn new(host: &str, ssh: &Attributes, Item { list, name, keeps_content }: &Item<'_>) -> Self {
+    fn new(
+        host: &str,
+        ssh: &Attributes,
+        Item {
+            list,
+            name,
+            keeps_content,
+        }: &Item<'_>,
+    ) -> Self {
         let (kind, mut attributes) = match list {
             List::Files | List::Directories if watch::is_glob(name) => {
-                let pattern = if *list == List::Directories { format!("{name}/") } else { name.to_string() };
-                (GLOB, json!({"pattern": pattern, "entries": null, "keep_content": keeps_content}))
+                let pattern = if *list == List::Directories {
+                    format!("{name}/")
+                } else {
+                    name.to_string()
+                };
+                (
+                    GLOB,
+                    json!({"pattern": pattern, "entries": null, "keep_content": keeps_content}),
+                )
             }
             List::Files => (
                 "conn3x_file",
                 json!({"path": name, "sha256": "", "content": keeps_content.then_some(""), "mode": "", "owner": "", "group": ""}),
             ),
-            List::Directories => ("conn3x_directory", json!({"path": name, "mode": "", "owner": "", "group": ""})),
-            List::Packages => ("conn3x_package", json!({"name": name, "installed_version": null})),
-            List::Services => {
-                ("conn3x_service", json!({"name": name, "running": null, "is_enabled": null, "is_masked": null}))
-            }
+            List::Directories => (
+                "conn3x_directory",
+                json!({"path": name, "mode": "", "owner": "", "group": ""}),
+            ),
+            List::Packages => (
+                "conn3x_package",
+                json!({"name": name, "installed_version": null}),
+            ),
+            List::Services => (
+                "conn3x_service",
+                json!({"name": name, "running": null, "is_enabled": null, "is_masked": null}),
+            ),
             List::Users => (
                 "conn3x_user",
                 json!({"name": name, "uid": null, "group": null, "groups": null, "home": null, "shell": null, "comment": null}),
@@ -131,7 +200,13 @@ impl BlankStep {
         };
         attributes["id"] = format!("muster-baseline/{host}/{name}").into();
         attributes["ssh"] = ssh.clone().into();
-        Self { kind, list: *list, host: host.to_owned(), item: name.to_string(), attributes }
+        Self {
+            kind,
+            list: *list,
+            host: host.to_owned(),
+            item: name.to_string(),
+            attributes,
+        }
     }
 
     fn name(&self) -> String {
@@ -146,11 +221,15 @@ impl BlankStep {
         let mut address = Address::default();
         address.push(self.kind);
         address.push(&self.name());
-        address.with_last_key(Some(Key::Text(self.key()))).to_string()
+        address
+            .with_last_key(Some(Key::Text(self.key())))
+            .to_string()
     }
 
     fn fill(&mut self, values: Attributes) {
-        values.into_iter().for_each(|(name, value)| self.attributes[name] = value);
+        values
+            .into_iter()
+            .for_each(|(name, value)| self.attributes[name] = value);
     }
 
     /// Unlike a file that should be absent, a glob goes on to watch what appears once that is accepted.
@@ -164,7 +243,9 @@ impl BlankStep {
 
     /// Content that was not fetched, or that is not text, would make every later diff wrong.
     fn drop_unfaithful_content(&mut self) -> bool {
-        let hash = self.attributes["content"].as_str().map(|it| hex::encode(muster_link::sha256(it.as_bytes())));
+        let hash = self.attributes["content"]
+            .as_str()
+            .map(|it| hex::encode(muster_link::sha256(it.as_bytes())));
         let is_unfaithful = hash.is_some_and(|hash| self.attributes["sha256"] != hash);
         if is_unfaithful {
             self.attributes["content"] = Value::Null;
@@ -179,12 +260,18 @@ fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
         let instance = json!({
             "index_key": step.key(), "schema_version": 0, "attributes": step.attributes, "sensitive_attributes": [],
         });
-        instances.entry((step.kind, step.name())).or_default().insert(step.key(), instance);
+        instances
+            .entry((step.kind, step.name()))
+            .or_default()
+            .insert(step.key(), instance);
     }
     let resources = instances.into_iter().map(|((kind, name), instances)| {
-        let provider =
-            format!(r#"provider["terraform.io/builtin/{}"]"#, if kind == GLOB { "muster" } else { "conn3x" });
-        let mut resource = json!({"mode": "managed", "type": kind, "name": name, "provider": provider});
+        let provider = format!(
+            r#"provider["terraform.io/builtin/{}"]"#,
+            if kind == GLOB { "muster" } else { "conn3x" }
+        );
+        let mut resource =
+            json!({"mode": "managed", "type": kind, "name": name, "provider": provider});
         resource["instances"] = instances.into_values().collect();
         resource
     });
@@ -210,7 +297,9 @@ pub(crate) fn incompleteness(file: &StateFile) -> Option<String> {
         outputs: Value,
     }
     let outputs = file.parse::<Outline>().ok()?.outputs;
-    let hosts = Vec::<String>::deserialize(&outputs[CIRCUIT]["value"]["left_out"]).ok().filter(|it| !it.is_empty())?;
+    let hosts = Vec::<String>::deserialize(&outputs[CIRCUIT]["value"]["left_out"])
+        .ok()
+        .filter(|it| !it.is_empty())?;
     Some(format!(
         "This baseline lacks what could not be read on {}, so that is not checked. Record it again.",
         some_of(&hosts)
@@ -220,7 +309,9 @@ pub(crate) fn incompleteness(file: &StateFile) -> Option<String> {
 fn some_of(names: &[String]) -> String {
     const SHOWN: usize = 5;
     match names.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        Some((shown, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", shown.join(", "), rest.len())
+        }
         _ => names.join(", "),
     }
 }

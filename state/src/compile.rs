@@ -31,15 +31,27 @@ pub fn compile(
     rules: &[Rule],
     ssh_configs: SshConfigs<'_>,
 ) -> Result<Compiled, StateError> {
-    let (instances, Identity { lineage, serial }) = (Vec::from_iter(file.current_objects()?), file.identity()?);
-    let deposed = file.resources()?.iter().map(|resource| resource.objects.len()).sum::<usize>() - instances.len();
-    let mut summary = StateSummary { lineage, serial, deposed: deposed as u64, ..StateSummary::default() };
+    let (instances, Identity { lineage, serial }) =
+        (Vec::from_iter(file.current_objects()?), file.identity()?);
+    let deposed = file
+        .resources()?
+        .iter()
+        .map(|resource| resource.objects.len())
+        .sum::<usize>()
+        - instances.len();
+    let mut summary = StateSummary {
+        lineage,
+        serial,
+        deposed: deposed as u64,
+        ..StateSummary::default()
+    };
 
     let nothing_selected = |message| file.error(Problem::Other(message));
     let candidates = Vec::from_iter(instances.iter().map(|instance| instance.candidate()));
     let chosen = selection.choose(&candidates).map_err(nothing_selected)?;
     let (mut steps, mut idle_rules) = (Vec::new(), Vec::from_iter(0..rules.len()));
-    for ((instance, candidate), selected) in instances.iter().zip(&candidates).zip(chosen.selected) {
+    for ((instance, candidate), selected) in instances.iter().zip(&candidates).zip(chosen.selected)
+    {
         match (instance.resource.is_managed, instance.is_step(), selected) {
             (false, ..) => summary.data_sources += 1,
             (true, false, _) => summary.other_providers += 1,
@@ -57,8 +69,23 @@ pub fn compile(
         return Err(nothing_selected(message));
     }
     manifest.state = Some(summary);
-    let idle_rules = idle_rules.into_iter().map(|index| format!("--place {} places no step.", rules[index]));
-    let is_baseline = file.resources()?.iter().any(|resource| baseline::holds(&resource.address));
-    let gaps = is_baseline.then(|| baseline::incompleteness(file)).flatten();
-    Ok(Compiled { manifest, warnings: chosen.warnings.into_iter().chain(idle_rules).chain(gaps).collect() })
+    let idle_rules = idle_rules
+        .into_iter()
+        .map(|index| format!("--place {} places no step.", rules[index]));
+    let is_baseline = file
+        .resources()?
+        .iter()
+        .any(|resource| baseline::holds(&resource.address));
+    let gaps = is_baseline
+        .then(|| baseline::incompleteness(file))
+        .flatten();
+    Ok(Compiled {
+        manifest,
+        warnings: chosen
+            .warnings
+            .into_iter()
+            .chain(idle_rules)
+            .chain(gaps)
+            .collect(),
+    })
 }

@@ -34,22 +34,33 @@ struct Object<'a> {
 impl StateFile {
     /// The next version of this state: with these edits, by address, and a serial that is one higher.
     pub fn edited(&self, edits: &BTreeMap<String, Edit>) -> Result<Self, StateError> {
-        let (Top { serial, resources }, mut splices) = (self.parse()?, Splices { text: self.text(), list: Vec::new() });
+        let (Top { serial, resources }, mut splices) = (
+            self.parse()?,
+            Splices {
+                text: self.text(),
+                list: Vec::new(),
+            },
+        );
         let serials = serial.zip(self.identity()?.serial.checked_add(1));
-        let (old, new) =
-            serials.ok_or_else(|| self.error(Problem::NotState("it has no serial that can be raised".into())))?;
+        let (old, new) = serials.ok_or_else(|| {
+            self.error(Problem::NotState(
+                "it has no serial that can be raised".into(),
+            ))
+        })?;
         splices.list.push((span(self.text(), old), new.to_string()));
 
         let (mut emptied, mut done) = (Vec::new(), 0);
         for (raw, resource) in resources.iter().zip(self.resources()?) {
-            let (is_emptied, count) = splices.edit(resource, edits).map_err(|problem| self.error(problem))?;
+            let (is_emptied, count) = splices
+                .edit(resource, edits)
+                .map_err(|problem| self.error(problem))?;
             emptied.push((span(self.text(), raw), is_emptied));
             done += count;
         }
         if done != edits.len() {
-            return Err(
-                self.error(Problem::Other("does not hold each step of the plan exactly once. Plan again".into()))
-            );
+            return Err(self.error(Problem::Other(
+                "does not hold each step of the plan exactly once. Plan again".into(),
+            )));
         }
         splices.remove(&emptied);
         Ok(self.with_text(splices.finish()))
@@ -64,7 +75,11 @@ struct Splices<'a> {
 
 impl Splices<'_> {
     /// Whether that leaves the resource without objects, and how many of the edits were for it.
-    fn edit(&mut self, resource: &Resource, edits: &BTreeMap<String, Edit>) -> Result<(bool, usize), Problem> {
+    fn edit(
+        &mut self,
+        resource: &Resource,
+        edits: &BTreeMap<String, Edit>,
+    ) -> Result<(bool, usize), Problem> {
         let (mut removals, mut count) = (Vec::new(), 0);
         for object in &resource.objects {
             let edit = edits.get(&object.address).filter(|_| !object.is_deposed);
@@ -73,9 +88,13 @@ impl Splices<'_> {
             if let Some(Edit::Set(values)) = edit {
                 let stored = serde_json::from_str::<Object<'_>>(&self.text[object.span.clone()]);
                 for (name, value) in values {
-                    let old = stored.as_ref().ok().and_then(|stored| stored.attributes.get(name));
-                    let old = old
-                        .ok_or_else(|| Problem::Other(format!("has no `{name}` in {}. Plan again", object.address)))?;
+                    let old = stored
+                        .as_ref()
+                        .ok()
+                        .and_then(|stored| stored.attributes.get(name));
+                    let old = old.ok_or_else(|| {
+                        Problem::Other(format!("has no `{name}` in {}. Plan again", object.address))
+                    })?;
                     self.list.push((span(self.text, old), value.to_string()));
                 }
             }
@@ -89,8 +108,15 @@ impl Splices<'_> {
 
     /// Takes the flagged items out of an array, each with one comma beside it.
     fn remove(&mut self, items: &[(Range<usize>, bool)]) {
-        let first_kept = items.iter().position(|(_, is_removed)| !is_removed).unwrap_or(items.len());
-        for (index, (own, _)) in items.iter().enumerate().filter(|(_, (_, is_removed))| *is_removed) {
+        let first_kept = items
+            .iter()
+            .position(|(_, is_removed)| !is_removed)
+            .unwrap_or(items.len());
+        for (index, (own, _)) in items
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, is_removed))| *is_removed)
+        {
             let span = match items.get(index + 1) {
                 _ if index > first_kept => items[index - 1].0.end..own.end,
                 Some((next, _)) => own.start..next.start,
@@ -119,7 +145,10 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, edits: &BTreeMap<String, Edit>) -> Result<String, StateError> {
-        Ok(StateFile::read("state", text.as_bytes())?.edited(edits)?.text().to_owned())
+        Ok(StateFile::read("state", text.as_bytes())?
+            .edited(edits)?
+            .text()
+            .to_owned())
     }
 
     fn set(value: impl Into<Value>) -> Edit {
@@ -131,10 +160,21 @@ mod tests {
         let text = r#"{ "later": 1.10, "serial" : 9, "version": 4, "resources": [ {"mode": "managed", "type": "a", "name": "b",
             "instances": [ {"deposed": "1", "attributes": {"mode": "0644"}},
                            {"attributes": {"z": 12345678901234567890123.000, "\u006dode" :"0644", "a": "\u003c"}} ]} ] }"#;
-        let expected = text.replace(": 9", ": 10").replace(r#":"0644""#, r#":"0600""#);
-        assert_eq!(edited(text, &[("a.b".into(), set("0600"))].into()).unwrap(), expected);
+        let expected = text
+            .replace(": 9", ": 10")
+            .replace(r#":"0644""#, r#":"0600""#);
+        assert_eq!(
+            edited(text, &[("a.b".into(), set("0600"))].into()).unwrap(),
+            expected
+        );
         assert!(edited(text, &[("a.c".into(), Edit::Remove)].into()).is_err());
-        assert!(edited(&text.replace(": 9", &format!(": {}", u64::MAX)), &BTreeMap::new()).is_err());
+        assert!(
+            edited(
+                &text.replace(": 9", &format!(": {}", u64::MAX)),
+                &BTreeMap::new()
+            )
+            .is_err()
+        );
     }
 
     proptest! {

@@ -35,16 +35,34 @@ struct Derivation {
 
 impl Cipher {
     /// Finds the key that `meta` describes and opens `sealed` with it. Errors follow "it is encrypted".
-    pub fn open(meta: Map<String, Value>, sealed: &[u8], environment: &Environment) -> Result<(Self, Vec<u8>), String> {
-        let derivation = |value: &Value| serde_json::from_slice(&BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
-        let derivations: Vec<Derivation> = meta.values().filter_map(derivation).take(MAX_CANDIDATES).collect();
+    pub fn open(
+        meta: Map<String, Value>,
+        sealed: &[u8],
+        environment: &Environment,
+    ) -> Result<(Self, Vec<u8>), String> {
+        let derivation = |value: &Value| {
+            serde_json::from_slice(&BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()
+        };
+        let derivations: Vec<Derivation> = meta
+            .values()
+            .filter_map(derivation)
+            .take(MAX_CANDIDATES)
+            .collect();
         if derivations.is_empty() {
-            let provider = meta.keys().next().map_or("an unknown key provider", String::as_str);
-            return Err(format!("with {provider:.80}, and muster knows only PBKDF2 passphrases. {USE_COMMAND}"));
+            let provider = meta
+                .keys()
+                .next()
+                .map_or("an unknown key provider", String::as_str);
+            return Err(format!(
+                "with {provider:.80}, and muster knows only PBKDF2 passphrases. {USE_COMMAND}"
+            ));
         }
         let passphrases = passphrases(environment);
         if passphrases.is_empty() {
-            return Err(format!("with a passphrase. Set {}, or pass --passphrase-file", Environment::PASSPHRASE));
+            return Err(format!(
+                "with a passphrase. Set {}, or pass --passphrase-file",
+                Environment::PASSPHRASE
+            ));
         }
         for derivation in &derivations {
             for passphrase in &passphrases {
@@ -68,7 +86,11 @@ impl Cipher {
     /// A fresh nonce, the ciphertext and the tag.
     pub fn seal(&self, mut plain: Vec<u8>) -> Vec<u8> {
         let nonce = muster_link::random_bytes();
-        let sealed = self.key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut plain);
+        let sealed = self.key.seal_in_place_append_tag(
+            Nonce::assume_unique_for_key(nonce),
+            Aad::empty(),
+            &mut plain,
+        );
         sealed.expect("within the 64 GiB that GCM allows");
         plain.splice(..0, nonce);
         plain
@@ -78,7 +100,14 @@ impl Cipher {
 fn unseal(key: &LessSafeKey, sealed: &[u8]) -> Option<Vec<u8>> {
     let (nonce, rest) = sealed.split_first_chunk::<NONCE_LEN>()?;
     let mut plain = rest.to_vec();
-    let length = key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut plain).ok()?.len();
+    let length = key
+        .open_in_place(
+            Nonce::assume_unique_for_key(*nonce),
+            Aad::empty(),
+            &mut plain,
+        )
+        .ok()?
+        .len();
     plain.truncate(length);
     Some(plain)
 }
@@ -90,10 +119,18 @@ impl Derivation {
             "sha512" => pbkdf2::PBKDF2_HMAC_SHA512,
             _ => return None,
         };
-        let algorithm = [&AES_128_GCM, &AES_256_GCM].into_iter().find(|it| it.key_len() == self.key_length)?;
+        let algorithm = [&AES_128_GCM, &AES_256_GCM]
+            .into_iter()
+            .find(|it| it.key_len() == self.key_length)?;
         let iterations = Some(self.iterations).filter(|it| it.get() <= MAX_ITERATIONS)?;
         let mut key = vec![0; self.key_length];
-        pbkdf2::derive(hash, iterations, &BASE64_STANDARD.decode(&self.salt).ok()?, passphrase.as_bytes(), &mut key);
+        pbkdf2::derive(
+            hash,
+            iterations,
+            &BASE64_STANDARD.decode(&self.salt).ok()?,
+            passphrase.as_bytes(),
+            &mut key,
+        );
         Some(LessSafeKey::new(UnboundKey::new(algorithm, &key).ok()?))
     }
 }
@@ -107,6 +144,8 @@ fn passphrases(environment: &Environment) -> Vec<String> {
     }
     let literal = Regex::new(r#"\bpassphrase"?\s*[=:]\s*("(?:[^"\\]|\\.)*")"#).expect("valid");
     let settings = environment.get("TF_ENCRYPTION").unwrap_or_default();
-    let found = literal.captures_iter(&settings).filter_map(|found| serde_json::from_str(&found[1]).ok());
+    let found = literal
+        .captures_iter(&settings)
+        .filter_map(|found| serde_json::from_str(&found[1]).ok());
     found.take(MAX_CANDIDATES).collect()
 }

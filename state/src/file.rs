@@ -57,7 +57,11 @@ pub(crate) enum Problem {
 
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::NotFound { Self::Missing } else { Self::Unreadable(error) }
+        if error.kind() == io::ErrorKind::NotFound {
+            Self::Missing
+        } else {
+            Self::Unreadable(error)
+        }
     }
 }
 
@@ -88,7 +92,8 @@ impl StateFile {
 
     /// Reads a state from `source`, calling it `name` in errors.
     pub fn read(name: &str, source: impl Read) -> Result<Self, StateError> {
-        let bytes = files::read_at_most(source, MAX_BYTES).map_err(|error| Problem::Unreadable(error).of(name))?;
+        let bytes = files::read_at_most(source, MAX_BYTES)
+            .map_err(|error| Problem::Unreadable(error).of(name))?;
         Self::from_bytes(name, bytes)
     }
 
@@ -96,7 +101,13 @@ impl StateFile {
         let (text, false) = files::decode(&bytes) else {
             return Err(Problem::NotText.of(name));
         };
-        Ok(Self { name: name.to_owned(), text, cipher: None, envelope: OnceLock::new(), outline: OnceLock::new() })
+        Ok(Self {
+            name: name.to_owned(),
+            text,
+            cipher: None,
+            envelope: OnceLock::new(),
+            outline: OnceLock::new(),
+        })
     }
 
     pub(crate) fn decrypted(self, environment: &Environment) -> Result<Self, StateError> {
@@ -105,13 +116,27 @@ impl StateFile {
         }
         let open = || {
             let unknown = || format!("in a form that muster does not know. {USE_COMMAND}");
-            let encrypted =
-                serde_json::from_str::<Encrypted>(&self.text).ok().filter(|it| it.encryption_version == "v0");
-            let Encrypted { meta, encrypted_data, .. } = encrypted.ok_or_else(unknown)?;
-            Cipher::open(meta, &BASE64_STANDARD.decode(encrypted_data).map_err(|_| unknown())?, environment)
+            let encrypted = serde_json::from_str::<Encrypted>(&self.text)
+                .ok()
+                .filter(|it| it.encryption_version == "v0");
+            let Encrypted {
+                meta,
+                encrypted_data,
+                ..
+            } = encrypted.ok_or_else(unknown)?;
+            Cipher::open(
+                meta,
+                &BASE64_STANDARD
+                    .decode(encrypted_data)
+                    .map_err(|_| unknown())?,
+                environment,
+            )
         };
         let (cipher, plain) = open().map_err(|how| self.error(Problem::Encrypted(how)))?;
-        Ok(Self { cipher: Some(cipher), ..Self::from_bytes(&self.name, plain)? })
+        Ok(Self {
+            cipher: Some(cipher),
+            ..Self::from_bytes(&self.name, plain)?
+        })
     }
 
     /// The bytes to store: encrypted again if the state came that way.
@@ -121,9 +146,16 @@ impl StateFile {
         };
         let Identity { lineage, serial } = self.identity()?;
         let encrypted_data = BASE64_STANDARD.encode(cipher.seal(self.text.clone().into_bytes()));
-        let encrypted =
-            Encrypted { serial, lineage, meta: cipher.meta().clone(), encrypted_data, encryption_version: "v0".into() };
-        Ok(serde_json::to_vec(&encrypted).expect("only JSON values").into())
+        let encrypted = Encrypted {
+            serial,
+            lineage,
+            meta: cipher.meta().clone(),
+            encrypted_data,
+            encryption_version: "v0".into(),
+        };
+        Ok(serde_json::to_vec(&encrypted)
+            .expect("only JSON values")
+            .into())
     }
 
     pub(crate) fn with_text(&self, text: String) -> Self {
@@ -147,7 +179,10 @@ impl StateFile {
     }
 
     pub fn identity(&self) -> Result<Identity, StateError> {
-        self.envelope().map(|envelope| Identity { lineage: envelope.lineage.clone(), serial: envelope.serial })
+        self.envelope().map(|envelope| Identity {
+            lineage: envelope.lineage.clone(),
+            serial: envelope.serial,
+        })
     }
 
     /// The release of OpenTofu that wrote it.
@@ -167,7 +202,10 @@ impl StateFile {
         if let Some(outline) = self.outline.get() {
             return Ok(outline);
         }
-        let outline = self.parse::<Document<'_>>()?.outline(&self.text).map_err(|problem| self.error(problem))?;
+        let outline = self
+            .parse::<Document<'_>>()?
+            .outline(&self.text)
+            .map_err(|problem| self.error(problem))?;
         Ok(self.outline.get_or_init(|| outline))
     }
 
@@ -177,7 +215,9 @@ impl StateFile {
 
     pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, StateError> {
         if self.envelope()?.encrypted_data.is_some() {
-            return Err(self.error(Problem::Encrypted(format!("and was not opened. {USE_COMMAND}"))));
+            return Err(self.error(Problem::Encrypted(format!(
+                "and was not opened. {USE_COMMAND}"
+            ))));
         }
         serde_json::from_str(&self.text).map_err(|error| self.error(json_problem(error)))
     }
@@ -185,7 +225,10 @@ impl StateFile {
 
 impl Problem {
     pub(crate) fn of(self, name: &str) -> StateError {
-        StateError { name: name.to_owned(), problem: self }
+        StateError {
+            name: name.to_owned(),
+            problem: self,
+        }
     }
 }
 
@@ -221,7 +264,10 @@ impl Envelope {
             Some('{') => {}
             Some(_) => return not_state("it does not start with a JSON object"),
         }
-        let (is_too_deep, envelope) = rayon::join(|| nests_too_deep(text), || serde_json::from_str::<Self>(text));
+        let (is_too_deep, envelope) = rayon::join(
+            || nests_too_deep(text),
+            || serde_json::from_str::<Self>(text),
+        );
         if is_too_deep {
             return Err(Problem::TooDeep);
         }
@@ -255,7 +301,8 @@ fn nests_too_deep(text: &str) -> bool {
     for byte in text.bytes() {
         in_string ^= (byte == b'"') & !is_escaped;
         is_escaped = (byte == b'\\') & !is_escaped;
-        let step = isize::from((byte == b'[') | (byte == b'{')) - isize::from((byte == b']') | (byte == b'}'));
+        let step = isize::from((byte == b'[') | (byte == b'{'))
+            - isize::from((byte == b']') | (byte == b'}'));
         depth += step * isize::from(!in_string);
         deepest = deepest.max(depth);
     }

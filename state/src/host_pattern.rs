@@ -36,11 +36,16 @@ impl FromStr for HostPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let terms: Vec<Term> = split_terms(text).map(Term::parse).collect::<Result<_, _>>()?;
+        let terms: Vec<Term> = split_terms(text)
+            .map(Term::parse)
+            .collect::<Result<_, _>>()?;
         if terms.is_empty() {
             return Err("it names no hosts; try something like 'web*,!web3'".into());
         }
-        Ok(Self { text: text.to_owned(), terms })
+        Ok(Self {
+            text: text.to_owned(),
+            terms,
+        })
     }
 }
 
@@ -62,7 +67,11 @@ impl HostPattern {
     /// The terms that match none of `keys`: typing errors, or inventory groups, which state lacks.
     pub(crate) fn idle_terms<'a>(&'a self, keys: &[&str]) -> Vec<&'a str> {
         let idle = |term: &&Term| !keys.iter().any(|key| term.matches(key));
-        self.terms.iter().filter(idle).map(|term| term.text.as_str()).collect()
+        self.terms
+            .iter()
+            .filter(idle)
+            .map(|term| term.text.as_str())
+            .collect()
     }
 }
 
@@ -76,7 +85,9 @@ fn split_terms(text: &str) -> impl Iterator<Item = &str> {
         }
         depth == 0 && matches!(c, ',' | ':')
     };
-    text.split(is_separator).map(str::trim).filter(|term| !term.is_empty())
+    text.split(is_separator)
+        .map(str::trim)
+        .filter(|term| !term.is_empty())
 }
 
 impl Term {
@@ -89,24 +100,37 @@ impl Term {
         let matcher = match body.split_at_checked(1) {
             _ if matches!(body, "" | "=" | "~") => return Err(format!("`{text}` names no host")),
             Some(("=", name)) => Matcher::Exact(name.trim().to_owned()),
-            Some(("~", regex)) => {
-                Matcher::Regex(Regex::new(regex).map_err(|_| format!("`{regex}` is not a regular expression"))?)
-            }
+            Some(("~", regex)) => Matcher::Regex(
+                Regex::new(regex).map_err(|_| format!("`{regex}` is not a regular expression"))?,
+            ),
             _ => {
                 // Conn3x's globs negate a class with `^`, this crate's with `!`.
-                let glob = if body == "all" { "*".into() } else { body.replace("[^", "[!") };
+                let glob = if body == "all" {
+                    "*".into()
+                } else {
+                    body.replace("[^", "[!")
+                };
                 let glob = glob::Pattern::new(&glob);
-                Matcher::Glob(glob.map_err(|error| format!("`{body}` is not a glob: {}", error.msg))?)
+                Matcher::Glob(
+                    glob.map_err(|error| format!("`{body}` is not a glob: {}", error.msg))?,
+                )
             }
         };
-        Ok(Self { text: text.to_owned(), effect, matcher })
+        Ok(Self {
+            text: text.to_owned(),
+            effect,
+            matcher,
+        })
     }
 
     /// State cannot tell a `/` in a host's name from the one before an item, so the host is
     /// taken to have as many as the term does.
     fn matches(&self, key: &str) -> bool {
         let slashes = self.text.matches('/').count();
-        let host = key.match_indices('/').nth(slashes).map_or(key, |(end, _)| &key[..end]);
+        let host = key
+            .match_indices('/')
+            .nth(slashes)
+            .map_or(key, |(end, _)| &key[..end]);
         match &self.matcher {
             Matcher::Exact(name) => name == host,
             Matcher::Glob(glob) => glob.matches(host),
@@ -123,7 +147,10 @@ mod tests {
     fn check(pattern: &str, expected: &str) {
         let pattern: HostPattern = pattern.parse().unwrap();
         let keys = ["web1", "web2/item1", "web11", "db1", "eu/db2/jq"];
-        let matched: Vec<_> = keys.into_iter().filter(|key| pattern.matches(key)).collect();
+        let matched: Vec<_> = keys
+            .into_iter()
+            .filter(|key| pattern.matches(key))
+            .collect();
         assert_eq!(matched.join(" "), expected);
     }
 

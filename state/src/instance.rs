@@ -15,7 +15,8 @@ fn is_step_kind(kind: &str) -> bool {
 
 /// `HOST` or `HOST/ITEM`, for a step of a circuit.
 fn host_key<'a>(is_step: bool, resource_name: &str, key: &'a Value) -> Option<&'a str> {
-    key.as_str().filter(|_| is_step && resource_name.contains("__"))
+    key.as_str()
+        .filter(|_| is_step && resource_name.contains("__"))
 }
 
 /// An instance's address and its parts, under the names that OpenTofu's JSON gives them.
@@ -53,13 +54,17 @@ impl Name {
 
     /// The address without keys, as dependencies have it.
     pub fn resource(&self) -> String {
-        Address::parse(&self.address).map_or_else(|_| self.address.clone(), |address| address.without_keys())
+        Address::parse(&self.address)
+            .map_or_else(|_| self.address.clone(), |address| address.without_keys())
     }
 
     /// The addresses of the modules that enclose it, outermost first.
     pub fn modules(&self) -> Vec<String> {
         let Address(parts) = Address::parse(&self.module_address).unwrap_or_default();
-        (2..=parts.len()).step_by(2).map(|end| Address(parts[..end].to_vec()).to_string()).collect()
+        (2..=parts.len())
+            .step_by(2)
+            .map(|end| Address(parts[..end].to_vec()).to_string())
+            .collect()
     }
 
     /// `address` with the escapes that muster uses in keys.
@@ -107,7 +112,12 @@ impl<'a> Instance<'a> {
         Name {
             address: self.object.address.clone(),
             module_address: self.resource.module.clone(),
-            mode: if self.resource.is_managed { "managed" } else { "data" }.into(),
+            mode: if self.resource.is_managed {
+                "managed"
+            } else {
+                "data"
+            }
+            .into(),
             kind: self.resource.kind.clone(),
             name: self.resource.name.clone(),
             index: self.object.key.clone(),
@@ -130,9 +140,16 @@ impl<'a> Instance<'a> {
         let Value::Object(attributes) = take("attributes") else {
             return Stored::default();
         };
-        let sensitive = marked_names(&take("sensitive_attributes"), attributes.keys().map(String::as_str));
+        let sensitive = marked_names(
+            &take("sensitive_attributes"),
+            attributes.keys().map(String::as_str),
+        );
         let sensitive = sensitive.unwrap_or_else(|| attributes.keys().cloned().collect());
-        Stored { attributes, sensitive, tainted: take("status") == "tainted" }
+        Stored {
+            attributes,
+            sensitive,
+            tainted: take("status") == "tainted",
+        }
     }
 }
 
@@ -142,7 +159,11 @@ pub(crate) fn marked_names<'a>(
     attributes: impl Iterator<Item = &'a str> + Clone,
 ) -> Option<Vec<String>> {
     let mut names = Vec::new();
-    for path in if paths.is_null() { &[][..] } else { paths.as_array()? } {
+    for path in if paths.is_null() {
+        &[][..]
+    } else {
+        paths.as_array()?
+    } {
         match path.as_array()?.first() {
             Some(first) => names.push(first["value"].as_str()?.to_owned()),
             None => names.extend(attributes.clone().map(str::to_owned)),
@@ -158,16 +179,29 @@ impl StateFile {
     pub(crate) fn current_objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
         Ok(self.resources()?.iter().flat_map(move |resource| {
             let current = resource.objects.iter().filter(|object| !object.is_deposed);
-            current.map(move |object| Instance { resource, object, text: &self.text()[object.span.clone()] })
+            current.map(move |object| Instance {
+                resource,
+                object,
+                text: &self.text()[object.span.clone()],
+            })
         }))
     }
 
     /// Those of managed resources, sorted by address.
     pub fn instances(&self) -> Result<Vec<Instance<'_>>, StateError> {
-        let mut instances = Vec::from_iter(self.current_objects()?.filter(|instance| instance.resource.is_managed));
+        let mut instances = Vec::from_iter(
+            self.current_objects()?
+                .filter(|instance| instance.resource.is_managed),
+        );
         instances.sort_by_key(Instance::address);
-        if let Some([twin, _]) = instances.array_windows().find(|[a, b]| a.address() == b.address()) {
-            return Err(self.error(Problem::NotState(format!("it holds {} twice", twin.address()))));
+        if let Some([twin, _]) = instances
+            .array_windows()
+            .find(|[a, b]| a.address() == b.address())
+        {
+            return Err(self.error(Problem::NotState(format!(
+                "it holds {} twice",
+                twin.address()
+            ))));
         }
         Ok(instances)
     }

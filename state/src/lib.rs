@@ -28,5 +28,7 @@ pub use selection::{Selection, Target};
 pub use source::{Environment, Locked, Locking, Source, http_agent};
 
 fn random_uuid() -> String {
-    uuid::Builder::from_random_bytes(muster_link::random_bytes()).into_uuid().to_string()
+    uuid::Builder::from_random_bytes(muster_link::random_bytes())
+        .into_uuid()
+        .to_string()
 }

@@ -75,7 +75,11 @@ pub(crate) fn span(text: &str, part: &RawValue) -> Range<usize> {
 impl Document<'_> {
     pub(crate) fn outline(self, text: &str) -> Result<Vec<Resource>, Problem> {
         // In two steps, so that the first of several errors is the one reported.
-        let outlines: Vec<_> = self.resources.into_par_iter().map(|resource| resource.outline(text)).collect();
+        let outlines: Vec<_> = self
+            .resources
+            .into_par_iter()
+            .map(|resource| resource.outline(text))
+            .collect();
         outlines.into_iter().collect()
     }
 }
@@ -84,8 +88,9 @@ impl StoredResource<'_> {
     fn outline(self, text: &str) -> Result<Resource, Problem> {
         let mut address = match self.module.as_deref() {
             None | Some("") => Address::default(),
-            Some(module) => Address::parse(module)
-                .map_err(|problem| Problem::NotState(format!("in the module address `{module}`, {problem}")))?,
+            Some(module) => Address::parse(module).map_err(|problem| {
+                Problem::NotState(format!("in the module address `{module}`, {problem}"))
+            })?,
         };
         let module = address.to_string();
         if self.mode == Mode::Data {
@@ -95,9 +100,16 @@ impl StoredResource<'_> {
         address.push(&self.name);
 
         let prefix = address.to_string();
-        let objects =
-            self.instances.par_iter().map_init(Dependencies::default, |last, raw| Object::of(raw, text, &prefix, last));
-        let provider = self.provider.as_str().and_then(|it| it.rsplit_once("provider[\"")?.1.split('"').next());
+        let objects = self
+            .instances
+            .par_iter()
+            .map_init(Dependencies::default, |last, raw| {
+                Object::of(raw, text, &prefix, last)
+            });
+        let provider = self
+            .provider
+            .as_str()
+            .and_then(|it| it.rsplit_once("provider[\"")?.1.split('"').next());
         Ok(Resource {
             objects: objects.collect(),
             provider: provider.unwrap_or_default().to_owned(),
@@ -118,7 +130,12 @@ impl Object {
         let heading: Heading<'a> = serde_json::from_str(raw.get()).unwrap_or_default();
         let dependencies = heading.dependencies.map_or("", RawValue::get);
         if dependencies != last.0 {
-            *last = (dependencies, serde_json::from_str::<Vec<String>>(dependencies).unwrap_or_default().into());
+            *last = (
+                dependencies,
+                serde_json::from_str::<Vec<String>>(dependencies)
+                    .unwrap_or_default()
+                    .into(),
+            );
         }
         Self {
             span: span(text, raw),

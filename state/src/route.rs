@@ -57,26 +57,43 @@ pub(crate) struct Routes {
 impl Routes {
     pub(crate) fn new(configs: SshConfigs<'_>) -> Self {
         let in_project = |problem: String| {
-            Unread::new(Cause::Settings, format!("{problem}."), "Give the project an `ssh_config` with no `Include`.")
+            Unread::new(
+                Cause::Settings,
+                format!("{problem}."),
+                "Give the project an `ssh_config` with no `Include`.",
+            )
         };
         let only_config = match configs {
             SshConfigs::AsNamed => None,
-            SshConfigs::Only(Some(text)) => Some(SshConfig::parse("The project's ssh_config", text)),
-            SshConfigs::Only(None) => Some(Err("The step names an ssh_config file, and the project has none".into())),
+            SshConfigs::Only(Some(text)) => {
+                Some(SshConfig::parse("The project's ssh_config", text))
+            }
+            SshConfigs::Only(None) => Some(Err(
+                "The step names an ssh_config file, and the project has none".into(),
+            )),
         };
-        Self { only_config: only_config.map(|config| config.map_err(in_project)), ..Self::default() }
+        Self {
+            only_config: only_config.map(|config| config.map_err(in_project)),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn resolve(&mut self, block: &Attributes) -> Result<Route, Unread> {
         let block = Block(block);
         block.refuse_unsupported()?;
         let no_config = SshConfig::default();
-        let config = match (block.text("ssh_config_file").map_err(bad_block)?, &self.only_config) {
+        let config = match (
+            block.text("ssh_config_file").map_err(bad_block)?,
+            &self.only_config,
+        ) {
             (None, _) => &no_config,
             (Some(_), Some(only)) => only.as_ref().map_err(Clone::clone)?,
             (Some(path), None) => {
                 let entry = self.configs.entry(path.to_owned());
-                entry.or_insert_with(|| SshConfig::load(path)).as_ref().map_err(bad_config)?
+                entry
+                    .or_insert_with(|| SshConfig::load(path))
+                    .as_ref()
+                    .map_err(bad_config)?
             }
         };
         block.route(config).map_err(bad_block)
@@ -103,8 +120,9 @@ struct Block<'a>(&'a Attributes);
 
 impl<'a> Block<'a> {
     fn refuse_unsupported(&self) -> Result<(), Unread> {
-        let is_unknown =
-            |(name, value): &(&String, &Value)| !value.is_null() && !KNOWN_SETTINGS.contains(&name.as_str());
+        let is_unknown = |(name, value): &(&String, &Value)| {
+            !value.is_null() && !KNOWN_SETTINGS.contains(&name.as_str())
+        };
         let detail = if let Some((name, _)) = self.0.iter().find(is_unknown) {
             format!("The `ssh` block sets `{name}`, which muster does not know.")
         } else if self.flag("controller").map_err(bad_block)? {
@@ -128,12 +146,20 @@ impl<'a> Block<'a> {
 
         let mut login = Login::default();
         match (self.list("proxy_command")?, self.list("jump_hosts")?) {
-            (Some(_), Some(_)) => return Err("`proxy_command` and `jump_hosts` are both set".into()),
-            (Some(command), None) if command.is_empty() => return Err("`proxy_command` is empty".into()),
-            (Some(command), None) => login.proxy_command = command.into_iter().map(str::to_owned).collect(),
+            (Some(_), Some(_)) => {
+                return Err("`proxy_command` and `jump_hosts` are both set".into());
+            }
+            (Some(command), None) if command.is_empty() => {
+                return Err("`proxy_command` is empty".into());
+            }
+            (Some(command), None) => {
+                login.proxy_command = command.into_iter().map(str::to_owned).collect()
+            }
             (None, Some(hops)) => login.jump_hosts = jump::literal(&hops, &target)?,
             (None, None) => match (configured("proxycommand"), configured("proxyjump")) {
-                (Some(_), Some(_)) => return Err(format!("{alias} has both ProxyCommand and ProxyJump")),
+                (Some(_), Some(_)) => {
+                    return Err(format!("{alias} has both ProxyCommand and ProxyJump"));
+                }
                 (Some(line), None) => login.proxy_command = proxy::split(line)?,
                 (None, Some(hops)) => login.jump_hosts = jump::configured(hops, &target, config)?,
                 (None, None) => {}
@@ -158,11 +184,17 @@ impl<'a> Block<'a> {
             (None, None) => 22,
         };
         let user = self.text("user")?.or(configured("user"));
-        let identity_file = self.text("private_key_file")?.or(configured("identityfile"));
+        let identity_file = self
+            .text("private_key_file")?
+            .or(configured("identityfile"));
         let known_hosts_file = self
             .text("known_hosts_file")?
             .map(str::to_owned)
-            .or_else(|| words(settings.get("userknownhostsfile")?).into_iter().next());
+            .or_else(|| {
+                words(settings.get("userknownhostsfile")?)
+                    .into_iter()
+                    .next()
+            });
         Ok(Endpoint {
             host: unbracket(configured("hostname").unwrap_or(alias)).to_owned(),
             port,
@@ -178,21 +210,32 @@ impl<'a> Block<'a> {
         self.0.get(name).filter(|value| !value.is_null())
     }
 
-    fn typed<T>(&self, name: &str, kind: &str, convert: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>, String> {
+    fn typed<T>(
+        &self,
+        name: &str,
+        kind: &str,
+        convert: impl Fn(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>, String> {
         let converted = |value| convert(value).ok_or_else(|| format!("`{name}` is not {kind}"));
         self.get(name).map(converted).transpose()
     }
 
     fn text(&self, name: &str) -> Result<Option<&'a str>, String> {
-        Ok(self.typed(name, "a string", Value::as_str)?.filter(|text| !text.is_empty()))
+        Ok(self
+            .typed(name, "a string", Value::as_str)?
+            .filter(|text| !text.is_empty()))
     }
 
     fn flag(&self, name: &str) -> Result<bool, String> {
-        Ok(self.typed(name, "true or false", Value::as_bool)?.unwrap_or(false))
+        Ok(self
+            .typed(name, "true or false", Value::as_bool)?
+            .unwrap_or(false))
     }
 
     fn list(&self, name: &str) -> Result<Option<Vec<&'a str>>, String> {
-        self.typed(name, "a list of strings", |value| value.as_array()?.iter().map(Value::as_str).collect())
+        self.typed(name, "a list of strings", |value| {
+            value.as_array()?.iter().map(Value::as_str).collect()
+        })
     }
 }
 

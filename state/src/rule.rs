@@ -30,17 +30,27 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let form = "write it like eu=host:web*, eu=circuit:web or eu=module:module.edge";
-        let (zone, subject) = text.split_once('=').filter(|(zone, _)| !zone.is_empty()).ok_or(form)?;
+        let (zone, subject) = text
+            .split_once('=')
+            .filter(|(zone, _)| !zone.is_empty())
+            .ok_or(form)?;
         let subject = match subject.split_once(':').ok_or(form)? {
             ("host", pattern) => Subject::Hosts(pattern.parse()?),
             ("circuit", name) => Subject::Circuit(format!("{name}__")),
             ("module", address) => {
-                let address = format!("module.{}", address.strip_prefix("module.").unwrap_or(address));
+                let address = format!(
+                    "module.{}",
+                    address.strip_prefix("module.").unwrap_or(address)
+                );
                 Subject::Module(Address::parse(&address)?.to_string())
             }
             _ => return Err(form.into()),
         };
-        Ok(Self { text: text.to_owned(), zone: zone.to_owned(), subject })
+        Ok(Self {
+            text: text.to_owned(),
+            zone: zone.to_owned(),
+            subject,
+        })
     }
 }
 
@@ -54,12 +64,19 @@ impl Rule {
     pub(crate) fn covers(&self, step: &Candidate<'_>) -> bool {
         match &self.subject {
             Subject::Hosts(pattern) => step.host_key.is_some_and(|key| pattern.matches(key)),
-            Subject::Circuit(prefix) => step.resource.rsplit('.').next().is_some_and(|name| name.starts_with(prefix)),
+            Subject::Circuit(prefix) => step
+                .resource
+                .rsplit('.')
+                .next()
+                .is_some_and(|name| name.starts_with(prefix)),
             Subject::Module(module) => encloses(module, step.address),
         }
     }
 
     pub(crate) fn ruling(&self) -> Ruling {
-        Ruling { zone: self.zone.clone(), rule: self.text.clone() }
+        Ruling {
+            zone: self.zone.clone(),
+            rule: self.text.clone(),
+        }
     }
 }

@@ -71,26 +71,35 @@ const LIST: &str = "`muster explain --verbose` lists the hosts and addresses in 
 
 impl Selection {
     /// A flag for each of these instances, given with their dependencies. Any may be missing from the state.
-    pub fn covers<'a>(&self, instances: impl Iterator<Item = (&'a Name, Vec<String>)>) -> Vec<bool> {
-        let owned = Vec::from_iter(instances.map(|(name, dependencies)| (name, name.resource(), dependencies)));
-        self.flag(&Vec::from_iter(owned.iter().map(|(name, resource, dependencies)| Candidate {
-            address: &name.address,
-            resource,
-            dependencies,
-            host_key: name.host_key(),
-        })))
+    pub fn covers<'a>(
+        &self,
+        instances: impl Iterator<Item = (&'a Name, Vec<String>)>,
+    ) -> Vec<bool> {
+        let owned = Vec::from_iter(
+            instances.map(|(name, dependencies)| (name, name.resource(), dependencies)),
+        );
+        self.flag(&Vec::from_iter(owned.iter().map(
+            |(name, resource, dependencies)| Candidate {
+                address: &name.address,
+                resource,
+                dependencies,
+                host_key: name.host_key(),
+            },
+        )))
     }
 
     fn flag(&self, candidates: &[Candidate<'_>]) -> Vec<bool> {
         match self {
             Self::All => vec![true; candidates.len()],
             Self::Targets(targets) => reach(targets, candidates, Towards::Dependencies),
-            Self::Excludes(targets) => {
-                reach(targets, candidates, Towards::Dependents).into_iter().map(|excluded| !excluded).collect()
-            }
-            Self::Limit(pattern) => {
-                candidates.iter().map(|it| it.host_key.is_some_and(|key| pattern.matches(key))).collect()
-            }
+            Self::Excludes(targets) => reach(targets, candidates, Towards::Dependents)
+                .into_iter()
+                .map(|excluded| !excluded)
+                .collect(),
+            Self::Limit(pattern) => candidates
+                .iter()
+                .map(|it| it.host_key.is_some_and(|key| pattern.matches(key)))
+                .collect(),
         }
     }
 
@@ -101,16 +110,24 @@ impl Selection {
                 Some(idle) => return Err(format!("--target {idle} matches nothing. {LIST}")),
                 None => Vec::new(),
             },
-            Self::Excludes(targets) => {
-                idle(targets, candidates).map(|idle| format!("--exclude {idle} matches nothing.")).collect()
-            }
+            Self::Excludes(targets) => idle(targets, candidates)
+                .map(|idle| format!("--exclude {idle} matches nothing."))
+                .collect(),
             Self::Limit(pattern) => {
-                let keys = Vec::from_iter(candidates.iter().filter_map(|candidate| candidate.host_key));
-                let warn = |term| format!("--limit term {term} matches no host. State has host names, but no groups.");
+                let keys =
+                    Vec::from_iter(candidates.iter().filter_map(|candidate| candidate.host_key));
+                let warn = |term| {
+                    format!(
+                        "--limit term {term} matches no host. State has host names, but no groups."
+                    )
+                };
                 pattern.idle_terms(&keys).into_iter().map(warn).collect()
             }
         };
-        Ok(Chosen { selected: self.flag(candidates), warnings })
+        Ok(Chosen {
+            selected: self.flag(candidates),
+            warnings,
+        })
     }
 
     /// The error for a selection that leaves no host step; none when nothing was selected away.
@@ -118,15 +135,18 @@ impl Selection {
         match self {
             Self::All => None,
             Self::Targets(_) => Some(format!("--target selects no host step. {LIST}")),
-            Self::Excludes(_) => {
-                Some(format!("--exclude leaves no host step, since it also removes what depends on an address. {LIST}"))
-            }
+            Self::Excludes(_) => Some(format!(
+                "--exclude leaves no host step, since it also removes what depends on an address. {LIST}"
+            )),
             Self::Limit(pattern) => Some(format!("--limit {pattern} matches no host. {LIST}")),
         }
     }
 }
 
-fn idle<'a>(targets: &'a [Target], candidates: &'a [Candidate<'_>]) -> impl Iterator<Item = &'a String> {
+fn idle<'a>(
+    targets: &'a [Target],
+    candidates: &'a [Candidate<'_>],
+) -> impl Iterator<Item = &'a String> {
     let addresses = targets.iter().map(|target| &target.0);
     addresses.filter(|target| !candidates.iter().any(|it| encloses(target, it.address)))
 }
@@ -139,7 +159,12 @@ enum Towards {
 /// Flags what `targets` name, and every instance of each resource that the graph leads to.
 fn reach(targets: &[Target], candidates: &[Candidate<'_>], direction: Towards) -> Vec<bool> {
     let mut edges: HashMap<&str, HashSet<&str>> = HashMap::new();
-    for &Candidate { resource, dependencies, .. } in candidates {
+    for &Candidate {
+        resource,
+        dependencies,
+        ..
+    } in candidates
+    {
         for dependency in dependencies.iter().map(String::as_str) {
             let (from, to) = match direction {
                 Towards::Dependencies => (resource, dependency),
@@ -149,15 +174,25 @@ fn reach(targets: &[Target], candidates: &[Candidate<'_>], direction: Towards) -
         }
     }
 
-    let is_named = |it: &Candidate<'_>| targets.iter().any(|target| encloses(&target.0, it.address));
+    let is_named =
+        |it: &Candidate<'_>| targets.iter().any(|target| encloses(&target.0, it.address));
     let named: Vec<bool> = candidates.iter().map(is_named).collect();
-    let flagged = || named.iter().copied().zip(candidates.iter().map(|it| it.resource));
-    let starts: HashSet<&str> = flagged().filter_map(|(named, it)| named.then_some(it)).collect();
+    let flagged = || {
+        named
+            .iter()
+            .copied()
+            .zip(candidates.iter().map(|it| it.resource))
+    };
+    let starts: HashSet<&str> = flagged()
+        .filter_map(|(named, it)| named.then_some(it))
+        .collect();
     let mut pending = Vec::from_iter(starts);
     let mut reached = HashSet::new();
     while let Some(resource) = pending.pop() {
         let next = edges.get(resource).into_iter().flatten();
         pending.extend(next.filter(|next| reached.insert(**next)));
     }
-    flagged().map(|(named, resource)| named || reached.contains(resource)).collect()
+    flagged()
+        .map(|(named, resource)| named || reached.contains(resource))
+        .collect()
 }

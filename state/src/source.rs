@@ -41,7 +41,10 @@ impl Source {
     /// A path, `-`, `s3://BUCKET/KEY`, or an HTTP backend's address.
     pub fn parse(location: &str) -> Result<Self, StateError> {
         let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_ascii_alphanumeric());
-        let Some((scheme, rest)) = location.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) else {
+        let Some((scheme, rest)) = location
+            .split_once("://")
+            .filter(|(scheme, _)| is_scheme(scheme))
+        else {
             return Ok(Self::at(Path::new(location)));
         };
         let source = match scheme.to_ascii_lowercase().as_str() {
@@ -49,11 +52,21 @@ impl Source {
                 .parse()
                 .map(|url: url::Url| Self::Http(url.into()))
                 .map_err(|error| Problem::Other(format!("is not a valid address: {error}"))),
-            "s3" => match rest.split_once('/').filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty()) {
-                Some((bucket, key)) => Ok(Self::S3 { bucket: bucket.into(), key: key.into() }),
-                None => Err(Problem::Other("names no object. Write it as s3://BUCKET/KEY".into())),
+            "s3" => match rest
+                .split_once('/')
+                .filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty())
+            {
+                Some((bucket, key)) => Ok(Self::S3 {
+                    bucket: bucket.into(),
+                    key: key.into(),
+                }),
+                None => Err(Problem::Other(
+                    "names no object. Write it as s3://BUCKET/KEY".into(),
+                )),
             },
-            _ => Err(Problem::Other(format!("is no place that muster reads from. {USE_COMMAND}"))),
+            _ => Err(Problem::Other(format!(
+                "is no place that muster reads from. {USE_COMMAND}"
+            ))),
         };
         // The rest of it may hold a password.
         source.map_err(|problem| problem.of(&format!("{scheme}://...")))
@@ -61,7 +74,11 @@ impl Source {
 
     /// The file at `path`, or standard input for `-`.
     pub fn at(path: &Path) -> Self {
-        if path == Path::new("-") { Self::StandardInput } else { Self::File(path.to_owned()) }
+        if path == Path::new("-") {
+            Self::StandardInput
+        } else {
+            Self::File(path.to_owned())
+        }
     }
 
     pub fn command(line: &str) -> Self {
@@ -71,10 +88,14 @@ impl Source {
     /// The same source as another process in another folder would name it. A pipe has no such name.
     pub fn lasting(&self) -> Self {
         match self {
-            Self::File(path) if !path.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdin" => {
+            Self::File(path)
+                if !path.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdin" =>
+            {
                 Self::StandardInput
             }
-            Self::File(path) => Self::File(std::path::absolute(path).unwrap_or_else(|_| path.clone())),
+            Self::File(path) => {
+                Self::File(std::path::absolute(path).unwrap_or_else(|_| path.clone()))
+            }
             other => other.clone(),
         }
     }
@@ -94,12 +115,10 @@ impl Source {
         const PIECE: usize = 1 << 16;
         let compare = |mut file: File| {
             let mut buffer = vec![0; PIECE];
-            state
-                .text()
-                .as_bytes()
-                .chunks(PIECE)
-                .all(|piece| file.read_exact(&mut buffer[..piece.len()]).is_ok() && buffer[..piece.len()] == *piece)
-                && matches!(file.read(&mut buffer), Ok(0))
+            state.text().as_bytes().chunks(PIECE).all(|piece| {
+                file.read_exact(&mut buffer[..piece.len()]).is_ok()
+                    && buffer[..piece.len()] == *piece
+            }) && matches!(file.read(&mut buffer), Ok(0))
         };
         matches!(self.lasting(), Self::File(path) if File::open(&path).is_ok_and(compare))
     }
@@ -107,10 +126,14 @@ impl Source {
     pub(crate) fn bytes(&self, environment: &Environment) -> Result<Vec<u8>, StateError> {
         let bytes = match self {
             Self::File(path) => files::read(path, MAX_BYTES).map_err(Problem::from),
-            Self::StandardInput => files::read_at_most(io::stdin().lock(), MAX_BYTES).map_err(Problem::from),
+            Self::StandardInput => {
+                files::read_at_most(io::stdin().lock(), MAX_BYTES).map_err(Problem::from)
+            }
             Self::Command(line) => command::output(line, environment),
             Self::S3 { bucket, key } => s3::get(bucket, key, environment),
-            Self::Http(address) => http::Backend::new(address, environment).and_then(|backend| backend.get()),
+            Self::Http(address) => {
+                http::Backend::new(address, environment).and_then(|backend| backend.get())
+            }
         };
         bytes.map_err(|problem| problem.of(&self.to_string()))
     }
@@ -139,7 +162,12 @@ mod tests {
     fn a_file_still_holds_a_state_only_with_every_byte() {
         let (file, text) = (tempfile::NamedTempFile::new().unwrap(), "x".repeat(200_000));
         let state = StateFile::from_bytes("state", text.clone().into()).unwrap();
-        for now in [&text, &text[1..], &format!("{text}x"), &format!("{}y", &text[1..])] {
+        for now in [
+            &text,
+            &text[1..],
+            &format!("{text}x"),
+            &format!("{}y", &text[1..]),
+        ] {
             std::fs::write(&file, now).unwrap();
             assert_eq!(Source::at(file.path()).still_holds(&state), now == text);
         }
@@ -147,11 +175,22 @@ mod tests {
 
     #[test]
     fn locations_are_told_apart_and_shown_without_secrets() {
-        let shown = |location| Source::parse(location).map_or_else(|error| error.to_string(), |it| it.to_string());
-        assert_eq!(Source::parse("a/b://c").unwrap(), Source::File("a/b://c".into()));
+        let shown = |location| {
+            Source::parse(location).map_or_else(|error| error.to_string(), |it| it.to_string())
+        };
+        assert_eq!(
+            Source::parse("a/b://c").unwrap(),
+            Source::File("a/b://c".into())
+        );
         assert_eq!(shown("-"), "standard input");
-        assert_eq!(shown("S3://states/env:/prod/a b"), "s3://states/env:/prod/a b");
-        assert_eq!(shown("HTTPS://ci:hunter2@localhost:8443/a?token=hunter2"), "https://localhost:8443/a");
+        assert_eq!(
+            shown("S3://states/env:/prod/a b"),
+            "s3://states/env:/prod/a b"
+        );
+        assert_eq!(
+            shown("HTTPS://ci:hunter2@localhost:8443/a?token=hunter2"),
+            "https://localhost:8443/a"
+        );
         assert!(shown("s3://states").contains("s3://BUCKET/KEY"));
         assert!(shown("gs://states/a").contains("--state-command"));
         assert!(!shown("http://ci:hunter2@").contains("hunter2"));

@@ -9,8 +9,15 @@ use wildmatch::WildMatch;
 const MAX_INCLUDE_DEPTH: usize = 5;
 const MAX_FILES: usize = 10_000;
 
-const KEYWORDS: [&str; 7] =
-    ["hostname", "user", "port", "identityfile", "userknownhostsfile", "proxyjump", "proxycommand"];
+const KEYWORDS: [&str; 7] = [
+    "hostname",
+    "user",
+    "port",
+    "identityfile",
+    "userknownhostsfile",
+    "proxyjump",
+    "proxycommand",
+];
 
 #[derive(Default)]
 pub(crate) struct SshConfig {
@@ -58,13 +65,21 @@ impl SshConfig {
     }
 
     pub(crate) fn settings(&self, alias: &str) -> Settings<'_> {
-        let named = self.by_name.get(&alias.to_lowercase()).into_iter().flatten();
+        let named = self
+            .by_name
+            .get(&alias.to_lowercase())
+            .into_iter()
+            .flatten();
         let mut indexes: Vec<usize> = named.chain(&self.other_blocks).copied().collect();
         indexes.sort_unstable();
         let mut settings = Settings::new();
         for block in indexes.into_iter().map(|index| &self.blocks[index]) {
             let hostname = settings.get("hostname").map_or(alias, |name| unquote(name));
-            if block.conditions.iter().all(|condition| condition.holds(alias, hostname)) {
+            if block
+                .conditions
+                .iter()
+                .all(|condition| condition.holds(alias, hostname))
+            {
                 for (keyword, value) in &block.settings {
                     settings.entry(keyword).or_insert(value);
                 }
@@ -81,11 +96,18 @@ impl SshConfig {
                 "{name} is included more than {MAX_INCLUDE_DEPTH} levels deep, or after {MAX_FILES} other files"
             ));
         }
-        let text = files::read_settings(path).map_err(|error| format!("{name} cannot be read: {error}"))?;
+        let text = files::read_settings(path)
+            .map_err(|error| format!("{name} cannot be read: {error}"))?;
         self.take_in(&name.to_string(), &text, outer, Some(depth))
     }
 
-    fn take_in(&mut self, name: &str, text: &str, outer: &[Condition], depth: Option<usize>) -> Result<(), String> {
+    fn take_in(
+        &mut self,
+        name: &str,
+        text: &str,
+        outer: &[Condition],
+        depth: Option<usize>,
+    ) -> Result<(), String> {
         let mut conditions = outer.to_vec();
         self.start_block(&conditions);
         for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
@@ -94,12 +116,17 @@ impl SshConfig {
                 "host" | "match" => {
                     let own = Condition::parse(&keyword, value)
                         .map_err(|problem| format!("{name} line {}: {problem}", index + 1))?;
-                    self.aliases.extend(words(value).into_iter().filter(|it| keyword == "host" && !is_pattern(it)));
+                    self.aliases.extend(
+                        words(value)
+                            .into_iter()
+                            .filter(|it| keyword == "host" && !is_pattern(it)),
+                    );
                     conditions = outer.iter().cloned().chain([own]).collect();
                     self.start_block(&conditions);
                 }
                 "include" => {
-                    let depth = depth.ok_or_else(|| format!("{name} has an `Include` in line {}", index + 1))?;
+                    let depth = depth
+                        .ok_or_else(|| format!("{name} has an `Include` in line {}", index + 1))?;
                     for included in words(value).iter().flat_map(|glob| expand_include(glob)) {
                         self.read(&included, &conditions, depth + 1)?;
                     }
@@ -124,7 +151,10 @@ impl SshConfig {
             }),
             None => self.other_blocks.push(index),
         }
-        self.blocks.push(Block { conditions: conditions.to_vec(), settings: Vec::new() });
+        self.blocks.push(Block {
+            conditions: conditions.to_vec(),
+            settings: Vec::new(),
+        });
     }
 }
 
@@ -135,9 +165,14 @@ impl Condition {
             ("host", _) => words,
             (_, [all]) if all == "all" => vec!["*".to_owned()],
             (_, [host, list]) if host == "host" => list.split(',').map(str::to_owned).collect(),
-            _ => return Err("only `Match all` and `Match host` are understood, as in Conn3x".into()),
+            _ => {
+                return Err("only `Match all` and `Match host` are understood, as in Conn3x".into());
+            }
         };
-        Ok(Self { patterns, after_hostname: keyword == "match" })
+        Ok(Self {
+            patterns,
+            after_hostname: keyword == "match",
+        })
     }
 
     fn names_only(&self) -> bool {
@@ -165,7 +200,9 @@ fn is_pattern(name: &str) -> bool {
 /// The keyword in lower case, and its value without a trailing comment.
 fn split_line(line: &str) -> (String, &str) {
     let line = line.trim();
-    let end = line.find(|c: char| c.is_whitespace() || c == '=').unwrap_or(line.len());
+    let end = line
+        .find(|c: char| c.is_whitespace() || c == '=')
+        .unwrap_or(line.len());
     let value = line[end..].trim_start();
     let value = value.strip_prefix('=').unwrap_or(value).trim_start();
     let (mut quoted, mut after_space) = (false, true);
@@ -173,11 +210,17 @@ fn split_line(line: &str) -> (String, &str) {
         quoted ^= c == '"';
         std::mem::replace(&mut after_space, c.is_whitespace()) && c == '#' && !quoted
     });
-    (line[..end].to_lowercase(), value[..comment.unwrap_or(value.len())].trim_end())
+    (
+        line[..end].to_lowercase(),
+        value[..comment.unwrap_or(value.len())].trim_end(),
+    )
 }
 
 pub(crate) fn unquote(value: &str) -> &str {
-    value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value)
+    value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .unwrap_or(value)
 }
 
 /// Splits at white space outside double quotes.
@@ -187,12 +230,18 @@ pub(crate) fn words(value: &str) -> Vec<String> {
         quoted ^= c == '"';
         c.is_whitespace() && !quoted
     });
-    words.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect()
+    words
+        .filter(|word| !word.is_empty())
+        .map(|word| word.replace('"', ""))
+        .collect()
 }
 
 fn expand_include(pattern: &str) -> Vec<std::path::PathBuf> {
     let pattern = files::expand_home("~/.ssh").join(files::expand_home(pattern));
-    let paths = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten();
+    let paths = glob::glob(&pattern.to_string_lossy())
+        .into_iter()
+        .flatten()
+        .flatten();
     paths.filter(|path| !path.is_dir()).collect()
 }
 
@@ -227,7 +276,10 @@ mod tests {
             ("a.conf", "User inner\nHost db web2\n Port 2\n"),
         ])
         .unwrap();
-        assert_eq!(config.settings("web1"), [("user", "inner"), ("port", "1")].into());
+        assert_eq!(
+            config.settings("web1"),
+            [("user", "inner"), ("port", "1")].into()
+        );
         assert_eq!(config.settings("web2")["port"], "2");
         assert!(config.settings("db").is_empty());
     }
@@ -242,7 +294,9 @@ mod tests {
 
     #[test]
     fn what_cannot_be_followed_is_refused() {
-        let exec = load(&[("config", "\nMatch exec true\n User x\n")]).err().unwrap();
+        let exec = load(&[("config", "\nMatch exec true\n User x\n")])
+            .err()
+            .unwrap();
         assert!(exec.contains("config line 2: only `Match all`"), "{exec}");
         let cycle = load(&[("config", "Include DIR/config\n")]).err().unwrap();
         assert!(cycle.contains("levels deep"), "{cycle}");

@@ -8,20 +8,38 @@ use muster_lab::{Cluster, Lab, Machine, State, eventually};
 use crate::measure::{Row, Target, median, medians, seconds};
 
 fn state_of_files(machine: &Machine<'_>, hosts: u16, files: usize) -> State {
-    machine.sh(&format!("mkdir -p /srv/f; for n in $(seq {files}); do echo $n >/srv/f/$n; done"));
+    machine.sh(&format!(
+        "mkdir -p /srv/f; for n in $(seq {files}); do echo $n >/srv/f/$n; done"
+    ));
     let mut state = State::default();
     for host in machine.hosts("h", hosts) {
-        (1..=files)
-            .for_each(|n| _ = state.add(&host, &format!("f{n}"), file(&format!("/srv/f/{n}"), &format!("{n}\n"))));
+        (1..=files).for_each(|n| {
+            _ = state.add(
+                &host,
+                &format!("f{n}"),
+                file(&format!("/srv/f/{n}"), &format!("{n}\n")),
+            )
+        });
     }
     state
 }
 
 /// Saves `state`, reads it once to warm the connections, and returns a timer of further runs.
-fn warm_timer<'a>(lab: &Lab, cluster: &'a Cluster<'_>, state: &State) -> impl Fn() -> f64 + use<'a> {
+fn warm_timer<'a>(
+    lab: &Lab,
+    cluster: &'a Cluster<'_>,
+    state: &State,
+) -> impl Fn() -> f64 + use<'a> {
     let name = format!("{}.tfstate", lab.number());
     lab.append(&name, &state.to_json().to_string());
-    let time = move || seconds(|| _ = cluster.run(&format!("drift {name}")).assert_ok().assert_says("the hosts match"));
+    let time = move || {
+        seconds(|| {
+            _ = cluster
+                .run(&format!("drift {name}"))
+                .assert_ok()
+                .assert_says("the hosts match")
+        })
+    };
     time();
     time
 }
@@ -31,8 +49,17 @@ pub(crate) fn failover(lab: &Lab) -> Vec<Row> {
     const HELD_BY_THE_AGENT: usize = 8;
     let (mut cluster, machine) = (lab.cluster(3, ""), lab.machine().start());
     let _agent = cluster.agent("a", None, "", "--allow guards --parallelism 4");
-    let state = State::of(&machine.hosts("h", 60), "mark", &guarded("unless", "echo >>/tmp/reads; sleep 0.1"));
-    let reads = || machine.sh("cat /tmp/reads 2>/dev/null | wc -l").parse::<usize>().unwrap();
+    let state = State::of(
+        &machine.hosts("h", 60),
+        "mark",
+        &guarded("unless", "echo >>/tmp/reads; sleep 0.1"),
+    );
+    let reads = || {
+        machine
+            .sh("cat /tmp/reads 2>/dev/null | wc -l")
+            .parse::<usize>()
+            .unwrap()
+    };
     let mut measure = || {
         let (leader, before) = (cluster.leader(), reads());
         let run = cluster.start_drift(&state, "");
@@ -44,30 +71,50 @@ pub(crate) fn failover(lab: &Lab) -> Vec<Row> {
         let pause = killed.elapsed().as_secs_f64();
         run().assert_clean(60);
         cluster.controllers[leader].0.start();
-        cluster.wait_for("controllers", &cluster.controllers[leader].0.name, |it| it["lag"] == 0);
+        cluster.wait_for("controllers", &cluster.controllers[leader].0.name, |it| {
+            it["lag"] == 0
+        });
         pause
     };
     let pause = median("until work resumes", (0..7).map(|_| measure()).collect());
-    vec![Row::new("From `kill -9` of the leader until work resumes", String::new(), pause, " s", Target::None)]
+    vec![Row::new(
+        "From `kill -9` of the leader until work resumes",
+        String::new(),
+        pause,
+        " s",
+        Target::None,
+    )]
 }
 
 /// 100,000 steps on 500 hosts with warm connections.
 pub(crate) fn replication(lab: &Lab) -> Vec<Row> {
     let machine = lab.machine().start();
-    let (state, small) = (state_of_files(&machine, 500, 200), &state_of_files(&machine, 1, 1));
+    let (state, small) = (
+        state_of_files(&machine, 500, 200),
+        &state_of_files(&machine, 1, 1),
+    );
     let clusters = [3, 1].map(|size| {
         let cluster = lab.cluster(size, "--keep-runs 1");
-        (cluster.agent(&format!("agent{size}"), None, "", ""), cluster)
+        (
+            cluster.agent(&format!("agent{size}"), None, "", ""),
+            cluster,
+        )
     });
     // A small run in between expires the large one, whose manifest must then be replicated again.
     let [three, one] = clusters.each_ref().map(|(_, cluster)| {
         let time = warm_timer(lab, cluster, &state);
         move || {
             cluster.drift(small, "").assert_clean(1);
-            eventually("the large run has expired", || cluster.json("runs").as_array().unwrap().len() == 1);
+            eventually("the large run has expired", || {
+                cluster.json("runs").as_array().unwrap().len() == 1
+            });
             time()
         }
     });
     let times = medians(3, [("three controllers", &three), ("one controller", &one)]);
-    vec![Row::ratio("100,000 steps on 500 warm hosts: three controllers against one", times, Target::None)]
+    vec![Row::ratio(
+        "100,000 steps on 500 warm hosts: three controllers against one",
+        times,
+        Target::None,
+    )]
 }

@@ -26,7 +26,11 @@ pub(crate) struct Floor<'a> {
 
 impl<'a> Floor<'a> {
     pub(crate) fn start(lab: &'a Lab, port: u16) -> Self {
-        let floor = Self { lab, port, warm: RefCell::new(spawn(lab, port, "warm")) };
+        let floor = Self {
+            lab,
+            port,
+            warm: RefCell::new(spawn(lab, port, "warm")),
+        };
         floor.warm();
         floor
     }
@@ -46,21 +50,39 @@ impl<'a> Floor<'a> {
 
 fn spawn(lab: &Lab, port: u16, mode: &str) -> Child {
     let mut command = lab.command();
-    command.arg(std::env::current_exe().unwrap()).args(["--floor", &port.to_string(), mode]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    command
+        .arg(std::env::current_exe().unwrap())
+        .args(["--floor", &port.to_string(), mode]);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 fn sweep(client: &mut Child) {
     writeln!(client.stdin.as_mut().unwrap()).unwrap();
-    let answer = BufReader::new(client.stdout.as_mut().unwrap()).lines().next();
+    let answer = BufReader::new(client.stdout.as_mut().unwrap())
+        .lines()
+        .next();
     assert_eq!(answer.unwrap().unwrap(), "done");
 }
 
 /// Sweeps the hosts once for each line of input.
 pub(crate) fn serve(port: u16, keeps_connections: bool) {
-    let (calls, runtime) = (std::fs::read_to_string("calls").unwrap(), tokio::runtime::Runtime::new().unwrap());
+    let (calls, runtime) = (
+        std::fs::read_to_string("calls").unwrap(),
+        tokio::runtime::Runtime::new().unwrap(),
+    );
     let lines = Vec::from_iter(calls.lines().map(str::to_owned));
-    let mut hosts = Vec::from_iter(lines.as_chunks().0.iter().cloned().map(|call: [String; 2]| (call, None)));
+    let mut hosts = Vec::from_iter(
+        lines
+            .as_chunks()
+            .0
+            .iter()
+            .cloned()
+            .map(|call: [String; 2]| (call, None)),
+    );
     let slots = Arc::new(Semaphore::new(PARALLELISM));
     for _ in std::io::stdin().lines() {
         let mut calls = JoinSet::new();
@@ -89,7 +111,12 @@ async fn log_in(login: &str, port: u16) -> anyhow::Result<Handle<Pinned>> {
     let host_key = Pinned(std::fs::read_to_string("host_key")?.parse()?);
     let mut connection = client::connect_stream(Arc::default(), stream, host_key).await?;
     let key = PrivateKeyWithHashAlg::new(Arc::new(russh::keys::load_secret_key("id", None)?), None);
-    anyhow::ensure!(connection.authenticate_publickey(user, key).await?.success());
+    anyhow::ensure!(
+        connection
+            .authenticate_publickey(user, key)
+            .await?
+            .success()
+    );
     Ok(connection)
 }
 
@@ -109,7 +136,12 @@ struct Pinned(PublicKey);
 impl client::Handler for Pinned {
     type Error = russh::Error;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
-        Ok(matches!(shown, PublicKeyOrCertificate::PublicKey { key, .. } if key.key_data() == self.0.key_data()))
+    async fn check_server_key(
+        &mut self,
+        shown: &PublicKeyOrCertificate,
+    ) -> Result<bool, russh::Error> {
+        Ok(
+            matches!(shown, PublicKeyOrCertificate::PublicKey { key, .. } if key.key_data() == self.0.key_data()),
+        )
     }
 }

@@ -11,9 +11,20 @@ use crate::start_own;
 
 pub(crate) fn more_steps(lab: &Lab) -> Vec<Row> {
     let machine = fleet::machine(lab);
-    let larger = Shape { files: 120, packages: 40, ..USUAL };
-    let [usual, files, services] =
-        [USUAL, larger, Shape { services: 30, ..larger }].map(|shape| Fleet::new(lab, &machine, 100, shape).check(lab));
+    let larger = Shape {
+        files: 120,
+        packages: 40,
+        ..USUAL
+    };
+    let [usual, files, services] = [
+        USUAL,
+        larger,
+        Shape {
+            services: 30,
+            ..larger
+        },
+    ]
+    .map(|shape| Fleet::new(lab, &machine, 100, shape).check(lab));
     let [usual, files, services] = medians(
         5,
         [
@@ -23,8 +34,16 @@ pub(crate) fn more_steps(lab: &Lab) -> Vec<Row> {
         ],
     );
     vec![
-        Row::ratio("Ten times the files and packages", [files, usual], Target::AtMost(1.5)),
-        Row::ratio("Ten times the services too", [services, usual], Target::AtMost(3.0)),
+        Row::ratio(
+            "Ten times the files and packages",
+            [files, usual],
+            Target::AtMost(1.5),
+        ),
+        Row::ratio(
+            "Ten times the services too",
+            [services, usual],
+            Target::AtMost(3.0),
+        ),
     ]
 }
 
@@ -32,24 +51,50 @@ pub(crate) fn more_steps(lab: &Lab) -> Vec<Row> {
 pub(crate) fn black_holes(lab: &Lab) -> Vec<Row> {
     let machine = fleet::machine(lab);
     let mut fleet = Fleet::new(lab, &machine, 2000, USUAL);
-    let (healthy, port) = (fleet.check(lab), lab.dead_hosts("dead", 1, Dead::Silent)[0].ssh["port"].clone());
-    fleet.hosts.iter_mut().rev().step_by(20).for_each(|host| host.ssh["port"] = port.clone());
+    let (healthy, port) = (
+        fleet.check(lab),
+        lab.dead_hosts("dead", 1, Dead::Silent)[0].ssh["port"].clone(),
+    );
+    fleet
+        .hosts
+        .iter_mut()
+        .rev()
+        .step_by(20)
+        .for_each(|host| host.ssh["port"] = port.clone());
     let mut holed = fleet.check(lab);
     holed.unread = 100 * 20;
-    let (idle, cores) = ([(); 2].map(|()| RefCell::new(Vec::new())), available_parallelism().unwrap().get() as f64);
+    let (idle, cores) = (
+        [(); 2].map(|()| RefCell::new(Vec::new())),
+        available_parallelism().unwrap().get() as f64,
+    );
     let time = |check: &Check<'_>, idle: &RefCell<Vec<f64>>| {
         let ([_, before], time) = (core_seconds(), check.in_process());
         idle.borrow_mut().push((core_seconds()[1] - before) / cores);
         time
     };
-    let times = medians(3, [("5% black-holed", &|| time(&holed, &idle[0])), ("none", &|| time(&healthy, &idle[1]))]);
+    let times = medians(
+        3,
+        [
+            ("5% black-holed", &|| time(&holed, &idle[0])),
+            ("none", &|| time(&healthy, &idle[1])),
+        ],
+    );
     let row = |case, [holed, healthy]: [f64; 2]| {
         let measured = format!("{holed:.1} s against {healthy:.1} s");
-        Row::new(case, measured, holed - healthy, " s more", Target::AtMost(11.0))
+        Row::new(
+            case,
+            measured,
+            holed - healthy,
+            " s more",
+            Target::AtMost(11.0),
+        )
     };
     // Where the hosts share our cores, their speed varies by more than the target. The waiting does not.
     let idle = idle.map(|readings| median("idle", readings.take()));
-    vec![row("2,000 hosts, 5% black-holed", times), row("The part of that in which the cores were idle", idle)]
+    vec![
+        row("2,000 hosts, 5% black-holed", times),
+        row("The part of that in which the cores were idle", idle),
+    ]
 }
 
 /// The hosts are simulated: one small SSH server runs the real script, for 19 files and a guard, without sudo.
@@ -58,13 +103,30 @@ pub(crate) fn connections(lab: &Lab) -> Vec<Row> {
     start_own(lab, &[], "--hosts");
     eventually("the hosts listen", || lab.path("port").exists());
     let port = lab.sh("cat port").parse().unwrap();
-    let hosts = (1..=HOSTS).map(|n| Host::new(&format!("h{n}"), &format!("127.1.{}.{}", n / 250, n % 250 + 1), port));
-    let fleet = Fleet::of(hosts.collect(), "/run/fleet".into(), Shape { files: 19, packages: 0, services: 0 });
+    let hosts = (1..=HOSTS).map(|n| {
+        Host::new(
+            &format!("h{n}"),
+            &format!("127.1.{}.{}", n / 250, n % 250 + 1),
+            port,
+        )
+    });
+    let fleet = Fleet::of(
+        hosts.collect(),
+        "/run/fleet".into(),
+        Shape {
+            files: 19,
+            packages: 0,
+            services: 0,
+        },
+    );
     lab.sh(&fleet.script_for_files());
     let (cluster, check) = (lab.cluster(1, ""), fleet.check(lab));
     let mut agent = fleet::agent(lab, &cluster);
     let (cold, warm) = (check.on(&cluster), check.on(&cluster));
-    assert_eq!(lab.sh(&format!("ss -Htn state established dport = {port} | wc -l")), HOSTS.to_string());
+    assert_eq!(
+        lab.sh(&format!("ss -Htn state established dport = {port} | wc -l")),
+        HOSTS.to_string()
+    );
     let memory = peak_memory(agent.id());
 
     agent.wrapper = ["prlimit", "--nofile=256"].map(String::from).into();
@@ -78,6 +140,10 @@ pub(crate) fn connections(lab: &Lab) -> Vec<Row> {
             " MB",
             Target::AtMost(600.0),
         ),
-        Row::ratio("The same hosts, all read with 256 descriptors", [limited, cold], Target::None),
+        Row::ratio(
+            "The same hosts, all read with 256 descriptors",
+            [limited, cold],
+            Target::None,
+        ),
     ]
 }

@@ -40,26 +40,39 @@ fn main() {
     let arguments = Vec::from_iter(std::env::args().skip(1));
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         // The lab's own programs, which must run on its network.
-        ["--relay", listen, target, delay_ms] => relay::serve(listen, target, delay_ms.parse().unwrap()),
+        ["--relay", listen, target, delay_ms] => {
+            relay::serve(listen, target, delay_ms.parse().unwrap())
+        }
         ["--floor", port, mode] => floor::serve(port.parse().unwrap(), mode == "warm"),
         ["--hosts"] => simulated::hosts(),
         ["--agents", ref tokens @ ..] => simulated::agents(tokens),
         // `cargo test --all-targets` starts benchmarks too, but without this flag.
-        ref words if words.contains(&"--bench") => {
-            run(&Vec::from_iter(words.iter().copied().filter(|it| *it != "--bench")))
-        }
+        ref words if words.contains(&"--bench") => run(&Vec::from_iter(
+            words.iter().copied().filter(|it| *it != "--bench"),
+        )),
         _ => {}
     }
 }
 
 fn run(names: &[&str]) {
     let known = BENCHMARKS.map(|(name, _)| name);
-    assert!(names.iter().all(|name| known.contains(name)), "the benchmarks are {}", known.join(", "));
+    assert!(
+        names.iter().all(|name| known.contains(name)),
+        "the benchmarks are {}",
+        known.join(", ")
+    );
     let binary = std::env::var_os("MUSTER_BINARY").unwrap_or(env!("CARGO_BIN_EXE_muster").into());
     let mut rows = Vec::new();
-    for (name, benchmark) in BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
+    for (name, benchmark) in BENCHMARKS
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.contains(name))
+    {
         eprintln!("{name}");
-        rows.extend(benchmark(&Lab::new(&binary)).into_iter().inspect(|row| eprintln!("  {row}")));
+        rows.extend(
+            benchmark(&Lab::new(&binary))
+                .into_iter()
+                .inspect(|row| eprintln!("  {row}")),
+        );
     }
     println!("\n| Case | Measured | Result | Target | Met |\n| --- | --- | ---: | ---: | --- |");
     rows.iter().for_each(|row| println!("{row}"));

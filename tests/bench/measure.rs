@@ -14,7 +14,10 @@ pub(crate) fn seconds(work: impl FnOnce()) -> f64 {
 /// How long all cores together have been busy, and idle, in seconds.
 pub(crate) fn core_seconds() -> [f64; 2] {
     let counters = std::fs::read_to_string("/proc/stat").unwrap();
-    let mut seconds = counters.split_whitespace().skip(1).map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0);
+    let mut seconds = counters
+        .split_whitespace()
+        .skip(1)
+        .map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0);
     [seconds.by_ref().take(3).sum(), seconds.next().unwrap()]
 }
 
@@ -30,24 +33,38 @@ fn wait_for_quiet() {
 }
 
 /// Takes `runs` readings of each, or `MUSTER_BENCH_RUNS`, in turn, and returns their medians.
-pub(crate) fn medians<const N: usize>(runs: usize, contenders: [(&str, &dyn Fn() -> f64); N]) -> [f64; N] {
+pub(crate) fn medians<const N: usize>(
+    runs: usize,
+    contenders: [(&str, &dyn Fn() -> f64); N],
+) -> [f64; N] {
     let runs = std::env::var("MUSTER_BENCH_RUNS").map_or(runs, |runs| runs.parse().unwrap());
     let readings = Vec::from_iter((0..runs).map(|_| contenders.map(|(_, measure)| measure())));
-    std::array::from_fn(|side| median(contenders[side].0, readings.iter().map(|round| round[side]).collect()))
+    std::array::from_fn(|side| {
+        median(
+            contenders[side].0,
+            readings.iter().map(|round| round[side]).collect(),
+        )
+    })
 }
 
 /// Also prints the range.
 pub(crate) fn median(name: &str, mut readings: Vec<f64>) -> f64 {
     readings.sort_by(f64::total_cmp);
     let (runs, median) = (readings.len(), readings[readings.len() / 2]);
-    eprintln!("  {name:<36} {median:8.2}  ({:.2} to {:.2}, {runs} runs)", readings[0], readings[runs - 1]);
+    eprintln!(
+        "  {name:<36} {median:8.2}  ({:.2} to {:.2}, {runs} runs)",
+        readings[0],
+        readings[runs - 1]
+    );
     median
 }
 
 /// The most memory that a running process has had, in MB.
 pub(crate) fn peak_memory(process: u32) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     kibibytes.unwrap().parse::<f64>().unwrap() * 1.024e-3
 }
 
@@ -67,26 +84,59 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    pub(crate) fn new(case: &str, measured: String, result: f64, unit: &'static str, target: Target) -> Self {
-        Self { case: case.to_owned(), measured, result, unit, target }
+    pub(crate) fn new(
+        case: &str,
+        measured: String,
+        result: f64,
+        unit: &'static str,
+        target: Target,
+    ) -> Self {
+        Self {
+            case: case.to_owned(),
+            measured,
+            result,
+            unit,
+            target,
+        }
     }
 
     /// How many times as long the first took as the second.
     pub(crate) fn ratio(case: &str, [first, second]: [f64; 2], target: Target) -> Self {
-        Self::new(case, format!("{first:.2} s against {second:.2} s"), first / second, "x", target)
+        Self::new(
+            case,
+            format!("{first:.2} s against {second:.2} s"),
+            first / second,
+            "x",
+            target,
+        )
     }
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { case, measured, result, unit, target } = self;
+        let Self {
+            case,
+            measured,
+            result,
+            unit,
+            target,
+        } = self;
         let verdict = |is_met| if is_met { "yes" } else { "**no**" };
         let (target, is_met) = match *target {
-            Target::AtLeast(least) => (format!("at least {least}{unit}"), verdict(*result >= least)),
+            Target::AtLeast(least) => {
+                (format!("at least {least}{unit}"), verdict(*result >= least))
+            }
             Target::AtMost(most) => (format!("at most {most}{unit}"), verdict(*result <= most)),
             Target::None => (String::new(), ""),
         };
-        let digits = if *result < 10.0 { 2 } else { usize::from(*result < 100.0) };
-        write!(f, "| {case} | {measured} | {result:.digits$}{unit} | {target} | {is_met} |")
+        let digits = if *result < 10.0 {
+            2
+        } else {
+            usize::from(*result < 100.0)
+        };
+        write!(
+            f,
+            "| {case} | {measured} | {result:.digits$}{unit} | {target} | {is_met} |"
+        )
     }
 }

@@ -18,8 +18,15 @@ const KEY_EXCHANGE: &str = "-o KexAlgorithms=curve25519-sha256";
 pub(crate) fn script(lab: &Lab) -> Vec<Row> {
     let machine = fleet::machine(lab);
     let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
-    let (_agent, check, floor) = (fleet::agent(lab, &cluster), fleet.check(lab), floor(lab, &machine, &fleet));
-    let ssh = format!("ssh -n -F none -i id -p {} -o BatchMode=yes -o UserKnownHostsFile=known_hosts", machine.port);
+    let (_agent, check, floor) = (
+        fleet::agent(lab, &cluster),
+        fleet.check(lab),
+        floor(lab, &machine, &fleet),
+    );
+    let ssh = format!(
+        "ssh -n -F none -i id -p {} -o BatchMode=yes -o UserKnownHostsFile=known_hosts",
+        machine.port
+    );
     let calls = format!("xargs -a calls -d '\\n' -n 2 -P {PARALLELISM} {ssh}");
     let script = |options: &str| seconds(|| _ = lab.sh(&format!("{calls} {options} >/dev/null")));
 
@@ -36,9 +43,18 @@ pub(crate) fn script(lab: &Lab) -> Vec<Row> {
         ],
     );
     [
-        against("100 hosts: the OpenSSH script, cold", script, [cold, cold_floor], 1.2),
+        against(
+            "100 hosts: the OpenSSH script, cold",
+            script,
+            [cold, cold_floor],
+            1.2,
+        ),
         against("The script, warm", script, [warm, warm_floor], 2.5),
-        Row::ratio("The script with OpenSSH's default key exchange, cold", [stock, cold], Target::None),
+        Row::ratio(
+            "The script with OpenSSH's default key exchange, cold",
+            [stock, cold],
+            Target::None,
+        ),
         Row::ratio("The same, warm", [stock, warm], Target::None),
     ]
     .into()
@@ -56,7 +72,13 @@ fn floor<'a>(lab: &'a Lab, machine: &Machine<'_>, fleet: &Fleet) -> Floor<'a> {
             host.name,
             fleet.services.join(" ")
         );
-        lab.append("calls", &format!("deploy@{}\nsudo -n sh -c '{script}'\n", host.ssh["host"].as_str().unwrap()));
+        lab.append(
+            "calls",
+            &format!(
+                "deploy@{}\nsudo -n sh -c '{script}'\n",
+                host.ssh["host"].as_str().unwrap()
+            ),
+        );
     }
     lab.append("host_key", &machine.host_key());
     Floor::start(lab, machine.port)
@@ -64,39 +86,72 @@ fn floor<'a>(lab: &'a Lab, machine: &Machine<'_>, fleet: &Fleet) -> Floor<'a> {
 
 /// How many times as fast as a peer muster is, and the floor.
 fn against(case: &str, peer: f64, [muster, floor]: [f64; 2], least: f64) -> Row {
-    let measured = format!("{peer:.2} s against {muster:.2} s; the floor {floor:.2} s, or {:.2}x", peer / floor);
+    let measured = format!(
+        "{peer:.2} s against {muster:.2} s; the floor {floor:.2} s, or {:.2}x",
+        peer / floor
+    );
     Row::new(case, measured, peer / muster, "x", Target::AtLeast(least))
 }
 
 pub(crate) fn pyinfra_and_ansible(lab: &Lab) -> Vec<Row> {
-    let programs =
-        PathBuf::from(std::env::var_os("MUSTER_PEERS").expect("use tests/benchmark, which installs the peers"));
+    let programs = PathBuf::from(
+        std::env::var_os("MUSTER_PEERS").expect("use tests/benchmark, which installs the peers"),
+    );
     let machine = fleet::machine(lab);
     let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
-    let (_agent, check, floor) = (fleet::agent(lab, &cluster), fleet.check(lab), floor(lab, &machine, &fleet));
+    let (_agent, check, floor) = (
+        fleet::agent(lab, &cluster),
+        fleet.check(lab),
+        floor(lab, &machine, &fleet),
+    );
     let packages = Vec::from_iter(fleet.packages.iter().map(|(name, _)| name));
-    let addresses: Value =
-        fleet.hosts.iter().map(|host| (&host.name, json!({"ansible_host": host.ssh["host"]}))).collect();
+    let addresses: Value = fleet
+        .hosts
+        .iter()
+        .map(|host| (&host.name, json!({"ansible_host": host.ssh["host"]})))
+        .collect();
     let steps = json!({
         "folder": fleet.folder, "files": Vec::from_iter(0..fleet.files), "packages": packages,
         "services": fleet.services, "guard": GUARD, "ansible_port": machine.port,
     });
-    lab.append("fleet.json", &json!({"all": {"hosts": addresses, "vars": steps}}).to_string());
+    lab.append(
+        "fleet.json",
+        &json!({"all": {"hosts": addresses, "vars": steps}}).to_string(),
+    );
     lab.append("content", &content());
     // paramiko knows no patterns in known_hosts.
     let names = Vec::from_iter(
-        fleet.hosts.iter().map(|host| format!("[{}]:{}", host.ssh["host"].as_str().unwrap(), machine.port)),
+        fleet
+            .hosts
+            .iter()
+            .map(|host| format!("[{}]:{}", host.ssh["host"].as_str().unwrap(), machine.port)),
     );
-    lab.append("plain_hosts", &format!("{} {}\n", names.join(","), machine.host_key()));
-    lab.sh(&format!("cp '{PEERS}'/*.* .; ln -s '{}'/lib/*/site-packages/ansible_mitogen .", programs.display()));
+    lab.append(
+        "plain_hosts",
+        &format!("{} {}\n", names.join(","), machine.host_key()),
+    );
+    lab.sh(&format!(
+        "cp '{PEERS}'/*.* .; ln -s '{}'/lib/*/site-packages/ansible_mitogen .",
+        programs.display()
+    ));
 
     let time = |command: &str, found: fn(&str) -> BTreeSet<(String, usize)>| {
         let mut output = String::new();
-        let time = seconds(|| output = lab.sh(&format!("LC_ALL=C.UTF-8 '{}'/bin/{command}", programs.display())));
+        let time = seconds(|| {
+            output = lab.sh(&format!(
+                "LC_ALL=C.UTF-8 '{}'/bin/{command}",
+                programs.display()
+            ))
+        });
         assert_eq!(found(&output), fleet.planted, "{output}");
         time
     };
-    let pyinfra = || time("pyinfra inventory.py deploy.py --dry --json --parallel 64", found_by_pyinfra);
+    let pyinfra = || {
+        time(
+            "pyinfra inventory.py deploy.py --dry --json --parallel 64",
+            found_by_pyinfra,
+        )
+    };
     let ansible = || time("ansible-playbook playbook.yaml --check", found_by_ansible);
 
     check.on(&cluster);
@@ -114,27 +169,48 @@ pub(crate) fn pyinfra_and_ansible(lab: &Lab) -> Vec<Row> {
     [
         against("pyinfra `--dry`, cold", pyinfra, [cold, cold_floor], 10.0),
         against("pyinfra, warm", pyinfra, [warm, warm_floor], 20.0),
-        against("Ansible `--check` with Mitogen, cold", ansible, [cold, cold_floor], 35.0),
+        against(
+            "Ansible `--check` with Mitogen, cold",
+            ansible,
+            [cold, cold_floor],
+            35.0,
+        ),
     ]
     .into()
 }
 
 fn found_by_pyinfra(output: &str) -> BTreeSet<(String, usize)> {
     let plan: Value = output.parse().unwrap();
-    let changes = plan["plan"].as_array().unwrap().iter().flat_map(|operation| {
-        let file = operation["name"].as_str().unwrap().parse().unwrap_or(usize::MAX);
-        operation["hosts_with_change"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(move |host| (host.as_str().unwrap().to_owned(), file))
-    });
+    let changes = plan["plan"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|operation| {
+            let file = operation["name"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap_or(usize::MAX);
+            operation["hosts_with_change"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(move |host| (host.as_str().unwrap().to_owned(), file))
+        });
     changes.collect()
 }
 
 /// From lines such as `changed: [h1] => (item=3)`.
 fn found_by_ansible(output: &str) -> BTreeSet<(String, usize)> {
-    let changes = output.lines().filter_map(|line| line.strip_prefix("changed: [")?.split_once(']'));
-    let file = |rest: &str| rest.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(usize::MAX);
-    changes.map(|(host, rest)| (host.to_owned(), file(rest))).collect()
+    let changes = output
+        .lines()
+        .filter_map(|line| line.strip_prefix("changed: [")?.split_once(']'));
+    let file = |rest: &str| {
+        rest.trim_matches(|c: char| !c.is_ascii_digit())
+            .parse()
+            .unwrap_or(usize::MAX)
+    };
+    changes
+        .map(|(host, rest)| (host.to_owned(), file(rest)))
+        .collect()
 }

@@ -30,19 +30,51 @@ pub(crate) fn million_instances(lab: &Lab) -> Vec<Row> {
         memory: RefCell::default(),
     });
     let jq = || seconds(|| _ = lab.sh("jq empty 50000.tfstate"));
-    let [large, small, jq] =
-        medians(3, [("50,000 hosts", &|| full.plan()), ("5,000 hosts", &|| tenth.plan()), ("jq empty", &jq)]);
+    let [large, small, jq] = medians(
+        3,
+        [
+            ("50,000 hosts", &|| full.plan()),
+            ("5,000 hosts", &|| tenth.plan()),
+            ("jq empty", &jq),
+        ],
+    );
     let memory = |side: usize, name: &str| {
-        [&full, &tenth].map(|size| median(name, size.memory.borrow().iter().map(|it| it[side]).collect()))
+        [&full, &tenth].map(|size| {
+            median(
+                name,
+                size.memory.borrow().iter().map(|it| it[side]).collect(),
+            )
+        })
     };
-    let (controller, command) = (memory(0, "the controller's MB"), memory(1, "the command's MB"));
+    let (controller, command) = (
+        memory(0, "the controller's MB"),
+        memory(1, "the command's MB"),
+    );
     let megabytes = |case, [first, second]: [f64; 2], most| {
-        Row::new(case, format!("{first:.0} MB against {second:.0} MB"), first / second, "x", Target::AtMost(most))
+        Row::new(
+            case,
+            format!("{first:.0} MB against {second:.0} MB"),
+            first / second,
+            "x",
+            Target::AtMost(most),
+        )
     };
     vec![
-        Row::ratio("1,000,000 instances: state to saved plan, against `jq empty`", [large, jq], Target::AtMost(1.0)),
-        megabytes("The controller's peak memory, against the state's size", [controller[0], full.megabytes], 1.0),
-        Row::ratio("Time, against a tenth of the hosts", [large, small], Target::AtMost(12.0)),
+        Row::ratio(
+            "1,000,000 instances: state to saved plan, against `jq empty`",
+            [large, jq],
+            Target::AtMost(1.0),
+        ),
+        megabytes(
+            "The controller's peak memory, against the state's size",
+            [controller[0], full.megabytes],
+            1.0,
+        ),
+        Row::ratio(
+            "Time, against a tenth of the hosts",
+            [large, small],
+            Target::AtMost(12.0),
+        ),
         megabytes("The controller's memory, against a tenth", controller, 12.0),
         megabytes("The command's memory, against a tenth", command, 12.0),
     ]
@@ -51,14 +83,25 @@ pub(crate) fn million_instances(lab: &Lab) -> Vec<Row> {
 impl Size<'_> {
     fn plan(&self) -> f64 {
         let cluster = self.lab.cluster(1, "");
-        let token =
-            |zone| cluster.token(&format!("--role agent --pool --zone z{zone} --network 127.{}.0.0/16", 10 + zone));
-        let tokens = Vec::from_iter((0..ZONES).flat_map(|zone| vec![token(zone); AGENTS_IN_A_ZONE]));
+        let token = |zone| {
+            cluster.token(&format!(
+                "--role agent --pool --zone z{zone} --network 127.{}.0.0/16",
+                10 + zone
+            ))
+        };
+        let tokens =
+            Vec::from_iter((0..ZONES).flat_map(|zone| vec![token(zone); AGENTS_IN_A_ZONE]));
         start_own(self.lab, &[], &format!("--agents {}", tokens.join(" ")));
-        (0..tokens.len())
-            .for_each(|n| cluster.wait_for("agents", &format!("simulated{n}"), |it| it["connected"] == true));
+        (0..tokens.len()).for_each(|n| {
+            cluster.wait_for("agents", &format!("simulated{n}"), |it| {
+                it["connected"] == true
+            })
+        });
 
-        let (mut command, mut output) = (self.lab.muster(&["time", "--format=%M", "--output=memory"]), None);
+        let (mut command, mut output) = (
+            self.lab.muster(&["time", "--format=%M", "--output=memory"]),
+            None,
+        );
         command.args([
             "plan",
             &format!("{}.tfstate", self.hosts),
@@ -68,13 +111,19 @@ impl Size<'_> {
             &cluster.admin,
         ]);
         let time = seconds(|| output = Some(Process::start(&mut command).wait()));
-        let counts = format!("{} unchanged, {} changed.", self.hosts * 20 - self.hosts / 5, self.hosts / 5);
+        let counts = format!(
+            "{} unchanged, {} changed.",
+            self.hosts * 20 - self.hosts / 5,
+            self.hosts / 5
+        );
         Run::new(output.unwrap(), &self.lab.path("report.json"))
             .assert_ok()
             .assert_says(&counts)
             .assert_says("Saved the plan");
         let command = self.lab.sh("cat memory").parse::<f64>().unwrap() * 1.024e-3;
-        self.memory.borrow_mut().push([peak_memory(cluster.controllers[0].0.id()), command]);
+        self.memory
+            .borrow_mut()
+            .push([peak_memory(cluster.controllers[0].0.id()), command]);
         time
     }
 }
@@ -99,8 +148,15 @@ fn write_state(lab: &Lab, hosts: usize) -> f64 {
         );
         for host in 0..hosts {
             let (name, index) = (format!("host-{host:05}"), host / ZONES);
-            let address = format!("127.{}.{}.{}", 10 + host % ZONES, index / 250, index % 250 + 1);
-            let mut instance = instance.replace("<NAME>", &name).replace("<ADDRESS>", &address);
+            let address = format!(
+                "127.{}.{}.{}",
+                10 + host % ZONES,
+                index / 250,
+                index % 250 + 1
+            );
+            let mut instance = instance
+                .replace("<NAME>", &name)
+                .replace("<ADDRESS>", &address);
             if instance.contains("<HASH>") {
                 instance = instance.replace("<HASH>", &sha256(&content(&name)));
             }
@@ -115,7 +171,9 @@ fn write_state(lab: &Lab, hosts: usize) -> f64 {
         write!(file, "]}}").unwrap();
         dependencies = json!([format!("conn3x_{kind}.site__s{step}")]);
     }
-    writeln!(file, r#"],"check_results":null}}"#).and_then(|()| file.flush()).unwrap();
+    writeln!(file, r#"],"check_results":null}}"#)
+        .and_then(|()| file.flush())
+        .unwrap();
     path.metadata().unwrap().len() as f64 / 1e6
 }
 
@@ -127,8 +185,11 @@ fn content(name: &str) -> String {
 fn attributes(step: usize) -> (&'static str, Value) {
     let (kind, mut attributes, unset) = match step {
         0..12 => {
-            let (content, hash) =
-                if step < 2 { (content("<NAME>"), "<HASH>".into()) } else { (content("all"), sha256(&content("all"))) };
+            let (content, hash) = if step < 2 {
+                (content("<NAME>"), "<HASH>".into())
+            } else {
+                (content("all"), sha256(&content("all")))
+            };
             let unset = "backup backup_file backup_keep confirm_after content_hmac content_wo in_sync reload source_path source_sha256 state validate";
             (
                 "file",
@@ -137,8 +198,7 @@ fn attributes(step: usize) -> (&'static str, Value) {
             )
         }
         12..16 => {
-            let unset =
-                "enable_repositories install_recommends latest_version source source_version target_release version";
+            let unset = "enable_repositories install_recommends latest_version source source_version target_release version";
             (
                 "package",
                 json!({"name": format!("app{step}"), "state": "present", "installed_version": "1.2.3-4"}),
@@ -150,16 +210,24 @@ fn attributes(step: usize) -> (&'static str, Value) {
             ("service", stored, "masked")
         }
         _ => {
-            let stored =
-                json!({"command": "app init", "unless": "app ready", "satisfied": true, "stdout": "", "stderr": ""});
-            ("command", stored, "creates environment removes stdin_hmac stdin_wo triggers")
+            let stored = json!({"command": "app init", "unless": "app ready", "satisfied": true, "stdout": "", "stderr": ""});
+            (
+                "command",
+                stored,
+                "creates environment removes stdin_hmac stdin_wo triggers",
+            )
         }
     };
     let unset_ssh = "agent become_password_file confirm_after container container_engine controller host_key jump_hosts \
                      kube_context kube_namespace legacy_algorithms port proxy_command ssh_config_file timeout";
     attributes["ssh"] = json!({"host": "<ADDRESS>", "user": "deploy", "become": true, "private_key_file": "./id", "known_hosts_file": "./known_hosts"});
-    unset_ssh.split(' ').for_each(|name| attributes["ssh"][name] = Value::Null);
-    unset.split(' ').chain(["only_if", "skipped"]).for_each(|name| attributes[name] = Value::Null);
+    unset_ssh
+        .split(' ')
+        .for_each(|name| attributes["ssh"][name] = Value::Null);
+    unset
+        .split(' ')
+        .chain(["only_if", "skipped"])
+        .for_each(|name| attributes[name] = Value::Null);
     attributes["id"] = format!("<ADDRESS>:{kind}:{step}").into();
     (attributes["revision"], attributes["on_remove"]) = ("<REVISION>".into(), "forget".into());
     (kind, attributes)

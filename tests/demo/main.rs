@@ -23,13 +23,18 @@ const NGINX_CONF: &str = "user www-data;\nworker_processes 4;\nkeepalive_timeout
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    ensure!(cfg!(target_os = "linux"), "the demo's hosts run on this machine, and muster reads Linux hosts");
+    ensure!(
+        cfg!(target_os = "linux"),
+        "the demo's hosts run on this machine, and muster reads Linux hosts"
+    );
     let muster = match std::env::args_os().nth(1) {
         Some(installed) => fs::canonicalize(installed)?,
         None => build_muster().await?,
     };
-    let folder =
-        tempfile::Builder::new().prefix("muster-demo-").permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let folder = tempfile::Builder::new()
+        .prefix("muster-demo-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()?;
     tokio::select! {
         biased;
         // Returning, instead of dying of the signal, is what removes the folder.
@@ -50,17 +55,31 @@ async fn build_muster() -> anyhow::Result<PathBuf> {
         "demo",
         "--message-format=json-render-diagnostics",
     ]);
-    cargo.args((!cfg!(debug_assertions)).then_some("--release")).current_dir(env!("CARGO_MANIFEST_DIR"));
+    cargo
+        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .current_dir(env!("CARGO_MANIFEST_DIR"));
     // `cargo run` sets these, and build scripts that watch them would start over.
     for (name, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             cargo.env_remove(name);
         }
     }
-    let messages = cargo.stdout(Stdio::piped()).spawn()?.wait_with_output().await?.stdout;
-    let messages = serde_json::Deserializer::from_slice(&messages).into_iter::<serde_json::Value>().flatten();
+    let messages = cargo
+        .stdout(Stdio::piped())
+        .spawn()?
+        .wait_with_output()
+        .await?
+        .stdout;
+    let messages = serde_json::Deserializer::from_slice(&messages)
+        .into_iter::<serde_json::Value>()
+        .flatten();
     let mut binaries = messages.filter(|message| message["target"]["name"] == "muster");
-    binaries.find_map(|message| Some(message["executable"].as_str()?.into())).context("muster did not build")
+    binaries
+        .find_map(|message| Some(message["executable"].as_str()?.into()))
+        .context("muster did not build")
 }
 
 async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
@@ -73,7 +92,10 @@ async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
         anyhow::Ok(Host::new(name, "127.0.0.1", port))
     };
 
-    let bastion = format!("127.0.0.1:{}", start("bastion", key.public_key()).await?.ssh["port"]);
+    let bastion = format!(
+        "127.0.0.1:{}",
+        start("bastion", key.public_key()).await?.ssh["port"]
+    );
     let mut hosts = vec![start("db1", key.public_key()).await?.via(&[&bastion])];
     for name in ["web1", "web2", "web3", "web4"] {
         hosts.push(start(name, key.public_key()).await?);
@@ -88,11 +110,17 @@ async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
     for host in &hosts {
         provision(&mut state, host, &folder.join(&host.name))?;
     }
-    fs::write(folder.join("terraform.tfstate"), state.to_json().to_string())?;
+    fs::write(
+        folder.join("terraform.tfstate"),
+        state.to_json().to_string(),
+    )?;
     println!("Six throwaway hosts on loopback: db1 is behind a bastion, and web5 is down.");
 
     for name in ["web1", "web2", "web3"] {
-        fs::write(folder.join(name).join("nginx.conf"), NGINX_CONF.replace('4', "16"))?;
+        fs::write(
+            folder.join(name).join("nginx.conf"),
+            NGINX_CONF.replace('4', "16"),
+        )?;
     }
     fs::set_permissions(folder.join("db1/data"), Permissions::from_mode(0o777))?;
     fs::remove_file(folder.join("web2/current"))?;
@@ -100,8 +128,16 @@ async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
 
     println!("\n$ muster drift terraform.tfstate\n");
     let mut drift = Command::new(muster);
-    let status = drift.args(["drift", "terraform.tfstate"]).current_dir(folder).kill_on_drop(true).status().await?;
-    ensure!(status.code() == Some(1), "with a host down muster should exit 1, but it ended with {status}");
+    let status = drift
+        .args(["drift", "terraform.tfstate"])
+        .current_dir(folder)
+        .kill_on_drop(true)
+        .status()
+        .await?;
+    ensure!(
+        status.code() == Some(1),
+        "with a host down muster should exit 1, but it ended with {status}"
+    );
     println!("\nmuster exited 1 because web5 was not read. With every host read, drift is exit 2.");
     Ok(())
 }

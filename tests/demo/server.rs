@@ -11,19 +11,28 @@ use russh::{Channel, ChannelMsg, ChannelOpenFailure};
 use tokio::net::{TcpListener, TcpStream};
 
 pub(crate) fn new_key() -> PrivateKey {
-    let seed = ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the system gives random numbers");
+    let seed = ring::rand::generate(&ring::rand::SystemRandom::new())
+        .expect("the system gives random numbers");
     Ed25519Keypair::from_seed(&seed.expose()).into()
 }
 
 /// Serves until the runtime ends. Returns the port and the host key.
-pub(crate) async fn start(address: Ipv4Addr, authorized: PublicKey) -> anyhow::Result<(u16, PublicKey)> {
+pub(crate) async fn start(
+    address: Ipv4Addr,
+    authorized: PublicKey,
+) -> anyhow::Result<(u16, PublicKey)> {
     let host_key = new_key();
     let listener = TcpListener::bind((address, 0)).await?;
     let server = (listener.local_addr()?.port(), host_key.public_key().clone());
-    let config = Arc::new(Config { keys: vec![host_key], ..Config::default() });
+    let config = Arc::new(Config {
+        keys: vec![host_key],
+        ..Config::default()
+    });
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            let client = Client { authorized: authorized.clone() };
+            let client = Client {
+                authorized: authorized.clone(),
+            };
             tokio::spawn(russh::server::run_stream(config.clone(), stream, client));
         }
     });
@@ -37,8 +46,16 @@ struct Client {
 impl Handler for Client {
     type Error = anyhow::Error;
 
-    async fn auth_publickey(&mut self, _: &str, key: VerifiedPublicKey<'_>) -> anyhow::Result<Auth> {
-        Ok(if key.public_key.key_data() == self.authorized.key_data() { Auth::Accept } else { Auth::reject() })
+    async fn auth_publickey(
+        &mut self,
+        _: &str,
+        key: VerifiedPublicKey<'_>,
+    ) -> anyhow::Result<Auth> {
+        Ok(if key.public_key.key_data() == self.authorized.key_data() {
+            Auth::Accept
+        } else {
+            Auth::reject()
+        })
     }
 
     async fn channel_open_session(
@@ -65,9 +82,9 @@ impl Handler for Client {
         match TcpStream::connect((Ipv4Addr::LOCALHOST, u16::try_from(port)?)).await {
             Ok(mut target) => {
                 reply.accept().await;
-                tokio::spawn(
-                    async move { tokio::io::copy_bidirectional(&mut channel.into_stream(), &mut target).await },
-                );
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut channel.into_stream(), &mut target).await
+                });
             }
             Err(_) => reply.reject(ChannelOpenFailure::ConnectFailed).await,
         }
@@ -80,8 +97,15 @@ async fn run_command(mut channel: Channel<Msg>) -> Option<()> {
         return None;
     };
     let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.arg("-c").arg(String::from_utf8(command).ok()?).kill_on_drop(true);
-    let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?;
+    shell
+        .arg("-c")
+        .arg(String::from_utf8(command).ok()?)
+        .kill_on_drop(true);
+    let mut child = shell
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .ok()?;
     let (mut stdin, mut stdout) = (child.stdin.take()?, child.stdout.take()?);
     let (mut from_client, mut to_client) = tokio::io::split(channel.into_stream());
     tokio::select! {

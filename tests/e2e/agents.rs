@@ -16,9 +16,23 @@ fn twins_in_two_zones_are_told_apart() {
         let machine = lab.machine().inside(network).port(22).start();
         machine.write("/etc/zone", zone);
         machine.sh("echo '127.0.0.5 twin' >>/etc/hosts");
-        lab.append(&format!("{zone}.known"), &format!("* {}\n", machine.host_key()));
-        let scope = format!("--zone {zone} --network 127.0.0.0/24 --network ::1/128 --via {}", network.address);
-        (cluster.agent(zone, Some(network), &scope, &format!("--known-hosts {zone}.known")), machine)
+        lab.append(
+            &format!("{zone}.known"),
+            &format!("* {}\n", machine.host_key()),
+        );
+        let scope = format!(
+            "--zone {zone} --network 127.0.0.0/24 --network ::1/128 --via {}",
+            network.address
+        );
+        (
+            cluster.agent(
+                zone,
+                Some(network),
+                &scope,
+                &format!("--known-hosts {zone}.known"),
+            ),
+            machine,
+        )
     });
 
     let twin = |name: &str| Host::new(name, "127.0.0.5", 22);
@@ -34,12 +48,30 @@ fn twins_in_two_zones_are_told_apart() {
     let state = State::of(&hosts, "zone", &file("/etc/zone", "eu"));
     let rules = "--place eu=host:eu_direct --place us=host:us_direct,us_v6";
     let run = cluster.drift(&state, rules);
-    let drifted = ["us_behind", "us_direct", "us_v6"].map(|host| format!("zone@{host} content=\"us\""));
+    let drifted =
+        ["us_behind", "us_direct", "us_v6"].map(|host| format!("zone@{host} content=\"us\""));
     run.assert_finds(
-        &[&drifted[..], &["zone@undecided unread:ambiguous".into(), "zone@nowhere unread:no_agent".into()]].concat(),
+        &[
+            &drifted[..],
+            &[
+                "zone@undecided unread:ambiguous".into(),
+                "zone@nowhere unread:no_agent".into(),
+            ],
+        ]
+        .concat(),
     );
-    assert!(run.report["drift"].as_array().unwrap().iter().all(|entry| entry["agent"] == "us"));
-    assert_eq!(zones[0].1.logins(), 3, "one direct, and two for the host behind the jump host");
+    assert!(
+        run.report["drift"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|entry| entry["agent"] == "us")
+    );
+    assert_eq!(
+        zones[0].1.logins(),
+        3,
+        "one direct, and two for the host behind the jump host"
+    );
 
     lab.append("terraform.tfstate", &state.to_json().to_string());
     let explained = cluster.run(&format!("explain {rules}"));
@@ -55,18 +87,31 @@ fn a_cluster_gives_the_report_of_the_in_process_run() {
     let lab = lab();
     let (cluster, machine) = (lab.cluster(1, ""), lab.machine().start());
     let _agents = ["a", "b"].map(|name| cluster.agent(name, None, "", ""));
-    let dead = lab.dead_hosts("down", 2, Dead::Refusing).into_iter().map(|host| host.with("timeout", "1s"));
+    let dead = lab
+        .dead_hosts("down", 2, Dead::Refusing)
+        .into_iter()
+        .map(|host| host.with("timeout", "1s"));
     let hosts = Vec::from_iter(dead.chain(machine.hosts("h", 12)));
-    let mut state = State::of(&hosts, "secret", &file("/etc/hostname", "hunter2").sensitive("content"));
+    let mut state = State::of(
+        &hosts,
+        "secret",
+        &file("/etc/hostname", "hunter2").sensitive("content"),
+    );
     // Together they are more than gRPC's usual limit on a message.
     for (n, host) in hosts.iter().enumerate() {
-        state.add(host, "edited", file("/etc/hostname", "old\n")).add(
-            host,
-            "large",
-            file("/none", &format!("{n} ").repeat(300_000)),
-        );
+        state
+            .add(host, "edited", file("/etc/hostname", "old\n"))
+            .add(
+                host,
+                "large",
+                file("/none", &format!("{n} ").repeat(300_000)),
+            );
     }
-    let expected = lab.drift(&state, &[]).assert_says("Read 36 of 42 steps").stdout.clone();
+    let expected = lab
+        .drift(&state, &[])
+        .assert_says("Read 36 of 42 steps")
+        .stdout
+        .clone();
     assert_eq!(cluster.drift(&state, "").stdout, expected);
     assert_eq!(cluster.run("runs 1").stdout, expected);
 }
@@ -110,14 +155,20 @@ fn an_agent_that_cannot_reach_its_hosts_is_blamed_and_an_empty_zone_is_not_unrea
     let lab = lab();
     let (cluster, elsewhere) = (lab.cluster(1, ""), lab.network());
     let state = State::of(&lab.machine().start().hosts("h", 6), "f", &hostname());
-    let mut agents = [cluster.agent("blind", Some(&elsewhere), "", ""), cluster.agent("sighted", None, "", "")];
+    let mut agents = [
+        cluster.agent("blind", Some(&elsewhere), "", ""),
+        cluster.agent("sighted", None, "", ""),
+    ];
     let run = cluster.drift(&state, "");
-    run.assert_clean(6).assert_says("Warning: Agent blind could not reach 3 hosts");
+    run.assert_clean(6)
+        .assert_says("Warning: Agent blind could not reach 3 hosts");
     assert_eq!(run.report["agent_faults"][0]["agent"], "blind");
 
     agents.iter_mut().for_each(|agent| agent.kill());
     let run = cluster.drift(&state, "--agent-grace 1 --allow-unreachable 100%");
-    run.assert_finds(&Vec::from_iter((1..=6).map(|n| format!("f@h{n} unread:no_agent"))));
+    run.assert_finds(&Vec::from_iter(
+        (1..=6).map(|n| format!("f@h{n} unread:no_agent")),
+    ));
 }
 
 #[test]
@@ -126,7 +177,11 @@ fn cancelling_or_a_deadline_frees_the_agents() {
     let lab = lab();
     let (cluster, machine) = (lab.cluster(1, ""), lab.machine().start());
     let _agent = cluster.agent("a", None, "", "--allow guards --parallelism 1");
-    let slow = State::of(&machine.hosts("h", 2), "slow", &guarded("unless", "echo >>/tmp/started; sleep 600"));
+    let slow = State::of(
+        &machine.hosts("h", 2),
+        "slow",
+        &guarded("unless", "echo >>/tmp/started; sleep 600"),
+    );
     let stopped = ["slow@h1 unread:cancelled", "slow@h2 unread:cancelled"];
     cluster
         .drift(&slow, "--read-timeout 10m --deadline 2")
@@ -134,10 +189,16 @@ fn cancelling_or_a_deadline_frees_the_agents() {
         .assert_says("stopped at its --deadline");
 
     let run = cluster.start_drift(&slow, "--read-timeout 10m");
-    eventually("the second run has the only slot", || machine.sh("cat /tmp/started | wc -l") == "2");
-    cluster.run("runs 2 --cancel").assert_fails("Partial report");
+    eventually("the second run has the only slot", || {
+        machine.sh("cat /tmp/started | wc -l") == "2"
+    });
+    cluster
+        .run("runs 2 --cancel")
+        .assert_fails("Partial report");
     run().assert_finds(&stopped);
-    cluster.drift(&State::of(&machine.hosts("h", 1), "f", &missing()), "").assert_finds(&["f@h1 gone"]);
+    cluster
+        .drift(&State::of(&machine.hosts("h", 1), "f", &missing()), "")
+        .assert_finds(&["f@h1 gone"]);
     assert_eq!(machine.sh("cat /tmp/started | wc -l"), "2");
 }
 
@@ -145,27 +206,47 @@ fn cancelling_or_a_deadline_frees_the_agents() {
 #[ignore = "needs the lab"]
 fn connections_stay_warm_until_their_keys_or_their_time_run_out() {
     let lab = lab();
-    let (cluster, bastion, machine) = (lab.cluster(1, ""), lab.machine().start(), lab.machine().start());
+    let (cluster, bastion, machine) = (
+        lab.cluster(1, ""),
+        lab.machine().start(),
+        lab.machine().start(),
+    );
     let mut agent = cluster.agent("a", None, "", "");
-    let hosts = [machine.host("direct"), machine.host("behind").via(&[&bastion.as_jump_host()])];
+    let hosts = [
+        machine.host("direct"),
+        machine.host("behind").via(&[&bastion.as_jump_host()]),
+    ];
     let state = State::of(&hosts, "f", &hostname());
     let logins_after_a_run = || {
         cluster.drift(&state, "").assert_clean(2);
         (bastion.logins(), machine.logins())
     };
-    assert_eq!([logins_after_a_run(), logins_after_a_run()], [(1, 2), (1, 2)]);
+    assert_eq!(
+        [logins_after_a_run(), logins_after_a_run()],
+        [(1, 2), (1, 2)]
+    );
 
-    lab.sh(&format!("cp known_hosts all; sed -i /:{}/d known_hosts", bastion.port));
-    cluster.drift(&state, "").assert_finds(&["f@behind unread:host_key"]);
+    lab.sh(&format!(
+        "cp known_hosts all; sed -i /:{}/d known_hosts",
+        bastion.port
+    ));
+    cluster
+        .drift(&state, "")
+        .assert_finds(&["f@behind unread:host_key"]);
     lab.sh("cp all known_hosts; mv id old; ssh-keygen -q -t ed25519 -N '' -f id");
-    cluster.drift(&state, "").assert_finds(&["f@behind unread:login", "f@direct unread:login"]);
+    cluster
+        .drift(&state, "")
+        .assert_finds(&["f@behind unread:login", "f@direct unread:login"]);
     lab.sh("mv old id");
 
     for limit in ["--max-idle 1", "--max-age 1"] {
         agent.kill();
         agent.start_with(limit);
         logins_after_a_run();
-        let open = format!("ss -Htn state established '( dport = {} or dport = {} )'", bastion.port, machine.port);
+        let open = format!(
+            "ss -Htn state established '( dport = {} or dport = {} )'",
+            bastion.port, machine.port
+        );
         eventually("the connections are closed", || lab.sh(&open).is_empty());
     }
 }
@@ -181,7 +262,8 @@ fn servers_get_to_close_sessions_and_tunnels_first() {
     let state = State::of(&[machine.host("h")], "name", &hostname()).via(&bastion.as_jump_host());
     cluster.drift(&state, "").assert_clean(1);
     for server in [machine, bastion] {
-        let closings = || server.sh("grep -oE 'channel 0: (send|rcvd) close' /var/log/sshd.log || true");
+        let closings =
+            || server.sh("grep -oE 'channel 0: (send|rcvd) close' /var/log/sshd.log || true");
         eventually("the channel is closed", || closings().contains("rcvd"));
         assert_eq!(closings(), "channel 0: send close\nchannel 0: rcvd close");
     }

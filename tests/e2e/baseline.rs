@@ -25,12 +25,17 @@ fn check(lab: &Lab) -> Run {
 
 fn accept(lab: &Lab) {
     lab.run("plan base --out accepted").assert_ok();
-    lab.run("apply accepted").assert_ok().assert_never_says("Conn3x's next apply");
+    lab.run("apply accepted")
+        .assert_ok()
+        .assert_never_says("Conn3x's next apply");
 }
 
 /// Each drifted step without its attributes, such as `files@web1//etc/motd`.
 fn drifted(run: &Run) -> Vec<String> {
-    run.findings().iter().map(|finding| finding.split(' ').next().unwrap().to_owned()).collect()
+    run.findings()
+        .iter()
+        .map(|finding| finding.split(' ').next().unwrap().to_owned())
+        .collect()
 }
 
 const WATCH: &str = r#"
@@ -48,22 +53,47 @@ services = ["dbus", "no-such-unit"]
 #[ignore = "needs the lab"]
 fn a_baseline_is_a_state_like_any_other() {
     let lab = lab();
-    let setup =
-        "cd /srv; mkdir conf.d; echo hunter2 | tee secret conf.d/a.conf >removed; echo one >page; chmod 600 secret";
-    let (web, gate) = (lab.machine().setup(setup).systemd().start(), lab.machine().start());
+    let setup = "cd /srv; mkdir conf.d; echo hunter2 | tee secret conf.d/a.conf >removed; echo one >page; chmod 600 secret";
+    let (web, gate) = (
+        lab.machine().setup(setup).systemd().start(),
+        lab.machine().start(),
+    );
     let db = lab.machine().setup(setup).start();
     lab.append("watch.toml", WATCH);
-    lab.append("hosts", &format!("[web]\nw ansible_port={}\n[db]\nd ansible_port={}\n", web.port, db.port));
+    lab.append(
+        "hosts",
+        &format!(
+            "[web]\nw ansible_port={}\n[db]\nd ansible_port={}\n",
+            web.port, db.port
+        ),
+    );
     lab.sh("mkdir group_vars; printf 'ansible_host: 127.0.0.1\nansible_become: yes\n' >group_vars/all.yml");
-    lab.append("group_vars/db", &format!("ansible_ssh_common_args: -o ProxyJump={}", gate.as_jump_host()));
+    lab.append(
+        "group_vars/db",
+        &format!(
+            "ansible_ssh_common_args: -o ProxyJump={}",
+            gate.as_jump_host()
+        ),
+    );
     db.assert_untouched_by(&[], || record(&lab, ""))
         .assert_ok()
         .assert_says("Recorded 22 steps on 2 hosts")
-        .assert_says("Stored by hash alone, being binary, over 1 MiB or withheld by an agent: /bin/true.");
+        .assert_says(
+            "Stored by hash alone, being binary, over 1 MiB or withheld by an agent: /bin/true.",
+        );
     assert_eq!(gate.logins(), 1);
-    assert_eq!(lab.sh("stat -c %a base; grep -c hunter2 base || true"), "600\n0");
-    assert_eq!(lab.sh("tofu state list -state=base | grep -c '^[a-z0-9_]*.muster_baseline__'"), "22");
-    check(&lab).assert_clean(22).assert_never_says("out of sync").assert_never_says("Warning");
+    assert_eq!(
+        lab.sh("stat -c %a base; grep -c hunter2 base || true"),
+        "600\n0"
+    );
+    assert_eq!(
+        lab.sh("tofu state list -state=base | grep -c '^[a-z0-9_]*.muster_baseline__'"),
+        "22"
+    );
+    check(&lab)
+        .assert_clean(22)
+        .assert_never_says("out of sync")
+        .assert_never_says("Warning");
 
     web.sh("cd /srv; echo two >page; systemctl mask dbus");
     db.sh("cd /srv; echo hunter3 >secret; rm removed; touch not-yet conf.d/b.conf conf.d/other; chmod 777 conf.d; chmod +t conf.d
@@ -82,12 +112,20 @@ fn a_baseline_is_a_state_like_any_other() {
         "users@d/app",
         "users@d/intruder",
     ];
-    assert_eq!((run.code, drifted(&run)), (2, expected.map(str::to_owned).into()), "{}", run.stdout);
-    run.assert_says("+ /srv/conf.d/b.conf: a new file, 0644 root:root").assert_says("-one\n        +two");
+    assert_eq!(
+        (run.code, drifted(&run)),
+        (2, expected.map(str::to_owned).into()),
+        "{}",
+        run.stdout
+    );
+    run.assert_says("+ /srv/conf.d/b.conf: a new file, 0644 root:root")
+        .assert_says("-one\n        +two");
     run.assert_never_says("hunter");
 
     accept(&lab);
-    check(&lab).assert_clean(21).assert_never_says("out of sync");
+    check(&lab)
+        .assert_clean(21)
+        .assert_never_says("out of sync");
     db.sh("echo more | tee /srv/not-yet >/srv/conf.d/b.conf");
     assert_eq!(drifted(&check(&lab)), expected[1..3]);
 }
@@ -104,7 +142,9 @@ fn a_glob_sees_every_change_below_it() {
         let machine = machine.setup(setup).start();
         list(&lab, &machine, watch);
         record(&lab, "--become --force").assert_ok();
-        machine.assert_untouched_by(&[], || check(&lab)).assert_clean(4);
+        machine
+            .assert_untouched_by(&[], || check(&lab))
+            .assert_clean(4);
 
         machine.sh(
             r#"cd /srv; echo two | tee tree/a/b/deep notes.txt >homes/app/.ssh/keys; rm tree/gone; chmod 600 tree/mode
@@ -146,10 +186,18 @@ fn what_was_not_read_is_never_recorded_as_empty() {
     let machine = lab.machine().setup("mkdir -m 711 /srv/closed").start();
     let dead = &lab.dead_hosts("dead", 1, Dead::Refusing)[0];
     list(&lab, &machine, "files = ['/etc/hostname', '/srv/closed/*']");
-    lab.append("hosts", &format!("dead Ansible_User=x ansible_host=127.0.0.1 ansible_port={}\n", dead.ssh["port"]));
+    lab.append(
+        "hosts",
+        &format!(
+            "dead Ansible_User=x ansible_host=127.0.0.1 ansible_port={}\n",
+            dead.ssh["port"]
+        ),
+    );
     lab.append("hosts", "templated ansible_host='{{ address }}'\n");
 
-    record(&lab, "--limit templated").assert_fails("ansible_host is a template").assert_says("No baseline was written");
+    record(&lab, "--limit templated")
+        .assert_fails("ansible_host is a template")
+        .assert_says("No baseline was written");
     assert!(!lab.path("base").exists());
     record(&lab, "")
         .assert_fails("lacks what was not read on")
@@ -158,7 +206,9 @@ fn what_was_not_read_is_never_recorded_as_empty() {
         .assert_says("pass --become")
         .assert_says("Ansible_User has no effect")
         .assert_says("Recorded 1 step on 1 host");
-    check(&lab).assert_clean(1).assert_says("lacks what could not be read on dead, localhost, templated");
+    check(&lab)
+        .assert_clean(1)
+        .assert_says("lacks what could not be read on dead, localhost, templated");
 
     let first = lab.sh("cat base");
     record(&lab, "--limit localhost --become").assert_fails("base exists");
@@ -180,24 +230,42 @@ fn the_starter_fetches_no_content_and_works_through_agents() {
     let lab = lab();
     let note_fetches = r#"mv /usr/bin/head /usr/bin/real-head
         printf '#!/bin/sh\ntouch /fetched; exec real-head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
-    let (cluster, machine) = (lab.cluster(1, ""), lab.machine().setup(note_fetches).start());
+    let (cluster, machine) = (
+        lab.cluster(1, ""),
+        lab.machine().setup(note_fetches).start(),
+    );
     let _agent = cluster.agent("a", None, "", "");
     list(&lab, &machine, &lab.run("baseline --starter").stdout);
     std::fs::write(
         lab.path("config"),
-        format!("Host box\n HostName 127.0.0.1\n Port {}\n User deploy\n", machine.port),
+        format!(
+            "Host box\n HostName 127.0.0.1\n Port {}\n User deploy\n",
+            machine.port
+        ),
     )
     .unwrap();
     let remote = format!("--credentials {}", cluster.admin);
-    lab.run(&format!("baseline --inventory config --watch watch.toml --out base --become {remote}")).assert_ok();
+    lab.run(&format!(
+        "baseline --inventory config --watch watch.toml --out base --become {remote}"
+    ))
+    .assert_ok();
     let state: Value = serde_json::from_str(&lab.sh("cat base")).unwrap();
-    let steps = state["resources"].as_array().unwrap().iter().map(|it| it["instances"].as_array().unwrap().len()).sum();
+    let steps = state["resources"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["instances"].as_array().unwrap().len())
+        .sum();
     let check = || lab.run(&format!("drift base --report report.json {remote}"));
     check().assert_clean(steps);
 
     machine.sh("echo key >>/home/plain/.ssh/authorized_keys; touch /etc/sudoers.d/new; echo '# note' >>/etc/hosts");
-    let expected =
-        ["/etc/hosts", "/etc/sudoers.d/**", "/home/*/.ssh/authorized_keys*"].map(|it| format!("files@box/{it}"));
+    let expected = [
+        "/etc/hosts",
+        "/etc/sudoers.d/**",
+        "/home/*/.ssh/authorized_keys*",
+    ]
+    .map(|it| format!("files@box/{it}"));
     assert_eq!(drifted(&check()), expected);
     machine.sh("test ! -e /fetched");
 }

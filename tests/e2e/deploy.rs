@@ -19,13 +19,25 @@ fn the_hardened_services_run_a_scheduled_check() {
     std::fs::write(lab.path("prod.tfstate"), state.to_json().to_string()).unwrap();
     lab.sh(&format!("cp -r '{DEPLOY}/systemd' .; strip -o muster '{MUSTER}'; tar -cf files.tar systemd muster id known_hosts prod.tfstate"));
     let files = std::fs::File::open(lab.path("files.tar")).unwrap();
-    assert!(machine.command().args(["tar", "-xC", "/root"]).stdin(files).status().unwrap().success());
+    assert!(
+        machine
+            .command()
+            .args(["tar", "-xC", "/root"])
+            .stdin(files)
+            .status()
+            .unwrap()
+            .success()
+    );
 
     let muster = "/usr/local/bin/muster";
     let admin = "--credentials /var/lib/muster-controller/admin.json";
-    machine.sh("cd /root; systemd/install controller ./muster; systemctl enable --now muster@controller");
+    machine.sh(
+        "cd /root; systemd/install controller ./muster; systemctl enable --now muster@controller",
+    );
     let status = || {
-        let printed = machine.sh(&format!("{muster} status --json {admin} 2>/dev/null || true"));
+        let printed = machine.sh(&format!(
+            "{muster} status --json {admin} 2>/dev/null || true"
+        ));
         printed.parse::<Value>().unwrap_or_default()
     };
     let agent_is_connected = || status()["agents"][0]["connected"] == true;
@@ -39,24 +51,47 @@ fn the_hardened_services_run_a_scheduled_check() {
            printf '%s\n' '[[project]]' 'name = "prod"' 'state = "/etc/muster/prod.tfstate"' 'schedule = "30m"' >projects.toml"#
     ));
     eventually("the agent connects", agent_is_connected);
-    machine.sh(&format!("{muster} project apply /root/projects.toml {admin}"));
-    let history = || machine.sh(&format!("{muster} project history prod {admin} 2>&1 || true"));
-    eventually("the check finds the drift", || history().contains("site__gone"));
+    machine.sh(&format!(
+        "{muster} project apply /root/projects.toml {admin}"
+    ));
+    let history = || {
+        machine.sh(&format!(
+            "{muster} project history prod {admin} 2>&1 || true"
+        ))
+    };
+    eventually("the check finds the drift", || {
+        history().contains("site__gone")
+    });
 
     machine.sh("systemctl kill --signal KILL muster@controller; systemctl restart muster@agent");
-    eventually("both are back", || agent_is_connected() && history().contains("site__gone"));
+    eventually("both are back", || {
+        agent_is_connected() && history().contains("site__gone")
+    });
     for role in ["controller", "agent"] {
-        machine.sh(&format!("systemd-analyze security --threshold 20 muster@{role}"));
-        let process = machine.sh(&format!("cat /proc/$(systemctl show -P MainPID muster@{role})/status"));
-        assert!(process.contains("CapBnd:\t0000000000000000") && !process.contains("Uid:\t0"), "{process}");
+        machine.sh(&format!(
+            "systemd-analyze security --threshold 20 muster@{role}"
+        ));
+        let process = machine.sh(&format!(
+            "cat /proc/$(systemctl show -P MainPID muster@{role})/status"
+        ));
+        assert!(
+            process.contains("CapBnd:\t0000000000000000") && !process.contains("Uid:\t0"),
+            "{process}"
+        );
     }
     for (user, path) in [
         ("muster-agent", "/var/lib/muster-controller/admin.json"),
         ("muster-controller", "/etc/muster/id"),
         ("muster-controller", "/etc/muster/agent.toml"),
     ] {
-        let attempt = machine.sh(&format!("test -f {path}; runuser -u {user} -- cat {path} 2>&1 || true"));
-        assert_eq!(attempt, format!("cat: {path}: Permission denied"), "as {user}");
+        let attempt = machine.sh(&format!(
+            "test -f {path}; runuser -u {user} -- cat {path} 2>&1 || true"
+        ));
+        assert_eq!(
+            attempt,
+            format!("cat: {path}: Permission denied"),
+            "as {user}"
+        );
     }
 }
 
@@ -65,25 +100,54 @@ fn the_hardened_services_run_a_scheduled_check() {
 fn the_chart_renders_commands_that_muster_accepts() {
     let lab = lab();
     let helm = |arguments: &str| {
-        let output = lab.command().arg("helm").args(arguments.split(' ')).arg(format!("{DEPLOY}/helm/muster")).output();
+        let output = lab
+            .command()
+            .arg("helm")
+            .args(arguments.split(' '))
+            .arg(format!("{DEPLOY}/helm/muster"))
+            .output();
         Run::new(output.unwrap(), &lab.path("report.json"))
     };
     let zones = "zones.eu.sshSecret=eu,zones.eu.extraArgs={--allow,guards},zones.us.sshSecret=us";
     let cases = [
         ("controllers.count=1".to_owned(), 1),
-        (format!("{zones},page.tlsSecret=tls,page.url=https://localhost,controllers.envSecret=env"), 5),
-        (format!("{zones},page.behindProxy=true,controllers.count=5,controllers.storageClass=fast"), 7),
+        (
+            format!(
+                "{zones},page.tlsSecret=tls,page.url=https://localhost,controllers.envSecret=env"
+            ),
+            5,
+        ),
+        (
+            format!(
+                "{zones},page.behindProxy=true,controllers.count=5,controllers.storageClass=fast"
+            ),
+            7,
+        ),
         (format!("{zones},controllers.count=0"), 2),
     ];
     for (values, sets) in cases {
         helm(&format!("lint --strict --set {values}")).assert_ok();
         let rendered = helm(&format!("template muster --set {values}"));
-        let lines = rendered.assert_ok().stdout.lines().filter_map(|line| line.trim().strip_prefix("args: "));
-        let commands = Vec::<Vec<String>>::from_iter(lines.map(|json| serde_json::from_str(json).unwrap()));
-        assert_eq!((commands.len(), rendered.stdout.matches("kind: StatefulSet").count()), (sets, sets));
+        let lines = rendered
+            .assert_ok()
+            .stdout
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("args: "));
+        let commands =
+            Vec::<Vec<String>>::from_iter(lines.map(|json| serde_json::from_str(json).unwrap()));
+        assert_eq!(
+            (
+                commands.len(),
+                rendered.stdout.matches("kind: StatefulSet").count()
+            ),
+            (sets, sets)
+        );
         // An unknown flag before it would be an error.
-        commands.iter().for_each(|arguments| drop(output_of(lab.muster(&[]).args(arguments).arg("--help"))));
+        commands
+            .iter()
+            .for_each(|arguments| drop(output_of(lab.muster(&[]).args(arguments).arg("--help"))));
     }
     helm("template muster --set controllers.count=2").assert_fails("must be 0, 1, 3 or 5");
-    helm("template muster --set zones.eu.replicas=1").assert_fails("zones.eu.sshSecret must name a Secret");
+    helm("template muster --set zones.eu.replicas=1")
+        .assert_fails("zones.eu.sshSecret must name a Secret");
 }

@@ -24,7 +24,15 @@ impl<'a> GatedFleet<'a> {
                 "echo {position} >>/tmp/reads; {QUICK_HOSTS} | grep -qx {position} || until [ -e /tmp/open ]; do sleep 0.2; done"
             );
             state.add(host, "gate", guarded("unless", &guard));
-            state.add(host, "f", if position % 7 == 0 { missing() } else { hostname() });
+            state.add(
+                host,
+                "f",
+                if position % 7 == 0 {
+                    missing()
+                } else {
+                    hostname()
+                },
+            );
         }
         Self { machine, state }
     }
@@ -50,11 +58,21 @@ impl<'a> GatedFleet<'a> {
     /// Asserts the report of an undisturbed run, and that at most `in_flight` hosts were read twice.
     #[track_caller]
     pub(crate) fn assert_whole(&self, run: &Run, in_flight: usize) {
-        run.assert_finds(&Vec::from_iter((1..=HOSTS).step_by(7).map(|n| format!("f@h{n} gone"))));
-        run.assert_says("Read 80 of 80 steps on 40 of 40 hosts").assert_never_says("Warning");
-        let [quick, halfway, reads] = [QUICK_HOSTS, "cat /tmp/halfway", "cat /tmp/reads"].map(|it| self.machine.sh(it));
+        run.assert_finds(&Vec::from_iter(
+            (1..=HOSTS).step_by(7).map(|n| format!("f@h{n} gone")),
+        ));
+        run.assert_says("Read 80 of 80 steps on 40 of 40 hosts")
+            .assert_never_says("Warning");
+        let [quick, halfway, reads] =
+            [QUICK_HOSTS, "cat /tmp/halfway", "cat /tmp/reads"].map(|it| self.machine.sh(it));
         let mut later_reads = reads.lines().skip(halfway.lines().count());
-        assert!(!later_reads.any(|host| quick.lines().any(|it| it == host)), "a finished host was read again: {reads}");
-        assert!(reads.lines().count() <= usize::from(HOSTS) + in_flight, "{reads}");
+        assert!(
+            !later_reads.any(|host| quick.lines().any(|it| it == host)),
+            "a finished host was read again: {reads}"
+        );
+        assert!(
+            reads.lines().count() <= usize::from(HOSTS) + in_flight,
+            "{reads}"
+        );
     }
 }

@@ -41,17 +41,38 @@ struct Case {
 impl<'a> Cases<'a> {
     fn new(lab: &'a Lab, machine: &'a Machine<'a>) -> Self {
         let host = machine.host("h").sudo();
-        Self { lab, machine, host, flags: &[], volatile: &[], state: State::default(), cases: Vec::new() }
+        Self {
+            lab,
+            machine,
+            host,
+            flags: &[],
+            volatile: &[],
+            state: State::default(),
+            cases: Vec::new(),
+        }
     }
 
     /// `script` does what the step must not mind.
     fn survives(&mut self, name: &str, step: Step, script: &str) -> &mut Case {
         self.state.add(&self.host, name, step);
         let (label, script) = (format!("{name}@h"), script.to_owned());
-        self.cases.push_mut(Case { label, script, outcome: String::new(), explanations: Vec::new(), detail: "" })
+        self.cases.push_mut(Case {
+            label,
+            script,
+            outcome: String::new(),
+            explanations: Vec::new(),
+            detail: "",
+        })
     }
 
-    fn changes(&mut self, name: &str, step: Step, script: &str, outcome: &str, explanations: &[&str]) {
+    fn changes(
+        &mut self,
+        name: &str,
+        step: Step,
+        script: &str,
+        outcome: &str,
+        explanations: &[&str],
+    ) {
         let case = self.survives(name, step, script);
         case.outcome = outcome.to_owned();
         case.explanations = explanations.iter().map(|it| it.to_string()).collect();
@@ -68,20 +89,34 @@ impl<'a> Cases<'a> {
 
     #[track_caller]
     fn drift(&self) -> Run {
-        self.machine.assert_untouched_by(self.volatile, || self.lab.drift(&self.state, self.flags))
+        self.machine
+            .assert_untouched_by(self.volatile, || self.lab.drift(&self.state, self.flags))
     }
 
     /// Reads the steps, disturbs them all, and reads them again.
     #[track_caller]
     fn check(&self) -> Run {
         self.drift().assert_clean(self.cases.len());
-        self.machine.sh(&Vec::from_iter(self.cases.iter().map(|case| case.script.as_str())).join("\n"));
+        self.machine
+            .sh(&Vec::from_iter(self.cases.iter().map(|case| case.script.as_str())).join("\n"));
         let run = self.drift();
         let affected = self.cases.iter().filter(|case| !case.outcome.is_empty());
-        run.assert_finds(&Vec::from_iter(affected.map(|case| format!("{} {}", case.label, case.outcome))));
-        for Case { label, explanations, detail, .. } in &self.cases {
+        run.assert_finds(&Vec::from_iter(
+            affected.map(|case| format!("{} {}", case.label, case.outcome)),
+        ));
+        for Case {
+            label,
+            explanations,
+            detail,
+            ..
+        } in &self.cases
+        {
             assert_eq!(run.explanations(label), *explanations, "{label}");
-            assert!(run.detail(label).contains(detail), "{label}: {}", run.detail(label));
+            assert!(
+                run.detail(label).contains(detail),
+                "{label}: {}",
+                run.detail(label)
+            );
         }
         run
     }
@@ -95,6 +130,11 @@ impl<'a> Cases<'a> {
                done"#
         ));
         let run = self.drift();
-        assert_eq!((run.code, &run.report["counts"]["unread"]), (1, &self.cases.len().into()), "{}", run.stdout);
+        assert_eq!(
+            (run.code, &run.report["counts"]["unread"]),
+            (1, &self.cases.len().into()),
+            "{}",
+            run.stdout
+        );
     }
 }

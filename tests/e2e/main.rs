@@ -46,5 +46,7 @@ fn missing() -> Step {
 
 /// Gives the account `deploy` another login shell.
 fn login_shell<'a>(machine: MachineBuilder<'a>, shell: &str) -> MachineBuilder<'a> {
-    machine.setup(&format!("usermod --shell {shell} deploy; echo {shell} >>/etc/shells"))
+    machine.setup(&format!(
+        "usermod --shell {shell} deploy; echo {shell} >>/etc/shells"
+    ))
 }

@@ -16,15 +16,34 @@ fn muster(state: impl AsRef<[u8]>, arguments: &[&str]) -> Run {
     let [path, report] = ["terraform.tfstate", "report.json"].map(|name| folder.path().join(name));
     fs::write(&path, &state).unwrap();
     let mut command = Command::new(MUSTER);
-    command.args(arguments).current_dir(&folder).env_clear().env("HOME", folder.path());
-    let output = command.stdin(Stdio::from(fs::File::open(&path).unwrap())).output().unwrap();
-    assert_eq!(fs::read(&path).unwrap(), state.as_ref(), "the state was changed");
-    assert!(report.metadata().ok().is_none_or(|it| it.permissions().mode() & 0o777 == 0o600));
+    command
+        .args(arguments)
+        .current_dir(&folder)
+        .env_clear()
+        .env("HOME", folder.path());
+    let output = command
+        .stdin(Stdio::from(fs::File::open(&path).unwrap()))
+        .output()
+        .unwrap();
+    assert_eq!(
+        fs::read(&path).unwrap(),
+        state.as_ref(),
+        "the state was changed"
+    );
+    assert!(
+        report
+            .metadata()
+            .ok()
+            .is_none_or(|it| it.permissions().mode() & 0o777 == 0o600)
+    );
     Run::new(output, &report)
 }
 
 fn drift(state: impl AsRef<[u8]>, flags: &[&str]) -> Run {
-    muster(state, &[&["drift", "--report", "report.json"], flags].concat())
+    muster(
+        state,
+        &[&["drift", "--report", "report.json"], flags].concat(),
+    )
 }
 
 /// Its key file does not exist, so nothing is ever dialled.
@@ -54,17 +73,32 @@ fn fleet() -> Value {
 
 fn selected(flags: &[&str]) -> Vec<String> {
     let run = drift(fleet().to_string(), flags);
-    run.findings().iter().map(|finding| finding.replace(" unread:unsupported", "")).collect()
+    run.findings()
+        .iter()
+        .map(|finding| finding.replace(" unread:unsupported", ""))
+        .collect()
 }
 
 #[test]
 fn selection_follows_dependencies_and_host_names() {
     let by_hand = "module.m@eu.conn3x_swap.by_hand[0]";
-    assert_eq!(selected(&[]), ["first@db1", "first@web1", by_hand, "second@web2/ü x"]);
-    assert_eq!(selected(&["-target=conn3x_swap.c__first[\"db1\"]"]), ["first@db1"]);
-    assert_eq!(selected(&["--target", "conn3x_swap.c__second"]), ["first@db1", "first@web1", "second@web2/ü x"]);
+    assert_eq!(
+        selected(&[]),
+        ["first@db1", "first@web1", by_hand, "second@web2/ü x"]
+    );
+    assert_eq!(
+        selected(&["-target=conn3x_swap.c__first[\"db1\"]"]),
+        ["first@db1"]
+    );
+    assert_eq!(
+        selected(&["--target", "conn3x_swap.c__second"]),
+        ["first@db1", "first@web1", "second@web2/ü x"]
+    );
     assert_eq!(selected(&["-target", "module.m"]), [by_hand]);
-    assert_eq!(selected(&["--exclude", "conn3x_swap.c__first[\"db1\"]"]), ["first@web1", by_hand]);
+    assert_eq!(
+        selected(&["--exclude", "conn3x_swap.c__first[\"db1\"]"]),
+        ["first@web1", by_hand]
+    );
     assert_eq!(selected(&["-limit=web*:!web1"]), ["second@web2/ü x"]);
     drift(fleet().to_string(), &["--limit", "db1,webservers"])
         .assert_says("--limit term webservers matches no host")
@@ -76,8 +110,14 @@ fn usage_errors_and_empty_selections_exit_1() {
     let cases: [(&[&str], &str); 9] = [
         (&["--limit", "mail*"], "matches no host"),
         (&["--target", "conn3x_swap.typo"], "matches nothing"),
-        (&["--target", "data.conn3x_command.c__probe"], "selects no host step"),
-        (&["--target", "conn3x_swap.c__first[web1]"], "has your shell removed them?"),
+        (
+            &["--target", "data.conn3x_command.c__probe"],
+            "selects no host step",
+        ),
+        (
+            &["--target", "conn3x_swap.c__first[web1]"],
+            "has your shell removed them?",
+        ),
         (&["--limit", "a", "--target", "a.b"], "cannot be used with"),
         (&["-parallelism=0"], "invalid value"),
         (&["--allow-unreachable", "101%"], "from 0% to 100%"),
@@ -86,7 +126,11 @@ fn usage_errors_and_empty_selections_exit_1() {
     ];
     for (flags, words) in cases {
         let run = drift(fleet().to_string(), flags);
-        assert_eq!((run.assert_says(words).code, run.stdout.as_str()), (1, ""), "{flags:?}");
+        assert_eq!(
+            (run.assert_says(words).code, run.stdout.as_str()),
+            (1, ""),
+            "{flags:?}"
+        );
     }
     for state in ["terraform.tfstate", "-"] {
         muster("{}", &["drift", state, "--report", "./terraform.tfstate"])
@@ -99,8 +143,13 @@ fn a_state_reads_the_same_however_it_was_saved() {
     let expected = drift(fleet().to_string(), &[]).stdout;
     assert!(expected.contains("\nRead "), "{expected}");
     let windows = format!("\u{feff}{:#}\n\n", fleet()).replace('\n', "\r\n");
-    let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
-    for saved in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+    let utf16 =
+        |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    for saved in [
+        windows.clone().into_bytes(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ] {
         assert_eq!(drift(&saved, &[]).stdout, expected);
         assert_eq!(drift(&saved, &["-"]).stdout, expected);
     }
@@ -109,14 +158,20 @@ fn a_state_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_bad_state_gets_one_error_that_names_it() {
     let whole = fleet().to_string();
-    let deep = format!(r#"{{"version":4,"resources":[],"outputs":{}}}"#, "[".repeat(1_000_000));
+    let deep = format!(
+        r#"{{"version":4,"resources":[],"outputs":{}}}"#,
+        "[".repeat(1_000_000)
+    );
     let cases: [(&[u8], &str); 11] = [
         (b" \r\n", "is empty"),
         (&whole.as_bytes()[..200], "is cut off"),
         (deep.as_bytes(), "more than 100 levels deep"),
         (br#"{"version":3,"modules":[]}"#, "has state version 3"),
         (br#"{"version":3,"backend":{}}"#, "a backend's settings"),
-        (br#"{"serial":1,"encrypted_data":"","encryption_version":"v0"}"#, "is encrypted"),
+        (
+            br#"{"serial":1,"encrypted_data":"","encryption_version":"v0"}"#,
+            "is encrypted",
+        ),
         (br#"{"format_version":"1.0","values":{}}"#, "`show -json`"),
         (br#"{"version":4}"#, "missing field `resources`"),
         (br#"{"version":4,"resources":[]} {}"#, "not valid JSON"),
@@ -125,9 +180,21 @@ fn a_bad_state_gets_one_error_that_names_it() {
     ];
     for (state, words) in cases {
         let run = drift(state, &[]);
-        assert!(run.assert_says(words).stderr.starts_with("Error: terraform.tfstate: "), "{}", run.stderr);
-        assert_eq!((run.code, run.stderr.lines().count(), run.stdout.as_str()), (1, 1, ""));
-        assert_eq!((&run.report["success"], &run.report["errors"][0]), (&json!(false), &json!(run.stderr.trim_end())));
+        assert!(
+            run.assert_says(words)
+                .stderr
+                .starts_with("Error: terraform.tfstate: "),
+            "{}",
+            run.stderr
+        );
+        assert_eq!(
+            (run.code, run.stderr.lines().count(), run.stdout.as_str()),
+            (1, 1, "")
+        );
+        assert_eq!(
+            (&run.report["success"], &run.report["errors"][0]),
+            (&json!(false), &json!(run.stderr.trim_end()))
+        );
     }
 }
 
@@ -142,18 +209,33 @@ fn a_malformed_instance_is_unread_by_itself() {
     instances[4]["sensitive_attributes"] = json!(["content"]);
     instances.as_array_mut().unwrap().push(json!(7));
     let run = drift(state.to_string(), &[]);
-    let mut expected =
-        ["f", "f@bad_marks", "f@no_attributes", "f@no_ssh"].map(|it| format!("{it} unread:read_failed")).to_vec();
+    let mut expected = ["f", "f@bad_marks", "f@no_attributes", "f@no_ssh"]
+        .map(|it| format!("{it} unread:read_failed"))
+        .to_vec();
     expected.push("f@newer unread:unsupported".into());
-    assert_eq!(run.assert_finds(&expected).assert_never_says("hunter2").report["counts"]["skipped"], 1);
+    assert_eq!(
+        run.assert_finds(&expected)
+            .assert_never_says("hunter2")
+            .report["counts"]["skipped"],
+        1
+    );
 }
 
 #[test]
 fn the_json_report_starts_with_the_fields_of_conn3x() {
-    let run = muster(r#"{"version":4,"serial":2,"lineage":"l","resources":[]}"#, &["drift", "--report", "/dev/stderr"]);
-    assert_eq!((run.code, run.stdout.lines().next()), (0, Some("No drift: the state has no host steps to read.")));
-    let fields: Vec<&str> =
-        run.stderr.lines().filter_map(|line| line.strip_prefix("  \"")?.split('"').next()).collect();
+    let run = muster(
+        r#"{"version":4,"serial":2,"lineage":"l","resources":[]}"#,
+        &["drift", "--report", "/dev/stderr"],
+    );
+    assert_eq!(
+        (run.code, run.stdout.lines().next()),
+        (0, Some("No drift: the state has no host steps to read."))
+    );
+    let fields: Vec<&str> = run
+        .stderr
+        .lines()
+        .filter_map(|line| line.strip_prefix("  \"")?.split('"').next())
+        .collect();
     assert_eq!(
         fields.join(" "),
         "format_version conn3x_version command started finished success hosts cloud drift errors \
@@ -164,27 +246,51 @@ fn the_json_report_starts_with_the_fields_of_conn3x() {
 #[test]
 fn explain_shows_routes_files_and_the_script() {
     let web = host("web1").sudo().via(&["jump@127.0.0.2"]);
-    let proxied = host("db1").with("proxy_command", ["relay", "%h"]).with("private_key_file", ());
+    let proxied = host("db1")
+        .with("proxy_command", ["relay", "%h"])
+        .with("private_key_file", ());
     let mut state = State::of([&web, &proxied], "f", &hostname());
-    state.add(&web, "swap", Step::new("swap", json!({}))).add(&web, "token", write_only("/etc/token", ""));
+    state.add(&web, "swap", Step::new("swap", json!({}))).add(
+        &web,
+        "token",
+        write_only("/etc/token", ""),
+    );
     state.add(
         &web,
         "guard",
-        guarded("unless", "test -d '/a b'").with("environment", json!({"KEY": "hunter2"})).sensitive("environment"),
+        guarded("unless", "test -d '/a b'")
+            .with("environment", json!({"KEY": "hunter2"}))
+            .sensitive("environment"),
     );
     let state = state.to_json().to_string();
-    assert_eq!(muster(&state, &["explain"]).stdout, include_str!("explain.txt"));
+    assert_eq!(
+        muster(&state, &["explain"]).stdout,
+        include_str!("explain.txt")
+    );
 
     let script = muster(&state, &["explain", "--host", "web1"]);
-    script.assert_says("exec sudo -n /bin/sh").assert_says("f0='/etc/hostname'").assert_says(r"'test -d '\''/a b'\'''");
-    script.assert_says("export 'KEY=(sensitive)'").assert_never_says("hunter2");
+    script
+        .assert_says("exec sudo -n /bin/sh")
+        .assert_says("f0='/etc/hostname'")
+        .assert_says(r"'test -d '\''/a b'\'''");
+    script
+        .assert_says("export 'KEY=(sensitive)'")
+        .assert_never_says("hunter2");
     muster_lab::output_of(Command::new("sh").args(["-n", "-c", &script.stdout]));
-    assert_eq!(muster(&state, &["explain", "--host", "web2"]).assert_says("no host named web2").code, 1);
+    assert_eq!(
+        muster(&state, &["explain", "--host", "web2"])
+            .assert_says("no host named web2")
+            .code,
+        1
+    );
 }
 
 #[test]
 fn help_and_completions_go_to_standard_output() {
-    for (arguments, words) in [(["drift", "-help"], "Exit codes:"), (["completions", "fish"], "allow-unreachable")] {
+    for (arguments, words) in [
+        (["drift", "-help"], "Exit codes:"),
+        (["completions", "fish"], "allow-unreachable"),
+    ] {
         let run = muster("", &arguments);
         assert!(run.code == 0 && run.stdout.contains(words), "{run:?}");
     }

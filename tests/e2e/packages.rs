@@ -31,11 +31,15 @@ package() {
 "#;
 
 fn latest(name: &str, version: &str) -> Step {
-    package(name, Some(version)).with("state", "latest").with("latest_version", version)
+    package(name, Some(version))
+        .with("state", "latest")
+        .with("latest_version", version)
 }
 
 fn from_source(name: &str, version: &str, path: &str) -> Step {
-    package(name, Some(version)).with("source", path).with("source_version", version)
+    package(name, Some(version))
+        .with("source", path)
+        .with("source_version", version)
 }
 
 #[test]
@@ -53,9 +57,15 @@ fn apt() {
     for name in ["upgraded", "removed", "held", "unpacked"] {
         state.add(&host, name, package(name, Some("1:1.0-1")));
     }
-    state.add(&host, "arch", package("g++x:all", Some("1:1.0-1"))).add(&host, "absent", package("unwanted", None));
+    state
+        .add(&host, "arch", package("g++x:all", Some("1:1.0-1")))
+        .add(&host, "absent", package("unwanted", None));
     state.add(&host, "latest", latest("fresh", "1:1.0-1"));
-    state.add(&host, "source", from_source("local", "1:1.0-1", "/srv/repo/local.deb"));
+    state.add(
+        &host,
+        "source",
+        from_source("local", "1:1.0-1", "/srv/repo/local.deb"),
+    );
     lab.drift(&state, &[]).assert_clean(8);
 
     on_host(
@@ -78,12 +88,21 @@ fn apt() {
         "echo ID=arch >/etc/os-release",
     ] {
         machine.sh(breakage);
-        assert_eq!(lab.drift(&state, &[]).report["counts"]["unread"], 8, "{breakage}");
+        assert_eq!(
+            lab.drift(&state, &[]).report["counts"]["unread"],
+            8,
+            "{breakage}"
+        );
     }
 }
 
 /// `refresh` updates the index of the family that `os_release` names.
-fn rpm_family(machine: &Machine<'_>, drift: impl Fn(&State) -> muster_lab::Run, os_release: &str, refresh: &str) {
+fn rpm_family(
+    machine: &Machine<'_>,
+    drift: impl Fn(&State) -> muster_lab::Run,
+    os_release: &str,
+    refresh: &str,
+) {
     let on_host = |script: &str| machine.sh(&format!("{BUILD_RPM}{script}"));
     machine.write("/etc/os-release", os_release);
     on_host(
@@ -95,16 +114,25 @@ fn rpm_family(machine: &Machine<'_>, drift: impl Fn(&State) -> muster_lab::Run, 
     drift(&state).assert_finds(&["latest@h unread:read_failed"]);
 
     machine.sh(refresh);
-    state.add(&host, "removed", package("removed", Some("0:1.0-1"))).add(&host, "absent", package("unwanted", None));
+    state
+        .add(&host, "removed", package("removed", Some("0:1.0-1")))
+        .add(&host, "absent", package("unwanted", None));
     state.add(&host, "provided", package("plain-alias", Some("0:1.0-1")));
-    state.add(&host, "source", from_source("plain", "0:1.0-1", "/srv/a %b*.rpm"));
+    state.add(
+        &host,
+        "source",
+        from_source("plain", "0:1.0-1", "/srv/a %b*.rpm"),
+    );
     drift(&state).assert_clean(5);
 
     on_host(
         "package fresh 2 1.10; package unwanted 0 5; rpm -i /srv/repo/noarch/unwanted*; rpm -e removed
         sleep 1; createrepo_c -q /srv/repo",
     );
-    let mut findings = vec![r#"absent@h installed_version="0:5-1""#, "removed@h installed_version=null"];
+    let mut findings = vec![
+        r#"absent@h installed_version="0:5-1""#,
+        "removed@h installed_version=null",
+    ];
     // muster does not update the index, so it sees the new version only once the host does.
     drift(&state).assert_finds(&findings);
     machine.sh(refresh);
@@ -124,7 +152,12 @@ fn dnf() {
     let machine = lab.machine().start();
     machine.write("/etc/yum.repos.d/lab.repo", REPOSITORY);
     let os_release = "ID=\"ol\"\nID_LIKE='unheard fedora'";
-    rpm_family(&machine, |state| lab.drift(state, &[]), os_release, "dnf -q makecache --refresh");
+    rpm_family(
+        &machine,
+        |state| lab.drift(state, &[]),
+        os_release,
+        "dnf -q makecache --refresh",
+    );
 }
 
 #[test]
@@ -133,7 +166,12 @@ fn zypper() {
     let lab = lab();
     let machine = lab.machine().start();
     machine.write("/etc/zypp/repos.d/lab.repo", REPOSITORY);
-    rpm_family(&machine, |state| lab.drift(state, &[]), "ID=opensuse-leap\n", "zypper -q -n refresh --force");
+    rpm_family(
+        &machine,
+        |state| lab.drift(state, &[]),
+        "ID=opensuse-leap\n",
+        "zypper -q -n refresh --force",
+    );
 }
 
 /// Debian has no apk. The stand-in prints lines in the format of `apk list`.
@@ -141,7 +179,11 @@ fn zypper() {
 #[ignore = "needs the lab"]
 fn apk_from_canned_output() {
     let lab = lab();
-    let machine = lab.machine().busybox().setup("echo ID=alpine >/etc/os-release").start();
+    let machine = lab
+        .machine()
+        .busybox()
+        .setup("echo ID=alpine >/etc/os-release")
+        .start();
     let stand_in = r#"#!/bin/sh
 case " $* " in *" -I "*) ;; *) echo 'tree-2.3.0-r0 x86_64 {tree} (GPL-2.0-or-later) [upgradable from: tree-2.2.1-r0]' ;; esac
 echo 'tree-2.2.1-r0 x86_64 {tree} (GPL-2.0-or-later) [installed]'
@@ -151,6 +193,13 @@ echo 'jq-doc-1.7.1-r0 x86_64 {jq} (MIT) [installed]'
     machine.sh("chmod +x /usr/bin/apk");
     let host = machine.host("h");
     let mut state = State::of([&host], "tree", &latest("tree", "2.2.1-r0"));
-    state.add(&host, "jq", package("jq", Some("1.7.1-r0"))).add(&host, "doc", package("jq-doc", Some("1.7.1-r0")));
-    lab.drift(&state, &[]).assert_finds(&["jq@h installed_version=null", r#"tree@h latest_version="2.3.0-r0""#]);
+    state.add(&host, "jq", package("jq", Some("1.7.1-r0"))).add(
+        &host,
+        "doc",
+        package("jq-doc", Some("1.7.1-r0")),
+    );
+    lab.drift(&state, &[]).assert_finds(&[
+        "jq@h installed_version=null",
+        r#"tree@h latest_version="2.3.0-r0""#,
+    ]);
 }

@@ -44,17 +44,20 @@ fn shell(lab: &Lab, line: &str) -> Run {
 }
 
 fn shown(lab: &Lab, flags: &str) -> Value {
-    lab.run(&format!("show --json {flags}")).assert_ok().stdout.parse().unwrap()
+    lab.run(&format!("show --json {flags}"))
+        .assert_ok()
+        .stdout
+        .parse()
+        .unwrap()
 }
 
 /// A step that is clean, one that has changed and one that is gone.
 fn drifted(machine: &Machine<'_>) -> State {
     let (host, mut state) = (machine.hosts("web", 1).remove(0), State::default());
     machine.write("/etc/motd", "edited\n");
-    state.add(&host, "clean", hostname()).add(&host, "gone", missing()).add(
-        &host,
-        "motd",
-        file("/etc/motd", "managed\n"),
-    );
+    state
+        .add(&host, "clean", hostname())
+        .add(&host, "gone", missing())
+        .add(&host, "motd", file("/etc/motd", "managed\n"));
     state
 }

@@ -12,41 +12,73 @@ fn a_state_gets_only_what_the_agent_allows() {
     let (cluster, machine) = (lab.cluster(1, ""), lab.machine().start());
     lab.sh("echo 'correct horse' >password; mkfifo trap; echo '127.2.0.200 near\n127.7.0.1 far' >>/run/hosts");
     lab.append("relay", "exec 3<>/dev/tcp/$1/$2; cat <&3 & cat >&3");
-    let mut agent = cluster.agent("a", None, "--zone z --network 127.2.0.0/16", "--hashes-only");
+    let mut agent = cluster.agent(
+        "a",
+        None,
+        "--zone z --network 127.2.0.0/16",
+        "--hashes-only",
+    );
     let hosts = [
         // Opening a FIFO would hang.
-        machine.host("paths").with("private_key_file", "trap").with("known_hosts_file", "trap"),
-        machine.host("password").sudo().with("user", "careful").with("become_password_file", "password"),
-        machine.host("proxy").with("proxy_command", ["bash", "relay", "%h", "%p"]),
-        machine.host("other_proxy").with("proxy_command", ["touch", "pwned"]),
+        machine
+            .host("paths")
+            .with("private_key_file", "trap")
+            .with("known_hosts_file", "trap"),
+        machine
+            .host("password")
+            .sudo()
+            .with("user", "careful")
+            .with("become_password_file", "password"),
+        machine
+            .host("proxy")
+            .with("proxy_command", ["bash", "relay", "%h", "%p"]),
+        machine
+            .host("other_proxy")
+            .with("proxy_command", ["touch", "pwned"]),
         machine.host("near").with("host", "near"),
         machine.host("far_name").with("host", "far"),
         machine.host("far_address").with("host", "127.7.0.1"),
-        machine.host("far_hop").via(&[&format!("127.7.0.1:{}", machine.port)]),
+        machine
+            .host("far_hop")
+            .via(&[&format!("127.7.0.1:{}", machine.port)]),
     ];
     let mut state = State::of(&hosts, "f", &hostname());
-    state.add(&hosts[0], "guard", guarded("unless", "touch /tmp/ran")).add(
-        &hosts[0],
-        "creates",
-        guarded("creates", "/etc"),
-    );
-    state.add(&hosts[0], "edited", file("/etc/hostname", "")).add(
-        &hosts[0],
-        "secret",
-        write_only("/etc/hostname", "lab\n"),
-    );
-    let refused = |steps: &[&str]| Vec::from_iter(steps.iter().map(|step| format!("{step} unread:not_permitted")));
+    state
+        .add(&hosts[0], "guard", guarded("unless", "touch /tmp/ran"))
+        .add(&hosts[0], "creates", guarded("creates", "/etc"));
+    state
+        .add(&hosts[0], "edited", file("/etc/hostname", ""))
+        .add(&hosts[0], "secret", write_only("/etc/hostname", "lab\n"));
+    let refused = |steps: &[&str]| {
+        Vec::from_iter(
+            steps
+                .iter()
+                .map(|step| format!("{step} unread:not_permitted")),
+        )
+    };
     let always = refused(&["f@other_proxy", "f@far_name", "f@far_address", "f@far_hop"]);
-    let always = [always, vec![r#"edited@paths content="(not fetched)""#.into()]].concat();
-    cluster
-        .drift(&state, "--place z=host:all")
-        .assert_finds(&[always.clone(), refused(&["f@password", "f@proxy", "guard@paths"])].concat());
+    let always = [
+        always,
+        vec![r#"edited@paths content="(not fetched)""#.into()],
+    ]
+    .concat();
+    cluster.drift(&state, "--place z=host:all").assert_finds(
+        &[
+            always.clone(),
+            refused(&["f@password", "f@proxy", "guard@paths"]),
+        ]
+        .concat(),
+    );
     machine.sh("test ! -e /tmp/ran");
 
     agent.kill();
-    agent.arguments.extend(["--proxy-command".into(), "bash relay %h %p".into()]);
+    agent
+        .arguments
+        .extend(["--proxy-command".into(), "bash relay %h %p".into()]);
     agent.start_with("--allow guards --map-sudo-password password=password");
-    cluster.drift(&state, "--place z=host:all").assert_finds(&always);
+    cluster
+        .drift(&state, "--place z=host:all")
+        .assert_finds(&always);
     assert!(!lab.path("pwned").exists());
 }
 
@@ -59,7 +91,16 @@ fn an_agent_inside_a_bastion_skips_it_and_maps_paths() {
     lab.sh("mv id site_key; mv known_hosts site_hosts; ssh-keygen -q -t ed25519 -N '' -f id; touch known_hosts");
     let flags = "--inside gate.invalid --map-identity ./id=site_key --map-known-hosts ./known_hosts=site_hosts";
     let mut agent = cluster.agent("a", Some(&site), "--via gate.invalid", flags);
-    cluster.drift(&State::of([&machine.host("h").via(&["gate.invalid"])], "f", &hostname()), "").assert_clean(1);
+    cluster
+        .drift(
+            &State::of(
+                [&machine.host("h").via(&["gate.invalid"])],
+                "f",
+                &hostname(),
+            ),
+            "",
+        )
+        .assert_clean(1);
 
     agent.kill();
     agent.start_with("--inside other.invalid");

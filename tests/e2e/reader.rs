@@ -19,27 +19,55 @@ const ODD_NAMES: [&str; 9] = [
 
 /// Clean and drifted steps of each kind under odd names, with and without sudo.
 fn assert_standard_verdicts(lab: &Lab, machine: &Machine<'_>) {
-    let longest = format!("/srv{}/{}", format!("/{}", "d".repeat(255)).repeat(15), "f".repeat(250));
+    let longest = format!(
+        "/srv{}/{}",
+        format!("/{}", "d".repeat(255)).repeat(15),
+        "f".repeat(250)
+    );
     let (mut state, mut expected) = (State::default(), Vec::new());
     for host in [machine.host("user"), machine.host("root").sudo()] {
         for (n, name) in ODD_NAMES.into_iter().enumerate() {
             let path = |last: &str| format!("/srv/{name}/{name}{last}");
             machine.write(&path(""), name);
-            muster_lab::output_of(machine.command().args(["ln", "-sfn", "--", name, &path("L")]));
+            muster_lab::output_of(
+                machine
+                    .command()
+                    .args(["ln", "-sfn", "--", name, &path("L")]),
+            );
             state.add(&host, &format!("clean{n}"), file(&path(""), name));
             state.add(&host, &format!("secret{n}"), write_only(&path(""), name));
-            state.add(&host, &format!("through{n}"), file(&path("L"), name).with("mode", "0777"));
+            state.add(
+                &host,
+                &format!("through{n}"),
+                file(&path("L"), name).with("mode", "0777"),
+            );
             state.add(&host, &format!("link{n}"), link(&path("L"), name));
-            state.add(&host, &format!("dir{n}"), directory(&format!("/srv/{name}")));
-            state.add(&host, &format!("guard{n}"), guarded("creates", &path("")).with("unless", "true"));
+            state.add(
+                &host,
+                &format!("dir{n}"),
+                directory(&format!("/srv/{name}")),
+            );
+            state.add(
+                &host,
+                &format!("guard{n}"),
+                guarded("creates", &path("")).with("unless", "true"),
+            );
             state.add(&host, &format!("edited{n}"), file(&path(""), "before"));
             state.add(&host, &format!("gone{n}"), file(&path("X"), ""));
-            expected.push(format!("edited{n}@{} content={}", host.name, serde_json::Value::from(name)));
+            expected.push(format!(
+                "edited{n}@{} content={}",
+                host.name,
+                serde_json::Value::from(name)
+            ));
             expected.push(format!("gone{n}@{} gone", host.name));
         }
         machine.write(&longest, "deep");
         machine.sh("install -m 644 -o app /etc/hostname /home/app/own; chmod 755 /home/app");
-        state.add(&host, "longest", file(&longest, "deep")).add(&host, "package", package("none", None));
+        state.add(&host, "longest", file(&longest, "deep")).add(
+            &host,
+            "package",
+            package("none", None),
+        );
         state.add(&host, "own", file("/home/app/own", "lab\n"));
     }
     lab.drift(&state, &[]).assert_finds(&expected);
@@ -60,14 +88,21 @@ fn any_login_shell() {
 fn bash_as_sh_and_busybox_on_dropbear() {
     let lab = lab();
     assert_standard_verdicts(&lab, &lab.machine().setup("ln -sf bash /bin/sh").start());
-    assert_standard_verdicts(&lab, &login_shell(lab.machine().dropbear().busybox(), "/bin/ash").start());
+    assert_standard_verdicts(
+        &lab,
+        &login_shell(lab.machine().dropbear().busybox(), "/bin/ash").start(),
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn banners_and_noisy_start_up_files() {
     let lab = lab();
-    let machine = lab.machine().sshd("Banner /etc/issue").sshd("MaxSessions 1").start();
+    let machine = lab
+        .machine()
+        .sshd("Banner /etc/issue")
+        .sshd("MaxSessions 1")
+        .start();
     let noise = "seq 700; head -c 300000 /dev/urandom; printf 'no newline' >&2; set -vx; echo \"$BASH_EXECUTION_STRING\"\n\
         export LD_PRELOAD=/missing.so LC_ALL=de_DE.UTF-8 QUOTING_STYLE=c IFS=x; read -r -t 0.1 _\n";
     machine.write("/home/deploy/.bashrc", noise);
@@ -78,26 +113,57 @@ fn banners_and_noisy_start_up_files() {
 /// units, are read. Half of the files have drifted.
 fn programs_started(lab: &Lab, machine: &Machine<'_>, files: usize) -> Vec<String> {
     let host = machine.host("h").sudo();
-    machine.sh(&format!("for n in $(seq {files}); do mkdir -p /srv/$n; echo $n >/srv/$n/f; done"));
+    machine.sh(&format!(
+        "for n in $(seq {files}); do mkdir -p /srv/$n; echo $n >/srv/$n/f; done"
+    ));
     let mut state = State::default();
     for n in 1..=files {
-        let (path, content) = (format!("/srv/{n}/f"), if n % 2 == 0 { format!("{n}\n") } else { String::new() });
-        state.add(&host, &format!("f{n}"), if n % 4 < 2 { file(&path, &content) } else { write_only(&path, &content) });
+        let (path, content) = (
+            format!("/srv/{n}/f"),
+            if n % 2 == 0 {
+                format!("{n}\n")
+            } else {
+                String::new()
+            },
+        );
+        state.add(
+            &host,
+            &format!("f{n}"),
+            if n % 4 < 2 {
+                file(&path, &content)
+            } else {
+                write_only(&path, &content)
+            },
+        );
     }
     for n in 0..files / 10 {
-        let unit =
-            service(&format!("u{n}"), false, false).with("running", ()).with("is_enabled", ()).with("is_masked", ());
-        state.add(&host, &format!("p{n}"), package(&format!("p{n}"), None)).add(&host, &format!("u{n}"), unit);
+        let unit = service(&format!("u{n}"), false, false)
+            .with("running", ())
+            .with("is_enabled", ())
+            .with("is_masked", ());
+        state
+            .add(&host, &format!("p{n}"), package(&format!("p{n}"), None))
+            .add(&host, &format!("u{n}"), unit);
     }
 
     let trace = "rm -f /tmp/trace; strace -f -qq -z -e trace=execve -e signal=none -o /tmp/trace -p $(cat /run/sshd.pid) >/dev/null 2>&1 &
         echo $!; until grep -q 'TracerPid:.[1-9]' /proc/$(cat /run/sshd.pid)/status; do sleep 0.1; done";
     let tracer = machine.sh(trace);
     let run = lab.drift(&state, &[]);
-    assert_eq!((&run.report["counts"]["changed"], &run.report["counts"]["unread"]), (&(files / 2).into(), &0.into()));
-    let trace =
-        machine.sh(&format!("kill {tracer}; while kill -0 {tracer}; do sleep 0.1; done 2>/dev/null; cat /tmp/trace"));
-    let mut programs: Vec<String> = trace.lines().filter_map(|line| Some(line.split('"').nth(1)?.to_owned())).collect();
+    assert_eq!(
+        (
+            &run.report["counts"]["changed"],
+            &run.report["counts"]["unread"]
+        ),
+        (&(files / 2).into(), &0.into())
+    );
+    let trace = machine.sh(&format!(
+        "kill {tracer}; while kill -0 {tracer}; do sleep 0.1; done 2>/dev/null; cat /tmp/trace"
+    ));
+    let mut programs: Vec<String> = trace
+        .lines()
+        .filter_map(|line| Some(line.split('"').nth(1)?.to_owned()))
+        .collect();
     // A round may end before its timer has started.
     programs.retain(|program| !program.ends_with("/sleep"));
     programs.sort();
@@ -111,8 +177,17 @@ fn thousands_of_steps_start_no_more_processes_than_twenty() {
     let machine = lab.machine().systemd().start();
     let few = programs_started(&lab, &machine, 20);
     assert_eq!(programs_started(&lab, &machine, 3000), few);
-    for once in ["/usr/bin/sudo", "/usr/bin/sha256sum", "/usr/bin/dpkg-query", "/usr/bin/systemctl"] {
-        assert_eq!(few.iter().filter(|program| *program == once).count(), 1, "{once} in {few:?}");
+    for once in [
+        "/usr/bin/sudo",
+        "/usr/bin/sha256sum",
+        "/usr/bin/dpkg-query",
+        "/usr/bin/systemctl",
+    ] {
+        assert_eq!(
+            few.iter().filter(|program| *program == once).count(),
+            1,
+            "{once} in {few:?}"
+        );
     }
 }
 
@@ -132,8 +207,21 @@ fn root_is_not_led_to_secrets() {
     );
     let host = machine.host("h").sudo();
     let mut state = State::default();
-    for folder in ["srv/users", "srv/trusted", "srv/lone", "srv/empty", "tmp", "srv/open", "srv/shared", "srv/acl"] {
-        state.add(&host, folder.trim_start_matches("srv/"), file(&format!("/{folder}/plain"), "lab\n"));
+    for folder in [
+        "srv/users",
+        "srv/trusted",
+        "srv/lone",
+        "srv/empty",
+        "tmp",
+        "srv/open",
+        "srv/shared",
+        "srv/acl",
+    ] {
+        state.add(
+            &host,
+            folder.trim_start_matches("srv/"),
+            file(&format!("/{folder}/plain"), "lab\n"),
+        );
     }
     let traps = [
         "/srv/users/trap",
@@ -145,16 +233,32 @@ fn root_is_not_led_to_secrets() {
         "/tmp/no/x",
         "/srv/loop",
     ];
-    let mut expected = ["acl", "open", "shared"].map(|step| format!("{step}@h unread:read_failed")).to_vec();
+    let mut expected = ["acl", "open", "shared"]
+        .map(|step| format!("{step}@h unread:read_failed"))
+        .to_vec();
     for (n, trap) in traps.iter().enumerate() {
-        state.add(&host, &format!("trap{n}"), file(trap, "")).add(&host, &format!("secret{n}"), write_only(trap, ""));
-        expected.extend([format!("trap{n}@h unread:read_failed"), format!("secret{n}@h unread:read_failed")]);
+        state.add(&host, &format!("trap{n}"), file(trap, "")).add(
+            &host,
+            &format!("secret{n}"),
+            write_only(trap, ""),
+        );
+        expected.extend([
+            format!("trap{n}@h unread:read_failed"),
+            format!("secret{n}@h unread:read_failed"),
+        ]);
     }
     state.add(&host, "usual", hostname());
     lab.drift(&state, &["--verbose"])
         .assert_finds(&expected)
         .assert_never_says("hunter2")
         .assert_says("refusing /srv/open/plain");
-    assert!(machine.sh("stat -c %x /root/secret").starts_with("2001"), "the secret was opened");
-    assert!(!machine.sh("cat /root/secret >/dev/null; stat -c %x /root/secret").starts_with("2001"));
+    assert!(
+        machine.sh("stat -c %x /root/secret").starts_with("2001"),
+        "the secret was opened"
+    );
+    assert!(
+        !machine
+            .sh("cat /root/secret >/dev/null; stat -c %x /root/secret")
+            .starts_with("2001")
+    );
 }

@@ -20,11 +20,23 @@ fn one_change_on_many_hosts_is_one_entry() {
             _ => "workers 8\n",
         };
         machine.write(&path, &format!("name {name}\n{on_host}"));
-        state.add(&host, "conf", file(&path, &format!("name {name}\nworkers 4\n")));
+        state.add(
+            &host,
+            "conf",
+            file(&path, &format!("name {name}\nworkers 4\n")),
+        );
     }
     let db = machine.host("db");
-    state.add(&db, "motd", missing()).add(&db, "jq", package("jq", Some("1")).with("installed_version", ()));
-    state.add(&db, "swap", Step::new("swap", json!({}))).add(&db, "later", missing().with("skipped", true));
+    state.add(&db, "motd", missing()).add(
+        &db,
+        "jq",
+        package("jq", Some("1")).with("installed_version", ()),
+    );
+    state.add(&db, "swap", Step::new("swap", json!({}))).add(
+        &db,
+        "later",
+        missing().with("skipped", true),
+    );
 
     let run = lab.drift(&state, &[]);
     assert_eq!(run.stdout, include_str!("report.txt"));
@@ -37,7 +49,10 @@ fn one_change_on_many_hosts_is_one_entry() {
             {"attribute": "sha256", "before": sha256("name web1\nworkers 4\n"), "after": sha256("name web1\nworkers 8\n")},
         ]})
     );
-    assert_eq!(run.report["counts"], json!({"unchanged": 2, "changed": 11, "gone": 1, "skipped": 1, "unread": 1}));
+    assert_eq!(
+        run.report["counts"],
+        json!({"unchanged": 2, "changed": 11, "gone": 1, "skipped": 1, "unread": 1})
+    );
 }
 
 #[test]
@@ -45,19 +60,42 @@ fn one_change_on_many_hosts_is_one_entry() {
 fn a_few_dead_hosts_or_unsupported_kinds_can_be_allowed() {
     let lab = lab();
     let live = lab.machine().start().hosts("web", 8);
-    let dead = lab.dead_hosts("down", 2, Dead::Refusing).into_iter().map(|host| host.with("timeout", "100ms"));
-    let mut state = State::of(&dead.chain(live.clone()).collect::<Vec<_>>(), "f", &hostname());
+    let dead = lab
+        .dead_hosts("down", 2, Dead::Refusing)
+        .into_iter()
+        .map(|host| host.with("timeout", "100ms"));
+    let mut state = State::of(
+        &dead.chain(live.clone()).collect::<Vec<_>>(),
+        "f",
+        &hostname(),
+    );
     for (allowance, code) in [("1", 1), ("2", 0), ("19.9%", 1), ("20%", 0)] {
         let run = lab.drift(&state, &["--allow-unreachable", allowance]);
-        assert_eq!((run.code, &run.report["success"]), (code, &json!(code == 0)), "{allowance}");
-        run.assert_says("on down2").assert_never_says("the hosts match");
+        assert_eq!(
+            (run.code, &run.report["success"]),
+            (code, &json!(code == 0)),
+            "{allowance}"
+        );
+        run.assert_says("on down2")
+            .assert_never_says("the hosts match");
     }
 
-    state.add(&live[0], "swap", Step::new("swap", json!({}))).add(&live[0], "motd", missing());
+    state
+        .add(&live[0], "swap", Step::new("swap", json!({})))
+        .add(&live[0], "motd", missing());
     assert_eq!(lab.drift(&state, &["--allow-unreachable=2"]).code, 1);
     let both = ["--allow-unreachable=100%", "--allow-unsupported"];
-    assert_eq!(lab.drift(&state, &both).assert_says("no reader for conn3x_swap").code, 2);
-    state.add(&live[1].clone().with("user", "nobody"), "refused", hostname());
+    assert_eq!(
+        lab.drift(&state, &both)
+            .assert_says("no reader for conn3x_swap")
+            .code,
+        2
+    );
+    state.add(
+        &live[1].clone().with("user", "nobody"),
+        "refused",
+        hostname(),
+    );
     assert_eq!(lab.drift(&state, &both).code, 1);
 }
 
@@ -69,32 +107,60 @@ fn secrets_are_redacted_and_control_characters_escaped() {
     machine.write("/srv/secret", "hunter2");
     machine.write("/srv/hostile", "\x1b[2J\u{202e}\rNo drift\n");
     let host = machine.host("h\x1b[31m");
-    let mut state = State::of([&host], "secret", &file("/srv/secret", "hunter1").sensitive("content"));
-    state.add(&host, "path", file("/srv/hunter3", "").sensitive("path")).add(
-        &host,
-        "hostile",
-        file("/srv/hostile", ""),
+    let mut state = State::of(
+        [&host],
+        "secret",
+        &file("/srv/secret", "hunter1").sensitive("content"),
     );
-    state.add(&host, "guard", guarded("unless", "echo hunter4; false").sensitive("unless"));
-    state.add(&machine.host("other").with("user", "hunter5"), "login", hostname().sensitive("ssh"));
+    state
+        .add(&host, "path", file("/srv/hunter3", "").sensitive("path"))
+        .add(&host, "hostile", file("/srv/hostile", ""));
+    state.add(
+        &host,
+        "guard",
+        guarded("unless", "echo hunter4; false").sensitive("unless"),
+    );
+    state.add(
+        &machine.host("other").with("user", "hunter5"),
+        "login",
+        hostname().sensitive("ssh"),
+    );
     let run = lab.drift(&state, &["--verbose"]);
-    run.assert_says("content: differs (sensitive)").assert_says(r"+\u{1b}[2J\u{202e}");
+    run.assert_says("content: differs (sensitive)")
+        .assert_says(r"+\u{1b}[2J\u{202e}");
     for hidden in ["hunter", &sha256("hunter1"), &sha256("hunter2"), "\x1b"] {
         run.assert_never_says(hidden);
     }
-    assert_eq!((&run.report["counts"]["changed"], &run.report["counts"]["unread"]), (&json!(3), &json!(2)));
+    assert_eq!(
+        (
+            &run.report["counts"]["changed"],
+            &run.report["counts"]["unread"]
+        ),
+        (&json!(3), &json!(2))
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_terminal_gets_colour_and_a_progress_bar() {
     let lab = lab();
-    let state = State::of([&lab.machine().start().host("h")], "slow", &guarded("unless", "sleep 1; false"));
+    let state = State::of(
+        [&lab.machine().start().host("h")],
+        "slow",
+        &guarded("unless", "sleep 1; false"),
+    );
     lab.append("terraform.tfstate", &state.to_json().to_string());
-    let on_terminal =
-        |flags: &str| lab.sh(&format!("TERM=xterm script -qc '{} drift {flags}' /dev/null", crate::MUSTER));
+    let on_terminal = |flags: &str| {
+        lab.sh(&format!(
+            "TERM=xterm script -qc '{} drift {flags}' /dev/null",
+            crate::MUSTER
+        ))
+    };
     let coloured = on_terminal("");
-    assert!(coloured.contains("0/1 hosts") && coloured.contains("\x1b[33m  ~ conn3x_command"), "{coloured:?}");
+    assert!(
+        coloured.contains("0/1 hosts") && coloured.contains("\x1b[33m  ~ conn3x_command"),
+        "{coloured:?}"
+    );
     assert!(!on_terminal("-no-color").contains("\x1b[33m"));
 }
 
@@ -103,11 +169,16 @@ fn a_terminal_gets_colour_and_a_progress_bar() {
 fn an_unknown_attribute_warns_once_or_is_unsupported() {
     let lab = lab();
     let hosts = lab.machine().start().hosts("h", 2);
-    let state = State::of(&hosts, "f", &hostname().with("selinux_type", "etc_t").with("unset", ()));
+    let state = State::of(
+        &hosts,
+        "f",
+        &hostname().with("selinux_type", "etc_t").with("unset", ()),
+    );
     let run = lab.drift(&state, &[]);
     assert_eq!(
         run.assert_clean(2).stderr,
         "Warning: conn3x_file has the attribute `selinux_type`, which muster does not check.\n"
     );
-    lab.drift(&state, &["--strict"]).assert_finds(&["f@h1 unread:unsupported", "f@h2 unread:unsupported"]);
+    lab.drift(&state, &["--strict"])
+        .assert_finds(&["f@h1 unread:unsupported", "f@h2 unread:unsupported"]);
 }

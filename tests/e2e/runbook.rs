@@ -7,12 +7,23 @@ use crate::{lab, missing};
 
 fn voters(cluster: &Cluster<'_>) -> Vec<String> {
     let status = cluster.json("status");
-    let voters = status["controllers"].as_array().into_iter().flatten().filter(|it| it["voter"] == true);
-    voters.map(|it| it["name"].as_str().unwrap().to_owned()).collect()
+    let voters = status["controllers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|it| it["voter"] == true);
+    voters
+        .map(|it| it["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 fn assert_reads(lab: &Lab, cluster: &Cluster<'_>) {
-    cluster.drift(&State::of([&lab.machine().start().host("h")], "f", &missing()), "").assert_finds(&["f@h gone"]);
+    cluster
+        .drift(
+            &State::of([&lab.machine().start().host("h")], "f", &missing()),
+            "",
+        )
+        .assert_finds(&["f@h gone"]);
 }
 
 #[test]
@@ -25,15 +36,24 @@ fn replace_a_controller() {
     let name = dead.name.clone();
     drop(dead);
     let survivor = cluster.controllers[0].0.name.clone();
-    eventually("the loss is seen", || cluster.run("status").stdout.contains("DOWN"));
-    cluster.run(&format!("revoke {survivor}")).assert_fails("would have no quorum");
+    eventually("the loss is seen", || {
+        cluster.run("status").stdout.contains("DOWN")
+    });
+    cluster
+        .run(&format!("revoke {survivor}"))
+        .assert_fails("would have no quorum");
     cluster.run(&format!("revoke {name}")).assert_ok();
     cluster.add_controller();
-    assert_eq!(voters(&cluster), Vec::from_iter(cluster.controllers.iter().map(|(it, _)| it.name.clone())));
+    assert_eq!(
+        voters(&cluster),
+        Vec::from_iter(cluster.controllers.iter().map(|(it, _)| it.name.clone()))
+    );
 
     // The agent has learnt the newcomer's address by itself.
     let address = cluster.address(2);
-    eventually("the agent knows the newcomer", || lab.sh("cat a/agent.json").contains(&address));
+    eventually("the agent knows the newcomer", || {
+        lab.sh("cat a/agent.json").contains(&address)
+    });
     agent.kill();
     agent.start();
     assert_reads(&lab, &cluster);
@@ -53,9 +73,16 @@ fn restart() {
         assert_eq!(controller.exit_code(), Some(0));
         controller.start();
         let name = controller.name.clone();
-        cluster.wait_for("controllers", &name, |it| it["connected"] == true && it["lag"] == 0);
+        cluster.wait_for("controllers", &name, |it| {
+            it["connected"] == true && it["lag"] == 0
+        });
     }
-    assert!(cluster.controllers[first_leader].0.log().contains("handed_over=true"));
+    assert!(
+        cluster.controllers[first_leader]
+            .0
+            .log()
+            .contains("handed_over=true")
+    );
     fleet.open();
     fleet.assert_whole(&run(), 0);
 }
@@ -67,14 +94,29 @@ fn back_up_and_restore() {
     let mut cluster = lab.cluster(1, "");
     let _agent = cluster.agent("a", None, "", "");
     assert_reads(&lab, &cluster);
-    let expected = cluster.run("runs 1").assert_says("Drift found in 1 resource").stdout.clone();
+    let expected = cluster
+        .run("runs 1")
+        .assert_says("Drift found in 1 resource")
+        .stdout
+        .clone();
     cluster.run("backup --out muster.backup").assert_ok();
     let (address, (lost, network)) = (cluster.address(0), &mut cluster.controllers[0]);
     lost.kill();
-    lab.sh(&format!("cp {}/cluster.key saved.key; head -c 900 muster.backup >cut.backup", lost.name));
-    lab.append("other.key", &format!("muster-cluster-key-1:{}", "0".repeat(64)));
+    lab.sh(&format!(
+        "cp {}/cluster.key saved.key; head -c 900 muster.backup >cut.backup",
+        lost.name
+    ));
+    lab.append(
+        "other.key",
+        &format!("muster-cluster-key-1:{}", "0".repeat(64)),
+    );
 
-    let mut restored = Service::new(&lab, "restored", Some(network), &format!("controller --listen {address}"));
+    let mut restored = Service::new(
+        &lab,
+        "restored",
+        Some(network),
+        &format!("controller --listen {address}"),
+    );
     restored.start_with("--restore cut.backup --cluster-key saved.key");
     restored.assert_stops("cut off or damaged");
     restored.start_with("--restore muster.backup --cluster-key other.key");
@@ -91,14 +133,21 @@ fn recover_from_a_lost_quorum() {
     let mut cluster = lab.cluster(3, "");
     let _agent = cluster.agent("a", None, "", "");
     assert_reads(&lab, &cluster);
-    let expected = cluster.run("runs 1").assert_says("Drift found in 1 resource").stdout.clone();
+    let expected = cluster
+        .run("runs 1")
+        .assert_says("Drift found in 1 resource")
+        .stdout
+        .clone();
     let name = cluster.controllers[2].0.name.clone();
     cluster.wait_for("controllers", &name, |it| it["lag"] == 0);
     cluster.controllers.drain(..2).for_each(drop);
 
     cluster.controllers[0].0.kill();
     cluster.controllers[0].0.start_with("--recover");
-    assert_eq!((cluster.run("runs 1").stdout, voters(&cluster)), (expected, vec![name]));
+    assert_eq!(
+        (cluster.run("runs 1").stdout, voters(&cluster)),
+        (expected, vec![name])
+    );
     cluster.add_controller();
     assert_reads(&lab, &cluster);
 }
@@ -109,7 +158,11 @@ fn rotate_the_authority() {
     let lab = lab();
     let mut cluster = lab.cluster(3, "");
     let _agent = cluster.agent("a", None, "", "");
-    lab.run(&format!("login {} --credentials idle.json", cluster.token("--role viewer --name idle"))).assert_ok();
+    lab.run(&format!(
+        "login {} --credentials idle.json",
+        cluster.token("--role viewer --name idle")
+    ))
+    .assert_ok();
     lab.sh(&format!("cp {} stolen.json", cluster.admin));
 
     cluster.run("rotate-ca").assert_ok();
@@ -117,13 +170,16 @@ fn rotate_the_authority() {
     eventually("all who connect have renewed", || {
         cluster.json("status")["on_old_authority"] == serde_json::json!(["idle"])
     });
-    cluster.run("rotate-ca --finish").assert_fails("have not renewed yet, and would be cut off: idle");
+    cluster
+        .run("rotate-ca --finish")
+        .assert_fails("have not renewed yet, and would be cut off: idle");
     cluster.run("rotate-ca --finish --force").assert_ok();
 
     let leader = cluster.leader();
     cluster.controllers[leader].0.kill();
     assert_reads(&lab, &cluster);
     for file in ["idle.json", "stolen.json"] {
-        lab.run(&format!("runs --credentials {file}")).assert_fails("");
+        lab.run(&format!("runs --credentials {file}"))
+            .assert_fails("");
     }
 }

@@ -32,7 +32,11 @@ fn revealing(lab: &Lab, files: &str, pattern: &str) -> String {
 #[track_caller]
 pub(crate) fn assert_sealed(lab: &Lab, files: &str, patterns: &[&str]) {
     for pattern in patterns {
-        assert_eq!(revealing(lab, files, pattern), "", "{pattern} can be read without the cluster key");
+        assert_eq!(
+            revealing(lab, files, pattern),
+            "",
+            "{pattern} can be read without the cluster key"
+        );
     }
 }
 

@@ -53,7 +53,11 @@ impl Batch {
     }
 
     fn of(sections: Vec<Section>) -> Self {
-        Self { token: random_token(), separator: random_token(), sections }
+        Self {
+            token: random_token(),
+            separator: random_token(),
+            sections,
+        }
     }
 
     pub(crate) fn write(&self, script: &mut Script) {
@@ -61,13 +65,19 @@ impl Batch {
         for (index, section) in self.sections.iter().enumerate() {
             match section {
                 Section::Tool(probes) => {
-                    probes[0].tool.script(script, &subjects(probes), &self.separator);
+                    probes[0]
+                        .tool
+                        .script(script, &subjects(probes), &self.separator);
                 }
                 Section::AsUser(user, batch) => {
                     let mut inner = Script::default();
                     batch.write(inner.code("{\n").code(HELPERS));
                     let inner = inner.code("} </dev/null\n").finish();
-                    script.code("printf %s ").quoted(inner).code(" | as_user ").quoted(user);
+                    script
+                        .code("printf %s ")
+                        .quoted(inner)
+                        .code(" | as_user ")
+                        .quoted(user);
                 }
             }
             script.code(format!("\nmark {index}\n"));
@@ -86,7 +96,14 @@ impl Batch {
             match section {
                 Section::Tool(probes) => {
                     let separator = &self.separator;
-                    answers.add(probes, Printed { output, status, separator });
+                    answers.add(
+                        probes,
+                        Printed {
+                            output,
+                            status,
+                            separator,
+                        },
+                    );
                 }
                 Section::AsUser(user, batch) if frames_start(output, &batch.token) => {
                     let cut_off = batch.read(output, answers).concat();
@@ -122,19 +139,26 @@ impl Answers {
     fn add(&mut self, probes: &[Probe], printed: Printed<'_>) {
         match probes[0].tool.split(printed, &subjects(probes)) {
             Ok(records) => self.records.extend(probes.iter().cloned().zip(records)),
-            Err(Failure::Subject(_)) if probes.len() > 1 => self.retry_alone.extend_from_slice(probes),
+            Err(Failure::Subject(_)) if probes.len() > 1 => {
+                self.retry_alone.extend_from_slice(probes)
+            }
             Err(Failure::Subject(reason) | Failure::Tool(reason)) => self.fail(probes, &reason),
         }
     }
 
     fn fail<'a>(&mut self, probes: impl IntoIterator<Item = &'a Probe>, reason: &str) {
-        let failed = probes.into_iter().map(|probe| (probe.clone(), Err(reason.to_owned())));
+        let failed = probes
+            .into_iter()
+            .map(|probe| (probe.clone(), Err(reason.to_owned())));
         self.records.extend(failed);
     }
 }
 
 fn subjects(probes: &[Probe]) -> Vec<&[u8]> {
-    probes.iter().map(|probe| probe.subject.as_slice()).collect()
+    probes
+        .iter()
+        .map(|probe| probe.subject.as_slice())
+        .collect()
 }
 
 fn tool_sections(sorted: &[&Probe], alone: &HashSet<Probe>) -> Vec<Section> {
@@ -150,7 +174,11 @@ fn tool_sections(sorted: &[&Probe], alone: &HashSet<Probe>) -> Vec<Section> {
             }
             _ => {
                 sections.push(vec![probe.clone()]);
-                room = if is_alone { 0 } else { MAX_ARGUMENT_BYTES.saturating_sub(cost) };
+                room = if is_alone {
+                    0
+                } else {
+                    MAX_ARGUMENT_BYTES.saturating_sub(cost)
+                };
             }
         }
     }
@@ -170,7 +198,9 @@ pub(crate) fn frames<'a>(output: &'a [u8], token: &str) -> HashMap<&'a [u8], (&'
         let (line, after) = split_line(&rest[at + marker.len()..]);
         // A line cut short could turn status 127 into 1.
         let is_whole = at + marker.len() + line.len() < rest.len();
-        let mark = std::str::from_utf8(line).ok().and_then(|line| line.split_once(' '));
+        let mark = std::str::from_utf8(line)
+            .ok()
+            .and_then(|line| line.split_once(' '));
         if let Some((name, status)) = mark.filter(|_| is_whole)
             && let Ok(status) = status.parse()
         {

@@ -35,7 +35,12 @@ pub(crate) fn answer<'a>(facts: &'a Facts, probe: &Probe) -> Read<(u8, &'a [u8])
 }
 
 /// What `code` printed, if it succeeded. `name` is what errors call it.
-pub(crate) fn ask_output<'a>(facts: &'a Facts, user: Option<&str>, name: &str, code: Vec<u8>) -> Read<&'a [u8]> {
+pub(crate) fn ask_output<'a>(
+    facts: &'a Facts,
+    user: Option<&str>,
+    name: &str,
+    code: Vec<u8>,
+) -> Read<&'a [u8]> {
     match ask(facts, user, code)? {
         (0, output) => Ok(output),
         (status, output) => Err(failure(name, status, output)),
@@ -56,7 +61,10 @@ pub(crate) fn failure(name: &str, status: u8, output: &[u8]) -> Stop {
     let complaint = excerpt(output);
     match status {
         127 => Stop::failed(format!("{name} is not installed, or not on the PATH")),
-        _ => Stop::explained(format!("{name} failed with exit status {status}: {complaint}"), &complaint),
+        _ => Stop::explained(
+            format!("{name} failed with exit status {status}: {complaint}"),
+            &complaint,
+        ),
     }
 }
 

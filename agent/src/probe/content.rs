@@ -29,21 +29,42 @@ pub(super) fn split_hashes(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec<
     if printed.status > 1 {
         return Err(printed.failure("sha256sum"));
     }
-    Ok(records_or_errors(printed.output, "sha256sum", paths, |output, path| {
-        // GNU starts the line with a backslash when it escapes the name; BusyBox never escapes.
-        let escaped = output.strip_prefix(b"\\");
-        let (hash, name) = escaped.unwrap_or(output).split_at_checked(64)?;
-        let name = name.strip_prefix(b"  ").filter(|_| hash.iter().all(u8::is_ascii_hexdigit))?;
-        let after_name = if escaped.is_some() { name } else { name.strip_prefix(path)? };
-        Some((hash, split_line(after_name).1))
-    }))
+    Ok(records_or_errors(
+        printed.output,
+        "sha256sum",
+        paths,
+        |output, path| {
+            // GNU starts the line with a backslash when it escapes the name; BusyBox never escapes.
+            let escaped = output.strip_prefix(b"\\");
+            let (hash, name) = escaped.unwrap_or(output).split_at_checked(64)?;
+            let name = name
+                .strip_prefix(b"  ")
+                .filter(|_| hash.iter().all(u8::is_ascii_hexdigit))?;
+            let after_name = if escaped.is_some() {
+                name
+            } else {
+                name.strip_prefix(path)?
+            };
+            Some((hash, split_line(after_name).1))
+        },
+    ))
 }
 
 /// One `head` fetches all files, each cut one byte past `limit`. Its headings set them apart,
 /// and a heading that no file can imitate stands before each and after the last.
-pub(super) fn fetch_script(script: &mut Script, paths: &[&[u8]], vetting: Vetting, limit: usize, separator: &str) {
+pub(super) fn fetch_script(
+    script: &mut Script,
+    paths: &[&[u8]],
+    vetting: Vetting,
+    limit: usize,
+    separator: &str,
+) {
     select_files(script, paths, vetting);
-    script.code(format!("gap={}\nhead -v -c {} -- \"$gap\"", spell_dev_null(separator), limit + 1));
+    script.code(format!(
+        "gap={}\nhead -v -c {} -- \"$gap\"",
+        spell_dev_null(separator),
+        limit + 1
+    ));
     for index in 0..paths.len() {
         script.code(format!(" ${{f{index}:+\"$f{index}\"}} \"$gap\""));
     }
@@ -57,7 +78,10 @@ pub(super) fn split_fetched(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec
         _ => return Err(printed.failure("head")),
     }
     let gap = format!("==> {} <==\n", spell_dev_null(printed.separator));
-    let mut rest = printed.output.strip_prefix(gap.as_bytes()).unwrap_or_default();
+    let mut rest = printed
+        .output
+        .strip_prefix(gap.as_bytes())
+        .unwrap_or_default();
     let gap = format!("\n{gap}");
     let mut records = Vec::with_capacity(paths.len());
     while let Some(end) = memchr::memmem::find(rest, gap.as_bytes()) {
@@ -65,12 +89,14 @@ pub(super) fn split_fetched(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec
             return Err(printed.failure("head"));
         };
         let heading = [b"\n==> ", *path, b" <==\n"].concat();
-        records.push(match (&rest[..end], rest[..end].strip_prefix(heading.as_slice())) {
-            (_, Some(content)) => Ok(content.to_vec()),
-            ([], _) => Err("it is no longer a regular file".to_owned()),
-            // Newer versions quote an odd name, on one line.
-            ([_, quoted @ ..], _) => Ok(split_line(quoted).1.to_vec()),
-        });
+        records.push(
+            match (&rest[..end], rest[..end].strip_prefix(heading.as_slice())) {
+                (_, Some(content)) => Ok(content.to_vec()),
+                ([], _) => Err("it is no longer a regular file".to_owned()),
+                // Newer versions quote an odd name, on one line.
+                ([_, quoted @ ..], _) => Ok(split_line(quoted).1.to_vec()),
+            },
+        );
         rest = &rest[end + gap.len()..];
     }
     Ok(records)
@@ -78,9 +104,16 @@ pub(super) fn split_fetched(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec
 
 /// A name for the empty file that carries 64 bits of `random`, each as `/.` or `//`.
 fn spell_dev_null(random: &str) -> String {
-    let digits = random.chars().filter_map(|digit| digit.to_digit(16)).take(16);
+    let digits = random
+        .chars()
+        .filter_map(|digit| digit.to_digit(16))
+        .take(16);
     let bits = digits.flat_map(|digit| (0..4).map(move |bit| digit >> bit & 1));
-    format!("/dev{}/null", bits.map(|bit| ["/.", "//"][bit as usize]).collect::<String>())
+    format!(
+        "/dev{}/null",
+        bits.map(|bit| ["/.", "//"][bit as usize])
+            .collect::<String>()
+    )
 }
 
 /// Sets `f0`, `f1`, ... to the paths that may be read, and the others to nothing.
@@ -94,12 +127,18 @@ fn select_files(script: &mut Script, paths: &[&[u8]], vetting: Vetting) {
             Some(flag) => format!("vetted \"$f{index}\" \"$d{flag}\""),
             None => format!("regular \"$f{index}\""),
         };
-        script.code(format!("f{index}=")).quoted(path).code(format!("; {test} || f{index}=\n"));
+        script
+            .code(format!("f{index}="))
+            .quoted(path)
+            .code(format!("; {test} || f{index}=\n"));
     }
 }
 
 /// Sets `dN` for each directory above `paths` that is locked, as are all above it. Returns each N.
-fn flag_locked_directories<'a>(script: &mut Script, paths: &[&'a [u8]]) -> HashMap<&'a [u8], usize> {
+fn flag_locked_directories<'a>(
+    script: &mut Script,
+    paths: &[&'a [u8]],
+) -> HashMap<&'a [u8], usize> {
     let mut numbers = HashMap::from([(b"".as_slice(), 0)]);
     let mut directories = Vec::new();
     for path in paths {
@@ -113,13 +152,20 @@ fn flag_locked_directories<'a>(script: &mut Script, paths: &[&'a [u8]]) -> HashM
     script.code("set --\n");
     if !directories.is_empty() {
         // One line for each directory, be it an error. With any more, none can be trusted.
-        script.code("IFS='\n'; [ \"$uid\" != 0 ] || set -- $(stat -c %u:%A --").arguments(&directories);
-        script.code(format!(" 2>&1); unset IFS; [ $# = {} ] || set --\n", directories.len()));
+        script
+            .code("IFS='\n'; [ \"$uid\" != 0 ] || set -- $(stat -c %u:%A --")
+            .arguments(&directories);
+        script.code(format!(
+            " 2>&1); unset IFS; [ $# = {} ] || set --\n",
+            directories.len()
+        ));
     }
     script.code("d0=1\n");
     for (number, directory) in (1..).zip(directories) {
         let above = numbers[parent(directory)];
-        script.code(format!("d{number}=; locked \"${{{number}-}}\" && d{number}=$d{above}\n"));
+        script.code(format!(
+            "d{number}=; locked \"${{{number}-}}\" && d{number}=$d{above}\n"
+        ));
     }
     numbers
 }

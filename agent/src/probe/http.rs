@@ -19,6 +19,11 @@ pub(crate) enum Response {
 }
 
 pub(crate) fn ask<'a>(facts: &'a Facts, request: &Request) -> Read<&'a Response> {
-    let response = facts.responses.get(request).ok_or_else(|| Stop::failed("the request was not made"))?;
-    response.as_ref().map_err(|unread| Stop::Unread(unread.clone()))
+    let response = facts
+        .responses
+        .get(request)
+        .ok_or_else(|| Stop::failed("the request was not made"))?;
+    response
+        .as_ref()
+        .map_err(|unread| Stop::Unread(unread.clone()))
 }

@@ -49,9 +49,16 @@ impl Family {
 /// The host's family, and the version that `query` finds for `name`.
 pub(crate) fn ask(facts: &Facts, query: Query, name: &str) -> Read<(Family, Option<String>)> {
     let record = facts.ask(&Probe::new(Tool::Packages(query), name))?;
-    let (family, version) = split_line(record.as_ref().map_err(|reason| Stop::explained(reason, reason))?);
+    let (family, version) = split_line(
+        record
+            .as_ref()
+            .map_err(|reason| Stop::explained(reason, reason))?,
+    );
     let family = Family::parse(family).ok_or_else(|| Stop::failed(NO_FAMILY))?;
-    Ok((family, (!version.is_empty()).then(|| String::from_utf8_lossy(version).into_owned())))
+    Ok((
+        family,
+        (!version.is_empty()).then(|| String::from_utf8_lossy(version).into_owned()),
+    ))
 }
 
 pub(crate) fn ask_family(facts: &Facts) -> Read<Family> {
@@ -59,18 +66,24 @@ pub(crate) fn ask_family(facts: &Facts) -> Read<Family> {
     Family::parse(name.trim_ascii()).ok_or_else(|| Stop::failed(NO_FAMILY))
 }
 
-const NO_FAMILY: &str = "/etc/os-release is unreadable, or names no system with apt, dnf, zypper or apk";
+const NO_FAMILY: &str =
+    "/etc/os-release is unreadable, or names no system with apt, dnf, zypper or apk";
 
 pub(super) fn script(script: &mut Script, names: &[&[u8]], query: &Query, separator: &str) {
     // rpm does not say which name a line answers, so a name that no package has follows each.
     let rpm = |script: &mut Script, options: &str| {
-        script.code(format!("dnf | zypper) rpm -q{options} --qf '{RPM_VERSION}' --"));
+        script.code(format!(
+            "dnf | zypper) rpm -q{options} --qf '{RPM_VERSION}' --"
+        ));
         for name in names {
             script.arguments([name]).code(format!(" {separator}"));
         }
         script.code(" ;;\n");
     };
-    script.code("set --").arguments(names).code("\nfind_family\ncase $family in\n");
+    script
+        .code("set --")
+        .arguments(names)
+        .code("\nfind_family\ncase $family in\n");
     match query {
         Query::Installed => {
             // dpkg lists itself unless its database is lost, in which case it reports no error.
@@ -79,8 +92,13 @@ pub(super) fn script(script: &mut Script, names: &[&[u8]], query: &Query, separa
             rpm(script, "");
         }
         Query::Provider => rpm(script, " --whatprovides"),
-        Query::Candidate { repositories, release } => {
-            script.code("apt) apt-cache").arguments(release.iter().flat_map(|release| ["-t", release]));
+        Query::Candidate {
+            repositories,
+            release,
+        } => {
+            script
+                .code("apt) apt-cache")
+                .arguments(release.iter().flat_map(|release| ["-t", release]));
             script.code(" policy -- \"$@\" ;;\ndnf) dnf -q --cacheonly");
             script.arguments(repositories.iter().map(|id| format!("--enablerepo={id}")));
             script.code(r" repoquery --latest-limit 1 --qf '%{name}|%{arch}|%{epoch}|%{version}|%{release}\n'");
@@ -92,13 +110,21 @@ pub(super) fn script(script: &mut Script, names: &[&[u8]], query: &Query, separa
     script.code("esac 2>&1");
 }
 
-pub(super) fn split(printed: Printed<'_>, names: &[&[u8]], query: &Query) -> Result<Vec<Record>, Failure> {
+pub(super) fn split(
+    printed: Printed<'_>,
+    names: &[&[u8]],
+    query: &Query,
+) -> Result<Vec<Record>, Failure> {
     let (family_name, output) = split_line(printed.output);
     let family = Family::parse(family_name).ok_or_else(|| Failure::Tool(NO_FAMILY.into()))?;
     let printed = Printed { output, ..printed };
     let text = String::from_utf8_lossy(output);
     let by_name = |versions: HashMap<String, String>| {
-        let version = |name: &&[u8]| versions.get(String::from_utf8_lossy(name).as_ref()).cloned();
+        let version = |name: &&[u8]| {
+            versions
+                .get(String::from_utf8_lossy(name).as_ref())
+                .cloned()
+        };
         names.iter().map(version).collect()
     };
     let expect = |tool: &str, worked: bool| match printed.status {
@@ -116,7 +142,10 @@ pub(super) fn split(printed: Printed<'_>, names: &[&[u8]], query: &Query) -> Res
             listings::rpm(&text, printed.separator)
         }
         (Query::Installed, Family::Apt) => {
-            expect("dpkg-query", printed.status <= 1 && text.lines().any(|line| line.starts_with("dpkg|")))?;
+            expect(
+                "dpkg-query",
+                printed.status <= 1 && text.lines().any(|line| line.starts_with("dpkg|")),
+            )?;
             by_name(listings::dpkg(&text))
         }
         (_, Family::Apk) => {
@@ -136,6 +165,8 @@ pub(super) fn split(printed: Printed<'_>, names: &[&[u8]], query: &Query) -> Res
             by_name(listings::zypper(&text))
         }
     };
-    let record = |version: Option<String>| Ok([family_name, b"\n", version.unwrap_or_default().as_bytes()].concat());
+    let record = |version: Option<String>| {
+        Ok([family_name, b"\n", version.unwrap_or_default().as_bytes()].concat())
+    };
     Ok(versions.into_iter().map(record).collect())
 }

@@ -82,7 +82,12 @@ pub(crate) fn target_probe(user: Option<&str>, path: &[u8]) -> Probe {
 
 /// Whether a tool's complaint says that a path has gone, or is no longer what it was.
 pub(crate) fn has_changed(complaint: &str) -> bool {
-    const SIGNS: [&str; 4] = ["No such file or directory", "Not a directory", "Is a directory", "Stale file handle"];
+    const SIGNS: [&str; 4] = [
+        "No such file or directory",
+        "Not a directory",
+        "Is a directory",
+        "Stale file handle",
+    ];
     SIGNS.iter().any(|sign| complaint.ends_with(sign))
 }
 
@@ -106,22 +111,35 @@ fn ask_with(facts: &Facts, probe: Probe) -> Read<Option<Stat>> {
             None => Err(facts.unreadable(&probe, "stat gave an answer that makes no sense")),
         },
         Err(reason) if says(reason, NOTHING_THERE) => Ok(None),
-        Err(reason) if says(reason, LOOP) && probe.tool == (Tool::Stat { follow: true }) => Ok(None),
+        Err(reason) if says(reason, LOOP) && probe.tool == (Tool::Stat { follow: true }) => {
+            Ok(None)
+        }
         Err(reason) => Err(facts.unreadable(&probe, reason)),
     }
 }
 
 /// The target of the link that `link` describes, exactly as it is stored.
-pub(crate) fn link_target(facts: &Facts, user: Option<&str>, path: &[u8], link: &Stat) -> Read<Vec<u8>> {
+pub(crate) fn link_target(
+    facts: &Facts,
+    user: Option<&str>,
+    path: &[u8],
+    link: &Stat,
+) -> Read<Vec<u8>> {
     // A link's size is its target's length, which proves that stat escaped nothing.
     for quote in [b"".as_slice(), b"'"] {
         let before = [quote, path, quote, b" -> ", quote].concat();
-        let target = link.described.strip_prefix(before.as_slice()).and_then(|it| it.strip_suffix(quote));
+        let target = link
+            .described
+            .strip_prefix(before.as_slice())
+            .and_then(|it| it.strip_suffix(quote));
         if let Some(target) = target.filter(|target| target.len() as u64 == link.size) {
             return Ok(target.to_vec());
         }
     }
-    let readlink = command::probe(user, Script::default().code("readlink -- ").quoted(path).finish());
+    let readlink = command::probe(
+        user,
+        Script::default().code("readlink -- ").quoted(path).finish(),
+    );
     let (status, output) = command::answer(facts, &readlink)?;
     if status != 0 {
         facts.reread(&readlink, vec![probe(user, path), readlink.clone()])?;
@@ -145,9 +163,14 @@ pub(super) fn split(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec<Record>
         return Err(printed.failure("stat"));
     }
     let separator = printed.separator.as_bytes();
-    Ok(records_or_errors(printed.output, "stat", paths, |output, _| {
-        let rest = output.strip_prefix(separator)?;
-        let end = memchr::memmem::find(rest, separator).unwrap_or(rest.len());
-        Some((&rest[..end], split_line(&rest[end..]).1))
-    }))
+    Ok(records_or_errors(
+        printed.output,
+        "stat",
+        paths,
+        |output, _| {
+            let rest = output.strip_prefix(separator)?;
+            let end = memchr::memmem::find(rest, separator).unwrap_or(rest.len());
+            Some((&rest[..end], split_line(&rest[end..]).1))
+        },
+    ))
 }

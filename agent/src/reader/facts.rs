@@ -17,8 +17,13 @@ const CONTENT_BUDGET_BYTES: u64 = 24 << 20;
 const MAX_REREADS: usize = 5;
 
 /// How tools say, in the C locale, that their user lacks permission.
-const DENIALS: [&str; 5] =
-    ["permission denied", "operation not permitted", "access denied", "need to be root", "authorization failed"];
+const DENIALS: [&str; 5] = [
+    "permission denied",
+    "operation not permitted",
+    "access denied",
+    "need to be root",
+    "authorization failed",
+];
 
 pub(crate) type Read<T> = Result<T, Stop>;
 
@@ -36,12 +41,19 @@ impl Stop {
     }
 
     pub(crate) fn denied(problem: impl Display) -> Self {
-        Self::Unread(Unread { is_denied: true, ..failure(problem) })
+        Self::Unread(Unread {
+            is_denied: true,
+            ..failure(problem)
+        })
     }
 
     /// A failure that a tool on the host explained with `complaint`.
     pub(crate) fn explained(problem: impl Display, complaint: &str) -> Self {
-        if is_denial(complaint) { Self::denied(problem) } else { Self::failed(problem) }
+        if is_denial(complaint) {
+            Self::denied(problem)
+        } else {
+            Self::failed(problem)
+        }
     }
 
     pub(crate) fn malformed(problem: impl Display) -> Self {
@@ -52,11 +64,16 @@ impl Stop {
 fn is_denial(complaint: &str) -> bool {
     let complaint = complaint.to_lowercase();
     // That is another server refusing a key, as it does for git.
-    DENIALS.iter().any(|words| complaint.contains(words)) && !complaint.contains("denied (publickey")
+    DENIALS.iter().any(|words| complaint.contains(words))
+        && !complaint.contains("denied (publickey")
 }
 
 pub(crate) fn failure(problem: impl Display) -> Unread {
-    Unread::new(Cause::ReadFailed, format!("{problem}."), "Look into these on the host, then run muster again.")
+    Unread::new(
+        Cause::ReadFailed,
+        format!("{problem}."),
+        "Look into these on the host, then run muster again.",
+    )
 }
 
 /// Why a probe will never have an answer.
@@ -162,7 +179,9 @@ impl<'a> Facts<'a> {
             rereads.count += 1;
             rereads.granted_after = Some(self.rounds);
         }
-        self.outdated.borrow_mut().extend(probes.iter().chain([doubted]).cloned());
+        self.outdated
+            .borrow_mut()
+            .extend(probes.iter().chain([doubted]).cloned());
         self.wanted.borrow_mut().extend(probes);
         Err(Stop::Waiting)
     }
@@ -179,7 +198,9 @@ impl<'a> Facts<'a> {
                 format!("Reading {subject} took more than {seconds} s."),
                 "Look for a dead mount or a guard that hangs, or raise --read-timeout.",
             ),
-            Loss::ShellGaveUp => failure(format!("the shell on the host gave up while reading {subject}")),
+            Loss::ShellGaveUp => failure(format!(
+                "the shell on the host gave up while reading {subject}"
+            )),
         }
     }
 
@@ -201,10 +222,13 @@ impl<'a> Facts<'a> {
     pub(crate) fn unreadable(&self, probe: &Probe, reason: &str) -> Stop {
         let path = String::from_utf8_lossy(&probe.subject);
         match &probe.user {
-            None => Stop::explained(format!("{path} cannot be read as {}: {reason}", self.account), reason),
-            Some(owner) => {
-                Stop::failed(format!("{path} cannot be read as {owner}, who controls the way to it: {reason}"))
-            }
+            None => Stop::explained(
+                format!("{path} cannot be read as {}: {reason}", self.account),
+                reason,
+            ),
+            Some(owner) => Stop::failed(format!(
+                "{path} cannot be read as {owner}, who controls the way to it: {reason}"
+            )),
         }
     }
 

@@ -49,11 +49,17 @@ pub(crate) struct File {
 
 /// Looks for a directory or a link at `path` itself. Anything else there is an error.
 pub(crate) fn entry_of_type(facts: &Facts, path: &str, expected: FileType) -> Read<Option<Entry>> {
-    let last = if expected == FileType::Link { Last::Keep } else { Last::Follow };
+    let last = if expected == FileType::Link {
+        Last::Keep
+    } else {
+        Last::Follow
+    };
     let mut walk = Walk::new(facts, path.as_bytes());
     let access = walk.run(last)?;
     match look(facts, path.as_bytes(), &walk, &access)? {
-        Some(entry) if entry.stat.file_type() != expected => Err(wrong_type(path, entry.stat.file_type(), expected)),
+        Some(entry) if entry.stat.file_type() != expected => {
+            Err(wrong_type(path, entry.stat.file_type(), expected))
+        }
         entry => Ok(entry.filter(|_| !matches!(access, Access::Missing))),
     }
 }
@@ -73,7 +79,9 @@ pub(crate) fn file(facts: &Facts, path: &str, want: Want) -> Read<Found> {
 pub(crate) fn file_or_nothing(facts: &Facts, path: &str, want: Want) -> Read<Option<File>> {
     match file(facts, path, want)? {
         Found::Nothing => Ok(None),
-        Found::DanglingLink => Err(Stop::failed(format!("{path} is a dangling link, not a regular file"))),
+        Found::DanglingLink => Err(Stop::failed(format!(
+            "{path} is a dangling link, not a regular file"
+        ))),
         Found::File(file) => Ok(Some(file)),
     }
 }
@@ -87,16 +95,26 @@ pub(crate) fn text<'a>(facts: &'a Facts, path: &str) -> Read<Cow<'a, str>> {
 }
 
 /// The regular file that `path` leads to, or in words what is there instead.
-pub(crate) fn file_or_other(facts: &Facts, path: &str, want: Want) -> Read<Result<File, &'static str>> {
+pub(crate) fn file_or_other(
+    facts: &Facts,
+    path: &str,
+    want: Want,
+) -> Read<Result<File, &'static str>> {
     Ok(match anything(facts, path, want)? {
         None => Err("(none)"),
         Some((_, None)) => Err("a dangling link"),
-        Some((entry, Some(target))) => File::new(entry, &target).ok_or(target.file_type().describe()),
+        Some((entry, Some(target))) => {
+            File::new(entry, &target).ok_or(target.file_type().describe())
+        }
     })
 }
 
 /// What is at `path`, and what that leads to.
-pub(crate) fn anything(facts: &Facts, path: &str, want: Want) -> Read<Option<(Entry, Option<Stat>)>> {
+pub(crate) fn anything(
+    facts: &Facts,
+    path: &str,
+    want: Want,
+) -> Read<Option<(Entry, Option<Stat>)>> {
     let mut walk = Walk::new(facts, path.as_bytes());
     let access = walk.run(Last::Follow);
     if let (Err(Stop::Waiting), Some(tool), Some(guess)) = (&access, want.tool(), walk.guess()) {
@@ -116,7 +134,10 @@ pub(crate) fn anything(facts: &Facts, path: &str, want: Want) -> Read<Option<(En
     };
     if target.is_none() && !matches!(access, Access::Missing) {
         // It may be the link that has gone since, and not its target.
-        facts.confirm(&stat::target_probe(entry.user.as_deref(), &entry.path), entry.stat_probes())?;
+        facts.confirm(
+            &stat::target_probe(entry.user.as_deref(), &entry.path),
+            entry.stat_probes(),
+        )?;
     }
     Ok(Some((entry, target)))
 }
@@ -125,10 +146,15 @@ pub(crate) fn anything(facts: &Facts, path: &str, want: Want) -> Read<Option<(En
 pub(crate) fn master_of(facts: &Facts, path: &str) -> Read<Option<String>> {
     let Some((entry, target)) = anything(facts, path, Want::Metadata)? else {
         let access = Walk::new(facts, path.as_bytes()).run(Last::Follow)?;
-        return Ok(if let Access::As(user) = access { Some(user) } else { None });
+        return Ok(if let Access::As(user) = access {
+            Some(user)
+        } else {
+            None
+        });
     };
     let sudo_user = root_session(facts)?;
-    let foreign = target.filter(|it| sudo_user.is_some_and(|sudo_user| it.uid != 0 && it.uid != sudo_user));
+    let foreign =
+        target.filter(|it| sudo_user.is_some_and(|sudo_user| it.uid != 0 && it.uid != sudo_user));
     Ok(entry.user.or(foreign.map(|it| it.owner)))
 }
 
@@ -139,24 +165,47 @@ pub(crate) fn kernel_file<'a>(facts: &'a Facts, path: &str) -> Read<Option<&'a [
 
 /// A file of up to 1 MiB that is `user`'s to arrange, so that root reads it with their rights.
 pub(crate) fn users_file<'a>(facts: &'a Facts, user: &str, path: &str) -> Read<Option<&'a [u8]>> {
-    fetch_as(facts, is_root(facts)?.then_some(user), path, FETCH_LIMITS[1])
+    fetch_as(
+        facts,
+        is_root(facts)?.then_some(user),
+        path,
+        FETCH_LIMITS[1],
+    )
 }
 
 pub(crate) fn is_root(facts: &Facts) -> Read<bool> {
     Ok(root_session(facts)?.is_some())
 }
 
-fn fetch_as<'a>(facts: &'a Facts, user: Option<&str>, path: &str, limit: usize) -> Read<Option<&'a [u8]>> {
-    let probe = Probe::new(Tool::Content { vetting: Vetting::Done, limit }, path).by(user);
+fn fetch_as<'a>(
+    facts: &'a Facts,
+    user: Option<&str>,
+    path: &str,
+    limit: usize,
+) -> Read<Option<&'a [u8]>> {
+    let probe = Probe::new(
+        Tool::Content {
+            vetting: Vetting::Done,
+            limit,
+        },
+        path,
+    )
+    .by(user);
     let content = facts.ask(&probe);
     match stat::ask_target(facts, user, path.as_bytes())?.map(|it| it.file_type()) {
         None => Ok(None),
         Some(FileType::File) => match content? {
             Ok(content) if content.len() <= limit => Ok(Some(content)),
-            Ok(_) => Err(Stop::failed(format!("{path} is larger than {} KiB", limit >> 10))),
+            Ok(_) => Err(Stop::failed(format!(
+                "{path} is larger than {} KiB",
+                limit >> 10
+            ))),
             Err(reason) => {
                 check_readable(facts, &probe)?;
-                facts.reread(&probe, vec![stat::target_probe(user, path.as_bytes()), probe.clone()])?;
+                facts.reread(
+                    &probe,
+                    vec![stat::target_probe(user, path.as_bytes()), probe.clone()],
+                )?;
                 Err(facts.unreadable(&probe, reason))
             }
         },
@@ -166,7 +215,10 @@ fn fetch_as<'a>(facts: &'a Facts, user: Option<&str>, path: &str, limit: usize) 
 
 /// A fetch that fails does not say why, lest it quote the file. The hash of the same file does.
 fn check_readable(facts: &Facts, fetch: &Probe) -> Read<()> {
-    let hash = Probe { tool: Tool::Hash(Vetting::Done), ..fetch.clone() };
+    let hash = Probe {
+        tool: Tool::Hash(Vetting::Done),
+        ..fetch.clone()
+    };
     match facts.ask(&hash)? {
         Err(reason) if !stat::has_changed(reason) => Err(facts.unreadable(&hash, reason)),
         _ => Ok(()),
@@ -174,7 +226,11 @@ fn check_readable(facts: &Facts, fetch: &Probe) -> Read<()> {
 }
 
 fn wrong_type(path: &str, found: FileType, expected: FileType) -> Stop {
-    Stop::failed(format!("{path} is {}, not {}", found.describe(), expected.describe()))
+    Stop::failed(format!(
+        "{path} is {}, not {}",
+        found.describe(),
+        expected.describe()
+    ))
 }
 
 fn look(facts: &Facts, path: &[u8], walk: &Walk<'_>, access: &Access) -> Read<Option<Entry>> {
@@ -227,7 +283,10 @@ impl Want {
         match self {
             Self::Metadata => None,
             Self::Hash => Some(Tool::Hash(vetting)),
-            Self::Content => Some(Tool::Content { vetting, limit: FETCH_LIMITS[0] }),
+            Self::Content => Some(Tool::Content {
+                vetting,
+                limit: FETCH_LIMITS[0],
+            }),
         }
     }
 }
@@ -235,7 +294,10 @@ impl Want {
 impl File {
     /// None unless `target` is a regular file.
     pub(crate) fn new(entry: Entry, target: &Stat) -> Option<Self> {
-        (target.file_type() == FileType::File).then_some(Self { entry, size: target.size })
+        (target.file_type() == FileType::File).then_some(Self {
+            entry,
+            size: target.size,
+        })
     }
 
     /// The SHA-256 in lower-case hex.
@@ -256,7 +318,13 @@ impl File {
         // A size can be out of date, or wrong as under /proc: only a short read shows the end.
         for limit in FETCH_LIMITS.into_iter().filter(|&limit| limit <= max_bytes) {
             if self.size <= limit as u64 && facts.affords(&self.entry.path, self.size) {
-                let content = self.read(facts, Tool::Content { vetting: Vetting::Done, limit })?;
+                let content = self.read(
+                    facts,
+                    Tool::Content {
+                        vetting: Vetting::Done,
+                        limit,
+                    },
+                )?;
                 if content.len() <= limit {
                     return Ok(Some(content));
                 }
@@ -269,7 +337,9 @@ impl File {
     pub(crate) fn whole_content<'a>(&self, facts: &'a Facts) -> Read<&'a [u8]> {
         self.content(facts, usize::MAX)?.ok_or_else(|| {
             let path = String::from_utf8_lossy(&self.entry.path);
-            Stop::failed(format!("{path} is past the limit for files read whole, of 16 MiB each and 24 MiB a host"))
+            Stop::failed(format!(
+                "{path} is past the limit for files read whole, of 16 MiB each and 24 MiB a host"
+            ))
         })
     }
 
@@ -288,11 +358,17 @@ impl File {
             .quoted(&self.entry.path)
             .code(" 2>/dev/null")
             .finish();
-        match self.entry.ask_command(facts, code, |status, _| status == 0)? {
+        match self
+            .entry
+            .ask_command(facts, code, |status, _| status == 0)?
+        {
             (0, tail) => Ok(tail),
             (status, _) => {
                 self.hash(facts)?;
-                Err(Stop::failed(format!("tail failed with exit status {status}: {}", excerpt(&self.entry.path))))
+                Err(Stop::failed(format!(
+                    "tail failed with exit status {status}: {}",
+                    excerpt(&self.entry.path)
+                )))
             }
         }
     }
@@ -317,7 +393,9 @@ impl File {
             Err(reason) => reason,
         };
         let want = match probe.tool {
-            Tool::Hash(_) if !stat::has_changed(reason) => return Err(facts.unreadable(&probe, reason)),
+            Tool::Hash(_) if !stat::has_changed(reason) => {
+                return Err(facts.unreadable(&probe, reason));
+            }
             Tool::Hash(_) => Want::Hash,
             _ => {
                 check_readable(facts, &probe)?;
@@ -329,7 +407,10 @@ impl File {
         let mut probes = self.entry.stat_probes();
         match self.entry.user {
             Some(_) => probes.push(probe.clone()),
-            None => probes.extend(want.tool().map(|tool| Probe::new(tool, self.entry.path.clone()))),
+            None => probes.extend(
+                want.tool()
+                    .map(|tool| Probe::new(tool, self.entry.path.clone())),
+            ),
         }
         facts.reread(&probe, probes)?;
         Err(facts.unreadable(&probe, reason))

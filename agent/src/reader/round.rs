@@ -50,8 +50,16 @@ impl Round {
         alone: &HashSet<Probe>,
         timeout_seconds: u32,
     ) -> Self {
-        let mut allowance = BASE_ALLOWANCE + lanes.iter().flatten().map(|probe| probe.allowance()).sum::<usize>();
-        let lanes: Vec<Batch> = lanes.into_iter().map(|probes| Batch::new(probes, alone)).collect();
+        let mut allowance = BASE_ALLOWANCE
+            + lanes
+                .iter()
+                .flatten()
+                .map(|probe| probe.allowance())
+                .sum::<usize>();
+        let lanes: Vec<Batch> = lanes
+            .into_iter()
+            .map(|probes| Batch::new(probes, alone))
+            .collect();
 
         let token = random_token();
         let mut script = Script::default();
@@ -68,32 +76,52 @@ impl Round {
             // Encoding and tagging more than double a lane's output.
             allowance *= 3;
         }
-        script.code(format!("}}\ntoken={token}\nround {timeout_seconds} </dev/null\n"));
-        Self { script: script.finish(), end_marker: format!("{token} end "), max_output: allowance, token, lanes }
+        script.code(format!(
+            "}}\ntoken={token}\nround {timeout_seconds} </dev/null\n"
+        ));
+        Self {
+            script: script.finish(),
+            end_marker: format!("{token} end "),
+            max_output: allowance,
+            token,
+            lanes,
+        }
     }
 
     pub(super) fn read(&self, output: &[u8]) -> Outcome<'_> {
         let end = frames(output, &self.token).remove(b"end".as_slice());
         let overran = end.is_some_and(|(_, status)| status != 0);
         if let [only] = self.lanes.as_slice() {
-            return Outcome { lanes: vec![LaneOutcome::read(only, output, overran)], overran };
+            return Outcome {
+                lanes: vec![LaneOutcome::read(only, output, overran)],
+                overran,
+            };
         }
         let lanes = self.lanes.iter().zip(self.untangle(output));
-        let lanes = lanes.map(|(lane, output)| LaneOutcome::read(lane, &output.bytes, overran && output.is_running));
-        Outcome { lanes: lanes.collect(), overran }
+        let lanes = lanes.map(|(lane, output)| {
+            LaneOutcome::read(lane, &output.bytes, overran && output.is_running)
+        });
+        Outcome {
+            lanes: lanes.collect(),
+            overran,
+        }
     }
 
     fn untangle(&self, output: &[u8]) -> Vec<LaneOutput> {
         let mut outputs = vec![LaneOutput::default(); self.lanes.len()];
         let tag = format!("{}-", self.token);
         for line in String::from_utf8_lossy(output).lines() {
-            let tagged = line.strip_prefix(&tag).and_then(|line| line.split_once(' '));
+            let tagged = line
+                .strip_prefix(&tag)
+                .and_then(|line| line.split_once(' '));
             let decoded = tagged.and_then(|(lane, text)| {
                 let output = outputs.get_mut(lane.parse::<usize>().ok()?)?;
                 match text {
                     "(started)" => output.is_running = true,
                     "(ended)" => output.is_running = false,
-                    encoded => BASE64_STANDARD.decode_vec(encoded, &mut output.bytes).ok()?,
+                    encoded => BASE64_STANDARD
+                        .decode_vec(encoded, &mut output.bytes)
+                        .ok()?,
                 }
                 Some(())
             });
@@ -110,6 +138,11 @@ impl<'a> LaneOutcome<'a> {
     fn read(batch: &'a Batch, output: &[u8], is_stuck: bool) -> Self {
         let mut answers = Answers::default();
         let unanswered = batch.read(output, &mut answers);
-        Self { answers, finished_commands: batch.commands() - unanswered.len(), unanswered, is_stuck }
+        Self {
+            answers,
+            finished_commands: batch.commands() - unanswered.len(),
+            unanswered,
+            is_stuck,
+        }
     }
 }

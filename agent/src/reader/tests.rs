@@ -24,7 +24,10 @@ fn hmac_key() -> Result<HmacKey, Unread> {
 }
 
 /// The results of `steps`, and how many rounds they took. `tamper` may change each round's output.
-fn read_with(steps: &[(&str, Value)], tamper: impl FnMut(&mut Vec<u8>)) -> (Vec<StepResult>, usize) {
+fn read_with(
+    steps: &[(&str, Value)],
+    tamper: impl FnMut(&mut Vec<u8>),
+) -> (Vec<StepResult>, usize) {
     read_in(Command::new("/bin/sh"), 60, steps, tamper)
 }
 
@@ -36,23 +39,41 @@ fn read_in(
 ) -> (Vec<StepResult>, usize) {
     let stored = |(kind, attributes): &(&str, Value)| {
         let maker = if *kind == "glob" { "muster" } else { "conn3x" };
-        let step = Step { kind: format!("{maker}_{kind}"), ..Step::default() };
+        let step = Step {
+            kind: format!("{maker}_{kind}"),
+            ..Step::default()
+        };
         (step, attributes.as_object().unwrap().clone())
     };
     let stored: Vec<(Step, Attributes)> = steps.iter().map(stored).collect();
-    let steps: Vec<_> =
-        stored.iter().map(|(step, attributes)| Readable::new(step, attributes, true).unwrap()).collect();
+    let steps: Vec<_> = stored
+        .iter()
+        .map(|(step, attributes)| Readable::new(step, attributes, true).unwrap())
+        .collect();
     let key = hmac_key();
     let mut reader = Reader::new(&steps, Facts::new("test", &key), timeout_seconds);
 
-    let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut shell = shell
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut printed = BufReader::new(shell.stdout.take().unwrap());
     while let Some(round) = reader.next_round() {
-        shell.stdin.as_ref().unwrap().write_all(&round.script).unwrap();
+        shell
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(&round.script)
+            .unwrap();
         let (mut output, mut line_start) = (Vec::new(), 0);
         while !output[line_start..].starts_with(round.end_marker.as_bytes()) {
             line_start = output.len();
-            assert_ne!(printed.read_until(b'\n', &mut output).unwrap(), 0, "the shell ended");
+            assert_ne!(
+                printed.read_until(b'\n', &mut output).unwrap(),
+                0,
+                "the shell ended"
+            );
         }
         tamper(&mut output);
         reader.absorb(&round, &output);
@@ -68,11 +89,22 @@ fn read(steps: &[(&str, Value)]) -> (Vec<StepResult>, usize) {
 
 /// A folder that passes the path check, whatever the umask.
 fn folder() -> tempfile::TempDir {
-    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir().unwrap()
+    tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir()
+        .unwrap()
 }
 
 fn sh(folder: &Path, script: &str) {
-    assert!(Command::new("/bin/sh").args(["-ec", script]).current_dir(folder).status().unwrap().success(), "{script}");
+    assert!(
+        Command::new("/bin/sh")
+            .args(["-ec", script])
+            .current_dir(folder)
+            .status()
+            .unwrap()
+            .success(),
+        "{script}"
+    );
 }
 
 /// A shell in which `tool` first runs `before`. The folder holds the wrapper.
@@ -99,8 +131,12 @@ fn a_guard_that_is_killed_or_cannot_fork_has_no_verdict() {
         ("printf 'grep: no such file' >&2; exit 2", Verdict::Changed),
         ("exit 255", Verdict::Changed),
     ];
-    let (results, _) = read(&cases.map(|(guard, _)| ("command", json!({"unless": guard, "satisfied": true}))));
-    assert_eq!(Vec::from_iter(results.iter().map(StepResult::verdict)), cases.map(|(_, verdict)| verdict));
+    let (results, _) =
+        read(&cases.map(|(guard, _)| ("command", json!({"unless": guard, "satisfied": true}))));
+    assert_eq!(
+        Vec::from_iter(results.iter().map(StepResult::verdict)),
+        cases.map(|(_, verdict)| verdict)
+    );
 }
 
 #[test]
@@ -110,26 +146,46 @@ fn guards_that_fail_beside_each_other_are_judged_in_turn() {
     let guard = |text: String| ("command", json!({"unless": text, "satisfied": true}));
     // Guards run in the order of their text, so the stuck ones come first.
     let mut steps = Vec::from_iter((0..4).map(|n| guard(format!("a={n}; sleep 600"))));
-    steps.extend((0..4).map(|n| guard(format!("b={n}; mkdir {lock} && sleep 0.2 && rmdir {lock}"))));
+    steps
+        .extend((0..4).map(|n| guard(format!("b={n}; mkdir {lock} && sleep 0.2 && rmdir {lock}"))));
     // These hold only if another has the lock, which is no verdict either.
-    steps.extend((0..2).map(|n| guard(format!("c={n}; ! (mkdir {lock}2 && sleep 0.2 && rmdir {lock}2)"))));
+    steps.extend((0..2).map(|n| {
+        guard(format!(
+            "c={n}; ! (mkdir {lock}2 && sleep 0.2 && rmdir {lock}2)"
+        ))
+    }));
     let (results, _) = read_in(Command::new("/bin/sh"), 3, &steps, |_| {});
     for stuck in &results[..4] {
         assert_eq!(stuck.unread.as_ref().unwrap().cause(), Cause::TimedOut);
     }
     assert_eq!(results[4..8], vec![Verdict::Unchanged.into(); 4]);
-    assert_eq!([results[8].verdict(), results[9].verdict()], [Verdict::Changed; 2]);
+    assert_eq!(
+        [results[8].verdict(), results[9].verdict()],
+        [Verdict::Changed; 2]
+    );
 }
 
 #[test]
 fn a_clean_host_takes_one_round() {
     let passwd = fs::read("/etc/passwd").unwrap();
     let (results, rounds) = read(&[
-        ("file", json!({"path": "/etc/passwd", "content": String::from_utf8(passwd.clone()).unwrap()})),
-        ("file", json!({"path": "/etc/passwd", "content_hmac": hmac_key().unwrap().sign("/etc/passwd", &passwd)})),
-        ("file", json!({"path": "/etc/no/such/file", "state": "absent", "in_sync": true})),
+        (
+            "file",
+            json!({"path": "/etc/passwd", "content": String::from_utf8(passwd.clone()).unwrap()}),
+        ),
+        (
+            "file",
+            json!({"path": "/etc/passwd", "content_hmac": hmac_key().unwrap().sign("/etc/passwd", &passwd)}),
+        ),
+        (
+            "file",
+            json!({"path": "/etc/no/such/file", "state": "absent", "in_sync": true}),
+        ),
         ("directory", json!({"path": "/etc", "owner": "root"})),
-        ("command", json!({"creates": "/etc", "unless": "true", "satisfied": true})),
+        (
+            "command",
+            json!({"creates": "/etc", "unless": "true", "satisfied": true}),
+        ),
     ]);
     assert_eq!(results, vec![Verdict::Unchanged.into(); 5]);
     assert_eq!(rounds, 1);
@@ -144,12 +200,22 @@ fn a_step_with_nothing_to_compare_is_not_unchanged() {
         ("file", json!({"path": "/etc/passwd\0x", "content": ""})),
         ("link", json!({"path": "/proc/self"})),
         ("package", json!({"name": "bash"})),
-        ("package", json!({"name": "bash*", "installed_version": null})),
+        (
+            "package",
+            json!({"name": "bash*", "installed_version": null}),
+        ),
         ("service", json!({"name": "ssh"})),
         ("command", json!({"unless": "false"})),
-        ("command", json!({"unless": "true", "satisfied": true, "environment": {"A B": ""}})),
+        (
+            "command",
+            json!({"unless": "true", "satisfied": true, "environment": {"A B": ""}}),
+        ),
     ]);
-    assert!(results.iter().all(|result| result.unread.as_ref().unwrap().detail.contains("malformed")));
+    assert!(
+        results
+            .iter()
+            .all(|result| result.unread.as_ref().unwrap().detail.contains("malformed"))
+    );
     assert_eq!(rounds, 0);
 }
 

@@ -54,7 +54,10 @@ impl Triage {
 
     /// The probes of the next round, by lane. They are sorted, so those on one dead mount share few lanes.
     pub(super) fn lanes<'a>(&self, wanted: &'a BTreeSet<Probe>) -> Vec<BTreeSet<&'a Probe>> {
-        let suspects: Vec<&Probe> = wanted.iter().filter(|probe| self.suspects.contains(probe)).collect();
+        let suspects: Vec<&Probe> = wanted
+            .iter()
+            .filter(|probe| self.suspects.contains(probe))
+            .collect();
         if suspects.is_empty() {
             return vec![wanted.iter().collect()];
         }
@@ -70,7 +73,10 @@ impl Triage {
     }
 
     fn settle_in_turn(&mut self, lane: LaneOutcome<'_>) -> Settled {
-        let mut settled = Settled { records: lane.answers.records, lost: Vec::new() };
+        let mut settled = Settled {
+            records: lane.answers.records,
+            lost: Vec::new(),
+        };
         for (probe, _) in &settled.records {
             self.suspects.remove(probe);
             self.unconfirmed.remove(probe);
@@ -89,7 +95,10 @@ impl Triage {
             self.found_in_turn += 1;
         }
         if self.found_in_turn > MAX_FOUND_IN_TURN {
-            let untried = unstarted.iter().flatten().filter(|probe| !self.unconfirmed.contains_key(probe));
+            let untried = unstarted
+                .iter()
+                .flatten()
+                .filter(|probe| !self.unconfirmed.contains_key(probe));
             self.suspects.extend(untried.map(|&probe| probe.clone()));
         }
         settled
@@ -97,7 +106,9 @@ impl Triage {
 
     fn settle_side_by_side(&mut self, lanes: Vec<LaneOutcome<'_>>) -> Settled {
         // A lane that died or never started shows a shortage, which may have held up the others too.
-        let was_crowded = lanes.iter().any(|lane| !lane.is_stuck && !lane.unanswered.is_empty());
+        let was_crowded = lanes
+            .iter()
+            .any(|lane| !lane.is_stuck && !lane.unanswered.is_empty());
         if was_crowded {
             self.max_lanes = (self.max_lanes.min(lanes.len()) / 2).max(2);
         }
@@ -144,7 +155,9 @@ impl Triage {
     /// For when time has run out: guards that held side by side, and are too slow to all run in turn.
     pub(super) fn take_unconfirmed_successes(&mut self) -> Vec<(Probe, Record)> {
         let is_success = |(probe, record): &(Probe, Record)| {
-            probe.tool == Tool::Command && command::is_silent_success(record) && !self.stalls.contains_key(probe)
+            probe.tool == Tool::Command
+                && command::is_silent_success(record)
+                && !self.stalls.contains_key(probe)
         };
         self.unconfirmed.drain().filter(is_success).collect()
     }
@@ -152,5 +165,8 @@ impl Triage {
 
 /// These tools start no process of their own, and print nothing that looks like an answer when they fail.
 fn proves_itself(probe: &Probe, record: &Record) -> bool {
-    matches!(probe.tool, Tool::Stat { .. } | Tool::Hash(_) | Tool::Content { .. }) && record.is_ok()
+    matches!(
+        probe.tool,
+        Tool::Stat { .. } | Tool::Hash(_) | Tool::Content { .. }
+    ) && record.is_ok()
 }

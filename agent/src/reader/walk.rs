@@ -48,12 +48,21 @@ pub(super) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub(super) fn new(facts: &'a Facts<'a>, path: &'a [u8]) -> Self {
-        Self { facts, path, reached: Vec::new(), remaining: components(path).rev().collect(), links: Vec::new() }
+        Self {
+            facts,
+            path,
+            reached: Vec::new(),
+            remaining: components(path).rev().collect(),
+            links: Vec::new(),
+        }
     }
 
     /// The probes that showed where the links on the way lead.
     pub(super) fn link_probes(&self) -> Vec<Probe> {
-        self.links.iter().map(|link| stat::probe(None, link)).collect()
+        self.links
+            .iter()
+            .map(|link| stat::probe(None, link))
+            .collect()
     }
 
     /// A link is read a round before its target, which a release may have replaced and removed by then.
@@ -69,15 +78,19 @@ impl<'a> Walk<'a> {
     /// Where the path leads if no link lies ahead; none if that is not worth a guess.
     pub(super) fn guess(&self) -> Option<Vec<u8>> {
         const MAX_DEPTH: usize = 32;
-        let is_plain = self.remaining.len() <= MAX_DEPTH && !self.remaining.iter().any(|it| it == b"..");
+        let is_plain =
+            self.remaining.len() <= MAX_DEPTH && !self.remaining.iter().any(|it| it == b"..");
         self.names_ahead().last().filter(|_| is_plain)
     }
 
     fn names_ahead(&self) -> impl Iterator<Item = Vec<u8>> {
-        self.remaining.iter().rev().scan(self.reached.clone(), |path, name| {
-            descend(path, name);
-            Some(path.clone())
-        })
+        self.remaining
+            .iter()
+            .rev()
+            .scan(self.reached.clone(), |path, name| {
+                descend(path, name);
+                Some(path.clone())
+            })
     }
 
     pub(super) fn run(&mut self, last: Last) -> Read<Access> {
@@ -142,7 +155,11 @@ impl<'a> Walk<'a> {
             self.remaining.pop();
             self.reached = next;
         }
-        Ok(Access::Root(if self.reached.is_empty() { b"/".to_vec() } else { self.reached.clone() }))
+        Ok(Access::Root(if self.reached.is_empty() {
+            b"/".to_vec()
+        } else {
+            self.reached.clone()
+        }))
     }
 
     fn in_sticky_directory(&self) -> Read<bool> {
@@ -150,7 +167,8 @@ impl<'a> Walk<'a> {
             return Ok(false);
         }
         let directory = stat::ask(self.facts, None, &self.reached)?;
-        Ok(directory.is_some_and(|it| it.mode & STICKY != 0 && it.mode & (GROUP_WRITE | WORLD_WRITE) != 0))
+        Ok(directory
+            .is_some_and(|it| it.mode & STICKY != 0 && it.mode & (GROUP_WRITE | WORLD_WRITE) != 0))
     }
 
     /// The one account other than root that can replace entries of a trusted owner's directory.
@@ -167,7 +185,11 @@ impl<'a> Walk<'a> {
         let list = Script::default().code("ls -ld -- ").quoted(path).finish();
         let listing = command::ask_output(self.facts, None, "ls", list);
         // Ubuntu gives /var/log to the syslog group, who could read none of root's logs below it.
-        let members = if path == b"/var/log" { Ok(BTreeSet::new()) } else { self.members(directory.gid) };
+        let members = if path == b"/var/log" {
+            Ok(BTreeSet::new())
+        } else {
+            self.members(directory.gid)
+        };
         if listing?.get(10) == Some(&b'+') {
             return Err(self.refusal(path, "has an ACL that may let others write to it"));
         }
@@ -185,13 +207,22 @@ impl<'a> Walk<'a> {
         );
         let output = command::ask_output(self.facts, None, "getent", query.into())?;
         let output = String::from_utf8_lossy(output);
-        let names = output.rsplit(':').next().unwrap_or_default().split([',', '\n']);
-        Ok(names.filter(|name| !matches!(*name, "" | "root")).map(str::to_owned).collect())
+        let names = output
+            .rsplit(':')
+            .next()
+            .unwrap_or_default()
+            .split([',', '\n']);
+        Ok(names
+            .filter(|name| !matches!(*name, "" | "root"))
+            .map(str::to_owned)
+            .collect())
     }
 
     fn refusal(&self, entry: &[u8], problem: &str) -> Stop {
         let [path, entry] = [self.path, entry].map(String::from_utf8_lossy);
-        Stop::failed(format!("refusing {path}: {entry} {problem}, so root could be led elsewhere"))
+        Stop::failed(format!(
+            "refusing {path}: {entry} {problem}, so root could be led elsewhere"
+        ))
     }
 }
 
@@ -199,16 +230,24 @@ impl<'a> Walk<'a> {
 pub(super) fn root_session(facts: &Facts) -> Read<Option<u32>> {
     let ids = command::ask_output(facts, None, "echo", br#"echo "$uid ${SUDO_UID:-0}""#.into())?;
     let ids = String::from_utf8_lossy(ids);
-    match ids.trim_end().split_once(' ').map(|(own, sudo)| (own.parse::<u32>(), sudo.parse())) {
+    match ids
+        .trim_end()
+        .split_once(' ')
+        .map(|(own, sudo)| (own.parse::<u32>(), sudo.parse()))
+    {
         Some((Ok(0), sudo_user)) => Ok(Some(sudo_user.unwrap_or(0))),
         Some((Ok(_), _)) => Ok(None),
-        _ => Err(Stop::failed("`id -u` did not say who the session's user is")),
+        _ => Err(Stop::failed(
+            "`id -u` did not say who the session's user is",
+        )),
     }
 }
 
 fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = Vec<u8>> {
     let names = path.split(|&byte| byte == b'/');
-    names.filter(|name| !matches!(*name, b"" | b".")).map(<[u8]>::to_vec)
+    names
+        .filter(|name| !matches!(*name, b"" | b"."))
+        .map(<[u8]>::to_vec)
 }
 
 fn descend(path: &mut Vec<u8>, name: &[u8]) {

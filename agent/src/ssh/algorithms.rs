@@ -23,9 +23,15 @@ const KEX: [kex::Name; 11] = [
 /// Kinds of host key, in the order in which OpenSSH prefers them.
 pub(super) const KEY_TYPES: [Algorithm; 5] = [
     Algorithm::Ed25519,
-    Algorithm::Ecdsa { curve: EcdsaCurve::NistP256 },
-    Algorithm::Ecdsa { curve: EcdsaCurve::NistP384 },
-    Algorithm::Ecdsa { curve: EcdsaCurve::NistP521 },
+    Algorithm::Ecdsa {
+        curve: EcdsaCurve::NistP256,
+    },
+    Algorithm::Ecdsa {
+        curve: EcdsaCurve::NistP384,
+    },
+    Algorithm::Ecdsa {
+        curve: EcdsaCurve::NistP521,
+    },
     Algorithm::Rsa { hash: None },
 ];
 
@@ -55,7 +61,10 @@ pub(super) fn config(offer: &Offer, legacy: bool) -> client::Config {
         preferred.host_key_certificates = preferred.key.clone();
     }
     if legacy {
-        preferred.kex.to_mut().extend([kex::DH_G14_SHA1, kex::DH_GEX_SHA1]);
+        preferred
+            .kex
+            .to_mut()
+            .extend([kex::DH_G14_SHA1, kex::DH_GEX_SHA1]);
         preferred.mac.to_mut().push(mac::HMAC_SHA1);
     }
     client::Config {

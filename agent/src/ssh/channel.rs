@@ -11,7 +11,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(super) async fn close((mut output, input): (ChannelReadHalf, ChannelWriteHalf<Msg>)) {
     // Read meanwhile, since an unread channel holds up its whole connection.
     let drain = async { while output.wait().await.is_some() {} };
-    if tokio::time::timeout(PATIENCE, async { tokio::join!(input.eof(), drain) }).await.is_err() {
+    if tokio::time::timeout(PATIENCE, async { tokio::join!(input.eof(), drain) })
+        .await
+        .is_err()
+    {
         drop(output);
         _ = input.close().await;
     }

@@ -53,8 +53,13 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn still_fits(&self, server: &Server) -> bool {
-        self.host_key.as_ref().is_some_and(|shown| server.trust.check(shown).is_ok())
-            && server.identities.iter().any(|identity| identity.public_key() == self.identity)
+        self.host_key
+            .as_ref()
+            .is_some_and(|shown| server.trust.check(shown).is_ok())
+            && server
+                .identities
+                .iter()
+                .any(|identity| identity.public_key() == self.identity)
     }
 }
 
@@ -64,7 +69,8 @@ pub(super) enum OpenError {
     Refused(ChannelOpenFailure, String),
 }
 
-type Handshake = std::pin::Pin<Box<dyn Future<Output = Result<Handle<Events>, russh::Error>> + Send>>;
+type Handshake =
+    std::pin::Pin<Box<dyn Future<Output = Result<Handle<Events>, russh::Error>> + Send>>;
 
 /// A server that has sent its first bytes, and waits for us to go on.
 pub(super) struct Greeted {
@@ -84,7 +90,11 @@ impl Greeted {
         let (link, cutter, greeting) = Link::new(stream, descriptors);
         let (refused, refusals) = mpsc::channel(1);
         let notes = Arc::new(Notes::default());
-        let events = Events { trust: server.trust.clone(), refused, notes: notes.clone() };
+        let events = Events {
+            trust: server.trust.clone(),
+            refused,
+            notes: notes.clone(),
+        };
         let config = Arc::new(algorithms::config(offer, server.endpoint.legacy_algorithms));
         let mut handshake: Handshake = Box::pin(client::connect_stream(config, link, events));
         tokio::select! {
@@ -94,16 +104,32 @@ impl Greeted {
         }
     }
 
-    pub(super) async fn log_in(self, server: &Server, jump: Weak<Connection>) -> Result<Connection, Failure> {
-        let mut handle = self.handshake.await.map_err(|error| self.notes.explain(error, server))?;
-        let Endpoint { user, legacy_algorithms, .. } = &server.endpoint;
+    pub(super) async fn log_in(
+        self,
+        server: &Server,
+        jump: Weak<Connection>,
+    ) -> Result<Connection, Failure> {
+        let mut handle = self
+            .handshake
+            .await
+            .map_err(|error| self.notes.explain(error, server))?;
+        let Endpoint {
+            user,
+            legacy_algorithms,
+            ..
+        } = &server.endpoint;
         let mut was_refused = false;
         for identity in &server.identities {
             match identity.log_in(&mut handle, user, *legacy_algorithms).await {
                 Ok(AuthResult::Success) => {
                     let host_key = self.notes.host_key.get().cloned();
                     return Ok(Connection {
-                        origin: Origin { opened: Instant::now(), jump, host_key, identity: identity.public_key() },
+                        origin: Origin {
+                            opened: Instant::now(),
+                            jump,
+                            host_key,
+                            identity: identity.public_key(),
+                        },
                         live: Some((handle, self.cutter)),
                         refusals: Mutex::new(self.refusals),
                         session: Mutex::new(()),
@@ -111,9 +137,9 @@ impl Greeted {
                     });
                 }
                 // russh reports a lost connection as a refusal that leaves no methods.
-                Ok(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty() => {
-                    was_refused = true
-                }
+                Ok(AuthResult::Failure {
+                    remaining_methods, ..
+                }) if !remaining_methods.is_empty() => was_refused = true,
                 Ok(AuthResult::Failure { .. }) | Err(Failure::NoAnswer(_)) => break,
                 Err(failure) => return Err(failure),
             }
@@ -124,7 +150,10 @@ impl Greeted {
             if self.notes.offers_no_method.load(Ordering::Relaxed) {
                 return Err(Failure::Refused(Unread::new(
                     Cause::Login,
-                    format!("The server at {} offers {user} no way to log in.", server.name),
+                    format!(
+                        "The server at {} offers {user} no way to log in.",
+                        server.name
+                    ),
                     "Turn on PubkeyAuthentication for this user in the server's sshd_config.",
                 )));
             }
@@ -133,7 +162,9 @@ impl Greeted {
         if !was_refused && goodbye.is_none() {
             return Err(Failure::BrokenOff("connection closed".into()));
         }
-        let words = goodbye.map(|words| format!(": {words}")).unwrap_or_default();
+        let words = goodbye
+            .map(|words| format!(": {words}"))
+            .unwrap_or_default();
         Err(Failure::Refused(Unread::new(
             Cause::Login,
             format!("The login as {user} at {} was refused{words}.", server.name),
@@ -165,7 +196,12 @@ impl Connection {
         if let Some(unused) = spare.take() {
             _ = timeout(BRIEF, unused.close()).await;
         }
-        match timeout(BRIEF, async { self.opened(self.handle().channel_open_session().await).await }).await {
+        match timeout(BRIEF, async {
+            self.opened(self.handle().channel_open_session().await)
+                .await
+        })
+        .await
+        {
             Ok(Ok(channel)) => spare.replace(channel).is_none(),
             Ok(Err(OpenError::Refused(..))) => true,
             Ok(Err(OpenError::Lost)) | Err(_) => false,
@@ -181,19 +217,35 @@ impl Connection {
         if let Some(spare) = self.spare.lock().await.take() {
             return Ok(spare);
         }
-        self.opened(self.handle().channel_open_session().await).await
+        self.opened(self.handle().channel_open_session().await)
+            .await
     }
 
-    pub(super) async fn open_tunnel(&self, host: String, port: u32) -> Result<Channel<Msg>, OpenError> {
-        self.opened(self.handle().channel_open_direct_tcpip(host, port, "127.0.0.1", 0).await).await
+    pub(super) async fn open_tunnel(
+        &self,
+        host: String,
+        port: u32,
+    ) -> Result<Channel<Msg>, OpenError> {
+        self.opened(
+            self.handle()
+                .channel_open_direct_tcpip(host, port, "127.0.0.1", 0)
+                .await,
+        )
+        .await
     }
 
-    async fn opened(&self, outcome: Result<Channel<Msg>, russh::Error>) -> Result<Channel<Msg>, OpenError> {
+    async fn opened(
+        &self,
+        outcome: Result<Channel<Msg>, russh::Error>,
+    ) -> Result<Channel<Msg>, OpenError> {
         match outcome {
             Ok(channel) => Ok(channel),
             Err(russh::Error::ChannelOpenFailure(reason)) => {
                 let words = timeout(BRIEF, async { self.refusals.lock().await.recv().await }).await;
-                Err(OpenError::Refused(reason, words.ok().flatten().unwrap_or_default()))
+                Err(OpenError::Refused(
+                    reason,
+                    words.ok().flatten().unwrap_or_default(),
+                ))
             }
             Err(_) => Err(OpenError::Lost),
         }
@@ -203,7 +255,9 @@ impl Connection {
 impl Drop for Connection {
     /// Says goodbye, so that the server logs no error.
     fn drop(&mut self) {
-        if let (Some((handle, cutter)), Ok(runtime)) = (self.live.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some((handle, cutter)), Ok(runtime)) =
+            (self.live.take(), tokio::runtime::Handle::try_current())
+        {
             runtime.spawn(timeout(BRIEF, async move {
                 _ = handle.disconnect(Disconnect::ByApplication, "", "").await;
                 _ = handle.await;
@@ -238,16 +292,24 @@ impl Notes {
         }
         match error {
             russh::Error::WrongServerSig => host_key("did not sign the key exchange"),
-            russh::Error::NoCommonAlgo { kind: AlgorithmKind::Key, theirs, .. }
-                if matches!(server.trust, Trust::Pinned(_)) && theirs != ["ssh-rsa"] =>
-            {
+            russh::Error::NoCommonAlgo {
+                kind: AlgorithmKind::Key,
+                theirs,
+                ..
+            } if matches!(server.trust, Trust::Pinned(_)) && theirs != ["ssh-rsa"] => {
                 host_key("is not of the type that `host_key` pins")
             }
             russh::Error::NoCommonAlgo { theirs, .. } => no_login(
-                format!("No algorithm in common with {name}, which offers {}.", excerpt(theirs.join(", ").as_bytes())),
+                format!(
+                    "No algorithm in common with {name}, which offers {}.",
+                    excerpt(theirs.join(", ").as_bytes())
+                ),
                 "An old server may need `legacy_algorithms = true` in its `ssh` block.",
             ),
-            russh::Error::Version => no_login(format!("What answers at {name} does not speak SSH."), "Check the port."),
+            russh::Error::Version => no_login(
+                format!("What answers at {name} does not speak SSH."),
+                "Check the port.",
+            ),
             other => match self.goodbye.get() {
                 Some(words) => Failure::BrokenOff(format!("it said: {words}")),
                 None => other.into(),
@@ -265,11 +327,16 @@ struct Events {
 impl client::Handler for Events {
     type Error = russh::Error;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
+    async fn check_server_key(
+        &mut self,
+        shown: &PublicKeyOrCertificate,
+    ) -> Result<bool, russh::Error> {
         let shown = Shown::from(shown);
         let outcome = self.trust.check(&shown);
         _ = self.notes.host_key.set(shown);
-        Ok(outcome.map_err(|problem| self.notes.host_key_problem.set(problem)).is_ok())
+        Ok(outcome
+            .map_err(|problem| self.notes.host_key_problem.set(problem))
+            .is_ok())
     }
 
     /// The caller has just been told of the refusal, but not why. Holding up the connection until
@@ -287,14 +354,20 @@ impl client::Handler for Events {
         Ok(())
     }
 
-    async fn disconnected(&mut self, reason: DisconnectReason<russh::Error>) -> Result<(), russh::Error> {
+    async fn disconnected(
+        &mut self,
+        reason: DisconnectReason<russh::Error>,
+    ) -> Result<(), russh::Error> {
         match reason {
             DisconnectReason::ReceivedDisconnect(goodbye) => {
                 _ = self.notes.goodbye.set(excerpt(goodbye.message.as_bytes()));
                 Ok(())
             }
             DisconnectReason::Error(error) => {
-                self.notes.offers_no_method.store(matches!(error, russh::Error::NoAuthMethod), Ordering::Relaxed);
+                self.notes.offers_no_method.store(
+                    matches!(error, russh::Error::NoAuthMethod),
+                    Ordering::Relaxed,
+                );
                 Err(error)
             }
         }

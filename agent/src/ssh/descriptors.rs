@@ -25,13 +25,21 @@ impl Descriptors {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let in_use = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count) as u64;
         let total = limit.saturating_sub(in_use + RESERVED).clamp(1, 1 << 20) as u32;
-        Self { free: Arc::new(Semaphore::new(total as usize)), total, queue: Mutex::new(()) }
+        Self {
+            free: Arc::new(Semaphore::new(total as usize)),
+            total,
+            queue: Mutex::new(()),
+        }
     }
 
     /// Waits for `count` descriptors, calling `make_room` while there are too few.
     pub(super) async fn take(&self, count: u32, make_room: impl Fn()) -> Allowance {
         // A tunnel needs none, and must not queue behind dials that wait for its jump host to close.
-        let _first_in_line = if count > 0 { Some(self.queue.lock().await) } else { None };
+        let _first_in_line = if count > 0 {
+            Some(self.queue.lock().await)
+        } else {
+            None
+        };
         let count = count.min(self.total);
         loop {
             if self.free.available_permits() < count as usize {
@@ -47,6 +55,12 @@ impl Descriptors {
 
 /// Descriptors, memory or ports have run out on this machine.
 pub(super) fn is_local_shortage(error: &io::Error) -> bool {
-    let shortages = [Errno::MFILE, Errno::NFILE, Errno::NOBUFS, Errno::NOMEM, Errno::AGAIN];
+    let shortages = [
+        Errno::MFILE,
+        Errno::NFILE,
+        Errno::NOBUFS,
+        Errno::NOMEM,
+        Errno::AGAIN,
+    ];
     Errno::from_io_error(error).is_some_and(|errno| shortages.contains(&errno))
 }

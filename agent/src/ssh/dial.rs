@@ -47,7 +47,12 @@ struct Memory {
 
 impl Dialler {
     pub(crate) fn new(pool: Arc<Pool>, settings: Arc<Settings>) -> Self {
-        Self { pool, settings, keyring: Keyring::default(), memory: Mutex::default() }
+        Self {
+            pool,
+            settings,
+            keyring: Keyring::default(),
+            memory: Mutex::default(),
+        }
     }
 
     /// `login` is one that the settings have admitted. On success the slot is held.
@@ -108,7 +113,11 @@ impl Dialler {
             }
             Err(unread) => {
                 let [exact, keyless] = keys;
-                let key = if unread.cause() == Cause::Unreachable { keyless } else { exact };
+                let key = if unread.cause() == Cause::Unreachable {
+                    keyless
+                } else {
+                    exact
+                };
                 self.memory().failures.insert(key, (window, unread.clone()));
                 Err(unread)
             }
@@ -119,7 +128,10 @@ impl Dialler {
     async fn would_make_again(&self, connection: &Arc<Connection>, login: &Login) -> bool {
         let mut hop = Some(connection.clone());
         for endpoint in login.target.iter().chain(login.jump_hosts.iter().rev()) {
-            let server = self.keyring.server(&self.settings, endpoint, String::new()).await;
+            let server = self
+                .keyring
+                .server(&self.settings, endpoint, String::new())
+                .await;
             match hop.zip(server.ok()) {
                 Some((it, server)) if self.pool.is_young(&it) && it.origin.still_fits(&server) => {
                     hop = it.origin.jump.upgrade()
@@ -130,9 +142,21 @@ impl Dialler {
         true
     }
 
-    async fn dial(&self, login: &Login, role: Role, length: Duration, slot: &mut Slot) -> Result<Connection, Unread> {
-        let endpoint = login.target.as_ref().ok_or_else(|| Unread::malformed("it has no address"))?;
-        let server = self.keyring.server(&self.settings, endpoint, describe(login, endpoint, role)).await?;
+    async fn dial(
+        &self,
+        login: &Login,
+        role: Role,
+        length: Duration,
+        slot: &mut Slot,
+    ) -> Result<Connection, Unread> {
+        let endpoint = login
+            .target
+            .as_ref()
+            .ok_or_else(|| Unread::malformed("it has no address"))?;
+        let server = self
+            .keyring
+            .server(&self.settings, endpoint, describe(login, endpoint, role))
+            .await?;
         let descriptors = match (login.jump_hosts.is_empty(), login.proxy_command.is_empty()) {
             (false, _) => 0,
             (true, false) => proxy::DESCRIPTORS,
@@ -155,21 +179,29 @@ impl Dialler {
         let mut is_first = true;
         let mut last_answer = None;
         loop {
-            let jump = window.excusing(slot.patiently(self.jump_connection(login, length))).await?;
+            let jump = window
+                .excusing(slot.patiently(self.jump_connection(login, length)))
+                .await?;
             if std::mem::take(&mut is_first) {
                 window.excusing(slot.hold()).await;
             }
             let failure = match attempt.run(jump, &mut window, slot).await {
                 Ok(connection) => return Ok(connection),
-                Err(Failure::Refused(unread)) if unread.cause() == Cause::HostKey && attempt.offer_other_keys() => {
+                Err(Failure::Refused(unread))
+                    if unread.cause() == Cause::HostKey && attempt.offer_other_keys() =>
+                {
                     continue;
                 }
                 Err(failure) => failure,
             };
             // A server that has spoken once is there, even if it then shuts us out.
             let failure = match failure {
-                Failure::BrokenOff(reason) => Failure::BrokenOff(last_answer.insert(reason).clone()),
-                Failure::NoAnswer(reason) => last_answer.clone().map_or(Failure::NoAnswer(reason), Failure::BrokenOff),
+                Failure::BrokenOff(reason) => {
+                    Failure::BrokenOff(last_answer.insert(reason).clone())
+                }
+                Failure::NoAnswer(reason) => last_answer
+                    .clone()
+                    .map_or(Failure::NoAnswer(reason), Failure::BrokenOff),
                 other => other,
             };
             let is_final = matches!(failure, Failure::Refused(_));
@@ -185,7 +217,8 @@ impl Dialler {
     fn pace(&self, jump_host: &str) -> Arc<Semaphore> {
         let mut memory = self.memory();
         let pace = memory.jump_logins.entry(jump_host.to_owned());
-        pace.or_insert_with(|| Arc::new(Semaphore::new(MAX_JUMP_LOGINS))).clone()
+        pace.or_insert_with(|| Arc::new(Semaphore::new(MAX_JUMP_LOGINS)))
+            .clone()
     }
 
     /// A connection to the last jump host, by way of those before it.
@@ -198,8 +231,19 @@ impl Dialler {
             let Some((last, earlier)) = login.jump_hosts.split_last() else {
                 return Ok(None);
             };
-            let login = Login { target: Some(last.clone()), jump_hosts: earlier.to_vec(), proxy_command: Vec::new() };
-            self.connection(&login, Role::JumpHost, window, &mut Slot::outside_the_limit()).await.map(Some)
+            let login = Login {
+                target: Some(last.clone()),
+                jump_hosts: earlier.to_vec(),
+                proxy_command: Vec::new(),
+            };
+            self.connection(
+                &login,
+                Role::JumpHost,
+                window,
+                &mut Slot::outside_the_limit(),
+            )
+            .await
+            .map(Some)
         })
     }
 }
@@ -225,18 +269,29 @@ impl Attempt<'_> {
         let through = jump.as_ref().map(Arc::downgrade).unwrap_or_default();
         let greeting = async {
             let endpoint = &self.server.endpoint;
-            let stream = match (jump.zip(self.login.jump_hosts.last()), self.login.proxy_command.split_first()) {
+            let stream = match (
+                jump.zip(self.login.jump_hosts.last()),
+                self.login.proxy_command.split_first(),
+            ) {
                 (Some((jump, jump_host)), _) => tunnel::open(jump, jump_host, endpoint).await?,
-                (None, Some((program, arguments))) => proxy::open(program, arguments, complaint_sink)?,
+                (None, Some((program, arguments))) => {
+                    proxy::open(program, arguments, complaint_sink)?
+                }
                 (None, None) => tcp::open(endpoint, &self.descriptors, self.settings).await?,
             };
             Greeted::wait_for(&self.server, &self.offer, stream, self.descriptors.clone()).await
         };
         let outcome = async {
-            let greeted = slot.patiently(timeout_at(window.greeting_deadline(), greeting)).await;
+            let greeted = slot
+                .patiently(timeout_at(window.greeting_deadline(), greeting))
+                .await;
             let greeted = greeted.map_err(|_| Failure::NoAnswer("timed out".into()))??;
             window.excusing(slot.hold()).await;
-            let logged_in = timeout_at(window.login_deadline(), greeted.log_in(&self.server, through)).await;
+            let logged_in = timeout_at(
+                window.login_deadline(),
+                greeted.log_in(&self.server, through),
+            )
+            .await;
             match logged_in {
                 Err(_) => Err(Failure::BrokenOff("timed out".into())),
                 Ok(Err(Failure::NoAnswer(reason))) => Err(Failure::BrokenOff(reason)),
@@ -248,7 +303,8 @@ impl Attempt<'_> {
             && !self.login.proxy_command.is_empty()
         {
             // The program has been killed, and its last words are on their way.
-            _ = tokio::time::timeout(Duration::from_millis(200), complaints.wait_for(|_| false)).await;
+            _ = tokio::time::timeout(Duration::from_millis(200), complaints.wait_for(|_| false))
+                .await;
             let words = excerpt(&complaints.borrow());
             if !words.is_empty() {
                 *reason = format!("{reason}; it said: {words}");
@@ -293,7 +349,11 @@ impl Failure {
 }
 
 fn describe(login: &Login, endpoint: &Endpoint, role: Role) -> String {
-    let role = if role == Role::JumpHost { "jump host " } else { "" };
+    let role = if role == Role::JumpHost {
+        "jump host "
+    } else {
+        ""
+    };
     let hops: Vec<String> = login.jump_hosts.iter().map(Endpoint::to_string).collect();
     match login.proxy_command.first() {
         Some(program) => format!("{endpoint} through the proxy command {program}"),
@@ -304,6 +364,10 @@ fn describe(login: &Login, endpoint: &Endpoint, role: Role) -> String {
 
 fn without_identities(login: &Login) -> Login {
     let mut login = login.clone();
-    login.target.iter_mut().chain(&mut login.jump_hosts).for_each(|endpoint| endpoint.identity_file = None);
+    login
+        .target
+        .iter_mut()
+        .chain(&mut login.jump_hosts)
+        .for_each(|endpoint| endpoint.identity_file = None);
     login
 }

@@ -21,7 +21,10 @@ pub(super) struct Shown {
 
 impl From<&PublicKeyOrCertificate> for Shown {
     fn from(shown: &PublicKeyOrCertificate) -> Self {
-        Self { key: shown.public_key(), certificate: shown.certificate().cloned() }
+        Self {
+            key: shown.public_key(),
+            certificate: shown.certificate().cloned(),
+        }
     }
 }
 
@@ -45,8 +48,18 @@ pub(super) struct Listing {
 impl Trust {
     pub(super) fn listed(known: Arc<KnownHosts>, file: String, endpoint: &Endpoint) -> Self {
         let host = endpoint.host.to_lowercase();
-        let name = if endpoint.port == 22 { host.clone() } else { format!("[{host}]:{}", endpoint.port) };
-        Self::Listed(Listing { known, file, host, name, allows_sha1: endpoint.legacy_algorithms })
+        let name = if endpoint.port == 22 {
+            host.clone()
+        } else {
+            format!("[{host}]:{}", endpoint.port)
+        };
+        Self::Listed(Listing {
+            known,
+            file,
+            host,
+            name,
+            allows_sha1: endpoint.legacy_algorithms,
+        })
     }
 
     /// Asks first for the kinds of key that are on record: a server shows only one of its keys.
@@ -54,18 +67,29 @@ impl Trust {
         let listing = match self {
             Self::Listed(listing) => listing,
             Self::Pinned(key) => {
-                return Offer { key_types: vec![key.algorithm()], certificates: false };
+                return Offer {
+                    key_types: vec![key.algorithm()],
+                    certificates: false,
+                };
             }
         };
         let mut lines = listing.known.of_host(&listing.name, thorough);
         if lines.iter().all(|line| line.marker.is_some()) {
             lines.extend(listing.known.of_host(&listing.host, thorough));
         }
-        let is_on_record =
-            |key_type: &Algorithm| lines.iter().any(|line| line.marker.is_none() && line.key.algorithm() == *key_type);
+        let is_on_record = |key_type: &Algorithm| {
+            lines
+                .iter()
+                .any(|line| line.marker.is_none() && line.key.algorithm() == *key_type)
+        };
         let mut key_types = KEY_TYPES.to_vec();
         key_types.sort_by_key(|key_type| !is_on_record(key_type));
-        Offer { key_types, certificates: lines.iter().any(|line| line.marker == Some(Marker::CertAuthority)) }
+        Offer {
+            key_types,
+            certificates: lines
+                .iter()
+                .any(|line| line.marker == Some(Marker::CertAuthority)),
+        }
     }
 
     /// An error completes "The host key of HOST ...".
@@ -75,15 +99,30 @@ impl Trust {
             Self::Pinned(_) => Err("is not the one that `host_key` pins".to_owned()),
             Self::Listed(listing) => listing.check(key.key_data(), certificate.as_ref()),
         };
-        outcome.map_err(|problem| format!("{problem} ({} {})", key.algorithm(), key.fingerprint(HashAlg::Sha256)))
+        outcome.map_err(|problem| {
+            format!(
+                "{problem} ({} {})",
+                key.algorithm(),
+                key.fingerprint(HashAlg::Sha256)
+            )
+        })
     }
 }
 
 impl Listing {
     fn check(&self, key: &KeyData, certificate: Option<&Certificate>) -> Result<(), String> {
-        let Self { known, file, host, name, .. } = self;
+        let Self {
+            known,
+            file,
+            host,
+            name,
+            ..
+        } = self;
         let authority = certificate.map(Certificate::signature_key);
-        for (name, key) in [name, host].into_iter().flat_map(|name| [(name, Some(key)), (name, authority)]) {
+        for (name, key) in [name, host]
+            .into_iter()
+            .flat_map(|name| [(name, Some(key)), (name, authority)])
+        {
             if let Some(line) = key.and_then(|key| known.find(name, key, Some(Marker::Revoked))) {
                 return Err(format!("is revoked by {file} line {}", line.number));
             }
@@ -93,7 +132,13 @@ impl Listing {
         // Like OpenSSH, try without the port, but only if the port has no key of its own.
         for name in [name, host] {
             if let Some(certificate) = certificate
-                && known.find(name, certificate.signature_key(), Some(Marker::CertAuthority)).is_some()
+                && known
+                    .find(
+                        name,
+                        certificate.signature_key(),
+                        Some(Marker::CertAuthority),
+                    )
+                    .is_some()
             {
                 match self.check_certificate(certificate) {
                     Ok(()) => return Ok(()),
@@ -103,7 +148,11 @@ impl Listing {
             if known.find(name, key, None).is_some() {
                 return Ok(());
             }
-            if let Some(line) = known.of_host(name, true).into_iter().find(|line| line.marker.is_none()) {
+            if let Some(line) = known
+                .of_host(name, true)
+                .into_iter()
+                .find(|line| line.marker.is_none())
+            {
                 return Err(format!("differs from {file} line {}", line.number));
             }
         }
@@ -115,14 +164,22 @@ impl Listing {
         let authority = certificate.signature_key().fingerprint(HashAlg::Sha256);
         if certificate.cert_type() != CertType::Host {
             Err("is a user's, not a host's")
-        } else if !principals.is_empty() && !principals.iter().any(|it| WildMatch::new(it).matches(&self.host)) {
+        } else if !principals.is_empty()
+            && !principals
+                .iter()
+                .any(|it| WildMatch::new(it).matches(&self.host))
+        {
             Err("names another host")
         } else if !certificate.critical_options().is_empty() {
             Err("has critical options")
-        } else if certificate.signature().algorithm() == (Algorithm::Rsa { hash: None }) && !self.allows_sha1 {
+        } else if certificate.signature().algorithm() == (Algorithm::Rsa { hash: None })
+            && !self.allows_sha1
+        {
             Err("is signed with SHA-1")
         } else {
-            certificate.validate([&authority]).map_err(|_| "has expired, is not yet valid, or is badly signed")
+            certificate
+                .validate([&authority])
+                .map_err(|_| "has expired, is not yet valid, or is badly signed")
         }
     }
 }
@@ -137,17 +194,34 @@ mod tests {
     use super::*;
 
     fn key(seed: u8) -> russh::keys::PublicKey {
-        PrivateKey::from(Ed25519Keypair::from_seed(&[seed; 32])).public_key().clone()
+        PrivateKey::from(Ed25519Keypair::from_seed(&[seed; 32]))
+            .public_key()
+            .clone()
     }
 
     /// The outcome for a server on port 2222 that shows key 1. `K1` and `K2` stand for keys.
     #[track_caller]
     fn check(file: &str, expected: Result<(), &str>) {
-        let text = file.replace("K1", &key(1).to_openssh().unwrap()).replace("K2", &key(2).to_openssh().unwrap());
-        let endpoint = Endpoint { host: "Web1.eu".into(), port: 2222, ..Endpoint::default() };
+        let text = file
+            .replace("K1", &key(1).to_openssh().unwrap())
+            .replace("K2", &key(2).to_openssh().unwrap());
+        let endpoint = Endpoint {
+            host: "Web1.eu".into(),
+            port: 2222,
+            ..Endpoint::default()
+        };
         let trust = Trust::listed(Arc::new(KnownHosts::parse(&text)), "FILE".into(), &endpoint);
-        let outcome = trust.check(&Shown { key: key(1), certificate: None });
-        assert_eq!(outcome.as_ref().map(drop).map_err(|it| it.split(" (").next().unwrap()), expected);
+        let outcome = trust.check(&Shown {
+            key: key(1),
+            certificate: None,
+        });
+        assert_eq!(
+            outcome
+                .as_ref()
+                .map(drop)
+                .map_err(|it| it.split(" (").next().unwrap()),
+            expected
+        );
     }
 
     #[test]
@@ -158,7 +232,10 @@ mod tests {
         check("web1.eu K1", Ok(()));
         check("#[web1.eu]:2222 K1\n[web1.eu]:22 K1", Err("is not in FILE"));
         check("[*.eu]:2222,![web1.*]:2222 K1", Err("is not in FILE"));
-        check("web1.eu K1\n[web1.eu]:2222 K2", Err("differs from FILE line 2"));
+        check(
+            "web1.eu K1\n[web1.eu]:2222 K2",
+            Err("differs from FILE line 2"),
+        );
     }
 
     #[test]
@@ -171,11 +248,26 @@ mod tests {
     #[test]
     fn a_hashed_name_is_found_among_many() {
         let hashed = |name: &str, salt: u8| {
-            let hash = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &[salt; 20]), name.as_bytes());
-            format!("|1|{}|{}", BASE64_STANDARD.encode([salt; 20]), BASE64_STANDARD.encode(hash))
+            let hash = hmac::sign(
+                &hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &[salt; 20]),
+                name.as_bytes(),
+            );
+            format!(
+                "|1|{}|{}",
+                BASE64_STANDARD.encode([salt; 20]),
+                BASE64_STANDARD.encode(hash)
+            )
         };
-        let others: String = (0..=255).map(|salt| hashed("other", salt) + " K2\n").collect();
-        check(&format!("{others}{} K1", hashed("[web1.eu]:2222", 1)), Ok(()));
-        check(&format!("{others}{} K2", hashed("[web1.eu]:2222", 1)), Err("differs from FILE line 257"));
+        let others: String = (0..=255)
+            .map(|salt| hashed("other", salt) + " K2\n")
+            .collect();
+        check(
+            &format!("{others}{} K1", hashed("[web1.eu]:2222", 1)),
+            Ok(()),
+        );
+        check(
+            &format!("{others}{} K2", hashed("[web1.eu]:2222", 1)),
+            Err("differs from FILE line 257"),
+        );
     }
 }

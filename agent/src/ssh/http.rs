@@ -14,7 +14,9 @@ use muster_proto::{Cause, Unread};
 use russh::ChannelOpenFailure;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use url::{Position, Url};
@@ -65,7 +67,9 @@ async fn get(connection: &Arc<Connection>, request: &Request) -> Result<Response
         Ok(response) => Ok(response),
         Err(Failure::Unread(unread)) => Err(unread),
         // The service is to blame only if the host is still there.
-        Err(Failure::Request(reason)) if connection.answers().await => Ok(Response::Failure(reason)),
+        Err(Failure::Request(reason)) if connection.answers().await => {
+            Ok(Response::Failure(reason))
+        }
         Err(Failure::Request(_)) => Err(Unread::new(
             Cause::Unreachable,
             "The connection was lost during an HTTP request.",
@@ -74,11 +78,16 @@ async fn get(connection: &Arc<Connection>, request: &Request) -> Result<Response
     }
 }
 
-async fn follow_redirects(connection: &Arc<Connection>, request: &Request) -> Result<Response, Failure> {
+async fn follow_redirects(
+    connection: &Arc<Connection>,
+    request: &Request,
+) -> Result<Response, Failure> {
     let mut url = request.url.clone();
     for _ in 0..MAX_REQUESTS {
         let stream = connect(connection, &url, request.verifies_tls).await?;
-        let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(failed)?;
+        let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
+            .await
+            .map_err(failed)?;
         let mut driving = JoinSet::new();
         driving.spawn(driver);
         let get = hyper::Request::get(&url[Position::BeforePath..Position::AfterQuery])
@@ -86,15 +95,28 @@ async fn follow_redirects(connection: &Arc<Connection>, request: &Request) -> Re
             .header(USER_AGENT, "muster")
             .header(CONNECTION, "close")
             .body(Empty::<Bytes>::new());
-        let response = sender.send_request(get.map_err(failed)?).await.map_err(failed)?;
+        let response = sender
+            .send_request(get.map_err(failed)?)
+            .await
+            .map_err(failed)?;
         match (response.status().as_u16(), response.headers().get(LOCATION)) {
             (301..=303 | 307 | 308, Some(location)) => {
-                url = url.join(&String::from_utf8_lossy(location.as_bytes())).map_err(failed)?;
+                url = url
+                    .join(&String::from_utf8_lossy(location.as_bytes()))
+                    .map_err(failed)?;
             }
             (status, _) if request.wants_body => {
-                return Ok(Response::Answer { status, body: start_of(response.into_body()).await });
+                return Ok(Response::Answer {
+                    status,
+                    body: start_of(response.into_body()).await,
+                });
             }
-            (status, _) => return Ok(Response::Answer { status, body: Vec::new() }),
+            (status, _) => {
+                return Ok(Response::Answer {
+                    status,
+                    body: Vec::new(),
+                });
+            }
         }
     }
     Err(failed("too many redirects"))
@@ -111,36 +133,63 @@ async fn start_of(mut body: Incoming) -> Vec<u8> {
     start
 }
 
-async fn connect(connection: &Arc<Connection>, url: &Url, verifies_tls: bool) -> Result<Box<dyn Stream>, Failure> {
-    let ("http" | "https", Some(host), Some(port)) = (url.scheme(), url.host_str(), url.port_or_known_default()) else {
+async fn connect(
+    connection: &Arc<Connection>,
+    url: &Url,
+    verifies_tls: bool,
+) -> Result<Box<dyn Stream>, Failure> {
+    let ("http" | "https", Some(host), Some(port)) =
+        (url.scheme(), url.host_str(), url.port_or_known_default())
+    else {
         return Err(failed("a redirect to something other than HTTP"));
     };
     let host = host.trim_matches(['[', ']']).to_owned();
-    let stream = tunnel::forward(connection.clone(), host.clone(), port.into()).await.map_err(|error| match error {
-        OpenError::Lost => failed("the connection was lost"),
-        OpenError::Refused(ChannelOpenFailure::ConnectFailed, words) => failed(format!("connecting failed: {words}")),
-        OpenError::Refused(..) => Failure::Unread(Unread::new(
-            Cause::Forwarding,
-            "The host's SSH server refused to forward a connection, which a `url` check needs.",
-            "Check AllowTcpForwarding and PermitOpen on the host, and the key's options there.",
-        )),
-    })?;
+    let stream = tunnel::forward(connection.clone(), host.clone(), port.into())
+        .await
+        .map_err(|error| match error {
+            OpenError::Lost => failed("the connection was lost"),
+            OpenError::Refused(ChannelOpenFailure::ConnectFailed, words) => {
+                failed(format!("connecting failed: {words}"))
+            }
+            OpenError::Refused(..) => Failure::Unread(Unread::new(
+                Cause::Forwarding,
+                "The host's SSH server refused to forward a connection, which a `url` check needs.",
+                "Check AllowTcpForwarding and PermitOpen on the host, and the key's options there.",
+            )),
+        })?;
     if url.scheme() == "http" {
         return Ok(Box::new(stream));
     }
     let connector = TlsConnector::from(Arc::new(tls_config(verifies_tls).map_err(|error| {
         let detail = format!("This machine cannot verify TLS certificates: {error}.");
-        Failure::Unread(Unread::new(Cause::Settings, detail, "Install CA certificates, or set SSL_CERT_FILE."))
+        Failure::Unread(Unread::new(
+            Cause::Settings,
+            detail,
+            "Install CA certificates, or set SSL_CERT_FILE.",
+        ))
     })?));
-    Ok(Box::new(connector.connect(ServerName::try_from(host).map_err(failed)?, stream).await.map_err(failed)?))
+    Ok(Box::new(
+        connector
+            .connect(ServerName::try_from(host).map_err(failed)?, stream)
+            .await
+            .map_err(failed)?,
+    ))
 }
 
 fn tls_config(verifies: bool) -> Result<ClientConfig, rustls::Error> {
     static SYSTEM: LazyLock<Result<Arc<rustls_platform_verifier::Verifier>, rustls::Error>> =
         LazyLock::new(|| rustls_platform_verifier::Verifier::new(provider()).map(Arc::new));
-    let verifier: Arc<dyn ServerCertVerifier> = if verifies { SYSTEM.clone()? } else { Arc::new(AnyCertificate) };
-    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+    let verifier: Arc<dyn ServerCertVerifier> = if verifies {
+        SYSTEM.clone()?
+    } else {
+        Arc::new(AnyCertificate)
+    };
+    let builder =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder
+        .dangerous()
+        .with_custom_certificate_verifier(verifier)
+        .with_no_client_auth())
 }
 
 /// For `skip_tls_verify`.
@@ -178,6 +227,8 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
+        provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }

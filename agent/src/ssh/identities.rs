@@ -27,17 +27,32 @@ pub(super) enum Identity {
 pub(super) fn from_file(path: &Path) -> Result<Vec<Identity>, Unread> {
     let unusable = |problem: &dyn std::fmt::Display| Unread::unusable_file("key", path, problem);
     let text = files::read_settings(path).map_err(|error| unusable(&error))?;
-    let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let key = russh::keys::decode_secret_key(&lines.join("\n"), None).map_err(|error| match error {
-        russh::keys::Error::KeyIsEncrypted => unusable(&"it has a passphrase; add it to an SSH agent instead"),
-        _ => unusable(&"it is not a private key in OpenSSH or PEM format, without a passphrase"),
-    })?;
+    let lines: Vec<&str> = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let key =
+        russh::keys::decode_secret_key(&lines.join("\n"), None).map_err(|error| match error {
+            russh::keys::Error::KeyIsEncrypted => {
+                unusable(&"it has a passphrase; add it to an SSH agent instead")
+            }
+            _ => {
+                unusable(&"it is not a private key in OpenSSH or PEM format, without a passphrase")
+            }
+        })?;
     match key.algorithm() {
         Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. } => {}
         Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256 => {
-            return Err(unusable(&"only its security key can sign; add it to an SSH agent instead"));
+            return Err(unusable(
+                &"only its security key can sign; add it to an SSH agent instead",
+            ));
         }
-        other => return Err(unusable(&format!("muster cannot sign with a key of type {other}"))),
+        other => {
+            return Err(unusable(&format!(
+                "muster cannot sign with a key of type {other}"
+            )));
+        }
     }
     let key = Arc::new(key);
 
@@ -45,7 +60,8 @@ pub(super) fn from_file(path: &Path) -> Result<Vec<Identity>, Unread> {
     certificate_path.as_mut_os_string().push("-cert.pub");
     let certificate = files::read_settings(&certificate_path).ok();
     let certificate = certificate.and_then(|text| Certificate::from_openssh(text.trim()).ok());
-    let certified = certificate.map(|certificate| Identity::Certified(key.clone(), Arc::new(certificate)));
+    let certified =
+        certificate.map(|certificate| Identity::Certified(key.clone(), Arc::new(certificate)));
     Ok(certified.into_iter().chain([Identity::Key(key)]).collect())
 }
 
@@ -56,13 +72,18 @@ pub(super) async fn from_agent() -> Result<Vec<Identity>, Unread> {
         return Err(agent_problem("it holds no keys"));
     }
     let agent = SshAgent(Arc::new(Mutex::new(Some(client))));
-    Ok(held.into_iter().map(|identity| Identity::InAgent(agent.clone(), Arc::new(identity))).collect())
+    Ok(held
+        .into_iter()
+        .map(|identity| Identity::InAgent(agent.clone(), Arc::new(identity)))
+        .collect())
 }
 
 pub(super) fn agent_problem(problem: impl std::fmt::Display) -> Unread {
     Unread::new(
         Cause::Settings,
-        format!("There is no key file to log in with, and the SSH agent cannot be used: {problem}."),
+        format!(
+            "There is no key file to log in with, and the SSH agent cannot be used: {problem}."
+        ),
         "Name the key with --identity (in a cluster, on the agent), or load it into the SSH agent at SSH_AUTH_SOCK.",
     )
 }
@@ -94,19 +115,28 @@ impl Identity {
             // Signing at once saves the round trip of asking whether the key would do.
             Self::Key(key) => {
                 return Ok(handle
-                    .authenticate_publickey_direct(user, PrivateKeyWithHashAlg::new(key.clone(), hash))
+                    .authenticate_publickey_direct(
+                        user,
+                        PrivateKeyWithHashAlg::new(key.clone(), hash),
+                    )
                     .await?);
             }
             Self::Certified(key, certificate) => {
                 let key = PrivateKeyWithHashAlg::new(key.clone(), hash);
-                return Ok(handle.authenticate_openssh_cert(user, key, (**certificate).clone()).await?);
+                return Ok(handle
+                    .authenticate_openssh_cert(user, key, (**certificate).clone())
+                    .await?);
             }
             Self::InAgent(agent, identity) => match (**identity).clone() {
                 AgentIdentity::PublicKey { key, .. } => {
-                    handle.authenticate_publickey_with(user, key, hash, &mut agent.clone()).await
+                    handle
+                        .authenticate_publickey_with(user, key, hash, &mut agent.clone())
+                        .await
                 }
                 AgentIdentity::Certificate { certificate, .. } => {
-                    handle.authenticate_certificate_with(user, certificate, hash, &mut agent.clone()).await
+                    handle
+                        .authenticate_certificate_with(user, certificate, hash, &mut agent.clone())
+                        .await
                 }
             },
         };

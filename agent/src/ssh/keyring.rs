@@ -42,7 +42,11 @@ impl Keyring {
         })
     }
 
-    async fn identities(&self, settings: &Settings, endpoint: &Endpoint) -> Result<Vec<Identity>, Unread> {
+    async fn identities(
+        &self,
+        settings: &Settings,
+        endpoint: &Endpoint,
+    ) -> Result<Vec<Identity>, Unread> {
         let paths = settings.identity_files(endpoint);
         if paths.is_empty() {
             let list = || async {
@@ -51,7 +55,9 @@ impl Keyring {
             };
             return self.agent.get_or_init(list).await.clone();
         }
-        let each = paths.iter().map(|path| load(&self.keys, path, identities::from_file));
+        let each = paths
+            .iter()
+            .map(|path| load(&self.keys, path, identities::from_file));
         Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
@@ -59,16 +65,24 @@ impl Keyring {
         let Some(path) = settings.known_hosts_file(endpoint) else {
             return pinned(endpoint);
         };
-        let known = load(&self.known_hosts, &path, |path| match files::read_settings(path) {
-            Ok(text) => Ok(Arc::new(KnownHosts::parse(&text))),
-            Err(error) => Err(Unread::unusable_file("known_hosts", path, error)),
-        })?;
+        let known = load(
+            &self.known_hosts,
+            &path,
+            |path| match files::read_settings(path) {
+                Ok(text) => Ok(Arc::new(KnownHosts::parse(&text))),
+                Err(error) => Err(Unread::unusable_file("known_hosts", path, error)),
+            },
+        )?;
         Ok(Trust::listed(known, path.display().to_string(), endpoint))
     }
 }
 
 fn pinned(endpoint: &Endpoint) -> Result<Trust, Unread> {
-    let words: Vec<&str> = endpoint.pinned_host_key().split_whitespace().take(2).collect();
+    let words: Vec<&str> = endpoint
+        .pinned_host_key()
+        .split_whitespace()
+        .take(2)
+        .collect();
     match PublicKey::from_openssh(&words.join(" ")) {
         Ok(key) => Ok(Trust::Pinned(key.key_data().clone())),
         Err(_) => Err(Unread::new(
@@ -79,7 +93,14 @@ fn pinned(endpoint: &Endpoint) -> Result<Trust, Unread> {
     }
 }
 
-fn load<T: Clone>(loaded: &Loaded<T>, path: &Path, read: impl FnOnce(&Path) -> Result<T, Unread>) -> Result<T, Unread> {
+fn load<T: Clone>(
+    loaded: &Loaded<T>,
+    path: &Path,
+    read: impl FnOnce(&Path) -> Result<T, Unread>,
+) -> Result<T, Unread> {
     let mut loaded = loaded.lock().unwrap_or_else(PoisonError::into_inner);
-    loaded.entry(path.to_owned()).or_insert_with(|| read(path)).clone()
+    loaded
+        .entry(path.to_owned())
+        .or_insert_with(|| read(path))
+        .clone()
 }

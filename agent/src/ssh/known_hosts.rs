@@ -25,7 +25,10 @@ pub(super) struct Line {
 
 enum Names {
     Patterns(Vec<String>),
-    Hashed { salt: Box<hmac::Key>, hash: [u8; 20] },
+    Hashed {
+        salt: Box<hmac::Key>,
+        hash: [u8; 20],
+    },
 }
 
 impl KnownHosts {
@@ -38,7 +41,9 @@ impl KnownHosts {
             special: Vec::new(),
             hashed: Vec::new(),
         };
-        let uncommented = (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
+        let uncommented = (1..)
+            .zip(text.lines())
+            .filter(|(_, line)| !line.trim_start().starts_with('#'));
         for (number, line) in uncommented {
             if let Ok(entry) = line.parse() {
                 known.add(Line::new(number, &entry));
@@ -56,7 +61,9 @@ impl KnownHosts {
                 self.special.push(index);
             }
             Names::Patterns(names) => {
-                names.iter().for_each(|name| self.by_name.entry(name.clone()).or_default().push(index));
+                names
+                    .iter()
+                    .for_each(|name| self.by_name.entry(name.clone()).or_default().push(index));
             }
         }
         self.by_key.entry(line.key.clone()).or_default().push(index);
@@ -67,15 +74,26 @@ impl KnownHosts {
     /// number of them is searched only when `thorough`.
     pub(super) fn of_host(&self, name: &str, thorough: bool) -> Vec<&Line> {
         const FEW: usize = 200;
-        let hashed = if thorough || self.hashed.len() <= FEW { self.hashed.as_slice() } else { &[] };
+        let hashed = if thorough || self.hashed.len() <= FEW {
+            self.hashed.as_slice()
+        } else {
+            &[]
+        };
         let named = self.by_name.get(name).into_iter().flatten();
-        let lines = named.chain(&self.special).chain(hashed).map(|&index| &self.lines[index]);
+        let lines = named
+            .chain(&self.special)
+            .chain(hashed)
+            .map(|&index| &self.lines[index]);
         lines.filter(|line| line.is_for(name)).collect()
     }
 
     /// The first line that gives `name` this key, with this marker.
     pub(super) fn find(&self, name: &str, key: &KeyData, marker: Option<Marker>) -> Option<&Line> {
-        let mut lines = self.by_key.get(key)?.iter().map(|&index| &self.lines[index]);
+        let mut lines = self
+            .by_key
+            .get(key)?
+            .iter()
+            .map(|&index| &self.lines[index]);
         lines.find(|line| line.marker == marker && line.is_for(name))
     }
 }
@@ -83,14 +101,23 @@ impl KnownHosts {
 impl Line {
     fn new(number: usize, entry: &Entry) -> Self {
         let names = match entry.host_patterns() {
-            HostPatterns::Patterns(patterns) => {
-                Names::Patterns(patterns.iter().map(|pattern| pattern.to_lowercase()).collect())
-            }
-            HostPatterns::HashedName { salt, hash } => {
-                Names::Hashed { salt: Box::new(hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt)), hash: *hash }
-            }
+            HostPatterns::Patterns(patterns) => Names::Patterns(
+                patterns
+                    .iter()
+                    .map(|pattern| pattern.to_lowercase())
+                    .collect(),
+            ),
+            HostPatterns::HashedName { salt, hash } => Names::Hashed {
+                salt: Box::new(hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt)),
+                hash: *hash,
+            },
         };
-        Self { number, marker: entry.marker().copied(), key: entry.public_key().key_data().clone(), names }
+        Self {
+            number,
+            marker: entry.marker().copied(),
+            key: entry.public_key().key_data().clone(),
+            names,
+        }
     }
 
     fn is_for(&self, name: &str) -> bool {
@@ -102,7 +129,10 @@ impl Line {
                     false => pattern == name,
                 };
                 patterns.iter().any(|pattern| matches(pattern))
-                    && !patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(matches)
+                    && !patterns
+                        .iter()
+                        .filter_map(|pattern| pattern.strip_prefix('!'))
+                        .any(matches)
             }
         }
     }

@@ -26,7 +26,10 @@ pub(super) type Cutter = oneshot::Sender<()>;
 
 impl Link {
     /// The receiver fires when the server's first bytes are there, before they are handed on.
-    pub(super) fn new(stream: Box<dyn Stream>, descriptors: Allowance) -> (Self, Cutter, oneshot::Receiver<()>) {
+    pub(super) fn new(
+        stream: Box<dyn Stream>,
+        descriptors: Allowance,
+    ) -> (Self, Cutter, oneshot::Receiver<()>) {
         let (cutter, cut) = oneshot::channel();
         let (greeted, greeting) = oneshot::channel();
         let link = Self {
@@ -39,8 +42,12 @@ impl Link {
     }
 
     fn check_uncut(&mut self, context: &mut Context<'_>) -> io::Result<()> {
-        self.cut.take_if(|cut| Pin::new(cut).poll(context).is_ready());
-        self.cut.as_ref().map(drop).ok_or(io::ErrorKind::ConnectionAborted.into())
+        self.cut
+            .take_if(|cut| Pin::new(cut).poll(context).is_ready());
+        self.cut
+            .as_ref()
+            .map(drop)
+            .ok_or(io::ErrorKind::ConnectionAborted.into())
     }
 }
 
@@ -51,7 +58,9 @@ impl AsyncRead for Link {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         self.check_uncut(context)?;
-        if self.greeted.is_some() && !ready!(Pin::new(&mut self.stream).poll_fill_buf(context))?.is_empty() {
+        if self.greeted.is_some()
+            && !ready!(Pin::new(&mut self.stream).poll_fill_buf(context))?.is_empty()
+        {
             self.greeted.take().map(|greeted| greeted.send(()));
             context.waker().wake_by_ref();
             return Poll::Pending;
@@ -61,7 +70,11 @@ impl AsyncRead for Link {
 }
 
 impl AsyncWrite for Link {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.check_uncut(context)?;
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }

@@ -32,7 +32,11 @@ pub(crate) struct Pool {
 
 impl Pooled {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
-        Self { connection, last_used: Instant::now(), last_answer: Instant::now() }
+        Self {
+            connection,
+            last_used: Instant::now(),
+            last_answer: Instant::now(),
+        }
     }
 
     /// How many hosts and tunnels use it.
@@ -56,7 +60,12 @@ impl Pooled {
 
 impl Pool {
     pub(crate) fn new(max_idle: Duration, max_age: Duration) -> Self {
-        Self { shelves: Mutex::default(), descriptors: Descriptors::available(), max_idle, max_age }
+        Self {
+            shelves: Mutex::default(),
+            descriptors: Descriptors::available(),
+            max_idle,
+            max_age,
+        }
     }
 
     fn shelves(&self) -> MutexGuard<'_, HashMap<Login, Arc<Shelf>>> {
@@ -73,13 +82,21 @@ impl Pool {
 
     /// Idle connections give way to those that are needed.
     pub(super) async fn descriptors(&self, count: u32) -> Allowance {
-        self.descriptors.take(count, || self.shelves().retain(|_, shelf| !self.tidy(shelf, Duration::ZERO))).await
+        self.descriptors
+            .take(count, || {
+                self.shelves()
+                    .retain(|_, shelf| !self.tidy(shelf, Duration::ZERO))
+            })
+            .await
     }
 
     /// A host is done with its connection. Without an idle time, that closes it.
     pub(super) fn release(&self, login: &Login) {
         let mut shelves = self.shelves();
-        if shelves.get_mut(login).is_some_and(|shelf| self.tidy(shelf, self.max_idle)) {
+        if shelves
+            .get_mut(login)
+            .is_some_and(|shelf| self.tidy(shelf, self.max_idle))
+        {
             shelves.remove(login);
         }
     }
@@ -87,7 +104,8 @@ impl Pool {
     /// Closes what has been idle or open for too long.
     pub(crate) fn sweep(&self) {
         // Even with no idle time, a jump host stays for the next host behind it.
-        self.shelves().retain(|_, shelf| !self.tidy(shelf, self.max_idle.max(RECENT)));
+        self.shelves()
+            .retain(|_, shelf| !self.tidy(shelf, self.max_idle.max(RECENT)));
     }
 
     /// True if that leaves the shelf empty, and nobody waits for it.
@@ -100,7 +118,9 @@ impl Pool {
                 pooled.last_used = Instant::now();
                 return true;
             }
-            pooled.last_used.elapsed() < max_idle && self.is_young(&pooled.connection) && !pooled.connection.is_closed()
+            pooled.last_used.elapsed() < max_idle
+                && self.is_young(&pooled.connection)
+                && !pooled.connection.is_closed()
         });
         shelf.is_empty()
     }

@@ -18,11 +18,16 @@ pub(super) struct Window {
 impl Window {
     /// Starts the clock: call it at the first dial.
     pub(super) fn open(length: Duration) -> Self {
-        Self { length, end: Instant::now() + length, next_pause: Duration::from_secs(1) }
+        Self {
+            length,
+            end: Instant::now() + length,
+            next_pause: Duration::from_secs(1),
+        }
     }
 
     pub(super) fn greeting_deadline(&self) -> Instant {
-        self.end.max(Instant::now() + LAST_GREETING.min(self.length))
+        self.end
+            .max(Instant::now() + LAST_GREETING.min(self.length))
     }
 
     pub(super) fn login_deadline(&self) -> Instant {
@@ -63,13 +68,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_instant_refusal_is_tried_five_times() {
-        assert_eq!(attempts(Window::open(Duration::from_secs(10))).await, [0, 1, 3, 7, 10]);
+        assert_eq!(
+            attempts(Window::open(Duration::from_secs(10))).await,
+            [0, 1, 3, 7, 10]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn time_in_a_queue_does_not_count() {
         let mut window = Window::open(Duration::from_secs(2));
-        window.excusing(tokio::time::sleep(Duration::from_secs(60))).await;
+        window
+            .excusing(tokio::time::sleep(Duration::from_secs(60)))
+            .await;
         assert_eq!(attempts(window).await, [0, 1, 2]);
     }
 }

@@ -61,8 +61,13 @@ impl<'a> Shell<'a> {
     ) -> Result<Self, Unread> {
         let turn = connection.session_turn().await;
         let opened = timeout(limit, open_session(connection)).await;
-        let channel = opened.map_err(|_| Interruption::Silence(limit).unread())??.split();
-        let mut shell = Self { channel: Some(channel), _turn: turn };
+        let channel = opened
+            .map_err(|_| Interruption::Silence(limit).unread())??
+            .split();
+        let mut shell = Self {
+            channel: Some(channel),
+            _turn: turn,
+        };
 
         let (token, mut output) = (random_token(), Output::default());
         let started = timeout(limit, shell.start(privilege, &token, &mut output)).await;
@@ -78,25 +83,41 @@ impl<'a> Shell<'a> {
             Interruption::Closed if count(stdout, &format!("{token} login\n")) > 0 => {
                 sudo_problem(format!("sudo did not start a shell: {words}"))
             }
-            Interruption::Closed => no_shell(format!("The login did not lead to a shell: {words}.")),
+            Interruption::Closed => {
+                no_shell(format!("The login did not lead to a shell: {words}."))
+            }
             _ => interruption.unread(),
         })
     }
 
     /// Nothing is sent before the shell is ready: a start-up file could swallow part of it, and
     /// the rest would then be parsed from the middle of a quoted value. False for a wrong password.
-    async fn start(&mut self, privilege: &Privilege, token: &str, output: &mut Output) -> Result<bool, Interruption> {
+    async fn start(
+        &mut self,
+        privilege: &Privilege,
+        token: &str,
+        output: &mut Output,
+    ) -> Result<bool, Interruption> {
         let (from_host, input) = self.channel.as_mut().ok_or(Interruption::Closed)?;
-        input.exec(true, start_command(privilege, token)).await.map_err(|_| Interruption::Closed)?;
+        input
+            .exec(true, start_command(privilege, token))
+            .await
+            .map_err(|_| Interruption::Closed)?;
         let (ready, prompt) = (format!("{token} ready\n"), format!("{token}-%-password"));
         let mut has_answered = false;
         while count(&output.stdout, &ready) == 0 {
             output.receive(from_host, MAX_NOISE_BYTES).await?;
-            if let Privilege::Sudo { password: Some(password) } = privilege {
+            if let Privilege::Sudo {
+                password: Some(password),
+            } = privilege
+            {
                 match count(&output.stderr, &prompt) {
                     0 => {}
                     1 if std::mem::replace(&mut has_answered, true) => {}
-                    1 => input.data_bytes(format!("{password}\n")).await.map_err(|_| Interruption::Closed)?,
+                    1 => input
+                        .data_bytes(format!("{password}\n"))
+                        .await
+                        .map_err(|_| Interruption::Closed)?,
                     _ => return Ok(false),
                 }
             }
@@ -112,7 +133,10 @@ impl<'a> Shell<'a> {
         max_bytes: usize,
         limit: Duration,
     ) -> Result<Vec<u8>, Unread> {
-        let (from_host, input) = self.channel.as_mut().ok_or_else(|| Interruption::Closed.unread())?;
+        let (from_host, input) = self
+            .channel
+            .as_mut()
+            .ok_or_else(|| Interruption::Closed.unread())?;
         let mut output = Output::default();
         let send = async { input.data(script).await.map_err(|_| Interruption::Closed) };
         let receive = async {
@@ -129,7 +153,9 @@ impl<'a> Shell<'a> {
         };
         // Both at once: a channel that is not read holds up its whole connection.
         let exchanged = timeout(limit, async { tokio::try_join!(send, receive) }).await;
-        exchanged.unwrap_or(Err(Interruption::Silence(limit))).map_err(|it| it.unread())?;
+        exchanged
+            .unwrap_or(Err(Interruption::Silence(limit)))
+            .map_err(|it| it.unread())?;
         Ok(output.stdout)
     }
 }
@@ -137,21 +163,33 @@ impl<'a> Shell<'a> {
 impl Drop for Shell<'_> {
     /// The shell ends with its input.
     fn drop(&mut self) {
-        if let (Some(halves), Ok(runtime)) = (self.channel.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some(halves), Ok(runtime)) =
+            (self.channel.take(), tokio::runtime::Handle::try_current())
+        {
             runtime.spawn(channel::close(halves));
         }
     }
 }
 
 impl Output {
-    async fn receive(&mut self, from_host: &mut ChannelReadHalf, max_bytes: usize) -> Result<(), Interruption> {
+    async fn receive(
+        &mut self,
+        from_host: &mut ChannelReadHalf,
+        max_bytes: usize,
+    ) -> Result<(), Interruption> {
         match from_host.wait().await {
             Some(ChannelMsg::Data { data }) => self.stdout.extend_from_slice(&data),
             Some(ChannelMsg::ExtendedData { data, .. }) => self.stderr.extend_from_slice(&data),
-            None | Some(ChannelMsg::Close | ChannelMsg::Failure) => return Err(Interruption::Closed),
+            None | Some(ChannelMsg::Close | ChannelMsg::Failure) => {
+                return Err(Interruption::Closed);
+            }
             Some(_) => {}
         }
-        if self.stdout.len() + self.stderr.len() > max_bytes { Err(Interruption::Flood) } else { Ok(()) }
+        if self.stdout.len() + self.stderr.len() > max_bytes {
+            Err(Interruption::Flood)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -164,18 +202,31 @@ async fn open_session(connection: &Connection) -> Result<russh::Channel<Msg>, Un
             Err(OpenError::Refused(..)) => tokio::time::sleep(pause).await,
         }
     }
-    Err(no_shell("The host let us log in, but refused a session.".into()))
+    Err(no_shell(
+        "The host let us log in, but refused a session.".into(),
+    ))
 }
 
 impl Interruption {
     fn unread(&self) -> Unread {
         let advice = "Check the host's load and the login's start-up files, then run muster again.";
         match self {
-            Self::Closed => Unread::new(Cause::ReadFailed, "The session ended in the middle of the read.", advice),
-            Self::Flood => Unread::new(Cause::ReadFailed, "The host sent far more output than was asked for.", advice),
+            Self::Closed => Unread::new(
+                Cause::ReadFailed,
+                "The session ended in the middle of the read.",
+                advice,
+            ),
+            Self::Flood => Unread::new(
+                Cause::ReadFailed,
+                "The host sent far more output than was asked for.",
+                advice,
+            ),
             Self::Silence(limit) => Unread::new(
                 Cause::TimedOut,
-                format!("The host let us log in, but its shell did not answer within {} s.", limit.as_secs()),
+                format!(
+                    "The host let us log in, but its shell did not answer within {} s.",
+                    limit.as_secs()
+                ),
                 advice,
             ),
         }
@@ -183,7 +234,11 @@ impl Interruption {
 }
 
 fn no_shell(detail: String) -> Unread {
-    Unread::new(Cause::Login, detail, "muster needs an account that may run /bin/sh on a Linux host.")
+    Unread::new(
+        Cause::Login,
+        detail,
+        "muster needs an account that may run /bin/sh on a Linux host.",
+    )
 }
 
 fn sudo_problem(problem: String) -> Unread {

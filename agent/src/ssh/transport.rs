@@ -9,5 +9,9 @@ use muster_proto::{Cause, Unread};
 use super::Failure;
 
 fn unknown_name(detail: String) -> Failure {
-    Failure::Refused(Unread::new(Cause::Dns, detail, "Check the host's name, and the DNS that resolves it."))
+    Failure::Refused(Unread::new(
+        Cause::Dns,
+        detail,
+        "Check the host's name, and the DNS that resolves it.",
+    ))
 }

@@ -21,10 +21,19 @@ pub(super) const KIND: Kind = Kind {
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (name, is_absent, is_exclusive) = (stored.account("user")?, stored.is_absent()?, stored.is_on("exclusive")?);
-    let lines = stored.required("key")?.lines().filter(|line| !line.trim().is_empty());
+    let (name, is_absent, is_exclusive) = (
+        stored.account("user")?,
+        stored.is_absent()?,
+        stored.is_on("exclusive")?,
+    );
+    let lines = stored
+        .required("key")?
+        .lines()
+        .filter(|line| !line.trim().is_empty());
     let listed: Option<Vec<Key<'_>>> = lines.map(Key::parse).collect();
-    let listed = listed.filter(|keys| !keys.is_empty()).ok_or_else(|| Stop::malformed("`key` is not a public key"))?;
+    let listed = listed
+        .filter(|keys| !keys.is_empty())
+        .ok_or_else(|| Stop::malformed("`key` is not a public key"))?;
 
     let (mut findings, mut observed) = (Findings::default(), Observed::default());
     // The next round depends on this too.
@@ -36,30 +45,50 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let path = format!("{}/.ssh/authorized_keys", user.home.trim_end_matches('/'));
     let content = files::users_file(facts, name, &path)?.unwrap_or_default();
 
-    let wanted: HashMap<&[u8], &Key<'_>> = listed.iter().map(|key| (key.data.as_slice(), key)).collect();
+    let wanted: HashMap<&[u8], &Key<'_>> = listed
+        .iter()
+        .map(|key| (key.data.as_slice(), key))
+        .collect();
     let (mut seen, mut unlisted) = (HashSet::new(), Vec::new());
     for line in content.split(|&byte| byte == b'\n') {
         let text = String::from_utf8_lossy(line);
         let key = Key::parse(&text);
-        match key.as_ref().and_then(|key| Some((key, *wanted.get(key.data.as_slice())?))) {
+        match key
+            .as_ref()
+            .and_then(|key| Some((key, *wanted.get(key.data.as_slice())?)))
+        {
             Some((key, _)) if is_absent => findings.add("key", NONE, &key.to_string()),
             Some((key, wanted)) => {
                 // sshd would let the key in through a second line without the options.
                 if !seen.insert(&wanted.data) && (is_exclusive || !wanted.options.is_empty()) {
                     findings.add("key, again", NONE, &key.to_string());
                 } else if !wanted.options.is_empty() && wanted.options != key.options {
-                    let found = if key.options.is_empty() { NONE.into() } else { key.options.join(",") };
-                    findings.add(&format!("options of {key}"), &wanted.options.join(","), &found);
+                    let found = if key.options.is_empty() {
+                        NONE.into()
+                    } else {
+                        key.options.join(",")
+                    };
+                    findings.add(
+                        &format!("options of {key}"),
+                        &wanted.options.join(","),
+                        &found,
+                    );
                 }
             }
             None if !is_exclusive || text.trim().is_empty() || text.trim().starts_with('#') => {}
-            None => unlisted.push(key.map_or_else(|| key::describe("unreadable", line), |key| key.to_string())),
+            None => unlisted
+                .push(key.map_or_else(|| key::describe("unreadable", line), |key| key.to_string())),
         }
     }
-    for missing in listed.iter().filter(|key| !is_absent && !seen.contains(&key.data)) {
+    for missing in listed
+        .iter()
+        .filter(|key| !is_absent && !seen.contains(&key.data))
+    {
         findings.add("key", &missing.to_string(), NONE);
     }
-    unlisted.iter().for_each(|extra| findings.add("extra key", NONE, extra));
+    unlisted
+        .iter()
+        .for_each(|extra| findings.add("extra key", NONE, extra));
     edit::require_final_newline(&String::from_utf8_lossy(content), &mut findings);
     if is_exclusive {
         observed.set("unlisted", unlisted);

@@ -8,7 +8,15 @@ use crate::reader::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_block",
-    attributes: &["content", "insert_after", "insert_before", "marker", "marker_begin", "marker_end", "state"],
+    attributes: &[
+        "content",
+        "insert_after",
+        "insert_before",
+        "marker",
+        "marker_begin",
+        "marker_end",
+        "state",
+    ],
     shared_attributes: edit::ATTRIBUTES,
     reads: "The lines between its first pair of markers",
     tested: edit::TESTED,
@@ -18,10 +26,21 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let (path, is_absent) = (stored.path()?, stored.is_absent()?);
-    let marker = stored.argument("marker")?.unwrap_or("# {mark} CONN3X MANAGED BLOCK");
-    let begin = marker.replace("{mark}", stored.argument("marker_begin")?.unwrap_or("BEGIN"));
+    let marker = stored
+        .argument("marker")?
+        .unwrap_or("# {mark} CONN3X MANAGED BLOCK");
+    let begin = marker.replace(
+        "{mark}",
+        stored.argument("marker_begin")?.unwrap_or("BEGIN"),
+    );
     let end = marker.replace("{mark}", stored.argument("marker_end")?.unwrap_or("END"));
-    let wanted = format!("{}\n", stored.text("content")?.unwrap_or_default().trim_end_matches('\n'));
+    let wanted = format!(
+        "{}\n",
+        stored
+            .text("content")?
+            .unwrap_or_default()
+            .trim_end_matches('\n')
+    );
     edit::read(stored, facts, MissingFile::IsDrift, |text, findings| {
         let mut lines = edit::lines(text);
         if !lines.any(|line| line == begin) {
@@ -31,12 +50,17 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             return Ok(());
         }
         if !lines.clone().any(|line| line == end) {
-            return Err(Stop::failed(format!("{path} has the line `{begin}` and no `{end}` after it")));
+            return Err(Stop::failed(format!(
+                "{path} has the line `{begin}` and no `{end}` after it"
+            )));
         }
         if is_absent {
             findings.add("block", NONE, &begin);
         } else {
-            let found: String = lines.take_while(|line| *line != end).flat_map(|line| [line, "\n"]).collect();
+            let found: String = lines
+                .take_while(|line| *line != end)
+                .flat_map(|line| [line, "\n"])
+                .collect();
             findings.compare("block", &wanted, found.as_str());
             edit::require_final_newline(text, findings);
         }

@@ -11,11 +11,21 @@ use crate::reader::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_command",
-    attributes: &["command", "creates", "environment", "removes", "satisfied", "unless"],
+    attributes: &[
+        "command",
+        "creates",
+        "environment",
+        "removes",
+        "satisfied",
+        "unless",
+    ],
     reads: "Whether `creates`, `removes` and `unless` hold. The command is never run",
     tested: Tested::Real("dash, BusyBox"),
     read,
-    needs: |stored| matches!(stored.text("unless"), Ok(Some(text)) if !text.is_empty()).then_some(Permission::Guards),
+    needs: |stored| {
+        matches!(stored.text("unless"), Ok(Some(text)) if !text.is_empty())
+            .then_some(Permission::Guards)
+    },
     ..Kind::PLAIN
 };
 
@@ -25,14 +35,22 @@ const MAX_TEXT_BYTES: usize = 127 << 10;
 const KILLED: RangeInclusive<u8> = 129..=192;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let paths = [(stored.optional_path("creates")?, true), (stored.optional_path("removes")?, false)];
-    let paths: Vec<(&str, bool)> = paths.into_iter().filter_map(|(path, wanted)| Some((path?, wanted))).collect();
+    let paths = [
+        (stored.optional_path("creates")?, true),
+        (stored.optional_path("removes")?, false),
+    ];
+    let paths: Vec<(&str, bool)> = paths
+        .into_iter()
+        .filter_map(|(path, wanted)| Some((path?, wanted)))
+        .collect();
     let unless = stored.argument("unless")?;
     if paths.is_empty() && unless.is_none() {
         return Ok([].into());
     }
     stored.require("satisfied", Stored::flag)?;
-    let unless = unless.map(|text| unless_script(stored, text, &paths)).transpose()?;
+    let unless = unless
+        .map(|text| unless_script(stored, text, &paths))
+        .transpose()?;
 
     let path_holds = |&(path, should_exist): &(&str, bool)| {
         Ok(stat::ask_target(facts, None, path.as_bytes())?.is_some() == should_exist)
@@ -46,17 +64,23 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 /// A guard that could not start its processes fails like one that says no. Only its standard error
 /// tells them apart, and watching that costs processes, so it is done on a second run.
 fn unless_holds(facts: &Facts, guard: &[u8]) -> Read<bool> {
-    let plain = Script::default().code(guard).code(" </dev/null >/dev/null 2>&1").finish();
+    let plain = Script::default()
+        .code(guard)
+        .code(" </dev/null >/dev/null 2>&1")
+        .finish();
     if command::ask(facts, None, plain)?.0 == 0 {
         return Ok(true);
     }
     let (status, output) = command::ask(facts, None, watched(guard))?;
     match (status, output.trim_ascii()) {
-        (_, b"ran") if KILLED.contains(&status) => {
-            Err(Stop::failed(format!("the `unless` guard was killed by signal {}", status - 128)))
-        }
+        (_, b"ran") if KILLED.contains(&status) => Err(Stop::failed(format!(
+            "the `unless` guard was killed by signal {}",
+            status - 128
+        ))),
         (_, b"ran") => Ok(status == 0),
-        _ => Err(Stop::failed("the `unless` guard could not start a process, as at a limit on processes or memory")),
+        _ => Err(Stop::failed(
+            "the `unless` guard could not start a process, as at a limit on processes or memory",
+        )),
     }
 }
 
@@ -71,7 +95,10 @@ fn watched(guard: &[u8]) -> Vec<u8> {
     script.code(" | (outcome=ran; while read -r line; do case $line in\n");
     script.code(r#""$token "*) echo "$outcome"; exit "${line#* }" ;;"#);
     for words in command::FORK_FAILURES {
-        script.code("\n*").quoted(words).code("*) outcome=starved ;;");
+        script
+            .code("\n*")
+            .quoted(words)
+            .code("*) outcome=starved ;;");
     }
     script.code("\nesac; done)").finish()
 }
@@ -80,11 +107,19 @@ fn watched(guard: &[u8]) -> Vec<u8> {
 fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read<Vec<u8>> {
     let mut script = Script::default();
     for (path, should_exist) in paths {
-        script.code(if *should_exist { "[ -e " } else { "[ ! -e " }).quoted(path).code(" ] && ");
+        script
+            .code(if *should_exist { "[ -e " } else { "[ ! -e " })
+            .quoted(path)
+            .code(" ] && ");
     }
     let environment = stored.map("environment")?;
-    if !environment.iter().all(|(name, value)| is_variable_name(name) && can_be_passed(value)) {
-        return Err(Stop::malformed("`environment` has an entry that no shell can export"));
+    if !environment
+        .iter()
+        .all(|(name, value)| is_variable_name(name) && can_be_passed(value))
+    {
+        return Err(Stop::malformed(
+            "`environment` has an entry that no shell can export",
+        ));
     }
     if !can_be_passed(text) {
         return Err(Stop::malformed("`unless` is longer than 127 KiB"));
@@ -93,7 +128,11 @@ fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read
     if environment.is_empty() {
         script.code("/bin/sh -c -- ").quoted(text);
     } else {
-        script.code("(export").arguments(environment.iter().map(|(name, value)| format!("{name}={value}")));
+        script.code("(export").arguments(
+            environment
+                .iter()
+                .map(|(name, value)| format!("{name}={value}")),
+        );
         script.code("; exec /bin/sh -c -- ").quoted(text).code(")");
     }
     Ok(script.finish())
@@ -104,5 +143,6 @@ fn can_be_passed(text: &str) -> bool {
 }
 
 fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -45,12 +45,23 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         return findings.conclude(stored);
     };
     if container["State"]["Running"] != true {
-        findings.add("state", "running", container["State"]["Status"].as_str().unwrap_or("not running"));
+        findings.add(
+            "state",
+            "running",
+            container["State"]["Status"]
+                .as_str()
+                .unwrap_or("not running"),
+        );
     }
     compare_process(stored, &container["Config"], &mut findings)?;
     compare_attachments(stored, &container, &mut findings)?;
     compare_limits(stored, &container["HostConfig"], &mut findings)?;
-    compare_logging(stored, &container["HostConfig"]["LogConfig"], is_podman, &mut findings)?;
+    compare_logging(
+        stored,
+        &container["HostConfig"]["LogConfig"],
+        is_podman,
+        &mut findings,
+    )?;
     findings.conclude(stored)
 }
 
@@ -62,17 +73,23 @@ fn inspect(stored: Stored<'_>, facts: &Facts, name: &str) -> Read<Option<(bool, 
         Some(_) => return Err(Stop::malformed("`engine` is neither docker nor podman")),
         None => code.code("engine=docker; command -v docker >/dev/null || engine=podman"),
     };
-    code.code(r#"; echo "$engine"; quietly "$engine" container inspect -- "#).quoted(name);
+    code.code(r#"; echo "$engine"; quietly "$engine" container inspect -- "#)
+        .quoted(name);
     let (status, output) = command::ask(facts, None, code.finish())?;
     let output = String::from_utf8_lossy(output);
     let (engine, answer) = output.split_once('\n').unwrap_or_default();
     if status == 0 {
-        let parsed = serde_json::from_str::<[Value; 1]>(answer).ok().filter(|[it]| it["Config"].is_object());
-        let [container] = parsed.ok_or_else(|| Stop::failed(format!("{engine} gave an answer that makes no sense")))?;
+        let parsed = serde_json::from_str::<[Value; 1]>(answer)
+            .ok()
+            .filter(|[it]| it["Config"].is_object());
+        let [container] = parsed
+            .ok_or_else(|| Stop::failed(format!("{engine} gave an answer that makes no sense")))?;
         return Ok(Some((engine == "podman", container)));
     }
     // Only what follows the JSON, which would hold the container's environment.
-    let complaint = answer.rsplit_once("]\n").map_or(answer, |(_, complaint)| complaint);
+    let complaint = answer
+        .rsplit_once("]\n")
+        .map_or(answer, |(_, complaint)| complaint);
     match complaint.to_lowercase().contains("no such container") {
         true => Ok(None),
         false => Err(command::failure(engine, status, complaint.as_bytes())),
@@ -87,19 +104,37 @@ fn compare_process(stored: Stored<'_>, config: &Value, findings: &mut Findings) 
     );
     let command = stored.list("command")?;
     if !command.is_empty() {
-        findings.compare("command", &Value::from(command).to_string(), config["Cmd"].to_string().as_str());
+        findings.compare(
+            "command",
+            &Value::from(command).to_string(),
+            config["Cmd"].to_string().as_str(),
+        );
     }
     if let Some(user) = stored.argument("user")? {
         findings.compare("user", user, config["User"].as_str());
     }
     for (key, value) in stored.map("labels")? {
-        findings.compare(&format!("label {key}"), value, config["Labels"][key].as_str());
+        findings.compare(
+            &format!("label {key}"),
+            value,
+            config["Labels"][key].as_str(),
+        );
     }
-    let variables = Vec::from_iter(items(&config["Env"]).filter_map(|entry| text(entry).split_once('=')));
-    let is_set = |wanted: &(&str, &str)| variables.iter().rfind(|(key, _)| *key == wanted.0) == Some(wanted);
-    let differing = stored.map("env")?.into_iter().filter(|wanted| !is_set(wanted)).count();
+    let variables =
+        Vec::from_iter(items(&config["Env"]).filter_map(|entry| text(entry).split_once('=')));
+    let is_set =
+        |wanted: &(&str, &str)| variables.iter().rfind(|(key, _)| *key == wanted.0) == Some(wanted);
+    let differing = stored
+        .map("env")?
+        .into_iter()
+        .filter(|wanted| !is_set(wanted))
+        .count();
     if differing > 0 {
-        findings.add("env", "the variables in the state (sensitive)", &format!("{differing} of them changed or unset"));
+        findings.add(
+            "env",
+            "the variables in the state (sensitive)",
+            &format!("{differing} of them changed or unset"),
+        );
     }
     Ok(())
 }
@@ -107,20 +142,42 @@ fn compare_process(stored: Stored<'_>, config: &Value, findings: &mut Findings) 
 fn compare_attachments(stored: Stored<'_>, container: &Value, findings: &mut Findings) -> Read<()> {
     let wanted = |attribute: &str, spell: fn(&str) -> Option<String>| {
         let spelt: Option<Vec<String>> = stored.list(attribute)?.into_iter().map(spell).collect();
-        spelt.ok_or_else(|| Stop::malformed(format!("`{attribute}` has an entry of an unknown form")))
+        spelt.ok_or_else(|| {
+            Stop::malformed(format!("`{attribute}` has an entry of an unknown form"))
+        })
     };
     let ports = entries(&container["HostConfig"]["PortBindings"]).flat_map(|(inside, bindings)| {
-        items(bindings).map(|it| spelling::binding(text(&it["HostIp"]), text(&it["HostPort"]), inside))
+        items(bindings)
+            .map(|it| spelling::binding(text(&it["HostIp"]), text(&it["HostPort"]), inside))
     });
-    compare_sets(findings, "ports", wanted("ports", spelling::port)?, ports.collect());
+    compare_sets(
+        findings,
+        "ports",
+        wanted("ports", spelling::port)?,
+        ports.collect(),
+    );
     let mounts = items(&container["Mounts"]).map(|mount| {
-        let source = if mount["Type"] == "volume" { &mount["Name"] } else { &mount["Source"] };
-        spelling::mount(text(source), text(&mount["Destination"]), mount["RW"] != true)
+        let source = if mount["Type"] == "volume" {
+            &mount["Name"]
+        } else {
+            &mount["Source"]
+        };
+        spelling::mount(
+            text(source),
+            text(&mount["Destination"]),
+            mount["RW"] != true,
+        )
     });
-    compare_sets(findings, "volumes", wanted("volumes", spelling::volume)?, mounts.collect());
+    compare_sets(
+        findings,
+        "volumes",
+        wanted("volumes", spelling::volume)?,
+        mounts.collect(),
+    );
     let networks = wanted("networks", |name| Some(name.to_owned()))?;
     if !networks.is_empty() {
-        let joined = entries(&container["NetworkSettings"]["Networks"]).map(|(name, _)| name.clone());
+        let joined =
+            entries(&container["NetworkSettings"]["Networks"]).map(|(name, _)| name.clone());
         compare_sets(findings, "networks", networks, joined.collect());
     }
     Ok(())
@@ -128,12 +185,24 @@ fn compare_attachments(stored: Stored<'_>, container: &Value, findings: &mut Fin
 
 fn compare_limits(stored: Stored<'_>, host: &Value, findings: &mut Findings) -> Read<()> {
     let restart = Some(text(&host["RestartPolicy"]["Name"])).filter(|policy| !policy.is_empty());
-    findings.compare("restart", stored.argument("restart")?.unwrap_or("no"), restart.unwrap_or("no"));
+    findings.compare(
+        "restart",
+        stored.argument("restart")?.unwrap_or("no"),
+        restart.unwrap_or("no"),
+    );
     if let Some(memory) = stored.argument("memory")? {
-        let bytes = spelling::bytes(memory, 1024.0).ok_or_else(|| Stop::malformed("`memory` is not a size"))?;
-        findings.compare("memory in bytes", &bytes.to_string(), host["Memory"].to_string().as_str());
+        let bytes = spelling::bytes(memory, 1024.0)
+            .ok_or_else(|| Stop::malformed("`memory` is not a size"))?;
+        findings.compare(
+            "memory in bytes",
+            &bytes.to_string(),
+            host["Memory"].to_string().as_str(),
+        );
     }
-    if let Some(cpus) = stored.typed("cpus", "a number", Value::as_f64)?.filter(|cpus| *cpus > 0.0) {
+    if let Some(cpus) = stored
+        .typed("cpus", "a number", Value::as_f64)?
+        .filter(|cpus| *cpus > 0.0)
+    {
         let found = host["NanoCpus"].as_f64().unwrap_or_default();
         if found != (cpus * 1e9).round() {
             findings.add("cpus", &cpus.to_string(), &(found / 1e9).to_string());
@@ -142,8 +211,19 @@ fn compare_limits(stored: Stored<'_>, host: &Value, findings: &mut Findings) -> 
     Ok(())
 }
 
-fn compare_logging(stored: Stored<'_>, log: &Value, is_podman: bool, findings: &mut Findings) -> Read<()> {
-    let driver = |name| if is_podman && name == "json-file" { "k8s-file" } else { name };
+fn compare_logging(
+    stored: Stored<'_>,
+    log: &Value,
+    is_podman: bool,
+    findings: &mut Findings,
+) -> Read<()> {
+    let driver = |name| {
+        if is_podman && name == "json-file" {
+            "k8s-file"
+        } else {
+            name
+        }
+    };
     if let Some(wanted) = stored.argument("log_driver")? {
         findings.compare("log driver", driver(wanted), driver(text(&log["Type"])));
     }
@@ -152,7 +232,10 @@ fn compare_logging(stored: Stored<'_>, log: &Value, is_podman: bool, findings: &
             _ if !is_podman => (value.to_owned(), &log["Config"][key]),
             "path" => (value.to_owned(), &log["Path"]),
             "tag" => (value.to_owned(), &log["Tag"]),
-            "max-size" => (spelling::podman_size(value).unwrap_or_else(|| value.to_owned()), &log["Size"]),
+            "max-size" => (
+                spelling::podman_size(value).unwrap_or_else(|| value.to_owned()),
+                &log["Size"],
+            ),
             _ => continue,
         };
         findings.compare(&format!("log option {key}"), &expected, found.as_str());
@@ -163,7 +246,11 @@ fn compare_logging(stored: Stored<'_>, log: &Value, is_podman: bool, findings: &
 fn compare_sets(findings: &mut Findings, subject: &str, expected: Vec<String>, found: Vec<String>) {
     let [expected, found] = [expected, found].map(|mut members| {
         members.sort_unstable();
-        if members.is_empty() { NONE.to_owned() } else { members.join(", ") }
+        if members.is_empty() {
+            NONE.to_owned()
+        } else {
+            members.join(", ")
+        }
     });
     findings.compare(subject, &expected, found.as_str());
 }

@@ -14,12 +14,16 @@ pub(super) const KIND: Kind = Kind {
     ..Kind::PLAIN
 };
 
-const ENVIRONMENT: &str = "SHELL=/bin/sh\nPATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const ENVIRONMENT: &str =
+    "SHELL=/bin/sh\nPATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let path = format!("/etc/cron.d/{}", stored.name(generated::NAME_PUNCTUATION)?);
     let schedule = generated::single_spaced(stored.required("schedule")?);
-    let (user, command) = (stored.argument("user")?.unwrap_or("root"), stored.required("command")?.replace('%', r"\%"));
+    let (user, command) = (
+        stored.argument("user")?.unwrap_or("root"),
+        stored.required("command")?.replace('%', r"\%"),
+    );
     let expected = format!("{HEADING}\n{ENVIRONMENT}\n{schedule} {user} {command}\n");
 
     let mut findings = Findings::default();

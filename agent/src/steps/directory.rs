@@ -10,7 +10,16 @@ use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_directory",
-    attributes: &["changes_under", "group", "in_sync", "mode", "owner", "path", "recurse", "state"],
+    attributes: &[
+        "changes_under",
+        "group",
+        "in_sync",
+        "mode",
+        "owner",
+        "path",
+        "recurse",
+        "state",
+    ],
     reads: "Mode, owner and group; with `recurse`, the number of entries below that differ",
     tested: Tested::Real("GNU coreutils and find, BusyBox"),
     read,
@@ -27,25 +36,37 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut observed = Observed::default();
     stored.observe_metadata(&directory.stat, &mut observed)?;
     if stored.flag("recurse")? == Some(true) {
-        stored.require("changes_under", |stored, name| stored.typed(name, "a count", |it| it.as_u64()))?;
+        stored.require("changes_under", |stored, name| {
+            stored.typed(name, "a count", |it| it.as_u64())
+        })?;
         observed.set("changes_under", changes_under(stored, facts, &directory)?);
     }
     Ok(Refreshed::Present(observed))
 }
 
 fn changes_under(stored: Stored<'_>, facts: &Facts, directory: &Entry) -> Read<u64> {
-    let (owner, group, mode) = (stored.text("owner")?, stored.text("group")?, stored.text("mode")?);
+    let (owner, group, mode) = (
+        stored.text("owner")?,
+        stored.text("group")?,
+        stored.text("mode")?,
+    );
     let would_change = |entries: &&tree::Alike| {
         let file_type = FileType::of(entries.mode);
         // Conn3x leaves these alone: the file's other name could be anywhere.
-        let is_foreign_hard_link =
-            file_type == FileType::File && entries.links > 1 && entries.owner != owner.unwrap_or(&directory.stat.owner);
+        let is_foreign_hard_link = file_type == FileType::File
+            && entries.links > 1
+            && entries.owner != owner.unwrap_or(&directory.stat.owner);
         let wanted_mode = mode.and_then(|mode| symbolic_mode::apply(mode, entries.mode));
         !is_foreign_hard_link
             && (owner.is_some_and(|owner| owner != entries.owner)
                 || group.is_some_and(|group| group != entries.group)
-                || (file_type != FileType::Link && wanted_mode.is_some_and(|it| it != entries.mode & 0o7777)))
+                || (file_type != FileType::Link
+                    && wanted_mode.is_some_and(|it| it != entries.mode & 0o7777)))
     };
     let listing = tree::list(facts, directory)?;
-    Ok(listing.iter().filter(would_change).map(|entries| u64::from(entries.count)).sum())
+    Ok(listing
+        .iter()
+        .filter(would_change)
+        .map(|entries| u64::from(entries.count))
+        .sum())
 }

@@ -7,7 +7,17 @@ use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_download",
-    attributes: &["dest", "group", "headers", "in_sync", "mode", "netrc_file", "owner", "sha256", "url"],
+    attributes: &[
+        "dest",
+        "group",
+        "headers",
+        "in_sync",
+        "mode",
+        "netrc_file",
+        "owner",
+        "sha256",
+        "url",
+    ],
     reads: "The hash of `dest`; not its mode or owner, nor the URL",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
@@ -18,7 +28,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let (path, expected) = (stored.required_path("dest")?, stored.required("sha256")?);
     let mut findings = Findings::default();
     match files::file_or_other(facts, path, Want::Hash)? {
-        Ok(file) => findings.compare("sha256", &expected.to_ascii_lowercase(), file.hash(facts)?.as_str()),
+        Ok(file) => findings.compare(
+            "sha256",
+            &expected.to_ascii_lowercase(),
+            file.hash(facts)?.as_str(),
+        ),
         Err(other) => findings.add(path, "a file", other),
     }
     findings.conclude(stored)

@@ -5,8 +5,18 @@ use super::{Findings, Refreshed, Tested, go_regexp};
 use crate::reader::files::{self, Want};
 use crate::reader::{Facts, Read};
 
-pub(super) const ATTRIBUTES: &[&str] =
-    &["backup", "backup_file", "backup_keep", "create", "group", "in_sync", "mode", "owner", "path", "validate"];
+pub(super) const ATTRIBUTES: &[&str] = &[
+    "backup",
+    "backup_file",
+    "backup_keep",
+    "create",
+    "group",
+    "in_sync",
+    "mode",
+    "owner",
+    "path",
+    "validate",
+];
 
 pub(super) const TESTED: Tested = Tested::Real("GNU coreutils, BusyBox");
 
@@ -23,7 +33,11 @@ pub(super) fn read(
     examine: impl FnOnce(&str, &mut Findings) -> Read<()>,
 ) -> Read<Refreshed> {
     let path = stored.path()?;
-    let metadata = [stored.argument("mode")?, stored.argument("owner")?, stored.argument("group")?];
+    let metadata = [
+        stored.argument("mode")?,
+        stored.argument("owner")?,
+        stored.argument("group")?,
+    ];
     let mut findings = Findings::default();
     match files::file_or_nothing(facts, path, Want::Content)? {
         Some(file) => {

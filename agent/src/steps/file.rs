@@ -40,7 +40,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     }
 
     let mut observed = Observed::default();
-    let file = match (stored.optional_path("source_path")?, stored.text("content_hmac")?) {
+    let file = match (
+        stored.optional_path("source_path")?,
+        stored.text("content_hmac")?,
+    ) {
         (Some(source), _) => read_copy(stored, facts, source, &mut observed)?,
         (None, Some(hmac)) => read_write_only(path, facts, hmac, &mut observed)?,
         (None, None) => read_plain(stored, facts, &mut observed)?,
@@ -54,8 +57,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 
 fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Read<Option<File>> {
     let (content, stored_hash) = (stored.text("content")?, stored.text("sha256")?);
-    let expected = stored_hash.map(str::to_owned).or_else(|| Some(sha256(content?.as_bytes())));
-    let expected = expected.ok_or_else(|| Stop::malformed("it has neither `content` nor `sha256`"))?;
+    let expected = stored_hash
+        .map(str::to_owned)
+        .or_else(|| Some(sha256(content?.as_bytes())));
+    let expected =
+        expected.ok_or_else(|| Stop::malformed("it has neither `content` nor `sha256`"))?;
     let Some(file) = files::file_or_nothing(facts, stored.path()?, Want::Hash)? else {
         return Ok(None);
     };
@@ -65,8 +71,13 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
     }
 
     if content.is_some() {
-        let is_returned = (facts.returns_sensitive || !stored.is_sensitive("content")) && !facts.hashes_only;
-        match if is_returned { file.content_to_show(facts)? } else { None } {
+        let is_returned =
+            (facts.returns_sensitive || !stored.is_sensitive("content")) && !facts.hashes_only;
+        match if is_returned {
+            file.content_to_show(facts)?
+        } else {
+            None
+        } {
             Some(bytes) => {
                 // The file may have changed again since it was hashed.
                 hash = sha256(bytes);
@@ -83,11 +94,24 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
     Ok(Some(file))
 }
 
-fn read_write_only(path: &str, facts: &Facts, hmac: &str, observed: &mut Observed) -> Read<Option<File>> {
+fn read_write_only(
+    path: &str,
+    facts: &Facts,
+    hmac: &str,
+    observed: &mut Observed,
+) -> Read<Option<File>> {
     let key = facts.hmac_key.as_ref().map_err(Clone::clone);
     let key = key.and_then(|key| key.check_wrote(hmac).map(|()| key));
     // A missing file is gone whatever the key, and without the key no secret is fetched.
-    let Some(file) = files::file_or_nothing(facts, path, if key.is_ok() { Want::Content } else { Want::Metadata })?
+    let Some(file) = files::file_or_nothing(
+        facts,
+        path,
+        if key.is_ok() {
+            Want::Content
+        } else {
+            Want::Metadata
+        },
+    )?
     else {
         return Ok(None);
     };
@@ -98,14 +122,23 @@ fn read_write_only(path: &str, facts: &Facts, hmac: &str, observed: &mut Observe
     Ok(Some(file))
 }
 
-fn read_copy(stored: Stored<'_>, facts: &Facts, source: &str, observed: &mut Observed) -> Read<Option<File>> {
+fn read_copy(
+    stored: Stored<'_>,
+    facts: &Facts,
+    source: &str,
+    observed: &mut Observed,
+) -> Read<Option<File>> {
     stored.require("sha256", Stored::text)?;
     let source_hash = files::file(facts, source, Want::Hash).and_then(|found| match found {
         Found::File(source) => source.hash(facts).map(Some),
         Found::Nothing | Found::DanglingLink => Ok(None),
     });
     let copy = files::file_or_nothing(facts, stored.path()?, Want::Hash);
-    let copy_hash = copy.as_ref().ok().and_then(Option::as_ref).map(|copy| copy.hash(facts));
+    let copy_hash = copy
+        .as_ref()
+        .ok()
+        .and_then(Option::as_ref)
+        .map(|copy| copy.hash(facts));
     observed.set("source_sha256", source_hash?);
     observed.set("sha256", copy_hash.transpose()?);
     copy

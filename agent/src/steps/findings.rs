@@ -21,11 +21,20 @@ pub(super) struct Findings(Vec<Finding>);
 impl Findings {
     pub(super) fn add(&mut self, subject: &str, expected: &str, found: &str) {
         if self.0.len() < MAX_FINDINGS {
-            self.0.push(Finding { subject: subject.into(), expected: expected.into(), found: found.into() });
+            self.0.push(Finding {
+                subject: subject.into(),
+                expected: expected.into(),
+                found: found.into(),
+            });
         }
     }
 
-    pub(super) fn compare<'a>(&mut self, subject: &str, expected: &str, found: impl Into<Option<&'a str>>) {
+    pub(super) fn compare<'a>(
+        &mut self,
+        subject: &str,
+        expected: &str,
+        found: impl Into<Option<&'a str>>,
+    ) {
         let found = found.into();
         if found != Some(expected) {
             self.add(subject, expected, found.unwrap_or(NONE));
@@ -37,11 +46,19 @@ impl Findings {
     }
 
     /// Compares those of mode, owner and group that are given.
-    pub(super) fn compare_metadata(&mut self, [mode, owner, group]: [Option<&str>; 3], stat: &Stat) {
-        if let Some(mode) = mode.filter(|mode| u32::from_str_radix(mode, 8) != Ok(stat.permissions())) {
+    pub(super) fn compare_metadata(
+        &mut self,
+        [mode, owner, group]: [Option<&str>; 3],
+        stat: &Stat,
+    ) {
+        if let Some(mode) =
+            mode.filter(|mode| u32::from_str_radix(mode, 8) != Ok(stat.permissions()))
+        {
             self.add("mode", mode, &format!("{:04o}", stat.permissions()));
         }
-        for (subject, expected, found) in [("owner", owner, &stat.owner), ("group", group, &stat.group)] {
+        for (subject, expected, found) in
+            [("owner", owner, &stat.owner), ("group", group, &stat.group)]
+        {
             self.compare(subject, expected.unwrap_or(found), found.as_str());
         }
     }
@@ -51,16 +68,31 @@ impl Findings {
     }
 
     /// For a kind that overwrites more than `in_sync`.
-    pub(super) fn conclude_with(self, stored: Stored<'_>, mut observed: Observed) -> Read<Refreshed> {
+    pub(super) fn conclude_with(
+        self,
+        stored: Stored<'_>,
+        mut observed: Observed,
+    ) -> Read<Refreshed> {
         stored.require("in_sync", Stored::flag)?;
         observed.set("in_sync", self.0.is_empty());
-        Ok(Refreshed::Present(Observed { findings: self, ..observed }))
+        Ok(Refreshed::Present(Observed {
+            findings: self,
+            ..observed
+        }))
     }
 
     /// The findings as they may leave the agent.
     pub(super) fn without(mut self, secrets: &[&str]) -> Vec<Finding> {
-        for text in self.0.iter_mut().flat_map(|it| [&mut it.subject, &mut it.expected, &mut it.found]) {
-            for secret in secrets.iter().map(|it| it.trim()).filter(|it| it.len() >= MIN_SECRET_BYTES) {
+        for text in self
+            .0
+            .iter_mut()
+            .flat_map(|it| [&mut it.subject, &mut it.expected, &mut it.found])
+        {
+            for secret in secrets
+                .iter()
+                .map(|it| it.trim())
+                .filter(|it| it.len() >= MIN_SECRET_BYTES)
+            {
                 if text.contains(secret) {
                     *text = text.replace(secret, REDACTED);
                 }

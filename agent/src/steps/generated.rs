@@ -26,7 +26,11 @@ pub(super) fn compare(
     };
     if file.hash(facts)? != sha256(expected.as_bytes()) {
         let is_shown = stored.shows_findings(facts) && !facts.secret_files.contains(path);
-        match if is_shown { file.content_to_show(facts)? } else { None } {
+        match if is_shown {
+            file.content_to_show(facts)?
+        } else {
+            None
+        } {
             Some(content) => findings.add(path, expected, &String::from_utf8_lossy(content)),
             None => findings.add(path, "the text that Conn3x writes", "another (not fetched)"),
         }

@@ -9,33 +9,66 @@ use crate::reader::{Facts, Read, Stop, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_git",
-    attributes: &["commit", "depth", "dest", "in_sync", "key_file", "ref", "repo", "submodules"],
+    attributes: &[
+        "commit",
+        "depth",
+        "dest",
+        "in_sync",
+        "key_file",
+        "ref",
+        "repo",
+        "submodules",
+    ],
     reads: "The commit checked out and its submodules. Unless `ref` is a commit, the host lists the refs of `repo`",
     tested: Tested::Real("git, over file and SSH"),
     read,
-    needs: |stored| (!matches!(stored.text("ref"), Ok(Some(name)) if is_commit(name))).then_some(Permission::Network),
+    needs: |stored| {
+        (!matches!(stored.text("ref"), Ok(Some(name)) if is_commit(name)))
+            .then_some(Permission::Network)
+    },
     ..Kind::PLAIN
 };
 
 /// git takes no lock that it can do without, asks nothing, and runs no helper that a URL names.
-const GIT: &str = "quietly env GIT_OPTIONAL_LOCKS=0 GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=https:http:ssh:file";
+const GIT: &str =
+    "quietly env GIT_OPTIONAL_LOCKS=0 GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=https:http:ssh:file";
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (dest, reference) = (stored.required_path("dest")?, stored.argument("ref")?.unwrap_or("HEAD"));
-    let wanted = if is_commit(reference) { Ok(reference.to_owned()) } else { resolve(stored, facts, reference) };
+    let (dest, reference) = (
+        stored.required_path("dest")?,
+        stored.argument("ref")?.unwrap_or("HEAD"),
+    );
+    let wanted = if is_commit(reference) {
+        Ok(reference.to_owned())
+    } else {
+        resolve(stored, facts, reference)
+    };
     // git runs programs that a checkout's configuration names.
     let user = files::master_of(facts, &format!("{dest}/.git/config"))?;
     let in_checkout = |arguments: &str| {
         let mut code = Script::default();
-        code.code("[ ! -d ").quoted(dest).code("/.git ] || ").code(GIT).code(" git -C ").quoted(dest).code(arguments);
-        command::ask_output(facts, user.as_deref(), "git", code.finish()).map(String::from_utf8_lossy)
+        code.code("[ ! -d ")
+            .quoted(dest)
+            .code("/.git ] || ")
+            .code(GIT)
+            .code(" git -C ")
+            .quoted(dest)
+            .code(arguments);
+        command::ask_output(facts, user.as_deref(), "git", code.finish())
+            .map(String::from_utf8_lossy)
     };
-    let submodules = stored.is_on("submodules")?.then(|| in_checkout(" submodule status --recursive"));
+    let submodules = stored
+        .is_on("submodules")?
+        .then(|| in_checkout(" submodule status --recursive"));
     let head = in_checkout(" rev-parse HEAD")?;
 
     let (mut findings, mut observed) = (Findings::default(), Observed::default());
     observed.set("commit", head.trim());
-    findings.compare(&format!("commit of {reference}"), &wanted?, Some(head.trim()).filter(|it| !it.is_empty()));
+    findings.compare(
+        &format!("commit of {reference}"),
+        &wanted?,
+        Some(head.trim()).filter(|it| !it.is_empty()),
+    );
     for line in submodules.transpose()?.unwrap_or_default().lines() {
         let found = match line.chars().next() {
             Some('-') => "not initialised",
@@ -53,7 +86,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 }
 
 fn is_commit(reference: &str) -> bool {
-    reference.len() == 40 && reference.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    reference.len() == 40
+        && reference
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// The commit behind an annotated tag wins, and otherwise the first that the remote lists.
@@ -62,16 +98,26 @@ fn resolve(stored: Stored<'_>, facts: &Facts, reference: &str) -> Read<String> {
     code.code(GIT);
     if let Some(key_file) = stored.optional_path("key_file")? {
         let mut ssh = Script::default();
-        ssh.code("GIT_SSH_COMMAND=ssh -o IdentitiesOnly=yes -o BatchMode=yes -i ").quoted(key_file);
+        ssh.code("GIT_SSH_COMMAND=ssh -o IdentitiesOnly=yes -o BatchMode=yes -i ")
+            .quoted(key_file);
         code.arguments([ssh.finish()]);
     }
-    code.code(" git ls-remote --").arguments([stored.required("repo")?, reference, &format!("{reference}^{{}}")]);
+    code.code(" git ls-remote --").arguments([
+        stored.required("repo")?,
+        reference,
+        &format!("{reference}^{{}}"),
+    ]);
     let listing = String::from_utf8_lossy(command::ask_output(facts, None, "git", code.finish())?);
     let first_of = |names: &[String]| {
         let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
-        refs.find(|(_, name)| names.iter().any(|it| it == name)).map(|(commit, _)| commit.to_owned())
+        refs.find(|(_, name)| names.iter().any(|it| it == name))
+            .map(|(commit, _)| commit.to_owned())
     };
     first_of(&[format!("refs/tags/{reference}^{{}}")])
-        .or_else(|| first_of(&["", "refs/heads/", "refs/tags/"].map(|prefix| format!("{prefix}{reference}"))))
+        .or_else(|| {
+            first_of(
+                &["", "refs/heads/", "refs/tags/"].map(|prefix| format!("{prefix}{reference}")),
+            )
+        })
         .ok_or_else(|| Stop::failed(format!("the remote has no branch or tag {reference}")))
 }

@@ -24,9 +24,13 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let pattern = stored.required_path("pattern")?;
-    stored.require("entries", |stored, name| stored.typed(name, "a map", |it| it.is_object().then_some(())))?;
+    stored.require("entries", |stored, name| {
+        stored.typed(name, "a map", |it| it.is_object().then_some(()))
+    })?;
     let no_entries = Map::new();
-    let before = stored.typed("entries", "a map", Value::as_object)?.unwrap_or(&no_entries);
+    let before = stored
+        .typed("entries", "a map", Value::as_object)?
+        .unwrap_or(&no_entries);
     let keeps_content = stored.is_on("keep_content")?;
     let describe = |path: &str| {
         let Some(mut entry) = describe(facts, path, pattern.ends_with('/'))? else {
@@ -41,12 +45,17 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut gaps = Gaps::default();
     let candidates = search::candidates(facts, pattern, before, &mut gaps)?;
     let described = gaps.read_each(&candidates, describe)?;
-    let found = described.into_iter().filter_map(|(path, fields)| Some((path.to_owned(), fields?)));
+    let found = described
+        .into_iter()
+        .filter_map(|(path, fields)| Some((path.to_owned(), fields?)));
     let mut entries: Map<String, Value> = found.filter(|(path, _)| !gaps.covers(path)).collect();
     let kept = before.iter().filter(|(path, _)| gaps.covers(path));
     entries.extend(kept.map(|(path, fields)| (path.clone(), fields.clone())));
 
-    let mut observed = Observed { unread_elements: gaps.into_elements(), ..Observed::default() };
+    let mut observed = Observed {
+        unread_elements: gaps.into_elements(),
+        ..Observed::default()
+    };
     observed.set("entries", entries);
     Ok(Refreshed::Present(observed))
 }
@@ -57,7 +66,11 @@ struct Entry {
 }
 
 fn describe(facts: &Facts, path: &str, directories_only: bool) -> Read<Option<Entry>> {
-    let want = if directories_only { Want::Metadata } else { Want::Hash };
+    let want = if directories_only {
+        Want::Metadata
+    } else {
+        Want::Hash
+    };
     let Some((entry, target)) = files::anything(facts, path, want)? else {
         return Ok(None);
     };
@@ -85,7 +98,8 @@ fn describe(facts: &Facts, path: &str, directories_only: bool) -> Read<Option<En
 impl Entry {
     /// The hash decides. Content is fetched when that differs, and kept if it is text.
     fn add_content(&mut self, facts: &Facts, before: Option<&Value>) -> Read<()> {
-        let if_unchanged = |fields: &Value| before.filter(|before| before["sha256"] == fields["sha256"]);
+        let if_unchanged =
+            |fields: &Value| before.filter(|before| before["sha256"] == fields["sha256"]);
         let mut fetched = None;
         if let Some(file) = &self.file
             && if_unchanged(&self.fields).is_none()

@@ -22,14 +22,21 @@ pub(super) struct GoRegexp {
 impl GoRegexp {
     /// `attribute` is what an error calls the pattern.
     pub(super) fn new(attribute: &str, pattern: &str) -> Read<Arc<Self>> {
-        static COMPILED: LazyLock<Mutex<HashMap<String, Arc<GoRegexp>>>> = LazyLock::new(Mutex::default);
+        static COMPILED: LazyLock<Mutex<HashMap<String, Arc<GoRegexp>>>> =
+            LazyLock::new(Mutex::default);
         if let Some(known) = COMPILED.lock().unwrap().get(pattern) {
             return Ok(known.clone());
         }
-        let compiled = syntax::translate(pattern)
-            .and_then(|(translated, names)| Some(Arc::new(Self { regex: Regex::new(&translated).ok()?, names })));
+        let compiled = syntax::translate(pattern).and_then(|(translated, names)| {
+            Some(Arc::new(Self {
+                regex: Regex::new(&translated).ok()?,
+                names,
+            }))
+        });
         let compiled = compiled.ok_or_else(|| {
-            Stop::malformed(format!("`{attribute}` is not a Go regular expression, or not one that muster can follow"))
+            Stop::malformed(format!(
+                "`{attribute}` is not a Go regular expression, or not one that muster can follow"
+            ))
         })?;
         let mut remembered = COMPILED.lock().unwrap();
         if remembered.len() == MAX_REMEMBERED {
@@ -49,7 +56,9 @@ impl GoRegexp {
             };
             let group = match name.parse::<usize>() {
                 Ok(number) if number.to_string() == name => captures.get(number),
-                _ => (0..self.names.len()).filter(|&number| self.names[number] == name).find_map(|it| captures.get(it)),
+                _ => (0..self.names.len())
+                    .filter(|&number| self.names[number] == name)
+                    .find_map(|it| captures.get(it)),
             };
             group.map_or("", |it| it.as_str())
         };
@@ -63,7 +72,13 @@ pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
         Ok(text) => text.into(),
         Err(_) => {
             let chunks = bytes.utf8_chunks();
-            chunks.flat_map(|it| it.valid().chars().chain(it.invalid().iter().map(|_| '\u{fffd}'))).collect()
+            chunks
+                .flat_map(|it| {
+                    it.valid()
+                        .chars()
+                        .chain(it.invalid().iter().map(|_| '\u{fffd}'))
+                })
+                .collect()
         }
     }
 }
@@ -76,7 +91,13 @@ mod tests {
 
     fn replace(pattern: &str, text: &str, template: &str) -> Option<String> {
         let go = GoRegexp::new("test", pattern).ok()?;
-        Some(go.regex.replace_all(text, |captures: &Captures<'_>| go.expand(template, captures)).into_owned())
+        Some(
+            go.regex
+                .replace_all(text, |captures: &Captures<'_>| {
+                    go.expand(template, captures)
+                })
+                .into_owned(),
+        )
     }
 
     /// Each line is a pattern, a text, a template, and what Go's `ReplaceAllString` made of them:

@@ -16,5 +16,9 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     stored.require("gid", Stored::integer)?;
-    Ok([("gid", accounts::ask_gid(facts, stored.account("name")?)?.into())].into())
+    Ok([(
+        "gid",
+        accounts::ask_gid(facts, stored.account("name")?)?.into(),
+    )]
+    .into())
 }

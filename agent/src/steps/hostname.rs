@@ -20,7 +20,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.required("name")?;
     let live = command::ask_program(facts, &["uname", "-n"]);
     let mut findings = Findings::default();
-    if let Some(first) = files::text(facts, PATH)?.lines().map(str::trim).find(|line| !line.is_empty()) {
+    if let Some(first) = files::text(facts, PATH)?
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty())
+    {
         findings.compare(PATH, name, first);
     }
     findings.compare("live name", name, live?.trim());

@@ -9,7 +9,14 @@ use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_line",
-    attributes: &["backrefs", "insert_after", "insert_before", "line", "regexp", "state"],
+    attributes: &[
+        "backrefs",
+        "insert_after",
+        "insert_before",
+        "line",
+        "regexp",
+        "state",
+    ],
     shared_attributes: edit::ATTRIBUTES,
     reads: "The last line that matches `regexp`, or else whether `line` is there",
     tested: edit::TESTED,
@@ -19,10 +26,21 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let (is_absent, has_backrefs) = (stored.is_absent()?, stored.is_on("backrefs")?);
-    let regexp = stored.argument("regexp")?.map(|pattern| GoRegexp::new("regexp", pattern)).transpose()?;
-    let wanted = if is_absent && regexp.is_some() { "" } else { stored.required("line")? };
+    let regexp = stored
+        .argument("regexp")?
+        .map(|pattern| GoRegexp::new("regexp", pattern))
+        .transpose()?;
+    let wanted = if is_absent && regexp.is_some() {
+        ""
+    } else {
+        stored.required("line")?
+    };
     edit::read(stored, facts, MissingFile::IsDrift, |text, findings| {
-        let is_meant = |line: &&str| regexp.as_ref().map_or(*line == wanted, |it| it.regex.is_match(line));
+        let is_meant = |line: &&str| {
+            regexp
+                .as_ref()
+                .map_or(*line == wanted, |it| it.regex.is_match(line))
+        };
         let mut meant = edit::lines(text).filter(is_meant);
         if is_absent {
             meant.for_each(|line| findings.add("line", NONE, line));
@@ -30,13 +48,18 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         }
         match (meant.next_back(), regexp.as_ref().filter(|_| has_backrefs)) {
             (Some(line), Some(regexp)) => {
-                let filled = regexp.regex.captures(line).map(|captures| regexp.expand(wanted, &captures));
+                let filled = regexp
+                    .regex
+                    .captures(line)
+                    .map(|captures| regexp.expand(wanted, &captures));
                 findings.compare("line", &filled.unwrap_or_default(), line);
             }
             (None, Some(_)) => {}
-            (last, None) => {
-                findings.compare("line", wanted, last.or_else(|| edit::lines(text).find(|it| *it == wanted)))
-            }
+            (last, None) => findings.compare(
+                "line",
+                wanted,
+                last.or_else(|| edit::lines(text).find(|it| *it == wanted)),
+            ),
         }
         Ok(())
     })

@@ -23,7 +23,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         link if is_absent => Ok([("in_sync", link.is_none().into())].into()),
         None => Ok(Refreshed::Gone),
         Some(link) => {
-            let target = stat::link_target(facts, link.user.as_deref(), path.as_bytes(), &link.stat)?;
+            let target =
+                stat::link_target(facts, link.user.as_deref(), path.as_bytes(), &link.stat)?;
             Ok([("target", as_stored(&target).into())].into())
         }
     }

@@ -16,10 +16,14 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.required("name")?;
-    let [debians, systemds] = ["/etc/default/locale", "/etc/locale.conf"].map(|path| files::text(facts, path));
+    let [debians, systemds] =
+        ["/etc/default/locale", "/etc/locale.conf"].map(|path| files::text(facts, path));
     let has_update_locale = command::ask(facts, None, b"command -v update-locale".into())?.0 == 0;
     let text = if has_update_locale { debians } else { systemds }?;
-    let found = text.lines().find_map(|line| line.trim().strip_prefix("LANG=")).map(|it| it.trim_matches(['"', '\'']));
+    let found = text
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("LANG="))
+        .map(|it| it.trim_matches(['"', '\'']));
 
     let mut findings = Findings::default();
     if found.map(normalise) != Some(normalise(name)) {
@@ -32,5 +36,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 fn normalise(locale: &str) -> String {
     let (name, modifier) = locale.split_at(locale.find('@').unwrap_or(locale.len()));
     let (language, codeset) = name.split_at(name.find('.').unwrap_or(name.len()));
-    format!("{language}{}{modifier}", codeset.to_lowercase().replace('-', ""))
+    format!(
+        "{language}{}{modifier}",
+        codeset.to_lowercase().replace('-', "")
+    )
 }

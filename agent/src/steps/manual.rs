@@ -3,8 +3,7 @@
 use super::{KINDS, Kind, Tested};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/steps.md");
-const HEADING: &str =
-    "| Kind | What is read | Real tools in the tests | Recorded output in the tests |\n| --- | --- | --- | --- |\n";
+const HEADING: &str = "| Kind | What is read | Real tools in the tests | Recorded output in the tests |\n| --- | --- | --- | --- |\n";
 
 fn row(kind: &Kind) -> String {
     let (real, recorded) = match kind.tested {
@@ -12,7 +11,11 @@ fn row(kind: &Kind) -> String {
         Tested::Partly { real, recorded } => (real, recorded),
         Tested::Recorded(recorded) => ("none", recorded),
     };
-    format!("| {} | {} | {real} | {recorded} |\n", kind.name.trim_start_matches("conn3x_"), kind.reads)
+    format!(
+        "| {} | {} | {real} | {recorded} |\n",
+        kind.name.trim_start_matches("conn3x_"),
+        kind.reads
+    )
 }
 
 #[test]
@@ -21,11 +24,17 @@ fn the_manual_lists_every_kind() {
     rows.sort();
     let manual = std::fs::read_to_string(PATH).unwrap();
     let (before, rest) = manual.split_once(HEADING).unwrap();
-    let after = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect::<String>();
+    let after = rest
+        .split_inclusive('\n')
+        .skip_while(|line| line.starts_with('|'))
+        .collect::<String>();
     let current = format!("{before}{HEADING}{}{after}", rows.concat());
     if std::env::var_os("UPDATE_EXPECT").is_some() {
         std::fs::write(PATH, &current).unwrap();
     } else {
-        assert!(manual == current, "docs/steps.md is out of date: run this test with UPDATE_EXPECT=1");
+        assert!(
+            manual == current,
+            "docs/steps.md is out of date: run this test with UPDATE_EXPECT=1"
+        );
     }
 }

@@ -17,16 +17,35 @@ pub(super) const KIND: Kind = Kind {
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, source, fstype) = (stored.path()?, stored.required("src")?, stored.required("fstype")?);
+    let (path, source, fstype) = (
+        stored.path()?,
+        stored.required("src")?,
+        stored.required("fstype")?,
+    );
     let options = stored.argument("opts")?.unwrap_or("defaults");
-    let (dump, pass) = (stored.integer("dump")?.unwrap_or(0), stored.integer("passno")?.unwrap_or(0));
-    let mounted = command::ask(facts, None, command::program(&["findmnt", "-n", "-o", "SOURCE,FSTYPE", "-M", path]));
+    let (dump, pass) = (
+        stored.integer("dump")?.unwrap_or(0),
+        stored.integer("passno")?.unwrap_or(0),
+    );
+    let mounted = command::ask(
+        facts,
+        None,
+        command::program(&["findmnt", "-n", "-o", "SOURCE,FSTYPE", "-M", path]),
+    );
 
     let mut findings = Findings::default();
-    let is_its_entry =
-        |line: &&str| !line.trim_start().starts_with('#') && line.split_whitespace().nth(1) == Some(path);
-    let entry = files::text(facts, "/etc/fstab")?.lines().find(is_its_entry).map(single_spaced);
-    findings.compare("fstab entry", &format!("{source} {path} {fstype} {options} {dump} {pass}"), entry.as_deref());
+    let is_its_entry = |line: &&str| {
+        !line.trim_start().starts_with('#') && line.split_whitespace().nth(1) == Some(path)
+    };
+    let entry = files::text(facts, "/etc/fstab")?
+        .lines()
+        .find(is_its_entry)
+        .map(single_spaced);
+    findings.compare(
+        "fstab entry",
+        &format!("{source} {path} {fstype} {options} {dump} {pass}"),
+        entry.as_deref(),
+    );
 
     let expected = format!("{source} {fstype}");
     match mounted? {
@@ -36,7 +55,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             let is_it = matches!(Vec::from_iter(output.split_whitespace())[..],
                 [live_source, live_type] if live_type == fstype && (live_source == source || source.contains('=')));
             if !is_it {
-                findings.add("mounted", &expected, &Vec::from_iter(output.lines().map(single_spaced)).join(", under "));
+                findings.add(
+                    "mounted",
+                    &expected,
+                    &Vec::from_iter(output.lines().map(single_spaced)).join(", under "),
+                );
             }
         }
         (1, output) if output.trim_ascii().is_empty() => findings.add("mounted", &expected, NONE),

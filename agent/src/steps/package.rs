@@ -23,7 +23,10 @@ pub(super) const KIND: Kind = Kind {
         "version",
     ],
     reads: "The installed version; the candidate for `latest`; the version of `source`",
-    tested: Tested::Partly { real: "Debian's dpkg, apt, rpm, dnf 4 and zypper", recorded: "`apk list`" },
+    tested: Tested::Partly {
+        real: "Debian's dpkg, apt, rpm, dnf 4 and zypper",
+        recorded: "`apk list`",
+    },
     read,
     ..Kind::PLAIN
 };
@@ -31,26 +34,40 @@ pub(super) const KIND: Kind = Kind {
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name(".+_:@-")?;
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-        return Err(Stop::malformed("`name` does not start with a letter or a digit"));
+        return Err(Stop::malformed(
+            "`name` does not start with a letter or a digit",
+        ));
     }
     let state = stored.text("state")?.unwrap_or("present");
     if !matches!(state, "present" | "latest" | "absent") {
         return Err(Stop::malformed("`state` is not present, latest or absent"));
     }
     let was_installed = stored.require("installed_version", Stored::text)?.is_some();
-    let repositories = Vec::from_iter(stored.list("enable_repositories")?.into_iter().map(str::to_owned));
+    let repositories = Vec::from_iter(
+        stored
+            .list("enable_repositories")?
+            .into_iter()
+            .map(str::to_owned),
+    );
     let release = stored.argument("target_release")?.map(str::to_owned);
-    let source = stored.optional_path("source")?.filter(|_| state != "absent");
+    let source = stored
+        .optional_path("source")?
+        .filter(|_| state != "absent");
     let (needs_dnf, needs_apt) = (!repositories.is_empty(), release.is_some());
 
     let installed = installed(facts, name, was_installed);
-    let query = Query::Candidate { repositories, release };
+    let query = Query::Candidate {
+        repositories,
+        release,
+    };
     let candidate = (state == "latest").then(|| candidate(stored, facts, name, query));
     let source = source.map(|path| files::file(facts, path, Want::Metadata));
 
     let (family, installed) = installed?;
     if (needs_dnf && family != Family::Dnf) || (needs_apt && family != Family::Apt) {
-        return Err(Stop::failed("`enable_repositories` needs dnf and `target_release` apt, and the host has another"));
+        return Err(Stop::failed(
+            "`enable_repositories` needs dnf and `target_release` apt, and the host has another",
+        ));
     }
     let source_version = match source.transpose()? {
         Some(Found::File(file)) => Some(source_version(facts, family, &file.entry)?),
@@ -68,7 +85,9 @@ fn installed(facts: &Facts, name: &str, was_installed: bool) -> Read<(Family, Op
     match by_name {
         Ok((family, None)) if family.uses_rpm() => packages::ask(facts, Query::Provider, name),
         // Most likely still missing, so save the round that the second question would take.
-        Err(Stop::Waiting) if !was_installed => packages::ask(facts, Query::Provider, name).and(by_name),
+        Err(Stop::Waiting) if !was_installed => {
+            packages::ask(facts, Query::Provider, name).and(by_name)
+        }
         _ => by_name,
     }
 }
@@ -86,21 +105,33 @@ fn candidate(stored: Stored<'_>, facts: &Facts, name: &str, query: Query) -> Rea
             "the host's package index has no {name}; muster never updates an index, so update it there"
         ))),
         // dnf 5 prints several architectures' versions with nothing between them.
-        (Some(found), Some(before)) if found.replace('\n', "") == before => Ok(Some(before.to_owned())),
+        (Some(found), Some(before)) if found.replace('\n', "") == before => {
+            Ok(Some(before.to_owned()))
+        }
         (found, _) => Ok(found),
     }
 }
 
 fn source_version(facts: &Facts, family: Family, source: &files::Entry) -> Read<String> {
     let (tool, code) = match family {
-        Family::Apt => ("dpkg-deb", r"dpkg-deb -W --showformat='version ${Version}\n' -- ".to_owned()),
+        Family::Apt => (
+            "dpkg-deb",
+            r"dpkg-deb -W --showformat='version ${Version}\n' -- ".to_owned(),
+        ),
         // On standard input, since rpm would expand a `*` or `%` in a name.
-        Family::Dnf | Family::Zypper => ("rpm", format!("rpm -qp --nomanifest --qf '{RPM_VERSION}' - <")),
+        Family::Dnf | Family::Zypper => (
+            "rpm",
+            format!("rpm -qp --nomanifest --qf '{RPM_VERSION}' - <"),
+        ),
         Family::Apk => return Err(Stop::failed("`source` is not available on Alpine")),
     };
     let query = Script::default().code(code).quoted(&source.path).finish();
     let output = command::ask_output(facts, source.user.as_deref(), tool, query)?;
     let output = String::from_utf8_lossy(output);
-    let version = output.lines().find_map(|line| line.strip_prefix("version "));
-    version.map(str::to_owned).ok_or_else(|| Stop::failed(format!("{tool} found no version in the source")))
+    let version = output
+        .lines()
+        .find_map(|line| line.strip_prefix("version "));
+    version
+        .map(str::to_owned)
+        .ok_or_else(|| Stop::failed(format!("{tool} found no version in the source")))
 }

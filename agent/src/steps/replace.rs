@@ -30,7 +30,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             return Ok(());
         }
         if substitution.apply(&edited, &mut Findings::default())? != edited {
-            return Err(Stop::failed(format!("`regexp` would still match in {path} after it is replaced")));
+            return Err(Stop::failed(format!(
+                "`regexp` would still match in {path} after it is replaced"
+            )));
         }
         *findings = replaced;
         Ok(())
@@ -48,15 +50,25 @@ impl<'a> Substitution<'a> {
     fn new(stored: Stored<'a>) -> Read<Self> {
         let region = match (stored.argument("after")?, stored.argument("before")?) {
             (None, None) => None,
-            (None, Some(before)) => Some((GoRegexp::new("before", &format!("(?s)(.*)(?:{before})"))?, 1)),
+            (None, Some(before)) => Some((
+                GoRegexp::new("before", &format!("(?s)(.*)(?:{before})"))?,
+                1,
+            )),
             (Some(after), before) => {
                 let group = GoRegexp::new("after", after)?.regex.captures_len();
                 let rest = before.map_or("(.*)".to_owned(), |before| format!("(.*?)(?:{before})"));
-                Some((GoRegexp::new("before", &format!("(?s)(?:{after}){rest}"))?, group))
+                Some((
+                    GoRegexp::new("before", &format!("(?s)(?:{after}){rest}"))?,
+                    group,
+                ))
             }
         };
         let regexp = GoRegexp::new("regexp", &format!("(?m){}", stored.required("regexp")?))?;
-        Ok(Self { regexp, template: stored.text("replace")?.unwrap_or_default(), region })
+        Ok(Self {
+            regexp,
+            template: stored.text("replace")?.unwrap_or_default(),
+            region,
+        })
     }
 
     fn region(&self, text: &str) -> Option<Range<usize>> {
@@ -72,12 +84,17 @@ impl<'a> Substitution<'a> {
         };
         let (mut edited, mut copied) = (String::new(), 0);
         for captures in self.regexp.regex.captures_iter(&text[region.clone()]) {
-            let (matched, replacement) = (captures.get_match(), self.regexp.expand(self.template, &captures));
+            let (matched, replacement) = (
+                captures.get_match(),
+                self.regexp.expand(self.template, &captures),
+            );
             findings.compare("match", &replacement, matched.as_str());
             edited.extend([&text[copied..region.start + matched.start()], &replacement]);
             copied = region.start + matched.end();
             if edited.len() > MAX_RESULT_BYTES {
-                return Err(Stop::failed("replacing would make the file larger than 64 MiB"));
+                return Err(Stop::failed(
+                    "replacing would make the file larger than 64 MiB",
+                ));
             }
         }
         Ok(edited + &text[copied..])

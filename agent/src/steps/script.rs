@@ -13,7 +13,15 @@ use crate::reader::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_script",
-    attributes: &["args", "changes", "in_sync", "interpreter", "program", "program_sha256", "state"],
+    attributes: &[
+        "args",
+        "changes",
+        "in_sync",
+        "interpreter",
+        "program",
+        "program_sha256",
+        "state",
+    ],
     reads: "What its program answers in the modes `read` and `plan`",
     tested: Tested::Real("programs in sh and Python"),
     read,
@@ -30,39 +38,74 @@ type Answer<'a> = HashMap<String, &'a RawValue>;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     stored.require("in_sync", Stored::flag)?;
-    let state = call(stored, facts, "read", stored.argument("state")?)?.get("state").map(|raw| raw.get());
+    let state = call(stored, facts, "read", stored.argument("state")?)?
+        .get("state")
+        .map(|raw| raw.get());
     let plan = call(stored, facts, "plan", state)?;
     let in_sync: Option<bool> = plan.get("in_sync").and_then(|raw| raw.get().parse().ok());
-    let in_sync = in_sync.ok_or_else(|| Stop::failed("the program's plan has no `in_sync` of true or false"))?;
+    let in_sync = in_sync
+        .ok_or_else(|| Stop::failed("the program's plan has no `in_sync` of true or false"))?;
     let changes = plan.get("changes").map_or("[]", |raw| raw.get());
     Ok(Refreshed::from([
-        ("state", as_stored(state.unwrap_or("null").as_bytes()).into()),
+        (
+            "state",
+            as_stored(state.unwrap_or("null").as_bytes()).into(),
+        ),
         ("changes", as_stored(changes.as_bytes()).into()),
         ("in_sync", in_sync.into()),
     ]))
 }
 
-fn call<'a>(stored: Stored<'_>, facts: &'a Facts, mode: &str, state: Option<&str>) -> Read<Answer<'a>> {
+fn call<'a>(
+    stored: Stored<'_>,
+    facts: &'a Facts,
+    mode: &str,
+    state: Option<&str>,
+) -> Read<Answer<'a>> {
     let program = stored.required("program")?;
     if program.len() > MAX_PROGRAM_BYTES {
         return Err(Stop::malformed("`program` is larger than 1 MiB"));
     }
-    let (args, state) = (compact("args", stored.argument("args")?)?, compact("state", state)?);
+    let (args, state) = (
+        compact("args", stored.argument("args")?)?,
+        compact("state", state)?,
+    );
     let input = format!(r#"{{"args":{args},"mode":"{mode}","state":{state}}}"#);
     let mut code = Script::default();
-    code.code("\n").code(include_str!("script/run.sh")).code("run_program").arguments([program, &input]);
-    let (status, printed) = command::ask(facts, None, code.arguments(stored.list("interpreter")?).finish())?;
+    code.code("\n")
+        .code(include_str!("script/run.sh"))
+        .code("run_program")
+        .arguments([program, &input]);
+    let (status, printed) = command::ask(
+        facts,
+        None,
+        code.arguments(stored.list("interpreter")?).finish(),
+    )?;
 
     let (output, errors) = printed.split_at(memchr::memchr(0, printed).unwrap_or(printed.len()));
     let answer: Option<Answer<'a>> = serde_json::from_slice(output).ok();
-    let error = answer.as_ref().and_then(|it| serde_json::from_str::<String>(it.get("error")?.get()).ok());
-    let quote = |text: &[u8]| if facts.hashes_only { String::new() } else { format!(": {}", excerpt(text)) };
-    let was_starved =
-        command::FORK_FAILURES.iter().any(|words| memchr::memmem::find(errors, words.as_bytes()).is_some());
+    let error = answer
+        .as_ref()
+        .and_then(|it| serde_json::from_str::<String>(it.get("error")?.get()).ok());
+    let quote = |text: &[u8]| {
+        if facts.hashes_only {
+            String::new()
+        } else {
+            format!(": {}", excerpt(text))
+        }
+    };
+    let was_starved = command::FORK_FAILURES
+        .iter()
+        .any(|words| memchr::memmem::find(errors, words.as_bytes()).is_some());
     let problem = match (error.filter(|error| !error.is_empty()), answer) {
         (Some(error), _) => format!("reported an error{}", quote(error.as_bytes())),
-        _ if status != 0 => format!("ended with exit status {status}{}", quote(errors.get(1..).unwrap_or(output))),
-        _ if was_starved => "could not start a process, as at a limit on processes or memory".to_owned(),
+        _ if status != 0 => format!(
+            "ended with exit status {status}{}",
+            quote(errors.get(1..).unwrap_or(output))
+        ),
+        _ if was_starved => {
+            "could not start a process, as at a limit on processes or memory".to_owned()
+        }
         _ if output.len() > MAX_OUTPUT_BYTES => "printed more than 512 KiB".to_owned(),
         (_, None) => "did not print one JSON object".to_owned(),
         (_, Some(answer)) => return Ok(answer),

@@ -7,5 +7,6 @@ pub(super) const ROOT: &str = "/sys/fs/selinux";
 
 pub(super) fn require_enabled(facts: &Facts) -> Read<()> {
     let root = stat::ask_target(facts, None, ROOT.as_bytes())?;
-    root.map(drop).ok_or_else(|| Stop::failed(format!("SELinux is not enabled: there is no {ROOT}")))
+    root.map(drop)
+        .ok_or_else(|| Stop::failed(format!("SELinux is not enabled: there is no {ROOT}")))
 }

@@ -17,14 +17,23 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name("_")?;
     let values = files::kernel_file(facts, &format!("{}/booleans/{name}", selinux::ROOT));
     selinux::require_enabled(facts)?;
-    let values = values?.ok_or_else(|| Stop::failed(format!("the SELinux policy has no boolean {name}")))?;
+    let values =
+        values?.ok_or_else(|| Stop::failed(format!("the SELinux policy has no boolean {name}")))?;
     // The second number is the value that is pending.
     let found = match String::from_utf8_lossy(values).split_whitespace().next() {
         Some("0") => "off",
         Some("1") => "on",
-        _ => return Err(Stop::failed(format!("the SELinux boolean {name} is neither 0 nor 1"))),
+        _ => {
+            return Err(Stop::failed(format!(
+                "the SELinux boolean {name} is neither 0 nor 1"
+            )));
+        }
     };
     let mut findings = Findings::default();
-    findings.compare("live value", if stored.is_on("value")? { "on" } else { "off" }, found);
+    findings.compare(
+        "live value",
+        if stored.is_on("value")? { "on" } else { "off" },
+        found,
+    );
     findings.conclude(stored)
 }

@@ -9,7 +9,10 @@ pub(super) const KIND: Kind = Kind {
     name: "conn3x_selinux_fcontext",
     attributes: &["in_sync", "setype", "target"],
     reads: "The type of the local rule for `target`",
-    tested: Tested::Partly { real: "semanage on a policy store", recorded: "the presence of selinuxfs" },
+    tested: Tested::Partly {
+        real: "semanage on a policy store",
+        recorded: "the presence of selinuxfs",
+    },
     read,
     ..Kind::PLAIN
 };

@@ -9,7 +9,10 @@ pub(super) const KIND: Kind = Kind {
     name: "conn3x_selinux_port",
     attributes: &["in_sync", "port", "protocol", "setype"],
     reads: "The type of the local rule for exactly that port or range; nothing where SELinux is off",
-    tested: Tested::Partly { real: "semanage on a policy store", recorded: "`selinuxenabled` saying yes" },
+    tested: Tested::Partly {
+        real: "semanage on a policy store",
+        recorded: "`selinuxenabled` saying yes",
+    },
     read,
     ..Kind::PLAIN
 };
@@ -26,7 +29,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     }
     let listing = command::ask_program(facts, &["semanage", "port", "-l", "-C"])?;
     let found = listing.lines().find_map(|line| {
-        let mut fields = line.split([' ', '\t', ',']).filter(|field| !field.is_empty());
+        let mut fields = line
+            .split([' ', '\t', ','])
+            .filter(|field| !field.is_empty());
         let found = fields.next()?;
         (fields.next()? == protocol && fields.any(|listed| listed == port)).then_some(found)
     });

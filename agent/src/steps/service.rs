@@ -9,7 +9,15 @@ use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_service",
-    attributes: &["enabled", "is_enabled", "is_masked", "masked", "name", "running", "state"],
+    attributes: &[
+        "enabled",
+        "is_enabled",
+        "is_masked",
+        "masked",
+        "name",
+        "running",
+        "state",
+    ],
     reads: "Whether the systemd unit runs, is enabled and is masked",
     tested: Tested::Real("systemd"),
     read,
@@ -22,10 +30,19 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let suffix = if name.contains('.') { "" } else { ".service" };
     let unit = units::ask(facts, &format!("{name}{suffix}"))?;
 
-    let observe = |holds: bool| if unit.exists() { holds.into() } else { Value::Null };
+    let observe = |holds: bool| {
+        if unit.exists() {
+            holds.into()
+        } else {
+            Value::Null
+        }
+    };
     Ok(Refreshed::from([
         ("running", observe(unit.is_running())),
         ("is_enabled", observe(unit.is_enabled())),
-        ("is_masked", observe(unit.load_state == "masked" || unit.file_state.starts_with("masked"))),
+        (
+            "is_masked",
+            observe(unit.load_state == "masked" || unit.file_state.starts_with("masked")),
+        ),
     ]))
 }

@@ -27,18 +27,24 @@ impl<'a> Stored<'a> {
     }
 
     pub(super) fn shows_findings(self, facts: &Facts) -> bool {
-        let edits_a_secret = self.path().is_ok_and(|path| facts.secret_files.contains(path));
+        let edits_a_secret = self
+            .path()
+            .is_ok_and(|path| facts.secret_files.contains(path));
         self.step.may_show_findings() && !facts.hashes_only && !edits_a_secret
     }
 
     /// Whether it is neither null nor absent.
     pub(super) fn has(self, name: &str) -> bool {
-        self.attributes.get(name).is_some_and(|value| !value.is_null())
+        self.attributes
+            .get(name)
+            .is_some_and(|value| !value.is_null())
     }
 
     /// An attribute that an older writer did not store stays absent, and is no drift.
     pub(super) fn differs(self, name: &str, observed: Option<&Value>) -> bool {
-        self.attributes.get(name).is_some_and(|stored| observed != Some(stored))
+        self.attributes
+            .get(name)
+            .is_some_and(|stored| observed != Some(stored))
     }
 
     /// None when null or absent.
@@ -50,7 +56,9 @@ impl<'a> Stored<'a> {
     ) -> Read<Option<T>> {
         let value = self.attributes.get(name).filter(|value| !value.is_null());
         let converted = value.map(convert);
-        converted.map(|it| it.ok_or_else(|| Stop::malformed(format!("`{name}` is not {kind}")))).transpose()
+        converted
+            .map(|it| it.ok_or_else(|| Stop::malformed(format!("`{name}` is not {kind}"))))
+            .transpose()
     }
 
     pub(super) fn text(self, name: &str) -> Read<Option<&'a str>> {
@@ -73,16 +81,28 @@ impl<'a> Stored<'a> {
     /// Null counts as empty.
     pub(super) fn list(self, name: &str) -> Read<Vec<&'a str>> {
         let list = self.typed(name, "a list of strings without NUL", |list| {
-            list.as_array()?.iter().map(|item| item.as_str().filter(|it| !it.contains('\0'))).collect()
+            list.as_array()?
+                .iter()
+                .map(|item| item.as_str().filter(|it| !it.contains('\0')))
+                .collect()
         });
         Ok(list?.unwrap_or_default())
     }
 
     /// Null counts as empty, for the map and for its values.
     pub(super) fn map(self, name: &str) -> Read<Vec<(&'a str, &'a str)>> {
-        let text = |value: &'a Value| if value.is_null() { Some("") } else { value.as_str() };
+        let text = |value: &'a Value| {
+            if value.is_null() {
+                Some("")
+            } else {
+                value.as_str()
+            }
+        };
         let map = self.typed(name, "a map of strings", |map| {
-            map.as_object()?.iter().map(|(key, value)| Some((key.as_str(), text(value)?))).collect()
+            map.as_object()?
+                .iter()
+                .map(|(key, value)| Some((key.as_str(), text(value)?)))
+                .collect()
         });
         Ok(map?.unwrap_or_default())
     }
@@ -94,14 +114,18 @@ impl<'a> Stored<'a> {
 
     /// Text that goes to the host as an argument. Empty counts as unset.
     pub(super) fn argument(self, name: &str) -> Read<Option<&'a str>> {
-        let text = self.typed(name, "a string without NUL", |value| value.as_str().filter(|it| !it.contains('\0')))?;
+        let text = self.typed(name, "a string without NUL", |value| {
+            value.as_str().filter(|it| !it.contains('\0'))
+        })?;
         Ok(text.filter(|text| !text.is_empty()))
     }
 
     pub(super) fn optional_path(self, name: &str) -> Read<Option<&'a str>> {
         match self.argument(name)? {
             Some(path) if !path.starts_with('/') || path.len() > MAX_PATH_BYTES => {
-                Err(Stop::malformed(format!("`{name}` is not an absolute path of at most {MAX_PATH_BYTES} bytes")))
+                Err(Stop::malformed(format!(
+                    "`{name}` is not an absolute path of at most {MAX_PATH_BYTES} bytes"
+                )))
             }
             path => Ok(path),
         }
@@ -118,9 +142,12 @@ impl<'a> Stored<'a> {
     /// A user or group name that no tool takes for an option or an id.
     pub(super) fn account(self, name: &str) -> Read<&'a str> {
         let account = self.required(name)?;
-        let is_odd = account.len() > 255 || account.starts_with('-') || account.contains([':', '\n']);
+        let is_odd =
+            account.len() > 255 || account.starts_with('-') || account.contains([':', '\n']);
         if is_odd || account.parse::<u64>().is_ok() {
-            return Err(Stop::malformed(format!("`{name}` is not the name of an account")));
+            return Err(Stop::malformed(format!(
+                "`{name}` is not the name of an account"
+            )));
         }
         Ok(account)
     }
@@ -128,15 +155,29 @@ impl<'a> Stored<'a> {
     /// A name of letters, digits and `punctuation`.
     pub(super) fn name(self, punctuation: &str) -> Read<&'a str> {
         let name = self.required("name")?;
-        if name.len() > 255 || !name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c)) {
-            return Err(Stop::malformed(format!("`name` is not up to 255 letters, digits and `{punctuation}`")));
+        if name.len() > 255
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        {
+            return Err(Stop::malformed(format!(
+                "`name` is not up to 255 letters, digits and `{punctuation}`"
+            )));
         }
         Ok(name)
     }
 
     /// The attribute that a verdict rests on. Without it the step would compare equal to anything.
-    pub(super) fn require<T>(self, name: &str, getter: fn(Self, &str) -> Read<Option<T>>) -> Read<Option<T>> {
-        if self.attributes.contains_key(name) { getter(self, name) } else { Err(missing(name)) }
+    pub(super) fn require<T>(
+        self,
+        name: &str,
+        getter: fn(Self, &str) -> Read<Option<T>>,
+    ) -> Read<Option<T>> {
+        if self.attributes.contains_key(name) {
+            getter(self, name)
+        } else {
+            Err(missing(name))
+        }
     }
 
     /// Whether what the step manages is meant not to exist.
@@ -151,10 +192,12 @@ impl<'a> Stored<'a> {
     /// Observes the mode, and the owner and group where the step manages them.
     pub(super) fn observe_metadata(self, stat: &Stat, observed: &mut Observed) -> Read<()> {
         let actual = stat.permissions();
-        let is_met = self.text("mode")?.is_some_and(|mode| match u32::from_str_radix(mode, 8) {
-            Ok(octal) => octal == actual,
-            Err(_) => super::symbolic_mode::apply(mode, stat.mode) == Some(actual),
-        });
+        let is_met = self
+            .text("mode")?
+            .is_some_and(|mode| match u32::from_str_radix(mode, 8) {
+                Ok(octal) => octal == actual,
+                Err(_) => super::symbolic_mode::apply(mode, stat.mode) == Some(actual),
+            });
         if !is_met {
             observed.set("mode", format!("{actual:04o}"));
         }

@@ -6,7 +6,16 @@ use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_sudoers",
-    attributes: &["commands", "group", "host", "in_sync", "name", "nopassword", "runas", "user"],
+    attributes: &[
+        "commands",
+        "group",
+        "host",
+        "in_sync",
+        "name",
+        "nopassword",
+        "runas",
+        "user",
+    ],
     reads: "Its file in `/etc/sudoers.d`, with mode and owner",
     tested: Tested::Real("files that visudo accepts"),
     read,
@@ -16,13 +25,23 @@ pub(super) const KIND: Kind = Kind {
 const HEADING: &str = "# Written by Conn3x; changes here are put back on the next apply.";
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let path = format!("/etc/sudoers.d/{}", stored.name(generated::NAME_PUNCTUATION)?);
+    let path = format!(
+        "/etc/sudoers.d/{}",
+        stored.name(generated::NAME_PUNCTUATION)?
+    );
     let who = match stored.argument("user")? {
         Some(user) => user.to_owned(),
         None => format!("%{}", stored.required("group")?),
     };
-    let (host, runas) = (stored.argument("host")?.unwrap_or("ALL"), stored.argument("runas")?.unwrap_or("ALL"));
-    let tag = if stored.is_on("nopassword")? { "NOPASSWD: " } else { "" };
+    let (host, runas) = (
+        stored.argument("host")?.unwrap_or("ALL"),
+        stored.argument("runas")?.unwrap_or("ALL"),
+    );
+    let tag = if stored.is_on("nopassword")? {
+        "NOPASSWD: "
+    } else {
+        ""
+    };
     let commands = Vec::from_iter(stored.list("commands")?.into_iter().map(escape)).join(", ");
     let expected = format!("{HEADING}\n{who} {host}=({runas}) {tag}{commands}\n");
 
@@ -34,5 +53,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 }
 
 fn escape(command: &str) -> String {
-    command.chars().flat_map(|c| r"\,:=".contains(c).then_some('\\').into_iter().chain([c])).collect()
+    command
+        .chars()
+        .flat_map(|c| r"\,:=".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
 }

@@ -7,35 +7,48 @@ const STICKY: u32 = 0o1000;
 /// The permissions that `symbolic` would give an entry of `mode`; none if it is not symbolic.
 pub(super) fn apply(symbolic: &str, mode: u32) -> Option<u32> {
     let is_directory = FileType::of(mode) == FileType::Directory;
-    symbolic.split(',').try_fold(mode & 0o7777, |permissions, clause| {
-        let (classes, rest) = clause.split_at(clause.find(['=', '+', '-']).filter(|&at| at > 0)?);
-        let (operator, rights) = rest.split_at(1);
-        let classes = union(classes, |class| match class {
-            'u' => Some(0o4700),
-            'g' => Some(0o2070),
-            'o' => Some(0o1007),
-            'a' => Some(0o7777),
-            _ => None,
-        })?;
-        let rights = union(rights, |right| match right {
-            'r' => Some(0o444),
-            'w' => Some(0o222),
-            'x' => Some(0o111),
-            'X' => Some(if is_directory || permissions & 0o111 != 0 { 0o111 } else { 0 }),
-            _ => None,
-        })? & classes;
-        // `=` spares the setuid and setgid bits of a directory.
-        let cleared = if is_directory { classes & (STICKY | 0o777) } else { classes };
-        Some(match operator {
-            "+" => permissions | rights,
-            "-" => permissions & !rights,
-            _ => permissions & !cleared | rights,
+    symbolic
+        .split(',')
+        .try_fold(mode & 0o7777, |permissions, clause| {
+            let (classes, rest) =
+                clause.split_at(clause.find(['=', '+', '-']).filter(|&at| at > 0)?);
+            let (operator, rights) = rest.split_at(1);
+            let classes = union(classes, |class| match class {
+                'u' => Some(0o4700),
+                'g' => Some(0o2070),
+                'o' => Some(0o1007),
+                'a' => Some(0o7777),
+                _ => None,
+            })?;
+            let rights = union(rights, |right| match right {
+                'r' => Some(0o444),
+                'w' => Some(0o222),
+                'x' => Some(0o111),
+                'X' => Some(if is_directory || permissions & 0o111 != 0 {
+                    0o111
+                } else {
+                    0
+                }),
+                _ => None,
+            })? & classes;
+            // `=` spares the setuid and setgid bits of a directory.
+            let cleared = if is_directory {
+                classes & (STICKY | 0o777)
+            } else {
+                classes
+            };
+            Some(match operator {
+                "+" => permissions | rights,
+                "-" => permissions & !rights,
+                _ => permissions & !cleared | rights,
+            })
         })
-    })
 }
 
 fn union(letters: &str, bits: impl Fn(char) -> Option<u32>) -> Option<u32> {
-    letters.chars().try_fold(0, |all, letter| Some(all | bits(letter)?))
+    letters
+        .chars()
+        .try_fold(0, |all, letter| Some(all | bits(letter)?))
 }
 
 #[cfg(test)]

@@ -17,14 +17,25 @@ pub(super) const KIND: Kind = Kind {
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name("_.-+@:/")?;
     let value = single_spaced(stored.text("value")?.unwrap_or_default());
-    let live_path = live_path(name).ok_or_else(|| Stop::malformed("`name` leads out of /proc/sys"))?;
+    let live_path =
+        live_path(name).ok_or_else(|| Stop::malformed("`name` leads out of /proc/sys"))?;
     let live = files::kernel_file(facts, &live_path);
 
     let mut findings = Findings::default();
     let path = format!("/etc/sysctl.d/90-conn3x-{}.conf", name.replace('/', "_"));
-    generated::compare(stored, facts, &path, &format!("{HEADING}\n{name} = {value}\n"), &mut findings)?;
+    generated::compare(
+        stored,
+        facts,
+        &path,
+        &format!("{HEADING}\n{name} = {value}\n"),
+        &mut findings,
+    )?;
     let live = live?.ok_or_else(|| Stop::failed(format!("the kernel has no setting {name}")))?;
-    findings.compare("live value", &value, single_spaced(&String::from_utf8_lossy(live)).as_str());
+    findings.compare(
+        "live value",
+        &value,
+        single_spaced(&String::from_utf8_lossy(live)).as_str(),
+    );
     findings.conclude(stored)
 }
 
@@ -34,5 +45,8 @@ fn live_path(name: &str) -> Option<String> {
         Some('/') => name.split('/').map(str::to_owned).collect(),
         _ => name.split('.').map(|part| part.replace('/', ".")).collect(),
     };
-    parts.iter().all(|part| part != "..").then(|| format!("/proc/sys/{}", parts.join("/")))
+    parts
+        .iter()
+        .all(|part| part != "..")
+        .then(|| format!("/proc/sys/{}", parts.join("/")))
 }

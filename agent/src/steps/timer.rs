@@ -8,7 +8,15 @@ use crate::reader::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_timer",
-    attributes: &["command", "description", "in_sync", "name", "on_calendar", "persistent", "user"],
+    attributes: &[
+        "command",
+        "description",
+        "in_sync",
+        "name",
+        "on_calendar",
+        "persistent",
+        "user",
+    ],
     reads: "Its two unit files; whether the timer is active, enabled and reloaded",
     tested: Tested::Real("systemd"),
     read,
@@ -17,9 +25,14 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name(generated::NAME_PUNCTUATION)?;
-    let description = stored.argument("description")?.map_or(format!("{name} (managed by Conn3x)"), str::to_owned);
+    let description = stored
+        .argument("description")?
+        .map_or(format!("{name} (managed by Conn3x)"), str::to_owned);
     let heading = format!("[Unit]\nDescription={}\n", description.replace('%', "%%"));
-    let (user, command) = (stored.argument("user")?.unwrap_or("root"), stored.required("command")?.replace('%', "%%"));
+    let (user, command) = (
+        stored.argument("user")?.unwrap_or("root"),
+        stored.required("command")?.replace('%', "%%"),
+    );
     let (calendar, persistent) = (stored.required("on_calendar")?, stored.is_on("persistent")?);
     let service = format!("{heading}\n[Service]\nType=oneshot\nUser={user}\nExecStart={command}\n");
     let timer = format!(
@@ -29,7 +42,13 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut findings = Findings::default();
     let unit = units::ask(facts, &format!("{name}.timer"));
     let compared = [("service", service), ("timer", timer)].map(|(ending, expected)| {
-        generated::compare(stored, facts, &format!("/etc/systemd/system/{name}.{ending}"), &expected, &mut findings)
+        generated::compare(
+            stored,
+            facts,
+            &format!("/etc/systemd/system/{name}.{ending}"),
+            &expected,
+            &mut findings,
+        )
     });
     compared.into_iter().try_for_each(|file| file.map(drop))?;
     let unit = unit?;
@@ -40,7 +59,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     for (holds, expected, found) in [
         (unit.is_running(), "active", unit.active_state),
         (unit.is_enabled(), "enabled", unit.file_state),
-        (!unit.needs_reload, "loaded as it is on disk", "in need of a daemon-reload"),
+        (
+            !unit.needs_reload,
+            "loaded as it is on disk",
+            "in need of a daemon-reload",
+        ),
     ] {
         if !holds {
             findings.add("timer", expected, found);

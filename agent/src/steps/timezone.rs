@@ -23,9 +23,19 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         Some(link) if link.file_type() == FileType::Link => {
             let target = stat::link_target(facts, None, PATH.as_bytes(), &link)?;
             let target = String::from_utf8_lossy(&target);
-            findings.compare("time zone", name, target.split_once("zoneinfo/").map_or(&*target, |(_, zone)| zone));
+            findings.compare(
+                "time zone",
+                name,
+                target
+                    .split_once("zoneinfo/")
+                    .map_or(&*target, |(_, zone)| zone),
+            );
         }
-        other => findings.compare(PATH, &format!("a link to {name}"), other.map(|it| it.file_type().describe())),
+        other => findings.compare(
+            PATH,
+            &format!("a link to {name}"),
+            other.map(|it| it.file_type().describe()),
+        ),
     }
     findings.conclude(stored)
 }

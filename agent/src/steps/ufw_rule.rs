@@ -18,18 +18,27 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let (action, port) = (stored.required("action")?, stored.required("port")?);
     let number = port.split('/').next().unwrap_or(port);
     let expected = match stored.argument("from")? {
-        Some(from) => format!("ufw {action} from {from} to any port {}", port.replace('/', " proto ")),
+        Some(from) => format!(
+            "ufw {action} from {from} to any port {}",
+            port.replace('/', " proto ")
+        ),
         None => format!("ufw {action} {port}"),
     };
     let listing = command::ask_program(facts, &["ufw", "show", "added"])?;
     if listing.trim().is_empty() {
-        return Err(Stop::failed("ufw printed nothing, not even that it has no rules"));
+        return Err(Stop::failed(
+            "ufw printed nothing, not even that it has no rules",
+        ));
     }
 
     let mut findings = Findings::default();
     let mut rules = listing.lines().map(str::trim);
     if !rules.clone().any(|rule| rule == expected) {
-        findings.compare("rule", &expected, rules.find(|rule| rule.split([' ', '/']).any(|word| word == number)));
+        findings.compare(
+            "rule",
+            &expected,
+            rules.find(|rule| rule.split([' ', '/']).any(|word| word == number)),
+        );
     }
     findings.conclude(stored)
 }

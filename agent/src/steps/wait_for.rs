@@ -37,7 +37,10 @@ pub(super) const KIND: Kind = Kind {
 const TAIL_BYTES: usize = 1 << 20;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    if stored.argument("timeout")?.is_some_and(|text| !go_parse_duration::parse_duration(text).is_ok_and(|it| it > 0)) {
+    if stored
+        .argument("timeout")?
+        .is_some_and(|text| !go_parse_duration::parse_duration(text).is_ok_and(|it| it > 0))
+    {
         return Err(Stop::malformed("`timeout` is not a positive duration"));
     }
     let mut findings = Findings::default();
@@ -46,16 +49,37 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         let say = |is_there| if is_there { there } else { gone };
         findings.compare(subject, say(is_wanted), say(is_there));
     };
-    match (stored.optional_path("path")?, stored.argument("contains")?, stored.integer("port")?, request(stored)?) {
+    match (
+        stored.optional_path("path")?,
+        stored.argument("contains")?,
+        stored.integer("port")?,
+        request(stored)?,
+    ) {
         (Some(path), None, None, None) => {
-            compare_presence(path, stat::ask_target(facts, None, path.as_bytes())?.is_some(), ["present", "absent"]);
+            compare_presence(
+                path,
+                stat::ask_target(facts, None, path.as_bytes())?.is_some(),
+                ["present", "absent"],
+            );
         }
         (None, None, Some(port), None) => {
-            compare_presence(&format!("port {port}"), listens(facts, port)?, ["a listener", "no listener"]);
+            compare_presence(
+                &format!("port {port}"),
+                listens(facts, port)?,
+                ["a listener", "no listener"],
+            );
         }
-        (Some(path), Some(pattern), None, None) if is_wanted => search(facts, path, pattern, &mut findings)?,
-        (None, None, None, Some(request)) if is_wanted => examine(stored, http::ask(facts, &request)?, &mut findings)?,
-        _ => return Err(Stop::malformed("it is not one check of a `path`, a `port` or a `url`")),
+        (Some(path), Some(pattern), None, None) if is_wanted => {
+            search(facts, path, pattern, &mut findings)?
+        }
+        (None, None, None, Some(request)) if is_wanted => {
+            examine(stored, http::ask(facts, &request)?, &mut findings)?
+        }
+        _ => {
+            return Err(Stop::malformed(
+                "it is not one check of a `path`, a `port` or a `url`",
+            ));
+        }
     }
     findings.conclude(stored)
 }
@@ -63,9 +87,13 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 fn listens(facts: &Facts, port: i64) -> Read<bool> {
     const LISTENERS: &str = r#"set -- /proc/net/tcp; [ ! -e /proc/net/tcp6 ] || set -- "$1" "$1"6
 quietly grep -h -e local_address -e ':0000 0A ' "$@""#;
-    let table = String::from_utf8_lossy(command::ask_output(facts, None, "grep", LISTENERS.into())?);
+    let table =
+        String::from_utf8_lossy(command::ask_output(facts, None, "grep", LISTENERS.into())?);
     let ending = format!(":{port:04X}");
-    Ok(table.lines().filter_map(|line| line.split_whitespace().nth(1)).any(|local| local.ends_with(&ending)))
+    Ok(table
+        .lines()
+        .filter_map(|line| line.split_whitespace().nth(1))
+        .any(|local| local.ends_with(&ending)))
 }
 
 fn search(facts: &Facts, path: &str, pattern: &str, findings: &mut Findings) -> Read<()> {
@@ -91,18 +119,21 @@ fn request(stored: Stored<'_>) -> Read<Option<Request>> {
     let Some(url) = stored.argument("url")? else {
         return Ok(None);
     };
-    let is_plain = |url: &Url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
     let url = Url::parse(url).ok().filter(is_plain);
     Ok(Some(Request {
-        url: url.ok_or_else(|| Stop::malformed("`url` is not an http or https URL without a user"))?,
+        url: url
+            .ok_or_else(|| Stop::malformed("`url` is not an http or https URL without a user"))?,
         verifies_tls: !stored.is_on("skip_tls_verify")?,
         wants_body: stored.argument("body_contains")?.is_some(),
     }))
 }
 
 fn examine(stored: Stored<'_>, response: &Response, findings: &mut Findings) -> Read<()> {
-    let codes: Option<Vec<u64>> = stored
-        .typed("status_codes", "a list of numbers", |list| list.as_array()?.iter().map(Value::as_u64).collect())?;
+    let codes: Option<Vec<u64>> = stored.typed("status_codes", "a list of numbers", |list| {
+        list.as_array()?.iter().map(Value::as_u64).collect()
+    })?;
     let codes = codes.filter(|codes| !codes.is_empty()).unwrap_or(vec![200]);
     let expected = Vec::from_iter(codes.iter().map(u64::to_string)).join(" or ");
     match (response, stored.argument("body_contains")?) {
@@ -110,7 +141,9 @@ fn examine(stored: Stored<'_>, response: &Response, findings: &mut Findings) -> 
         (Response::Answer { status, .. }, _) if !codes.contains(&u64::from(*status)) => {
             findings.add("status", &expected, &status.to_string());
         }
-        (Response::Answer { body, .. }, Some(text)) if memchr::memmem::find(body, text.as_bytes()).is_none() => {
+        (Response::Answer { body, .. }, Some(text))
+            if memchr::memmem::find(body, text.as_bytes()).is_none() =>
+        {
             findings.add("body", &format!("one that holds {text}"), "another");
         }
         (Response::Answer { .. }, _) => {}

@@ -32,7 +32,10 @@ pub(super) async fn run(
         for task in pending.drain(..) {
             match task {
                 Task::Result(run, result) => results.entry(run).or_default().push(result),
-                Task::End(run, phase) => endings.push(EndRun { run, phase: phase.into() }),
+                Task::End(run, phase) => endings.push(EndRun {
+                    run,
+                    phase: phase.into(),
+                }),
                 Task::Expire => should_expire = true,
             }
         }
@@ -50,15 +53,37 @@ pub(super) async fn run(
     Ok(())
 }
 
-async fn commit(controller: &Controller, run: RunId, results: Vec<HostResult>) -> Result<Vec<u32>, Status> {
+async fn commit(
+    controller: &Controller,
+    run: RunId,
+    results: Vec<HostResult>,
+) -> Result<Vec<u32>, Status> {
     let steps = |verdicts: &[Verdict]| {
-        results.iter().flat_map(|result| &result.steps).filter(|step| verdicts.contains(&step.verdict())).count() as u32
+        results
+            .iter()
+            .flat_map(|result| &result.steps)
+            .filter(|step| verdicts.contains(&step.verdict()))
+            .count() as u32
     };
-    let (steps_drifted, steps_unread) = (steps(&[Verdict::Changed, Verdict::Gone]), steps(&[Verdict::Unread]));
+    let (steps_drifted, steps_unread) = (
+        steps(&[Verdict::Changed, Verdict::Gone]),
+        steps(&[Verdict::Unread]),
+    );
     let hosts: Vec<u32> = results.iter().map(|result| result.host).collect();
-    let batch = AddResults { run, hosts: hosts.clone(), results: None, steps_drifted, steps_unread };
+    let batch = AddResults {
+        run,
+        hosts: hosts.clone(),
+        results: None,
+        steps_drifted,
+        steps_unread,
+    };
     controller
-        .commit_with(Results { results }, |blob| Change::AddResults(AddResults { results: Some(blob), ..batch }))
+        .commit_with(Results { results }, |blob| {
+            Change::AddResults(AddResults {
+                results: Some(blob),
+                ..batch
+            })
+        })
         .await?;
     Ok(hosts)
 }

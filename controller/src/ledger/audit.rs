@@ -24,33 +24,58 @@ impl Ledger {
     pub(super) fn deeds(&self, change: &Change) -> Vec<Deed> {
         let plain = |action, subject: &str| vec![Deed::Plain(action, subject.to_owned())];
         match change {
-            Change::CreateToken(grant) => {
-                plain("token.create", &format!("{} ({})", token_id(&grant.secret_hash), grant.role()))
-            }
+            Change::CreateToken(grant) => plain(
+                "token.create",
+                &format!("{} ({})", token_id(&grant.secret_hash), grant.role()),
+            ),
             Change::Enrol(_) => vec![Deed::Enrolment],
             Change::Revoke(request) => plain("member.revoke", &request.name),
             Change::StartRotation(_) => plain("authority.rotate", ""),
-            Change::FinishRotation(request) => plain("authority.finish", if request.force { "forced" } else { "" }),
-            Change::StartRun(run) if run.check == 0 => vec![Deed::Submission { owner: run.summary().owner }],
+            Change::FinishRotation(request) => plain(
+                "authority.finish",
+                if request.force { "forced" } else { "" },
+            ),
+            Change::StartRun(run) if run.check == 0 => vec![Deed::Submission {
+                owner: run.summary().owner,
+            }],
             Change::EndRun(end) => plain("run.stop", &format!("run {} ({})", end.run, end.phase())),
             Change::ApplyProjects(changes) => {
                 let exists = |name| self.records.projects.contains_key(name);
                 let declared = changes.declared.iter().map(|it| {
-                    Deed::Plain(if exists(&it.name) { "project.change" } else { "project.create" }, it.name.clone())
+                    Deed::Plain(
+                        if exists(&it.name) {
+                            "project.change"
+                        } else {
+                            "project.create"
+                        },
+                        it.name.clone(),
+                    )
                 });
                 let removed = changes.removed.iter().filter(|name| exists(name));
-                declared.chain(removed.map(|name| Deed::Plain("project.remove", name.clone()))).collect()
+                declared
+                    .chain(removed.map(|name| Deed::Plain("project.remove", name.clone())))
+                    .collect()
             }
-            Change::QueueCheck(queued) => match queued.check.as_ref().filter(|it| it.trigger() == Trigger::Request) {
-                Some(check) => {
-                    plain(if check.is_recheck { "project.recheck" } else { "project.check" }, &queued.project)
-                }
+            Change::QueueCheck(queued) => match queued
+                .check
+                .as_ref()
+                .filter(|it| it.trigger() == Trigger::Request)
+            {
+                Some(check) => plain(
+                    if check.is_recheck {
+                        "project.recheck"
+                    } else {
+                        "project.check"
+                    },
+                    &queued.project,
+                ),
                 None => Vec::new(),
             },
             Change::QueueAlerts(queued) => plain("alert.test", &queued.project),
-            Change::Delivery(it) if it.gives_up => {
-                plain("alert.drop", &format!("{}, channel {}: {}", it.project, it.channel, it.problem))
-            }
+            Change::Delivery(it) if it.gives_up => plain(
+                "alert.drop",
+                &format!("{}, channel {}: {}", it.project, it.channel, it.problem),
+            ),
             Change::Note(entry) => vec![Deed::Noted(entry.clone())],
             Change::StartRun(_)
             | Change::Renewed(_)
@@ -75,7 +100,12 @@ impl Ledger {
                     (member.name, "member.enrol".into(), subject)
                 }
             };
-            self.records.audit.push(AuditEntry { time_ms, by, action, subject });
+            self.records.audit.push(AuditEntry {
+                time_ms,
+                by,
+                action,
+                subject,
+            });
             make_room(&mut self.records.audit);
         }
     }
@@ -88,9 +118,14 @@ fn make_room(entries: &mut Vec<AuditEntry>) {
     }
     let mut kinds: BTreeMap<(&str, &str), (usize, usize)> = BTreeMap::new();
     for (position, entry) in entries.iter().enumerate() {
-        kinds.entry((&entry.by, &entry.action)).or_insert((0, position)).0 += 1;
+        kinds
+            .entry((&entry.by, &entry.action))
+            .or_insert((0, position))
+            .0 += 1;
     }
-    let commonest = kinds.into_values().min_by_key(|&(count, oldest)| (std::cmp::Reverse(count), oldest));
+    let commonest = kinds
+        .into_values()
+        .min_by_key(|&(count, oldest)| (std::cmp::Reverse(count), oldest));
     entries.remove(commonest.map_or(0, |(_, oldest)| oldest));
 }
 
@@ -101,11 +136,28 @@ mod tests {
     #[test]
     fn a_flood_pushes_out_only_its_own_kind() {
         let mut ledger = Ledger::default();
-        ledger.audit(vec![Deed::Plain("project.remove", "prod".into())], "ops", 0, 0);
+        ledger.audit(
+            vec![Deed::Plain("project.remove", "prod".into())],
+            "ops",
+            0,
+            0,
+        );
         for time in 1..=MAX_ENTRIES as i64 + 5 {
-            ledger.audit(vec![Deed::Plain("pass.create", String::new())], "ops", 0, time);
+            ledger.audit(
+                vec![Deed::Plain("pass.create", String::new())],
+                "ops",
+                0,
+                time,
+            );
         }
         let entries = &ledger.records.audit;
-        assert_eq!((entries.len(), entries[0].action.as_str(), entries[1].time_ms), (MAX_ENTRIES, "project.remove", 7));
+        assert_eq!(
+            (
+                entries.len(),
+                entries[0].action.as_str(),
+                entries[1].time_ms
+            ),
+            (MAX_ENTRIES, "project.remove", 7)
+        );
     }
 }

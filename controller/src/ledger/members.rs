@@ -12,7 +12,10 @@ use crate::wire::{Authority, Enrol, Member, Renewed, Token};
 impl Ledger {
     /// Those who are not revoked.
     pub(crate) fn members(&self) -> impl Iterator<Item = &Member> {
-        self.records.members.values().filter(|member| !member.revoked)
+        self.records
+            .members
+            .values()
+            .filter(|member| !member.revoked)
     }
 
     pub(crate) fn members_in(&self, role: Role) -> impl Iterator<Item = &Member> {
@@ -21,16 +24,27 @@ impl Ledger {
 
     /// Revoked or not.
     pub(crate) fn member_with_key(&self, public_key: &[u8]) -> Option<&Member> {
-        self.records.members.values().find(|member| member.public_key == public_key)
+        self.records
+            .members
+            .values()
+            .find(|member| member.public_key == public_key)
     }
 
     /// Their certificates, the signer's first.
     pub(crate) fn authorities(&self) -> Vec<Vec<u8>> {
-        self.records.authorities.iter().map(|authority| authority.certificate.clone()).collect()
+        self.records
+            .authorities
+            .iter()
+            .map(|authority| authority.certificate.clone())
+            .collect()
     }
 
     fn signer(&self) -> Vec<u8> {
-        self.records.authorities.first().map(|authority| sha256(&authority.certificate)).unwrap_or_default()
+        self.records
+            .authorities
+            .first()
+            .map(|authority| sha256(&authority.certificate))
+            .unwrap_or_default()
     }
 
     pub(crate) fn is_on_old_authority(&self, member: &Member) -> bool {
@@ -39,20 +53,37 @@ impl Ledger {
 
     /// The position of a token that would let someone in now.
     pub(crate) fn usable_token(&self, secret_hash: &[u8], now_ms: i64) -> Result<usize, Refusal> {
-        let problem = match self.records.tokens.iter().enumerate().find(|(_, token)| token.secret_hash() == secret_hash)
+        let problem = match self
+            .records
+            .tokens
+            .iter()
+            .enumerate()
+            .find(|(_, token)| token.secret_hash() == secret_hash)
         {
             None => "is unknown to this cluster, or was revoked",
             Some((_, token)) if token.used => "has been used already",
             Some((_, token)) if now_ms >= token.expires_ms => "has expired",
             Some((position, _)) => return Ok(position),
         };
-        refuse(Code::PermissionDenied, format!("the join token {problem}. Make a new one with `muster token`"))
+        refuse(
+            Code::PermissionDenied,
+            format!("the join token {problem}. Make a new one with `muster token`"),
+        )
     }
 
     pub(super) fn create_token(&mut self, grant: TokenRequest, now_ms: i64) -> Reply {
-        if self.records.tokens.iter().all(|token| token.secret_hash() != grant.secret_hash) {
+        if self
+            .records
+            .tokens
+            .iter()
+            .all(|token| token.secret_hash() != grant.secret_hash)
+        {
             let expires_ms = now_ms + i64::from(grant.lifetime_seconds) * 1000;
-            self.records.tokens.push(Token { grant: Some(grant), expires_ms, used: false });
+            self.records.tokens.push(Token {
+                grant: Some(grant),
+                expires_ms,
+                used: false,
+            });
         }
         Ok(0)
     }
@@ -67,7 +98,10 @@ impl Ledger {
             };
         }
         let position = self.usable_token(&enrol.secret_hash, now_ms)?;
-        let grant = self.records.tokens[position].grant.clone().unwrap_or_default();
+        let grant = self.records.tokens[position]
+            .grant
+            .clone()
+            .unwrap_or_default();
         if !request.roles.contains(&grant.role) {
             let command = match grant.role() {
                 Role::Agent => "muster agent --join",
@@ -76,15 +110,28 @@ impl Ledger {
             };
             return refuse(
                 Code::InvalidArgument,
-                format!("the token is for the role {}. Give it to `{command}`", grant.role()),
+                format!(
+                    "the token is for the role {}. Give it to `{command}`",
+                    grant.role()
+                ),
             );
         }
-        if let Some(other) = self.members_in(Role::Controller).find(|other| other.address == request.address) {
-            let message = format!("{} is the address of {}. To replace it, revoke it first", other.address, other.name);
+        if let Some(other) = self
+            .members_in(Role::Controller)
+            .find(|other| other.address == request.address)
+        {
+            let message = format!(
+                "{} is the address of {}. To replace it, revoke it first",
+                other.address, other.name
+            );
             return refuse(Code::AlreadyExists, message);
         }
 
-        let wanted = if grant.name.is_empty() { request.name } else { grant.name };
+        let wanted = if grant.name.is_empty() {
+            request.name
+        } else {
+            grant.name
+        };
         let name = self.free_name(&wanted);
         if name != wanted && !request.any_name {
             return refuse(
@@ -108,40 +155,74 @@ impl Ledger {
     /// `wanted`, with a number after it if it is taken.
     pub(crate) fn free_name(&self, wanted: &str) -> String {
         let taken: HashSet<&str> = self.members().map(|member| member.name.as_str()).collect();
-        let mut names = [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}-{number}")));
-        names.find(|name| !taken.contains(name.as_str())).unwrap_or_default()
+        let mut names = [wanted.to_owned()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{wanted}-{number}")));
+        names
+            .find(|name| !taken.contains(name.as_str()))
+            .unwrap_or_default()
     }
 
     pub(crate) fn add_member(&mut self, member: Member) -> u64 {
         self.records.last_member += 1;
         let id = self.records.last_member;
-        self.records.members.insert(id, Member { id, authority: self.signer(), ..member });
+        self.records.members.insert(
+            id,
+            Member {
+                id,
+                authority: self.signer(),
+                ..member
+            },
+        );
         id
     }
 
     pub(super) fn note_renewal(&mut self, renewed: Renewed) -> Reply {
         if let Some(member) = self.records.members.get_mut(&renewed.member) {
-            (member.authority, member.certificate_expires_ms) = (renewed.authority, renewed.certificate_expires_ms);
+            (member.authority, member.certificate_expires_ms) =
+                (renewed.authority, renewed.certificate_expires_ms);
         }
         Ok(0)
     }
 
     pub(super) fn revoke(&mut self, name: &str) -> Reply {
-        if self.records.tokens.extract_if(.., |token| token_id(token.secret_hash()) == name).count() > 0 {
+        if self
+            .records
+            .tokens
+            .extract_if(.., |token| token_id(token.secret_hash()) == name)
+            .count()
+            > 0
+        {
             return Ok(0);
         }
-        let Some((id, role)) = self.members().find(|member| member.name == name).map(|it| (it.id, it.role())) else {
-            return match self.records.members.values().any(|member| member.name == name) {
+        let Some((id, role)) = self
+            .members()
+            .find(|member| member.name == name)
+            .map(|it| (it.id, it.role()))
+        else {
+            return match self
+                .records
+                .members
+                .values()
+                .any(|member| member.name == name)
+            {
                 true => Ok(0),
-                false => {
-                    refuse(Code::NotFound, format!("no member or token is named {name}. `muster status` lists them"))
-                }
+                false => refuse(
+                    Code::NotFound,
+                    format!("no member or token is named {name}. `muster status` lists them"),
+                ),
             };
         };
         if matches!(role, Role::Admin | Role::Controller) && self.members_in(role).count() == 1 {
-            return refuse(Code::FailedPrecondition, format!("{name} is the last {role}. Add another first"));
+            return refuse(
+                Code::FailedPrecondition,
+                format!("{name} is the last {role}. Add another first"),
+            );
         }
-        self.records.members.entry(id).and_modify(|member| member.revoked = true);
+        self.records
+            .members
+            .entry(id)
+            .and_modify(|member| member.revoked = true);
         Ok(id)
     }
 
@@ -155,9 +236,14 @@ impl Ledger {
 
     pub(super) fn finish_rotation(&mut self, force: bool) -> Reply {
         // Forcing a controller out could cost the quorum.
-        let blocks =
-            |member: &&Member| self.is_on_old_authority(member) && (!force || member.role() == Role::Controller);
-        let behind: Vec<&str> = self.members().filter(blocks).map(|member| member.name.as_str()).collect();
+        let blocks = |member: &&Member| {
+            self.is_on_old_authority(member) && (!force || member.role() == Role::Controller)
+        };
+        let behind: Vec<&str> = self
+            .members()
+            .filter(blocks)
+            .map(|member| member.name.as_str())
+            .collect();
         if self.records.authorities.len() > 1 && !behind.is_empty() {
             let message = format!(
                 "these have not renewed yet, and would be cut off: {}. Let them connect or revoke them; for all but controllers, --force cuts them off",
@@ -166,7 +252,10 @@ impl Ledger {
             return refuse(Code::FailedPrecondition, message);
         }
         self.records.authorities.truncate(1);
-        self.records.authorities.iter_mut().for_each(|authority| authority.bridge.clear());
+        self.records
+            .authorities
+            .iter_mut()
+            .for_each(|authority| authority.bridge.clear());
         Ok(0)
     }
 }

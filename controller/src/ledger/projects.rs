@@ -16,43 +16,95 @@ const MAX_PROJECTS: usize = 100;
 const MAX_QUEUED_ALERTS: usize = 500;
 
 fn no_project<T>(name: &str) -> Result<T, Refusal> {
-    refuse(Code::NotFound, format!("there is no project {name}. `muster project list` lists them"))
+    refuse(
+        Code::NotFound,
+        format!("there is no project {name}. `muster project list` lists them"),
+    )
 }
 
 impl Ledger {
     pub(crate) fn project(&self, name: &str) -> Result<&Project, Refusal> {
-        self.records.projects.get(name).map_or_else(|| no_project(name), Ok)
+        self.records
+            .projects
+            .get(name)
+            .map_or_else(|| no_project(name), Ok)
     }
 
     fn project_mut(&mut self, name: &str) -> Result<&mut Project, Refusal> {
-        self.records.projects.get_mut(name).map_or_else(|| no_project(name), Ok)
+        self.records
+            .projects
+            .get_mut(name)
+            .map_or_else(|| no_project(name), Ok)
     }
 
     /// The runs whose results a check has yet to judge.
     pub(super) fn awaited_runs(&self) -> HashSet<u64> {
-        self.records.projects.values().filter_map(Project::current_run).collect()
+        self.records
+            .projects
+            .values()
+            .filter_map(Project::current_run)
+            .collect()
     }
 
-    pub(super) fn apply_projects(&mut self, changes: ApplyProjects, by: &str, now_ms: i64) -> Reply {
-        let kept = self.records.projects.keys().filter(|name| !changes.removed.contains(name));
-        if kept.chain(changes.declared.iter().map(|it| &it.name)).collect::<HashSet<_>>().len() > MAX_PROJECTS {
-            return refuse(Code::ResourceExhausted, format!("a cluster holds at most {MAX_PROJECTS} projects"));
+    pub(super) fn apply_projects(
+        &mut self,
+        changes: ApplyProjects,
+        by: &str,
+        now_ms: i64,
+    ) -> Reply {
+        let kept = self
+            .records
+            .projects
+            .keys()
+            .filter(|name| !changes.removed.contains(name));
+        if kept
+            .chain(changes.declared.iter().map(|it| &it.name))
+            .collect::<HashSet<_>>()
+            .len()
+            > MAX_PROJECTS
+        {
+            return refuse(
+                Code::ResourceExhausted,
+                format!("a cluster holds at most {MAX_PROJECTS} projects"),
+            );
         }
         for name in &changes.removed {
-            let Some(project) = self.records.projects.remove(name) else { continue };
+            let Some(project) = self.records.projects.remove(name) else {
+                continue;
+            };
             if let Some(run) = project.current_run() {
-                self.end_run(EndRun { run, phase: RunPhase::Cancelled.into() }, now_ms)?;
+                self.end_run(
+                    EndRun {
+                        run,
+                        phase: RunPhase::Cancelled.into(),
+                    },
+                    now_ms,
+                )?;
             }
             self.discard(project.history);
         }
         for declared in changes.declared {
-            let project = self.records.projects.entry(declared.name.clone()).or_default();
+            let project = self
+                .records
+                .projects
+                .entry(declared.name.clone())
+                .or_default();
             (project.sealed_spec, project.schedule) = (declared.sealed_spec, declared.schedule);
             project.covered_ms = project.covered_ms.max(now_ms);
-            project.outboxes.retain(|channel, _| declared.channels.contains(channel));
-            declared.channels.into_iter().for_each(|channel| _ = project.outboxes.entry(channel).or_default());
+            project
+                .outboxes
+                .retain(|channel, _| declared.channels.contains(channel));
+            declared
+                .channels
+                .into_iter()
+                .for_each(|channel| _ = project.outboxes.entry(channel).or_default());
             if declared.checks_at_once {
-                let check = Check { trigger: Trigger::Apply.into(), by: by.into(), due_ms: now_ms, ..Check::default() };
+                let check = Check {
+                    trigger: Trigger::Apply.into(),
+                    by: by.into(),
+                    due_ms: now_ms,
+                    ..Check::default()
+                };
                 self.queue_check(&declared.name, check)?;
             }
         }
@@ -70,7 +122,12 @@ impl Ledger {
             project.covered_ms = check.due_ms;
         }
         // Not the first, which may have read its hosts before the request was made.
-        if let Some(equal) = project.pending.iter().skip(1).find(|other| other.is_recheck == check.is_recheck) {
+        if let Some(equal) = project
+            .pending
+            .iter()
+            .skip(1)
+            .find(|other| other.is_recheck == check.is_recheck)
+        {
             return Ok(equal.number);
         }
         project.pending.push(Check { number, ..check });
@@ -79,8 +136,15 @@ impl Ledger {
     }
 
     fn check_under_way(&mut self, name: &str, number: u64) -> Result<&mut Check, Refusal> {
-        let check = self.project_mut(name)?.pending.first_mut().filter(|check| check.number == number);
-        check.map_or_else(|| refuse(Code::Aborted, format!("check {number} is not under way")), Ok)
+        let check = self
+            .project_mut(name)?
+            .pending
+            .first_mut()
+            .filter(|check| check.number == number);
+        check.map_or_else(
+            || refuse(Code::Aborted, format!("check {number} is not under way")),
+            Ok,
+        )
     }
 
     /// This is what keeps the runs of a project from overlapping.
@@ -91,8 +155,15 @@ impl Ledger {
     }
 
     fn ensure_idle(&self, name: &str) -> Result<(), Refusal> {
-        match self.project(name)?.current_run().filter(|&run| self.run(run).is_ok_and(|run| run.is_live())) {
-            Some(run) => refuse(Code::Aborted, format!("run {run} of {name} is still under way")),
+        match self
+            .project(name)?
+            .current_run()
+            .filter(|&run| self.run(run).is_ok_and(|run| run.is_live()))
+        {
+            Some(run) => refuse(
+                Code::Aborted,
+                format!("run {run} of {name} is still under way"),
+            ),
             None => Ok(()),
         }
     }
@@ -110,7 +181,11 @@ impl Ledger {
     }
 
     pub(super) fn history_chunks(&self) -> impl Iterator<Item = &Vec<u8>> {
-        self.records.projects.values().flat_map(|project| &project.history).flat_map(|blob| &blob.chunks)
+        self.records
+            .projects
+            .values()
+            .flat_map(|project| &project.history)
+            .flat_map(|blob| &blob.chunks)
     }
 
     /// Not left to expiry, which follows runs: a project whose state cannot be fetched has none.
@@ -133,12 +208,23 @@ impl Ledger {
     }
 
     pub(super) fn note_delivery(&mut self, delivery: Delivery) -> Reply {
-        let Some(outbox) = self.project_mut(&delivery.project)?.outboxes.get_mut(&delivery.channel) else {
+        let Some(outbox) = self
+            .project_mut(&delivery.project)?
+            .outboxes
+            .get_mut(&delivery.channel)
+        else {
             return Ok(0);
         };
         if delivery.problem.is_empty() || delivery.gives_up {
-            let ended = outbox.alerts.extract_if(.., |alert| alert.id == delivery.alert).count() as u64;
-            *if delivery.gives_up { &mut outbox.dropped } else { &mut outbox.delivered } += ended;
+            let ended = outbox
+                .alerts
+                .extract_if(.., |alert| alert.id == delivery.alert)
+                .count() as u64;
+            *if delivery.gives_up {
+                &mut outbox.dropped
+            } else {
+                &mut outbox.delivered
+            } += ended;
         }
         outbox.problem = delivery.problem;
         Ok(0)
@@ -160,20 +246,52 @@ mod tests {
     use crate::wire::{Declaration, Run};
 
     fn ledger() -> Ledger {
-        let declared = vec![Declaration { name: "p".into(), channels: vec!["c".into()], ..Declaration::default() }];
+        let declared = vec![Declaration {
+            name: "p".into(),
+            channels: vec!["c".into()],
+            ..Declaration::default()
+        }];
         let mut ledger = Ledger::default();
-        ledger.apply_projects(ApplyProjects { declared, removed: Vec::new() }, "", 0).unwrap();
+        ledger
+            .apply_projects(
+                ApplyProjects {
+                    declared,
+                    removed: Vec::new(),
+                },
+                "",
+                0,
+            )
+            .unwrap();
         ledger
     }
 
     fn start_run(ledger: &mut Ledger, check: u64) -> Reply {
-        let summary = Some(RunSummary { hosts: 1, project: "p".into(), ..RunSummary::default() });
-        ledger.start_run(Run { summary, check, ..Run::default() }, 0)
+        let summary = Some(RunSummary {
+            hosts: 1,
+            project: "p".into(),
+            ..RunSummary::default()
+        });
+        ledger.start_run(
+            Run {
+                summary,
+                check,
+                ..Run::default()
+            },
+            0,
+        )
     }
 
     fn finish(ledger: &mut Ledger, number: u64) -> Reply {
-        let alerts = vec![QueuedAlert { id: number.to_string(), ..QueuedAlert::default() }];
-        ledger.finish_check(FinishCheck { project: "p".into(), number, history: None, alerts })
+        let alerts = vec![QueuedAlert {
+            id: number.to_string(),
+            ..QueuedAlert::default()
+        }];
+        ledger.finish_check(FinishCheck {
+            project: "p".into(),
+            number,
+            history: None,
+            alerts,
+        })
     }
 
     /// As when a leader's last commands are committed after the next leader has begun.
@@ -187,28 +305,75 @@ mod tests {
                 match random.u8(..4) {
                     0 => {
                         let (due_ms, before) = (random.i64(0..=step), ledger.records.last_check);
-                        ledger.queue_check("p", Check { due_ms, ..Check::default() }).unwrap();
+                        ledger
+                            .queue_check(
+                                "p",
+                                Check {
+                                    due_ms,
+                                    ..Check::default()
+                                },
+                            )
+                            .unwrap();
                         dues.extend((ledger.records.last_check > before).then_some(due_ms));
                     }
                     1 => _ = start_run(&mut ledger, check),
-                    2 => _ = ledger.end_run(EndRun { run: ledger.records.last_run, phase: 1 }, 0),
+                    2 => {
+                        _ = ledger.end_run(
+                            EndRun {
+                                run: ledger.records.last_run,
+                                phase: 1,
+                            },
+                            0,
+                        )
+                    }
                     _ => finished.extend(finish(&mut ledger, check).map(|_| check.to_string())),
                 }
-                assert!(ledger.records.runs.values().filter(|run| run.is_live()).count() <= 1, "seed {seed}");
+                assert!(
+                    ledger
+                        .records
+                        .runs
+                        .values()
+                        .filter(|run| run.is_live())
+                        .count()
+                        <= 1,
+                    "seed {seed}"
+                );
             }
             assert!(dues.is_sorted_by(|a, b| a < b), "seed {seed}");
-            let queued = ledger.records.projects["p"].outboxes["c"].alerts.iter().map(|alert| alert.id.clone());
+            let queued = ledger.records.projects["p"].outboxes["c"]
+                .alerts
+                .iter()
+                .map(|alert| alert.id.clone());
             assert_eq!(Vec::from_iter(queued), finished);
-            assert_eq!(finished, Vec::from_iter((1..=finished.len()).map(|number| number.to_string())));
+            assert_eq!(
+                finished,
+                Vec::from_iter((1..=finished.len()).map(|number| number.to_string()))
+            );
         }
     }
 
     #[test]
     fn expiry_spares_the_run_of_a_check_under_way() {
         let mut ledger = ledger();
-        let check = ledger.queue_check("p", Check { due_ms: 1, ..Check::default() }).unwrap();
+        let check = ledger
+            .queue_check(
+                "p",
+                Check {
+                    due_ms: 1,
+                    ..Check::default()
+                },
+            )
+            .unwrap();
         let run = start_run(&mut ledger, check).unwrap();
-        ledger.end_run(EndRun { run, phase: RunPhase::Complete.into() }, 0).unwrap();
+        ledger
+            .end_run(
+                EndRun {
+                    run,
+                    phase: RunPhase::Complete.into(),
+                },
+                0,
+            )
+            .unwrap();
         assert!(ledger.surplus_runs(0).is_empty());
         finish(&mut ledger, check).unwrap();
         assert_eq!(ledger.surplus_runs(0), [run]);
@@ -218,25 +383,61 @@ mod tests {
     fn only_the_latest_history_is_stored() {
         let mut ledger = ledger();
         for due in 1..5 {
-            let number = ledger.queue_check("p", Check { due_ms: due.into(), ..Check::default() }).unwrap();
+            let number = ledger
+                .queue_check(
+                    "p",
+                    Check {
+                        due_ms: due.into(),
+                        ..Check::default()
+                    },
+                )
+                .unwrap();
             let chunks = vec![vec![0], vec![due]];
-            ledger.chunks.extend(chunks.iter().map(|hash| (hash.clone(), Default::default())));
+            ledger
+                .chunks
+                .extend(chunks.iter().map(|hash| (hash.clone(), Default::default())));
             let history = Some(Blob { chunks });
-            ledger.finish_check(FinishCheck { project: "p".into(), number, history, alerts: Vec::new() }).unwrap();
+            ledger
+                .finish_check(FinishCheck {
+                    project: "p".into(),
+                    number,
+                    history,
+                    alerts: Vec::new(),
+                })
+                .unwrap();
             assert_eq!(ledger.chunks.len(), 2);
         }
         ledger.expire(&[], 0).unwrap();
         assert_eq!(ledger.chunks.len(), 2);
-        ledger.apply_projects(ApplyProjects { declared: Vec::new(), removed: vec!["p".into()] }, "", 0).unwrap();
+        ledger
+            .apply_projects(
+                ApplyProjects {
+                    declared: Vec::new(),
+                    removed: vec!["p".into()],
+                },
+                "",
+                0,
+            )
+            .unwrap();
         assert!(ledger.chunks.is_empty());
     }
 
     #[test]
     fn a_dead_channel_holds_only_the_newest_alerts() {
         let mut ledger = ledger();
-        let alerts = Vec::from_iter((0..503).map(|id| QueuedAlert { id: id.to_string(), ..QueuedAlert::default() }));
+        let alerts = Vec::from_iter((0..503).map(|id| QueuedAlert {
+            id: id.to_string(),
+            ..QueuedAlert::default()
+        }));
         ledger.queue_alerts("p", &alerts).unwrap();
         let outbox = &ledger.records.projects["p"].outboxes["c"];
-        assert_eq!((outbox.alerts.len(), outbox.dropped, outbox.alerts[0].id.as_str()), (500, 3, "3"));
+        assert_eq!(
+            (
+                outbox.alerts.len(),
+                outbox.dropped,
+                outbox.alerts[0].id.as_str()
+            ),
+            (500, 3, "3")
+        );
     }
 }

@@ -21,20 +21,31 @@ impl Run {
     }
 
     pub(crate) fn is_live(&self) -> bool {
-        self.summary.as_ref().is_some_and(|summary| summary.phase() == RunPhase::Running)
+        self.summary
+            .as_ref()
+            .is_some_and(|summary| summary.phase() == RunPhase::Running)
     }
 
     pub(crate) fn has_result(&self, host: u32) -> bool {
-        self.answered.get(host as usize / 8).is_some_and(|bits| bits >> (host % 8) & 1 == 1)
+        self.answered
+            .get(host as usize / 8)
+            .is_some_and(|bits| bits >> (host % 8) & 1 == 1)
     }
 
     fn hashes(&self) -> impl Iterator<Item = &Vec<u8>> {
         let results = self.batches.iter().flat_map(|batch| &batch.results);
-        self.manifest.iter().chain(results).flat_map(|blob| &blob.chunks)
+        self.manifest
+            .iter()
+            .chain(results)
+            .flat_map(|blob| &blob.chunks)
     }
 
     fn end_if_complete(&mut self, now_ms: i64) {
-        if let Some(summary) = self.summary.as_mut().filter(|summary| summary.hosts_answered == summary.hosts) {
+        if let Some(summary) = self
+            .summary
+            .as_mut()
+            .filter(|summary| summary.hosts_answered == summary.hosts)
+        {
             summary.set_phase(RunPhase::Complete);
             summary.ended_ms = now_ms;
         }
@@ -43,25 +54,46 @@ impl Run {
 
 impl Ledger {
     pub(crate) fn run(&self, id: u64) -> Result<&Run, Refusal> {
-        let missing =
-            || refuse(Code::NotFound, format!("there is no run {id}; it may have expired. `muster runs` lists them"));
+        let missing = || {
+            refuse(
+                Code::NotFound,
+                format!("there is no run {id}; it may have expired. `muster runs` lists them"),
+            )
+        };
         self.records.runs.get(&id).map_or_else(missing, Ok)
     }
 
     pub(crate) fn sealed(&self, blob: Option<&Blob>) -> Result<Vec<Bytes>, Refusal> {
         let hashes = blob.iter().flat_map(|blob| &blob.chunks);
-        let chunks: Option<Vec<Bytes>> = hashes.map(|hash| self.chunks.get(hash).cloned()).collect();
-        chunks.map_or_else(|| refuse(Code::Unavailable, "the leader changed while the data was stored"), Ok)
+        let chunks: Option<Vec<Bytes>> =
+            hashes.map(|hash| self.chunks.get(hash).cloned()).collect();
+        chunks.map_or_else(
+            || {
+                refuse(
+                    Code::Unavailable,
+                    "the leader changed while the data was stored",
+                )
+            },
+            Ok,
+        )
     }
 
     /// The ended runs that are beyond the newest `keep`, or beyond the room for them.
     pub(crate) fn surplus_runs(&self, keep: usize) -> Vec<u64> {
         let (mut counted, mut bytes) = (HashSet::new(), 0);
         let awaited = self.awaited_runs();
-        let ended = self.records.runs.iter().rev().filter(|(id, run)| !run.is_live() && !awaited.contains(id));
+        let ended = self
+            .records
+            .runs
+            .iter()
+            .rev()
+            .filter(|(id, run)| !run.is_live() && !awaited.contains(id));
         let surplus = ended.enumerate().filter(|(newer, (_, run))| {
             let unseen = run.hashes().filter(|hash| counted.insert(*hash));
-            bytes += unseen.filter_map(|hash| self.chunks.get(hash)).map(Bytes::len).sum::<usize>();
+            bytes += unseen
+                .filter_map(|hash| self.chunks.get(hash))
+                .map(Bytes::len)
+                .sum::<usize>();
             *newer >= keep || (*newer > 0 && bytes > MAX_STORED_BYTES)
         });
         surplus.map(|(_, (&id, _))| id).collect()
@@ -69,10 +101,22 @@ impl Ledger {
 
     pub(super) fn start_run(&mut self, mut run: Run, now_ms: i64) -> Reply {
         let is_retry_of = |other: &Run| !run.request.is_empty() && other.request == run.request;
-        if let Some((&id, _)) = self.records.runs.iter().find(|(_, other)| is_retry_of(other)) {
+        if let Some((&id, _)) = self
+            .records
+            .runs
+            .iter()
+            .find(|(_, other)| is_retry_of(other))
+        {
             return Ok(id);
         }
-        if self.records.runs.values().filter(|run| run.is_live()).count() >= MAX_LIVE_RUNS {
+        if self
+            .records
+            .runs
+            .values()
+            .filter(|run| run.is_live())
+            .count()
+            >= MAX_LIVE_RUNS
+        {
             return refuse(
                 Code::ResourceExhausted,
                 format!("{MAX_LIVE_RUNS} runs are under way. Wait for one, or cancel it"),
@@ -95,11 +139,23 @@ impl Ledger {
     /// The first result of a host wins: a batch that holds a second one is refused whole.
     pub(super) fn add_results(&mut self, batch: AddResults, now_ms: i64) -> Reply {
         self.sealed(batch.results.as_ref())?;
-        let Some(run) = self.records.runs.get_mut(&batch.run).filter(|run| run.is_live()) else {
+        let Some(run) = self
+            .records
+            .runs
+            .get_mut(&batch.run)
+            .filter(|run| run.is_live())
+        else {
             return Ok(0);
         };
-        let (hosts, mut seen) = (run.summary.as_ref().map_or(0, |summary| summary.hosts), HashSet::new());
-        if batch.hosts.iter().any(|&host| host >= hosts || run.has_result(host) || !seen.insert(host)) {
+        let (hosts, mut seen) = (
+            run.summary.as_ref().map_or(0, |summary| summary.hosts),
+            HashSet::new(),
+        );
+        if batch
+            .hosts
+            .iter()
+            .any(|&host| host >= hosts || run.has_result(host) || !seen.insert(host))
+        {
             return refuse(Code::Aborted, "a host has a result already");
         }
         for &host in &batch.hosts {
@@ -110,13 +166,21 @@ impl Ledger {
         summary.hosts_answered += count;
         summary.steps_drifted += batch.steps_drifted;
         summary.steps_unread += batch.steps_unread;
-        run.batches.push(Batch { results: batch.results, count });
+        run.batches.push(Batch {
+            results: batch.results,
+            count,
+        });
         run.end_if_complete(now_ms);
         Ok(0)
     }
 
     pub(super) fn end_run(&mut self, end: EndRun, now_ms: i64) -> Reply {
-        if let Some(run) = self.records.runs.get_mut(&end.run).filter(|run| run.is_live()) {
+        if let Some(run) = self
+            .records
+            .runs
+            .get_mut(&end.run)
+            .filter(|run| run.is_live())
+        {
             let summary = run.summary.get_or_insert_default();
             (summary.phase, summary.ended_ms) = (end.phase, now_ms);
         }
@@ -125,8 +189,15 @@ impl Ledger {
 
     pub(super) fn expire(&mut self, runs: &[u64], now_ms: i64) -> Reply {
         self.records.runs.retain(|id, _| !runs.contains(id));
-        self.records.tokens.retain(|token| now_ms < token.expires_ms + EXPIRED_TOKEN_MEMORY_MS);
-        let in_use = self.records.runs.values().flat_map(Run::hashes).chain(self.history_chunks());
+        self.records
+            .tokens
+            .retain(|token| now_ms < token.expires_ms + EXPIRED_TOKEN_MEMORY_MS);
+        let in_use = self
+            .records
+            .runs
+            .values()
+            .flat_map(Run::hashes)
+            .chain(self.history_chunks());
         let in_use: HashSet<Vec<u8>> = in_use.cloned().collect();
         self.chunks.retain(|hash, _| in_use.contains(hash));
         Ok(0)
@@ -140,29 +211,54 @@ mod tests {
     use crate::wire::{Chunk, Command, Expire};
 
     fn apply(ledger: &mut Ledger, change: Change) -> Reply {
-        ledger.apply(Command { change: Some(change), ..Command::default() })
+        ledger.apply(Command {
+            change: Some(change),
+            ..Command::default()
+        })
     }
 
     /// A run of two hosts whose manifest is the one chunk `chunk`.
     fn start(ledger: &mut Ledger, request: u8, chunk: u8) -> Reply {
         let run = Run {
-            summary: Some(RunSummary { hosts: 2, ..RunSummary::default() }),
+            summary: Some(RunSummary {
+                hosts: 2,
+                ..RunSummary::default()
+            }),
             request: vec![request],
-            manifest: Some(Blob { chunks: vec![vec![chunk]] }),
+            manifest: Some(Blob {
+                chunks: vec![vec![chunk]],
+            }),
             ..Run::default()
         };
-        let chunks = vec![Chunk { hash: vec![chunk], sealed: Bytes::new() }];
-        ledger.apply(Command { chunks, change: Some(Change::StartRun(run)), ..Command::default() })
+        let chunks = vec![Chunk {
+            hash: vec![chunk],
+            sealed: Bytes::new(),
+        }];
+        ledger.apply(Command {
+            chunks,
+            change: Some(Change::StartRun(run)),
+            ..Command::default()
+        })
     }
 
     fn answer(ledger: &mut Ledger, run: u64, hosts: &[u32]) -> Reply {
-        apply(ledger, Change::AddResults(AddResults { run, hosts: hosts.to_vec(), ..AddResults::default() }))
+        apply(
+            ledger,
+            Change::AddResults(AddResults {
+                run,
+                hosts: hosts.to_vec(),
+                ..AddResults::default()
+            }),
+        )
     }
 
     #[test]
     fn a_retried_submission_is_one_run_and_a_host_has_one_result() {
         let mut ledger = Ledger::default();
-        assert_eq!([start(&mut ledger, 1, 1), start(&mut ledger, 1, 1)], [Ok(1), Ok(1)]);
+        assert_eq!(
+            [start(&mut ledger, 1, 1), start(&mut ledger, 1, 1)],
+            [Ok(1), Ok(1)]
+        );
         assert!(answer(&mut ledger, 1, &[0]).is_ok());
         for refused in [&[1, 0][..], &[1, 1], &[2]] {
             assert!(answer(&mut ledger, 1, refused).is_err());
@@ -184,6 +280,9 @@ mod tests {
         let runs = ledger.surplus_runs(1);
         apply(&mut ledger, Change::Expire(Expire { runs })).unwrap();
         assert_eq!(Vec::from_iter(ledger.records.runs.keys().copied()), [1, 4]);
-        assert_eq!(HashSet::from_iter(ledger.chunks.into_keys()), HashSet::<_>::from([vec![10], vec![20]]));
+        assert_eq!(
+            HashSet::from_iter(ledger.chunks.into_keys()),
+            HashSet::<_>::from([vec![10], vec![20]])
+        );
     }
 }

@@ -33,22 +33,52 @@ pub struct Description {
     pub essence: String,
 }
 
-pub(super) fn describe(Outcome { changes, findings, .. }: &Outcome<'_>) -> Description {
-    let mut description = Description { lines: Vec::new(), essence: String::new() };
+pub(super) fn describe(
+    Outcome {
+        changes, findings, ..
+    }: &Outcome<'_>,
+) -> Description {
+    let mut description = Description {
+        lines: Vec::new(),
+        essence: String::new(),
+    };
     let has_content = changes.iter().any(|change| change.attribute == "content");
-    for AttributeChange { attribute, before, after, .. } in changes {
+    for AttributeChange {
+        attribute,
+        before,
+        after,
+        ..
+    } in changes
+    {
         match (*attribute, before, after) {
             ("sha256", ..) if has_content => {}
-            ("content", Shown::Value(Value::String(before)), Shown::Value(Value::String(after))) => {
+            (
+                "content",
+                Shown::Value(Value::String(before)),
+                Shown::Value(Value::String(after)),
+            ) => {
                 description.add_diff("content", before, after);
             }
-            ("entries", Shown::Value(Value::Object(before)), Shown::Value(Value::Object(after))) => {
+            (
+                "entries",
+                Shown::Value(Value::Object(before)),
+                Shown::Value(Value::Object(after)),
+            ) => {
                 description.add_entries(before, after);
             }
-            ("content_hmac", ..) => description.add(Tone::Plain, "content: differs (write-only)".into()),
-            (_, Shown::Sensitive, _) => description.add(Tone::Plain, format!("{attribute}: differs {REDACTED}")),
-            (_, _, Shown::NotFetched) => description.add(Tone::Plain, format!("{attribute}: differs (not fetched)")),
-            _ => description.add(Tone::Plain, format!("{attribute}: {} -> {}", before.to_json(), after.to_json())),
+            ("content_hmac", ..) => {
+                description.add(Tone::Plain, "content: differs (write-only)".into())
+            }
+            (_, Shown::Sensitive, _) => {
+                description.add(Tone::Plain, format!("{attribute}: differs {REDACTED}"))
+            }
+            (_, _, Shown::NotFetched) => {
+                description.add(Tone::Plain, format!("{attribute}: differs (not fetched)"))
+            }
+            _ => description.add(
+                Tone::Plain,
+                format!("{attribute}: {} -> {}", before.to_json(), after.to_json()),
+            ),
         }
     }
     for finding in *findings {
@@ -87,10 +117,16 @@ impl Description {
             match (before.get(path), after.get(path)) {
                 (Some(before), Some(after)) => self.add_entry(path, before, after),
                 (None, Some(new)) => {
-                    let [kind, mode, owner, group] =
-                        ["type", "mode", "owner", "group"].map(|field| new[field].as_str().unwrap_or_default());
-                    let target = new["target"].as_str().map(|target| format!(" to {target}")).unwrap_or_default();
-                    self.add(Tone::Added, format!("+ {path}: a new {kind}{target}, {mode} {owner}:{group}"));
+                    let [kind, mode, owner, group] = ["type", "mode", "owner", "group"]
+                        .map(|field| new[field].as_str().unwrap_or_default());
+                    let target = new["target"]
+                        .as_str()
+                        .map(|target| format!(" to {target}"))
+                        .unwrap_or_default();
+                    self.add(
+                        Tone::Added,
+                        format!("+ {path}: a new {kind}{target}, {mode} {owner}:{group}"),
+                    );
                 }
                 (_, None) => self.add(Tone::Removed, format!("- {path}: gone")),
             }
@@ -99,10 +135,16 @@ impl Description {
 
     fn add_entry(&mut self, path: &str, before: &Value, after: &Value) {
         for field in ["type", "mode", "owner", "group", "target", "sha256"] {
-            match (field, before["content"].as_str().zip(after["content"].as_str())) {
+            match (
+                field,
+                before["content"].as_str().zip(after["content"].as_str()),
+            ) {
                 _ if before[field] == after[field] => {}
                 ("sha256", Some((before, after))) => self.add_diff(path, before, after),
-                _ => self.add(Tone::Plain, format!("~ {path}: {field} {} -> {}", before[field], after[field])),
+                _ => self.add(
+                    Tone::Plain,
+                    format!("~ {path}: {field} {} -> {}", before[field], after[field]),
+                ),
             }
         }
     }
@@ -112,15 +154,23 @@ impl Description {
             return self.add(Tone::Plain, format!("{subject}: differs (binary)"));
         }
         self.add(Tone::Plain, format!("{subject}:"));
-        let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(before, after);
+        let diff = TextDiff::configure()
+            .timeout(DIFF_EFFORT)
+            .diff_lines(before, after);
         // Not `lines`, which would hide a changed line ending.
         for line in diff.unified_diff().to_string().split_terminator('\n') {
             let text = format!("  {line}");
             match line.chars().next() {
                 Some('-') => self.add(Tone::Removed, text),
                 Some('+') => self.add(Tone::Added, text),
-                Some('@') => self.lines.push(Line { tone: Tone::Position, text }),
-                _ => self.lines.push(Line { tone: Tone::Plain, text }),
+                Some('@') => self.lines.push(Line {
+                    tone: Tone::Position,
+                    text,
+                }),
+                _ => self.lines.push(Line {
+                    tone: Tone::Plain,
+                    text,
+                }),
             }
         }
     }

@@ -71,9 +71,18 @@ pub(crate) fn between(before: &History, after: &History) -> Vec<Alert> {
     let Some(check) = after.checks.last() else {
         return Vec::new();
     };
-    let earlier: HashMap<&str, &HostRecord> = before.hosts.iter().map(|host| (host.name.as_str(), host)).collect();
+    let earlier: HashMap<&str, &HostRecord> = before
+        .hosts
+        .iter()
+        .map(|host| (host.name.as_str(), host))
+        .collect();
     let nothing = HostRecord::default();
-    let pairs = Vec::from_iter(after.hosts.iter().map(|it| (*earlier.get(it.name.as_str()).unwrap_or(&&nothing), it)));
+    let pairs = Vec::from_iter(
+        after
+            .hosts
+            .iter()
+            .map(|it| (*earlier.get(it.name.as_str()).unwrap_or(&&nothing), it)),
+    );
 
     let mut alerts = Vec::from_iter(about_the_check(before.checks.last(), check));
     alerts.extend(about_gaps(&pairs));
@@ -81,25 +90,44 @@ pub(crate) fn between(before: &History, after: &History) -> Vec<Alert> {
     alerts.sort_by_key(|alert| (alert.kind, std::cmp::Reverse(alert.host_count)));
     if alerts.len() > MAX_ALERTS + 1 {
         let rest = alerts.split_off(MAX_ALERTS).len();
-        let summary = format!("{rest} more causes came or went. `muster project history` lists them");
-        alerts.push(Alert { kind: Kind::More, summary, ..Alert::default() });
+        let summary =
+            format!("{rest} more causes came or went. `muster project history` lists them");
+        alerts.push(Alert {
+            kind: Kind::More,
+            summary,
+            ..Alert::default()
+        });
     }
     for alert in &mut alerts {
         alert.timestamp = text::time(check.ended_ms);
         alert.check = check.check.as_ref().map(|check| check.number);
-        alert.run = check.check.as_ref().and_then(|check| check.runs.last().copied());
+        alert.run = check
+            .check
+            .as_ref()
+            .and_then(|check| check.runs.last().copied());
     }
     alerts
 }
 
 fn about_the_check(earlier: Option<&CheckSummary>, check: &CheckSummary) -> Option<Alert> {
-    let (kind, summary) = match (earlier.is_some_and(|it| !it.failure.is_empty()), !check.failure.is_empty()) {
-        (false, true) => (Kind::Failed, "The check failed, so drift would go unnoticed"),
+    let (kind, summary) = match (
+        earlier.is_some_and(|it| !it.failure.is_empty()),
+        !check.failure.is_empty(),
+    ) {
+        (false, true) => (
+            Kind::Failed,
+            "The check failed, so drift would go unnoticed",
+        ),
         (true, false) => (Kind::Recovered, "Checks work again"),
         _ => return None,
     };
     let detail = Some(check.failure.clone()).filter(|failure| !failure.is_empty());
-    Some(Alert { kind, summary: summary.into(), detail, ..Alert::default() })
+    Some(Alert {
+        kind,
+        summary: summary.into(),
+        detail,
+        ..Alert::default()
+    })
 }
 
 /// A host before and after the check.
@@ -110,28 +138,52 @@ fn about_gaps<'a>(pairs: &[Pair<'a>]) -> Vec<Alert> {
     let mut open: HashMap<Cause, usize> = HashMap::new();
     for &(before, after) in pairs {
         let only_in = |one: &'a HostRecord, other: &HostRecord| {
-            Vec::from_iter(one.gaps.iter().filter(|gap| other.gap(gap.cause()).is_none()))
+            Vec::from_iter(
+                one.gaps
+                    .iter()
+                    .filter(|gap| other.gap(gap.cause()).is_none()),
+            )
         };
         let (opened, closed) = (only_in(after, before), only_in(before, after));
-        after.gaps.iter().for_each(|gap| *open.entry(gap.cause()).or_default() += 1);
+        after
+            .gaps
+            .iter()
+            .for_each(|gap| *open.entry(gap.cause()).or_default() += 1);
         // Failing in another way, or leaving the state, is not being read again.
         let is_read_again = opened.is_empty() && after.steps_read > 0;
         let opened = opened.into_iter().map(|gap| (Kind::Unread, gap));
-        let closed = closed.into_iter().filter(|_| is_read_again).map(|gap| (Kind::ReadAgain, gap));
+        let closed = closed
+            .into_iter()
+            .filter(|_| is_read_again)
+            .map(|gap| (Kind::ReadAgain, gap));
         for (kind, gap) in opened.chain(closed) {
-            groups.entry((kind, gap.cause())).or_default().push((&after.name, gap));
+            groups
+                .entry((kind, gap.cause()))
+                .or_default()
+                .push((&after.name, gap));
         }
     }
     let alert = |((kind, cause), members): ((Kind, Cause), Vec<(&str, &Gap)>)| {
         let mut alert = on_hosts(kind, members.iter().map(|(host, _)| *host));
-        let (hosts, unread) = (count(alert.host_count, "host"), members[0].1.unread.clone().unwrap_or_default());
+        let (hosts, unread) = (
+            count(alert.host_count, "host"),
+            members[0].1.unread.clone().unwrap_or_default(),
+        );
         (alert.summary, alert.detail) = match kind {
-            Kind::Unread => {
-                (format!("{hosts} not read: {}", cause.title()), Some(format!("{} {}", unread.detail, unread.advice)))
-            }
-            _ => (format!("{hosts} read again, after: {}", cause.title()), None),
+            Kind::Unread => (
+                format!("{hosts} not read: {}", cause.title()),
+                Some(format!("{} {}", unread.detail, unread.advice)),
+            ),
+            _ => (
+                format!("{hosts} read again, after: {}", cause.title()),
+                None,
+            ),
         };
-        Alert { cause: Some(cause.to_string()), open_host_count: open.get(&cause).copied().unwrap_or(0), ..alert }
+        Alert {
+            cause: Some(cause.to_string()),
+            open_host_count: open.get(&cause).copied().unwrap_or(0),
+            ..alert
+        }
     };
     groups.into_iter().map(alert).collect()
 }
@@ -140,9 +192,14 @@ fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
     let mut groups: BTreeMap<(Kind, &str), Vec<(&str, &Drift)>> = BTreeMap::new();
     let mut open: HashMap<&str, Vec<&str>> = HashMap::new();
     for &(before, after) in pairs {
-        let mut earlier: HashMap<_, &Drift> = before.drifts.iter().map(|it| (identity(it), it)).collect();
-        let mut add =
-            |kind, drift: &'a Drift| groups.entry((kind, &drift.cause)).or_default().push((&after.name, drift));
+        let mut earlier: HashMap<_, &Drift> =
+            before.drifts.iter().map(|it| (identity(it), it)).collect();
+        let mut add = |kind, drift: &'a Drift| {
+            groups
+                .entry((kind, &drift.cause))
+                .or_default()
+                .push((&after.name, drift))
+        };
         for drift in &after.drifts {
             open.entry(&drift.cause).or_default().push(&after.name);
             match earlier.remove(&identity(drift)) {
@@ -152,7 +209,11 @@ fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
                 Some(_) => {}
             }
         }
-        for drift in after.past.iter().filter(|it| earlier.contains_key(&identity(it)) && !waives(it.waiver.as_ref())) {
+        for drift in after
+            .past
+            .iter()
+            .filter(|it| earlier.contains_key(&identity(it)) && !waives(it.waiver.as_ref()))
+        {
             match drift.status() {
                 DriftStatus::Resolved => add(Kind::Resolved, drift),
                 DriftStatus::Accepted => add(Kind::Accepted, drift),
@@ -163,8 +224,15 @@ fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
     open.values_mut().for_each(Vec::dedup);
 
     let alert = |((kind, id), members): ((Kind, &str), Vec<(&str, &Drift)>)| {
-        let (mut alert, cause) = (on_hosts(kind, members.iter().map(|(host, _)| *host)), history.causes.get(id)?);
-        let what = format!("{} on {}", shorten(&cause.headline(), MAX_NAME_CHARS), count(alert.host_count, "host"));
+        let (mut alert, cause) = (
+            on_hosts(kind, members.iter().map(|(host, _)| *host)),
+            history.causes.get(id)?,
+        );
+        let what = format!(
+            "{} on {}",
+            shorten(&cause.headline(), MAX_NAME_CHARS),
+            count(alert.host_count, "host")
+        );
         alert.summary = match kind {
             Kind::New => format!("New drift: {what}"),
             Kind::WaiverEnded => format!("No longer waived: {what}"),
@@ -175,8 +243,18 @@ fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
             cause: Some(id.to_owned()),
             step: Some(shorten(&cause.step, MAX_NAME_CHARS)),
             open_host_count: open.get(id).map_or(0, Vec::len),
-            change: cause.lines.iter().take(MAX_LINES).map(|line| shorten(&line.text, MAX_NAME_CHARS)).collect(),
-            detail: members[0].1.waiver.as_ref().filter(|_| kind <= Kind::WaiverEnded).map(explain),
+            change: cause
+                .lines
+                .iter()
+                .take(MAX_LINES)
+                .map(|line| shorten(&line.text, MAX_NAME_CHARS))
+                .collect(),
+            detail: members[0]
+                .1
+                .waiver
+                .as_ref()
+                .filter(|_| kind <= Kind::WaiverEnded)
+                .map(explain),
             ..alert
         })
     };
@@ -192,6 +270,15 @@ fn identity(drift: &Drift) -> (&str, i64) {
 fn on_hosts<'a>(kind: Kind, hosts: impl Iterator<Item = &'a str>) -> Alert {
     let mut hosts = Vec::from_iter(hosts);
     hosts.dedup();
-    let listed = hosts.iter().take(MAX_HOSTS).map(|host| shorten(host, MAX_NAME_CHARS)).collect();
-    Alert { kind, host_count: hosts.len(), hosts: listed, ..Alert::default() }
+    let listed = hosts
+        .iter()
+        .take(MAX_HOSTS)
+        .map(|host| shorten(host, MAX_NAME_CHARS))
+        .collect();
+    Alert {
+        kind,
+        host_count: hosts.len(),
+        hosts: listed,
+        ..Alert::default()
+    }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_proto::{
-    Check, CheckSummary, History, HostResult, HostVerdict, Manifest, RunPhase, RunSummary, Step, Trigger,
+    Check, CheckSummary, History, HostResult, HostVerdict, Manifest, RunPhase, RunSummary, Step,
+    Trigger,
 };
 use muster_state::Source;
 use tonic::{Code, Status};
@@ -29,31 +30,72 @@ pub(super) async fn take_turn(controller: &Arc<Controller>, name: &str) -> Resul
     let mut ledger = controller.ledger.watch();
     let project = ledger.borrow_and_update().project(name)?.clone();
     let history = controller.histories.get(controller, name).await?;
-    let scheduled = definition::schedule(&spec(controller, name)?).next(project.covered_ms, now_ms());
+    let scheduled =
+        definition::schedule(&spec(controller, name)?).next(project.covered_ms, now_ms());
     let scheduled = scheduled.map(|due| (due.start_ms, due.slot_ms, Trigger::Schedule));
     let expiry = first_expiry(&history).filter(|_| project.pending.is_empty());
-    let next = scheduled.into_iter().chain(expiry.map(|time| (time, time, Trigger::WaiverExpiry))).min();
+    let next = scheduled
+        .into_iter()
+        .chain(expiry.map(|time| (time, time, Trigger::WaiverExpiry)))
+        .min();
 
     if let Some((_, due_ms, trigger)) = next.filter(|(start_ms, ..)| *start_ms <= now_ms()) {
-        let check = Some(Check { trigger: trigger.into(), due_ms, ..Check::default() });
-        controller.commit(Change::QueueCheck(QueueCheck { project: name.to_owned(), check })).await?;
+        let check = Some(Check {
+            trigger: trigger.into(),
+            due_ms,
+            ..Check::default()
+        });
+        controller
+            .commit(Change::QueueCheck(QueueCheck {
+                project: name.to_owned(),
+                check,
+            }))
+            .await?;
     }
-    let first = controller.ledger.get().project(name)?.pending.first().cloned();
+    let first = controller
+        .ledger
+        .get()
+        .project(name)?
+        .pending
+        .first()
+        .cloned();
     if let Some(check) = first {
-        return Checker { controller, name, check, history }.carry_out().await;
+        return Checker {
+            controller,
+            name,
+            check,
+            history,
+        }
+        .carry_out()
+        .await;
     }
-    let pause = next.map_or(MAX_SLEEP_MS, |(start_ms, ..)| (start_ms - now_ms()).clamp(1, MAX_SLEEP_MS));
+    let pause = next.map_or(MAX_SLEEP_MS, |(start_ms, ..)| {
+        (start_ms - now_ms()).clamp(1, MAX_SLEEP_MS)
+    });
     let has_news = |ledger: &Ledger| {
-        !ledger.project(name).is_ok_and(|now| now.pending.is_empty() && now.sealed_spec == project.sealed_spec)
+        !ledger
+            .project(name)
+            .is_ok_and(|now| now.pending.is_empty() && now.sealed_spec == project.sealed_spec)
     };
-    _ = tokio::time::timeout(Duration::from_millis(pause as u64), ledger.wait_for(has_news)).await;
+    _ = tokio::time::timeout(
+        Duration::from_millis(pause as u64),
+        ledger.wait_for(has_news),
+    )
+    .await;
     Ok(())
 }
 
 /// When the first of the waivers in use runs out.
 fn first_expiry(history: &History) -> Option<i64> {
-    let notes = history.hosts.iter().flat_map(|host| &host.drifts).filter_map(|drift| drift.waiver.as_ref());
-    notes.filter(|note| waives(Some(note))).map(|note| note.expires_ms).min()
+    let notes = history
+        .hosts
+        .iter()
+        .flat_map(|host| &host.drifts)
+        .filter_map(|drift| drift.waiver.as_ref());
+    notes
+        .filter(|note| waives(Some(note)))
+        .map(|note| note.expires_ms)
+        .min()
 }
 
 struct Checker<'a> {
@@ -76,16 +118,26 @@ fn failure(reason: impl Into<String>) -> Status {
 
 impl Checker<'_> {
     async fn carry_out(mut self) -> Result<(), Status> {
-        let first_run =
-            self.check.runs.first().and_then(|&run| Some(self.controller.ledger.get().run(run).ok()?.summary()));
+        let first_run = self
+            .check
+            .runs
+            .first()
+            .and_then(|&run| Some(self.controller.ledger.get().run(run).ok()?.summary()));
         let started_ms = first_run.map_or_else(now_ms, |run| run.started_ms);
         let outcome = match self.settle().await {
             // The cluster's trouble, not the project's: the check is taken up again.
-            Err(error) if matches!(error.code(), Code::Unavailable | Code::Aborted) => return Err(error),
+            Err(error) if matches!(error.code(), Code::Unavailable | Code::Aborted) => {
+                return Err(error);
+            }
             outcome => outcome.map_err(|error| error.message().to_owned()),
         };
 
-        let Self { controller, name, check, history: before } = self;
+        let Self {
+            controller,
+            name,
+            check,
+            history: before,
+        } = self;
         let (number, spec) = (check.number, spec(controller, name)?);
         let summary = CheckSummary {
             check: Some(check),
@@ -93,16 +145,26 @@ impl Checker<'_> {
             // Drift is told apart by its times, so no two checks may share one, whatever the clocks say.
             ended_ms: now_ms().max(before.checks.last().map_or(0, |last| last.ended_ms + 1)),
             failure: outcome.as_ref().err().cloned().unwrap_or_default(),
-            serial: outcome.as_ref().ok().and_then(|it| it.manifest.state.as_ref()).map_or(0, |state| state.serial),
+            serial: outcome
+                .as_ref()
+                .ok()
+                .and_then(|it| it.manifest.state.as_ref())
+                .map_or(0, |state| state.serial),
             tally: None,
         };
         let failure = outcome.as_ref().err().cloned();
         let (after, alerts) = aside(move || {
-            let reading = outcome.as_ref().ok().map(|Settled { run, manifest, results }| Reading {
-                manifest,
-                results,
-                is_complete: run.phase() == RunPhase::Complete,
-            });
+            let reading = outcome.as_ref().ok().map(
+                |Settled {
+                     run,
+                     manifest,
+                     results,
+                 }| Reading {
+                    manifest,
+                    results,
+                    is_complete: run.phase() == RunPhase::Complete,
+                },
+            );
             let waivers = Waivers::parse(&spec.waivers).unwrap_or_default();
             let after = history::advance(&before, summary, reading.as_ref(), &waivers);
             let alerts = alerts::between(&before, &after);
@@ -111,12 +173,31 @@ impl Checker<'_> {
         .await?;
 
         let count = alerts.len();
-        let alerts = alerts.into_iter().map(|alert| queued(controller, name, alert)).collect();
-        let finish = FinishCheck { project: name.to_owned(), number, history: None, alerts };
+        let alerts = alerts
+            .into_iter()
+            .map(|alert| queued(controller, name, alert))
+            .collect();
+        let finish = FinishCheck {
+            project: name.to_owned(),
+            number,
+            history: None,
+            alerts,
+        };
         controller
-            .commit_with(after, |blob| Change::FinishCheck(FinishCheck { history: Some(blob), ..finish }))
+            .commit_with(after, |blob| {
+                Change::FinishCheck(FinishCheck {
+                    history: Some(blob),
+                    ..finish
+                })
+            })
             .await?;
-        tracing::info!(project = name, check = number, alerts = count, failure, "check ended");
+        tracing::info!(
+            project = name,
+            check = number,
+            alerts = count,
+            failure,
+            "check ended"
+        );
         Ok(())
     }
 
@@ -129,13 +210,29 @@ impl Checker<'_> {
         loop {
             let run = {
                 let mut ledger = self.controller.ledger.watch();
-                let ledger = ledger.wait_for(|ledger| !ledger.run(id).is_ok_and(Run::is_live)).await;
+                let ledger = ledger
+                    .wait_for(|ledger| !ledger.run(id).is_ok_and(Run::is_live))
+                    .await;
                 ledger.map_err(|_| not_leading())?.run(id)?.summary()
             };
             let manifest = self.controller.manifest(id).await?;
-            let now = self.fetch(|it| it.source.identity(&it.environment).map_err(|error| error.to_string())).await?;
-            if manifest.state.as_ref().is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial)) {
-                return Ok(Settled { run, manifest, results: self.controller.results(id).await? });
+            let now = self
+                .fetch(|it| {
+                    it.source
+                        .identity(&it.environment)
+                        .map_err(|error| error.to_string())
+                })
+                .await?;
+            if manifest
+                .state
+                .as_ref()
+                .is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial))
+            {
+                return Ok(Settled {
+                    run,
+                    manifest,
+                    results: self.controller.results(id).await?,
+                });
             }
             if self.check.runs.len() >= MAX_RUNS || run.phase() == RunPhase::Cancelled {
                 return Err(failure(format!(
@@ -143,7 +240,11 @@ impl Checker<'_> {
                     now.serial
                 )));
             }
-            tracing::info!(project = self.name, serial = now.serial, "the state moved during the run; running again");
+            tracing::info!(
+                project = self.name,
+                serial = now.serial,
+                "the state moved during the run; running again"
+            );
             id = self.start().await?;
         }
     }
@@ -156,12 +257,22 @@ impl Checker<'_> {
             Ok((manifest, warnings))
         };
         let (manifest, warnings) = self.fetch(compile).await?;
-        warnings.iter().for_each(|warning| tracing::warn!(project = self.name, warning));
+        warnings
+            .iter()
+            .for_each(|warning| tracing::warn!(project = self.name, warning));
         // No member can have such a name, so only an admin can cancel a scheduled run.
         let is_requested = self.check.trigger() == Trigger::Request;
-        let owner = if is_requested { self.check.by.clone() } else { format!("({})", self.name) };
+        let owner = if is_requested {
+            self.check.by.clone()
+        } else {
+            format!("({})", self.name)
+        };
         let run = Run {
-            summary: Some(RunSummary { owner, project: self.name.to_owned(), ..RunSummary::default() }),
+            summary: Some(RunSummary {
+                owner,
+                project: self.name.to_owned(),
+                ..RunSummary::default()
+            }),
             options: spec(self.controller, self.name)?.options,
             check: self.check.number,
             ..Run::default()
@@ -176,23 +287,50 @@ impl Checker<'_> {
         &self,
         work: impl FnOnce(&Definition) -> Result<T, String> + Send + 'static,
     ) -> Result<T, Status> {
-        let (spec, allows_command) = (spec(self.controller, self.name)?, self.controller.allows_state_command);
-        let fetching = aside(move || match Definition::new(&spec).map_err(|flaw| flaw.problem)? {
+        let (spec, allows_command) = (
+            spec(self.controller, self.name)?,
+            self.controller.allows_state_command,
+        );
+        let fetching = aside(move || {
+            match Definition::new(&spec).map_err(|flaw| flaw.problem)? {
             Definition { source: Source::Command(_), .. } if !allows_command => {
                 Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into())
             }
             usable => work(&usable).map_err(|failure| definition::without_secrets(&spec, failure)),
+        }
         });
-        let too_slow = |_| failure(format!("the state did not come in {} minutes", FETCH_TIMEOUT.as_secs() / 60));
-        tokio::time::timeout(FETCH_TIMEOUT, fetching).await.map_err(too_slow)??.map_err(failure)
+        let too_slow = |_| {
+            failure(format!(
+                "the state did not come in {} minutes",
+                FETCH_TIMEOUT.as_secs() / 60
+            ))
+        };
+        tokio::time::timeout(FETCH_TIMEOUT, fetching)
+            .await
+            .map_err(too_slow)??
+            .map_err(failure)
     }
 }
 
 /// Leaves the hosts that have drift or unread steps, or that no check has met, with all their steps.
 fn narrow(manifest: &mut Manifest, history: &History) {
-    let is_settled = |verdict| matches!(verdict, HostVerdict::Clean | HostVerdict::Waived | HostVerdict::Skipped);
-    let is_wanted = |step: &Step| !history.host(step.host_name()).is_some_and(|host| is_settled(host.verdict()));
-    manifest.hosts.iter_mut().for_each(|host| host.steps.retain(is_wanted));
+    let is_settled = |verdict| {
+        matches!(
+            verdict,
+            HostVerdict::Clean | HostVerdict::Waived | HostVerdict::Skipped
+        )
+    };
+    let is_wanted = |step: &Step| {
+        !history
+            .host(step.host_name())
+            .is_some_and(|host| is_settled(host.verdict()))
+    };
+    manifest
+        .hosts
+        .iter_mut()
+        .for_each(|host| host.steps.retain(is_wanted));
     manifest.hosts.retain(|host| !host.steps.is_empty());
-    manifest.settled.retain(|settled| settled.step.as_ref().is_some_and(is_wanted));
+    manifest
+        .settled
+        .retain(|settled| settled.step.as_ref().is_some_and(is_wanted));
 }

@@ -30,14 +30,31 @@ pub(crate) fn queued(controller: &Controller, project: &str, alert: Alert) -> Qu
         (Some(cause), Some(_)) => format!("/projects/{project}/causes/{cause}"),
         _ => format!("/projects/{project}"),
     };
-    let url = controller.page_url.as_ref().map(|base| format!("{base}{page}"));
-    let alert = Alert { format_version: FORMAT_VERSION, id: id.clone(), project: project.to_owned(), url, ..alert };
+    let url = controller
+        .page_url
+        .as_ref()
+        .map(|base| format!("{base}{page}"));
+    let alert = Alert {
+        format_version: FORMAT_VERSION,
+        id: id.clone(),
+        project: project.to_owned(),
+        url,
+        ..alert
+    };
     let json = serde_json::to_vec(&alert).expect("an alert has only texts and numbers");
-    QueuedAlert { id, queued_ms: now_ms(), sealed: controller.vault.seal(json).into() }
+    QueuedAlert {
+        id,
+        queued_ms: now_ms(),
+        sealed: controller.vault.seal(json).into(),
+    }
 }
 
 /// Waits for an alert, and tries until it has arrived or is given up.
-pub(super) async fn send_next(controller: &Controller, project: &str, channel: &str) -> Result<(), Status> {
+pub(super) async fn send_next(
+    controller: &Controller,
+    project: &str,
+    channel: &str,
+) -> Result<(), Status> {
     let first = |ledger: &Ledger| {
         let outbox = ledger.project(project).ok()?.outboxes.get(channel)?;
         Some((outbox.alerts.first()?.clone(), outbox.problem.clone()))
@@ -45,31 +62,60 @@ pub(super) async fn send_next(controller: &Controller, project: &str, channel: &
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     let mut ledger = controller.ledger.watch();
     loop {
-        let waiting = first(&*ledger.wait_for(|ledger| first(ledger).is_some()).await.map_err(|_| not_leading())?);
+        let waiting = first(
+            &*ledger
+                .wait_for(|ledger| first(ledger).is_some())
+                .await
+                .map_err(|_| not_leading())?,
+        );
         let (alert, known_problem) = waiting.unwrap_or_default();
         // Afresh each time, so that a corrected address gets the alerts that wait.
-        let settings =
-            spec(controller, project)?.channels.into_iter().find(|it| it.name == channel).unwrap_or_default();
-        let (id, json) = (alert.id.clone(), controller.vault.open(&alert.sealed).unwrap_or_default());
+        let settings = spec(controller, project)?
+            .channels
+            .into_iter()
+            .find(|it| it.name == channel)
+            .unwrap_or_default();
+        let (id, json) = (
+            alert.id.clone(),
+            controller.vault.open(&alert.sealed).unwrap_or_default(),
+        );
         let turn = POSTS.acquire().await;
         let outcome = aside(move || (post(&settings, &id, json), turn).0).await?;
 
-        let Failure { problem, is_final, pause } = outcome.err().unwrap_or_default();
+        let Failure {
+            problem,
+            is_final,
+            pause,
+        } = outcome.err().unwrap_or_default();
         let gives_up = !problem.is_empty() && (is_final || now_ms() - alert.queued_ms > MAX_AGE_MS);
         let is_done = problem.is_empty() || gives_up;
         if is_done || problem != known_problem {
             match problem.is_empty() {
                 true => tracing::info!(project, channel, alert = alert.id, "alert delivered"),
-                false => tracing::warn!(project, channel, alert = alert.id, gives_up, "alert not delivered: {problem}"),
+                false => tracing::warn!(
+                    project,
+                    channel,
+                    alert = alert.id,
+                    gives_up,
+                    "alert not delivered: {problem}"
+                ),
             }
-            let delivery =
-                Delivery { project: project.into(), channel: channel.into(), alert: alert.id, problem, gives_up };
+            let delivery = Delivery {
+                project: project.into(),
+                channel: channel.into(),
+                alert: alert.id,
+                problem,
+                gives_up,
+            };
             controller.commit(Change::Delivery(delivery)).await?;
         }
         if is_done {
             return Ok(());
         }
-        tokio::join!(backoff.pause(), tokio::time::sleep(pause.min(LONGEST_PAUSE)));
+        tokio::join!(
+            backoff.pause(),
+            tokio::time::sleep(pause.min(LONGEST_PAUSE))
+        );
     }
 }
 
@@ -84,13 +130,22 @@ struct Failure {
 }
 
 fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> {
-    let request = muster_state::http_agent(TIMEOUT).post(&channel.url).content_type("application/json");
+    let request = muster_state::http_agent(TIMEOUT)
+        .post(&channel.url)
+        .content_type("application/json");
     let sent = if channel.is_slack {
         request.send(slack::message(&serde_json::from_slice(&json).unwrap_or_default()).to_string())
     } else {
         let timestamp = (now_ms() / 1000).to_string();
-        let signature = sign(&signing_key(&channel.secret).unwrap_or_default(), id, &timestamp, &json);
-        let request = request.header("webhook-id", id).header("webhook-timestamp", timestamp);
+        let signature = sign(
+            &signing_key(&channel.secret).unwrap_or_default(),
+            id,
+            &timestamp,
+            &json,
+        );
+        let request = request
+            .header("webhook-id", id)
+            .header("webhook-timestamp", timestamp);
         request.header("webhook-signature", signature).send(json)
     };
     let response = sent.map_err(|error| {
@@ -100,25 +155,38 @@ fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> 
             ureq::Error::Io(error) => format!("it cannot be reached: {error}"),
             other => format!("it cannot be reached: {other}"),
         };
-        Failure { problem, ..Failure::default() }
+        Failure {
+            problem,
+            ..Failure::default()
+        }
     })?;
     if response.status().is_success() {
         return Ok(());
     }
-    let pause = response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    let pause = response
+        .headers()
+        .get("retry-after")
+        .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
     Err(Failure {
         problem: format!("it answered {}", response.status()),
-        is_final: matches!(response.status().as_u16(), 413 | 422) || (channel.is_slack && response.status() == 400),
+        is_final: matches!(response.status().as_u16(), 413 | 422)
+            || (channel.is_slack && response.status() == 400),
         pause: Duration::from_secs(pause.unwrap_or(0)),
     })
 }
 
 /// A secret in the form of Standard Webhooks is decoded, and any other is used as it is.
 pub(super) fn signing_key(secret: &str) -> Option<Vec<u8>> {
-    secret.strip_prefix("whsec_").map_or_else(|| Some(secret.into()), |encoded| BASE64_STANDARD.decode(encoded).ok())
+    secret.strip_prefix("whsec_").map_or_else(
+        || Some(secret.into()),
+        |encoded| BASE64_STANDARD.decode(encoded).ok(),
+    )
 }
 
 fn sign(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
     let signed = [id.as_bytes(), timestamp.as_bytes(), body].join(&b'.');
-    format!("v1,{}", BASE64_STANDARD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), &signed)))
+    format!(
+        "v1,{}",
+        BASE64_STANDARD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), &signed))
+    )
 }

@@ -38,25 +38,36 @@ pub fn check_project(spec: &ProjectSpec) -> Result<(), Flaw> {
 }
 
 pub(super) fn at<E: ToString>(key: impl Into<String>) -> impl FnOnce(E) -> Flaw {
-    move |problem| Flaw { key: key.into(), problem: problem.to_string() }
+    move |problem| Flaw {
+        key: key.into(),
+        problem: problem.to_string(),
+    }
 }
 
 /// The schedule alone, which is needed even if the rest cannot be used.
 pub(super) fn schedule(spec: &ProjectSpec) -> Schedule {
-    Schedule::new(&spec.name, &spec.timing.clone().unwrap_or_default()).unwrap_or_else(|_| Schedule::hourly())
+    Schedule::new(&spec.name, &spec.timing.clone().unwrap_or_default())
+        .unwrap_or_else(|_| Schedule::hourly())
 }
 
 impl Definition {
     pub(crate) fn new(spec: &ProjectSpec) -> Result<Self, Flaw> {
         check_name("project's name", &spec.name).map_err(at("name"))?;
         if !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-            return Err(at("name")("a project's name starts with a letter or a digit"));
+            return Err(at("name")(
+                "a project's name starts with a letter or a digit",
+            ));
         }
         let mut names = HashSet::new();
         for (position, channel) in spec.channels.iter().enumerate() {
             let checked = match names.insert(&channel.name) {
-                _ if position >= MAX_CHANNELS => Err(format!("a project has at most {MAX_CHANNELS} channels")),
-                false => Err(format!("two channels are named {}. Give one another `name`", channel.name)),
+                _ if position >= MAX_CHANNELS => {
+                    Err(format!("a project has at most {MAX_CHANNELS} channels"))
+                }
+                false => Err(format!(
+                    "two channels are named {}. Give one another `name`",
+                    channel.name
+                )),
                 true => check_channel(channel),
             };
             checked.map_err(at(format!("notify {position}")))?;
@@ -81,16 +92,24 @@ impl Definition {
 
     /// Fetches the state, which may take long.
     pub(super) fn compile(&self) -> Result<(Manifest, Vec<String>), String> {
-        if matches!(&self.source, Source::File(path) if path.try_exists().is_ok_and(|exists| !exists)) {
-            return Err(format!("{}: no such file on the leading controller. Put it on each of them", self.source));
+        if matches!(&self.source, Source::File(path) if path.try_exists().is_ok_and(|exists| !exists))
+        {
+            return Err(format!(
+                "{}: no such file on the leading controller. Put it on each of them",
+                self.source
+            ));
         }
         let configs = SshConfigs::Only(self.ssh_config.as_deref());
         let file = self.source.fetch(&self.environment);
-        let compiled = file.and_then(|file| muster_state::compile(&file, &self.selection, &self.rules, configs));
+        let compiled = file
+            .and_then(|file| muster_state::compile(&file, &self.selection, &self.rules, configs));
         let compiled = compiled.map_err(|error| error.to_string())?;
         // Or a state that was wiped would pass for a clean fleet.
         if compiled.manifest.steps().next().is_none() {
-            return Err(format!("{}: has no host steps. Check that this is the project's state", self.source));
+            return Err(format!(
+                "{}: has no host steps. Check that this is the project's state",
+                self.source
+            ));
         }
         Ok((compiled.manifest, compiled.warnings))
     }
@@ -98,11 +117,18 @@ impl Definition {
 
 /// A failure goes to viewers and channels, and a state command or a server may have quoted a credential in it.
 pub(super) fn without_secrets(spec: &ProjectSpec, failure: String) -> String {
-    let is_secret = |name: &str| ["KEY", "PASS", "SECRET", "TOKEN"].iter().any(|it| name.to_uppercase().contains(it));
-    let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let is_secret = |name: &str| {
+        ["KEY", "PASS", "SECRET", "TOKEN"]
+            .iter()
+            .any(|it| name.to_uppercase().contains(it))
+    };
+    let own = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let variables = spec.environment.clone().into_iter().chain(own);
     let secrets = variables.filter(|(name, value)| is_secret(name) && value.len() >= 4);
-    secrets.fold(failure, |failure, (_, secret)| failure.replace(&secret, REDACTED))
+    secrets.fold(failure, |failure, (_, secret)| {
+        failure.replace(&secret, REDACTED)
+    })
 }
 
 fn source(spec: &ProjectSpec) -> Result<Source, String> {
@@ -121,26 +147,40 @@ fn source(spec: &ProjectSpec) -> Result<Source, String> {
 }
 
 fn selection(spec: &ProjectSpec) -> Result<Selection, Flaw> {
-    match (spec.target.as_slice(), spec.exclude.as_slice(), spec.limit.as_str()) {
+    match (
+        spec.target.as_slice(),
+        spec.exclude.as_slice(),
+        spec.limit.as_str(),
+    ) {
         ([], [], "") => Ok(Selection::All),
         (targets, [], "") => parse_each("target", targets).map(Selection::Targets),
         ([], excluded, "") => parse_each("exclude", excluded).map(Selection::Excludes),
         ([], [], pattern) => pattern.parse().map(Selection::Limit).map_err(at("limit")),
         (_, _, limit) => {
             let key = if limit.is_empty() { "exclude" } else { "limit" };
-            Err(at(key)("only one of `target`, `exclude` and `limit` can be used"))
+            Err(at(key)(
+                "only one of `target`, `exclude` and `limit` can be used",
+            ))
         }
     }
 }
 
 fn parse_each<T: FromStr<Err = String>>(key: &str, texts: &[String]) -> Result<Vec<T>, Flaw> {
-    texts.iter().map(|text| text.parse().map_err(|problem| at(key)(format!("`{text}`: {problem}")))).collect()
+    texts
+        .iter()
+        .map(|text| {
+            text.parse()
+                .map_err(|problem| at(key)(format!("`{text}`: {problem}")))
+        })
+        .collect()
 }
 
 fn check_channel(channel: &AlertChannel) -> Result<(), String> {
     check_name("channel's name", &channel.name)?;
-    let is_web =
-        |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|it| !it.is_empty());
+    let is_web = |uri: &Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.host().is_some_and(|it| !it.is_empty())
+    };
     if !channel.url.parse().is_ok_and(|uri| is_web(&uri)) {
         return Err("the channel's address must be an http:// or https:// URL".into());
     }

@@ -16,7 +16,11 @@ pub(crate) struct Histories(Mutex<HashMap<String, Opened>>);
 type Opened = (Option<Blob>, Arc<History>);
 
 impl Histories {
-    pub(crate) async fn get(&self, controller: &Controller, project: &str) -> Result<Arc<History>, Status> {
+    pub(crate) async fn get(
+        &self,
+        controller: &Controller,
+        project: &str,
+    ) -> Result<Arc<History>, Status> {
         let mut opened = self.0.lock().await;
         let (blob, sealed) = {
             let ledger = controller.ledger.get();

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use muster_proto::{
-    Cause, CheckSummary, DiffLine, Drift, DriftCause, DriftStatus, Gap, History, HostRecord, HostResult, HostVerdict,
-    LineTone, Manifest, Step, Tally, Turn, Unread, Verdict,
+    Cause, CheckSummary, DiffLine, Drift, DriftCause, DriftStatus, Gap, History, HostRecord,
+    HostResult, HostVerdict, LineTone, Manifest, Step, Tally, Turn, Unread, Verdict,
 };
 
 use crate::found::{self, DIFF, Digests, Found, GONE, HIDDEN, IN_SYNC};
@@ -51,8 +51,12 @@ pub(crate) fn advance(
     }
     for host in &mut history.hosts {
         for drift in &mut host.drifts {
-            let case =
-                Case { address: &drift.address, resource: &drift.resource, host: &host.name, found: &drift.found };
+            let case = Case {
+                address: &drift.address,
+                resource: &drift.resource,
+                host: &host.name,
+                found: &drift.found,
+            };
             drift.waiver = waivers.judge_case(&case, now_ms);
         }
         if host.verdict() != HostVerdict::Removed {
@@ -72,20 +76,43 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
         history.warnings = warnings(&plan);
     }
     let mut outcomes: HashMap<&str, Vec<&Outcome<'_>>> = HashMap::new();
-    plan.outcomes.iter().for_each(|outcome| outcomes.entry(outcome.step.host_name()).or_default().push(outcome));
+    plan.outcomes.iter().for_each(|outcome| {
+        outcomes
+            .entry(outcome.step.host_name())
+            .or_default()
+            .push(outcome)
+    });
     let mut answers: HashMap<&str, &HostResult> = HashMap::new();
     for result in reading.results {
-        let steps = reading.manifest.hosts.get(result.host as usize).into_iter().flat_map(|host| &host.steps);
+        let steps = reading
+            .manifest
+            .hosts
+            .get(result.host as usize)
+            .into_iter()
+            .flat_map(|host| &host.steps);
         answers.extend(steps.map(|step| (step.host_name(), result)));
     }
 
-    let mut hosts: BTreeMap<String, HostRecord> = history.hosts.drain(..).map(|it| (it.name.clone(), it)).collect();
+    let mut hosts: BTreeMap<String, HostRecord> = history
+        .hosts
+        .drain(..)
+        .map(|it| (it.name.clone(), it))
+        .collect();
     for &name in outcomes.keys() {
-        hosts.entry(name.to_owned()).or_insert_with(|| HostRecord { name: name.to_owned(), ..HostRecord::default() });
+        hosts.entry(name.to_owned()).or_insert_with(|| HostRecord {
+            name: name.to_owned(),
+            ..HostRecord::default()
+        });
     }
-    let mut update = Update { manifest: reading.manifest, causes: BTreeMap::new(), now_ms };
+    let mut update = Update {
+        manifest: reading.manifest,
+        causes: BTreeMap::new(),
+        now_ms,
+    };
     for (name, host) in &mut hosts {
-        host.drifts.iter_mut().for_each(|drift| drift.set_status(DriftStatus::Known));
+        host.drifts
+            .iter_mut()
+            .for_each(|drift| drift.set_status(DriftStatus::Known));
         match outcomes.get(name.as_str()) {
             Some(outcomes) => {
                 update.host(host, outcomes);
@@ -93,7 +120,8 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
                     (host.zone, host.agent) = (answer.zone.clone(), answer.agent.clone());
                 }
                 // It may have come back into the state. Its verdict follows, once waivers are judged.
-                host.turns.pop_if(|last| last.verdict() == HostVerdict::Removed);
+                host.turns
+                    .pop_if(|last| last.verdict() == HostVerdict::Removed);
             }
             None if is_recheck => {}
             None => {
@@ -111,7 +139,14 @@ fn warnings(plan: &Plan<'_>) -> Vec<String> {
         let hosts = count(hosts.len(), "host");
         format!("Agent {agent} could not reach {hosts} that another agent read. Check its routes and its firewall.")
     });
-    missed.chain(plan.warnings.iter().map(|warning| shorten(warning, MAX_LINE_CHARS))).take(MAX_WARNINGS).collect()
+    missed
+        .chain(
+            plan.warnings
+                .iter()
+                .map(|warning| shorten(warning, MAX_LINE_CHARS)),
+        )
+        .take(MAX_WARNINGS)
+        .collect()
 }
 
 struct Update<'a> {
@@ -125,7 +160,11 @@ impl Update<'_> {
     /// `outcomes` are all that the state holds for the host.
     fn host(&mut self, host: &mut HostRecord, outcomes: &[&Outcome<'_>]) {
         let now_ms = self.now_ms;
-        let mut open: BTreeMap<String, Drift> = host.drifts.drain(..).map(|it| (it.address.clone(), it)).collect();
+        let mut open: BTreeMap<String, Drift> = host
+            .drifts
+            .drain(..)
+            .map(|it| (it.address.clone(), it))
+            .collect();
         let mut end = |drift: Drift, status: DriftStatus| {
             let (found, expected) = Default::default();
             host.past.push(Drift {
@@ -143,14 +182,18 @@ impl Update<'_> {
                     let mut drift = self.drift(outcome);
                     match earlier {
                         Some(earlier) if is_same(&earlier.found, &drift.found) => {
-                            (drift.status, drift.first_seen_ms) = (earlier.status, earlier.first_seen_ms);
+                            (drift.status, drift.first_seen_ms) =
+                                (earlier.status, earlier.first_seen_ms);
                         }
                         Some(earlier) => end(earlier, DriftStatus::Superseded),
                         None => {}
                     }
                     host.drifts.push(drift);
                 }
-                (Verdict::Unread, Some(earlier)) => host.drifts.push(Drift { is_unconfirmed: true, ..earlier }),
+                (Verdict::Unread, Some(earlier)) => host.drifts.push(Drift {
+                    is_unconfirmed: true,
+                    ..earlier
+                }),
                 (Verdict::Unchanged, Some(earlier)) => {
                     let status = self.ending(&earlier, outcome.step);
                     end(earlier, status);
@@ -159,11 +202,20 @@ impl Update<'_> {
                 (_, None) => {}
             }
         }
-        open.into_values().for_each(|unmanaged| end(unmanaged, DriftStatus::Accepted));
+        open.into_values()
+            .for_each(|unmanaged| end(unmanaged, DriftStatus::Accepted));
 
-        host.steps_read = outcomes.iter().filter(|it| it.is_drift() || it.verdict == Verdict::Unchanged).count() as u32;
+        host.steps_read = outcomes
+            .iter()
+            .filter(|it| it.is_drift() || it.verdict == Verdict::Unchanged)
+            .count() as u32;
         host.gaps = gaps(&host.gaps, outcomes, now_ms);
-        if host.steps_read > 0 && host.gaps.iter().all(|gap| gap.cause() == Cause::Unsupported) {
+        if host.steps_read > 0
+            && host
+                .gaps
+                .iter()
+                .all(|gap| gap.cause() == Cause::Unsupported)
+        {
             host.last_read_ms = now_ms;
         }
     }
@@ -171,7 +223,15 @@ impl Update<'_> {
     fn drift(&mut self, outcome: &Outcome<'_>) -> Drift {
         let (step, description) = (outcome.step, outcome.describe());
         let found = Found::of(outcome, &description);
-        let identity = format!("{:?}", (&step.resource, &step.item, outcome.verdict as i32, &description.essence));
+        let identity = format!(
+            "{:?}",
+            (
+                &step.resource,
+                &step.item,
+                outcome.verdict as i32,
+                &description.essence
+            )
+        );
         let cause = hex::encode(&found::digest(&identity)[..8]);
         let subject = subject(self.manifest, step);
         let first = || describe(outcome, subject.clone(), &description, &found);
@@ -193,7 +253,12 @@ impl Update<'_> {
     }
 
     fn expected(&self, step: &Step) -> Vec<u8> {
-        found::digest(self.manifest.attribute_sets.get(step.attributes as usize).map_or("", String::as_str))
+        found::digest(
+            self.manifest
+                .attribute_sets
+                .get(step.attributes as usize)
+                .map_or("", String::as_str),
+        )
     }
 
     /// Why a step that had drifted matches the state again.
@@ -207,7 +272,9 @@ impl Update<'_> {
         let host_changed = |(name, value): (&String, &Vec<u8>)| match name.as_str() {
             GONE => stored.get("state").is_none_or(|state| state != "absent"),
             IN_SYNC | HIDDEN => false,
-            name => stored.get(name).is_some_and(|stored| found::digest(&found::as_text(stored)) != *value),
+            name => stored
+                .get(name)
+                .is_some_and(|stored| found::digest(&found::as_text(stored)) != *value),
         };
         match drift.expected == self.expected(step) || drift.found.iter().any(host_changed) {
             true => DriftStatus::Resolved,
@@ -220,49 +287,89 @@ impl Update<'_> {
 fn is_same(earlier: &Digests, later: &Digests) -> bool {
     let have_hashes = earlier.contains_key("sha256") && later.contains_key("sha256");
     let counts = |(name, _): &(&String, _)| *name != DIFF && !(have_hashes && *name == "content");
-    earlier.iter().filter(counts).eq(later.iter().filter(counts))
+    earlier
+        .iter()
+        .filter(counts)
+        .eq(later.iter().filter(counts))
 }
 
 fn subject(manifest: &Manifest, step: &Step) -> String {
     let stored = manifest.attributes(step);
-    let mut names = ["path", "name"].into_iter().filter(|name| !step.is_sensitive(name));
-    shorten(names.find_map(|name| stored.get(name)?.as_str()).unwrap_or_default(), MAX_LINE_CHARS)
+    let mut names = ["path", "name"]
+        .into_iter()
+        .filter(|name| !step.is_sensitive(name));
+    shorten(
+        names
+            .find_map(|name| stored.get(name)?.as_str())
+            .unwrap_or_default(),
+        MAX_LINE_CHARS,
+    )
 }
 
-fn describe(outcome: &Outcome<'_>, subject: String, description: &Description, found: &Found) -> DriftCause {
+fn describe(
+    outcome: &Outcome<'_>,
+    subject: String,
+    description: &Description,
+    found: &Found,
+) -> DriftCause {
     let step = outcome.step;
-    let lines = description.lines.iter().take(MAX_LINES).map(|line| DiffLine {
-        tone: match line.tone {
-            Tone::Plain => LineTone::Plain,
-            Tone::Removed => LineTone::Removed,
-            Tone::Added => LineTone::Added,
-            Tone::Position => LineTone::Position,
-        }
-        .into(),
-        text: shorten(&line.text, MAX_LINE_CHARS),
-    });
+    let lines = description
+        .lines
+        .iter()
+        .take(MAX_LINES)
+        .map(|line| DiffLine {
+            tone: match line.tone {
+                Tone::Plain => LineTone::Plain,
+                Tone::Removed => LineTone::Removed,
+                Tone::Added => LineTone::Added,
+                Tone::Position => LineTone::Position,
+            }
+            .into(),
+            text: shorten(&line.text, MAX_LINE_CHARS),
+        });
     DriftCause {
-        step: if step.address == step.resource { step.address.clone() } else { step.shared_address() },
+        step: if step.address == step.resource {
+            step.address.clone()
+        } else {
+            step.shared_address()
+        },
         resource: step.resource.clone(),
         subject,
         is_gone: outcome.verdict == Verdict::Gone,
         lines: lines.collect(),
         lines_omitted: description.lines.len().saturating_sub(MAX_LINES) as u32,
         example_host: step.host_name().to_owned(),
-        accept: found.as_accept().filter(|accept| accept.len() <= MAX_ACCEPT_BYTES).unwrap_or_default(),
+        accept: found
+            .as_accept()
+            .filter(|accept| accept.len() <= MAX_ACCEPT_BYTES)
+            .unwrap_or_default(),
     }
 }
 
 fn gaps(earlier: &[Gap], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Gap> {
     let mut gaps: BTreeMap<Cause, Gap> = BTreeMap::new();
-    for unread in outcomes.iter().filter_map(|outcome| outcome.unread.as_ref()) {
+    for unread in outcomes
+        .iter()
+        .filter_map(|outcome| outcome.unread.as_ref())
+    {
         let cause = unread.cause();
         // A project has no flags to excuse unread steps with.
-        let advice = unread.advice.split(" --allow-un").next().unwrap_or_default();
+        let advice = unread
+            .advice
+            .split(" --allow-un")
+            .next()
+            .unwrap_or_default();
         let first = || Gap {
-            unread: Some(Unread::new(cause, shorten(&unread.detail, MAX_LINE_CHARS), shorten(advice, MAX_LINE_CHARS))),
+            unread: Some(Unread::new(
+                cause,
+                shorten(&unread.detail, MAX_LINE_CHARS),
+                shorten(advice, MAX_LINE_CHARS),
+            )),
             steps: 0,
-            since_ms: earlier.iter().find(|gap| gap.cause() == cause).map_or(now_ms, |gap| gap.since_ms),
+            since_ms: earlier
+                .iter()
+                .find(|gap| gap.cause() == cause)
+                .map_or(now_ms, |gap| gap.since_ms),
         };
         gaps.entry(cause).or_insert_with(first).steps += 1;
     }
@@ -270,7 +377,11 @@ fn gaps(earlier: &[Gap], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Gap> {
 }
 
 fn verdict(host: &HostRecord) -> HostVerdict {
-    if host.drifts.iter().any(|drift| !drift.is_unconfirmed && !waives(drift.waiver.as_ref())) {
+    if host
+        .drifts
+        .iter()
+        .any(|drift| !drift.is_unconfirmed && !waives(drift.waiver.as_ref()))
+    {
         HostVerdict::Drifted
     } else if !host.gaps.is_empty() {
         HostVerdict::Unread
@@ -284,8 +395,15 @@ fn verdict(host: &HostRecord) -> HostVerdict {
 }
 
 fn turn(host: &mut HostRecord, verdict: HostVerdict, time_ms: i64) {
-    if host.turns.last().is_none_or(|last| last.verdict() != verdict) {
-        host.turns.push(Turn { time_ms, verdict: verdict.into() });
+    if host
+        .turns
+        .last()
+        .is_none_or(|last| last.verdict() != verdict)
+    {
+        host.turns.push(Turn {
+            time_ms,
+            verdict: verdict.into(),
+        });
     }
 }
 
@@ -303,7 +421,11 @@ fn tally(hosts: &[HostRecord]) -> Tally {
         tally.steps_read += host.steps_read;
         tally.steps_unread += host.gaps.iter().map(|gap| gap.steps).sum::<u32>();
         for drift in &host.drifts {
-            *if waives(drift.waiver.as_ref()) { &mut tally.steps_waived } else { &mut tally.steps_drifted } += 1;
+            *if waives(drift.waiver.as_ref()) {
+                &mut tally.steps_waived
+            } else {
+                &mut tally.steps_drifted
+            } += 1;
         }
     }
     tally
@@ -317,22 +439,37 @@ fn forget(history: &mut History, now_ms: i64) {
     keep_last(&mut history.checks, MAX_CHECKS);
     let mut hosts_by_cause: HashMap<String, usize> = HashMap::new();
     for host in &mut history.hosts {
-        let fresh = host.past.iter().filter(|drift| drift.ended_ms == now_ms).count();
-        host.past.retain(|drift| now_ms - drift.ended_ms < MAX_PAST_MS);
+        let fresh = host
+            .past
+            .iter()
+            .filter(|drift| drift.ended_ms == now_ms)
+            .count();
+        host.past
+            .retain(|drift| now_ms - drift.ended_ms < MAX_PAST_MS);
         keep_last(&mut host.past, MAX_PAST.max(fresh));
         keep_last(&mut host.turns, MAX_PAST);
         for drift in host.drifts.iter().chain(&host.past) {
-            *hosts_by_cause.entry(drift.cause.clone()).or_default() += usize::from(drift.ended_ms == 0);
+            *hosts_by_cause.entry(drift.cause.clone()).or_default() +=
+                usize::from(drift.ended_ms == 0);
         }
     }
-    history.hosts.retain(|host| host.verdict() != HostVerdict::Removed || !host.past.is_empty());
-    history.causes.retain(|id, _| hosts_by_cause.contains_key(id));
+    history
+        .hosts
+        .retain(|host| host.verdict() != HostVerdict::Removed || !host.past.is_empty());
+    history
+        .causes
+        .retain(|id, _| hosts_by_cause.contains_key(id));
 
     let mut causes = Vec::from_iter(&mut history.causes);
     causes.sort_by_key(|(id, _)| std::cmp::Reverse(hosts_by_cause[*id]));
     let mut bytes = 0;
     for (_, cause) in causes {
-        bytes += cause.accept.len() + cause.lines.iter().map(|line| line.text.len()).sum::<usize>();
+        bytes += cause.accept.len()
+            + cause
+                .lines
+                .iter()
+                .map(|line| line.text.len())
+                .sum::<usize>();
         if bytes > MAX_DIFF_BYTES {
             cause.lines_omitted += std::mem::take(&mut cause.lines).len() as u32;
             cause.accept.clear();

@@ -45,12 +45,20 @@ impl Schedule {
             (seconds, "") => Cadence::Every(i64::from(seconds) * 1000),
             (_, pattern) => {
                 let forms = r#"a time such as "30m", a cron pattern such as "0 6 * * mon-fri", or "manual""#;
-                let cron =
-                    pattern.parse().map_err(|error| at("schedule")(format!("`schedule` must be {forms} ({error})")))?;
-                Cadence::Cron(Box::new(cron), time_zone(&timing.time_zone).map_err(at("time-zone"))?)
+                let cron = pattern.parse().map_err(|error| {
+                    at("schedule")(format!("`schedule` must be {forms} ({error})"))
+                })?;
+                Cadence::Cron(
+                    Box::new(cron),
+                    time_zone(&timing.time_zone).map_err(at("time-zone"))?,
+                )
             }
         };
-        let mut schedule = Self { cadence, jitter_ms: 0, seed: project.to_owned() };
+        let mut schedule = Self {
+            cadence,
+            jitter_ms: 0,
+            seed: project.to_owned(),
+        };
         if schedule.is_manual() {
             return Ok(schedule);
         }
@@ -58,11 +66,17 @@ impl Schedule {
             .shortest_gap_ms()
             .ok_or("the cron pattern names no time that comes again")
             .map_err(at("schedule"))?;
-        schedule.jitter_ms = match timing.jitter_seconds.map(|seconds| i64::from(seconds) * 1000) {
+        schedule.jitter_ms = match timing
+            .jitter_seconds
+            .map(|seconds| i64::from(seconds) * 1000)
+        {
             None => MAX_DEFAULT_JITTER_MS.min(gap_ms / 10),
             Some(jitter_ms) if jitter_ms <= gap_ms => jitter_ms,
             Some(_) => {
-                return Err(at("jitter")(format!("`jitter` is longer than the {} between checks", in_words(gap_ms))));
+                return Err(at("jitter")(format!(
+                    "`jitter` is longer than the {} between checks",
+                    in_words(gap_ms)
+                )));
             }
         };
         Ok(schedule)
@@ -70,7 +84,11 @@ impl Schedule {
 
     /// For a project whose own schedule this controller cannot follow. Its checks then say so.
     pub(crate) fn hourly() -> Self {
-        Self { cadence: Cadence::Every(HOUR_MS), jitter_ms: 0, seed: String::new() }
+        Self {
+            cadence: Cadence::Every(HOUR_MS),
+            jitter_ms: 0,
+            seed: String::new(),
+        }
     }
 
     pub(crate) fn is_manual(&self) -> bool {
@@ -82,19 +100,33 @@ impl Schedule {
     pub(crate) fn next(&self, covered_ms: i64, now_ms: i64) -> Option<Due> {
         let first = self.due(self.slot_after(covered_ms)?);
         let earlier = |&slot: &i64| self.slot_before(slot);
-        let passed = std::iter::successors(self.slot_before(now_ms + 1), earlier).take_while(|&it| it > first.slot_ms);
-        Some(passed.map(|slot| self.due(slot)).find(|due| due.start_ms <= now_ms).unwrap_or(first))
+        let passed = std::iter::successors(self.slot_before(now_ms + 1), earlier)
+            .take_while(|&it| it > first.slot_ms);
+        Some(
+            passed
+                .map(|slot| self.due(slot))
+                .find(|due| due.start_ms <= now_ms)
+                .unwrap_or(first),
+        )
     }
 
     /// By then, a whole check has been missed or has failed.
     pub(crate) fn second_start_after(&self, time_ms: i64) -> Option<i64> {
-        Some(self.due(self.slot_after(self.slot_after(time_ms)?)?).start_ms)
+        Some(
+            self.due(self.slot_after(self.slot_after(time_ms)?)?)
+                .start_ms,
+        )
     }
 
     fn due(&self, slot_ms: i64) -> Due {
         let hash = sha256(format!("{} {slot_ms}", self.seed).as_bytes());
-        let random = hash[..7].iter().fold(0, |number, &byte| number << 8 | i64::from(byte));
-        Due { slot_ms, start_ms: slot_ms + random % self.jitter_ms.max(1) }
+        let random = hash[..7]
+            .iter()
+            .fold(0, |number, &byte| number << 8 | i64::from(byte));
+        Due {
+            slot_ms,
+            start_ms: slot_ms + random % self.jitter_ms.max(1),
+        }
     }
 
     fn slot_after(&self, time_ms: i64) -> Option<i64> {
@@ -102,8 +134,13 @@ impl Schedule {
             Cadence::Manual => None,
             Cadence::Every(gap) => Some((time_ms.div_euclid(*gap) + 1) * gap),
             Cadence::Cron(cron, zone) => {
-                let from = Timestamp::from_second(time_ms.div_euclid(1000)).ok()?.to_zoned_datetime(zone.clone());
-                let later = cron.iter_after(from).take(4).map(|time| time.timestamp().as_millisecond());
+                let from = Timestamp::from_second(time_ms.div_euclid(1000))
+                    .ok()?
+                    .to_zoned_datetime(zone.clone());
+                let later = cron
+                    .iter_after(from)
+                    .take(4)
+                    .map(|time| time.timestamp().as_millisecond());
                 later.filter(|&slot| slot > time_ms).min()
             }
         }
@@ -114,9 +151,13 @@ impl Schedule {
             Cadence::Manual => None,
             Cadence::Every(gap) => Some((time_ms - 1).div_euclid(*gap) * gap),
             Cadence::Cron(cron, zone) => {
-                let from =
-                    Timestamp::from_second((time_ms + 999).div_euclid(1000)).ok()?.to_zoned_datetime(zone.clone());
-                let earlier = cron.iter_before(from).take(4).map(|time| time.timestamp().as_millisecond());
+                let from = Timestamp::from_second((time_ms + 999).div_euclid(1000))
+                    .ok()?
+                    .to_zoned_datetime(zone.clone());
+                let earlier = cron
+                    .iter_before(from)
+                    .take(4)
+                    .map(|time| time.timestamp().as_millisecond());
                 earlier.filter(|&slot| slot < time_ms).max()
             }
         }
@@ -126,7 +167,10 @@ impl Schedule {
         // From a fixed day, so that the answer is the same whenever it is asked for.
         const START_MS: i64 = 1_767_225_600_000;
         let slots = std::iter::successors(self.slot_after(START_MS), |&slot| self.slot_after(slot));
-        Vec::from_iter(slots.take(SAMPLED_TIMES)).windows(2).map(|pair| pair[1] - pair[0]).min()
+        Vec::from_iter(slots.take(SAMPLED_TIMES))
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .min()
     }
 }
 
@@ -135,7 +179,12 @@ impl std::fmt::Display for Schedule {
         match &self.cadence {
             Cadence::Manual => f.write_str("on request"),
             Cadence::Every(gap) => write!(f, "every {}", in_words(*gap)),
-            Cadence::Cron(cron, zone) => write!(f, "cron {} ({})", cron.as_str(), zone.iana_name().unwrap_or("UTC")),
+            Cadence::Cron(cron, zone) => write!(
+                f,
+                "cron {} ({})",
+                cron.as_str(),
+                zone.iana_name().unwrap_or("UTC")
+            ),
         }
     }
 }
@@ -161,7 +210,14 @@ mod tests {
     use super::*;
 
     fn cron(pattern: &str, time_zone: &str) -> Result<Schedule, Flaw> {
-        Schedule::new("p", &Timing { cron: pattern.into(), time_zone: time_zone.into(), ..Timing::default() })
+        Schedule::new(
+            "p",
+            &Timing {
+                cron: pattern.into(),
+                time_zone: time_zone.into(),
+                ..Timing::default()
+            },
+        )
     }
 
     fn ms(time: &str) -> i64 {
@@ -172,7 +228,10 @@ mod tests {
     fn each_time_gets_one_check_whenever_leaders_look() {
         for seed in 0..40 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut timing = Timing { jitter_seconds: Some(random.u32(0..=60)), ..Timing::default() };
+            let mut timing = Timing {
+                jitter_seconds: Some(random.u32(0..=60)),
+                ..Timing::default()
+            };
             if random.bool() {
                 timing.every_seconds = 120
             } else {
@@ -201,7 +260,10 @@ mod tests {
         let (schedule, now) = (cron("0 * * * *", "").unwrap(), ms("2030-01-09T07:30:00Z"));
         let late = schedule.next(ms("2030-01-01T00:00:00Z"), now).unwrap();
         assert_eq!(late.slot_ms, ms("2030-01-09T07:00:00Z"));
-        assert_eq!(schedule.next(late.slot_ms, now).unwrap().slot_ms, ms("2030-01-09T08:00:00Z"));
+        assert_eq!(
+            schedule.next(late.slot_ms, now).unwrap().slot_ms,
+            ms("2030-01-09T08:00:00Z")
+        );
     }
 
     #[test]
@@ -210,7 +272,10 @@ mod tests {
         for start in ["2030-03-28T12:00:00Z", "2030-10-24T12:00:00Z"] {
             let (mut covered, mut checks) = (ms(start), 0);
             for now in (0..5 * 24 * 6).map(|step| ms(start) + step * 600_000) {
-                if let Some(due) = schedule.next(covered, now).filter(|due| due.start_ms <= now) {
+                if let Some(due) = schedule
+                    .next(covered, now)
+                    .filter(|due| due.start_ms <= now)
+                {
                     (covered, checks) = (due.slot_ms, checks + 1);
                 }
             }
@@ -220,10 +285,27 @@ mod tests {
 
     #[test]
     fn jitter_differs_between_projects_and_bad_timings_are_refused() {
-        let timing = Timing { every_seconds: 3600, ..Timing::default() };
-        let [a, b] = ["a", "b"].map(|name| Schedule::new(name, &timing).unwrap().next(0, 0).unwrap());
+        let timing = Timing {
+            every_seconds: 3600,
+            ..Timing::default()
+        };
+        let [a, b] =
+            ["a", "b"].map(|name| Schedule::new(name, &timing).unwrap().next(0, 0).unwrap());
         assert!(a.slot_ms == b.slot_ms && a.start_ms != b.start_ms);
-        assert!(Schedule::new("p", &Timing { jitter_seconds: Some(3601), ..timing }).is_err());
-        assert!(cron("0 0 31 2 *", "").is_err() && cron("often", "").is_err() && cron("@daily", "Mars").is_err());
+        assert!(
+            Schedule::new(
+                "p",
+                &Timing {
+                    jitter_seconds: Some(3601),
+                    ..timing
+                }
+            )
+            .is_err()
+        );
+        assert!(
+            cron("0 0 31 2 *", "").is_err()
+                && cron("often", "").is_err()
+                && cron("@daily", "Mars").is_err()
+        );
     }
 }

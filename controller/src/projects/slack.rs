@@ -20,13 +20,24 @@ pub(super) fn message(alert: &Alert) -> Value {
         Kind::Recovered | Kind::ReadAgain | Kind::Resolved => '🟢',
         Kind::Accepted | Kind::Test => '🔵',
     };
-    let title = shorten(&escape(&format!("{sign} {}: {}", alert.project, alert.summary)), MAX_CHARS);
+    let title = shorten(
+        &escape(&format!("{sign} {}: {}", alert.project, alert.summary)),
+        MAX_CHARS,
+    );
     let literal = |text: &str| json!({"type": "text", "text": shorten(text, MAX_CHARS)});
-    let paragraph = |text: &str| json!({"type": "rich_text_section", "elements": [literal(&escape(text))]});
+    let paragraph =
+        |text: &str| json!({"type": "rich_text_section", "elements": [literal(&escape(text))]});
 
     let heading = json!({"type": "text", "text": title, "style": {"bold": true}});
     let mut elements = vec![json!({"type": "rich_text_section", "elements": [heading]})];
-    elements.extend(alert.step.iter().chain(&hosts(alert)).chain(&alert.detail).map(|text| paragraph(text)));
+    elements.extend(
+        alert
+            .step
+            .iter()
+            .chain(&hosts(alert))
+            .chain(&alert.detail)
+            .map(|text| paragraph(text)),
+    );
     if !alert.change.is_empty() {
         let lines = Vec::from_iter(alert.change.iter().map(|line| escape(line))).join("\n");
         elements.push(json!({"type": "rich_text_preformatted", "elements": [literal(&lines)]}));
@@ -64,12 +75,20 @@ mod tests {
     fn text_is_literal_and_within_slacks_limits() {
         let hostile = "<!channel> <http://localhost|x> &amp;\n*a*".repeat(200);
         let (change, hosts) = (vec![hostile.clone(); 30], vec![hostile.clone(); 100]);
-        let message =
-            message(&Alert { summary: hostile.clone(), detail: Some(hostile), change, hosts, ..Alert::default() });
+        let message = message(&Alert {
+            summary: hostile.clone(),
+            detail: Some(hostile),
+            change,
+            hosts,
+            ..Alert::default()
+        });
         assert!(!message["text"].as_str().unwrap().contains(['<', '>', '\n']));
         for element in message["blocks"][0]["elements"].as_array().unwrap() {
             let only = &element["elements"][0];
-            assert!(only["type"] == "text" && only["text"].as_str().unwrap().chars().count() <= 3000, "{element}");
+            assert!(
+                only["type"] == "text" && only["text"].as_str().unwrap().chars().count() <= 3000,
+                "{element}"
+            );
         }
     }
 }

@@ -30,16 +30,26 @@ pub(crate) fn write(ledger: &Ledger) -> Vec<Vec<u8>> {
 pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
     let read = || {
         let bytes = std::fs::read(path)?;
-        let versioned = bytes.strip_prefix(MAGIC.as_bytes()).context("it was not written by `muster backup`")?;
+        let versioned = bytes
+            .strip_prefix(MAGIC.as_bytes())
+            .context("it was not written by `muster backup`")?;
         ensure!(
-            [FORMAT_VERSION, OLDER_VERSION].iter().any(|version| versioned.starts_with(version.as_bytes())),
+            [FORMAT_VERSION, OLDER_VERSION]
+                .iter()
+                .any(|version| versioned.starts_with(version.as_bytes())),
             "it has a newer format. Restore it with a newer muster"
         );
-        let Some((body, _)) = bytes.split_last_chunk::<32>().filter(|(body, checksum)| sha256(body) == *checksum)
+        let Some((body, _)) = bytes
+            .split_last_chunk::<32>()
+            .filter(|(body, checksum)| sha256(body) == *checksum)
         else {
             bail!("it is cut off or damaged. Use another copy");
         };
-        let (mut rest, mut parts) = (body.get(MAGIC.len() + FORMAT_VERSION.len()..).unwrap_or_default(), Vec::new());
+        let (mut rest, mut parts) = (
+            body.get(MAGIC.len() + FORMAT_VERSION.len()..)
+                .unwrap_or_default(),
+            Vec::new(),
+        );
         while !rest.is_empty() {
             parts.push(SnapshotPart::decode_length_delimited(&mut rest)?);
         }

@@ -20,35 +20,62 @@ const RECORDS_PART_BYTES: usize = 1 << 20;
 
 impl From<LogId> for wire::LogId {
     fn from(id: LogId) -> Self {
-        Self { term: id.leader_id.term, node: id.leader_id.node_id, index: id.index }
+        Self {
+            term: id.leader_id.term,
+            node: id.leader_id.node_id,
+            index: id.index,
+        }
     }
 }
 
 impl From<wire::LogId> for LogId {
     fn from(id: wire::LogId) -> Self {
-        Self { leader_id: LeaderId { term: id.term, node_id: id.node }, index: id.index }
+        Self {
+            leader_id: LeaderId {
+                term: id.term,
+                node_id: id.node,
+            },
+            index: id.index,
+        }
     }
 }
 
 impl From<Vote> for wire::Vote {
     fn from(vote: Vote) -> Self {
-        Self { term: vote.leader_id.term, node: vote.leader_id.node_id, committed: vote.committed }
+        Self {
+            term: vote.leader_id.term,
+            node: vote.leader_id.node_id,
+            committed: vote.committed,
+        }
     }
 }
 
 impl From<wire::Vote> for Vote {
     fn from(vote: wire::Vote) -> Self {
-        Self { leader_id: LeaderId { term: vote.term, node_id: vote.node }, committed: vote.committed }
+        Self {
+            leader_id: LeaderId {
+                term: vote.term,
+                node_id: vote.node,
+            },
+            committed: vote.committed,
+        }
     }
 }
 
 impl From<&Membership<u64, BasicNode>> for wire::Membership {
     fn from(membership: &Membership<u64, BasicNode>) -> Self {
-        let configs =
-            membership.get_joint_config().iter().map(|voters| wire::Voters { nodes: voters.iter().copied().collect() });
+        let configs = membership
+            .get_joint_config()
+            .iter()
+            .map(|voters| wire::Voters {
+                nodes: voters.iter().copied().collect(),
+            });
         Self {
             configs: configs.collect(),
-            addresses: membership.nodes().map(|(&id, node)| (id, node.addr.clone())).collect(),
+            addresses: membership
+                .nodes()
+                .map(|(&id, node)| (id, node.addr.clone()))
+                .collect(),
         }
     }
 }
@@ -60,9 +87,15 @@ impl TryFrom<wire::Membership> for Membership<u64, BasicNode> {
         if membership.configs.is_empty() {
             return Ok(Self::default());
         }
-        let configs = membership.configs.into_iter().map(|voters| voters.nodes.into_iter().collect());
-        let nodes: BTreeMap<_, _> =
-            membership.addresses.into_iter().map(|(id, addr)| (id, BasicNode { addr })).collect();
+        let configs = membership
+            .configs
+            .into_iter()
+            .map(|voters| voters.nodes.into_iter().collect());
+        let nodes: BTreeMap<_, _> = membership
+            .addresses
+            .into_iter()
+            .map(|(id, addr)| (id, BasicNode { addr }))
+            .collect();
         Self::new(configs.collect(), nodes).map_err(io::Error::other)
     }
 }
@@ -74,7 +107,11 @@ impl From<Entry> for wire::Entry {
             EntryPayload::Normal(command) => (Some(command), None),
             EntryPayload::Membership(membership) => (None, Some((&membership).into())),
         };
-        Self { id: Some(entry.log_id.into()), command, membership }
+        Self {
+            id: Some(entry.log_id.into()),
+            command,
+            membership,
+        }
     }
 }
 
@@ -87,7 +124,10 @@ impl TryFrom<wire::Entry> for Entry {
             (None, Some(membership)) => EntryPayload::Membership(membership.try_into()?),
             (None, None) => EntryPayload::Blank,
         };
-        Ok(Self { log_id: entry.id.unwrap_or_default().into(), payload })
+        Ok(Self {
+            log_id: entry.id.unwrap_or_default().into(),
+            payload,
+        })
     }
 }
 
@@ -108,7 +148,10 @@ impl TryFrom<wire::SnapshotHeader> for SnapshotMeta {
         let membership = header.membership.unwrap_or_default().try_into()?;
         Ok(Self {
             last_log_id: header.last.map(Into::into),
-            last_membership: StoredMembership::new(header.membership_id.map(Into::into), membership),
+            last_membership: StoredMembership::new(
+                header.membership_id.map(Into::into),
+                membership,
+            ),
         })
     }
 }
@@ -118,20 +161,44 @@ pub(super) fn snapshot_parts(first: SnapshotPart, ledger: &Ledger) -> Vec<Snapsh
     let records = ledger.records.encode_to_vec();
     let records = records
         .chunks(RECORDS_PART_BYTES)
-        .map(|piece| SnapshotPart { records: piece.to_vec(), ..SnapshotPart::default() });
+        .map(|piece| SnapshotPart {
+            records: piece.to_vec(),
+            ..SnapshotPart::default()
+        });
     let chunks = ledger.chunks.iter().map(|(hash, sealed)| SnapshotPart {
-        chunk: Some(Chunk { hash: hash.clone(), sealed: sealed.clone() }),
+        chunk: Some(Chunk {
+            hash: hash.clone(),
+            sealed: sealed.clone(),
+        }),
         ..SnapshotPart::default()
     });
-    let last = SnapshotPart { last: true, ..SnapshotPart::default() };
-    [first].into_iter().chain(records).chain(chunks).chain([last]).collect()
+    let last = SnapshotPart {
+        last: true,
+        ..SnapshotPart::default()
+    };
+    [first]
+        .into_iter()
+        .chain(records)
+        .chain(chunks)
+        .chain([last])
+        .collect()
 }
 
 pub(super) fn join_snapshot(parts: Vec<SnapshotPart>) -> io::Result<Ledger> {
     if !parts.last().is_some_and(|part| part.last) {
         return Err(io::Error::other("it is cut short"));
     }
-    let records: Vec<u8> = parts.iter().flat_map(|part| &part.records).copied().collect();
-    let chunks = parts.into_iter().filter_map(|part| part.chunk).map(|chunk| (chunk.hash, chunk.sealed));
-    Ok(Ledger { records: Records::decode(records.as_slice())?, chunks: chunks.collect() })
+    let records: Vec<u8> = parts
+        .iter()
+        .flat_map(|part| &part.records)
+        .copied()
+        .collect();
+    let chunks = parts
+        .into_iter()
+        .filter_map(|part| part.chunk)
+        .map(|chunk| (chunk.hash, chunk.sealed));
+    Ok(Ledger {
+        records: Records::decode(records.as_slice())?,
+        chunks: chunks.collect(),
+    })
 }

@@ -9,8 +9,8 @@ use muster_proto::Done;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
-    VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::watch;
@@ -44,7 +44,11 @@ impl RaftNetworkFactory<Types> for Peers {
     type Network = Peer;
 
     async fn new_client(&mut self, _: u64, node: &BasicNode) -> Peer {
-        Peer { address: node.addr.clone(), credentials: self.0.clone(), channel: None }
+        Peer {
+            address: node.addr.clone(),
+            credentials: self.0.clone(),
+            channel: None,
+        }
     }
 }
 
@@ -55,7 +59,10 @@ impl Peer {
             _ => {
                 let credentials = self.credentials.borrow_and_update();
                 let config = tls::client(&credentials.fingerprints(), Some(&credentials));
-                tls::channel(&self.address, Arc::new(config.map_err(|error| Unreachable::new(&error))?))
+                tls::channel(
+                    &self.address,
+                    Arc::new(config.map_err(|error| Unreachable::new(&error))?),
+                )
             }
         };
         Ok(Raft2Client::new(self.channel.insert(channel).clone()))
@@ -81,9 +88,15 @@ impl Peer {
     }
 }
 
-async fn reply_to<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Unreachable<Types>> {
-    let reply = tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(|error| Unreachable::new(&error))?;
-    reply.map(Response::into_inner).map_err(|error| Unreachable::new(&error))
+async fn reply_to<T>(
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T, Unreachable<Types>> {
+    let reply = tokio::time::timeout(CALL_TIMEOUT, call)
+        .await
+        .map_err(|error| Unreachable::new(&error))?;
+    reply
+        .map(Response::into_inner)
+        .map_err(|error| Unreachable::new(&error))
 }
 
 fn vote(vote: Option<wire::Vote>) -> Vote {
@@ -105,11 +118,16 @@ impl RaftNetworkV2<Types> for Peer {
             committed: request.leader_commit.map(Into::into),
         };
         Ok(match reply_to(self.client()?.append(request)).await? {
-            AppendReply { higher_vote: Some(vote), .. } => AppendEntriesResponse::HigherVote(vote.into()),
+            AppendReply {
+                higher_vote: Some(vote),
+                ..
+            } => AppendEntriesResponse::HigherVote(vote.into()),
             AppendReply { conflict: true, .. } => AppendEntriesResponse::Conflict,
-            AppendReply { partial: true, matched, .. } => {
-                AppendEntriesResponse::PartialSuccess(matched.map(Into::into))
-            }
+            AppendReply {
+                partial: true,
+                matched,
+                ..
+            } => AppendEntriesResponse::PartialSuccess(matched.map(Into::into)),
             AppendReply { .. } => AppendEntriesResponse::Success,
         })
     }
@@ -137,8 +155,11 @@ impl RaftNetworkV2<Types> for Peer {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let first =
-            SnapshotPart { vote: Some(vote.into()), header: Some((&snapshot.meta).into()), ..SnapshotPart::default() };
+        let first = SnapshotPart {
+            vote: Some(vote.into()),
+            header: Some((&snapshot.meta).into()),
+            ..SnapshotPart::default()
+        };
         let mut client = self.client()?;
         // It has no time limit, since its size has none: pings notice a peer that is gone.
         tokio::select! {
@@ -176,12 +197,19 @@ fn stopped(error: impl ToString) -> Status {
 
 #[tonic::async_trait]
 impl raft2_server::Raft2 for Service {
-    async fn append(&self, request: Request<AppendRequest>) -> Result<Response<AppendReply>, Status> {
+    async fn append(
+        &self,
+        request: Request<AppendRequest>,
+    ) -> Result<Response<AppendReply>, Status> {
         let request = request.into_inner();
         let request = AppendEntriesRequest {
             vote: vote(request.vote),
             prev_log_id: request.previous.map(Into::into),
-            entries: request.entries.into_iter().map(TryInto::try_into).collect::<io::Result<_>>()?,
+            entries: request
+                .entries
+                .into_iter()
+                .map(TryInto::try_into)
+                .collect::<io::Result<_>>()?,
             leader_commit: request.committed.map(Into::into),
         };
         let mut reply = AppendReply::default();
@@ -196,15 +224,26 @@ impl raft2_server::Raft2 for Service {
         Ok(Response::new(reply))
     }
 
-    async fn request_vote(&self, request: Request<wire::VoteRequest>) -> Result<Response<VoteReply>, Status> {
+    async fn request_vote(
+        &self,
+        request: Request<wire::VoteRequest>,
+    ) -> Result<Response<VoteReply>, Status> {
         let asked = request.into_inner();
         let request = VoteRequest {
             vote: vote(asked.vote),
             last_log_id: asked.last.map(Into::into),
             leadership_transfer: asked.is_transfer,
         };
-        let reply = if asked.is_pre_vote { self.0.pre_vote(request).await } else { self.0.vote(request).await };
-        let VoteResponse { vote, vote_granted, last_log_id } = reply.map_err(stopped)?;
+        let reply = if asked.is_pre_vote {
+            self.0.pre_vote(request).await
+        } else {
+            self.0.vote(request).await
+        };
+        let VoteResponse {
+            vote,
+            vote_granted,
+            last_log_id,
+        } = reply.map_err(stopped)?;
         Ok(Response::new(VoteReply {
             vote: Some(vote.into()),
             last: last_log_id.map(Into::into),
@@ -218,15 +257,26 @@ impl raft2_server::Raft2 for Service {
     ) -> Result<Response<wire::Vote>, Status> {
         let parts: Vec<SnapshotPart> = request.into_inner().collect::<Result<_, _>>().await?;
         let first = parts.first().cloned().unwrap_or_default();
-        let snapshot = Snapshot { meta: first.header.unwrap_or_default().try_into()?, snapshot: join_snapshot(parts)? };
-        let reply = self.0.install_full_snapshot(vote(first.vote), snapshot).await.map_err(stopped)?;
+        let snapshot = Snapshot {
+            meta: first.header.unwrap_or_default().try_into()?,
+            snapshot: join_snapshot(parts)?,
+        };
+        let reply = self
+            .0
+            .install_full_snapshot(vote(first.vote), snapshot)
+            .await
+            .map_err(stopped)?;
         Ok(Response::new(reply.vote.into()))
     }
 
     async fn take_over(&self, request: Request<TakeOverRequest>) -> Result<Response<Done>, Status> {
         let TakeOverRequest { from, to, last } = request.into_inner();
         let request = TransferLeaderRequest::new(vote(from), to, last.map(Into::into));
-        self.0.handle_transfer_leader(request).await.map_err(stopped)?.map_err(stopped)?;
+        self.0
+            .handle_transfer_leader(request)
+            .await
+            .map_err(stopped)?
+            .map_err(stopped)?;
         Ok(Response::new(Done {}))
     }
 }

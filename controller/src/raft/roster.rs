@@ -32,31 +32,54 @@ pub(crate) fn group(raft: &Raft) -> BTreeMap<u64, Peer> {
     let metrics = metrics(raft);
     let voters: BTreeSet<u64> = metrics.membership_config.voter_ids().collect();
     let peer = |id: u64| {
-        let heard = metrics.heartbeat.as_ref().and_then(|heard| *heard.get(&id)?);
-        let matched = metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?);
+        let heard = metrics
+            .heartbeat
+            .as_ref()
+            .and_then(|heard| *heard.get(&id)?);
+        let matched = metrics
+            .replication
+            .as_ref()
+            .and_then(|matched| *matched.get(&id)?);
         Peer {
             is_voter: voters.contains(&id),
-            is_responsive: id == metrics.id || heard.is_some_and(|at| at.elapsed() < QUORUM_TIMEOUT),
-            lag: matched.zip(metrics.last_log_index).map(|(matched, last)| last.saturating_sub(matched.index)),
+            is_responsive: id == metrics.id
+                || heard.is_some_and(|at| at.elapsed() < QUORUM_TIMEOUT),
+            lag: matched
+                .zip(metrics.last_log_index)
+                .map(|(matched, last)| last.saturating_sub(matched.index)),
         }
     };
-    metrics.membership_config.nodes().map(|(&id, _)| (id, peer(id))).collect()
+    metrics
+        .membership_config
+        .nodes()
+        .map(|(&id, _)| (id, peer(id)))
+        .collect()
 }
 
 pub(crate) fn is_in_group(raft: &Raft, id: u64) -> bool {
     let metrics = raft.metrics();
     let metrics = metrics.borrow_watched();
-    metrics.membership_config.get_node(&id).or(metrics.committed_membership_config.get_node(&id)).is_some()
+    metrics
+        .membership_config
+        .get_node(&id)
+        .or(metrics.committed_membership_config.get_node(&id))
+        .is_some()
 }
 
 /// Refuses to revoke a controller if those that remain would have no quorum.
 pub(crate) fn check_removal(raft: &Raft, ledger: &Ledger, name: &str) -> Result<(), Status> {
     let group = group(raft);
-    let (leaving, staying): (Vec<_>, Vec<_>) =
-        ledger.members_in(Role::Controller).partition(|member| member.name == name);
-    let voters: Vec<&Peer> =
-        staying.iter().filter_map(|member| group.get(&member.id)).filter(|peer| peer.is_voter).collect();
-    if leaving.is_empty() || voters.iter().filter(|peer| peer.is_responsive).count() * 2 > voters.len() {
+    let (leaving, staying): (Vec<_>, Vec<_>) = ledger
+        .members_in(Role::Controller)
+        .partition(|member| member.name == name);
+    let voters: Vec<&Peer> = staying
+        .iter()
+        .filter_map(|member| group.get(&member.id))
+        .filter(|peer| peer.is_voter)
+        .collect();
+    if leaving.is_empty()
+        || voters.iter().filter(|peer| peer.is_responsive).count() * 2 > voters.len()
+    {
         return Ok(());
     }
     Err(Status::failed_precondition(format!(
@@ -69,17 +92,30 @@ pub(super) async fn maintain(controller: &Controller, raft: &Raft) -> Infallible
     loop {
         let enrolled: BTreeMap<u64, BasicNode> = {
             let ledger = controller.ledger.get();
-            ledger.members_in(Role::Controller).map(|member| (member.id, BasicNode::new(&member.address))).collect()
+            ledger
+                .members_in(Role::Controller)
+                .map(|member| (member.id, BasicNode::new(&member.address)))
+                .collect()
         };
         let group = group(raft);
         let ids = |wanted: &dyn Fn(bool, &Peer) -> bool| -> BTreeSet<u64> {
-            group.iter().filter(|(id, peer)| wanted(enrolled.contains_key(id), peer)).map(|(&id, _)| id).collect()
+            group
+                .iter()
+                .filter(|(id, peer)| wanted(enrolled.contains_key(id), peer))
+                .map(|(&id, _)| id)
+                .collect()
         };
-        let is_ready = |peer: &Peer| peer.is_responsive && peer.lag.is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES);
+        let is_ready = |peer: &Peer| {
+            peer.is_responsive && peer.lag.is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES)
+        };
         let voters = ids(&|is_enrolled, peer| is_enrolled && (peer.is_voter || is_ready(peer)));
         let leavers = ids(&|is_enrolled, _| !is_enrolled);
         // A leader that died in the middle of a change leaves both the old voters and the new.
-        let is_settled = metrics(raft).membership_config.get_joint_config().as_slice() == [voters.clone()];
+        let is_settled = metrics(raft)
+            .membership_config
+            .get_joint_config()
+            .as_slice()
+            == [voters.clone()];
 
         let change = if enrolled.keys().any(|id| !group.contains_key(id)) {
             Some(ChangeMembers::AddNodes(enrolled))
@@ -101,12 +137,22 @@ pub(super) async fn maintain(controller: &Controller, raft: &Raft) -> Infallible
 /// If this controller leads, lets the voter that is furthest along take over.
 pub(crate) async fn hand_over(raft: &Raft) {
     let own = *raft.node_id();
-    let others = group(raft).into_iter().filter(|(id, peer)| *id != own && peer.is_voter && peer.is_responsive);
-    let successor = others.min_by_key(|(_, peer)| peer.lag.unwrap_or(u64::MAX)).map(|(id, _)| id);
+    let others = group(raft)
+        .into_iter()
+        .filter(|(id, peer)| *id != own && peer.is_voter && peer.is_responsive);
+    let successor = others
+        .min_by_key(|(_, peer)| peer.lag.unwrap_or(u64::MAX))
+        .map(|(id, _)| id);
     if let Some(successor) = successor.filter(|_| metrics(raft).state == ServerState::Leader) {
         _ = raft.trigger().transfer_leader(successor).await;
-        let has_successor = || metrics(raft).current_leader.is_some_and(|leader| leader != own);
-        let handed_over = tokio::time::timeout(HANDOVER_TIMEOUT, until(raft, has_successor)).await.is_ok();
+        let has_successor = || {
+            metrics(raft)
+                .current_leader
+                .is_some_and(|leader| leader != own)
+        };
+        let handed_over = tokio::time::timeout(HANDOVER_TIMEOUT, until(raft, has_successor))
+            .await
+            .is_ok();
         tracing::info!(successor, handed_over, "handing over");
     }
 }

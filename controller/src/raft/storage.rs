@@ -46,10 +46,23 @@ pub(super) fn open(database: Database, ledger: Shared) -> io::Result<(Log, State
     if let Some((header, stored)) = database.snapshot()? {
         applied = header.try_into()?;
         ledger.replace(stored.clone());
-        latest = Some(Snapshot { meta: applied.clone(), snapshot: stored });
+        latest = Some(Snapshot {
+            meta: applied.clone(),
+            snapshot: stored,
+        });
     }
-    let snapshots = Snapshots { database: database.clone(), latest: Arc::new(Mutex::new(latest)) };
-    Ok((Log(database), StateMachine { ledger, applied, snapshots }))
+    let snapshots = Snapshots {
+        database: database.clone(),
+        latest: Arc::new(Mutex::new(latest)),
+    };
+    Ok((
+        Log(database),
+        StateMachine {
+            ledger,
+            applied,
+            snapshots,
+        },
+    ))
 }
 
 async fn write(
@@ -62,7 +75,11 @@ async fn write(
 
 impl Log {
     fn read(&self, range: impl RangeBounds<u64>, max_bytes: usize) -> io::Result<Vec<Entry>> {
-        self.0.entries(range, max_bytes)?.into_iter().map(Entry::try_from).collect()
+        self.0
+            .entries(range, max_bytes)?
+            .into_iter()
+            .map(Entry::try_from)
+            .collect()
     }
 }
 
@@ -93,7 +110,10 @@ impl RaftLogStorage<Types> for Log {
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let purged = self.0.value::<wire::LogId>(PURGED)?;
         let last = self.0.last_entry()?.and_then(|entry| entry.id).or(purged);
-        Ok(LogState { last_purged_log_id: purged.map(Into::into), last_log_id: last.map(Into::into) })
+        Ok(LogState {
+            last_purged_log_id: purged.map(Into::into),
+            last_log_id: last.map(Into::into),
+        })
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
@@ -127,12 +147,17 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
-        write(&self.0, move |writer| writer.remove_entries(last_kept.map_or(0, |id| id.index + 1)..)).await
+        write(&self.0, move |writer| {
+            writer.remove_entries(last_kept.map_or(0, |id| id.index + 1)..)
+        })
+        .await
     }
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         write(&self.0, move |writer| {
-            writer.set(PURGED, &wire::LogId::from(last)).and(writer.remove_entries(..=last.index))
+            writer
+                .set(PURGED, &wire::LogId::from(last))
+                .and(writer.remove_entries(..=last.index))
         })
         .await
     }
@@ -143,7 +168,10 @@ impl RaftStateMachine<Types> for StateMachine {
     type SnapshotBuilder = SnapshotBuilder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
-        Ok((self.applied.last_log_id, self.applied.last_membership.clone()))
+        Ok((
+            self.applied.last_log_id,
+            self.applied.last_membership.clone(),
+        ))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
@@ -156,7 +184,8 @@ impl RaftStateMachine<Types> for StateMachine {
                 EntryPayload::Blank => Ok(0),
                 EntryPayload::Normal(command) => self.ledger.apply(command),
                 EntryPayload::Membership(membership) => {
-                    self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
+                    self.applied.last_membership =
+                        StoredMembership::new(Some(entry.log_id), membership);
                     Ok(0)
                 }
             };
@@ -170,12 +199,20 @@ impl RaftStateMachine<Types> for StateMachine {
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
         SnapshotBuilder(
             self.snapshots.clone(),
-            Snapshot { meta: self.applied.clone(), snapshot: self.ledger.get().clone() },
+            Snapshot {
+                meta: self.applied.clone(),
+                snapshot: self.ledger.get().clone(),
+            },
         )
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, ledger: Ledger) -> io::Result<()> {
-        self.snapshots.keep(Snapshot { meta: meta.clone(), snapshot: ledger.clone() }).await?;
+        self.snapshots
+            .keep(Snapshot {
+                meta: meta.clone(),
+                snapshot: ledger.clone(),
+            })
+            .await?;
         self.applied = meta.clone();
         self.ledger.replace(ledger);
         Ok(())
@@ -199,9 +236,15 @@ impl Snapshots {
     /// One that is being built may be overtaken by one from the leader, and must not replace it.
     async fn keep(&self, snapshot: Snapshot) -> io::Result<()> {
         let mut latest = self.latest.lock().await;
-        if latest.as_ref().is_none_or(|latest| latest.meta.last_log_id <= snapshot.meta.last_log_id) {
+        if latest
+            .as_ref()
+            .is_none_or(|latest| latest.meta.last_log_id <= snapshot.meta.last_log_id)
+        {
             let (header, ledger) = ((&snapshot.meta).into(), snapshot.snapshot.clone());
-            write(&self.database, move |writer| writer.set_snapshot(&header, &ledger)).await?;
+            write(&self.database, move |writer| {
+                writer.set_snapshot(&header, &ledger)
+            })
+            .await?;
             *latest = Some(snapshot);
         }
         Ok(())
@@ -221,8 +264,11 @@ mod tests {
     impl StoreBuilder<Types, Log, StateMachine, TempDir> for OnDisk {
         async fn build(&self) -> Result<(TempDir, Log, StateMachine), StorageError<Types>> {
             let folder = TempDir::new().unwrap();
-            let (log, state_machine) =
-                open(Database::create(&folder.path().join("db")).unwrap(), Shared::default()).unwrap();
+            let (log, state_machine) = open(
+                Database::create(&folder.path().join("db")).unwrap(),
+                Shared::default(),
+            )
+            .unwrap();
             Ok((folder, log, state_machine))
         }
     }

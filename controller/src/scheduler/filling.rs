@@ -23,11 +23,15 @@ impl Scheduler {
         for only_free_slots in [true, false] {
             let mut hungry = Vec::from_iter(self.agents.keys().copied());
             while !hungry.is_empty() {
-                hungry.retain(|&id| (!only_free_slots || self.agents[&id].has_free_slot()) && self.feed(id));
+                hungry.retain(|&id| {
+                    (!only_free_slots || self.agents[&id].has_free_slot()) && self.feed(id)
+                });
             }
         }
         // Those who found every queue reserved for others, before the others were full.
-        Vec::from_iter(self.agents.keys().copied()).into_iter().for_each(|id| self.fill(id));
+        Vec::from_iter(self.agents.keys().copied())
+            .into_iter()
+            .for_each(|id| self.fill(id));
     }
 
     pub(super) fn fill(&mut self, agent: AgentId) {
@@ -41,9 +45,13 @@ impl Scheduler {
         }
         let mut runs = Vec::from_iter(self.runs.iter().map(|(&id, run)| (run.out, id)));
         runs.sort_unstable();
-        let queued = runs.into_iter().find_map(|(_, run)| Some((run, self.take_queued(id, run)?)));
+        let queued = runs
+            .into_iter()
+            .find_map(|(_, run)| Some((run, self.take_queued(id, run)?)));
         let found = queued.or_else(|| self.take_from_another(id));
-        found.inspect(|&(run, host)| self.assign(id, run, host)).is_some()
+        found
+            .inspect(|&(run, host)| self.assign(id, run, host))
+            .is_some()
     }
 
     fn take_queued(&mut self, id: AgentId, run: RunId) -> Option<u32> {
@@ -54,13 +62,24 @@ impl Scheduler {
             if queue.waiting.is_empty() || !agent.serves(queue) {
                 continue;
             }
-            let may_take = |owner: &AgentId| match agents.get(owner).filter(|owner| owner.serves(queue)) {
-                Some(owner) => agent.has_free_slot() && !owner.has_free_slot(),
-                None => true,
-            };
-            let others = queue.waiting.keys().flatten().copied().filter(may_take).map(Some);
+            let may_take =
+                |owner: &AgentId| match agents.get(owner).filter(|owner| owner.serves(queue)) {
+                    Some(owner) => agent.has_free_slot() && !owner.has_free_slot(),
+                    None => true,
+                };
+            let others = queue
+                .waiting
+                .keys()
+                .flatten()
+                .copied()
+                .filter(may_take)
+                .map(Some);
             for owner in Vec::from_iter([Some(id), None].into_iter().chain(others)) {
-                while let Some(host) = run.queues[index].waiting.get_mut(&owner).and_then(|hosts| hosts.pop_front()) {
+                while let Some(host) = run.queues[index]
+                    .waiting
+                    .get_mut(&owner)
+                    .and_then(|hosts| hosts.pop_front())
+                {
                     if run.is_queued(host) {
                         return Some(host);
                     }
@@ -77,27 +96,61 @@ impl Scheduler {
         let is_movable = |(run, host): (RunId, u32)| {
             let (run, host) = (&self.runs[&run], &self.runs[&run].hosts[&host]);
             agent.serves(&run.queues[host.queue])
-                && host.tries.iter().filter(|it| it.state != State::Dropped).count() == 1
+                && host
+                    .tries
+                    .iter()
+                    .filter(|it| it.state != State::Dropped)
+                    .count()
+                    == 1
         };
         let (victim, ticket, (run, host)) = self.agents.iter().find_map(|(&id, other)| {
-            let mut unstarted = other.working.iter().rev().take(other.working.len().saturating_sub(other.slots));
-            unstarted.find(|(_, host)| is_movable(**host)).map(|(&ticket, &host)| (id, ticket, host))
+            let mut unstarted = other
+                .working
+                .iter()
+                .rev()
+                .take(other.working.len().saturating_sub(other.slots));
+            unstarted
+                .find(|(_, host)| is_movable(**host))
+                .map(|(&ticket, &host)| (id, ticket, host))
         })?;
         self.free_ticket(victim, ticket);
-        let taken = self.runs.get_mut(&run)?.hosts.get_mut(&host)?.tries.iter_mut().find(|it| it.ticket == ticket)?;
+        let taken = self
+            .runs
+            .get_mut(&run)?
+            .hosts
+            .get_mut(&host)?
+            .tries
+            .iter_mut()
+            .find(|it| it.ticket == ticket)?;
         taken.state = State::Dropped;
-        self.commands.push(Command::Release { agent: victim, attempt: taken.attempt });
+        self.commands.push(Command::Release {
+            agent: victim,
+            attempt: taken.attempt,
+        });
         Some((run, host))
     }
 
     pub(super) fn least_busy(&self, queue: &Queue, except: AgentId) -> Option<AgentId> {
-        let candidates = self.agents.iter().filter(|&(&id, agent)| id != except && agent.serves(queue));
-        candidates.min_by_key(|(_, agent)| agent.working.len() * 1000 / agent.slots).map(|(&id, _)| id)
+        let candidates = self
+            .agents
+            .iter()
+            .filter(|&(&id, agent)| id != except && agent.serves(queue));
+        candidates
+            .min_by_key(|(_, agent)| agent.working.len() * 1000 / agent.slots)
+            .map(|(&id, _)| id)
     }
 
     pub(super) fn assign(&mut self, agent: AgentId, run: RunId, host: u32) {
-        let earlier = self.runs[&run].hosts[&host].tries.iter().map(|it| it.attempt.number).max();
-        let attempt = Attempt { run, host, number: earlier.unwrap_or(0).saturating_add(1) };
+        let earlier = self.runs[&run].hosts[&host]
+            .tries
+            .iter()
+            .map(|it| it.attempt.number)
+            .max();
+        let attempt = Attempt {
+            run,
+            host,
+            number: earlier.unwrap_or(0).saturating_add(1),
+        };
         self.hand_over(agent, attempt);
         self.commands.push(Command::Assign { agent, attempt });
     }

@@ -5,19 +5,34 @@ use super::*;
 const GRACE: Duration = Duration::from_secs(30);
 
 fn zone(name: &str) -> Scope {
-    Scope { zone: name.into(), ..Scope::default() }
+    Scope {
+        zone: name.into(),
+        ..Scope::default()
+    }
 }
 
 fn started(run: RunId, hosts: impl IntoIterator<Item = u32>, is_inherited: bool) -> Event {
     let hosts = hosts.into_iter().map(|host| (host, host.into())).collect();
     Event::RunStarted {
         run,
-        work: Work { groups: vec![Group { scopes: vec![zone("eu")], hosts }], grace: GRACE, is_inherited },
+        work: Work {
+            groups: vec![Group {
+                scopes: vec![zone("eu")],
+                hosts,
+            }],
+            grace: GRACE,
+            is_inherited,
+        },
     }
 }
 
 fn joined(agent: AgentId, slots: usize) -> Event {
-    Event::AgentJoined { agent, scope: zone("eu"), slots, holding: Vec::new() }
+    Event::AgentJoined {
+        agent,
+        scope: zone("eu"),
+        slots,
+        holding: Vec::new(),
+    }
 }
 
 fn clean() -> Vec<StepResult> {
@@ -37,7 +52,11 @@ fn assigned(commands: &[Command]) -> Vec<(AgentId, Attempt)> {
 }
 
 fn hosts_of(wanted: AgentId, commands: &[Command]) -> Vec<u32> {
-    assigned(commands).into_iter().filter(|(agent, _)| *agent == wanted).map(|(_, attempt)| attempt.host).collect()
+    assigned(commands)
+        .into_iter()
+        .filter(|(agent, _)| *agent == wanted)
+        .map(|(_, attempt)| attempt.host)
+        .collect()
 }
 
 fn with_agents(slots: &[usize]) -> Scheduler {
@@ -49,8 +68,15 @@ fn with_agents(slots: &[usize]) -> Scheduler {
 }
 
 fn finish(scheduler: &mut Scheduler, agent: AgentId, attempt: Attempt) -> Vec<Command> {
-    let mut commands = scheduler.on(Event::Answered { agent, attempt, steps: clean() });
-    commands.extend(scheduler.on(Event::Committed { run: attempt.run, host: attempt.host }));
+    let mut commands = scheduler.on(Event::Answered {
+        agent,
+        attempt,
+        steps: clean(),
+    });
+    commands.extend(scheduler.on(Event::Committed {
+        run: attempt.run,
+        host: attempt.host,
+    }));
     commands
 }
 
@@ -62,7 +88,10 @@ fn a_host_goes_back_to_the_agent_that_read_it() {
     for (agent, attempt) in assigned(&first) {
         finish(&mut scheduler, agent, attempt);
     }
-    assert_eq!(hosts_of(1, &scheduler.on(started(2, (0..6).rev(), false))), [4, 2, 0]);
+    assert_eq!(
+        hosts_of(1, &scheduler.on(started(2, (0..6).rev(), false))),
+        [4, 2, 0]
+    );
 }
 
 #[test]
@@ -83,8 +112,13 @@ fn a_fast_agent_leaves_a_slow_one_only_what_it_has_started() {
 fn a_new_run_gets_the_next_free_credit() {
     let mut scheduler = with_agents(&[2]);
     let first = assigned(&scheduler.on(started(1, 0..100, false)));
-    assert_eq!((first.len(), scheduler.on(started(2, 0..100, false)).len()), (4, 0));
-    let next = first.into_iter().flat_map(|(agent, attempt)| assigned(&finish(&mut scheduler, agent, attempt)));
+    assert_eq!(
+        (first.len(), scheduler.on(started(2, 0..100, false)).len()),
+        (4, 0)
+    );
+    let next = first
+        .into_iter()
+        .flat_map(|(agent, attempt)| assigned(&finish(&mut scheduler, agent, attempt)));
     assert_eq!(next.filter(|(_, attempt)| attempt.run == 2).count(), 2);
 }
 
@@ -92,12 +126,40 @@ fn a_new_run_gets_the_next_free_credit() {
 fn a_doubt_starts_the_second_try_and_a_read_blames_the_first_agent() {
     let mut scheduler = with_agents(&[1, 1]);
     let (_, first) = assigned(&scheduler.on(started(1, [0], false)))[0];
-    let (other, second) = assigned(&scheduler.on(Event::Doubtful { agent: 1, attempt: first }))[0];
-    assert_eq!(scheduler.on(Event::Answered { agent: 1, attempt: first, steps: unreachable() }), []);
-    let decision = Decision::Answer { agent: 2, steps: clean(), failed_agent: Some(1) };
+    let (other, second) = assigned(&scheduler.on(Event::Doubtful {
+        agent: 1,
+        attempt: first,
+    }))[0];
     assert_eq!(
-        scheduler.on(Event::Answered { agent: other, attempt: second, steps: clean() }),
-        [Command::Release { agent: 1, attempt: first }, Command::Commit { run: 1, host: 0, decision }]
+        scheduler.on(Event::Answered {
+            agent: 1,
+            attempt: first,
+            steps: unreachable()
+        }),
+        []
+    );
+    let decision = Decision::Answer {
+        agent: 2,
+        steps: clean(),
+        failed_agent: Some(1),
+    };
+    assert_eq!(
+        scheduler.on(Event::Answered {
+            agent: other,
+            attempt: second,
+            steps: clean()
+        }),
+        [
+            Command::Release {
+                agent: 1,
+                attempt: first
+            },
+            Command::Commit {
+                run: 1,
+                host: 0,
+                decision
+            }
+        ]
     );
 }
 
@@ -105,10 +167,24 @@ fn a_doubt_starts_the_second_try_and_a_read_blames_the_first_agent() {
 fn a_host_that_is_slow_for_both_agents_blames_neither() {
     let mut scheduler = with_agents(&[1, 1]);
     let (_, first) = assigned(&scheduler.on(started(1, [0], false)))[0];
-    let (other, second) = assigned(&scheduler.on(Event::Doubtful { agent: 1, attempt: first }))[0];
-    scheduler.on(Event::Doubtful { agent: other, attempt: second });
-    let decision = Decision::Answer { agent: 1, steps: clean(), failed_agent: None };
-    assert!(finish(&mut scheduler, 1, first).contains(&Command::Commit { run: 1, host: 0, decision }));
+    let (other, second) = assigned(&scheduler.on(Event::Doubtful {
+        agent: 1,
+        attempt: first,
+    }))[0];
+    scheduler.on(Event::Doubtful {
+        agent: other,
+        attempt: second,
+    });
+    let decision = Decision::Answer {
+        agent: 1,
+        steps: clean(),
+        failed_agent: None,
+    };
+    assert!(finish(&mut scheduler, 1, first).contains(&Command::Commit {
+        run: 1,
+        host: 0,
+        decision
+    }));
 }
 
 #[test]
@@ -120,7 +196,14 @@ fn an_empty_zone_is_given_up_only_after_the_grace() {
     assert_eq!(scheduler.on(Event::Tick { now }), []);
     assert_eq!(
         scheduler.on(Event::Tick { now: now + GRACE }),
-        [Command::Release { agent, attempt }, Command::Commit { run: 1, host: 0, decision: Decision::NoAgent }]
+        [
+            Command::Release { agent, attempt },
+            Command::Commit {
+                run: 1,
+                host: 0,
+                decision: Decision::NoAgent
+            }
+        ]
     );
 }
 
@@ -129,9 +212,24 @@ fn an_agent_cannot_answer_for_or_claim_what_it_was_not_given() {
     for (is_inherited, scope) in [(false, zone("eu")), (true, zone("us"))] {
         let mut scheduler = with_agents(&[1]);
         let (_, attempt) = assigned(&scheduler.on(started(1, [0], is_inherited)))[0];
-        let claim = Event::AgentJoined { agent: 2, scope, slots: 1, holding: vec![attempt] };
-        assert_eq!(scheduler.on(claim), [Command::Release { agent: 2, attempt }]);
-        assert_eq!(scheduler.on(Event::Answered { agent: 2, attempt, steps: clean() }), []);
+        let claim = Event::AgentJoined {
+            agent: 2,
+            scope,
+            slots: 1,
+            holding: vec![attempt],
+        };
+        assert_eq!(
+            scheduler.on(claim),
+            [Command::Release { agent: 2, attempt }]
+        );
+        assert_eq!(
+            scheduler.on(Event::Answered {
+                agent: 2,
+                attempt,
+                steps: clean()
+            }),
+            []
+        );
     }
 }
 
@@ -157,7 +255,11 @@ const HOSTS: u32 = 24;
 impl Simulation {
     /// Every fourth host is dead, and agent 0 also cannot reach those after them.
     fn outcome(agent: AgentId, host: u32) -> Vec<StepResult> {
-        if host.is_multiple_of(4) || (agent == 0 && host % 4 == 1) { unreachable() } else { clean() }
+        if host.is_multiple_of(4) || (agent == 0 && host % 4 == 1) {
+            unreachable()
+        } else {
+            clean()
+        }
     }
 
     fn tell(&mut self, event: Event) {
@@ -176,30 +278,47 @@ impl Simulation {
         let agent = &mut self.agents[id as usize];
         match self.random.u8(0..if with_faults { 44 } else { 40 }) {
             0..4 if !agent.is_connected => {
-                (agent.is_connected, agent.inbox, agent.outbox) = (true, VecDeque::new(), VecDeque::new());
+                (agent.is_connected, agent.inbox, agent.outbox) =
+                    (true, VecDeque::new(), VecDeque::new());
                 let holding = agent.holding.values().copied().collect();
-                self.tell(Event::AgentJoined { agent: id, scope: zone("eu"), slots: 2, holding });
+                self.tell(Event::AgentJoined {
+                    agent: id,
+                    scope: zone("eu"),
+                    slots: 2,
+                    holding,
+                });
             }
             4..16 => match agent.inbox.pop_front().filter(|_| agent.is_connected) {
-                Some(Command::Assign { attempt, .. }) => _ = agent.holding.insert(attempt.host, attempt),
-                Some(Command::Release { attempt, .. }) => agent.holding.retain(|_, held| *held != attempt),
+                Some(Command::Assign { attempt, .. }) => {
+                    _ = agent.holding.insert(attempt.host, attempt)
+                }
+                Some(Command::Release { attempt, .. }) => {
+                    agent.holding.retain(|_, held| *held != attempt)
+                }
                 _ => {}
             },
             // Any of the three messages, about any host that it holds, any number of times.
-            16..24 => {
-                agent.outbox.extend(self.random.choice(agent.holding.values()).map(|&it| (self.random.u8(0..4), it)))
-            }
+            16..24 => agent.outbox.extend(
+                self.random
+                    .choice(agent.holding.values())
+                    .map(|&it| (self.random.u8(0..4), it)),
+            ),
             24..36 => match agent.outbox.pop_front().filter(|_| agent.is_connected) {
                 Some((0, attempt)) => self.tell(Event::Waiting { agent: id, attempt }),
                 Some((1, attempt)) => self.tell(Event::Doubtful { agent: id, attempt }),
-                Some((_, attempt)) => {
-                    self.tell(Event::Answered { agent: id, attempt, steps: Self::outcome(id, attempt.host) })
-                }
+                Some((_, attempt)) => self.tell(Event::Answered {
+                    agent: id,
+                    attempt,
+                    steps: Self::outcome(id, attempt.host),
+                }),
                 None => {}
             },
             36..40 => {
                 if let Some((host, decision)) = self.uncommitted.pop() {
-                    assert!(self.committed.insert(host, decision).is_none(), "host {host} has two results");
+                    assert!(
+                        self.committed.insert(host, decision).is_none(),
+                        "host {host} has two results"
+                    );
                     self.tell(Event::Committed { run: 1, host });
                 }
             }
@@ -219,8 +338,14 @@ impl Simulation {
     fn change_leader(&mut self) {
         self.scheduler = Scheduler::default();
         self.uncommitted.clear();
-        self.agents.iter_mut().for_each(|agent| agent.is_connected = false);
-        self.tell(started(1, Vec::from_iter((0..HOSTS).filter(|host| !self.committed.contains_key(host))), true));
+        self.agents
+            .iter_mut()
+            .for_each(|agent| agent.is_connected = false);
+        self.tell(started(
+            1,
+            Vec::from_iter((0..HOSTS).filter(|host| !self.committed.contains_key(host))),
+            true,
+        ));
     }
 }
 
@@ -242,9 +367,15 @@ fn every_host_gets_exactly_one_result_whatever_happens_to_messages() {
                 break;
             }
         }
-        assert_eq!((simulation.committed.len(), simulation.uncommitted.len()), (HOSTS as usize, 0), "seed {seed}");
+        assert_eq!(
+            (simulation.committed.len(), simulation.uncommitted.len()),
+            (HOSTS as usize, 0),
+            "seed {seed}"
+        );
         for (host, decision) in simulation.committed {
-            let Decision::Answer { agent, steps, .. } = decision else { panic!("seed {seed}: no grace has run out") };
+            let Decision::Answer { agent, steps, .. } = decision else {
+                panic!("seed {seed}: no grace has run out")
+            };
             assert_eq!(steps, Simulation::outcome(agent, host), "seed {seed}");
         }
     }

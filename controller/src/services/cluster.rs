@@ -3,8 +3,8 @@
 use muster_link::token_id;
 use muster_proto::cluster_server::Cluster;
 use muster_proto::{
-    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, MemberStatus, Pass, PassRequest,
-    RevokeRequest, Role, RotateRequest, StatusRequest, TokenRequest, TokenStatus,
+    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, MemberStatus, Pass,
+    PassRequest, RevokeRequest, Role, RotateRequest, StatusRequest, TokenRequest, TokenStatus,
 };
 use tonic::{Request, Response, Status};
 
@@ -16,10 +16,21 @@ use crate::{authority, pass, text, wire};
 
 #[tonic::async_trait]
 impl Cluster for Services {
-    async fn get_status(&self, _: Request<StatusRequest>) -> Result<Response<ClusterStatus>, Status> {
+    async fn get_status(
+        &self,
+        _: Request<StatusRequest>,
+    ) -> Result<Response<ClusterStatus>, Status> {
         let dispatcher = self.controller.leading().ok();
-        let agents = dispatcher.as_ref().map(|it| it.connected.borrow().clone()).unwrap_or_default();
-        let group = self.controller.raft.as_ref().map(raft::group).unwrap_or_default();
+        let agents = dispatcher
+            .as_ref()
+            .map(|it| it.connected.borrow().clone())
+            .unwrap_or_default();
+        let group = self
+            .controller
+            .raft
+            .as_ref()
+            .map(raft::group)
+            .unwrap_or_default();
         let ledger = self.controller.ledger.get();
         let member = |member: &wire::Member| {
             let peer = group.get(&member.id);
@@ -29,21 +40,49 @@ impl Cluster for Services {
                 scope: member.scope.clone(),
                 address: member.address.clone(),
                 voter: peer.is_some_and(|peer| peer.is_voter),
-                connected: agents.contains_key(&member.id) || peer.is_some_and(|peer| peer.is_responsive),
+                connected: agents.contains_key(&member.id)
+                    || peer.is_some_and(|peer| peer.is_responsive),
                 lag: peer.and_then(|peer| peer.lag),
                 version: agents.get(&member.id).cloned().unwrap_or_default(),
                 on_old_authority: ledger.is_on_old_authority(member),
             }
         };
-        let usable = ledger.records.tokens.iter().filter(|token| !token.used && token.expires_ms > now_ms());
+        let usable = ledger
+            .records
+            .tokens
+            .iter()
+            .filter(|token| !token.used && token.expires_ms > now_ms());
         let tokens = usable.map(|token| {
-            let TokenRequest { secret_hash, role, scope, reusable, .. } = token.grant.clone().unwrap_or_default();
-            TokenStatus { id: token_id(&secret_hash), role, scope, expires_ms: token.expires_ms, reusable }
+            let TokenRequest {
+                secret_hash,
+                role,
+                scope,
+                reusable,
+                ..
+            } = token.grant.clone().unwrap_or_default();
+            TokenStatus {
+                id: token_id(&secret_hash),
+                role,
+                scope,
+                expires_ms: token.expires_ms,
+                reusable,
+            }
         });
-        let own_id = self.controller.raft.as_ref().filter(|_| dispatcher.is_some()).map(|raft| raft.node_id());
-        let listed = ledger.records.members.values().filter(|member| !member.revoked || group.contains_key(&member.id));
+        let own_id = self
+            .controller
+            .raft
+            .as_ref()
+            .filter(|_| dispatcher.is_some())
+            .map(|raft| raft.node_id());
+        let listed = ledger
+            .records
+            .members
+            .values()
+            .filter(|member| !member.revoked || group.contains_key(&member.id));
         Ok(Response::new(ClusterStatus {
-            leader: own_id.and_then(|id| Some(ledger.records.members.get(id)?.address.clone())).unwrap_or_default(),
+            leader: own_id
+                .and_then(|id| Some(ledger.records.members.get(id)?.address.clone()))
+                .unwrap_or_default(),
             members: listed.map(member).collect(),
             tokens: tokens.collect(),
             rotating: ledger.records.authorities.len() > 1,
@@ -53,13 +92,18 @@ impl Cluster for Services {
     async fn create_token(&self, request: Request<TokenRequest>) -> Result<Response<Done>, Status> {
         let (by, grant) = (caller(&request)?.name, request.into_inner());
         let is_for_agent = grant.role() == Role::Agent;
-        if grant.role() == Role::None || grant.secret_hash.len() != 32 || grant.scope.is_some() != is_for_agent {
+        if grant.role() == Role::None
+            || grant.secret_hash.len() != 32
+            || grant.scope.is_some() != is_for_agent
+        {
             return Err(Status::invalid_argument(
                 "a token needs a role and a secret, and has a scope only for an agent",
             ));
         }
         if grant.reusable && !is_for_agent {
-            return Err(Status::invalid_argument("only a token for agents can be reusable"));
+            return Err(Status::invalid_argument(
+                "only a token for agents can be reusable",
+            ));
         }
         if !grant.name.is_empty() {
             check_name("name", &grant.name)?;
@@ -69,7 +113,9 @@ impl Cluster for Services {
             scope.validate().map_err(Status::invalid_argument)?;
         }
         let (id, role) = (token_id(&grant.secret_hash), grant.role());
-        self.controller.commit_by(&by, Change::CreateToken(grant)).await?;
+        self.controller
+            .commit_by(&by, Change::CreateToken(grant))
+            .await?;
         tracing::info!(by, id, %role, "token made");
         Ok(Response::new(Done {}))
     }
@@ -80,18 +126,32 @@ impl Cluster for Services {
         if let Some(raft) = &self.controller.raft {
             raft::check_removal(raft, &self.controller.ledger.get(), &name)?;
         }
-        self.controller.commit_by(&by, Change::Revoke(request)).await?;
+        self.controller
+            .commit_by(&by, Change::Revoke(request))
+            .await?;
         tracing::info!(by, name, "revoked");
         Ok(Response::new(Done {}))
     }
 
-    async fn rotate_authority(&self, request: Request<RotateRequest>) -> Result<Response<Done>, Status> {
+    async fn rotate_authority(
+        &self,
+        request: Request<RotateRequest>,
+    ) -> Result<Response<Done>, Status> {
         let (by, request) = (caller(&request)?.name, request.into_inner());
         let change = if request.finish {
             Change::FinishRotation(request)
         } else {
-            let current = self.controller.ledger.get().records.authorities.first().cloned();
-            Change::StartRotation(authority::create(&self.controller.vault, current.as_ref()).map_err(internal)?)
+            let current = self
+                .controller
+                .ledger
+                .get()
+                .records
+                .authorities
+                .first()
+                .cloned();
+            Change::StartRotation(
+                authority::create(&self.controller.vault, current.as_ref()).map_err(internal)?,
+            )
         };
         self.controller.commit_by(&by, change).await?;
         tracing::info!(by, finished = request.finish, "authority rotated");
@@ -100,26 +160,51 @@ impl Cluster for Services {
 
     type BackupStream = tokio_stream::Iter<std::vec::IntoIter<Result<BackupPart, Status>>>;
 
-    async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, Status> {
+    async fn backup(
+        &self,
+        request: Request<BackupRequest>,
+    ) -> Result<Response<Self::BackupStream>, Status> {
         self.controller.leading()?;
-        self.controller.note(&caller(&request)?.name, "cluster.backup", String::new()).await?;
+        self.controller
+            .note(&caller(&request)?.name, "cluster.backup", String::new())
+            .await?;
         let ledger = self.controller.ledger.get().clone();
-        let parts =
-            aside(move || Vec::from_iter(backup::write(&ledger).into_iter().map(|data| Ok(BackupPart { data }))))
-                .await?;
+        let parts = aside(move || {
+            Vec::from_iter(
+                backup::write(&ledger)
+                    .into_iter()
+                    .map(|data| Ok(BackupPart { data })),
+            )
+        })
+        .await?;
         Ok(Response::new(tokio_stream::iter(parts)))
     }
 
     async fn get_audit(&self, _: Request<AuditRequest>) -> Result<Response<AuditLog>, Status> {
         self.controller.leading()?;
-        Ok(Response::new(AuditLog { entries: self.controller.ledger.get().records.audit.clone() }))
+        Ok(Response::new(AuditLog {
+            entries: self.controller.ledger.get().records.audit.clone(),
+        }))
     }
 
     async fn create_pass(&self, request: Request<PassRequest>) -> Result<Response<Pass>, Status> {
         let member = caller(&request)?;
-        let seconds = request.get_ref().lifetime_seconds.min(self.controller.certificate_lifetime_seconds);
-        let pass = pass::issue(&self.controller.vault, &member, now_ms() + i64::from(seconds) * 1000);
-        self.controller.note(&member.name, "pass.create", format!("until {}", text::time(pass.expires_ms))).await?;
+        let seconds = request
+            .get_ref()
+            .lifetime_seconds
+            .min(self.controller.certificate_lifetime_seconds);
+        let pass = pass::issue(
+            &self.controller.vault,
+            &member,
+            now_ms() + i64::from(seconds) * 1000,
+        );
+        self.controller
+            .note(
+                &member.name,
+                "pass.create",
+                format!("until {}", text::time(pass.expires_ms)),
+            )
+            .await?;
         Ok(Response::new(pass))
     }
 }

@@ -2,7 +2,9 @@
 
 use muster_link::{Certificate, sha256};
 use muster_proto::enrolment_server::Enrolment;
-use muster_proto::{Certificates, EnrolRequest, Enrolled, LocateRequest, Location, PROTOCOL, RenewRequest, Role};
+use muster_proto::{
+    Certificates, EnrolRequest, Enrolled, LocateRequest, Location, PROTOCOL, RenewRequest, Role,
+};
 use tonic::{Code, Request, Response, Status};
 
 use super::{Services, caller, check_name, gate, internal};
@@ -18,13 +20,20 @@ impl Enrolment for Services {
         if protocol != PROTOCOL {
             // An agent outwaits what is unavailable, so it is back by itself once the versions agree.
             let is_agent = caller(&request).is_ok_and(|member| member.role() == Role::Agent);
-            let code = if is_agent { Code::Unavailable } else { Code::FailedPrecondition };
+            let code = if is_agent {
+                Code::Unavailable
+            } else {
+                Code::FailedPrecondition
+            };
             return Err(Status::new(code, gate::wrong_protocol(protocol)));
         }
         let ledger = self.controller.ledger.get();
         Ok(Response::new(Location {
             leads: self.controller.leading().is_ok(),
-            controllers: ledger.members_in(Role::Controller).map(|member| member.address.clone()).collect(),
+            controllers: ledger
+                .members_in(Role::Controller)
+                .map(|member| member.address.clone())
+                .collect(),
             authorities: ledger.authorities().iter().map(|der| sha256(der)).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
         }))
@@ -37,7 +46,10 @@ impl Enrolment for Services {
         {
             // Or anyone could fill the log with guesses.
             let ledger = self.controller.ledger.get();
-            if ledger.member_with_key(&request.public_key).is_none_or(|member| member.token != secret_hash) {
+            if ledger
+                .member_with_key(&request.public_key)
+                .is_none_or(|member| member.token != secret_hash)
+            {
                 ledger.usable_token(&secret_hash, now_ms())?;
             }
         }
@@ -45,21 +57,32 @@ impl Enrolment for Services {
         if rcgen::SubjectPublicKeyInfo::from_der(&request.public_key).is_err() {
             return Err(Status::invalid_argument("the public key cannot be parsed"));
         }
-        let is_address =
-            |text: &str| text.len() < 300 && text.chars().all(|c| c.is_ascii_graphic()) && text.contains(':');
+        let is_address = |text: &str| {
+            text.len() < 300 && text.chars().all(|c| c.is_ascii_graphic()) && text.contains(':')
+        };
         if request.roles().any(|role| role == Role::Controller) != is_address(&request.address) {
             return Err(Status::invalid_argument(
                 "a controller needs an address of the form HOST:PORT, and others have none",
             ));
         }
 
-        let id = self.controller.commit(Change::Enrol(Enrol { secret_hash, request: Some(request) })).await?;
+        let id = self
+            .controller
+            .commit(Change::Enrol(Enrol {
+                secret_hash,
+                request: Some(request),
+            }))
+            .await?;
         let member = self.controller.ledger.get().records.members[&id].clone();
         tracing::info!(name = member.name, role = %member.role(), "enrolled");
         let is_controller = member.role() == Role::Controller;
         Ok(Response::new(Enrolled {
             certificates: Some(self.certify(&member).await?),
-            cluster_key: if is_controller { self.controller.vault.key().to_vec() } else { Vec::new() },
+            cluster_key: if is_controller {
+                self.controller.vault.key().to_vec()
+            } else {
+                Vec::new()
+            },
             id,
             name: member.name,
             role: member.role,
@@ -67,7 +90,10 @@ impl Enrolment for Services {
         }))
     }
 
-    async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Certificates>, Status> {
+    async fn renew(
+        &self,
+        request: Request<RenewRequest>,
+    ) -> Result<Response<Certificates>, Status> {
         self.controller.leading()?;
         self.certify(&caller(&request)?).await.map(Response::new)
     }
@@ -86,7 +112,13 @@ impl Services {
         let authority = sha256(&certificates.authorities[0]);
         let kept = Certificate::parse(&certificates.chain[0]).filter(|_| !member.is_browser);
         let certificate_expires_ms = kept.map_or(0, |certificate| certificate.not_after * 1000);
-        controller.commit(Change::Renewed(Renewed { member: member.id, authority, certificate_expires_ms })).await?;
+        controller
+            .commit(Change::Renewed(Renewed {
+                member: member.id,
+                authority,
+                certificate_expires_ms,
+            }))
+            .await?;
         Ok(certificates)
     }
 }

@@ -26,7 +26,9 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 fn access(path: &str) -> Option<Access> {
     Some(match path.strip_prefix('/')?.split_once('/')? {
-        ("muster.v1.Enrolment", "Locate" | "Enrol") | ("grpc.health.v1.Health", _) => Access::Anyone,
+        ("muster.v1.Enrolment", "Locate" | "Enrol") | ("grpc.health.v1.Health", _) => {
+            Access::Anyone
+        }
         ("muster.v1.Enrolment", "Renew") => Access::Renewal,
         ("muster.v1.Runs", "Submit" | "Cancel") => Access::Members(&[Admin, Runner]),
         ("muster.v1.Runs", "Watch" | "List" | "GetManifest" | "Place") => Access::Members(READERS),
@@ -34,19 +36,28 @@ fn access(path: &str) -> Option<Access> {
         ("muster.v1.Projects", "StartCheck") => Access::Members(&[Admin, Runner]),
         ("muster.v1.Projects", "Apply" | "SendTestAlert") => Access::Members(&[Admin]),
         // A follower's web page shows what only the leader knows.
-        ("muster.v1.Cluster", "GetStatus") => Access::Members(&[Admin, Runner, Viewer, Role::Controller]),
+        ("muster.v1.Cluster", "GetStatus") => {
+            Access::Members(&[Admin, Runner, Viewer, Role::Controller])
+        }
         ("muster.v1.Cluster", "CreatePass") => Access::Members(READERS),
         ("muster.v1.Cluster", "GetAudit") => Access::Members(&[Admin]),
-        ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => Access::Members(&[Admin]),
+        ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => {
+            Access::Members(&[Admin])
+        }
         ("muster.v1.Agents", "Work") => Access::Members(&[Agent]),
         ("grpc.reflection.v1.ServerReflection", _) => Access::Members(READERS),
-        _ => Access::Controllers { protocol: raft_protocol(path)? },
+        _ => Access::Controllers {
+            protocol: raft_protocol(path)?,
+        },
     })
 }
 
 /// The version that ends the name of the Raft service. In protocol 1 the name had none.
 fn raft_protocol(path: &str) -> Option<u32> {
-    match path.strip_prefix("/muster.ledger.v1.Raft")?.split_once('/')? {
+    match path
+        .strip_prefix("/muster.ledger.v1.Raft")?
+        .split_once('/')?
+    {
         ("", _) => Some(1),
         (version, _) => version.parse().ok(),
     }
@@ -71,7 +82,10 @@ fn refuse_controller(member: Option<&Member>, protocol: u32) -> Status {
     let mut last_warning = LAST_WARNING.lock().unwrap_or_else(PoisonError::into_inner);
     if last_warning.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
         *last_warning = Some(Instant::now());
-        tracing::warn!(caller = member.map(|member| member.name.as_str()), "refused a controller: {message}");
+        tracing::warn!(
+            caller = member.map(|member| member.name.as_str()),
+            "refused a controller: {message}"
+        );
     }
     Status::failed_precondition(message)
 }
@@ -83,8 +97,17 @@ pub(crate) fn admit(
     certificate: Option<&Certificate>,
 ) -> Result<Option<Member>, Status> {
     let access = access(path).ok_or_else(|| Status::unimplemented("there is no such call"))?;
-    let member = certificate.and_then(|it| controller.ledger.get().member_with_key(&it.public_key).cloned());
-    if let Some(revoked) = member.as_ref().filter(|member| is_cut_off(controller, member)) {
+    let member = certificate.and_then(|it| {
+        controller
+            .ledger
+            .get()
+            .member_with_key(&it.public_key)
+            .cloned()
+    });
+    if let Some(revoked) = member
+        .as_ref()
+        .filter(|member| is_cut_off(controller, member))
+    {
         return Err(Status::permission_denied(format!(
             "{} has been revoked. Enrol again with a new token",
             revoked.name
@@ -92,12 +115,20 @@ pub(crate) fn admit(
     }
     let certificate = match (&access, certificate) {
         (Access::Anyone, _) => return Ok(member),
-        (_, None) => return Err(Status::unauthenticated("this call needs a member's certificate")),
+        (_, None) => {
+            return Err(Status::unauthenticated(
+                "this call needs a member's certificate",
+            ));
+        }
         (_, Some(certificate)) => certificate,
     };
-    let may_renew_late = member.as_ref().is_some_and(|member| !matches!(member.role(), Runner | Viewer));
+    let may_renew_late = member
+        .as_ref()
+        .is_some_and(|member| !matches!(member.role(), Runner | Viewer));
     if certificate.has_expired() && !(matches!(access, Access::Renewal) && may_renew_late) {
-        return Err(Status::unauthenticated("the certificate has expired. Log in again with a new token"));
+        return Err(Status::unauthenticated(
+            "the certificate has expired. Log in again with a new token",
+        ));
     }
     match (access, member) {
         // By the certificate alone, since a controller that lags may not have heard of the caller.
@@ -105,12 +136,18 @@ pub(crate) fn admit(
             Err(Status::permission_denied("only controllers may do this"))
         }
         (Access::Controllers { protocol: PROTOCOL }, member) => Ok(member),
-        (Access::Controllers { protocol }, member) => Err(refuse_controller(member.as_ref(), protocol)),
-        (_, None) => {
-            Err(Status::unauthenticated("this cluster has no record of the certificate. Enrol again with a new token"))
+        (Access::Controllers { protocol }, member) => {
+            Err(refuse_controller(member.as_ref(), protocol))
         }
+        (_, None) => Err(Status::unauthenticated(
+            "this cluster has no record of the certificate. Enrol again with a new token",
+        )),
         (Access::Members(roles), Some(member)) if !roles.contains(&member.role()) => {
-            let allowed = roles.iter().map(Role::to_string).collect::<Vec<_>>().join(" or ");
+            let allowed = roles
+                .iter()
+                .map(Role::to_string)
+                .collect::<Vec<_>>()
+                .join(" or ");
             Err(Status::permission_denied(format!(
                 "{} has the role {}, and this needs {allowed}",
                 member.name,
@@ -123,7 +160,11 @@ pub(crate) fn admit(
 
 /// A revoked controller keeps its voice until the others have voted it out, which may need it.
 pub(crate) fn is_cut_off(controller: &Controller, member: &Member) -> bool {
-    member.revoked && !controller.raft.as_ref().is_some_and(|raft| crate::raft::is_in_group(raft, member.id))
+    member.revoked
+        && !controller
+            .raft
+            .as_ref()
+            .is_some_and(|raft| crate::raft::is_in_group(raft, member.id))
 }
 
 #[cfg(test)]
@@ -133,6 +174,9 @@ mod tests {
 
     #[test]
     fn the_raft_service_is_named_for_the_protocol() {
-        assert_eq!(raft_protocol(&format!("/{SERVICE_NAME}/Append")), Some(PROTOCOL));
+        assert_eq!(
+            raft_protocol(&format!("/{SERVICE_NAME}/Append")),
+            Some(PROTOCOL)
+        );
     }
 }

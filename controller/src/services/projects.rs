@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use muster_proto::projects_server::Projects;
 use muster_proto::{
-    Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest, ProjectList,
-    ProjectName, ProjectSpec, Trigger,
+    Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest,
+    ProjectList, ProjectName, ProjectSpec, Trigger,
 };
 use prost::Message;
 use tonic::{Request, Response, Status};
@@ -21,11 +21,17 @@ use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
 #[tonic::async_trait]
 impl Projects for Services {
     async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<Applied>, Status> {
-        let (by, request, controller) = (caller(&request)?.name, request.into_inner(), self.controller.clone());
+        let (by, request, controller) = (
+            caller(&request)?.name,
+            request.into_inner(),
+            self.controller.clone(),
+        );
         controller.leading()?;
         let (changes, applied) = aside(move || compare(&controller, request)).await??;
         if changes != ApplyProjects::default() {
-            self.controller.commit_by(&by, Change::ApplyProjects(changes)).await?;
+            self.controller
+                .commit_by(&by, Change::ApplyProjects(changes))
+                .await?;
             tracing::info!(by, created = ?applied.created, changed = ?applied.changed, removed = ?applied.removed, "projects applied");
         }
         Ok(Response::new(applied))
@@ -33,66 +39,153 @@ impl Projects for Services {
 
     async fn list(&self, _: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
         self.controller.leading()?;
-        let projects = projects::all(&self.controller).await?.into_iter().map(|(status, _)| status).collect();
+        let projects = projects::all(&self.controller)
+            .await?
+            .into_iter()
+            .map(|(status, _)| status)
+            .collect();
         Ok(Response::new(ProjectList { projects }))
     }
 
-    async fn start_check(&self, request: Request<CheckRequest>) -> Result<Response<CheckId>, Status> {
-        let (by, CheckRequest { project, is_recheck }) = (caller(&request)?.name, request.into_inner());
+    async fn start_check(
+        &self,
+        request: Request<CheckRequest>,
+    ) -> Result<Response<CheckId>, Status> {
+        let (
+            by,
+            CheckRequest {
+                project,
+                is_recheck,
+            },
+        ) = (caller(&request)?.name, request.into_inner());
         self.controller.leading()?;
-        if self.controller.histories.get(&self.controller, &project).await?.hosts.is_empty() && is_recheck {
+        if self
+            .controller
+            .histories
+            .get(&self.controller, &project)
+            .await?
+            .hosts
+            .is_empty()
+            && is_recheck
+        {
             let advice = format!("Run `muster project check {project}`");
-            return Err(Status::failed_precondition(format!("no check of {project} has read a host yet. {advice}")));
+            return Err(Status::failed_precondition(format!(
+                "no check of {project} has read a host yet. {advice}"
+            )));
         }
         let trigger = Trigger::Request.into();
-        let check = Some(Check { trigger, by: by.clone(), is_recheck, due_ms: now_ms(), ..Check::default() });
-        let change = Change::QueueCheck(QueueCheck { project: project.clone(), check });
-        Ok(Response::new(CheckId { project, number: self.controller.commit_by(&by, change).await? }))
+        let check = Some(Check {
+            trigger,
+            by: by.clone(),
+            is_recheck,
+            due_ms: now_ms(),
+            ..Check::default()
+        });
+        let change = Change::QueueCheck(QueueCheck {
+            project: project.clone(),
+            check,
+        });
+        Ok(Response::new(CheckId {
+            project,
+            number: self.controller.commit_by(&by, change).await?,
+        }))
     }
 
-    async fn await_check(&self, request: Request<CheckId>) -> Result<Response<CheckSummary>, Status> {
-        let (CheckId { project, number }, dispatcher) = (request.into_inner(), self.controller.leading()?);
+    async fn await_check(
+        &self,
+        request: Request<CheckId>,
+    ) -> Result<Response<CheckSummary>, Status> {
+        let (CheckId { project, number }, dispatcher) =
+            (request.into_inner(), self.controller.leading()?);
         let mut ledger = self.controller.ledger.watch();
-        let has_ended =
-            |ledger: &Ledger| !ledger.project(&project).is_ok_and(|it| it.pending.iter().any(|it| it.number == number));
+        let has_ended = |ledger: &Ledger| {
+            !ledger
+                .project(&project)
+                .is_ok_and(|it| it.pending.iter().any(|it| it.number == number))
+        };
         tokio::select! {
             () = async { _ = ledger.wait_for(has_ended).await } => {}
             deposed = dispatcher.deposed() => return Err(deposed),
         }
-        let history = self.controller.histories.get(&self.controller, &project).await?;
-        let ended = history.checks.iter().rfind(|it| it.check.as_ref().is_some_and(|check| check.number == number));
-        ended.cloned().map(Response::new).ok_or_else(|| Status::not_found(format!("{project} has no check {number}")))
+        let history = self
+            .controller
+            .histories
+            .get(&self.controller, &project)
+            .await?;
+        let ended = history.checks.iter().rfind(|it| {
+            it.check
+                .as_ref()
+                .is_some_and(|check| check.number == number)
+        });
+        ended
+            .cloned()
+            .map(Response::new)
+            .ok_or_else(|| Status::not_found(format!("{project} has no check {number}")))
     }
 
-    async fn get_history(&self, request: Request<ProjectName>) -> Result<Response<History>, Status> {
+    async fn get_history(
+        &self,
+        request: Request<ProjectName>,
+    ) -> Result<Response<History>, Status> {
         self.controller.leading()?;
-        let history = self.controller.histories.get(&self.controller, &request.get_ref().name).await?;
+        let history = self
+            .controller
+            .histories
+            .get(&self.controller, &request.get_ref().name)
+            .await?;
         aside(move || Response::new(History::clone(&history).without_digests())).await
     }
 
-    async fn send_test_alert(&self, request: Request<ProjectName>) -> Result<Response<Done>, Status> {
+    async fn send_test_alert(
+        &self,
+        request: Request<ProjectName>,
+    ) -> Result<Response<Done>, Status> {
         let (by, project) = (caller(&request)?.name, request.into_inner().name);
         self.controller.leading()?;
-        if self.controller.ledger.get().project(&project)?.outboxes.is_empty() {
-            return Err(Status::failed_precondition(format!("{project} has no channel. Add a [[project.notify]]")));
+        if self
+            .controller
+            .ledger
+            .get()
+            .project(&project)?
+            .outboxes
+            .is_empty()
+        {
+            return Err(Status::failed_precondition(format!(
+                "{project} has no channel. Add a [[project.notify]]"
+            )));
         }
-        let alert = Alert { summary: format!("A test from {by}"), timestamp: text::time(now_ms()), ..Alert::default() };
+        let alert = Alert {
+            summary: format!("A test from {by}"),
+            timestamp: text::time(now_ms()),
+            ..Alert::default()
+        };
         let alerts = vec![projects::queued(&self.controller, &project, alert)];
-        self.controller.commit_by(&by, Change::QueueAlerts(QueueAlerts { project, alerts })).await?;
+        self.controller
+            .commit_by(&by, Change::QueueAlerts(QueueAlerts { project, alerts }))
+            .await?;
         Ok(Response::new(Done {}))
     }
 }
 
 /// What `request` would change.
-fn compare(controller: &Controller, request: ApplyRequest) -> Result<(ApplyProjects, Applied), Status> {
-    let (mut changes, mut applied, mut names) = (ApplyProjects::default(), Applied::default(), HashSet::new());
+fn compare(
+    controller: &Controller,
+    request: ApplyRequest,
+) -> Result<(ApplyProjects, Applied), Status> {
+    let (mut changes, mut applied, mut names) =
+        (ApplyProjects::default(), Applied::default(), HashSet::new());
     for spec in &request.projects {
-        let declaration = declare(controller, spec).and_then(|declaration| match names.insert(&spec.name) {
-            true => Ok(declaration),
-            false => Err("it is declared twice".into()),
-        });
-        let refusal =
-            |problem| Status::invalid_argument(format!("project {:?}: {problem}", text::shorten(&spec.name, 64)));
+        let declaration =
+            declare(controller, spec).and_then(|declaration| match names.insert(&spec.name) {
+                true => Ok(declaration),
+                false => Err("it is declared twice".into()),
+            });
+        let refusal = |problem| {
+            Status::invalid_argument(format!(
+                "project {:?}: {problem}",
+                text::shorten(&spec.name, 64)
+            ))
+        };
         let declaration = declaration.map_err(refusal)?;
         match projects::spec(controller, &spec.name) {
             Ok(present) if present == *spec => {
@@ -105,9 +198,19 @@ fn compare(controller: &Controller, request: ApplyRequest) -> Result<(ApplyProje
         changes.declared.push(declaration);
     }
     let ledger = controller.ledger.get();
-    request.remove.iter().try_for_each(|name| ledger.project(name).map(drop))?;
-    let is_unwanted = |name: &&String| !names.contains(name) && (request.prune || request.remove.contains(name));
-    changes.removed = ledger.records.projects.keys().filter(is_unwanted).cloned().collect();
+    request
+        .remove
+        .iter()
+        .try_for_each(|name| ledger.project(name).map(drop))?;
+    let is_unwanted =
+        |name: &&String| !names.contains(name) && (request.prune || request.remove.contains(name));
+    changes.removed = ledger
+        .records
+        .projects
+        .keys()
+        .filter(is_unwanted)
+        .cloned()
+        .collect();
     applied.removed.clone_from(&changes.removed);
     Ok((changes, applied))
 }
@@ -115,16 +218,26 @@ fn compare(controller: &Controller, request: ApplyRequest) -> Result<(ApplyProje
 fn declare(controller: &Controller, spec: &ProjectSpec) -> Result<Declaration, String> {
     let Definition { schedule, .. } = Definition::new(spec).map_err(|flaw| flaw.problem)?;
     if !spec.state_command.is_empty() && !controller.allows_state_command {
-        return Err("`state-command` would run on the controllers. Start each with --allow-state-command".into());
+        return Err(
+            "`state-command` would run on the controllers. Start each with --allow-state-command"
+                .into(),
+        );
     }
-    if spec.options.is_none_or(|options| options.for_plan || options.deadline_seconds == 0) {
+    if spec
+        .options
+        .is_none_or(|options| options.for_plan || options.deadline_seconds == 0)
+    {
         return Err("its runs need a deadline, and cannot be for a plan".into());
     }
     Ok(Declaration {
         name: spec.name.clone(),
         sealed_spec: controller.vault.seal(spec.encode_to_vec()),
         schedule: schedule.to_string(),
-        channels: spec.channels.iter().map(|channel| channel.name.clone()).collect(),
+        channels: spec
+            .channels
+            .iter()
+            .map(|channel| channel.name.clone())
+            .collect(),
         checks_at_once: !schedule.is_manual(),
     })
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
-    Done, Host, ListRequest, MAX_MESSAGE_BYTES, Manifest, Placement, Placements, Role, RunEvent, RunId, RunList,
-    RunPhase, RunSummary, Submission, WatchRequest,
+    Done, Host, ListRequest, MAX_MESSAGE_BYTES, Manifest, Placement, Placements, Role, RunEvent,
+    RunId, RunList, RunPhase, RunSummary, Submission, WatchRequest,
 };
 use prost::Message;
 use tokio::sync::mpsc;
@@ -28,19 +28,37 @@ const PART_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[tonic::async_trait]
 impl Runs for Services {
-    async fn submit(&self, request: Request<Streaming<Submission>>) -> Result<Response<RunId>, Status> {
+    async fn submit(
+        &self,
+        request: Request<Streaming<Submission>>,
+    ) -> Result<Response<RunId>, Status> {
         let owner = caller(&request)?.name;
         let _turn = self.uploads.acquire().await;
-        let Submission { options, manifest, request, .. } = self.receive(request.into_inner()).await?;
-        let run =
-            Run { summary: Some(RunSummary { owner, ..RunSummary::default() }), request, options, ..Run::default() };
+        let Submission {
+            options,
+            manifest,
+            request,
+            ..
+        } = self.receive(request.into_inner()).await?;
+        let run = Run {
+            summary: Some(RunSummary {
+                owner,
+                ..RunSummary::default()
+            }),
+            request,
+            options,
+            ..Run::default()
+        };
         let id = start_run(&self.controller, manifest.unwrap_or_default(), run).await?;
         Ok(Response::new(RunId { id }))
     }
 
     type WatchStream = ReceiverStream<Result<RunEvent, Status>>;
 
-    async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+    async fn watch(
+        &self,
+        request: Request<WatchRequest>,
+    ) -> Result<Response<Self::WatchStream>, Status> {
         let (controller, dispatcher) = (self.controller.clone(), self.controller.leading()?);
         let watcher = caller(&request)?.name;
         let (events, stream) = mpsc::channel(16);
@@ -67,7 +85,13 @@ impl Runs for Services {
             )));
         }
         self.controller
-            .commit_by(&caller.name, Change::EndRun(EndRun { run, phase: RunPhase::Cancelled.into() }))
+            .commit_by(
+                &caller.name,
+                Change::EndRun(EndRun {
+                    run,
+                    phase: RunPhase::Cancelled.into(),
+                }),
+            )
             .await?;
         Ok(Response::new(Done {}))
     }
@@ -75,28 +99,55 @@ impl Runs for Services {
     async fn list(&self, _: Request<ListRequest>) -> Result<Response<RunList>, Status> {
         self.controller.leading()?;
         Ok(Response::new(RunList {
-            runs: self.controller.ledger.get().records.runs.values().map(Run::summary).collect(),
+            runs: self
+                .controller
+                .ledger
+                .get()
+                .records
+                .runs
+                .values()
+                .map(Run::summary)
+                .collect(),
         }))
     }
 
     type GetManifestStream = tokio_stream::Iter<std::vec::IntoIter<Result<Manifest, Status>>>;
 
-    async fn get_manifest(&self, request: Request<RunId>) -> Result<Response<Self::GetManifestStream>, Status> {
+    async fn get_manifest(
+        &self,
+        request: Request<RunId>,
+    ) -> Result<Response<Self::GetManifestStream>, Status> {
         self.controller.leading()?;
         let manifest = self.controller.manifest(request.get_ref().id).await?;
-        let parts = aside(move || Vec::from_iter(manifest.without_secrets().parts().map(Ok))).await?;
+        let parts =
+            aside(move || Vec::from_iter(manifest.without_secrets().parts().map(Ok))).await?;
         Ok(Response::new(tokio_stream::iter(parts)))
     }
 
-    async fn place(&self, request: Request<Streaming<Submission>>) -> Result<Response<Placements>, Status> {
+    async fn place(
+        &self,
+        request: Request<Streaming<Submission>>,
+    ) -> Result<Response<Placements>, Status> {
         let _turn = self.uploads.acquire().await;
-        let manifest = self.receive(request.into_inner()).await?.manifest.unwrap_or_default();
+        let manifest = self
+            .receive(request.into_inner())
+            .await?
+            .manifest
+            .unwrap_or_default();
         let zones = Zones::of(&self.controller.ledger.get());
         let place = move |host: &Host| match zones.place(host) {
-            Ok(placed) => Placement { zone: placed.zone.to_owned(), reason: placed.reason },
-            Err(unread) => Placement { zone: String::new(), reason: format!("{}: {}", unread.cause(), unread.detail) },
+            Ok(placed) => Placement {
+                zone: placed.zone.to_owned(),
+                reason: placed.reason,
+            },
+            Err(unread) => Placement {
+                zone: String::new(),
+                reason: format!("{}: {}", unread.cause(), unread.detail),
+            },
         };
-        Ok(Response::new(Placements { hosts: aside(move || manifest.hosts.iter().map(place).collect()).await? }))
+        Ok(Response::new(Placements {
+            hosts: aside(move || manifest.hosts.iter().map(place).collect()).await?,
+        }))
     }
 }
 
@@ -106,7 +157,10 @@ impl Services {
         self.controller.leading()?;
         let (mut whole, mut bytes) = (Submission::default(), 0);
         let stalled = |_| Status::deadline_exceeded("the manifest stopped coming");
-        while let Some(part) = tokio::time::timeout(PART_TIMEOUT, parts.message()).await.map_err(stalled)?? {
+        while let Some(part) = tokio::time::timeout(PART_TIMEOUT, parts.message())
+            .await
+            .map_err(stalled)??
+        {
             bytes += part.encoded_len();
             if bytes > MAX_MANIFEST_BYTES || part.request.len() > 64 {
                 return Err(Status::resource_exhausted(
@@ -116,26 +170,43 @@ impl Services {
             whole.options = whole.options.or(part.options);
             whole.request = whole.request.max(part.request);
             let mut manifest = part.manifest.unwrap_or_default();
-            manifest.hosts.iter_mut().for_each(|host| host.steps.shrink_to_fit());
+            manifest
+                .hosts
+                .iter_mut()
+                .for_each(|host| host.steps.shrink_to_fit());
             whole.manifest.get_or_insert_default().append(manifest);
             if part.is_last {
                 return Ok(whole);
             }
         }
         // A run of the hosts that happened to arrive would say nothing of the others.
-        Err(Status::invalid_argument("the submission ended before its last part"))
+        Err(Status::invalid_argument(
+            "the submission ended before its last part",
+        ))
     }
 }
 
 /// Checks `manifest`, completes the summary of `run` from it, and commits both.
-pub(crate) async fn start_run(controller: &Controller, manifest: Manifest, mut run: Run) -> Result<u64, Status> {
+pub(crate) async fn start_run(
+    controller: &Controller,
+    manifest: Manifest,
+    mut run: Run,
+) -> Result<u64, Status> {
     let zones = Zones::of(&controller.ledger.get());
     let (manifest, run) = aside(move || {
         let summary = run.summary.get_or_insert_default();
         summary.hosts = manifest.hosts.len() as u32;
         for host in &manifest.hosts {
             check(&manifest, host)?;
-            *summary.zones.entry(zones.place(host).map_or("", |placed| placed.zone).to_owned()).or_default() += 1;
+            *summary
+                .zones
+                .entry(
+                    zones
+                        .place(host)
+                        .map_or("", |placed| placed.zone)
+                        .to_owned(),
+                )
+                .or_default() += 1;
         }
         Ok::<_, Status>((manifest, run))
     })
@@ -145,15 +216,22 @@ pub(crate) async fn start_run(controller: &Controller, manifest: Manifest, mut r
 
 /// Refuses a host that could not be sent to an agent.
 fn check(manifest: &Manifest, host: &Host) -> Result<(), Status> {
-    let sizes = sets_of(host).map(|set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
+    let sizes =
+        sets_of(host).map(|set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
     let problem = match (sizes.sum::<Option<usize>>(), &host.login) {
         (None, _) => "refers to attributes that the manifest lacks",
-        (Some(bytes), _) if bytes + host.encoded_len() > MAX_MESSAGE_BYTES / 2 => "has more than 128 MiB of steps",
-        (_, Some(login)) if login.target.is_some() && login.jump_hosts.len() <= MAX_JUMP_HOSTS => return Ok(()),
+        (Some(bytes), _) if bytes + host.encoded_len() > MAX_MESSAGE_BYTES / 2 => {
+            "has more than 128 MiB of steps"
+        }
+        (_, Some(login)) if login.target.is_some() && login.jump_hosts.len() <= MAX_JUMP_HOSTS => {
+            return Ok(());
+        }
         _ => "has no address, or too many jump hosts",
     };
     let name = host.steps.first().map_or("", |step| &step.host);
-    Err(Status::invalid_argument(format!("the host {name:?} {problem}")))
+    Err(Status::invalid_argument(format!(
+        "the host {name:?} {problem}"
+    )))
 }
 
 async fn relay(
@@ -162,10 +240,19 @@ async fn relay(
     watcher: &str,
     events: &mpsc::Sender<Result<RunEvent, Status>>,
 ) -> Result<(), Status> {
-    let send = async |event| events.send(Ok(RunEvent { event: Some(event) })).await.map_err(|_| Status::cancelled(""));
+    let send = async |event| {
+        events
+            .send(Ok(RunEvent { event: Some(event) }))
+            .await
+            .map_err(|_| Status::cancelled(""))
+    };
     let mut ledger = controller.ledger.watch();
     let mut summary = ledger.borrow().run(request.run)?.summary();
-    let has_secrets = ledger.borrow().run(request.run)?.options.is_some_and(|options| options.for_plan);
+    let has_secrets = ledger
+        .borrow()
+        .run(request.run)?
+        .options
+        .is_some_and(|options| options.for_plan);
     let marks = match has_secrets && summary.owner != watcher {
         true => Some(controller.manifest(request.run).await?),
         false => None,
@@ -178,7 +265,9 @@ async fn relay(
     for position in 0.. {
         let has_news = |run: &Run| run.batches.len() > position || !run.is_live();
         let next = {
-            let ledger = ledger.wait_for(|ledger| ledger.run(request.run).ok().is_none_or(has_news)).await;
+            let ledger = ledger
+                .wait_for(|ledger| ledger.run(request.run).ok().is_none_or(has_news))
+                .await;
             let ledger = ledger.map_err(|_| not_leading())?;
             let run = ledger.run(request.run)?;
             match run.batches.get(position) {
@@ -192,8 +281,15 @@ async fn relay(
         };
         if skip < count {
             let vault = controller.vault.clone();
-            for mut result in aside(move || vault.join::<Results>(&sealed)).await??.results.into_iter().skip(skip) {
-                marks.iter().for_each(|manifest| manifest.withhold_sensitive_values(&mut result));
+            for mut result in aside(move || vault.join::<Results>(&sealed))
+                .await??
+                .results
+                .into_iter()
+                .skip(skip)
+            {
+                marks
+                    .iter()
+                    .for_each(|manifest| manifest.withhold_sensitive_values(&mut result));
                 send(Event::Result(result)).await?;
             }
         }

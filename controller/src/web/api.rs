@@ -15,7 +15,9 @@ fn list<T>(name: &str, slice: Slice<T>, to_json: impl Fn(T) -> Value) -> Value {
 }
 
 pub(super) fn projects(visit: &Visit) -> Answer<Value> {
-    Ok(json!({"projects": Value::from_iter(visit.projects.iter().map(|project| view::project_json(&project.status)))}))
+    Ok(
+        json!({"projects": Value::from_iter(visit.projects.iter().map(|project| view::project_json(&project.status)))}),
+    )
 }
 
 pub(super) fn project(visit: &Visit) -> Answer<Value> {
@@ -25,30 +27,56 @@ pub(super) fn project(visit: &Visit) -> Answer<Value> {
     let open = Vec::from_iter(causes.iter().filter(|causing| !causing.open.is_empty()));
     document["warnings"] = project.history.warnings.clone().into();
     document["cause_count"] = open.len().into();
-    document["causes"] = open.into_iter().take(MAX_CAUSES).map(Causing::to_json).collect();
-    document["unread"] = view::missing(view::present(&project.history)).iter().map(Missing::to_json).collect();
+    document["causes"] = open
+        .into_iter()
+        .take(MAX_CAUSES)
+        .map(Causing::to_json)
+        .collect();
+    document["unread"] = view::missing(view::present(&project.history))
+        .iter()
+        .map(Missing::to_json)
+        .collect();
     Ok(document)
 }
 
 pub(super) fn causes(visit: &Visit) -> Answer<Value> {
-    Ok(list("causes", visit.filter.slice(visit.filter.causes(&visit.project()?.history)), |it| it.to_json()))
+    Ok(list(
+        "causes",
+        visit
+            .filter
+            .slice(visit.filter.causes(&visit.project()?.history)),
+        |it| it.to_json(),
+    ))
 }
 
 pub(super) fn cause(visit: &Visit) -> Answer<Value> {
     let causing = visit.cause()?;
-    let drifts =
-        causing.open.iter().chain(&causing.past).filter(|(host, _)| visit.filter.finds([&host.name, &host.zone]));
-    let mut document = list("drift", visit.filter.slice(Vec::from_iter(drifts)), |(host, drift)| {
-        let mut drift = view::drift_json(drift);
-        drift["host"] = host.name.as_str().into();
-        drift
-    });
+    let drifts = causing
+        .open
+        .iter()
+        .chain(&causing.past)
+        .filter(|(host, _)| visit.filter.finds([&host.name, &host.zone]));
+    let mut document = list(
+        "drift",
+        visit.filter.slice(Vec::from_iter(drifts)),
+        |(host, drift)| {
+            let mut drift = view::drift_json(drift);
+            drift["host"] = host.name.as_str().into();
+            drift
+        },
+    );
     document["cause"] = causing.to_json();
     Ok(document)
 }
 
 pub(super) fn hosts(visit: &Visit) -> Answer<Value> {
-    Ok(list("hosts", visit.filter.slice(visit.filter.hosts(&visit.project()?.history)), view::host_json))
+    Ok(list(
+        "hosts",
+        visit
+            .filter
+            .slice(visit.filter.hosts(&visit.project()?.history)),
+        view::host_json,
+    ))
 }
 
 pub(super) fn host(visit: &Visit) -> Answer<Value> {
@@ -56,14 +84,26 @@ pub(super) fn host(visit: &Visit) -> Answer<Value> {
 }
 
 pub(super) fn checks(visit: &Visit) -> Answer<Value> {
-    Ok(list("checks", visit.filter.slice(visit.project()?.history.checks.iter().rev()), view::check_json))
+    Ok(list(
+        "checks",
+        visit
+            .filter
+            .slice(visit.project()?.history.checks.iter().rev()),
+        view::check_json,
+    ))
 }
 
 pub(super) fn cluster(visit: &Visit) -> Answer<Value> {
     let status = visit.cluster.as_ref();
-    status.map(|status| view::cluster_json(status)).ok_or_else(|| Problem::from(crate::controller::not_leading()))
+    status
+        .map(|status| view::cluster_json(status))
+        .ok_or_else(|| Problem::from(crate::controller::not_leading()))
 }
 
 pub(super) fn audit(visit: &Visit) -> Answer<Value> {
-    Ok(list("entries", visit.filter.slice(&visit.audit()?), view::audit_json))
+    Ok(list(
+        "entries",
+        visit.filter.slice(&visit.audit()?),
+        view::audit_json,
+    ))
 }

@@ -44,9 +44,17 @@ impl Filter {
     /// A mistyped value is refused, since an empty list would look like good news.
     pub(super) fn parse(query: &str, refuses_unknown_keys: bool) -> Answer<Self> {
         let mut filter = Self::default();
-        for (key, value) in form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()) {
-            let bad = |problem: &str| Problem(StatusCode::BAD_REQUEST, format!("`{key}` {problem}."));
-            let number = |most: usize| value.parse().ok().filter(|number| (1..=most).contains(number));
+        for (key, value) in
+            form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty())
+        {
+            let bad =
+                |problem: &str| Problem(StatusCode::BAD_REQUEST, format!("`{key}` {problem}."));
+            let number = |most: usize| {
+                value
+                    .parse()
+                    .ok()
+                    .filter(|number| (1..=most).contains(number))
+            };
             let upper = value.to_ascii_uppercase();
             match &*key {
                 "q" => filter.q = value.into_owned(),
@@ -59,14 +67,27 @@ impl Filter {
                 }
                 "unread" => {
                     let cause = Cause::from_str_name(&format!("CAUSE_{upper}"));
-                    filter.unread = Some(cause.ok_or_else(|| bad("must be a cause such as unreachable or host_key"))?);
+                    filter.unread =
+                        Some(cause.ok_or_else(|| {
+                            bad("must be a cause such as unreachable or host_key")
+                        })?);
                 }
                 "status" => {
-                    let status = STATUSES.into_iter().find(|status| status.eq_ignore_ascii_case(&value));
-                    filter.status = status.ok_or_else(|| bad("must be open, new, known, waived or ended"))?.into();
+                    let status = STATUSES
+                        .into_iter()
+                        .find(|status| status.eq_ignore_ascii_case(&value));
+                    filter.status = status
+                        .ok_or_else(|| bad("must be open, new, known, waived or ended"))?
+                        .into();
                 }
-                "page" => filter.page = number(u32::MAX as usize).ok_or_else(|| bad("must be a number from 1"))? - 1,
-                "per_page" => filter.per_page = Some(number(MAX_PER_PAGE).ok_or_else(|| bad("must be 1 to 10000"))?),
+                "page" => {
+                    filter.page =
+                        number(u32::MAX as usize).ok_or_else(|| bad("must be a number from 1"))? - 1
+                }
+                "per_page" => {
+                    filter.per_page =
+                        Some(number(MAX_PER_PAGE).ok_or_else(|| bad("must be 1 to 10000"))?)
+                }
                 _ if refuses_unknown_keys => return Err(bad("is no parameter of this API")),
                 _ => {}
             }
@@ -74,7 +95,10 @@ impl Filter {
         filter.words = filter.q.split_whitespace().map(str::to_lowercase).collect();
         match filter.words.len() {
             ..=MAX_WORDS => Ok(filter),
-            _ => Err(Problem(StatusCode::BAD_REQUEST, format!("A search has at most {MAX_WORDS} words."))),
+            _ => Err(Problem(
+                StatusCode::BAD_REQUEST,
+                format!("A search has at most {MAX_WORDS} words."),
+            )),
         }
     }
 
@@ -82,14 +106,28 @@ impl Filter {
     pub(super) fn to_page(&self, page: usize) -> String {
         let pairs = [
             ("q", self.q.clone()),
-            ("verdict", self.verdict.map(|it| it.to_string()).unwrap_or_default()),
+            (
+                "verdict",
+                self.verdict.map(|it| it.to_string()).unwrap_or_default(),
+            ),
             ("zone", self.zone.clone()),
-            ("unread", self.unread.map(|it| it.to_string()).unwrap_or_default()),
+            (
+                "unread",
+                self.unread.map(|it| it.to_string()).unwrap_or_default(),
+            ),
             ("status", self.status.clone()),
-            ("per_page", self.per_page.map(|it| it.to_string()).unwrap_or_default()),
+            (
+                "per_page",
+                self.per_page.map(|it| it.to_string()).unwrap_or_default(),
+            ),
             ("page", page.to_string()),
         ];
-        query(pairs.iter().map(|(key, value)| (*key, value.as_str())).filter(|(_, value)| !value.is_empty()))
+        query(
+            pairs
+                .iter()
+                .map(|(key, value)| (*key, value.as_str()))
+                .filter(|(_, value)| !value.is_empty()),
+        )
     }
 
     /// Whether each word of the search is in one of `texts`.
@@ -97,7 +135,9 @@ impl Filter {
         let mut missing = Vec::from_iter(&self.words);
         let mut texts = texts.into_iter();
         while !missing.is_empty() {
-            let Some(text) = texts.next().map(|text| text.to_lowercase()) else { return false };
+            let Some(text) = texts.next().map(|text| text.to_lowercase()) else {
+                return false;
+            };
             missing.retain(|word| !text.contains(*word));
         }
         true
@@ -106,7 +146,10 @@ impl Filter {
     /// The worst first.
     pub(super) fn hosts<'a>(&self, history: &'a History) -> Vec<&'a HostRecord> {
         let is_wanted = |host: &&HostRecord| {
-            let causes = host.drifts.iter().filter_map(|drift| history.causes.get(&drift.cause));
+            let causes = host
+                .drifts
+                .iter()
+                .filter_map(|drift| history.causes.get(&drift.cause));
             let texts = [&host.name, &host.zone, &host.agent].into_iter();
             let has_verdict = match self.verdict {
                 None => host.verdict() != HostVerdict::Removed,
@@ -135,29 +178,56 @@ impl Filter {
             };
             let own = [&causing.cause.step, &causing.cause.subject].into_iter();
             let lines = causing.cause.lines.iter().map(|line| &line.text);
-            has_status && self.finds(own.chain(lines).chain(causing.drifts().iter().map(|(host, _)| &host.name)))
+            has_status
+                && self.finds(
+                    own.chain(lines)
+                        .chain(causing.drifts().iter().map(|(host, _)| &host.name)),
+                )
         });
         causes
     }
 
-    pub(super) fn slice<T>(&self, all: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> Slice<T> {
+    pub(super) fn slice<T>(
+        &self,
+        all: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    ) -> Slice<T> {
         let (all, per_page) = (all.into_iter(), self.per_page.unwrap_or(PER_PAGE));
         let total = all.len();
-        let items = all.skip(self.page.saturating_mul(per_page)).take(per_page).collect();
-        Slice { items, page: self.page + 1, pages: total.div_ceil(per_page).max(1), total }
+        let items = all
+            .skip(self.page.saturating_mul(per_page))
+            .take(per_page)
+            .collect();
+        Slice {
+            items,
+            page: self.page + 1,
+            pages: total.div_ceil(per_page).max(1),
+            total,
+        }
     }
 }
 
 pub(super) fn zone(host: &HostRecord) -> &str {
-    if host.zone.is_empty() { NO_ZONE } else { &host.zone }
+    if host.zone.is_empty() {
+        NO_ZONE
+    } else {
+        &host.zone
+    }
 }
 
 /// Drifted hosts, then the others by verdict; and web2 before web10.
 pub(super) fn order(host: &HostRecord) -> impl Ord + use<'_> {
     let stem = host.name.trim_end_matches(|c: char| c.is_ascii_digit());
-    (host.verdict() != HostVerdict::Drifted, host.verdict(), stem, host.name.len(), &host.name)
+    (
+        host.verdict() != HostVerdict::Drifted,
+        host.verdict(),
+        stem,
+        host.name.len(),
+        &host.name,
+    )
 }
 
 pub(super) fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    form_urlencoded::Serializer::for_suffix("?".to_owned(), 1).extend_pairs(pairs).finish()
+    form_urlencoded::Serializer::for_suffix("?".to_owned(), 1)
+        .extend_pairs(pairs)
+        .finish()
 }

@@ -61,7 +61,9 @@ pub(super) struct Loaded {
 impl Site {
     pub fn new(socket: TcpListener, protection: Protection) -> anyhow::Result<Self> {
         let transport = match protection {
-            Protection::Default if socket.local_addr()?.ip().to_canonical().is_loopback() => Transport::Loopback,
+            Protection::Default if socket.local_addr()?.ip().to_canonical().is_loopback() => {
+                Transport::Loopback
+            }
             Protection::Default => Transport::OwnCertificate,
             Protection::BehindProxy => Transport::BehindProxy,
             Protection::Certificate { chain, key } => {
@@ -82,15 +84,22 @@ impl Transport {
 
     /// The end of --http-cert, in Unix time.
     pub(super) fn certificate_expiry(&self) -> Option<i64> {
-        let Self::Files(_, loaded) = self else { return None };
-        loaded.lock().unwrap_or_else(PoisonError::into_inner).expires
+        let Self::Files(_, loaded) = self else {
+            return None;
+        };
+        loaded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .expires
     }
 
     fn tls(&self, credentials: &Credentials) -> anyhow::Result<Option<Arc<ServerConfig>>> {
         let (paths, mut loaded) = match self {
             Self::Loopback | Self::BehindProxy => return Ok(None),
             Self::OwnCertificate => return config(tls::identity(credentials)).map(Some),
-            Self::Files(paths, loaded) => (paths, loaded.lock().unwrap_or_else(PoisonError::into_inner)),
+            Self::Files(paths, loaded) => {
+                (paths, loaded.lock().unwrap_or_else(PoisonError::into_inner))
+            }
         };
         let modified = modified(paths);
         if std::mem::replace(&mut loaded.modified, modified) != modified {
@@ -104,30 +113,67 @@ impl Transport {
 }
 
 fn modified(paths: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
-    paths.each_ref().map(|path| path.metadata().and_then(|it| it.modified()).ok())
+    paths
+        .each_ref()
+        .map(|path| path.metadata().and_then(|it| it.modified()).ok())
 }
 
 fn load(paths: &[PathBuf; 2]) -> anyhow::Result<Loaded> {
     let (modified, [chain_path, key_path]) = (modified(paths), paths);
-    let read = |path: &Path| files::read_settings(path).with_context(|| format!("{} cannot be read", path.display()));
+    let read = |path: &Path| {
+        files::read_settings(path).with_context(|| format!("{} cannot be read", path.display()))
+    };
     let lacks = |path: &Path, what: &str| anyhow!("{} holds no {what} in PEM", path.display());
-    let chain = Vec::from_iter(CertificateDer::pem_slice_iter(read(chain_path)?.as_bytes()).flatten());
-    let expires =
-        Certificate::parse(chain.first().ok_or_else(|| lacks(chain_path, "certificate"))?).map(|it| it.not_after);
+    let chain =
+        Vec::from_iter(CertificateDer::pem_slice_iter(read(chain_path)?.as_bytes()).flatten());
+    let expires = Certificate::parse(
+        chain
+            .first()
+            .ok_or_else(|| lacks(chain_path, "certificate"))?,
+    )
+    .map(|it| it.not_after);
     let key = PrivateKeyDer::from_pem_slice(read(key_path)?.as_bytes());
-    let config = config((chain, key.map_err(|_| lacks(key_path, "unencrypted private key"))?));
-    let mismatch = || format!("{} cannot be used with the key {}", chain_path.display(), key_path.display());
-    Ok(Loaded { modified, config: config.with_context(mismatch)?, expires })
+    let config = config((
+        chain,
+        key.map_err(|_| lacks(key_path, "unencrypted private key"))?,
+    ));
+    let mismatch = || {
+        format!(
+            "{} cannot be used with the key {}",
+            chain_path.display(),
+            key_path.display()
+        )
+    };
+    Ok(Loaded {
+        modified,
+        config: config.with_context(mismatch)?,
+        expires,
+    })
 }
 
-fn config((chain, key): (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)) -> anyhow::Result<Arc<ServerConfig>> {
-    let builder = ServerConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?))
+fn config(
+    (chain, key): (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>),
+) -> anyhow::Result<Arc<ServerConfig>> {
+    let builder = ServerConfig::builder_with_provider(tls::provider())
+        .with_safe_default_protocol_versions()?;
+    Ok(Arc::new(
+        builder.with_no_client_auth().with_single_cert(chain, key)?,
+    ))
 }
 
 pub(super) async fn accept(socket: TcpListener, app: Arc<App>, routes: Router) -> Infallible {
-    let scheme = if matches!(app.transport, Transport::Loopback | Transport::BehindProxy) { "http" } else { "https" };
-    tracing::info!(listen = socket.local_addr().ok().map(|it| format!("{scheme}://{it}")), "serving the web page");
+    let scheme = if matches!(app.transport, Transport::Loopback | Transport::BehindProxy) {
+        "http"
+    } else {
+        "https"
+    };
+    tracing::info!(
+        listen = socket
+            .local_addr()
+            .ok()
+            .map(|it| format!("{scheme}://{it}")),
+        "serving the web page"
+    );
     let mut connections: VecDeque<AbortHandle> = VecDeque::new();
     loop {
         let accepted = socket.accept().await;
@@ -136,9 +182,9 @@ pub(super) async fn accept(socket: TcpListener, app: Arc<App>, routes: Router) -
             connections.pop_front().inspect(AbortHandle::abort);
         }
         match accepted {
-            Ok((stream, _)) => {
-                connections.push_back(tokio::spawn(welcome(stream, app.clone(), routes.clone())).abort_handle())
-            }
+            Ok((stream, _)) => connections.push_back(
+                tokio::spawn(welcome(stream, app.clone(), routes.clone())).abort_handle(),
+            ),
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
         }
     }
@@ -150,13 +196,22 @@ async fn welcome(stream: TcpStream, app: Arc<App>, routes: Router) -> anyhow::Re
     match config {
         None => serve(stream, routes).await,
         Some(config) => {
-            serve(tokio::time::timeout(PATIENCE, TlsAcceptor::from(config).accept(stream)).await??, routes).await
+            serve(
+                tokio::time::timeout(PATIENCE, TlsAcceptor::from(config).accept(stream)).await??,
+                routes,
+            )
+            .await
         }
     }
 }
 
 async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> anyhow::Result<()> {
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
-    Ok(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .max_buf_size(MAX_HEAD_BYTES);
+    Ok(builder
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
+        .await?)
 }

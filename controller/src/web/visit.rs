@@ -62,7 +62,11 @@ impl Project {
     }
 
     pub(super) fn tally(&self) -> Tally {
-        self.status.last_check.as_ref().and_then(|check| check.tally).unwrap_or_default()
+        self.status
+            .last_check
+            .as_ref()
+            .and_then(|check| check.tally)
+            .unwrap_or_default()
     }
 
     pub(super) fn causes(&self) -> Vec<Causing<'_>> {
@@ -73,14 +77,25 @@ impl Project {
 impl Visit {
     pub(super) fn project(&self) -> Answer<&Project> {
         let name = self.parameters.get("project");
-        let project = self.projects.iter().find(|project| Some(&project.status.name) == name);
+        let project = self
+            .projects
+            .iter()
+            .find(|project| Some(&project.status.name) == name);
         project.ok_or_else(|| Problem::not_found("There is no such project."))
     }
 
     pub(super) fn cause(&self) -> Answer<Causing<'_>> {
         let id = self.parameters.get("cause").map(String::as_str);
-        let cause = self.project()?.causes().into_iter().find(|causing| Some(causing.id) == id);
-        cause.ok_or_else(|| Problem::not_found("There is no such cause. Drift is forgotten some time after it ends."))
+        let cause = self
+            .project()?
+            .causes()
+            .into_iter()
+            .find(|causing| Some(causing.id) == id);
+        cause.ok_or_else(|| {
+            Problem::not_found(
+                "There is no such cause. Drift is forgotten some time after it ends.",
+            )
+        })
     }
 
     pub(super) fn host(&self) -> Answer<&HostRecord> {
@@ -97,10 +112,16 @@ impl Visit {
     /// The entries that match the search, newest first.
     pub(super) fn audit(&self) -> Answer<Vec<AuditEntry>> {
         if !self.is_admin() {
-            return Err(Problem(StatusCode::FORBIDDEN, "Only admins may read the audit log.".into()));
+            return Err(Problem(
+                StatusCode::FORBIDDEN,
+                "Only admins may read the audit log.".into(),
+            ));
         }
         let mut entries = self.ledger.get().records.audit.clone();
-        entries.retain(|entry| self.filter.finds([&entry.by, &entry.action, &entry.subject]));
+        entries.retain(|entry| {
+            self.filter
+                .finds([&entry.by, &entry.action, &entry.subject])
+        });
         entries.reverse();
         Ok(entries)
     }
@@ -114,17 +135,27 @@ async fn visit(
     (headers, uri, parameters): (HeaderMap, &Uri, Parameters),
     respond: impl FnOnce(Visit) -> Response + Send + 'static,
 ) -> Answer<Response> {
-    let member = sign_in::holder(app, &headers).map_err(|refusal| Problem(StatusCode::UNAUTHORIZED, refusal.into()))?;
+    let member = sign_in::holder(app, &headers)
+        .map_err(|refusal| Problem(StatusCode::UNAUTHORIZED, refusal.into()))?;
     let turn = app.renderings.clone().acquire_owned().await;
-    let projects =
-        projects::all(&app.controller).await?.into_iter().map(|(status, history)| Project { status, history });
+    let projects = projects::all(&app.controller)
+        .await?
+        .into_iter()
+        .map(|(status, history)| Project { status, history });
     let visit = Visit {
         member,
         projects: projects.collect(),
         cluster: app.cluster.borrow().clone(),
         path: uri.path().to_owned(),
-        parameters: parameters.iter().flatten().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-        filter: Filter::parse(uri.query().unwrap_or_default(), uri.path().starts_with("/api/"))?,
+        parameters: parameters
+            .iter()
+            .flatten()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect(),
+        filter: Filter::parse(
+            uri.query().unwrap_or_default(),
+            uri.path().starts_with("/api/"),
+        )?,
         now_ms: now_ms(),
         ledger: app.controller.ledger.clone(),
     };
@@ -132,29 +163,45 @@ async fn visit(
 }
 
 pub(super) fn page(render: fn(&Visit) -> Answer<Markup>) -> MethodRouter<Arc<App>> {
-    let failure = |Problem(code, message)| (code, pages::layout::problem(code, &message)).into_response();
-    get(move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
-        let respond = move |visit| render(&visit).map_or_else(failure, IntoResponse::into_response);
-        match visit(&app, (headers, &uri, parameters), respond).await {
-            Err(Problem(StatusCode::UNAUTHORIZED, _)) => Redirect::to(&sign_in::path_back_to(&uri)).into_response(),
-            response => response.unwrap_or_else(failure),
-        }
-    })
+    let failure =
+        |Problem(code, message)| (code, pages::layout::problem(code, &message)).into_response();
+    get(
+        move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
+            let respond =
+                move |visit| render(&visit).map_or_else(failure, IntoResponse::into_response);
+            match visit(&app, (headers, &uri, parameters), respond).await {
+                Err(Problem(StatusCode::UNAUTHORIZED, _)) => {
+                    Redirect::to(&sign_in::path_back_to(&uri)).into_response()
+                }
+                response => response.unwrap_or_else(failure),
+            }
+        },
+    )
 }
 
 pub(super) fn json(answer: fn(&Visit) -> Answer<Value>) -> MethodRouter<Arc<App>> {
     let failure = |Problem(code, message)| {
-        let challenge = (code == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (code, challenge, Json(json!({"format_version": view::FORMAT_VERSION, "error": message}))).into_response()
+        let challenge =
+            (code == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (
+            code,
+            challenge,
+            Json(json!({"format_version": view::FORMAT_VERSION, "error": message})),
+        )
+            .into_response()
     };
-    get(move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
-        let respond = move |visit: Visit| {
-            answer(&visit).map_or_else(failure, |mut document| {
-                document["format_version"] = view::FORMAT_VERSION.into();
-                document["stale"] = visit.cluster.is_none().into();
-                Json(document).into_response()
-            })
-        };
-        visit(&app, (headers, &uri, parameters), respond).await.unwrap_or_else(failure)
-    })
+    get(
+        move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
+            let respond = move |visit: Visit| {
+                answer(&visit).map_or_else(failure, |mut document| {
+                    document["format_version"] = view::FORMAT_VERSION.into();
+                    document["stale"] = visit.cluster.is_none().into();
+                    Json(document).into_response()
+                })
+            };
+            visit(&app, (headers, &uri, parameters), respond)
+                .await
+                .unwrap_or_else(failure)
+        },
+    )
 }

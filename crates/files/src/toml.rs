@@ -26,7 +26,10 @@ pub struct Document<'a>(pub &'a str);
 /// The text of a file of up to 1 MiB, with Unix line ends.
 pub fn read(path: &Path) -> anyhow::Result<String> {
     let (text, is_damaged) = crate::decode(&crate::read(path, MAX_BYTES)?);
-    ensure!(!is_damaged, "it is not UTF-8 text, or UTF-16 with a byte order mark. Save it as UTF-8");
+    ensure!(
+        !is_damaged,
+        "it is not UTF-8 text, or UTF-16 with a byte order mark. Save it as UTF-8"
+    );
     Ok(text.replace("\r\n", "\n"))
 }
 
@@ -34,20 +37,36 @@ impl Document<'_> {
     /// Keys may be in any case, with `_` for `-`. The version is checked here, and not passed on.
     pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         // Not the error's own display, which quotes the line, and that may hold a secret.
-        let located = |error: toml::de::Error| self.error(error.span().unwrap_or_default(), error.message().trim());
+        let located = |error: toml::de::Error| {
+            self.error(error.span().unwrap_or_default(), error.message().trim())
+        };
         let mut root = DeTable::parse(self.0).map_err(|error| {
-            let line = self.0.lines().nth(self.line_at(error.span().unwrap_or_default()) - 1).unwrap_or_default();
+            let line = self
+                .0
+                .lines()
+                .nth(self.line_at(error.span().unwrap_or_default()) - 1)
+                .unwrap_or_default();
             match line.chars().find(|c| LOOKALIKES.contains(*c)) {
                 Some(c) => {
-                    anyhow!("{}. The line has {}; type a plain space or quote", located(error), c.escape_unicode())
+                    anyhow!(
+                        "{}. The line has {}; type a plain space or quote",
+                        located(error),
+                        c.escape_unicode()
+                    )
                 }
                 None => located(error),
             }
         })?;
         self.normalise(root.get_mut())?;
-        for version in VERSION_KEYS.into_iter().filter_map(|key| root.get_mut().remove(key)) {
+        for version in VERSION_KEYS
+            .into_iter()
+            .filter_map(|key| root.get_mut().remove(key))
+        {
             if self.0[version.span()].trim_matches(['"', '\'']) != VERSION {
-                return Err(self.error(version.span(), format!("this muster reads only version {VERSION}")));
+                return Err(self.error(
+                    version.span(),
+                    format!("this muster reads only version {VERSION}"),
+                ));
             }
         }
         T::deserialize(toml::de::Deserializer::from(root)).map_err(located)
@@ -58,7 +77,12 @@ impl Document<'_> {
     }
 
     fn line_at(&self, at: Range<usize>) -> usize {
-        self.0.bytes().take(at.start).filter(|&byte| byte == b'\n').count() + 1
+        self.0
+            .bytes()
+            .take(at.start)
+            .filter(|&byte| byte == b'\n')
+            .count()
+            + 1
     }
 
     fn normalise(&self, table: &mut DeTable<'_>) -> anyhow::Result<()> {
@@ -76,8 +100,14 @@ impl Document<'_> {
                 DeValue::Array(items) => self.normalise_each(items.iter_mut())?,
                 _ => {}
             }
-            if table.insert(Spanned::new(key.span(), name.clone().into()), value).is_some() {
-                return Err(self.error(key.span(), format!("`{name}` is there twice, in two spellings. Keep one")));
+            if table
+                .insert(Spanned::new(key.span(), name.clone().into()), value)
+                .is_some()
+            {
+                return Err(self.error(
+                    key.span(),
+                    format!("`{name}` is there twice, in two spellings. Keep one"),
+                ));
             }
         }
         Ok(())
@@ -121,23 +151,35 @@ mod tests {
 
     #[test]
     fn keys_have_one_spelling_but_names_stay_as_written() {
-        let written =
-            "Format_Version = 1\nData_Dir = 'a'\n[Groups.Web_1]\nFiles = []\n[Waiver]\nAccept = { Is_On = 1 }";
-        let meant = "data-dir = 'a'\n[groups.Web_1]\nfiles = []\n[[waiver]]\naccept = { Is_On = 1 }";
-        assert_eq!(Document(written).parse::<Table>().unwrap(), meant.parse().unwrap());
+        let written = "Format_Version = 1\nData_Dir = 'a'\n[Groups.Web_1]\nFiles = []\n[Waiver]\nAccept = { Is_On = 1 }";
+        let meant =
+            "data-dir = 'a'\n[groups.Web_1]\nfiles = []\n[[waiver]]\naccept = { Is_On = 1 }";
+        assert_eq!(
+            Document(written).parse::<Table>().unwrap(),
+            meant.parse().unwrap()
+        );
     }
 
     #[test]
     fn a_mistake_is_located_and_not_quoted() {
         for (text, words) in [
             ("\njoin = hunter2", "line 2: "),
-            ("join = \u{201c}hunter2\u{201d}", "type a plain space or quote"),
+            (
+                "join = \u{201c}hunter2\u{201d}",
+                "type a plain space or quote",
+            ),
             ("a-b = 1\na_b = 'hunter2'", "`a-b` is there twice"),
             ("version = 2", "reads only version 1"),
-            ("version = 1\nformat_version = 2", "line 2: this muster reads only version 1"),
+            (
+                "version = 1\nformat_version = 2",
+                "line 2: this muster reads only version 1",
+            ),
         ] {
             let error = Document(text).parse::<Table>().unwrap_err().to_string();
-            assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
+            assert!(
+                error.contains(words) && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 }

@@ -11,12 +11,19 @@ use tempfile::{NamedTempFile, PathPersistError, TempPath};
 /// Creates `folder` if need be, and keeps other processes out until the result is dropped.
 pub fn lock_folder(folder: &Path) -> anyhow::Result<File> {
     let cannot_open = || format!("the data folder {} cannot be opened", folder.display());
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(cannot_open)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .with_context(cannot_open)?;
     let handle = File::open(folder).with_context(cannot_open)?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
         Err(TryLockError::WouldBlock) => {
-            bail!("the data folder {} is in use by another muster process. Give each its own", folder.display())
+            bail!(
+                "the data folder {} is in use by another muster process. Give each its own",
+                folder.display()
+            )
         }
         Err(TryLockError::Error(error)) => Err(error).with_context(cannot_open),
     }
@@ -34,7 +41,9 @@ pub fn create_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
 
 /// For finding out before work that would be lost.
 pub fn ensure_writable(path: &Path) -> anyhow::Result<()> {
-    NamedTempFile::new_in(folder_of(path)).map(drop).with_context(|| cannot_write(path))
+    NamedTempFile::new_in(folder_of(path))
+        .map(drop)
+        .with_context(|| cannot_write(path))
 }
 
 fn write(
@@ -57,7 +66,9 @@ fn cannot_write(path: &Path) -> String {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]

@@ -32,7 +32,12 @@ pub(crate) struct NotFound {
 
 pub(crate) async fn locate(channel: &Channel) -> Result<Location, Status> {
     let mut client = EnrolmentClient::new(channel.clone());
-    match timeout(LOCATE_TIMEOUT, client.locate(LocateRequest { protocol: PROTOCOL })).await {
+    match timeout(
+        LOCATE_TIMEOUT,
+        client.locate(LocateRequest { protocol: PROTOCOL }),
+    )
+    .await
+    {
         Ok(reply) => Ok(reply.map_err(explain)?.into_inner()),
         Err(_) => Err(Status::unavailable("no answer")),
     }
@@ -47,34 +52,53 @@ pub(crate) async fn find_leader(
 ) -> Result<Found, NotFound> {
     let (config, deadline) = (Arc::new(config), Instant::now() + patience);
     let mut asking = JoinSet::new();
-    let ask = |asking: &mut JoinSet<_>, address: String, channel: Channel, backoff: Option<Backoff>| {
-        asking.spawn(async move {
-            let backoff = match backoff {
-                Some(mut backoff) => {
-                    backoff.pause().await;
-                    backoff
-                }
-                None => Backoff::up_to(Duration::from_millis(500)),
-            };
-            let outcome = locate(&channel).await;
-            (address, channel, backoff, outcome)
-        });
-    };
+    let ask =
+        |asking: &mut JoinSet<_>, address: String, channel: Channel, backoff: Option<Backoff>| {
+            asking.spawn(async move {
+                let backoff = match backoff {
+                    Some(mut backoff) => {
+                        backoff.pause().await;
+                        backoff
+                    }
+                    None => Backoff::up_to(Duration::from_millis(500)),
+                };
+                let outcome = locate(&channel).await;
+                (address, channel, backoff, outcome)
+            });
+        };
 
     let mut known = BTreeSet::new();
     let mut new = addresses.to_vec();
     let (mut follower, mut refusal, mut silence) = (None, None, None);
     loop {
-        for address in new.drain(..).filter(|address| known.insert(address.clone())) {
-            ask(&mut asking, address.clone(), tls::channel(&address, config.clone()), None);
+        for address in new
+            .drain(..)
+            .filter(|address| known.insert(address.clone()))
+        {
+            ask(
+                &mut asking,
+                address.clone(),
+                tls::channel(&address, config.clone()),
+                None,
+            );
         }
-        let Ok(Some(Ok((address, channel, backoff, outcome)))) = timeout_at(deadline, asking.join_next()).await else {
+        let Ok(Some(Ok((address, channel, backoff, outcome)))) =
+            timeout_at(deadline, asking.join_next()).await
+        else {
             break;
         };
         match outcome {
-            Ok(location) if location.leads => return Ok(Found { address, channel, location }),
+            Ok(location) if location.leads => {
+                return Ok(Found {
+                    address,
+                    channel,
+                    location,
+                });
+            }
             Ok(location) => (new, follower) = (location.controllers, Some(channel.clone())),
-            Err(error) if is_transient(&error) => silence = Some(format!(" ({address}: {})", error.message())),
+            Err(error) if is_transient(&error) => {
+                silence = Some(format!(" ({address}: {})", error.message()))
+            }
             // Revocation is final, whatever controllers that have not heard of it say.
             Err(error) if error.code() == Code::PermissionDenied => {
                 return Err(NotFound {
@@ -83,7 +107,10 @@ pub(crate) async fn find_leader(
                 });
             }
             Err(error) => {
-                refusal = Some(Status::new(error.code(), format!("the controller at {address} {}", error.message())));
+                refusal = Some(Status::new(
+                    error.code(),
+                    format!("the controller at {address} {}", error.message()),
+                ));
                 continue;
             }
         }
@@ -93,7 +120,10 @@ pub(crate) async fn find_leader(
     let all = Vec::from_iter(known).join(", ");
     let error = match refusal {
         Some(refusal) if follower.is_some() && refusal.code() == Code::FailedPrecondition => {
-            Status::unavailable(format!("the cluster has no leader, and {}", refusal.message()))
+            Status::unavailable(format!(
+                "the cluster has no leader, and {}",
+                refusal.message()
+            ))
         }
         _ if follower.is_some() => Status::unavailable(format!(
             "the cluster has no leader: its controllers ({all}) have no quorum. Start those that are down"
@@ -112,14 +142,18 @@ fn explain(status: Status) -> Status {
     let Some(root) = std::iter::successors(status.source(), |&error| error.source()).last() else {
         return Status::new(status.code(), format!("says: {}", status.message()));
     };
-    let inside_io = root.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+    let inside_io = root
+        .downcast_ref::<std::io::Error>()
+        .and_then(|error| error.get_ref()?.downcast_ref());
     match inside_io.or(root.downcast_ref::<rustls::Error>()) {
-        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => Status::unauthenticated(
-            "has a certificate from another authority: it is another cluster's, or the authority was replaced. Enrol again with a new token",
-        ),
-        _ if root.to_string().contains("fatal alert") => {
-            Status::unauthenticated(format!("refuses our certificate ({root}). Enrol again with a new token"))
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+            Status::unauthenticated(
+                "has a certificate from another authority: it is another cluster's, or the authority was replaced. Enrol again with a new token",
+            )
         }
+        _ if root.to_string().contains("fatal alert") => Status::unauthenticated(format!(
+            "refuses our certificate ({root}). Enrol again with a new token"
+        )),
         _ => Status::unavailable(root.to_string()),
     }
 }

@@ -17,14 +17,25 @@ struct Declared {
 
 impl Configuration {
     pub(super) fn parse(configuration: &Value) -> Self {
-        let (mut resources, mut modules) = (BTreeMap::new(), vec![(String::new(), &configuration["root_module"])]);
+        let (mut resources, mut modules) = (
+            BTreeMap::new(),
+            vec![(String::new(), &configuration["root_module"])],
+        );
         while let Some((prefix, module)) = modules.pop() {
             for block in module["resources"].as_array().into_iter().flatten() {
                 let address = format!("{prefix}{}", block["address"].as_str().unwrap_or_default());
-                resources.insert(address, Declared { prefix: prefix.clone(), block: block.clone() });
+                resources.insert(
+                    address,
+                    Declared {
+                        prefix: prefix.clone(),
+                        block: block.clone(),
+                    },
+                );
             }
             let calls = module["module_calls"].as_object().into_iter().flatten();
-            modules.extend(calls.map(|(name, call)| (format!("{prefix}module.{name}."), &call["module"])));
+            modules.extend(
+                calls.map(|(name, call)| (format!("{prefix}module.{name}."), &call["module"])),
+            );
         }
         Self(resources)
     }
@@ -46,7 +57,10 @@ impl Configuration {
     }
 
     pub(super) fn graph(&self) -> Graph {
-        self.0.iter().map(|(resource, it)| (resource.clone(), self.named_in(&it.block, &it.prefix))).collect()
+        self.0
+            .iter()
+            .map(|(resource, it)| (resource.clone(), self.named_in(&it.block, &it.prefix)))
+            .collect()
     }
 
     fn named_in(&self, part: &Value, prefix: &str) -> BTreeSet<String> {

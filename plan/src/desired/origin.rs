@@ -50,49 +50,84 @@ pub(super) fn check(
     prior: Option<&RawValue>,
     instances: &[Instance<'_>],
 ) -> anyhow::Result<usize> {
-    let by_address: HashMap<&str, &Instance<'_>> = instances.iter().map(|it| (it.address(), it)).collect();
+    let by_address: HashMap<&str, &Instance<'_>> =
+        instances.iter().map(|it| (it.address(), it)).collect();
     let mut unmatched = by_address.clone();
     for change in changes.iter_mut() {
         let Some(address) = change.stored_address() else {
             continue;
         };
-        let stored = compare(address, change.before.as_ref(), by_address.get(address).copied())?;
+        let stored = compare(
+            address,
+            change.before.as_ref(),
+            by_address.get(address).copied(),
+        )?;
         unmatched.remove(address);
         change.mark_sensitive(stored.sensitive);
     }
 
-    let unplanned = unmatched.values().filter(|instance| instance.is_step()).count();
-    let planned: HashSet<&str> = changes.iter().map(|change| change.name.address.as_str()).collect();
+    let unplanned = unmatched
+        .values()
+        .filter(|instance| instance.is_step())
+        .count();
+    let planned: HashSet<&str> = changes
+        .iter()
+        .map(|change| change.name.address.as_str())
+        .collect();
     let unreadable = |_| anyhow!("its `prior_state` is malformed. {HOW}");
-    let prior: PriorState<'_> = serde_json::from_str(prior.map_or("{}", RawValue::get)).map_err(unreadable)?;
+    let prior: PriorState<'_> =
+        serde_json::from_str(prior.map_or("{}", RawValue::get)).map_err(unreadable)?;
     let mut modules = vec![prior.values.root_module];
     while let Some(module) = modules.pop() {
         modules.extend(module.child_modules);
         for raw in module.resources {
             let object: Object = serde_json::from_str(raw.get()).map_err(unreadable)?;
             let address = Name::respell(&object.address);
-            if object.mode == "managed" && object.deposed_key.is_none() && !planned.contains(address.as_str()) {
-                compare(&address, Some(&object.values), unmatched.remove(address.as_str()))?;
+            if object.mode == "managed"
+                && object.deposed_key.is_none()
+                && !planned.contains(address.as_str())
+            {
+                compare(
+                    &address,
+                    Some(&object.values),
+                    unmatched.remove(address.as_str()),
+                )?;
             }
         }
     }
     match unmatched.into_keys().min() {
-        Some(address) => compare(address, None, by_address.get(address).copied()).map(|_| unplanned),
+        Some(address) => {
+            compare(address, None, by_address.get(address).copied()).map(|_| unplanned)
+        }
         None => Ok(unplanned),
     }
 }
 
-fn compare(address: &str, before: Option<&Attributes>, instance: Option<&Instance<'_>>) -> anyhow::Result<Stored> {
+fn compare(
+    address: &str,
+    before: Option<&Attributes>,
+    instance: Option<&Instance<'_>>,
+) -> anyhow::Result<Stored> {
     let problem = match (before, instance) {
         (None, None) => return Ok(Stored::default()),
         (None, Some(_)) => format!("it lacks {address}, which this one has"),
         (Some(_), None) => format!("it has {address}, which this one lacks"),
         (Some(before), Some(instance)) => {
             let mut stored = instance.stored();
-            let values = as_values(&instance.name().kind, std::mem::take(&mut stored.attributes));
+            let values = as_values(
+                &instance.name().kind,
+                std::mem::take(&mut stored.attributes),
+            );
             // Another provider may have upgraded its objects on reading them, and sets have no order.
-            let is_compared = |name: &&String| if instance.is_step() { *name != "groups" } else { *name == "id" };
-            let differs = |name: &&String| !alike(before.get(*name).unwrap_or(&Value::Null), &values[*name]);
+            let is_compared = |name: &&String| {
+                if instance.is_step() {
+                    *name != "groups"
+                } else {
+                    *name == "id"
+                }
+            };
+            let differs =
+                |name: &&String| !alike(before.get(*name).unwrap_or(&Value::Null), &values[*name]);
             match values.keys().filter(is_compared).find(differs) {
                 None => return Ok(stored),
                 Some(name) => format!("{address} has another `{name}` there"),

@@ -21,7 +21,9 @@ pub(super) fn replan(change: &mut Change, drift: &Change, configuration: &Config
     match (&drift.after, &mut change.before) {
         (Some(read), Some(before)) => {
             before.extend(
-                read.iter().filter(|(name, _)| drift.differs(name)).map(|(name, it)| (name.clone(), it.clone())),
+                read.iter()
+                    .filter(|(name, _)| drift.differs(name))
+                    .map(|(name, it)| (name.clone(), it.clone())),
             );
             if change.after.is_some() && change.action() != Action::Replace {
                 update(change, &observations);
@@ -29,7 +31,11 @@ pub(super) fn replan(change: &mut Change, drift: &Change, configuration: &Config
         }
         _ => {
             change.before = None;
-            change.set_action(if change.after.is_some() { Action::Create } else { Action::NoOp });
+            change.set_action(if change.after.is_some() {
+                Action::Create
+            } else {
+                Action::NoOp
+            });
             make_unknown(change, &observations);
             make_unknown(change, &["revision"]);
         }
@@ -52,7 +58,10 @@ pub(super) fn retrigger(change: &mut Change, configuration: &Configuration) {
 /// Plans a step whose `triggers` turn out to stay as they are.
 pub(super) fn untrigger(change: &mut Change, configuration: &Configuration) {
     change.replace_paths.retain(|path| path[0] != "triggers");
-    let has_other_reason = change.action_reason.as_ref().is_some_and(|it| it != "replace_because_cannot_update");
+    let has_other_reason = change
+        .action_reason
+        .as_ref()
+        .is_some_and(|it| it != "replace_because_cannot_update");
     if change.replace_paths.is_empty() && !has_other_reason {
         update(change, &observations(change, configuration));
     }
@@ -72,36 +81,55 @@ fn observations(change: &Change, configuration: &Configuration) -> Vec<&'static 
         "uri" => vec!["response", "status"],
         "user" | "group" => {
             let resource = change.name.resource();
-            ACCOUNT_DETAILS.into_iter().filter(|name| !configuration.sets(&resource, name)).collect()
+            ACCOUNT_DETAILS
+                .into_iter()
+                .filter(|name| !configuration.sets(&resource, name))
+                .collect()
         }
         _ => Vec::new(),
     };
     // Null where the step has no use for them.
     names.extend(["backup_file", "in_sync"]);
     names.retain(|name| {
-        !["backup_file", "changes_under", "in_sync", "source_version"].contains(name) || !setting(name).is_null()
+        !["backup_file", "changes_under", "in_sync", "source_version"].contains(name)
+            || !setting(name).is_null()
     });
     names
 }
 
 fn update(change: &mut Change, observations: &[&str]) {
     let is_setting = |name: &&str| *name != "revision" && !observations.contains(name);
-    let settings =
-        Vec::from_iter(change.attribute_names().into_iter().filter(is_setting).filter(|it| change.differs(it)));
+    let settings = Vec::from_iter(
+        change
+            .attribute_names()
+            .into_iter()
+            .filter(is_setting)
+            .filter(|it| change.differs(it)),
+    );
     let touches_host = settings.iter().any(|name| touches_host(change, name));
     let is_update = !settings.is_empty();
 
     let (Some(before), Some(after)) = (&change.before, &change.after) else {
         return;
     };
-    let as_read = |name: &str| before.get(name).map(|value| (name.to_owned(), value.clone()));
+    let as_read = |name: &str| {
+        before
+            .get(name)
+            .map(|value| (name.to_owned(), value.clone()))
+    };
     let mut planned = after.clone();
-    planned.extend(observations.iter().chain(&["revision"]).filter_map(|name| as_read(name)));
+    planned.extend(
+        observations
+            .iter()
+            .chain(&["revision"])
+            .filter_map(|name| as_read(name)),
+    );
     let falls_short = falls_short(&change.name.kind, &planned, before);
     // Conn3x knows best which changes of settings put an observation in doubt.
     let is_copy = planned.get("source_path").is_some_and(Value::is_string);
-    let in_doubt =
-        |name: &&str| falls_short || (touches_host && (is_copy || after.get(*name).is_some_and(has_unknown)));
+    let in_doubt = |name: &&str| {
+        falls_short || (touches_host && (is_copy || after.get(*name).is_some_and(has_unknown)))
+    };
     let unknown = Vec::from_iter(observations.iter().copied().filter(in_doubt));
 
     change.after = Some(planned);
@@ -109,7 +137,11 @@ fn update(change: &mut Change, observations: &[&str]) {
     if falls_short || touches_host {
         make_unknown(change, &["revision"]);
     }
-    change.set_action(if falls_short || is_update { Action::Update } else { Action::NoOp });
+    change.set_action(if falls_short || is_update {
+        Action::Update
+    } else {
+        Action::NoOp
+    });
 }
 
 /// Whether changing this setting changes something on the host, and so the step's revision.
@@ -117,8 +149,13 @@ fn touches_host(change: &Change, setting: &str) -> bool {
     let (before, after) = change.sides(setting);
     match setting {
         "on_remove" => false,
-        "timeout" => !matches!(change.name.kind.as_str(), "conn3x_reboot" | "conn3x_wait_for"),
-        "ssh" => DESTINATION.iter().any(|part| !alike(&before[part], &after[part])),
+        "timeout" => !matches!(
+            change.name.kind.as_str(),
+            "conn3x_reboot" | "conn3x_wait_for"
+        ),
+        "ssh" => DESTINATION
+            .iter()
+            .any(|part| !alike(&before[part], &after[part])),
         _ => true,
     }
 }
@@ -127,7 +164,9 @@ fn touches_host(change: &Change, setting: &str) -> bool {
 fn falls_short(kind: &str, planned: &Attributes, read: &Attributes) -> bool {
     let is_null = |name: &str| read.get(name).is_some_and(Value::is_null);
     let is_missing = match kind {
-        "conn3x_file" => planned.get("source_path").is_some_and(Value::is_string) && is_null("source_sha256"),
+        "conn3x_file" => {
+            planned.get("source_path").is_some_and(Value::is_string) && is_null("source_sha256")
+        }
         "conn3x_group" => is_null("gid"),
         "conn3x_service" => is_null("running"),
         "conn3x_user" => is_null("uid"),
@@ -137,7 +176,12 @@ fn falls_short(kind: &str, planned: &Attributes, read: &Attributes) -> bool {
 }
 
 fn make_unknown(change: &mut Change, names: &[&str]) {
-    for (_, value) in change.after.iter_mut().flatten().filter(|(name, _)| names.contains(&name.as_str())) {
+    for (_, value) in change
+        .after
+        .iter_mut()
+        .flatten()
+        .filter(|(name, _)| names.contains(&name.as_str()))
+    {
         *value = UNKNOWN.into();
     }
 }

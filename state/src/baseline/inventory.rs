@@ -25,8 +25,7 @@ pub use connection::Defaults;
 use document::Node;
 
 const MAX_BYTES: u64 = 256 << 20;
-const LIST_IT: &str =
-    "Pipe in what Ansible makes of it: ansible-inventory -i SOURCE --list | muster baseline --inventory - ...";
+const LIST_IT: &str = "Pipe in what Ansible makes of it: ansible-inventory -i SOURCE --list | muster baseline --inventory - ...";
 
 pub struct Inventory {
     pub(super) hosts: Vec<Host>,
@@ -59,10 +58,17 @@ impl Inventory {
             let mut has_variable_files = path != Path::new("-");
             for file in sources(path)? {
                 let added = add_source(&mut ansible, &file);
-                has_variable_files &=
-                    if file == path { added } else { added.with_context(|| file.display().to_string()) }?;
+                has_variable_files &= if file == path {
+                    added
+                } else {
+                    added.with_context(|| file.display().to_string())
+                }?;
             }
-            let folder = if path.is_dir() { Some(path) } else { path.parent() };
+            let folder = if path.is_dir() {
+                Some(path)
+            } else {
+                path.parent()
+            };
             let members = ansible.resolve(folder.filter(|_| has_variable_files))?;
             ensure!(!members.is_empty(), "it names no hosts");
 
@@ -74,7 +80,11 @@ impl Inventory {
             };
             let hosts = members.into_iter().map(host).collect();
             ansible.warnings.extend(connections.warnings);
-            Ok(Self { hosts, groups: ansible.group_names(), warnings: ansible.warnings })
+            Ok(Self {
+                hosts,
+                groups: ansible.group_names(),
+                warnings: ansible.warnings,
+            })
         };
         read().with_context(|| format!("the inventory {} cannot be used", path.display()))
     }
@@ -82,12 +92,18 @@ impl Inventory {
 
 /// As in Ansible, a folder stands for the files in it and below, but for notes and backups.
 fn sources(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    const IGNORED: [&str; 11] =
-        [".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
+    const IGNORED: [&str; 11] = [
+        ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt",
+    ];
     let is_source = |name: &str, _| {
-        !matches!(name, "group_vars" | "host_vars" | "vars_plugins") && !IGNORED.iter().any(|it| name.ends_with(it))
+        !matches!(name, "group_vars" | "host_vars" | "vars_plugins")
+            && !IGNORED.iter().any(|it| name.ends_with(it))
     };
-    if path.is_dir() { variable_files::below(path, &is_source) } else { Ok(vec![path.to_owned()]) }
+    if path.is_dir() {
+        variable_files::below(path, &is_source)
+    } else {
+        Ok(vec![path.to_owned()])
+    }
 }
 
 /// Says whether `group_vars` and `host_vars` beside it are still to be applied.
@@ -97,12 +113,21 @@ fn add_source(ansible: &mut Ansible, path: &Path) -> anyhow::Result<bool> {
         _ => files::read(path, MAX_BYTES),
     };
     let text = files::decode(&bytes?).0;
-    ensure!(!text.starts_with(document::VAULT_HEADER), "it is encrypted with Ansible Vault. {LIST_IT}");
-    ensure!(!text.starts_with("#!"), "it is a program, and muster runs none. {LIST_IT}");
+    ensure!(
+        !text.starts_with(document::VAULT_HEADER),
+        "it is encrypted with Ansible Vault. {LIST_IT}"
+    );
+    ensure!(
+        !text.starts_with("#!"),
+        "it is a program, and muster runs none. {LIST_IT}"
+    );
     match detect(path, &text) {
         Format::Json | Format::Yaml => {
             let document = Node::parse(&text, &mut ansible.warnings)?;
-            ensure!(!matches!(document.get("plugin"), Some(Node::Text(_))), "it configures a plugin. {LIST_IT}");
+            ensure!(
+                !matches!(document.get("plugin"), Some(Node::Text(_))),
+                "it configures a plugin. {LIST_IT}"
+            );
             tree::read(ansible, &document)?;
             return Ok(document.get("_meta").is_none());
         }
@@ -113,7 +138,10 @@ fn add_source(ansible: &mut Ansible, path: &Path) -> anyhow::Result<bool> {
                 .to_str()
                 .filter(|path| *path != "-")
                 .context("an ssh_config must be a file, since the state names it")?;
-            let arguments = [("ansible_ssh_args".to_owned(), Node::text(&format!("-F {}", shlex::try_quote(path)?)))];
+            let arguments = [(
+                "ansible_ssh_args".to_owned(),
+                Node::text(&format!("-F {}", shlex::try_quote(path)?)),
+            )];
             for alias in SshConfig::load(path).map_err(anyhow::Error::msg)?.aliases() {
                 ansible.add_host(None, alias, None, &arguments)?;
             }
@@ -125,25 +153,40 @@ fn add_source(ansible: &mut Ansible, path: &Path) -> anyhow::Result<bool> {
 
 /// The lines that are neither blank nor comments, trimmed, with their numbers.
 fn significant_lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
-    let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim);
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']))
+    let lines = text
+        .lines()
+        .flat_map(|line| line.split('\r'))
+        .map(str::trim);
+    (1..)
+        .zip(lines)
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']))
 }
 
 fn detect(path: &Path, text: &str) -> Format {
-    static YAML: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(---|%YAML|-\s|[^\s=]*[^\s=:]\s*:(\s|$))").unwrap());
-    static SSH: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)^(host|include)(\s*=\s*|\s+)[^=#\s][^=#]*(#.*)?$").unwrap());
+    static YAML: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(---|%YAML|-\s|[^\s=]*[^\s=:]\s*:(\s|$))").unwrap());
+    static SSH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^(host|include)(\s*=\s*|\s+)[^=#\s][^=#]*(#.*)?$").unwrap()
+    });
     let mut lines = significant_lines(text).map(|(_, line)| line);
     let first = lines.clone().next().unwrap_or_default();
     if first.starts_with('{') {
         Format::Json
-    } else if YAML.is_match(first) || path.extension().is_some_and(|it| it == "yml" || it == "yaml") {
+    } else if YAML.is_match(first)
+        || path
+            .extension()
+            .is_some_and(|it| it == "yml" || it == "yaml")
+    {
         Format::Yaml
     } else if lines.clone().any(ini::is_heading) {
         Format::Ini
     } else if lines.clone().any(|line| SSH.is_match(line)) {
         Format::SshConfig
-    } else if lines.any(|line| line.split('#').next().is_some_and(|entry| entry.contains('='))) {
+    } else if lines.any(|line| {
+        line.split('#')
+            .next()
+            .is_some_and(|entry| entry.contains('='))
+    }) {
         Format::Ini
     } else {
         Format::List
@@ -156,23 +199,36 @@ fn add_list(ansible: &mut Ansible, text: &str) -> anyhow::Result<()> {
     for (number, line) in significant_lines(text) {
         let entry = line.split('#').next().unwrap_or_default().trim();
         if entry.contains([' ', '\t', ',', ';']) {
-            bail!("line {number}: a list has one [user@]host[:port] on each line, and this is no other known format");
+            bail!(
+                "line {number}: a list has one [user@]host[:port] on each line, and this is no other known format"
+            );
         }
-        let (logins, port) =
-            pattern::expand(entry.trim_start_matches("ssh://")).with_context(|| format!("line {number}"))?;
-        entries.extend(logins.into_iter().map(|login| (login, port.map(str::to_owned))));
+        let (logins, port) = pattern::expand(entry.trim_start_matches("ssh://"))
+            .with_context(|| format!("line {number}"))?;
+        entries.extend(
+            logins
+                .into_iter()
+                .map(|login| (login, port.map(str::to_owned))),
+        );
         ensure!(entries.len() <= pattern::MAX_HOSTS, pattern::too_many());
     }
     let address = |login: &str| login.rsplit('@').next().unwrap_or_default().to_owned();
     let mut uses: HashMap<String, usize> = HashMap::new();
-    entries.iter().for_each(|(login, _)| *uses.entry(address(login)).or_default() += 1);
+    entries
+        .iter()
+        .for_each(|(login, _)| *uses.entry(address(login)).or_default() += 1);
     for (login, port) in &entries {
         let name = match port {
             _ if uses[&address(login)] == 1 => address(login),
             Some(port) => format!("{login}:{port}"),
             None => login.clone(),
         };
-        ansible.add_host(None, &name, port.as_deref(), &[("ansible_host".to_owned(), Node::text(login))])?;
+        ansible.add_host(
+            None,
+            &name,
+            port.as_deref(),
+            &[("ansible_host".to_owned(), Node::text(login))],
+        )?;
     }
     Ok(())
 }

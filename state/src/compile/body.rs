@@ -12,7 +12,15 @@ use crate::instance::marked_names;
 use crate::{Instance, recorded};
 
 /// No read needs these. They differ from host to host, and the last five may hold secrets.
-const LEFT_BEHIND: [&str; 7] = ["id", "revision", "response", "stdout", "stderr", "stdin_hmac", "triggers"];
+const LEFT_BEHIND: [&str; 7] = [
+    "id",
+    "revision",
+    "response",
+    "stdout",
+    "stderr",
+    "stdin_hmac",
+    "triggers",
+];
 
 #[derive(Deserialize, Eq, Ord, PartialEq, PartialOrd)]
 struct AttributeName<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -63,10 +71,15 @@ impl<'a> Fingerprint<'a> {
     pub(super) fn of(instance: &Instance<'a>) -> Result<Self, Unread> {
         let key = &instance.object.key;
         if !(key.is_null() || key.is_string() || key.is_u64()) {
-            return Err(Unread::malformed("`index_key` is neither a string nor a whole number"));
+            return Err(Unread::malformed(
+                "`index_key` is neither a string nor a whole number",
+            ));
         }
         let pieces: Pieces<'a> = parse(instance.text)?;
-        Ok(Self { ssh: pieces.ssh(), body: pieces.key(&instance.resource.kind) })
+        Ok(Self {
+            ssh: pieces.ssh(),
+            body: pieces.key(&instance.resource.kind),
+        })
     }
 }
 
@@ -78,20 +91,36 @@ impl Body {
 
 impl<'a> Pieces<'a> {
     fn ssh(&self) -> &'a str {
-        text(self.attributes.as_ref().and_then(|attributes| attributes.get(&AttributeName("ssh".into())).copied()))
+        text(
+            self.attributes
+                .as_ref()
+                .and_then(|attributes| attributes.get(&AttributeName("ssh".into())).copied()),
+        )
     }
 
     fn kept(&self) -> impl Iterator<Item = (&str, &str)> {
-        let attributes = self.attributes.iter().flatten().map(|(name, value)| (name.0.as_ref(), value.get()));
+        let attributes = self
+            .attributes
+            .iter()
+            .flatten()
+            .map(|(name, value)| (name.0.as_ref(), value.get()));
         attributes.filter(|(name, _)| *name != "ssh" && !LEFT_BEHIND.contains(name))
     }
 
     fn key(&self, kind: &str) -> Vec<u8> {
         let has_attributes = if self.attributes.is_some() { "{}" } else { "" };
-        let heading =
-            [kind, has_attributes, text(self.schema_version), text(self.status), text(self.sensitive_attributes)];
+        let heading = [
+            kind,
+            has_attributes,
+            text(self.schema_version),
+            text(self.status),
+            text(self.sensitive_attributes),
+        ];
         let mut key = Vec::new();
-        for piece in heading.into_iter().chain(self.kept().flat_map(<[&str; 2]>::from)) {
+        for piece in heading
+            .into_iter()
+            .chain(self.kept().flat_map(<[&str; 2]>::from))
+        {
             key.extend_from_slice(piece.as_bytes());
             // No text holds this byte.
             key.push(0xff);
@@ -103,28 +132,40 @@ impl<'a> Pieces<'a> {
         match serde_json::from_str(text(self.schema_version)) {
             Ok(None | Some(0_u64)) => {}
             Ok(Some(version)) => {
-                return Err(Unread::unsupported(format!("The step has schema version {version}; muster knows 0.")));
+                return Err(Unread::unsupported(format!(
+                    "The step has schema version {version}; muster knows 0."
+                )));
             }
             Err(_) => return Err(Unread::malformed("`schema_version` is not a number")),
         }
         if self.attributes.is_none() {
             return Err(Unread::malformed("it has no `attributes` object"));
         }
-        let mut attributes =
-            self.kept().map(|(name, json)| Ok((name.to_owned(), parse(json)?))).collect::<Result<Attributes, _>>()?;
+        let mut attributes = self
+            .kept()
+            .map(|(name, json)| Ok((name.to_owned(), parse(json)?)))
+            .collect::<Result<Attributes, _>>()?;
         let names = attributes.keys().map(String::as_str).chain(["ssh"]);
         let mut sensitive = marked_names(&parse(text(self.sensitive_attributes))?, names)
             .ok_or_else(|| Unread::malformed("`sensitive_attributes` is not a list of paths"))?;
         sensitive.retain(|name| !name.ends_with("_wo") && !LEFT_BEHIND.contains(&name.as_str()));
-        let tainted =
-            (parse::<Value>(text(self.status))? == "tainted").then_some("it is tainted: its last apply failed");
-        let out_of_sync = recorded::out_of_sync(kind, &attributes).or(tainted).unwrap_or_default();
+        let tainted = (parse::<Value>(text(self.status))? == "tainted")
+            .then_some("it is tainted: its last apply failed");
+        let out_of_sync = recorded::out_of_sync(kind, &attributes)
+            .or(tainted)
+            .unwrap_or_default();
 
         // The hash decides the verdict, so secret content need not leave this process.
-        let step = Step { kind: kind.to_owned(), sensitive, ..Step::default() };
+        let step = Step {
+            kind: kind.to_owned(),
+            sensitive,
+            ..Step::default()
+        };
         if step.is_sensitive("content")
             && attributes.get("sha256").is_some_and(Value::is_string)
-            && let Some(content) = attributes.get_mut("content").filter(|content| !content.is_null())
+            && let Some(content) = attributes
+                .get_mut("content")
+                .filter(|content| !content.is_null())
         {
             *content = REDACTED.into();
         }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use muster_proto::{Host, Login, Manifest, REDACTED, Ruling, SettledStep, Step, StepResult, Unread, Verdict};
+use muster_proto::{
+    Host, Login, Manifest, REDACTED, Ruling, SettledStep, Step, StepResult, Unread, Verdict,
+};
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -37,13 +39,19 @@ struct SshBlock {
 
 impl<'a> Builder<'a> {
     pub(super) fn new(ssh_configs: SshConfigs<'_>) -> Self {
-        Self { routes: Routes::new(ssh_configs), ..Self::default() }
+        Self {
+            routes: Routes::new(ssh_configs),
+            ..Self::default()
+        }
     }
 
     /// Parsing is most of the work, and is done on all cores. The order of the steps is kept.
     pub(super) fn build(mut self, steps: &[(&Instance<'a>, Option<&Rule>)]) -> Manifest {
         for chunk in steps.chunks(STEPS_AT_ONCE) {
-            let fingerprints: Vec<_> = chunk.par_iter().map(|(instance, _)| Fingerprint::of(instance)).collect();
+            let fingerprints: Vec<_> = chunk
+                .par_iter()
+                .map(|(instance, _)| Fingerprint::of(instance))
+                .collect();
             for (&(instance, rule), fingerprint) in chunk.iter().zip(fingerprints) {
                 self.add(instance, fingerprint, rule.map(Rule::ruling));
             }
@@ -51,9 +59,16 @@ impl<'a> Builder<'a> {
         self.manifest
     }
 
-    fn add(&mut self, instance: &Instance<'a>, fingerprint: Result<Fingerprint<'a>, Unread>, ruling: Option<Ruling>) {
+    fn add(
+        &mut self,
+        instance: &Instance<'a>,
+        fingerprint: Result<Fingerprint<'a>, Unread>,
+        ruling: Option<Ruling>,
+    ) {
         let host_key = instance.candidate().host_key;
-        let (host, item) = host_key.map(|key| key.split_once('/').unwrap_or((key, ""))).unwrap_or_default();
+        let (host, item) = host_key
+            .map(|key| key.split_once('/').unwrap_or((key, "")))
+            .unwrap_or_default();
         let mut step = Step {
             address: instance.address().to_owned(),
             resource: instance.resource().to_owned(),
@@ -68,7 +83,10 @@ impl<'a> Builder<'a> {
             Ok(None) => StepResult::from(Verdict::Skipped),
             Err(unread) => unread.into(),
         };
-        self.manifest.settled.push(SettledStep { step: Some(step), result: Some(result) });
+        self.manifest.settled.push(SettledStep {
+            step: Some(step),
+            result: Some(result),
+        });
     }
 
     /// Completes `step` from its stored object, and returns its host. A skipped step has none.
@@ -80,17 +98,29 @@ impl<'a> Builder<'a> {
         ruling: Option<Ruling>,
     ) -> Result<Option<usize>, Unread> {
         let Fingerprint { ssh, body } = fingerprint?;
-        let body = self.bodies.entry(body).or_insert_with(|| Body::of(instance));
+        let body = self
+            .bodies
+            .entry(body)
+            .or_insert_with(|| Body::of(instance));
         let body = body.as_mut().map_err(|unread| unread.clone())?;
         let block = self.blocks.entry(ssh).or_insert_with_key(|json| {
             let block: Value = json.parse().unwrap_or_default();
             let address = block["host"].as_str().unwrap_or_default().to_owned();
-            SshBlock { address, route: block.as_object().map(|block| self.routes.resolve(block)), last_host: None }
+            SshBlock {
+                address,
+                route: block.as_object().map(|block| self.routes.resolve(block)),
+                last_host: None,
+            }
         });
 
         step.sensitive.clone_from(&body.sensitive);
         if !step.in_inventory {
-            step.host = if step.is_sensitive("ssh") { REDACTED } else { &block.address }.to_owned();
+            step.host = if step.is_sensitive("ssh") {
+                REDACTED
+            } else {
+                &block.address
+            }
+            .to_owned();
         }
         if body.is_skipped {
             return Ok(None);
@@ -101,7 +131,9 @@ impl<'a> Builder<'a> {
         }
         let route = match &block.route {
             Some(route) => route.as_ref().map_err(Clone::clone)?,
-            None if HOSTLESS_KINDS.contains(&step.kind.as_str()) => return Err(Unread::no_reader(&step.kind)),
+            None if HOSTLESS_KINDS.contains(&step.kind.as_str()) => {
+                return Err(Unread::no_reader(&step.kind));
+            }
             None => return Err(Unread::malformed("it has no `ssh` block")),
         };
         step.sudo.clone_from(&route.sudo);
@@ -114,14 +146,28 @@ impl<'a> Builder<'a> {
         };
         body.attributes = AttributeSet::InManifest(step.attributes);
 
-        let (zone, hosts) = (ruling.as_ref().map(|ruling| ruling.zone.clone()), &mut self.manifest.hosts);
-        if let Some((_, host)) = block.last_host.as_ref().filter(|(last_zone, _)| *last_zone == zone) {
+        let (zone, hosts) = (
+            ruling.as_ref().map(|ruling| ruling.zone.clone()),
+            &mut self.manifest.hosts,
+        );
+        if let Some((_, host)) = block
+            .last_host
+            .as_ref()
+            .filter(|(last_zone, _)| *last_zone == zone)
+        {
             return Ok(Some(*host));
         }
-        let host = *self.hosts.entry((route.login.clone(), zone.clone())).or_insert_with(|| {
-            hosts.push(Host { login: Some(route.login.clone()), ruling, ..Host::default() });
-            hosts.len() - 1
-        });
+        let host = *self
+            .hosts
+            .entry((route.login.clone(), zone.clone()))
+            .or_insert_with(|| {
+                hosts.push(Host {
+                    login: Some(route.login.clone()),
+                    ruling,
+                    ..Host::default()
+                });
+                hosts.len() - 1
+            });
         hosts[host].window_ms = hosts[host].window_ms.max(route.window.as_millis() as u32);
         block.last_host = Some((zone, host));
         Ok(Some(host))

@@ -26,9 +26,15 @@ impl<'a> Hop<'a> {
         };
         let (host, port) = split_port(address);
         if user == Some("") || host.is_empty() || host.contains(['[', ']', ' ', ',']) {
-            return Err(format!("jump host `{text}` is not of the form [user@]host[:port]"));
+            return Err(format!(
+                "jump host `{text}` is not of the form [user@]host[:port]"
+            ));
         }
-        Ok(Self { user, host, port: port.map(parse_port).transpose()? })
+        Ok(Self {
+            user,
+            host,
+            port: port.map(parse_port).transpose()?,
+        })
     }
 
     /// A hop borrows the target's user, key and known_hosts, but not its pin or old algorithms.
@@ -49,10 +55,16 @@ pub(super) fn literal(hops: &[&str], target: &Endpoint) -> Result<Vec<Endpoint>,
     if hops.len() > MAX_HOPS {
         return Err(format!("there are more than {MAX_HOPS} jump hosts"));
     }
-    hops.iter().map(|hop| Ok(Hop::parse(hop)?.endpoint(target))).collect()
+    hops.iter()
+        .map(|hop| Ok(Hop::parse(hop)?.endpoint(target)))
+        .collect()
 }
 
-pub(crate) fn configured(list: &str, target: &Endpoint, config: &SshConfig) -> Result<Vec<Endpoint>, String> {
+pub(crate) fn configured(
+    list: &str,
+    target: &Endpoint,
+    config: &SshConfig,
+) -> Result<Vec<Endpoint>, String> {
     let mut chain = Vec::new();
     extend(&mut chain, list, target, config, 0)?;
     Ok(chain)

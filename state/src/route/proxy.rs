@@ -15,7 +15,9 @@ pub(crate) fn split(line: &str) -> Result<Vec<String>, String> {
             }
             (None, ' ' | '\t') => arguments.extend(word.take()),
             (None, _) if SHELL_SYNTAX.contains(c) => {
-                return Err(format!("ProxyCommand has an unquoted `{c}`, which needs a shell"));
+                return Err(format!(
+                    "ProxyCommand has an unquoted `{c}`, which needs a shell"
+                ));
             }
             _ => word.get_or_insert_default().push(c),
         }

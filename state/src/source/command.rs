@@ -16,32 +16,61 @@ const MAX_COMPLAINT_BYTES: u64 = 2000;
 pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, Problem> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).envs(&environment.overrides);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let (stdout, mut stderr) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let (stdout, mut stderr) = (
+        child.stdout.take().expect("piped"),
+        child.stderr.take().expect("piped"),
+    );
     let complaint = in_background(move || {
         let mut start = Vec::new();
-        stderr.by_ref().take(MAX_COMPLAINT_BYTES).read_to_end(&mut start)?;
+        stderr
+            .by_ref()
+            .take(MAX_COMPLAINT_BYTES)
+            .read_to_end(&mut start)?;
         io::copy(&mut stderr, &mut io::sink()).map(|_| start)
     });
-    let too_slow = || Problem::Other(format!("did not end within {} minutes", TIMEOUT.as_secs() / 60));
+    let too_slow = || {
+        Problem::Other(format!(
+            "did not end within {} minutes",
+            TIMEOUT.as_secs() / 60
+        ))
+    };
     let state = in_background(move || files::read_at_most(stdout, MAX_BYTES)).recv_timeout(TIMEOUT);
-    let state = state.map_err(|_| too_slow()).and_then(|state| Ok(state?)).inspect_err(|_| _ = child.kill());
+    let state = state
+        .map_err(|_| too_slow())
+        .and_then(|state| Ok(state?))
+        .inspect_err(|_| _ = child.kill());
     let status = in_background(move || child.wait()).recv_timeout(TIMEOUT);
     let (state, status) = (state?, status.map_err(|_| too_slow())??);
     if status.success() {
         return Ok(state);
     }
     // Something that the command left running may keep the pipe open.
-    let complaint = complaint.recv_timeout(Duration::from_secs(1)).unwrap_or(Ok(Vec::new()))?;
-    let words = Vec::from_iter(String::from_utf8_lossy(&complaint).split_whitespace().map(str::to_owned)).join(" ");
+    let complaint = complaint
+        .recv_timeout(Duration::from_secs(1))
+        .unwrap_or(Ok(Vec::new()))?;
+    let words = Vec::from_iter(
+        String::from_utf8_lossy(&complaint)
+            .split_whitespace()
+            .map(str::to_owned),
+    )
+    .join(" ");
     Err(Problem::Other(
-        format!("is not used, since the command failed ({status}). Run it by itself to see why. {words}")
-            .trim_end()
-            .into(),
+        format!(
+            "is not used, since the command failed ({status}). Run it by itself to see why. {words}"
+        )
+        .trim_end()
+        .into(),
     ))
 }
 
-fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> mpsc::Receiver<T> {
+fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> mpsc::Receiver<T> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(work()));
     receiver

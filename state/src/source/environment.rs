@@ -18,7 +18,11 @@ impl Environment {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
-        self.overrides.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty())
+        self.overrides
+            .get(name)
+            .cloned()
+            .or_else(|| std::env::var(name).ok())
+            .filter(|value| !value.is_empty())
     }
 
     pub(super) fn first(&self, names: &[&str]) -> Option<String> {

@@ -26,13 +26,24 @@ pub(super) struct LocalFile {
 
 impl LocalFile {
     pub(super) fn open(path: &Path, lock: Option<&LockInfo>) -> Result<Attempt<Self>, Problem> {
-        let file = File::options().read(true).write(true).open(path).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => {
-                Problem::Other("no such file. If the state has moved, name it with --state".into())
-            }
-            _ => Problem::Other(format!("cannot be opened for writing: {error}. Use --state-out to write a copy")),
-        })?;
-        let mut local = Self { path: path.canonicalize()?, file, lock_info: None };
+        let file =
+            File::options()
+                .read(true)
+                .write(true)
+                .open(path)
+                .map_err(|error| match error.kind() {
+                    io::ErrorKind::NotFound => Problem::Other(
+                        "no such file. If the state has moved, name it with --state".into(),
+                    ),
+                    _ => Problem::Other(format!(
+                        "cannot be opened for writing: {error}. Use --state-out to write a copy"
+                    )),
+                })?;
+        let mut local = Self {
+            path: path.canonicalize()?,
+            file,
+            lock_info: None,
+        };
         let Some(lock) = lock else {
             return Ok(Attempt::Taken(local));
         };
@@ -42,15 +53,23 @@ impl LocalFile {
             Ok(()) => local.file.metadata()?.ino() == path.metadata()?.ino(),
             Err(Errno::AGAIN | Errno::ACCESS) => false,
             Err(error) => {
-                return Err(Problem::Other(format!("cannot be locked: {error}. Pass --lock=false to go without")));
+                return Err(Problem::Other(format!(
+                    "cannot be locked: {error}. Pass --lock=false to go without"
+                )));
             }
         };
         if !is_free {
-            return Ok(Attempt::HeldBy(LockInfo::parse(&fs::read(lock_info).unwrap_or_default())));
+            return Ok(Attempt::HeldBy(LockInfo::parse(
+                &fs::read(lock_info).unwrap_or_default(),
+            )));
         }
-        let written = create_afresh(&lock_info).and_then(|file| file.write_all_at(&lock.to_json(), 0));
+        let written =
+            create_afresh(&lock_info).and_then(|file| file.write_all_at(&lock.to_json(), 0));
         written.map_err(|error| {
-            Problem::Other(format!("cannot be locked: {} cannot be written: {error}", lock_info.display()))
+            Problem::Other(format!(
+                "cannot be locked: {} cannot be written: {error}",
+                lock_info.display()
+            ))
         })?;
         local.lock_info = Some(lock_info);
         Ok(Attempt::Taken(local))
@@ -66,7 +85,8 @@ impl LocalFile {
     /// So a whole stand-in takes the name while the original is rewritten, and then gives it back.
     /// Whichever of the two lacks the name is spoilt, so that a process that has it open stops.
     pub(super) fn replace(&self, content: &[u8]) -> io::Result<()> {
-        let [stand_in_path, original_path] = ["muster-new", "muster-old"].map(|it| hidden_beside(&self.path, it));
+        let [stand_in_path, original_path] =
+            ["muster-new", "muster-old"].map(|it| hidden_beside(&self.path, it));
         let folder = File::open(self.path.parent().unwrap_or(Path::new("/")))?;
         let swap = || {
             let (stand_in, original) = (create_afresh(&stand_in_path)?, self.file.metadata()?);
@@ -95,24 +115,37 @@ impl LocalFile {
             folder.sync_all()?;
             stand_in.write_all_at(SPOILER, 0)
         };
-        swap().inspect_err(|_| [&stand_in_path, &original_path].iter().for_each(|path| _ = fs::remove_file(path)))
+        swap().inspect_err(|_| {
+            [&stand_in_path, &original_path]
+                .iter()
+                .for_each(|path| _ = fs::remove_file(path))
+        })
     }
 }
 
 impl Drop for LocalFile {
     fn drop(&mut self) {
-        self.lock_info.iter().for_each(|path| _ = fs::remove_file(path));
+        self.lock_info
+            .iter()
+            .for_each(|path| _ = fs::remove_file(path));
     }
 }
 
 /// `.NAME.ending`, as OpenTofu names a state's lock information.
 fn hidden_beside(path: &Path, ending: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(format!(".{}.{ending}", name.strip_prefix('.').unwrap_or(&name)))
+    path.with_file_name(format!(
+        ".{}.{ending}",
+        name.strip_prefix('.').unwrap_or(&name)
+    ))
 }
 
 /// Replaces what a killed process left, and follows no link.
 fn create_afresh(path: &Path) -> io::Result<File> {
     _ = fs::remove_file(path);
-    File::options().write(true).create_new(true).mode(0o600).open(path)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
 }

@@ -41,12 +41,17 @@ pub(super) enum Attempt<T> {
 
 impl LockInfo {
     fn ours(source: &Source, environment: &Environment) -> Self {
-        let user = environment.first(&["USER", "LOGNAME"]).unwrap_or_else(|| "muster".into());
+        let user = environment
+            .first(&["USER", "LOGNAME"])
+            .unwrap_or_else(|| "muster".into());
         Self {
             id: crate::random_uuid(),
             operation: "OperationTypeApply".into(),
             info: "muster apply".into(),
-            who: format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()),
+            who: format!(
+                "{user}@{}",
+                rustix::system::uname().nodename().to_string_lossy()
+            ),
             version: env!("CARGO_PKG_VERSION").into(),
             created: Timestamp::now().to_string(),
             path: source.to_string(),
@@ -62,12 +67,20 @@ impl LockInfo {
     }
 
     fn refusal(&self) -> Problem {
-        let Self { id, who, operation, created, .. } = self;
+        let Self {
+            id,
+            who,
+            operation,
+            created,
+            ..
+        } = self;
         let holder = match id.as_str() {
             "" => "another process".into(),
             _ => format!("{who} since {created} ({operation}, ID {id})"),
         };
-        Problem::Other(format!("is locked by {holder:.300}. Try again later, or wait for it with --lock-timeout"))
+        Problem::Other(format!(
+            "is locked by {holder:.300}. Try again later, or wait for it with --lock-timeout"
+        ))
     }
 }
 
@@ -98,19 +111,31 @@ impl Source {
             Locking::Off => (None, Duration::ZERO),
         };
         let store = match self {
-            Self::File(path) => wait(patience, || LocalFile::open(path, lock.as_ref())).map(Store::File),
+            Self::File(path) => {
+                wait(patience, || LocalFile::open(path, lock.as_ref())).map(Store::File)
+            }
             Self::Http(address) => Backend::new(address, environment).and_then(|backend| {
-                lock.iter().try_for_each(|lock| wait(patience, || backend.try_lock(lock)))?;
+                lock.iter()
+                    .try_for_each(|lock| wait(patience, || backend.try_lock(lock)))?;
                 Ok(Store::Http(backend))
             }),
             _ => Err(Problem::Other("cannot be written. Use --state-out".into())),
         };
         let store = store.map_err(|problem| problem.of(&name))?;
-        Ok(Locked { name, environment: environment.clone(), store, lock, stored: Vec::new() })
+        Ok(Locked {
+            name,
+            environment: environment.clone(),
+            store,
+            lock,
+            stored: Vec::new(),
+        })
     }
 }
 
-fn wait<T>(patience: Duration, attempt: impl Fn() -> Result<Attempt<T>, Problem>) -> Result<T, Problem> {
+fn wait<T>(
+    patience: Duration,
+    attempt: impl Fn() -> Result<Attempt<T>, Problem>,
+) -> Result<T, Problem> {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
     loop {
         match (attempt()?, patience.checked_sub(started.elapsed())) {
@@ -135,11 +160,15 @@ impl Locked {
     /// Saves what `fetch` found as `backup`, then stores `state`, encrypted if it was.
     pub fn replace(&self, state: &StateFile, backup: &Path) -> Result<(), StateError> {
         let saved = muster_files::write_private(backup, &self.stored);
-        let saved = saved.map_err(|error| Problem::Other(format!("is left as it was, since its backup {error:#}")));
+        let saved = saved.map_err(|error| {
+            Problem::Other(format!("is left as it was, since its backup {error:#}"))
+        });
         let bytes = state.to_stored()?;
         let replaced = saved.and_then(|()| match &self.store {
             Store::File(file) => file.replace(&bytes).map_err(|error| {
-                Problem::Other(format!("cannot be written: {error}. Check the space and the permissions of its folder"))
+                Problem::Other(format!(
+                    "cannot be written: {error}. Check the space and the permissions of its folder"
+                ))
             }),
             Store::Http(backend) => backend.put(&bytes, self.lock.as_ref()),
         });
@@ -149,7 +178,11 @@ impl Locked {
     pub fn release(self) -> Result<(), StateError> {
         match (&self.store, &self.lock) {
             (Store::Http(backend), Some(lock)) => backend.unlock(lock).map_err(|problem| {
-                Problem::Other(format!("{problem}. Free it with `conn3x force-unlock {}`", lock.id)).of(&self.name)
+                Problem::Other(format!(
+                    "{problem}. Free it with `conn3x force-unlock {}`",
+                    lock.id
+                ))
+                .of(&self.name)
             }),
             _ => Ok(()),
         }

@@ -19,7 +19,10 @@ const OPTIONS: &str = "-p 127.0.0.1:8081:80 -p 8053:53/udp -v /srv/data/:/data:r
     -e TOKEN=hunter2 -l tier=web -u 1000 -m 64m --cpus 0.5 --network one --log-driver json-file --log-opt max-size=10m";
 
 fn container(name: &str) -> Step {
-    synced("container", json!({"name": name, "image": "localhost/box", "ports": null, "volumes": null}))
+    synced(
+        "container",
+        json!({"name": name, "image": "localhost/box", "ports": null, "volumes": null}),
+    )
 }
 
 fn configured(name: &str) -> Step {
@@ -34,9 +37,13 @@ fn configured(name: &str) -> Step {
 
 fn check_engine(cases: &mut Cases<'_>, engine: &str, log_sizes: &str) {
     let run = |name: &str, options: &str, image: &str, seconds: u32| {
-        format!("{engine} run -d --name {name} {options} localhost/{image} /bin/busybox sleep {seconds}\n")
+        format!(
+            "{engine} run -d --name {name} {options} localhost/{image} /bin/busybox sleep {seconds}\n"
+        )
     };
-    let plain = ["stopped", "removed", "kept"].map(|name| run(name, "--network none", "box", 600)).concat();
+    let plain = ["stopped", "removed", "kept"]
+        .map(|name| run(name, "--network none", "box", 600))
+        .concat();
     cases.machine.sh(&format!(
         "{engine} import /srv/image.tar localhost/box; {engine} tag localhost/box localhost/other
          {engine} network create one; {plain}{}",
@@ -50,9 +57,18 @@ fn check_engine(cases: &mut Cases<'_>, engine: &str, log_sizes: &str) {
         &["state: running -> exited"],
     );
     let script = format!("{engine} stop -t 0 removed remade; {engine} rm removed remade");
-    cases.drifts("removed", container("removed"), &script, &["container: removed -> (none)"]);
+    cases.drifts(
+        "removed",
+        container("removed"),
+        &script,
+        &["container: removed -> (none)"],
+    );
     let options = "-p 8081:80 -v /srv/other:/data -e TOKEN=hunter3 -u 0 -m 32m --cpus 1 --log-opt max-size=1m --log-driver json-file";
-    let network = if engine == "docker" { "bridge" } else { "podman" };
+    let network = if engine == "docker" {
+        "bridge"
+    } else {
+        "podman"
+    };
     let explanations = [
         "image: localhost/box:latest -> localhost/other:latest",
         r#"command: ["/bin/busybox","sleep","600"] -> ["/bin/busybox","sleep","601"]"#,
@@ -67,7 +83,12 @@ fn check_engine(cases: &mut Cases<'_>, engine: &str, log_sizes: &str) {
         "cpus: 0.5 -> 1",
         &format!("log option max-size: {log_sizes}"),
     ];
-    cases.drifts("remade", configured("remade"), &run("remade", options, "other", 601), &explanations);
+    cases.drifts(
+        "remade",
+        configured("remade"),
+        &run("remade", options, "other", 601),
+        &explanations,
+    );
     cases.check().assert_never_says("hunter");
     cases.machine.sh(&format!("{engine} stop -t 0 kept remade"));
 }
@@ -89,14 +110,24 @@ fn docker() {
     check_engine(&mut cases, "docker", "10m -> 1m");
 
     machine.sh("kill -KILL $(cat /run/pid)");
-    assert_eq!(cases.drift().assert_says("Is the docker daemon running").report["counts"]["unread"], 4);
+    assert_eq!(
+        cases
+            .drift()
+            .assert_says("Is the docker daemon running")
+            .report["counts"]["unread"],
+        4
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn podman() {
     let lab = lab();
-    let machine = lab.machine().setup(PREPARE).setup("rm /usr/bin/docker").start();
+    let machine = lab
+        .machine()
+        .setup(PREPARE)
+        .setup("rm /usr/bin/docker")
+        .start();
     machine.mount_control_groups();
     machine.write(
         "/etc/containers/storage.conf",

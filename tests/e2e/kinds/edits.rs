@@ -94,10 +94,15 @@ fn check_edits(lab: &Lab, machine: &Machine<'_>) {
         _ => format!("printf %s {} >{path}\n", shlex::try_quote(content).unwrap()),
     };
     let (mut cases, mut setup) = (Cases::new(lab, machine), String::new());
-    let edits = [lines(), blocks_and_replacements(), options_and_values()].into_iter().flatten();
+    let edits = [lines(), blocks_and_replacements(), options_and_values()]
+        .into_iter()
+        .flatten();
     for (number, (kind, attributes, first, second, then)) in edits.enumerate() {
         let (name, path) = (format!("{kind}{number}"), format!("/srv/{number}"));
-        let (step, script) = (synced(kind, attributes).with("path", path.as_str()), write(&path, second));
+        let (step, script) = (
+            synced(kind, attributes).with("path", path.as_str()),
+            write(&path, second),
+        );
         setup += &write(&path, first);
         match then {
             Clean => _ = cases.survives(&name, step, &script),
@@ -105,15 +110,44 @@ fn check_edits(lab: &Lab, machine: &Machine<'_>) {
             Unread(detail) => cases.fails(&name, step, &script, detail),
         }
     }
-    machine.sh(&format!("{setup} cd /srv; for name in owned binary large swapped; do echo a >$name; done"));
+    machine.sh(&format!(
+        "{setup} cd /srv; for name in owned binary large swapped; do echo a >$name; done"
+    ));
     let line = |name: &str| synced("line", json!({"path": format!("/srv/{name}"), "line": "a"}));
-    let owned = line("owned").with("mode", "0644").with("owner", "root").with("group", "root");
-    let metadata = ["mode: 0644 -> 0600", "owner: root -> app", "group: root -> app"];
-    cases.drifts("owned", owned, "chmod 600 /srv/owned; chown app:app /srv/owned", &metadata);
+    let owned = line("owned")
+        .with("mode", "0644")
+        .with("owner", "root")
+        .with("group", "root");
+    let metadata = [
+        "mode: 0644 -> 0600",
+        "owner: root -> app",
+        "group: root -> app",
+    ];
+    cases.drifts(
+        "owned",
+        owned,
+        "chmod 600 /srv/owned; chown app:app /srv/owned",
+        &metadata,
+    );
     let binary = line("binary").with("regexp", "^..b$");
-    cases.drifts("binary", binary, r"printf '\342\202b\n' >>/srv/binary", &["line: a -> \u{fffd}\u{fffd}b"]);
-    cases.fails("large", line("large"), "truncate -s 17M /srv/large", "past the limit");
-    cases.fails("swapped", line("swapped"), "rm /srv/swapped; mkfifo /srv/swapped", "not a regular file");
+    cases.drifts(
+        "binary",
+        binary,
+        r"printf '\342\202b\n' >>/srv/binary",
+        &["line: a -> \u{fffd}\u{fffd}b"],
+    );
+    cases.fails(
+        "large",
+        line("large"),
+        "truncate -s 17M /srv/large",
+        "past the limit",
+    );
+    cases.fails(
+        "swapped",
+        line("swapped"),
+        "rm /srv/swapped; mkfifo /srv/swapped",
+        "not a regular file",
+    );
     cases
         .check()
         .assert_never_says("private")
@@ -137,35 +171,88 @@ fn twenty_edits_fetch_their_file_once_in_one_session() {
     let lab = lab();
     let count_fetches = r#"seq 20 >/srv/numbers; mv /usr/bin/head /usr/bin/real-head
         printf '#!/bin/sh\necho "$@" >>/tmp/fetched; exec real-head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
-    let machine = lab.machine().sshd("LogLevel VERBOSE").setup(count_fetches).start();
+    let machine = lab
+        .machine()
+        .sshd("LogLevel VERBOSE")
+        .setup(count_fetches)
+        .start();
     let (host, mut state) = (machine.host("h").sudo(), State::default());
     for number in (1..=20).map(|number| number.to_string()) {
-        state.add(&host, &number, synced("line", json!({"path": "/srv/numbers", "line": number})));
+        state.add(
+            &host,
+            &number,
+            synced("line", json!({"path": "/srv/numbers", "line": number})),
+        );
     }
-    state.add(&host, "group", Step::new("group", json!({"name": "root", "gid": 0})));
-    state.add(&host, "uri", Step::new("uri", json!({"url": "http://127.0.0.1:1/", "status": 200})));
+    state.add(
+        &host,
+        "group",
+        Step::new("group", json!({"name": "root", "gid": 0})),
+    );
+    state.add(
+        &host,
+        "uri",
+        Step::new("uri", json!({"url": "http://127.0.0.1:1/", "status": 200})),
+    );
     lab.drift(&state, &["--strict"]).assert_clean(22);
-    assert_eq!(machine.sh("cat /tmp/fetched").matches("/srv/numbers").count(), 1);
-    assert_eq!(machine.sh("grep -c 'Starting session' /var/log/sshd.log"), "1");
+    assert_eq!(
+        machine
+            .sh("cat /tmp/fetched")
+            .matches("/srv/numbers")
+            .count(),
+        1
+    );
+    assert_eq!(
+        machine.sh("grep -c 'Starting session' /var/log/sshd.log"),
+        "1"
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn findings_keep_secrets() {
     let lab = lab();
-    let machine = lab.machine().setup(r"printf '<BEGIN>\ntoken=hunter2\n<END>\npassword=hunter3\n' >/srv/app").start();
+    let machine = lab
+        .machine()
+        .setup(r"printf '<BEGIN>\ntoken=hunter2\n<END>\npassword=hunter3\n' >/srv/app")
+        .start();
     let host = machine.host("h");
     let line = |regexp: &str, line: &str| {
-        synced("line", json!({"path": "/srv/app", "regexp": regexp, "line": line})).sensitive("line")
+        synced(
+            "line",
+            json!({"path": "/srv/app", "regexp": regexp, "line": line}),
+        )
+        .sensitive("line")
     };
     let mut state = State::of([&host], "changed", &line("^password", "password=hunter4"));
     state.add(&host, "inside", line("^token", "token=hunter2"));
-    state.add(&host, "around", synced("block", json!({"path": "/srv/app", "marker": "<{mark}>", "content": "a"})));
+    state.add(
+        &host,
+        "around",
+        synced(
+            "block",
+            json!({"path": "/srv/app", "marker": "<{mark}>", "content": "a"}),
+        ),
+    );
     machine.write("/srv/key", "hunter5\n");
     state.add(&host, "whole", write_only("/srv/key", "hunter5\n"));
-    state.add(&host, "part", synced("line", json!({"path": "/srv/key", "regexp": ".", "state": "absent"})));
+    state.add(
+        &host,
+        "part",
+        synced(
+            "line",
+            json!({"path": "/srv/key", "regexp": ".", "state": "absent"}),
+        ),
+    );
     let run = lab.drift(&state, &["--verbose"]);
-    run.assert_finds(&["part@h in_sync=false", "around@h in_sync=false", "changed@h in_sync=false"])
-        .assert_never_says("hunter");
-    assert_eq!(run.explanations("around@h"), ["block: a\n -> (sensitive)\n"]);
+    run.assert_finds(&[
+        "part@h in_sync=false",
+        "around@h in_sync=false",
+        "changed@h in_sync=false",
+    ])
+    .assert_never_says("hunter");
+    assert_eq!(
+        run.explanations("around@h"),
+        ["block: a\n -> (sensitive)\n"]
+    );
 }

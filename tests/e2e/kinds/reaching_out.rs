@@ -38,8 +38,10 @@ fn checkouts() {
         )
     };
     let mut cases = Cases::new(&lab, &machine);
-    let (outcome, explanation) =
-        (format!(r#"commit="{second}" in_sync=false"#), format!("commit of stable: {first} -> {second}"));
+    let (outcome, explanation) = (
+        format!(r#"commit="{second}" in_sync=false"#),
+        format!("commit of stable: {first} -> {second}"),
+    );
     cases.changes(
         "moved",
         git("moved", "stable"),
@@ -48,11 +50,30 @@ fn checkouts() {
         &[&explanation],
     );
     let explanation = format!("commit of HEAD: {second} -> {first}");
-    cases.drifts("behind", git("behind", "").with("ref", ()), "git -C origin merge -q next", &[&explanation]);
-    cases.survives("tagged", git("tagged", "v1"), "git -C origin branch -f v1 next");
-    cases.survives("dirty", git("dirty", "stable").with("submodules", true), "touch dirty/new dirty/part/new");
+    cases.drifts(
+        "behind",
+        git("behind", "").with("ref", ()),
+        "git -C origin merge -q next",
+        &[&explanation],
+    );
+    cases.survives(
+        "tagged",
+        git("tagged", "v1"),
+        "git -C origin branch -f v1 next",
+    );
+    cases.survives(
+        "dirty",
+        git("dirty", "stable").with("submodules", true),
+        "touch dirty/new dirty/part/new",
+    );
     let explanation = format!("commit of stable: {first} -> (none)");
-    cases.changes("removed", git("removed", "stable"), "rm -r removed", r#"commit="" in_sync=false"#, &[&explanation]);
+    cases.changes(
+        "removed",
+        git("removed", "stable"),
+        "rm -r removed",
+        r#"commit="" in_sync=false"#,
+        &[&explanation],
+    );
     let explanation = ["submodule part: at its pinned commit -> not initialised"];
     cases.drifts(
         "parts",
@@ -60,12 +81,29 @@ fn checkouts() {
         "git -C parts submodule -q deinit part",
         &explanation,
     );
-    cases.survives("pinned", git("pinned", &first).with("repo", "file:///srv/nowhere"), "");
-    cases.fails("unknown", git("unknown", "doomed"), "git -C origin branch -qD doomed", "no branch or tag doomed");
+    cases.survives(
+        "pinned",
+        git("pinned", &first).with("repo", "file:///srv/nowhere"),
+        "",
+    );
+    cases.fails(
+        "unknown",
+        git("unknown", "doomed"),
+        "git -C origin branch -qD doomed",
+        "no branch or tag doomed",
+    );
     // git refuses root a checkout that is someone else's.
     cases.survives("owned", git("owned", "stable"), "");
-    let keyed = git("keyed", "stable").with("repo", format!("ssh://root@127.0.0.1:{}/srv/origin", machine.port));
-    cases.fails("keyed", keyed.with("key_file", "/root/it's"), ": >/root/.ssh/authorized_keys", "git failed");
+    let keyed = git("keyed", "stable").with(
+        "repo",
+        format!("ssh://root@127.0.0.1:{}/srv/origin", machine.port),
+    );
+    cases.fails(
+        "keyed",
+        keyed.with("key_file", "/root/it's"),
+        ": >/root/.ssh/authorized_keys",
+        "git failed",
+    );
     cases.check();
     cases.check_unread_without("git");
 }
@@ -84,8 +122,12 @@ server.serve_forever()
 
 fn serve(machine: &Machine<'_>, port: u16, tls: &str) {
     machine.write("/root/serve.py", SERVE);
-    machine.sh(&format!("python3 /root/serve.py {port} {tls} >/dev/null 2>&1 & echo $! >/root/{port}"));
-    eventually("the web server listens", || !machine.sh(&format!("ss -Hltn sport = {port}")).is_empty());
+    machine.sh(&format!(
+        "python3 /root/serve.py {port} {tls} >/dev/null 2>&1 & echo $! >/root/{port}"
+    ));
+    eventually("the web server listens", || {
+        !machine.sh(&format!("ss -Hltn sport = {port}")).is_empty()
+    });
 }
 
 fn url(url: &str) -> Step {
@@ -103,20 +145,52 @@ fn paths_ports_and_urls() {
         openssl req -x509 -newkey ed25519 -nodes -subj /CN=lab -keyout /root/key -out /root/cert \
           -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:false 2>/dev/null";
     let machine = lab.machine().inside(&network).setup(setup).start();
-    [(80, ""), (81, ""), (443, "tls")].into_iter().for_each(|(port, tls)| serve(&machine, port, tls));
+    [(80, ""), (81, ""), (443, "tls")]
+        .into_iter()
+        .for_each(|(port, tls)| serve(&machine, port, tls));
     let mut cases = Cases::new(&lab, &machine);
     cases.host = cases.host.with("host", machine.address.as_str());
     let path = |name: &str| synced("wait_for", json!({"path": format!("/srv/{name}")}));
     let port = |port: u16| synced("wait_for", json!({"port": port}));
-    cases.drifts("flag", path("flag"), "cd /srv; rm flag", &["/srv/flag: present -> absent"]);
-    cases.drifts("lock", path("lock").with("state", "absent"), "touch lock", &["/srv/lock: absent -> present"]);
+    cases.drifts(
+        "flag",
+        path("flag"),
+        "cd /srv; rm flag",
+        &["/srv/flag: present -> absent"],
+    );
+    cases.drifts(
+        "lock",
+        path("lock").with("state", "absent"),
+        "touch lock",
+        &["/srv/lock: absent -> present"],
+    );
     let no_match = |name: &str| format!("/srv/{name}: a match of ^ready$ -> no match");
-    cases.drifts("log", path("log").with("contains", "^ready$"), "echo unready >log", &[&no_match("log")]);
-    cases.drifts("long", path("long").with("contains", "^ready$"), "seq 300000 >>long", &[&no_match("long")]);
+    cases.drifts(
+        "log",
+        path("log").with("contains", "^ready$"),
+        "echo unready >log",
+        &[&no_match("log")],
+    );
+    cases.drifts(
+        "long",
+        path("long").with("contains", "^ready$"),
+        "seq 300000 >>long",
+        &[&no_match("long")],
+    );
     let stop = "kill $(cat /root/81); while ss -Hltn sport = 81 | grep -q .; do sleep 0.05; done";
-    cases.drifts("port", port(81), stop, &["port 81: a listener -> no listener"]);
+    cases.drifts(
+        "port",
+        port(81),
+        stop,
+        &["port 81: a listener -> no listener"],
+    );
     cases.survives("free", port(82).with("state", "absent"), "");
-    cases.drifts("down", url("http://127.0.0.1:81/"), "", &["status: 200 -> connecting failed: Connection refused"]);
+    cases.drifts(
+        "down",
+        url("http://127.0.0.1:81/"),
+        "",
+        &["status: 200 -> connecting failed: Connection refused"],
+    );
     cases.drifts(
         "gone",
         url("http://localhost/gone").with("status_codes", [200, 204]),
@@ -124,22 +198,39 @@ fn paths_ports_and_urls() {
         &["status: 200 or 204 -> 404"],
     );
     let page = url("http://127.0.0.1/page").with("body_contains", "ready");
-    cases.drifts("page", page, "echo busy >page", &["body: one that holds ready -> another"]);
-    cases.survives("redirect", url("http://127.0.0.1/moved").with("body_contains", "ready"), "");
-    cases.survives("unverified", url("https://127.0.0.1/").with("skip_tls_verify", true), "");
+    cases.drifts(
+        "page",
+        page,
+        "echo busy >page",
+        &["body: one that holds ready -> another"],
+    );
+    cases.survives(
+        "redirect",
+        url("http://127.0.0.1/moved").with("body_contains", "ready"),
+        "",
+    );
+    cases.survives(
+        "unverified",
+        url("https://127.0.0.1/").with("skip_tls_verify", true),
+        "",
+    );
     cases.check();
 
     let state = State::of([&cases.host], "tls", &url("https://127.0.0.1/"));
     lab.append("trusted.pem", &machine.sh("cat /root/cert"));
-    lab.drift_through(&["env", "SSL_CERT_FILE=trusted.pem"], &state, &[]).assert_clean(1);
-    lab.drift(&state, &[]).assert_finds(&["tls@h in_sync=false"]).assert_says("certificate");
+    lab.drift_through(&["env", "SSL_CERT_FILE=trusted.pem"], &state, &[])
+        .assert_clean(1);
+    lab.drift(&state, &[])
+        .assert_finds(&["tls@h in_sync=false"])
+        .assert_says("certificate");
 
     let closed = lab.machine().sshd("AllowTcpForwarding no").start();
     closed.sh("rm /usr/bin/grep");
     let host = closed.host("h");
     let mut state = State::of([&host], "url", &url("http://127.0.0.1/"));
     state.add(&host, "port", port(82).with("state", "absent"));
-    lab.drift(&state, &[]).assert_finds(&["port@h unread:read_failed", "url@h unread:forwarding"]);
+    lab.drift(&state, &[])
+        .assert_finds(&["port@h unread:read_failed", "url@h unread:forwarding"]);
 }
 
 const PROGRAM: &str = r#"
@@ -154,7 +245,10 @@ else:
 "#;
 
 fn shell_script(text: &str) -> Step {
-    synced("script", json!({"program": format!("#!/bin/sh\n{text}"), "state": "null", "changes": "[]"}))
+    synced(
+        "script",
+        json!({"program": format!("#!/bin/sh\n{text}"), "state": "null", "changes": "[]"}),
+    )
 }
 
 #[test]
@@ -175,18 +269,51 @@ fn scripts() {
     let mut cases = Cases::new(&lab, &machine);
     cases.flags = &["--allow", "scripts"];
     let outcome = r#"changes="[\"rewrite\"]" in_sync=false state="{\"text\":\n\"two\\n\"}""#;
-    cases.changes("edited", python("/srv/edited"), "cd /srv; echo two >edited", outcome, &[]);
-    cases.fails("crashes", python("/srv/removed"), "rm removed", "No such file");
-    cases.fails("error", shell_script("cat /srv/a"), r#"echo '{"error":"no disk"}' >a"#, "reported an error: no disk");
-    cases.fails("silent", shell_script("cat /srv/b"), "echo {} >b", "has no `in_sync`");
-    cases.fails("chatty", shell_script("cat /srv/c"), "echo done >>c", "one JSON object");
+    cases.changes(
+        "edited",
+        python("/srv/edited"),
+        "cd /srv; echo two >edited",
+        outcome,
+        &[],
+    );
+    cases.fails(
+        "crashes",
+        python("/srv/removed"),
+        "rm removed",
+        "No such file",
+    );
+    cases.fails(
+        "error",
+        shell_script("cat /srv/a"),
+        r#"echo '{"error":"no disk"}' >a"#,
+        "reported an error: no disk",
+    );
+    cases.fails(
+        "silent",
+        shell_script("cat /srv/b"),
+        "echo {} >b",
+        "has no `in_sync`",
+    );
+    cases.fails(
+        "chatty",
+        shell_script("cat /srv/c"),
+        "echo done >>c",
+        "one JSON object",
+    );
     cases.check();
 
-    let state = State::of([&cases.host], "s", &shell_script(r#"touch /srv/ran; echo '{"in_sync":true}'"#));
-    lab.drift(&state, &[]).assert_finds(&["s@h unread:not_permitted"]);
+    let state = State::of(
+        [&cases.host],
+        "s",
+        &shell_script(r#"touch /srv/ran; echo '{"in_sync":true}'"#),
+    );
+    lab.drift(&state, &[])
+        .assert_finds(&["s@h unread:not_permitted"]);
     machine.sh("test ! -e /srv/ran");
     let stuck = State::of([&cases.host], "s", &shell_script("sleep 60"));
-    let run = machine.assert_untouched_by(&[], || lab.drift(&stuck, &["--allow=scripts", "--read-timeout=1"]));
+    let run = machine.assert_untouched_by(&[], || {
+        lab.drift(&stuck, &["--allow=scripts", "--read-timeout=1"])
+    });
     run.assert_finds(&["s@h unread:timed_out"]);
     machine.sh("mount -t tmpfs -o noexec tmp /tmp");
     lab.drift(&state, cases.flags).assert_clean(1);
@@ -196,19 +323,42 @@ fn scripts() {
 #[ignore = "needs the lab"]
 fn a_networked_agent_must_allow_them() {
     let lab = lab();
-    let (cluster, machine) = (lab.cluster(1, ""), lab.machine().setup(REPOSITORIES).start());
+    let (cluster, machine) = (
+        lab.cluster(1, ""),
+        lab.machine().setup(REPOSITORIES).start(),
+    );
     serve(&machine, 80, "");
     let mut agent = cluster.agent("a", None, "", "--hashes-only");
-    let (host, commit) = (machine.host("h").sudo(), machine.sh("git -C /srv/origin rev-parse HEAD"));
-    let git = synced("git", json!({"repo": "file:///srv/origin", "dest": "/srv/pinned", "commit": commit}));
+    let (host, commit) = (
+        machine.host("h").sudo(),
+        machine.sh("git -C /srv/origin rev-parse HEAD"),
+    );
+    let git = synced(
+        "git",
+        json!({"repo": "file:///srv/origin", "dest": "/srv/pinned", "commit": commit}),
+    );
     let mut state = State::of([&host], "url", &url("http://127.0.0.1/"));
-    state.add(&host, "branch", git.clone()).add(&host, "commit", git.with("ref", commit));
+    state
+        .add(&host, "branch", git.clone())
+        .add(&host, "commit", git.with("ref", commit));
     state.add(&host, "script", shell_script(r#"echo '{"in_sync":true}'"#));
-    state.add(&host, "line", synced("line", json!({"path": "/etc/shells", "regexp": "dash", "state": "absent"})));
+    state.add(
+        &host,
+        "line",
+        synced(
+            "line",
+            json!({"path": "/etc/shells", "regexp": "dash", "state": "absent"}),
+        ),
+    );
     let refused = ["branch", "script", "url"].map(|step| format!("{step}@h unread:not_permitted"));
-    cluster.drift(&state, "").assert_finds(&[&refused[..], &["line@h in_sync=false".into()]].concat());
+    cluster
+        .drift(&state, "")
+        .assert_finds(&[&refused[..], &["line@h in_sync=false".into()]].concat());
 
     agent.kill();
     agent.start_with("--allow network,scripts");
-    cluster.drift(&state, "").assert_finds(&["line@h in_sync=false"]).assert_never_says("/bin/dash");
+    cluster
+        .drift(&state, "")
+        .assert_finds(&["line@h in_sync=false"])
+        .assert_never_says("/bin/dash");
 }

@@ -35,9 +35,16 @@ impl Backend {
                 std::thread::spawn(move || serve(&stream, &store));
             }
         });
-        lab.sh(&format!("socat -t 60 TCP-LISTEN:{port},fork UNIX-CONNECT:backend >/dev/null 2>&1 &"));
-        eventually("the backend listens", || !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty());
-        Self { address: format!("http://127.0.0.1:{port}/state"), store }
+        lab.sh(&format!(
+            "socat -t 60 TCP-LISTEN:{port},fork UNIX-CONNECT:backend >/dev/null 2>&1 &"
+        ));
+        eventually("the backend listens", || {
+            !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty()
+        });
+        Self {
+            address: format!("http://127.0.0.1:{port}/state"),
+            store,
+        }
     }
 
     pub(super) fn store(&self) -> MutexGuard<'_, Store> {
@@ -47,20 +54,41 @@ impl Backend {
 
 fn serve(mut stream: &UnixStream, store: &Mutex<Store>) -> std::io::Result<()> {
     let mut reader = BufReader::new(stream);
-    let head = Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
-    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let head = Vec::from_iter(
+        reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty()),
+    );
+    let length = head.iter().find_map(|line| {
+        line.to_lowercase()
+            .strip_prefix("content-length: ")?
+            .parse()
+            .ok()
+    });
     let mut body = String::new();
     reader.take(length.unwrap_or(0)).read_to_string(&mut body)?;
-    let [method, target, _] = head[0].split(' ').collect::<Vec<_>>()[..] else { panic!("{head:?}") };
+    let [method, target, _] = head[0].split(' ').collect::<Vec<_>>()[..] else {
+        panic!("{head:?}")
+    };
     if method == "POST" {
         eventually("the write may go on", || !store.lock().unwrap().is_stalled);
     }
 
-    let id = |lock: &str| lock.parse::<Value>().unwrap()["ID"].as_str().unwrap().to_owned();
+    let id = |lock: &str| {
+        lock.parse::<Value>().unwrap()["ID"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
     let mut store = store.lock().unwrap();
     let (status, answer) = match (method, store.lock.clone()) {
         _ if !head.iter().any(|line| line.eq_ignore_ascii_case(LOGIN)) => (401, String::new()),
-        ("GET", _) => (if store.state.is_empty() { 404 } else { 200 }, store.state.clone()),
+        ("GET", _) => (
+            if store.state.is_empty() { 404 } else { 200 },
+            store.state.clone(),
+        ),
         ("LOCK", Some(holder)) => {
             store.refusals += 1;
             (423, holder)
@@ -73,5 +101,9 @@ fn serve(mut stream: &UnixStream, store: &Mutex<Store>) -> std::io::Result<()> {
         }
         _ => (409, String::new()),
     };
-    write!(stream, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{answer}", answer.len())
+    write!(
+        stream,
+        "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{answer}",
+        answer.len()
+    )
 }

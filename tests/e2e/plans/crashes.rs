@@ -37,7 +37,13 @@ fn a_kill_or_a_full_disk_at_any_write_leaves_a_whole_state() {
     let states = prepare(&lab, 0);
     for fault in ["signal=KILL", "error=ENOSPC"] {
         let mut outcomes = Vec::new();
-        for call in ["pwrite64", "fsync", "ftruncate", "?rename,?renameat,?renameat2", "?link,?linkat"] {
+        for call in [
+            "pwrite64",
+            "fsync",
+            "ftruncate",
+            "?rename,?renameat,?renameat2",
+            "?link,?linkat",
+        ] {
             let is_interrupted = |number: &u32| {
                 let code = shell(
                     &lab,
@@ -47,9 +53,15 @@ fn a_kill_or_a_full_disk_at_any_write_leaves_a_whole_state() {
                 outcomes.push((code != 0, is_applied(&lab, &states)));
                 code != 0
             };
-            assert!((1..20).contains(&(1..=20).take_while(is_interrupted).count()), "{call}");
+            assert!(
+                (1..20).contains(&(1..=20).take_while(is_interrupted).count()),
+                "{call}"
+            );
         }
-        assert!(outcomes.contains(&(true, true)) && outcomes.contains(&(true, false)), "{outcomes:?}");
+        assert!(
+            outcomes.contains(&(true, true)) && outcomes.contains(&(true, false)),
+            "{outcomes:?}"
+        );
     }
 }
 

@@ -11,7 +11,10 @@ use crate::lab;
 fn no_changes(state: &Value) -> Vec<Value> {
     let entry = |resource: &Value, instance: &Value| {
         let mut values = instance["attributes"].clone();
-        values.get_mut("triggers").into_iter().for_each(|triggers| *triggers = triggers["value"].take());
+        values
+            .get_mut("triggers")
+            .into_iter()
+            .for_each(|triggers| *triggers = triggers["value"].take());
         let address = format!(
             "{}.{}[{}]",
             resource["type"].as_str().unwrap(),
@@ -23,7 +26,13 @@ fn no_changes(state: &Value) -> Vec<Value> {
     };
     let resources = state["resources"].as_array().unwrap().iter();
     resources
-        .flat_map(|resource| resource["instances"].as_array().unwrap().iter().map(|it| entry(resource, it)))
+        .flat_map(|resource| {
+            resource["instances"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| entry(resource, it))
+        })
         .collect()
 }
 
@@ -38,12 +47,28 @@ fn a_reviewer_sees_what_conn3x_would_do_after_the_refresh() {
     let lab = lab();
     let machine = lab.machine().start();
     machine.write("/etc/motd", "edited\n");
-    let moved = lab.dead_hosts("moved", 1, Dead::Refusing).remove(0).with("timeout", "1s");
+    let moved = lab
+        .dead_hosts("moved", 1, Dead::Refusing)
+        .remove(0)
+        .with("timeout", "1s");
     let mut state = State::default();
-    for (host, revision) in [(machine.host("web1"), "000000000000000a"), (moved, "000000000000000b")] {
-        state.add(&host, "motd", file("/etc/motd", "managed\n").with("revision", revision));
+    for (host, revision) in [
+        (machine.host("web1"), "000000000000000a"),
+        (moved, "000000000000000b"),
+    ] {
+        state.add(
+            &host,
+            "motd",
+            file("/etc/motd", "managed\n").with("revision", revision),
+        );
         let triggers = json!({"value": [revision], "type": ["tuple", ["string"]]});
-        state.add(&host, "restart", handler().with("revision", revision.replace('0', "1")).with("triggers", triggers));
+        state.add(
+            &host,
+            "restart",
+            handler()
+                .with("revision", revision.replace('0', "1"))
+                .with("triggers", triggers),
+        );
     }
     state.add(&machine.host("web1"), "old", file("/etc/hostname", "lab\n"));
     state.add(&machine.host("web1"), "sudo", package("sudo", Some("0.1")));
@@ -54,22 +79,44 @@ fn a_reviewer_sees_what_conn3x_would_do_after_the_refresh() {
     changes[1]["change"]["after"]["ssh"]["port"] = 2200.into();
     plan(&mut changes[2], &["delete"], json!({}));
     changes[2]["change"]["after"] = Value::Null;
-    plan(&mut changes[5], &["delete", "create"], json!({"revision": true, "triggers": [true]}));
+    plan(
+        &mut changes[5],
+        &["delete", "create"],
+        json!({"revision": true, "triggers": [true]}),
+    );
     changes[5]["change"]["replace_paths"] = json!([["triggers"]]);
     // With this key, any attempt to reach it would fail the plan.
     let new = Host::new("new1", "127.0.0.1", 1).with("private_key_file", "./absent");
-    changes.extend(no_changes(&State::of([&new], "motd", &file("/etc/motd", "managed\n")).to_json()));
+    changes.extend(no_changes(
+        &State::of([&new], "motd", &file("/etc/motd", "managed\n")).to_json(),
+    ));
     plan(&mut changes[6], &["create"], json!({"revision": true}));
     changes[6]["change"]["before"] = Value::Null;
-    write(&lab, "desired.json", json!({"format_version": "1.2", "resource_changes": changes}));
+    write(
+        &lab,
+        "desired.json",
+        json!({"format_version": "1.2", "resource_changes": changes}),
+    );
 
     let actions = || {
-        let line = |it: &Value| format!("{} {} {}", it["name"], it["index"], it["change"]["actions"]).replace('"', "");
-        Vec::from_iter(shown(&lab, "p")["resource_changes"].as_array().unwrap().iter().map(line))
+        let line = |it: &Value| {
+            format!("{} {} {}", it["name"], it["index"], it["change"]["actions"]).replace('"', "")
+        };
+        Vec::from_iter(
+            shown(&lab, "p")["resource_changes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(line),
+        )
     };
     let run = lab.run("plan --desired desired.json --out p");
-    run.assert_ok().assert_says("Warning: Host not reachable during refresh").assert_says("-> 2200");
-    run.assert_says(r#"~ triggers = ["000000000000000a"] -> [(known after apply)] # forces replacement"#);
+    run.assert_ok()
+        .assert_says("Warning: Host not reachable during refresh")
+        .assert_says("-> 2200");
+    run.assert_says(
+        r#"~ triggers = ["000000000000000a"] -> [(known after apply)] # forces replacement"#,
+    );
     run.assert_says("Plan: 3 to add, 2 to change, 3 to destroy.\nConn3x would destroy 1 resource and replace 2.");
     run.assert_says("Handlers would run `restart nginx` on 2 hosts: moved1, web1");
     let mut expected = vec![
@@ -85,8 +132,13 @@ fn a_reviewer_sees_what_conn3x_would_do_after_the_refresh() {
         shown(&lab, "p")["resource_changes"][5]["change"]["after_unknown"],
         json!({"revision": true, "triggers": [true]})
     );
-    lab.run("apply p --state-out next").assert_ok().assert_says("2 steps updated and 0 removed");
-    assert_eq!(json(&lab, "next")["resources"][1], state.to_json()["resources"][1]);
+    lab.run("apply p --state-out next")
+        .assert_ok()
+        .assert_says("2 steps updated and 0 removed");
+    assert_eq!(
+        json(&lab, "next")["resources"][1],
+        state.to_json()["resources"][1]
+    );
 
     let logins = machine.logins();
     assert_eq!(
@@ -98,8 +150,12 @@ fn a_reviewer_sees_what_conn3x_would_do_after_the_refresh() {
     expected.retain(|line| !line.contains("web1") || line.contains("old"));
     assert_eq!(
         (actions(), &shown(&lab, "p")["counts"]["unread"]),
-        (Vec::from_iter(expected.into_iter().map(String::from)), &json!(6))
+        (
+            Vec::from_iter(expected.into_iter().map(String::from)),
+            &json!(6)
+        )
     );
-    lab.run("plan next --desired desired.json").assert_fails("made from another state");
+    lab.run("plan next --desired desired.json")
+        .assert_fails("made from another state");
     assert_eq!(machine.logins(), logins);
 }

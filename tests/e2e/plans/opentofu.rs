@@ -39,7 +39,12 @@ fn it_reads_what_muster_wrote_plain_or_encrypted() {
     for encryption in ["", ENCRYPTION] {
         let lab = lab();
         write(&lab, "encryption", encryption);
-        let run = |line: &str| shell(&lab, &format!("export TF_ENCRYPTION=\"$(cat encryption)\"; {line}"));
+        let run = |line: &str| {
+            shell(
+                &lab,
+                &format!("export TF_ENCRYPTION=\"$(cat encryption)\"; {line}"),
+            )
+        };
         let _machine = push_drifted(&lab, run);
         run("muster plan --out p && muster apply p").assert_ok();
         assert_eq!(run("tofu state list").stdout, LEFT);
@@ -47,12 +52,24 @@ fn it_reads_what_muster_wrote_plain_or_encrypted() {
         if encryption.is_empty() {
             continue;
         }
-        assert_eq!(json(&lab, STATE)["serial"], json(&lab, "terraform.tfstate.backup")["serial"].as_u64().unwrap() + 1);
+        assert_eq!(
+            json(&lab, STATE)["serial"],
+            json(&lab, "terraform.tfstate.backup")["serial"]
+                .as_u64()
+                .unwrap()
+                + 1
+        );
         assert!(!(read(&lab, STATE) + &read(&lab, "terraform.tfstate.backup")).contains("site__"));
-        lab.run("show p").assert_fails("is encrypted with a passphrase");
+        lab.run("show p")
+            .assert_fails("is encrypted with a passphrase");
         shell(&lab, "MUSTER_STATE_PASSPHRASE=wrong muster drift").assert_fails("does not open it");
-        write(&lab, "passphrase", "\u{feff}a \"long\" enough passphrase\r\n");
-        lab.run("show p --passphrase-file passphrase").assert_says("has been deleted");
+        write(
+            &lab,
+            "passphrase",
+            "\u{feff}a \"long\" enough passphrase\r\n",
+        );
+        lab.run("show p --passphrase-file passphrase")
+            .assert_says("has been deleted");
         write(&lab, "passphrase", "a \"long\" enough passphrase  \n \n");
         lab.run("drift --passphrase-file passphrase").assert_ok();
         write(
@@ -60,7 +77,9 @@ fn it_reads_what_muster_wrote_plain_or_encrypted() {
             "kms",
             json!({"meta": {"key_provider.aws_kms.k": "e30="}, "encrypted_data": "", "encryption_version": "v0"}),
         );
-        lab.run("drift kms").assert_fails("aws_kms").assert_says("--state-command");
+        lab.run("drift kms")
+            .assert_fails("aws_kms")
+            .assert_says("--state-command");
     }
 }
 
@@ -68,7 +87,11 @@ fn it_reads_what_muster_wrote_plain_or_encrypted() {
 fn has_opened(process: &Process) {
     eventually("the state is open", || {
         let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap();
-        descriptors.flatten().any(|it| it.path().read_link().is_ok_and(|path| path.ends_with(STATE)))
+        descriptors.flatten().any(|it| {
+            it.path()
+                .read_link()
+                .is_ok_and(|path| path.ends_with(STATE))
+        })
     });
 }
 
@@ -79,15 +102,26 @@ fn it_waits_for_the_lock_on_a_file_and_loses_no_write() {
     let _machine = push_drifted(&lab, |line| shell(&lab, line));
     lab.run("plan --out p").assert_ok();
     // The first flush is the backup's, under the lock.
-    let apply = start(&lab, "exec strace -D -o /dev/null -e inject=fsync:signal=STOP:when=1 muster apply p");
-    eventually("muster holds the lock", || lab.path(".terraform.tfstate.lock.info").exists());
+    let apply = start(
+        &lab,
+        "exec strace -D -o /dev/null -e inject=fsync:signal=STOP:when=1 muster apply p",
+    );
+    eventually("muster holds the lock", || {
+        lab.path(".terraform.tfstate.lock.info").exists()
+    });
     shell(&lab, REMOVE).assert_fails("muster apply");
-    let waiting = start(&lab, "exec tofu state rm -lock-timeout=1m conn3x_file.site__clean");
+    let waiting = start(
+        &lab,
+        "exec tofu state rm -lock-timeout=1m conn3x_file.site__clean",
+    );
     has_opened(&waiting);
     apply.signal("CONT");
     finish(&lab, apply).assert_ok();
     finish(&lab, waiting).assert_ok();
-    assert_eq!(shell(&lab, "tofu state list").stdout, "conn3x_file.site__motd[\"web1\"]\n");
+    assert_eq!(
+        shell(&lab, "tofu state list").stdout,
+        "conn3x_file.site__motd[\"web1\"]\n"
+    );
     assert!(has_recorded_the_edit(&read(&lab, STATE)));
 }
 
@@ -101,11 +135,19 @@ fn muster_waits_for_its_lock_on_a_file() {
     let holder = start(&lab, "exec tofu apply -auto-approve");
     eventually("OpenTofu holds the lock", || lab.path("held").exists());
     lab.run("plan --out p").assert_ok();
-    lab.run("apply p").assert_fails("is locked by root@lab").assert_says("OperationTypeApply");
-    lab.run("apply p -lock-timeout=1s").assert_fails("is locked by");
+    lab.run("apply p")
+        .assert_fails("is locked by root@lab")
+        .assert_says("OperationTypeApply");
+    lab.run("apply p -lock-timeout=1s")
+        .assert_fails("is locked by");
     lab.run("apply p -lock=false").assert_ok();
-    let waiting = start(&lab, "exec strace -D -o trace -e trace=fcntl muster apply p -lock-timeout=1m");
-    eventually("muster waits", || std::fs::read_to_string(lab.path("trace")).is_ok_and(|it| it.contains("EAGAIN")));
+    let waiting = start(
+        &lab,
+        "exec strace -D -o trace -e trace=fcntl muster apply p -lock-timeout=1m",
+    );
+    eventually("muster waits", || {
+        std::fs::read_to_string(lab.path("trace")).is_ok_and(|it| it.contains("EAGAIN"))
+    });
     write(&lab, "open", "");
     finish(&lab, holder).assert_ok();
     finish(&lab, waiting).assert_fails("it is stale");
@@ -117,14 +159,28 @@ fn each_respects_the_lock_of_the_other_on_http() {
     let lab = lab();
     let backend = Backend::start(&lab);
     let address = &backend.address;
-    let block = format!("address = \"{address}\"\nlock_address = \"{address}\"\nunlock_address = \"{address}\"");
-    write(&lab, "main.tf", format!("terraform {{\nbackend \"http\" {{\n{block}\n}}\n}}"));
-    let begin = |line: &str| start(&lab, &format!("export TF_HTTP_USERNAME=ci TF_HTTP_PASSWORD=hunter2; {line}"));
+    let block = format!(
+        "address = \"{address}\"\nlock_address = \"{address}\"\nunlock_address = \"{address}\""
+    );
+    write(
+        &lab,
+        "main.tf",
+        format!("terraform {{\nbackend \"http\" {{\n{block}\n}}\n}}"),
+    );
+    let begin = |line: &str| {
+        start(
+            &lab,
+            &format!("export TF_HTTP_USERNAME=ci TF_HTTP_PASSWORD=hunter2; {line}"),
+        )
+    };
     let run = |line: &str| finish(&lab, begin(line));
     let _machine = push_drifted(&lab, run);
-    lab.run(&format!("drift {address}")).assert_fails("TF_HTTP_USERNAME");
+    lab.run(&format!("drift {address}"))
+        .assert_fails("TF_HTTP_USERNAME");
     assert_eq!(
-        lab.run(&format!("drift {}", address.replace("//", "//ci:hunter2@"))).assert_never_says("hunter2").code,
+        lab.run(&format!("drift {}", address.replace("//", "//ci:hunter2@")))
+            .assert_never_says("hunter2")
+            .code,
         2
     );
 
@@ -137,14 +193,27 @@ fn each_respects_the_lock_of_the_other_on_http() {
         run(&waiter.replace("WAIT", "")).assert_fails(refusal);
         let refusals = backend.store().refusals;
         let waiting = begin(&waiter.replace("WAIT", "-lock-timeout=1m"));
-        eventually("the lock is refused", || backend.store().refusals > refusals);
+        eventually("the lock is refused", || {
+            backend.store().refusals > refusals
+        });
         backend.store().is_stalled = false;
         finish(&lab, holding).assert_ok();
         finish(&lab, waiting)
     };
     contend(REMOVE, "muster apply p WAIT", "is locked by root@lab").assert_fails("it is stale");
-    contend("muster apply p", "tofu state rm WAIT conn3x_file.site__motd", "already locked").assert_ok();
-    assert_eq!((run("tofu state list").stdout.as_str(), backend.store().lock.clone()), ("", None));
+    contend(
+        "muster apply p",
+        "tofu state rm WAIT conn3x_file.site__motd",
+        "already locked",
+    )
+    .assert_ok();
+    assert_eq!(
+        (
+            run("tofu state list").stdout.as_str(),
+            backend.store().lock.clone()
+        ),
+        ("", None)
+    );
     assert!(read(&lab, "p.backup").contains("site__gone"));
 }
 
@@ -167,20 +236,37 @@ fn muster_reads_the_state_that_it_put_on_s3() {
         .stdout
         .contains("created bucket")
     });
-    let skips =
-        ["skip_credentials_validation", "skip_requesting_account_id", "skip_metadata_api_check", "use_path_style"];
+    let skips = [
+        "skip_credentials_validation",
+        "skip_requesting_account_id",
+        "skip_metadata_api_check",
+        "use_path_style",
+    ];
     let settings = skips.map(|name| format!("{name} = true\n")).concat();
     write(
         &lab,
         "main.tf",
-        format!("terraform {{\nbackend \"s3\" {{\nbucket = \"states\"\nkey = \"env:/a b+c.tfstate\"\n{settings}}}\n}}"),
+        format!(
+            "terraform {{\nbackend \"s3\" {{\nbucket = \"states\"\nkey = \"env:/a b+c.tfstate\"\n{settings}}}\n}}"
+        ),
     );
     let variables = "AWS_ACCESS_KEY_ID=ci AWS_SECRET_ACCESS_KEY=hunter2 AWS_REGION=eu-west-1 AWS_ENDPOINT_URL_S3=http://127.0.0.1:8333";
-    let run = |line: &str| shell(&lab, &format!("export {variables}; s3='s3://states/env:/a b+c.tfstate'; {line}"));
+    let run = |line: &str| {
+        shell(
+            &lab,
+            &format!("export {variables}; s3='s3://states/env:/a b+c.tfstate'; {line}"),
+        )
+    };
     let _machine = push_drifted(&lab, run);
 
-    assert_eq!(run("muster drift \"$s3\"").assert_says("Drift found in 2 resources").code, 2);
-    run("AWS_SECRET_ACCESS_KEY=wrong muster drift \"$s3\"").assert_fails("403 Forbidden (SignatureDoesNotMatch)");
+    assert_eq!(
+        run("muster drift \"$s3\"")
+            .assert_says("Drift found in 2 resources")
+            .code,
+        2
+    );
+    run("AWS_SECRET_ACCESS_KEY=wrong muster drift \"$s3\"")
+        .assert_fails("403 Forbidden (SignatureDoesNotMatch)");
     run("muster drift s3://states/absent").assert_fails("NoSuchKey");
     run("muster plan \"$s3\" --out p && muster apply p").assert_fails("--state-out");
     run("muster apply p --state-out - | tofu state push -").assert_ok();
@@ -193,7 +279,8 @@ fn muster_reads_the_state_that_it_put_on_s3() {
 #[ignore = "needs the lab"]
 fn its_own_changes_to_other_resources_pass_through() {
     let lab = lab();
-    let resource = |name: &str, body: &str| format!("resource \"terraform_data\" \"{name}\" {{\n{body}\n}}\n");
+    let resource =
+        |name: &str, body: &str| format!("resource \"terraform_data\" \"{name}\" {{\n{body}\n}}\n");
     let configure = |input: &str, extra: &str| {
         let first = resource(
             "z",
@@ -201,19 +288,37 @@ fn its_own_changes_to_other_resources_pass_through() {
                 "count = 1\ninput = {{ a = [{input}], b = sensitive(\"hunter{input}\") }}\ntriggers_replace = {input}"
             ),
         );
-        write(&lab, "main.tf", first + &resource("a", "input = [terraform_data.z[0].id, 1]") + &resource(extra, ""));
+        write(
+            &lab,
+            "main.tf",
+            first + &resource("a", "input = [terraform_data.z[0].id, 1]") + &resource(extra, ""),
+        );
     };
     configure("1", "old");
     shell(&lab, "tofu apply -auto-approve").assert_ok();
     configure("2", "new");
-    shell(&lab, "tofu plan -refresh=false -out=theirs && tofu show -json theirs >desired.json").assert_ok();
-    lab.run("plan --desired desired.json --out p").assert_says("Plan: 2 to add, 1 to change, 2 to destroy.");
+    shell(
+        &lab,
+        "tofu plan -refresh=false -out=theirs && tofu show -json theirs >desired.json",
+    )
+    .assert_ok();
+    lab.run("plan --desired desired.json --out p")
+        .assert_says("Plan: 2 to add, 1 to change, 2 to destroy.");
 
-    let (ours, theirs) = (shown(&lab, "--show-sensitive p"), json(&lab, "desired.json"));
+    let (ours, theirs) = (
+        shown(&lab, "--show-sensitive p"),
+        json(&lab, "desired.json"),
+    );
     let ours = ours["resource_changes"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(ours.iter().map(|it| &it["name"])), ["old", "z", "a", "new"]);
+    assert_eq!(
+        Vec::from_iter(ours.iter().map(|it| &it["name"])),
+        ["old", "z", "a", "new"]
+    );
     for their in theirs["resource_changes"].as_array().unwrap() {
-        let our = ours.iter().find(|it| it["address"] == their["address"]).unwrap();
+        let our = ours
+            .iter()
+            .find(|it| it["address"] == their["address"])
+            .unwrap();
         for field in [
             "/index",
             "/action_reason",
@@ -227,7 +332,8 @@ fn its_own_changes_to_other_resources_pass_through() {
         }
     }
     shell(&lab, "tofu apply theirs").assert_ok();
-    lab.run("plan --desired desired.json").assert_fails("made from another state");
+    lab.run("plan --desired desired.json")
+        .assert_fails("made from another state");
 }
 
 #[test]
@@ -248,6 +354,12 @@ fn the_example_policy_passes_only_a_complete_plan_without_drift() {
     let mut state = State::of([&machine.host("web1")], "name", &hostname());
     verdict(&state).assert_ok();
     verdict(&drifted(&machine)).assert_fails("site__motd[\"web1\"] has drifted");
-    state.add(&lab.dead_hosts("down", 1, Dead::Refusing).remove(0).with("timeout", "1s"), "name", hostname());
+    state.add(
+        &lab.dead_hosts("down", 1, Dead::Refusing)
+            .remove(0)
+            .with("timeout", "1s"),
+        "name",
+        hostname(),
+    );
     verdict(&state).assert_fails("was not read (unreachable)");
 }

@@ -20,7 +20,12 @@ impl<'a> Central<'a> {
         let (cluster, port) = (lab.cluster(controllers, flags), lab.port());
         start_receiver(lab, port);
         let receiver = format!("http://{}:{port}", cluster.controllers[0].1.gateway);
-        Self { lab, cluster, receiver, seen: Cell::new(0) }
+        Self {
+            lab,
+            cluster,
+            receiver,
+            seen: Cell::new(0),
+        }
     }
 
     /// Replaces a file in one step, since a check may be reading it.
@@ -38,8 +43,12 @@ impl<'a> Central<'a> {
     /// `settings` are further lines of the project.
     pub(crate) fn apply(&self, schedule: &str, settings: &str) -> Run {
         let (state, receiver) = (self.lab.path("prod.tfstate"), &self.receiver);
-        let project = format!("[[project]]\nname = 'prod'\nstate = {state:?}\nschedule = '{schedule}'\n{settings}");
-        let webhook = format!("[[project.notify]]\nwebhook = '{receiver}/hook'\nsecret = {{ file = 'secret' }}");
+        let project = format!(
+            "[[project]]\nname = 'prod'\nstate = {state:?}\nschedule = '{schedule}'\n{settings}"
+        );
+        let webhook = format!(
+            "[[project.notify]]\nwebhook = '{receiver}/hook'\nsecret = {{ file = 'secret' }}"
+        );
         self.write("projects.toml", &format!("{project}\n{webhook}\n"));
         self.cluster.run("project apply projects.toml")
     }
@@ -62,7 +71,9 @@ impl<'a> Central<'a> {
     }
 
     pub(crate) fn host(&self, name: &str) -> Value {
-        self.cluster.json(&format!("project history prod --host {name}"))["hosts"][0].take()
+        self.cluster
+            .json(&format!("project history prod --host {name}"))["hosts"][0]
+            .take()
     }
 
     /// Every request that has come to `path`.
@@ -73,7 +84,11 @@ impl<'a> Central<'a> {
     pub(crate) fn drain(&self, channel: &str) {
         eventually("the alerts are delivered", || {
             let status = self.status();
-            status["channels"].as_array().into_iter().flatten().any(|it| it["name"] == channel && it["waiting"] == 0)
+            status["channels"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|it| it["name"] == channel && it["waiting"] == 0)
         });
     }
 
@@ -81,9 +96,15 @@ impl<'a> Central<'a> {
     pub(crate) fn alerts(&self) -> Vec<Value> {
         self.drain("webhook");
         let posts = self.posts("/hook");
-        assert!(posts.iter().all(|post| post["signed"] == true), "{posts:#?}");
+        assert!(
+            posts.iter().all(|post| post["signed"] == true),
+            "{posts:#?}"
+        );
         let new = &posts[self.seen.replace(posts.len())..];
-        new.iter().filter(|post| post["status"] == 200).map(|post| post["body"].clone()).collect()
+        new.iter()
+            .filter(|post| post["status"] == 200)
+            .map(|post| post["body"].clone())
+            .collect()
     }
 }
 
@@ -93,17 +114,31 @@ pub(crate) fn start_receiver(lab: &Lab, port: u16) {
     lab.sh(&format!("touch hooks.log; echo {SECRET} >secret"));
     let mut command = lab.command();
     lab.share_clock(&mut command);
-    output_of(command.args(["sh", "-c", &format!("perl receiver.pl {port} {SECRET} >/dev/null 2>&1 &")]));
-    eventually("the receiver listens", || !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty());
+    output_of(command.args([
+        "sh",
+        "-c",
+        &format!("perl receiver.pl {port} {SECRET} >/dev/null 2>&1 &"),
+    ]));
+    eventually("the receiver listens", || {
+        !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty()
+    });
 }
 
 /// Every request that the receiver has had for `path`.
 pub(crate) fn posts(lab: &Lab, path: &str) -> Vec<Value> {
     let log = std::fs::read_to_string(lab.path("hooks.log")).unwrap();
-    let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    whole.map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|post| post["path"] == path).collect()
+    let whole = log
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'));
+    whole
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|post| post["path"] == path)
+        .collect()
 }
 
 pub(crate) fn summaries(alerts: &[Value]) -> Vec<&str> {
-    alerts.iter().map(|alert| alert["summary"].as_str().unwrap()).collect()
+    alerts
+        .iter()
+        .map(|alert| alert["summary"].as_str().unwrap())
+        .collect()
 }

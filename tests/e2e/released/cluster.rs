@@ -28,7 +28,12 @@ impl<'a> OldCluster<'a> {
             Origin::Folder => ("controller", ""),
             Origin::Backup => ("restored", "--restore muster.backup"),
         };
-        let mut controller = Service::new(lab, folder, None, &format!("{listen} --cluster-key controller/cluster.key"));
+        let mut controller = Service::new(
+            lab,
+            folder,
+            None,
+            &format!("{listen} --cluster-key controller/cluster.key"),
+        );
         controller.start_with(flags);
         let cluster = Self { lab, controller };
         cluster.wait_for_leader();
@@ -47,9 +52,16 @@ impl<'a> OldCluster<'a> {
 
     /// Without a token.
     fn start_agent(&self) -> Service<'a> {
-        let mut agent = Service::new(self.lab, "agent", None, "agent --identity id --known-hosts known_hosts");
+        let mut agent = Service::new(
+            self.lab,
+            "agent",
+            None,
+            "agent --identity id --known-hosts known_hosts",
+        );
         agent.start();
-        eventually("the agent connects", || self.json("status")["agents"][0]["connected"] == true);
+        eventually("the agent connects", || {
+            self.json("status")["agents"][0]["connected"] == true
+        });
         agent
     }
 
@@ -59,7 +71,8 @@ impl<'a> OldCluster<'a> {
     }
 
     fn as_admin(&self, command: &str) -> Run {
-        self.lab.run(&format!("{command} --credentials controller/admin.json"))
+        self.lab
+            .run(&format!("{command} --credentials controller/admin.json"))
     }
 
     #[track_caller]
@@ -80,7 +93,8 @@ impl<'a> OldCluster<'a> {
     /// All that the project's webhook has got, once none waits.
     fn alerts(&self, project: &str) -> Vec<Value> {
         eventually("the alerts are delivered", || {
-            item(&self.json("project list")["projects"], "name", project)["channels"][0]["waiting"] == 0
+            item(&self.json("project list")["projects"], "name", project)["channels"][0]["waiting"]
+                == 0
         });
         let mut alerts = Vec::new();
         for mut post in posts(self.lab, &format!("/{project}")) {
@@ -99,12 +113,19 @@ fn lasting_facts(history: &Value) -> BTreeSet<String> {
         let name = &host["name"];
         facts.insert(format!("{name} is {}", host["verdict"]));
         for drift in items(&host["drift"]) {
-            let [address, first_seen, ended] = ["address", "first_seen", "ended"].map(|field| &drift[field]);
-            let waiver = ["status", "owner", "reason", "expires"].map(|field| drift["waiver"][field].as_str());
-            facts.insert(format!("{name}: {address} from {first_seen} to {ended}, waiver {waiver:?}"));
+            let [address, first_seen, ended] =
+                ["address", "first_seen", "ended"].map(|field| &drift[field]);
+            let waiver = ["status", "owner", "reason", "expires"]
+                .map(|field| drift["waiver"][field].as_str());
+            facts.insert(format!(
+                "{name}: {address} from {first_seen} to {ended}, waiver {waiver:?}"
+            ));
         }
         for unread in items(&host["unread"]) {
-            facts.insert(format!("{name}: {} since {}", unread["cause"], unread["since"]));
+            facts.insert(format!(
+                "{name}: {} since {}",
+                unread["cause"], unread["since"]
+            ));
         }
     }
     facts
@@ -115,7 +136,10 @@ fn assert_history_is_whole(cluster: &OldCluster<'_>) {
     for project in ["prod", "base"] {
         let (history, released) = (cluster.history(project), cluster.released_history(project));
         assert_eq!(lasting_facts(&history), lasting_facts(&released));
-        assert_has(&history, &json!({"standing": "drifted", "checks": released["checks"]}));
+        assert_has(
+            &history,
+            &json!({"standing": "drifted", "checks": released["checks"]}),
+        );
         for host in items(&released["hosts"]) {
             let kept = item(&history["hosts"], "name", host["name"].as_str().unwrap());
             for field in ["zone", "agent", "last_good_read", "verdicts", "unread"] {
@@ -123,15 +147,34 @@ fn assert_history_is_whole(cluster: &OldCluster<'_>) {
             }
             for drift in items(&host["drift"]) {
                 let expected = json!({"status": drift["status"], "last_seen": drift["last_seen"]});
-                assert_has(item(&kept["drift"], "address", drift["address"].as_str().unwrap()), &expected);
+                assert_has(
+                    item(
+                        &kept["drift"],
+                        "address",
+                        drift["address"].as_str().unwrap(),
+                    ),
+                    &expected,
+                );
             }
         }
     }
     let prod = cluster.run("project history prod");
-    for words in ["-welcome", "+keep out", "0664", "/srv/report", "Port 2200", "+defaced", "/srv/issue", "db1"] {
+    for words in [
+        "-welcome",
+        "+keep out",
+        "0664",
+        "/srv/report",
+        "Port 2200",
+        "+defaced",
+        "/srv/issue",
+        "db1",
+    ] {
         prod.assert_says(words);
     }
-    cluster.run("project history base").assert_says("+workers = 16").assert_says("/srv/conf.d/b.conf");
+    cluster
+        .run("project history base")
+        .assert_says("+workers = 16")
+        .assert_says("/srv/conf.d/b.conf");
 }
 
 #[test]
@@ -147,15 +190,33 @@ fn history_runs_and_the_audit_log_are_kept() {
 
         let runs = cluster.json("runs");
         let projects = Vec::from_iter(items(&runs).iter().map(|run| &run["project"]));
-        assert_eq!(projects, ["prod", "base", "prod", "base", "prod"], "{origin:?}");
+        assert_eq!(
+            projects,
+            ["prod", "base", "prod", "base", "prod"],
+            "{origin:?}"
+        );
         let last = cluster.run("runs 5 --report report.json");
         last.assert_says("+keep out").assert_says("Port 2200");
-        assert_has(&last.report["counts"], &json!({"unchanged": 1, "changed": 6, "gone": 1, "unread": 1}));
-        cluster.run("runs 4").assert_says("+workers = 16").assert_says("/srv/conf.d/b.conf");
+        assert_has(
+            &last.report["counts"],
+            &json!({"unchanged": 1, "changed": 6, "gone": 1, "unread": 1}),
+        );
+        cluster
+            .run("runs 4")
+            .assert_says("+workers = 16")
+            .assert_says("/srv/conf.d/b.conf");
 
-        let audit: Value = cluster.as_admin("audit --json").assert_ok().stdout.parse().unwrap();
+        let audit: Value = cluster
+            .as_admin("audit --json")
+            .assert_ok()
+            .stdout
+            .parse()
+            .unwrap();
         let created = json!({"by": "admin", "subject": "prod", "time": "2026-06-01T12:00:11Z"});
-        assert_has(item(&audit["entries"], "action", "project.create"), &created);
+        assert_has(
+            item(&audit["entries"], "action", "project.create"),
+            &created,
+        );
     }
 }
 
@@ -165,7 +226,11 @@ fn the_queued_alert_is_delivered() {
     for origin in [Origin::Folder, Origin::Backup] {
         let lab = lab_with_fixtures();
         let alerts = OldCluster::start(&lab, origin).alerts("prod");
-        assert_eq!(summaries(&alerts), ["New drift: /srv/report gone on 1 host"], "{origin:?}");
+        assert_eq!(
+            summaries(&alerts),
+            ["New drift: /srv/report gone on 1 host"],
+            "{origin:?}"
+        );
         assert_has(&alerts[0], &read_json(&lab, "printed/queued-alert.json"));
     }
 }
@@ -183,7 +248,9 @@ fn nobody_enrols_again() {
         let run = cluster.run("drift /run/states/baseline.tfstate --report report.json");
         assert_eq!(run.assert_says("+workers = 16").code, 2);
         assert_eq!(run.report["drift"][0]["agent"], "agent");
-        cluster.run("token --role viewer").assert_fails("this needs admin");
+        cluster
+            .run("token --role viewer")
+            .assert_fails("this needs admin");
         cluster.as_admin("token --role viewer").assert_ok();
     }
 }
@@ -201,11 +268,23 @@ fn the_same_drift_stays_known_and_waived_and_alerts_only_when_it_ends() {
             for _ in 0..2 {
                 let history = cluster.json(&format!("project check {project}"));
                 let check = &history["checks"][0];
-                assert_has(check, &json!({"by": "ci", "failure": null, "hosts": released["checks"][0]["hosts"]}));
-                assert_eq!(lasting_facts(&history), lasting_facts(&released), "{origin:?}");
-                let all_drift = items(&history["hosts"]).iter().flat_map(|host| items(&host["drift"]));
+                assert_has(
+                    check,
+                    &json!({"by": "ci", "failure": null, "hosts": released["checks"][0]["hosts"]}),
+                );
+                assert_eq!(
+                    lasting_facts(&history),
+                    lasting_facts(&released),
+                    "{origin:?}"
+                );
+                let all_drift = items(&history["hosts"])
+                    .iter()
+                    .flat_map(|host| items(&host["drift"]));
                 for drift in all_drift.filter(|drift| drift["ended"].is_null()) {
-                    assert_has(drift, &json!({"status": "known", "last_seen": check["ended"], "unconfirmed": false}));
+                    assert_has(
+                        drift,
+                        &json!({"status": "known", "last_seen": check["ended"], "unconfirmed": false}),
+                    );
                 }
                 let alerts = cluster.alerts(project);
                 assert_eq!(alerts.len(), queued_alerts, "{alerts:#?}");
@@ -214,7 +293,8 @@ fn the_same_drift_stays_known_and_waived_and_alerts_only_when_it_ends() {
 
         machine.write("/srv/motd", "welcome\nto production\n");
         cluster.run("project check prod");
-        let resolved = json!({"type": "drift.resolved", "hosts": ["web1", "web2"], "open_host_count": 0});
+        let resolved =
+            json!({"type": "drift.resolved", "hosts": ["web1", "web2"], "open_host_count": 0});
         assert_has(&json!(cluster.alerts("prod")[1..]), &json!([resolved]));
     }
 }

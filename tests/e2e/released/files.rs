@@ -4,7 +4,9 @@ use muster_lab::state::sha256;
 use muster_lab::{Lab, Run};
 use serde_json::{Value, json};
 
-use super::{assert_has, drifted_machine, item, items, lab_with_fixtures, read_json, unchanged_machine};
+use super::{
+    assert_has, drifted_machine, item, items, lab_with_fixtures, read_json, unchanged_machine,
+};
 
 const MOTD: &str = "keep out\nto production\n";
 
@@ -16,8 +18,15 @@ fn state(lab: &Lab, name: &str) -> Value {
 /// The attributes of each instance of the resource with this type and name.
 fn attributes<'a>(state: &'a mut Value, kind: &str, name: &str) -> Vec<&'a mut Value> {
     let mut resources = state["resources"].as_array_mut().unwrap().iter_mut();
-    let resource = resources.find(|resource| resource["type"] == kind && resource["name"] == name).unwrap();
-    resource["instances"].as_array_mut().unwrap().iter_mut().map(|instance| &mut instance["attributes"]).collect()
+    let resource = resources
+        .find(|resource| resource["type"] == kind && resource["name"] == name)
+        .unwrap();
+    resource["instances"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .map(|instance| &mut instance["attributes"])
+        .collect()
 }
 
 fn set_content(file: &mut Value, content: &str) {
@@ -26,14 +35,21 @@ fn set_content(file: &mut Value, content: &str) {
 }
 
 fn check(lab: &Lab, name: &str, flags: &str) -> Run {
-    lab.run(&format!("drift /run/states/{name} --report report.json {flags}"))
+    lab.run(&format!(
+        "drift /run/states/{name} --report report.json {flags}"
+    ))
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_plan_shows_what_was_read() {
     let lab = lab_with_fixtures();
-    let shown: Value = lab.run("show --json prod.plan").assert_ok().stdout.parse().unwrap();
+    let shown: Value = lab
+        .run("show --json prod.plan")
+        .assert_ok()
+        .stdout
+        .parse()
+        .unwrap();
     let summary = json!({
         "complete": false,
         "errored": false,
@@ -47,19 +63,35 @@ fn a_plan_shows_what_was_read() {
     let motd = update("content", json!("welcome\nto production\n"), json!(MOTD));
     let key = update("mode", json!("0644"), json!("0664"));
     let changes = [
-        ("conn3x_file.banner", update("content", json!("hand-written\n"), json!("defaced\n"))),
+        (
+            "conn3x_file.banner",
+            update("content", json!("hand-written\n"), json!("defaced\n")),
+        ),
         (r#"conn3x_file.site__key["web1"]"#, key.clone()),
         (r#"conn3x_file.site__key["web2"]"#, key),
         (r#"conn3x_file.site__motd["web1"]"#, motd.clone()),
         (r#"conn3x_file.site__motd["web2"]"#, motd),
-        (r#"conn3x_file.site__report["web1"]"#, json!({"actions": ["delete"], "after": null})),
-        (r#"conn3x_line.site__port["web1"]"#, update("in_sync", json!(true), json!(false))),
+        (
+            r#"conn3x_file.site__report["web1"]"#,
+            json!({"actions": ["delete"], "after": null}),
+        ),
+        (
+            r#"conn3x_line.site__port["web1"]"#,
+            update("in_sync", json!(true), json!(false)),
+        ),
     ];
     assert_eq!(items(&shown["resource_drift"]).len(), changes.len());
     for (address, change) in changes {
-        assert_has(&item(&shown["resource_drift"], "address", address)["change"], &change);
+        assert_has(
+            &item(&shown["resource_drift"], "address", address)["change"],
+            &change,
+        );
     }
-    lab.run("show prod.plan").assert_ok().assert_says("keep out").assert_says("Port 2200").assert_says("db1");
+    lab.run("show prod.plan")
+        .assert_ok()
+        .assert_says("keep out")
+        .assert_says("Port 2200")
+        .assert_says("db1");
 }
 
 #[test]
@@ -68,7 +100,10 @@ fn a_plan_applies() {
     let lab = lab_with_fixtures();
     let mut expected = state(&lab, "prod.tfstate");
     expected["serial"] = 8.into();
-    expected["resources"].as_array_mut().unwrap().retain(|resource| resource["name"] != "site__report");
+    expected["resources"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|resource| resource["name"] != "site__report");
     for file in attributes(&mut expected, "conn3x_file", "site__motd") {
         if file["id"] != "db1:motd" {
             set_content(file, MOTD);
@@ -77,7 +112,10 @@ fn a_plan_applies() {
     for file in attributes(&mut expected, "conn3x_file", "site__key") {
         file["mode"] = "0664".into();
     }
-    set_content(attributes(&mut expected, "conn3x_file", "banner")[0], "defaced\n");
+    set_content(
+        attributes(&mut expected, "conn3x_file", "banner")[0],
+        "defaced\n",
+    );
     attributes(&mut expected, "conn3x_line", "site__port")[0]["in_sync"] = false.into();
 
     lab.run("apply prod.plan").assert_ok();
@@ -88,7 +126,10 @@ fn a_plan_applies() {
 #[ignore = "needs the lab"]
 fn a_plan_over_a_baseline_applies() {
     let lab = lab_with_fixtures();
-    lab.run("show baseline.plan").assert_ok().assert_says("workers = 16").assert_says("/srv/conf.d/b.conf");
+    lab.run("show baseline.plan")
+        .assert_ok()
+        .assert_says("workers = 16")
+        .assert_says("/srv/conf.d/b.conf");
     let mut expected = state(&lab, "baseline.tfstate");
     expected["serial"] = 2.into();
     for glob in attributes(&mut expected, "muster_glob", "muster_baseline__files") {
@@ -116,7 +157,15 @@ fn a_baseline_is_clean_until_its_machine_changes() {
     let run = check(&lab, "baseline.tfstate", "");
     assert_has(&run.report["counts"], &json!({"changed": 12, "unread": 0}));
     assert_eq!(run.code, 2);
-    for words in ["-workers = 4", "+workers = 8", "-Debian", "+Ubuntu", "/srv/conf.d/d.conf", "0775", "/bin/bash"] {
+    for words in [
+        "-workers = 4",
+        "+workers = 8",
+        "-Debian",
+        "+Ubuntu",
+        "/srv/conf.d/d.conf",
+        "0775",
+        "/bin/bash",
+    ] {
         run.assert_says(words);
     }
 }
@@ -128,7 +177,10 @@ fn a_baseline_still_names_the_host_that_it_left_out() {
     let _machine = unchanged_machine(&lab);
     let run = check(&lab, "left-out.tfstate", "");
     run.assert_says("db1");
-    assert_has(&run.report["counts"], &json!({"unchanged": 6, "changed": 0, "gone": 0}));
+    assert_has(
+        &run.report["counts"],
+        &json!({"unchanged": 6, "changed": 0, "gone": 0}),
+    );
 }
 
 #[test]
@@ -138,8 +190,13 @@ fn a_waiver_file_accepts_the_same_drift() {
     let _machine = drifted_machine(&lab);
     check(&lab, "prod.tfstate", "--waivers waivers.toml");
     let report = read_json(&lab, "report.json");
-    let waiver =
-        |host: &str| &item(&report["drift"], "address", &format!(r#"conn3x_file.site__key["{host}"]"#))["waiver"];
+    let waiver = |host: &str| {
+        &item(
+            &report["drift"],
+            "address",
+            &format!(r#"conn3x_file.site__key["{host}"]"#),
+        )["waiver"]
+    };
     assert_has(waiver("web1"), &json!({"status": "active", "owner": "ops"}));
     assert_eq!(*waiver("web2"), Value::Null);
     assert_eq!(report["waived"], 1);

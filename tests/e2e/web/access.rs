@@ -13,15 +13,42 @@ fn everything_but_monitoring_needs_a_sign_in() {
     let central = Central::new(&lab, 1, HTTP);
     central.apply("manual", "").assert_ok();
     let (site, admin) = (site(&central, 0), pass(&central));
-    let get = |path: &str, more: &[&str]| curl(&lab, &[&["-ki", &format!("{site}{path}")], more].concat());
+    let get = |path: &str, more: &[&str]| {
+        curl(&lab, &[&["-ki", &format!("{site}{path}")], more].concat())
+    };
     eventually("it is ready", || get("/readyz", &[]).0 == 200);
-    assert_eq!(["/healthz", "/metrics", "/sign-in"].map(|path| get(path, &[]).0), [200; 3]);
+    assert_eq!(
+        ["/healthz", "/metrics", "/sign-in"].map(|path| get(path, &[]).0),
+        [200; 3]
+    );
 
-    let pages =
-        ["", "/causes", "/causes/x", "/hosts", "/host?name=x", "/checks"].map(|it| format!("/projects/prod{it}"));
-    for path in pages.iter().map(String::as_str).chain(["/", "/cluster", "/audit", "/pulse", "/projects", "/other"]) {
-        for more in [&[][..], &["--oauth2-bearer", &admin[..admin.len() - 2]], &["-b", "muster_pass="]] {
-            assert_eq!([get(path, more).0, get(&format!("/api/v1{path}"), more).0], [303, 401], "{path}");
+    let pages = [
+        "",
+        "/causes",
+        "/causes/x",
+        "/hosts",
+        "/host?name=x",
+        "/checks",
+    ]
+    .map(|it| format!("/projects/prod{it}"));
+    for path in pages.iter().map(String::as_str).chain([
+        "/",
+        "/cluster",
+        "/audit",
+        "/pulse",
+        "/projects",
+        "/other",
+    ]) {
+        for more in [
+            &[][..],
+            &["--oauth2-bearer", &admin[..admin.len() - 2]],
+            &["-b", "muster_pass="],
+        ] {
+            assert_eq!(
+                [get(path, more).0, get(&format!("/api/v1{path}"), more).0],
+                [303, 401],
+                "{path}"
+            );
         }
     }
     for (path, status) in [
@@ -33,36 +60,80 @@ fn everything_but_monitoring_needs_a_sign_in() {
         ("/projects/%ff/hosts", 404),
         ("/projects/prod/host", 404),
     ] {
-        assert_eq!(get(&format!("/api/v1{path}"), &["--oauth2-bearer", &admin]).0, status, "{path}");
+        assert_eq!(
+            get(&format!("/api/v1{path}"), &["--oauth2-bearer", &admin]).0,
+            status,
+            "{path}"
+        );
     }
-    assert_eq!(api(&lab, &site, &admin, "/audit?q=project")["entries"][0]["action"], "project.create");
+    assert_eq!(
+        api(&lab, &site, &admin, "/audit?q=project")["entries"][0]["action"],
+        "project.create"
+    );
 
     let sign_in = |pass: &str, next: &str, more: &[&str]| {
         get(
             "/sign-in",
-            &[&["--data-urlencode", &format!("pass={pass}"), "--data-urlencode", &format!("next={next}")], more]
-                .concat(),
+            &[
+                &[
+                    "--data-urlencode",
+                    &format!("pass={pass}"),
+                    "--data-urlencode",
+                    &format!("next={next}"),
+                ],
+                more,
+            ]
+            .concat(),
         )
     };
-    for next in ["//localhost", "/\\localhost", "https://localhost", "/\r\nx: y", "/\t/localhost"] {
+    for next in [
+        "//localhost",
+        "/\\localhost",
+        "https://localhost",
+        "/\r\nx: y",
+        "/\t/localhost",
+    ] {
         let (_, answer) = sign_in(&admin, next, &[]);
-        assert!(answer.contains("location: /\r\n") && answer.contains("HttpOnly; SameSite=Lax; Secure"), "{answer}");
+        assert!(
+            answer.contains("location: /\r\n") && answer.contains("HttpOnly; SameSite=Lax; Secure"),
+            "{answer}"
+        );
     }
-    assert_eq!(sign_in(&admin, "/", &["-H", "Sec-Fetch-Site: cross-site"]).0, 403);
+    assert_eq!(
+        sign_in(&admin, "/", &["-H", "Sec-Fetch-Site: cross-site"]).0,
+        403
+    );
     assert_eq!(sign_in(&"x".repeat(20_000), "/", &[]).0, 413);
-    assert!(sign_in(&central.cluster.token("--role admin"), "/", &[]).1.contains("the token is for the role admin"));
+    assert!(
+        sign_in(&central.cluster.token("--role admin"), "/", &[])
+            .1
+            .contains("the token is for the role admin")
+    );
 
     let token = central.cluster.token("--role viewer --name guest");
-    assert_eq!([sign_in(&token, "/", &["-c", "jar"]).0, sign_in(&token, "/", &[]).0], [303, 403]);
-    assert_eq!(["/", "/audit", "/api/v1/audit"].map(|path| get(path, &["-b", "jar"]).0), [200, 403, 403]);
+    assert_eq!(
+        [
+            sign_in(&token, "/", &["-c", "jar"]).0,
+            sign_in(&token, "/", &[]).0
+        ],
+        [303, 403]
+    );
+    assert_eq!(
+        ["/", "/audit", "/api/v1/audit"].map(|path| get(path, &["-b", "jar"]).0),
+        [200, 403, 403]
+    );
     central.cluster.run("rotate-ca").assert_ok();
-    eventually("a browser holds up no rotation", || central.cluster.run("rotate-ca --finish").code == 0);
+    eventually("a browser holds up no rotation", || {
+        central.cluster.run("rotate-ca --finish").code == 0
+    });
     assert_eq!(get("/", &["-b", "jar"]).0, 200);
     central.cluster.run("revoke guest").assert_ok();
     assert_eq!(get("/", &["-b", "jar"]).0, 303);
     let brief = central.cluster.run("sign-in --ttl 1").stdout;
     eventually("a pass expires", || {
-        get("/api/v1/projects", &["--oauth2-bearer", brief.trim()]).1.contains("has expired")
+        get("/api/v1/projects", &["--oauth2-bearer", brief.trim()])
+            .1
+            .contains("has expired")
     });
 }
 
@@ -76,33 +147,58 @@ fn plain_http_is_only_for_loopback_and_proxies() {
                 -addext subjectAltName=IP:127.0.0.1 -keyout web.key -out web.crt 2>&1")
     };
     let answers = |scheme: &str, more: &[&str]| {
-        curl(&lab, &[&[&*format!("{scheme}://127.0.0.1:7480/healthz")], more].concat()).0 == 200
+        curl(
+            &lab,
+            &[&[&*format!("{scheme}://127.0.0.1:7480/healthz")], more].concat(),
+        )
+        .0 == 200
     };
     certify();
     for (flags, scheme, authority) in [
         ("--http 127.0.0.1:7480", "http", "web.crt"),
         ("--http 0.0.0.0:7480 --http-behind-proxy", "http", "web.crt"),
         ("--http 0.0.0.0:7480", "https", "cluster.crt"),
-        ("--http 127.0.0.1:7480 --http-cert web.crt --http-key web.key", "https", "web.crt"),
+        (
+            "--http 127.0.0.1:7480 --http-cert web.crt --http-key web.key",
+            "https",
+            "web.crt",
+        ),
     ] {
         controller.kill();
         controller.start_with(flags);
-        eventually(&format!("{flags} serves {scheme}"), || answers(scheme, &["--cacert", authority]));
-        assert!(!answers(if scheme == "http" { "https" } else { "http" }, &["-k"]), "{flags}");
+        eventually(&format!("{flags} serves {scheme}"), || {
+            answers(scheme, &["--cacert", authority])
+        });
+        assert!(
+            !answers(if scheme == "http" { "https" } else { "http" }, &["-k"]),
+            "{flags}"
+        );
         let admin: serde_json::Value = serde_json::from_str(&lab.sh("cat ctl/admin.json")).unwrap();
-        std::fs::write(lab.path("cluster.crt"), admin["authorities"].as_str().unwrap()).unwrap();
+        std::fs::write(
+            lab.path("cluster.crt"),
+            admin["authorities"].as_str().unwrap(),
+        )
+        .unwrap();
     }
 
     lab.sh("cp web.crt first.crt; echo damaged >web.crt");
     assert!(answers("https", &["--cacert", "first.crt"]));
     certify();
-    assert!(answers("https", &["--cacert", "web.crt"]) && !answers("https", &["--cacert", "first.crt"]));
+    assert!(
+        answers("https", &["--cacert", "web.crt"]) && !answers("https", &["--cacert", "first.crt"])
+    );
 
     controller.kill();
     for (flags, words) in [
         ("--http-cert web.crt", "go together"),
-        ("--http-cert first.crt --http-key web.key", "cannot be used with the key"),
-        ("--http-cert web.key --http-key web.crt", "web.key holds no certificate"),
+        (
+            "--http-cert first.crt --http-key web.key",
+            "cannot be used with the key",
+        ),
+        (
+            "--http-cert web.key --http-key web.crt",
+            "web.key holds no certificate",
+        ),
     ] {
         controller.start_with(&format!("--http 127.0.0.1:7480 {flags}"));
         controller.assert_stops(words);

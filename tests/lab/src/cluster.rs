@@ -23,7 +23,11 @@ impl<'a> Service<'a> {
         Self {
             lab,
             name: name.to_owned(),
-            wrapper: network.into_iter().flat_map(Network::wrapper).map(str::to_owned).collect(),
+            wrapper: network
+                .into_iter()
+                .flat_map(Network::wrapper)
+                .map(str::to_owned)
+                .collect(),
             arguments: arguments.split_whitespace().map(str::to_owned).collect(),
             process: None,
         }
@@ -35,9 +39,20 @@ impl<'a> Service<'a> {
 
     /// With `flags` for this start alone.
     pub fn start_with(&mut self, flags: &str) {
-        let log = File::options().append(true).create(true).open(self.lab.path(&format!("{}.log", self.name))).unwrap();
-        let mut command = self.lab.muster(&Vec::from_iter(self.wrapper.iter().map(String::as_str)));
-        self.process = Some(Process::start(command.args(&self.arguments).args(flags.split_whitespace()).stderr(log)));
+        let log = File::options()
+            .append(true)
+            .create(true)
+            .open(self.lab.path(&format!("{}.log", self.name)))
+            .unwrap();
+        let mut command = self
+            .lab
+            .muster(&Vec::from_iter(self.wrapper.iter().map(String::as_str)));
+        self.process = Some(Process::start(
+            command
+                .args(&self.arguments)
+                .args(flags.split_whitespace())
+                .stderr(log),
+        ));
     }
 
     pub fn kill(&mut self) {
@@ -55,7 +70,9 @@ impl<'a> Service<'a> {
 
     /// Waits for it to end by itself.
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually(&format!("{} ends", self.name), || self.process.as_mut().unwrap().has_ended());
+        eventually(&format!("{} ends", self.name), || {
+            self.process.as_mut().unwrap().has_ended()
+        });
         self.process.take().unwrap().wait().status.code()
     }
 
@@ -67,7 +84,11 @@ impl<'a> Service<'a> {
     #[track_caller]
     pub fn assert_stops(&mut self, words: &str) {
         let code = self.exit_code();
-        assert!(code == Some(1) && self.log().lines().last().unwrap().contains(words), "{code:?}\n{}", self.log());
+        assert!(
+            code == Some(1) && self.log().lines().last().unwrap().contains(words),
+            "{code:?}\n{}",
+            self.log()
+        );
     }
 }
 
@@ -76,7 +97,11 @@ impl Drop for Service<'_> {
         if std::thread::panicking() {
             let log = self.log();
             let lines = Vec::from_iter(log.lines());
-            eprintln!("== {}\n{}", self.name, lines[lines.len().saturating_sub(12)..].join("\n"));
+            eprintln!(
+                "== {}\n{}",
+                self.name,
+                lines[lines.len().saturating_sub(12)..].join("\n")
+            );
         }
     }
 }
@@ -92,7 +117,12 @@ pub struct Cluster<'a> {
 impl Lab {
     /// `flags` go to every controller.
     pub fn cluster(&self, controllers: usize, flags: &str) -> Cluster<'_> {
-        let mut cluster = Cluster { lab: self, controllers: Vec::new(), admin: String::new(), flags: flags.to_owned() };
+        let mut cluster = Cluster {
+            lab: self,
+            controllers: Vec::new(),
+            admin: String::new(),
+            flags: flags.to_owned(),
+        };
         (0..controllers).for_each(|_| cluster.add_controller());
         cluster
     }
@@ -104,12 +134,19 @@ impl<'a> Cluster<'a> {
     /// Founds the cluster, or joins it, and waits until the newcomer votes.
     pub fn add_controller(&mut self) {
         let (network, name) = (self.lab.network(), format!("ctl{}", self.lab.number()));
-        let arguments = format!("controller --listen {}:{} {}", network.address, Self::PORT, self.flags);
+        let arguments = format!(
+            "controller --listen {}:{} {}",
+            network.address,
+            Self::PORT,
+            self.flags
+        );
         let mut controller = Service::new(self.lab, &name, Some(&network), &arguments);
         if self.controllers.is_empty() {
             controller.start();
             self.admin = format!("{name}/admin.json");
-            eventually("the cluster is founded", || self.lab.path(&self.admin).exists());
+            eventually("the cluster is founded", || {
+                self.lab.path(&self.admin).exists()
+            });
         } else {
             controller.start_with(&format!("--join {}", self.token("--role controller")));
         }
@@ -119,12 +156,17 @@ impl<'a> Cluster<'a> {
 
     /// Runs a command as the admin.
     pub fn run(&self, arguments: &str) -> Run {
-        self.lab.run(&format!("{arguments} --credentials {}", self.admin))
+        self.lab
+            .run(&format!("{arguments} --credentials {}", self.admin))
     }
 
     #[track_caller]
     pub fn token(&self, flags: &str) -> String {
-        self.run(&format!("token {flags}")).assert_ok().stdout.trim().to_owned()
+        self.run(&format!("token {flags}"))
+            .assert_ok()
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     /// What `status` or `runs` prints with `--json`; null if it prints nothing.
@@ -138,7 +180,11 @@ impl<'a> Cluster<'a> {
         eventually(&format!("the status of {name} is as expected"), || {
             let status = self.json("status");
             !status["leader"].is_null()
-                && status[list].as_array().unwrap().iter().any(|it| it["name"] == name && condition(it))
+                && status[list]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .any(|it| it["name"] == name && condition(it))
         });
     }
 
@@ -147,7 +193,8 @@ impl<'a> Cluster<'a> {
         let mut position = None;
         eventually("there is a leader", || {
             let leader = self.json("status")["leader"].clone();
-            position = (0..self.controllers.len()).find(|&position| leader == self.address(position));
+            position =
+                (0..self.controllers.len()).find(|&position| leader == self.address(position));
             position.is_some()
         });
         position.unwrap()
@@ -158,17 +205,37 @@ impl<'a> Cluster<'a> {
     }
 
     /// Enrols an agent with the lab's key and known_hosts, and waits until it is connected.
-    pub fn agent(&self, name: &str, network: Option<&Network>, token_flags: &str, flags: &str) -> Service<'a> {
-        let known_hosts = if flags.contains("--known-hosts") { "" } else { "--known-hosts known_hosts" };
-        let mut agent = Service::new(self.lab, name, network, &format!("agent --identity id {known_hosts} {flags}"));
-        agent.start_with(&format!("--join {}", self.token(&format!("--role agent {token_flags}"))));
+    pub fn agent(
+        &self,
+        name: &str,
+        network: Option<&Network>,
+        token_flags: &str,
+        flags: &str,
+    ) -> Service<'a> {
+        let known_hosts = if flags.contains("--known-hosts") {
+            ""
+        } else {
+            "--known-hosts known_hosts"
+        };
+        let mut agent = Service::new(
+            self.lab,
+            name,
+            network,
+            &format!("agent --identity id {known_hosts} {flags}"),
+        );
+        agent.start_with(&format!(
+            "--join {}",
+            self.token(&format!("--role agent {token_flags}"))
+        ));
         self.wait_for("agents", name, |status| status["connected"] == true);
         agent
     }
 
     pub fn start_drift(&self, state: &State, flags: &str) -> impl FnOnce() -> Run + use<> {
         let flags = format!("--credentials {} {flags}", self.admin);
-        let (process, report) = self.lab.start_drift(&[], state, &Vec::from_iter(flags.split_whitespace()));
+        let (process, report) =
+            self.lab
+                .start_drift(&[], state, &Vec::from_iter(flags.split_whitespace()));
         move || Run::new(process.wait(), &report)
     }
 

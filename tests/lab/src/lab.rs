@@ -53,15 +53,31 @@ pub enum Dead {
 impl Lab {
     /// `muster` is the binary under test.
     pub fn new(muster: impl Into<PathBuf>) -> Self {
-        let image = output_of(&mut Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/build-image")));
+        let image = output_of(&mut Command::new(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/build-image"
+        )));
         let mut init = Command::new("unshare")
-            .args(["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "bash", "-ec", INIT])
+            .args([
+                "--net",
+                "--mount",
+                "--uts",
+                "--pid",
+                "--fork",
+                "--kill-child",
+                "bash",
+                "-ec",
+                INIT,
+            ])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .expect("unshare is installed");
         let greeting = BufReader::new(init.stdout.take().unwrap()).lines().next();
-        assert!(greeting.is_some(), "the lab needs root, iproute2 and nftables: use tests/run");
+        assert!(
+            greeting.is_some(),
+            "the lab needs root, iproute2 and nftables: use tests/run"
+        );
         let lab = Self {
             init,
             muster: muster.into(),
@@ -109,27 +125,45 @@ impl Lab {
     }
 
     pub fn append(&self, name: &str, text: &str) {
-        let file = std::fs::File::options().append(true).create(true).open(self.path(name));
+        let file = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(self.path(name));
         file.unwrap().write_all(text.as_bytes()).unwrap();
     }
 
     fn enter(&self, options: &[&str]) -> Command {
         let mut command = Command::new("setpriv");
-        command.args(["--pdeathsig", "KILL", "nsenter", "--net", "--mount", "--uts"]);
-        command.arg(format!("--target={}", self.init.id())).args(options);
+        command.args([
+            "--pdeathsig",
+            "KILL",
+            "nsenter",
+            "--net",
+            "--mount",
+            "--uts",
+        ]);
+        command
+            .arg(format!("--target={}", self.init.id()))
+            .args(options);
         // Not nsenter's --wd, which would stay on the machine's own mounts.
         command.arg("env").arg("--chdir").arg(self.folder.path());
         let tools = Path::new(&self.image).with_file_name("tools/bin");
         command
             .env_clear()
-            .env("PATH", format!("/usr/sbin:/usr/bin:/sbin:/bin:{}", tools.display()))
+            .env(
+                "PATH",
+                format!("/usr/sbin:/usr/bin:/sbin:/bin:{}", tools.display()),
+            )
             .env("HOME", self.folder.path());
         command
     }
 
     /// A command that runs in the lab, and ends with it. Add the program and its arguments.
     pub fn command(&self) -> Command {
-        self.enter(&[&format!("--pid=/proc/{}/ns/pid_for_children", self.init.id())])
+        self.enter(&[&format!(
+            "--pid=/proc/{}/ns/pid_for_children",
+            self.init.id()
+        )])
     }
 
     #[track_caller]
@@ -142,18 +176,35 @@ impl Lab {
     pub fn muster(&self, wrapper: &[&str]) -> Command {
         let mut command = self.enter(&[]);
         self.share_clock(&mut command);
-        command.env("CONN3X_HMAC_KEY", HMAC_KEY).args(wrapper).arg(&self.muster);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env("CONN3X_HMAC_KEY", HMAC_KEY)
+            .args(wrapper)
+            .arg(&self.muster);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     /// Starts a drift check of `state`. Also gives the path of its report.
-    pub fn start_drift(&self, wrapper: &[&str], state: &State, flags: &[&str]) -> (Process, PathBuf) {
+    pub fn start_drift(
+        &self,
+        wrapper: &[&str],
+        state: &State,
+        flags: &[&str],
+    ) -> (Process, PathBuf) {
         let mut command = self.muster(wrapper);
         let number = self.number();
-        let [state_path, report] = ["tfstate", "json"].map(|ending| self.path(&format!("{number}.{ending}")));
+        let [state_path, report] =
+            ["tfstate", "json"].map(|ending| self.path(&format!("{number}.{ending}")));
         std::fs::write(&state_path, state.to_json().to_string()).unwrap();
-        command.arg("drift").arg(state_path).arg("--report").arg(&report).args(flags);
+        command
+            .arg("drift")
+            .arg(state_path)
+            .arg("--report")
+            .arg(&report)
+            .args(flags);
         (Process::start(&mut command), report)
     }
 
@@ -168,7 +219,10 @@ impl Lab {
 
     /// Runs `muster` with these arguments, which are split at spaces.
     pub fn run(&self, arguments: &str) -> Run {
-        Run::new(Process::start(self.muster(&[]).args(arguments.split_whitespace())).wait(), &self.path("report.json"))
+        Run::new(
+            Process::start(self.muster(&[]).args(arguments.split_whitespace())).wait(),
+            &self.path("report.json"),
+        )
     }
 
     pub fn machine(&self) -> MachineBuilder<'_> {
@@ -178,15 +232,24 @@ impl Lab {
     /// `count` hosts named `NAME1`, `NAME2`, ... that are dead in this way.
     pub fn dead_hosts(&self, name: &str, count: u16, dead: Dead) -> Vec<Host> {
         let port = self.port();
-        let filter = |verdict| self.sh(&format!("nft add rule inet lab input tcp dport {port} {verdict}"));
+        let filter = |verdict| {
+            self.sh(&format!(
+                "nft add rule inet lab input tcp dport {port} {verdict}"
+            ))
+        };
         match dead {
             Dead::Refusing => {}
             Dead::Silent => drop(filter("drop")),
             Dead::Unrouted => drop(filter("reject with icmpx no-route")),
             Dead::Mute => {
-                let listen = "$s = IO::Socket::INET->new(LocalPort => shift, Listen => 4096) or die; sleep";
-                self.sh(&format!("perl -MIO::Socket::INET -e '{listen}' {port} >/dev/null 2>&1 &"));
-                eventually("the mute host listens", || !self.sh(&format!("ss -Hltn sport = {port}")).is_empty());
+                let listen =
+                    "$s = IO::Socket::INET->new(LocalPort => shift, Listen => 4096) or die; sleep";
+                self.sh(&format!(
+                    "perl -MIO::Socket::INET -e '{listen}' {port} >/dev/null 2>&1 &"
+                ));
+                eventually("the mute host listens", || {
+                    !self.sh(&format!("ss -Hltn sport = {port}")).is_empty()
+                });
             }
         }
         numbered_hosts(name, count, port)
@@ -195,7 +258,13 @@ impl Lab {
 
 /// Hosts on distinct loopback addresses, which one server can answer for.
 pub(crate) fn numbered_hosts(name: &str, count: u16, port: u16) -> Vec<Host> {
-    let host = |n: u16| Host::new(&format!("{name}{n}"), &format!("127.1.{}.{}", n / 250, n % 250 + 1), port);
+    let host = |n: u16| {
+        Host::new(
+            &format!("{name}{n}"),
+            &format!("127.1.{}.{}", n / 250, n % 250 + 1),
+            port,
+        )
+    };
     (1..=count).map(host).collect()
 }
 

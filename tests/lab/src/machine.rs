@@ -102,7 +102,9 @@ impl<'a> MachineBuilder<'a> {
 
     pub fn dropbear(mut self) -> Self {
         self.server = Server::Dropbear;
-        self.setup("dropbearconvert openssh dropbear /etc/ssh/ssh_host_ed25519_key /etc/ssh/dropbear_key")
+        self.setup(
+            "dropbearconvert openssh dropbear /etc/ssh/ssh_host_ed25519_key /etc/ssh/dropbear_key",
+        )
     }
 
     pub fn systemd(mut self) -> Self {
@@ -123,15 +125,25 @@ impl<'a> MachineBuilder<'a> {
         ));
         let network = self.network.map(Network::wrapper).into_iter().flatten();
         let mut machine = Machine {
-            enter: network.chain(["chroot", &root]).map(str::to_owned).collect(),
-            address: self.network.map_or("127.0.0.1", |network| &network.address).to_owned(),
+            enter: network
+                .chain(["chroot", &root])
+                .map(str::to_owned)
+                .collect(),
+            address: self
+                .network
+                .map_or("127.0.0.1", |network| &network.address)
+                .to_owned(),
             lab,
             root: root.clone(),
             upper: format!("{base}/upper"),
             port,
             _boot_lock: None,
         };
-        let pam = if self.server == Server::Booted { "yes" } else { "no" };
+        let pam = if self.server == Server::Booted {
+            "yes"
+        } else {
+            "no"
+        };
         let config = self.sshd_config.join("\n");
         machine.sh(&format!(
             "mount -t proc proc /proc
@@ -139,11 +151,16 @@ impl<'a> MachineBuilder<'a> {
              {}",
             self.setup
         ));
-        lab.append("known_hosts", &format!("[*]:{port} {}\n", machine.host_key()));
+        lab.append(
+            "known_hosts",
+            &format!("[*]:{port} {}\n", machine.host_key()),
+        );
 
         match self.server {
             Server::OpenSsh => drop(machine.sh("/usr/sbin/sshd -E /var/log/sshd.log")),
-            Server::Dropbear => drop(machine.sh(&format!("dropbear -r /etc/ssh/dropbear_key -p {port}"))),
+            Server::Dropbear => {
+                drop(machine.sh(&format!("dropbear -r /etc/ssh/dropbear_key -p {port}")))
+            }
             Server::Booted => machine.boot(),
         }
         let listening = format!("grep -c ':{port:04X} 00000000:0000 0A' /proc/net/tcp || true");
@@ -160,23 +177,42 @@ impl Machine<'_> {
         self._boot_lock = Some(lock);
 
         let root = &self.root;
-        let boot =
-            format!("systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off -D {root}");
+        let boot = format!(
+            "systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off -D {root}"
+        );
         let start = format!("{boot} >{root}.log 2>&1 & echo $!");
         self.lab.sh(&format!("umount {root}/proc"));
         let in_lab_processes = ["unshare", "--mount-proc"];
-        let supervisor = output_of(self.lab.command().args(in_lab_processes).args(["sh", "-c", &start]));
+        let supervisor = output_of(
+            self.lab
+                .command()
+                .args(in_lab_processes)
+                .args(["sh", "-c", &start]),
+        );
 
-        let find_init = format!("pgrep -x -P {supervisor} systemd || test -d /proc/{supervisor} || ! cat {root}.log");
+        let find_init = format!(
+            "pgrep -x -P {supervisor} systemd || test -d /proc/{supervisor} || ! cat {root}.log"
+        );
         let mut init = String::new();
         eventually("systemd starts", || {
-            init = output_of(self.lab.command().args(in_lab_processes).args(["sh", "-c", &find_init]));
+            init = output_of(
+                self.lab
+                    .command()
+                    .args(in_lab_processes)
+                    .args(["sh", "-c", &find_init]),
+            );
             !init.is_empty()
         });
-        self.enter =
-            in_lab_processes.into_iter().chain(["nsenter", "--all", "--target", &init]).map(str::to_owned).collect();
+        self.enter = in_lab_processes
+            .into_iter()
+            .chain(["nsenter", "--all", "--target", &init])
+            .map(str::to_owned)
+            .collect();
         eventually("the boot ends", || {
-            matches!(self.sh("systemctl is-system-running 2>&1 || true").as_str(), "running" | "degraded")
+            matches!(
+                self.sh("systemctl is-system-running 2>&1 || true").as_str(),
+                "running" | "degraded"
+            )
         });
     }
 
@@ -195,25 +231,41 @@ impl Machine<'_> {
     /// Writes a file of root's with mode 0644, and the folders above it.
     pub fn write(&self, path: &str, content: &str) {
         let script = r#"mkdir -p -- "${1%/*}/" && printf %s "$2" >"$1""#;
-        output_of(self.command().args(["dash", "-ec", script, "-", path, content]));
+        output_of(
+            self.command()
+                .args(["dash", "-ec", script, "-", path, content]),
+        );
     }
 
     /// Asserts that `action` writes no file on the machine, but for logs and those under `volatile`.
     #[track_caller]
     pub fn assert_untouched_by<T>(&self, volatile: &[&str], action: impl FnOnce() -> T) -> T {
-        let skipped: String =
-            ["/var/log"].iter().chain(volatile).map(|path| format!(" -path .{path} -prune -o")).collect();
-        let list = format!(r"cd {}; find . {skipped} -type d -printf '%p %m %U\n' -o -printf '%p %C@\n'", self.upper);
+        let skipped: String = ["/var/log"]
+            .iter()
+            .chain(volatile)
+            .map(|path| format!(" -path .{path} -prune -o"))
+            .collect();
+        let list = format!(
+            r"cd {}; find . {skipped} -type d -printf '%p %m %U\n' -o -printf '%p %C@\n'",
+            self.upper
+        );
         let (before, outcome, after) = (self.lab.sh(&list), action(), self.lab.sh(&list));
         let [before, after] = [&before, &after].map(|listing| BTreeSet::from_iter(listing.lines()));
-        assert_eq!(Vec::from_iter(before.symmetric_difference(&after)), [&""; 0], "files were written");
+        assert_eq!(
+            Vec::from_iter(before.symmetric_difference(&after)),
+            [&""; 0],
+            "files were written"
+        );
         outcome
     }
 
     /// Gives it the `/sys` and the control groups that a container engine needs.
     pub fn mount_control_groups(&self) {
         self.sh("mount -t sysfs sys /sys");
-        self.lab.sh(&format!("mount --rbind /sys/fs/cgroup {}/sys/fs/cgroup", self.root));
+        self.lab.sh(&format!(
+            "mount --rbind /sys/fs/cgroup {}/sys/fs/cgroup",
+            self.root
+        ));
     }
 
     pub fn host_key(&self) -> String {
@@ -222,13 +274,19 @@ impl Machine<'_> {
 
     /// How many logins OpenSSH has accepted.
     pub fn logins(&self) -> usize {
-        self.sh("cat /var/log/sshd.log").matches("Accepted publickey").count()
+        self.sh("cat /var/log/sshd.log")
+            .matches("Accepted publickey")
+            .count()
     }
 
     /// This machine under an inventory name, at a loopback address of the network that it is in.
     pub fn host(&self, name: &str) -> Host {
         let n = self.lab.number();
-        Host::new(name, &format!("127.2.{}.{}", n / 250, n % 250 + 1), self.port)
+        Host::new(
+            name,
+            &format!("127.2.{}.{}", n / 250, n % 250 + 1),
+            self.port,
+        )
     }
 
     /// This machine as `count` hosts named `NAME1`, `NAME2`, ..., each with an address of its own.

@@ -26,7 +26,11 @@ impl Lab {
              ip -n net{n} link set lo up
              ip -n net{n} route add default via {gateway}"
         ));
-        Network { option: format!("--net=/run/netns/net{n}"), address, gateway }
+        Network {
+            option: format!("--net=/run/netns/net{n}"),
+            address,
+            gateway,
+        }
     }
 }
 
@@ -34,7 +38,10 @@ impl Lab {
     /// Drops every packet between `network` and the others, until `heal`.
     pub fn partition(&self, network: &Network) {
         let chains = "chain i { type filter hook input priority 0; iif eth0 drop; }; chain o { type filter hook output priority 0; oif eth0 drop; }";
-        self.sh(&format!("nsenter {} nft 'table inet cut {{ {chains}; }}'", network.option));
+        self.sh(&format!(
+            "nsenter {} nft 'table inet cut {{ {chains}; }}'",
+            network.option
+        ));
     }
 
     pub fn heal(&self, network: &Network) {

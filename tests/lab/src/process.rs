@@ -8,9 +8,17 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// What `command` prints. Panics if it fails.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
-    let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{command:?}: {}\n{stdout}{stderr}", output.status);
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{stdout}{stderr}",
+        output.status
+    );
     stdout.trim_end().to_owned()
 }
 
@@ -30,7 +38,11 @@ pub struct Process(Option<Child>);
 impl Process {
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
-        Self(Some(command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"))))
+        Self(Some(
+            command
+                .spawn()
+                .unwrap_or_else(|error| panic!("{command:?}: {error}")),
+        ))
     }
 
     pub fn id(&self) -> u32 {
@@ -39,11 +51,18 @@ impl Process {
 
     /// Sends the signal of this name, such as `INT`.
     pub fn signal(&self, name: &str) {
-        output_of(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]));
+        output_of(Command::new("sh").args([
+            "-c",
+            r#"kill -s "$0" "$1""#,
+            name,
+            &self.id().to_string(),
+        ]));
     }
 
     pub fn has_ended(&mut self) -> bool {
-        self.0.as_mut().is_none_or(|child| child.try_wait().unwrap().is_some())
+        self.0
+            .as_mut()
+            .is_none_or(|child| child.try_wait().unwrap().is_some())
     }
 
     pub fn wait(mut self) -> Output {

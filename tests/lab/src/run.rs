@@ -16,7 +16,9 @@ pub struct Run {
 
 impl Run {
     pub fn new(output: Output, report: &Path) -> Self {
-        let report = std::fs::read(report).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let report = std::fs::read(report)
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok());
         Self {
             code: output.status.code().unwrap_or(-1),
             stdout: String::from_utf8(output.stdout).unwrap(),
@@ -31,14 +33,33 @@ impl Run {
         let entries = |list: &str| self.report[list].as_array().into_iter().flatten();
         let drift = entries("drift").map(|entry| {
             let changes = entry["changes"].as_array().unwrap();
-            let has_content = changes.iter().any(|change| change["attribute"] == "content");
-            let shown = changes.iter().filter(|change| !(has_content && change["attribute"] == "sha256"));
-            let shown = shown.map(|change| format!("{}={}", change["attribute"].as_str().unwrap(), change["after"]));
-            let what = if entry["kind"] == "gone" { "gone".to_owned() } else { shown.collect::<Vec<_>>().join(" ") };
+            let has_content = changes
+                .iter()
+                .any(|change| change["attribute"] == "content");
+            let shown = changes
+                .iter()
+                .filter(|change| !(has_content && change["attribute"] == "sha256"));
+            let shown = shown.map(|change| {
+                format!(
+                    "{}={}",
+                    change["attribute"].as_str().unwrap(),
+                    change["after"]
+                )
+            });
+            let what = if entry["kind"] == "gone" {
+                "gone".to_owned()
+            } else {
+                shown.collect::<Vec<_>>().join(" ")
+            };
             format!("{} {what}", label(entry))
         });
-        let unread =
-            entries("unread").map(|entry| format!("{} unread:{}", label(entry), entry["cause"].as_str().unwrap()));
+        let unread = entries("unread").map(|entry| {
+            format!(
+                "{} unread:{}",
+                label(entry),
+                entry["cause"].as_str().unwrap()
+            )
+        });
         let mut findings: Vec<String> = drift.chain(unread).collect();
         findings.sort();
         findings
@@ -46,18 +67,33 @@ impl Run {
 
     /// What the report says is behind the drift of a step such as `motd@web1`, as `subject: expected -> found`.
     pub fn explanations(&self, step: &str) -> Vec<String> {
-        let entries = self.report["drift"].as_array().into_iter().flatten().filter(|entry| label(entry) == step);
+        let entries = self.report["drift"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|entry| label(entry) == step);
         let explain = |finding: &Value| {
-            let [subject, expected, found] = ["subject", "expected", "found"].map(|it| finding[it].as_str().unwrap());
+            let [subject, expected, found] =
+                ["subject", "expected", "found"].map(|it| finding[it].as_str().unwrap());
             format!("{subject}: {expected} -> {found}")
         };
-        entries.flat_map(|entry| entry["findings"].as_array()).flatten().map(explain).collect()
+        entries
+            .flat_map(|entry| entry["findings"].as_array())
+            .flatten()
+            .map(explain)
+            .collect()
     }
 
     /// Why a step such as `motd@web1` was not read; empty if it was.
     pub fn detail(&self, step: &str) -> &str {
-        let entry = self.report["unread"].as_array().into_iter().flatten().find(|entry| label(entry) == step);
-        entry.and_then(|entry| entry["detail"].as_str()).unwrap_or_default()
+        let entry = self.report["unread"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|entry| label(entry) == step);
+        entry
+            .and_then(|entry| entry["detail"].as_str())
+            .unwrap_or_default()
     }
 
     /// Asserts the findings, and the exit code that they call for.
@@ -65,7 +101,13 @@ impl Run {
     pub fn assert_finds(&self, expected: &[impl AsRef<str>]) -> &Self {
         let mut expected: Vec<&str> = expected.iter().map(AsRef::as_ref).collect();
         expected.sort_unstable();
-        assert_eq!(self.findings(), expected, "\n{}{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.findings(),
+            expected,
+            "\n{}{}",
+            self.stdout,
+            self.stderr
+        );
         let has_unread = expected.iter().any(|finding| finding.contains(" unread:"));
         let code = if has_unread {
             1
@@ -117,5 +159,10 @@ impl Run {
 /// `conn3x_file.lab__motd["web1"]` as `motd@web1`.
 fn label(entry: &Value) -> String {
     let address = entry["address"].as_str().unwrap();
-    address.rsplit("__").next().unwrap().replace("[\"", "@").replace("\"]", "")
+    address
+        .rsplit("__")
+        .next()
+        .unwrap()
+        .replace("[\"", "@")
+        .replace("\"]", "")
 }

@@ -22,7 +22,10 @@ impl Host {
             "host": address, "port": port, "user": "deploy", "private_key_file": "./id",
             "known_hosts_file": "./known_hosts", "host_key": null, "become": null, "timeout": null,
         });
-        Self { name: name.to_owned(), ssh }
+        Self {
+            name: name.to_owned(),
+            ssh,
+        }
     }
 
     pub fn with(mut self, setting: &str, value: impl Into<Value>) -> Self {
@@ -60,7 +63,9 @@ impl Step {
     }
 
     pub fn sensitive(mut self, attribute: &str) -> Self {
-        let paths = self.instance["sensitive_attributes"].as_array_mut().unwrap();
+        let paths = self.instance["sensitive_attributes"]
+            .as_array_mut()
+            .unwrap();
         paths.push(json!([{"type": "get_attr", "value": attribute}]));
         self
     }
@@ -68,7 +73,10 @@ impl Step {
     /// Turns a file, directory or link into one that should not exist.
     pub fn absent(self) -> Self {
         let path = self.instance["attributes"]["path"].clone();
-        Self::new(&self.kind, json!({"path": path, "state": "absent", "in_sync": true, "mode": null}))
+        Self::new(
+            &self.kind,
+            json!({"path": path, "state": "absent", "in_sync": true, "mode": null}),
+        )
     }
 }
 
@@ -85,18 +93,33 @@ pub fn file(path: &str, content: &str) -> Step {
 }
 
 pub fn write_only(path: &str, content: &str) -> Step {
-    let signature =
-        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, HMAC_KEY.as_bytes()), format!("{path}\0{content}").as_bytes());
-    let stored = format!("hmac-sha256:{}:{}", &sha256(HMAC_KEY)[..8], hex::encode(signature));
-    file(path, "").with("content", ()).with("sha256", ()).with("content_hmac", stored)
+    let signature = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, HMAC_KEY.as_bytes()),
+        format!("{path}\0{content}").as_bytes(),
+    );
+    let stored = format!(
+        "hmac-sha256:{}:{}",
+        &sha256(HMAC_KEY)[..8],
+        hex::encode(signature)
+    );
+    file(path, "")
+        .with("content", ())
+        .with("sha256", ())
+        .with("content_hmac", stored)
 }
 
 pub fn copy(path: &str, source: &str, content: &str) -> Step {
-    file(path, content).with("content", ()).with("source_path", source).with("source_sha256", sha256(content))
+    file(path, content)
+        .with("content", ())
+        .with("source_path", source)
+        .with("source_sha256", sha256(content))
 }
 
 pub fn directory(path: &str) -> Step {
-    Step::new("directory", json!({"path": path, "mode": "0755", "owner": null, "group": null, "changes_under": null}))
+    Step::new(
+        "directory",
+        json!({"path": path, "mode": "0755", "owner": null, "group": null, "changes_under": null}),
+    )
 }
 
 pub fn link(path: &str, target: &str) -> Step {
@@ -105,7 +128,11 @@ pub fn link(path: &str, target: &str) -> Step {
 
 /// Without a version, a package that should be absent.
 pub fn package(name: &str, version: Option<&str>) -> Step {
-    let state = if version.is_some() { "present" } else { "absent" };
+    let state = if version.is_some() {
+        "present"
+    } else {
+        "absent"
+    };
     Step::new(
         "package",
         json!({"name": name, "state": state, "version": null, "installed_version": version, "latest_version": null}),
@@ -125,7 +152,10 @@ pub fn guarded(guard: &str, value: &str) -> Step {
 }
 
 pub fn handler() -> Step {
-    Step::new("service_action", json!({"name": "nginx", "action": "restart", "triggers": null}))
+    Step::new(
+        "service_action",
+        json!({"name": "nginx", "action": "restart", "triggers": null}),
+    )
 }
 
 /// The steps of a circuit named `site`.
@@ -149,7 +179,10 @@ impl State {
         instance["index_key"] = host.name.clone().into();
         instance["attributes"]["id"] = format!("{}:{name}", host.name).into();
         instance["attributes"]["ssh"] = host.ssh.clone();
-        self.instances.entry((step.kind, name.to_owned())).or_default().push(instance);
+        self.instances
+            .entry((step.kind, name.to_owned()))
+            .or_default()
+            .push(instance);
         self
     }
 

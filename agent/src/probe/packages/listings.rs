@@ -16,7 +16,11 @@ fn fields<const N: usize>(line: &str) -> Option<[&str; N]> {
 pub(super) fn dpkg(output: &str) -> Versions {
     let mut versions = Versions::new();
     for [name, architecture, status, version] in output.lines().filter_map(fields) {
-        let version = if status.get(1..2) == Some("i") { version } else { "" };
+        let version = if status.get(1..2) == Some("i") {
+            version
+        } else {
+            ""
+        };
         for name in [name.to_owned(), format!("{name}:{architecture}")] {
             versions.entry(name).or_insert_with(|| version.to_owned());
         }
@@ -39,10 +43,13 @@ pub(super) fn rpm(output: &str, separator: &str) -> Vec<Option<String>> {
 
 /// Lines start `NAME-VERSION-rN`. The first entry of a name counts.
 pub(super) fn apk(output: &str) -> Versions {
-    static ENTRY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^(\S+)-(\d[^-\s]*(?:-r\d+)?) ").expect("valid"));
+    static ENTRY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^(\S+)-(\d[^-\s]*(?:-r\d+)?) ").expect("valid"));
     let mut versions = Versions::new();
     for entry in ENTRY.captures_iter(output) {
-        versions.entry(entry[1].to_owned()).or_insert_with(|| entry[2].to_owned());
+        versions
+            .entry(entry[1].to_owned())
+            .or_insert_with(|| entry[2].to_owned());
     }
     versions
 }
@@ -50,7 +57,10 @@ pub(super) fn apk(output: &str) -> Versions {
 pub(super) fn apt_policy(output: &str) -> Versions {
     let (mut versions, mut name) = (Versions::new(), "");
     for line in output.lines() {
-        if let Some(candidate) = line.strip_prefix("  Candidate: ").filter(|it| *it != "(none)") {
+        if let Some(candidate) = line
+            .strip_prefix("  Candidate: ")
+            .filter(|it| *it != "(none)")
+        {
             versions.insert(name.to_owned(), candidate.to_owned());
         } else if !line.starts_with(' ') {
             name = line.trim_end_matches(':');
@@ -63,11 +73,21 @@ pub(super) fn apt_policy(output: &str) -> Versions {
 pub(super) fn dnf(output: &str) -> Versions {
     let mut newest: HashMap<String, BTreeSet<String>> = HashMap::new();
     for [name, architecture, epoch, version, release] in output.lines().filter_map(fields) {
-        for spelling in [name.to_owned(), format!("{name}.{architecture}"), format!("{name}-{version}")] {
-            newest.entry(spelling).or_default().insert(format!("{epoch}:{version}-{release}"));
+        for spelling in [
+            name.to_owned(),
+            format!("{name}.{architecture}"),
+            format!("{name}-{version}"),
+        ] {
+            newest
+                .entry(spelling)
+                .or_default()
+                .insert(format!("{epoch}:{version}-{release}"));
         }
     }
-    newest.into_iter().map(|(name, all)| (name, Vec::from_iter(all).join("\n"))).collect()
+    newest
+        .into_iter()
+        .map(|(name, all)| (name, Vec::from_iter(all).join("\n")))
+        .collect()
 }
 
 /// The highest edition of each name, in rpm's order.
@@ -78,8 +98,15 @@ pub(super) fn zypper(output: &str) -> Versions {
         let Some((name, edition)) = attribute("name=\"").zip(attribute("edition=\"")) else {
             continue;
         };
-        let edition = if edition.contains(':') { edition.to_owned() } else { format!("0:{edition}") };
-        if versions.get(name).is_none_or(|best| Evr::parse(best) < Evr::parse(&edition)) {
+        let edition = if edition.contains(':') {
+            edition.to_owned()
+        } else {
+            format!("0:{edition}")
+        };
+        if versions
+            .get(name)
+            .is_none_or(|best| Evr::parse(best) < Evr::parse(&edition))
+        {
             versions.insert(name.to_owned(), edition);
         }
     }
@@ -104,10 +131,12 @@ mod tests {
 
     #[test]
     fn apk_names_may_hold_digits_and_dashes() {
-        let versions = apk("WARNING: opening from cache repo-3.20 x: No such file or directory\n\
+        let versions = apk(
+            "WARNING: opening from cache repo-3.20 x: No such file or directory\n\
              tree-2.2.1-r0 x86_64 {tree} (GPL-2.0-or-later) [installed]\n\
              tree-doc-2.2.0-r0 x86_64 {tree} (GPL-2.0-or-later) [installed]\n\
-             font-adobe-100dpi-1.0.4-r2 x86_64 {font-adobe-100dpi} (MIT) [installed]\n");
+             font-adobe-100dpi-1.0.4-r2 x86_64 {font-adobe-100dpi} (MIT) [installed]\n",
+        );
         assert_eq!(versions["tree"], "2.2.1-r0");
         assert_eq!(versions["tree-doc"], "2.2.0-r0");
         assert_eq!(versions["font-adobe-100dpi"], "1.0.4-r2");
@@ -116,8 +145,16 @@ mod tests {
 
     #[test]
     fn zypper_editions_are_in_rpm_order() {
-        let solvable = |edition| format!(r#"<solvable status="x" name="a" kind="package" edition="{edition}"/>"#);
-        assert_eq!(zypper(&["1.9-1", "1.10-1", "1.10~rc1-5"].map(solvable).concat())["a"], "0:1.10-1");
-        assert_eq!(zypper(&["9-1", "1:2-1"].map(solvable).concat())["a"], "1:2-1");
+        let solvable = |edition| {
+            format!(r#"<solvable status="x" name="a" kind="package" edition="{edition}"/>"#)
+        };
+        assert_eq!(
+            zypper(&["1.9-1", "1.10-1", "1.10~rc1-5"].map(solvable).concat())["a"],
+            "0:1.10-1"
+        );
+        assert_eq!(
+            zypper(&["9-1", "1:2-1"].map(solvable).concat())["a"],
+            "1:2-1"
+        );
     }
 }

@@ -5,7 +5,11 @@ use super::*;
 
 /// Runs `change` after each round in turn, on a new folder each time. A read that overlaps a change
 /// must give the result of a read before it, or of one after it.
-fn assert_before_or_after(setup: &str, change: &str, step: impl Fn(&Path) -> (&'static str, Value)) {
+fn assert_before_or_after(
+    setup: &str,
+    change: &str,
+    step: impl Fn(&Path) -> (&'static str, Value),
+) {
     for moment in 1.. {
         let folder = folder();
         sh(folder.path(), &format!("umask 22; {setup}"));
@@ -22,30 +26,57 @@ fn assert_before_or_after(setup: &str, change: &str, step: impl Fn(&Path) -> (&'
             return;
         }
         let after = read(&steps).0;
-        assert_ne!(during[0].verdict(), Verdict::Unread, "`{change}` after round {moment}: {during:?}");
-        assert!(during == before || during == after, "`{change}` after round {moment}: {during:?}");
+        assert_ne!(
+            during[0].verdict(),
+            Verdict::Unread,
+            "`{change}` after round {moment}: {during:?}"
+        );
+        assert!(
+            during == before || during == after,
+            "`{change}` after round {moment}: {during:?}"
+        );
     }
 }
 
 #[test]
 fn a_match_that_goes_between_two_rounds_is_absent() {
-    let glob =
-        |folder: &Path| ("glob", json!({"pattern": folder.join("tree/**"), "entries": {}, "keep_content": true}));
-    assert_before_or_after("mkdir tree; echo a >tree/a; echo b >tree/b", "rm tree/a", glob);
+    let glob = |folder: &Path| {
+        (
+            "glob",
+            json!({"pattern": folder.join("tree/**"), "entries": {}, "keep_content": true}),
+        )
+    };
+    assert_before_or_after(
+        "mkdir tree; echo a >tree/a; echo b >tree/b",
+        "rm tree/a",
+        glob,
+    );
     assert_before_or_after("mkdir -p tree/a; echo b >tree/b", "rmdir tree/a", glob);
-    assert_before_or_after("mkdir tree; echo a >a; ln -s ../a tree/link; echo b >tree/b", "rm tree/link a", glob);
+    assert_before_or_after(
+        "mkdir tree; echo a >a; ln -s ../a tree/link; echo b >tree/b",
+        "rm tree/link a",
+        glob,
+    );
     assert_before_or_after("mkdir tree; echo a >tree/a", "echo b >b; mv b tree/a", glob);
 }
 
 #[test]
 fn a_step_whose_path_changes_between_two_rounds_is_read_again() {
-    let file = |folder: &Path| ("file", json!({"path": folder.join("current/conf"), "content": "a\n"}));
+    let file = |folder: &Path| {
+        (
+            "file",
+            json!({"path": folder.join("current/conf"), "content": "a\n"}),
+        )
+    };
     assert_before_or_after("mkdir current; echo b >current/conf", "rm -r current", file);
     let releases = "mkdir 1 2; echo a | tee 1/conf >2/conf; ln -s 1 current";
     assert_before_or_after(releases, "ln -sfn 2 current; rm -r 1", file);
 
     let directory = |folder: &Path| {
-        ("directory", json!({"path": folder.join("a/b"), "mode": "0755", "recurse": true, "changes_under": 1}))
+        (
+            "directory",
+            json!({"path": folder.join("a/b"), "mode": "0755", "recurse": true, "changes_under": 1}),
+        )
     };
     assert_before_or_after("mkdir -p a/b; touch a/b/c", "rm -r a", directory);
 }
@@ -58,16 +89,33 @@ fn a_file_that_goes_just_before_its_hash_or_fetch_is_absent() {
     let scratch = key(root, "scratch");
     let steps = [
         ("sha256sum", recorded(root, "*")),
-        ("sha256sum", ("file", json!({"path": scratch, "content": ""}))),
-        ("head", ("file", json!({"path": scratch, "content_hmac": hmac_key().unwrap().sign(&scratch, b"")}))),
+        (
+            "sha256sum",
+            ("file", json!({"path": scratch, "content": ""})),
+        ),
+        (
+            "head",
+            (
+                "file",
+                json!({"path": scratch, "content_hmac": hmac_key().unwrap().sign(&scratch, b"")}),
+            ),
+        ),
     ];
     for (tool, step) in steps {
         sh(root, "echo two >conf; echo x >scratch");
-        let (shell, _tools) = shell_with_wrapped(tool, &format!(r#"case "$*" in *scratch*) rm -f {scratch} ;; esac"#));
-        let result = read_in(shell, 60, std::slice::from_ref(&step), |_| {}).0.remove(0);
+        let (shell, _tools) = shell_with_wrapped(
+            tool,
+            &format!(r#"case "$*" in *scratch*) rm -f {scratch} ;; esac"#),
+        );
+        let result = read_in(shell, 60, std::slice::from_ref(&step), |_| {})
+            .0
+            .remove(0);
         if step.0 == "glob" {
             assert_eq!(result.verdict(), Verdict::Changed, "{result:?}");
-            assert_eq!(Vec::from_iter(entries(&result).as_object().unwrap().keys()), [&key(root, "conf")]);
+            assert_eq!(
+                Vec::from_iter(entries(&result).as_object().unwrap().keys()),
+                [&key(root, "conf")]
+            );
         } else {
             assert_eq!(result, Verdict::Gone.into());
         }

@@ -26,15 +26,20 @@ pub(in crate::ssh) fn open(
 ) -> Result<Box<dyn Stream>, Failure> {
     let mut command = Command::new(program);
     command.args(arguments).process_group(0);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().map_err(|error| match is_local_shortage(&error) {
-        true => error.into(),
-        false => Failure::Refused(Unread::new(
-            Cause::Settings,
-            format!("The proxy command {program} cannot be started: {error}."),
-            "Install the program, or correct the proxy command.",
-        )),
-    })?;
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command
+        .spawn()
+        .map_err(|error| match is_local_shortage(&error) {
+            true => error.into(),
+            false => Failure::Refused(Unread::new(
+                Cause::Settings,
+                format!("The proxy command {program} cannot be started: {error}."),
+                "Install the program, or correct the proxy command.",
+            )),
+        })?;
     let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
         unreachable!("all three were piped");
@@ -47,7 +52,8 @@ async fn collect(mut stderr: ChildStderr, complaints: watch::Sender<Vec<u8>>) {
     const MAX_BYTES: usize = 4096;
     let mut buffer = [0; 512];
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-        complaints.send_modify(|kept| kept.extend(buffer[..length].iter().take(MAX_BYTES - kept.len())));
+        complaints
+            .send_modify(|kept| kept.extend(buffer[..length].iter().take(MAX_BYTES - kept.len())));
     }
 }
 

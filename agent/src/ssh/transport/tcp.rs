@@ -22,7 +22,11 @@ const TURN: Duration = Duration::from_secs(3);
 
 /// The socket, and for a name the resolver's own.
 pub(in crate::ssh) fn descriptors(endpoint: &Endpoint) -> u32 {
-    if endpoint.host.parse::<IpAddr>().is_ok() { 1 } else { 3 }
+    if endpoint.host.parse::<IpAddr>().is_ok() {
+        1
+    } else {
+        3
+    }
 }
 
 pub(in crate::ssh) async fn open(
@@ -34,11 +38,18 @@ pub(in crate::ssh) async fn open(
         Ok(address) => vec![address],
         Err(_) => resolve(endpoint.host.clone(), allowance.clone()).await?,
     };
-    let addresses = settings.permit_addresses(endpoint, addresses).map_err(Failure::Refused)?;
+    let addresses = settings
+        .permit_addresses(endpoint, addresses)
+        .map_err(Failure::Refused)?;
     let mut outcome = Err(io::ErrorKind::NotFound.into());
     for (position, &address) in addresses.iter().enumerate() {
-        let turn = if position + 1 < addresses.len() { TURN } else { Duration::MAX };
-        let connect = tokio::time::timeout(turn, TcpStream::connect((address, endpoint.port as u16)));
+        let turn = if position + 1 < addresses.len() {
+            TURN
+        } else {
+            Duration::MAX
+        };
+        let connect =
+            tokio::time::timeout(turn, TcpStream::connect((address, endpoint.port as u16)));
         outcome = connect.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         if outcome.is_ok() {
             break;
@@ -61,12 +72,16 @@ async fn resolve(name: String, allowance: Allowance) -> Result<Vec<IpAddr>, Fail
         // With no descriptor to read its settings by, a resolver says that the name is unknown.
         std::fs::File::open("/dev/null")?;
         Err(match error.kind() {
-            LookupErrorKind::Again | LookupErrorKind::Fail => Failure::NoAnswer("DNS did not answer".into()),
+            LookupErrorKind::Again | LookupErrorKind::Fail => {
+                Failure::NoAnswer("DNS did not answer".into())
+            }
             LookupErrorKind::System | LookupErrorKind::Memory => Failure::Local(error.to_string()),
             _ => super::unknown_name(format!("The name {name} does not exist.")),
         })
     };
-    tokio::task::spawn_blocking(look_up).await.map_err(|error| Failure::Local(error.to_string()))?
+    tokio::task::spawn_blocking(look_up)
+        .await
+        .map_err(|error| Failure::Local(error.to_string()))?
 }
 
 /// Acknowledges at once. A jump host waits for that before it sends more, 40 ms each time.

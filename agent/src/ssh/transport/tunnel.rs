@@ -27,7 +27,9 @@ pub(in crate::ssh) async fn open(
 ) -> Result<Box<dyn Stream>, Failure> {
     match forward(jump, target.host.clone(), target.port).await {
         Ok(stream) => Ok(Box::new(stream)),
-        Err(OpenError::Lost) => Err(Failure::JumpHostFailed("the jump host's connection was lost".into())),
+        Err(OpenError::Lost) => Err(Failure::JumpHostFailed(
+            "the jump host's connection was lost".into(),
+        )),
         Err(OpenError::Refused(reason, text)) => Err(classify(&reason, &text, jump_host, target)),
     }
 }
@@ -53,17 +55,36 @@ pub(in crate::ssh) async fn forward(
     outcome.await.unwrap_or(Err(OpenError::Lost)).map(|()| ours)
 }
 
-fn classify(reason: &ChannelOpenFailure, text: &str, jump_host: &Endpoint, target: &Endpoint) -> Failure {
-    const UNKNOWN_NAME: [&str; 4] = ["not known", "does not resolve", "no address associated", "no such host"];
+fn classify(
+    reason: &ChannelOpenFailure,
+    text: &str,
+    jump_host: &Endpoint,
+    target: &Endpoint,
+) -> Failure {
+    const UNKNOWN_NAME: [&str; 4] = [
+        "not known",
+        "does not resolve",
+        "no address associated",
+        "no such host",
+    ];
     let text = excerpt(text.as_bytes()).to_lowercase();
     match reason {
-        ChannelOpenFailure::ConnectFailed if UNKNOWN_NAME.iter().any(|phrase| text.contains(phrase)) => {
-            super::unknown_name(format!("The name {} does not exist for jump host {jump_host}.", target.host))
+        ChannelOpenFailure::ConnectFailed
+            if UNKNOWN_NAME.iter().any(|phrase| text.contains(phrase)) =>
+        {
+            super::unknown_name(format!(
+                "The name {} does not exist for jump host {jump_host}.",
+                target.host
+            ))
         }
-        ChannelOpenFailure::ResourceShortage => Failure::JumpHostFailed("the jump host is short of resources".into()),
-        ChannelOpenFailure::ConnectFailed => {
-            Failure::NoAnswer(if text.is_empty() { "the jump host could not connect".into() } else { text })
+        ChannelOpenFailure::ResourceShortage => {
+            Failure::JumpHostFailed("the jump host is short of resources".into())
         }
+        ChannelOpenFailure::ConnectFailed => Failure::NoAnswer(if text.is_empty() {
+            "the jump host could not connect".into()
+        } else {
+            text
+        }),
         _ => Failure::Refused(Unread::new(
             Cause::Forwarding,
             format!("Jump host {jump_host} refused to forward a connection."),
@@ -79,7 +100,10 @@ async fn relay(channel: Channel<Msg>, local: DuplexStream) {
         while let Some(message) = from_remote.wait().await {
             let is_open = match message {
                 ChannelMsg::Data { data } => {
-                    matches!(tokio::time::timeout(MAX_STALL, to_local.write_all(&data)).await, Ok(Ok(())))
+                    matches!(
+                        tokio::time::timeout(MAX_STALL, to_local.write_all(&data)).await,
+                        Ok(Ok(()))
+                    )
                 }
                 ChannelMsg::Eof | ChannelMsg::Close => false,
                 _ => true,

@@ -18,7 +18,9 @@ impl<'a> Key<'a> {
         Self::after_options(line).or_else(|| {
             let options = split_unquoted(line, &[' ', '\t']).next()?;
             let mut key = Self::after_options(&line[options.len()..])?;
-            key.options = split_unquoted(options, &[',']).filter(|option| !option.is_empty()).collect();
+            key.options = split_unquoted(options, &[','])
+                .filter(|option| !option.is_empty())
+                .collect();
             key.options.sort_unstable();
             Some(key)
         })
@@ -28,9 +30,17 @@ impl<'a> Key<'a> {
         let mut words = text.split_ascii_whitespace();
         let (algorithm, encoded) = (words.next()?, words.next()?);
         // sshd takes the name of an RSA signature for that of the key.
-        let algorithm = if matches!(algorithm, "rsa-sha2-256" | "rsa-sha2-512") { "ssh-rsa" } else { algorithm };
+        let algorithm = if matches!(algorithm, "rsa-sha2-256" | "rsa-sha2-512") {
+            "ssh-rsa"
+        } else {
+            algorithm
+        };
         let data = canonical(algorithm, BASE64_STANDARD.decode(encoded).ok()?)?;
-        Some(Self { options: Vec::new(), algorithm, data })
+        Some(Self {
+            options: Vec::new(),
+            algorithm,
+            data,
+        })
     }
 }
 
@@ -42,7 +52,10 @@ impl fmt::Display for Key<'_> {
 
 /// A type and a fingerprint, as `unlisted` holds them.
 pub(super) fn describe(algorithm: &str, data: &[u8]) -> String {
-    format!("{algorithm} SHA256:{}", BASE64_STANDARD_NO_PAD.encode(muster_link::sha256(data)))
+    format!(
+        "{algorithm} SHA256:{}",
+        BASE64_STANDARD_NO_PAD.encode(muster_link::sha256(data))
+    )
 }
 
 fn split_unquoted<'a>(text: &'a str, separators: &[char]) -> impl Iterator<Item = &'a str> {
@@ -62,9 +75,10 @@ fn canonical(algorithm: &str, data: Vec<u8>) -> Option<Vec<u8>> {
         "ssh-ed25519" => (1, false),
         "ssh-rsa" => (2, true),
         "ssh-dss" => (4, true),
-        "ecdsa-sha2-nistp256" | "ecdsa-sha2-nistp384" | "ecdsa-sha2-nistp521" | "sk-ssh-ed25519@openssh.com" => {
-            (2, false)
-        }
+        "ecdsa-sha2-nistp256"
+        | "ecdsa-sha2-nistp384"
+        | "ecdsa-sha2-nistp521"
+        | "sk-ssh-ed25519@openssh.com" => (2, false),
         "sk-ecdsa-sha2-nistp256@openssh.com" => (3, false),
         _ => return algorithm.ends_with("-cert-v01@openssh.com").then_some(data),
     };
@@ -93,7 +107,9 @@ mod tests {
 
     fn rsa(exponent: &[u8]) -> String {
         let fields = [b"ssh-rsa", exponent, &[0, 0x80, 1]];
-        let data = fields.map(|field| [&(field.len() as u32).to_be_bytes(), field].concat()).concat();
+        let data = fields
+            .map(|field| [&(field.len() as u32).to_be_bytes(), field].concat())
+            .concat();
         format!("ssh-rsa {}", BASE64_STANDARD.encode(data))
     }
 
@@ -103,8 +119,15 @@ mod tests {
         let plain = rsa(&[1, 0, 1]);
         assert!(identity(&plain).is_some());
         assert_eq!(identity(&rsa(&[0, 0, 1, 0, 1])), identity(&plain));
-        assert_eq!(identity(&plain.replace("ssh-rsa", "rsa-sha2-512")), identity(&plain));
-        for broken in [format!("# {plain}"), plain.replace("ssh-rsa", "ssh-dss"), plain[..plain.len() - 4].to_owned()] {
+        assert_eq!(
+            identity(&plain.replace("ssh-rsa", "rsa-sha2-512")),
+            identity(&plain)
+        );
+        for broken in [
+            format!("# {plain}"),
+            plain.replace("ssh-rsa", "ssh-dss"),
+            plain[..plain.len() - 4].to_owned(),
+        ] {
             assert_eq!(identity(&broken), None, "{broken}");
         }
     }

@@ -8,8 +8,15 @@ pub(super) fn image(reference: &str) -> String {
         Some((first, _)) if first.contains(['.', ':']) || first == "localhost" => "",
         Some(_) => "docker.io/",
     };
-    let is_pinned = !digest.is_empty() || name.rsplit('/').next().is_some_and(|last| last.contains(':'));
-    format!("{registry}{name}{}{digest}", if is_pinned { "" } else { ":latest" })
+    let is_pinned = !digest.is_empty()
+        || name
+            .rsplit('/')
+            .next()
+            .is_some_and(|last| last.contains(':'));
+    format!(
+        "{registry}{name}{}{digest}",
+        if is_pinned { "" } else { ":latest" }
+    )
 }
 
 /// From `[address:]host:container[/protocol]`.
@@ -31,19 +38,34 @@ pub(super) fn binding(address: &str, host_port: &str, inside: &str) -> String {
 pub(super) fn volume(entry: &str) -> Option<String> {
     let mut parts = entry.splitn(3, ':');
     let (source, destination) = (parts.next()?, parts.next()?);
-    Some(mount(source, destination, parts.next().is_some_and(|options| options.split(',').any(|it| it == "ro"))))
+    Some(mount(
+        source,
+        destination,
+        parts
+            .next()
+            .is_some_and(|options| options.split(',').any(|it| it == "ro")),
+    ))
 }
 
 pub(super) fn mount(source: &str, destination: &str, is_read_only: bool) -> String {
-    let [source, destination] = [source, destination].map(|path| path.strip_suffix('/').unwrap_or(path));
-    format!("{source}:{destination}{}", if is_read_only { ":ro" } else { "" })
+    let [source, destination] =
+        [source, destination].map(|path| path.strip_suffix('/').unwrap_or(path));
+    format!(
+        "{source}:{destination}{}",
+        if is_read_only { ":ro" } else { "" }
+    )
 }
 
 /// From a size such as `512m` or `1.5GB`, whose units are powers of `base`.
 pub(super) fn bytes(size: &str, base: f64) -> Option<u64> {
     let size = size.to_ascii_lowercase();
-    let (number, unit) = size.split_at(size.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(size.len()));
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|it| *it == unit.trim_end_matches(['b', 'i']))?;
+    let (number, unit) = size.split_at(
+        size.find(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(size.len()),
+    );
+    let power = ["", "k", "m", "g", "t", "p"]
+        .iter()
+        .position(|it| *it == unit.trim_end_matches(['b', 'i']))?;
     Some((number.trim().parse::<f64>().ok()? * base.powi(power as i32)) as u64)
 }
 
@@ -51,8 +73,13 @@ pub(super) fn bytes(size: &str, base: f64) -> Option<u64> {
 pub(super) fn podman_size(size: &str) -> Option<String> {
     let bytes = bytes(size, 1000.0)?;
     let power = (bytes.checked_ilog10().unwrap_or(0) / 3).min(5);
-    let rounded: f64 = format!("{:.3e}", bytes as f64 / 1000f64.powi(power as i32)).parse().ok()?;
-    Some(format!("{rounded}{}", ["B", "kB", "MB", "GB", "TB", "PB"][power as usize]))
+    let rounded: f64 = format!("{:.3e}", bytes as f64 / 1000f64.powi(power as i32))
+        .parse()
+        .ok()?;
+    Some(format!(
+        "{rounded}{}",
+        ["B", "kB", "MB", "GB", "TB", "PB"][power as usize]
+    ))
 }
 
 #[cfg(test)]
@@ -77,7 +104,10 @@ mod tests {
         for entry in ["80:8080", "0.0.0.0:80:8080/tcp", "[::]:80:8080"] {
             assert_eq!(port(entry).unwrap(), "80:8080/tcp");
         }
-        assert_eq!(port("[::1]:53:53/udp").unwrap(), binding("::1", "53", "53/udp"));
+        assert_eq!(
+            port("[::1]:53:53/udp").unwrap(),
+            binding("::1", "53", "53/udp")
+        );
         assert_eq!(bytes("1.5GiB", 1024.0), Some(3 << 29));
         assert_eq!(podman_size("1234567").unwrap(), "1.235MB");
     }

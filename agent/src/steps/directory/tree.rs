@@ -15,24 +15,44 @@ pub(super) struct Alike {
 }
 
 pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<Alike>> {
-    let resolve = Script::default().code("readlink -f -- ").quoted(&directory.path).finish();
+    let resolve = Script::default()
+        .code("readlink -f -- ")
+        .quoted(&directory.path)
+        .finish();
     let real_path = directory.ask_command(facts, resolve, |status, _| status == 0);
-    let mounts = command::ask_output(facts, None, "cut", b"cut -d ' ' -f 5 /proc/self/mountinfo".into());
+    let mounts = command::ask_output(
+        facts,
+        None,
+        "cut",
+        b"cut -d ' ' -f 5 /proc/self/mountinfo".into(),
+    );
     let real_path = match real_path? {
         (0, output) => output,
         (status, output) => return Err(command::failure("readlink", status, output)),
     };
-    let real_path = real_path.strip_suffix(b"\n").filter(|it| it.starts_with(b"/") && !it.contains(&0));
+    let real_path = real_path
+        .strip_suffix(b"\n")
+        .filter(|it| it.starts_with(b"/") && !it.contains(&0));
     let real_path = real_path.ok_or_else(|| Stop::failed("readlink gave no absolute path"))?;
 
     let mut find = Script::default();
-    find.code("{ find ").quoted(real_path).code(" -xdev -mindepth 1");
+    find.code("{ find ")
+        .quoted(real_path)
+        .code(" -xdev -mindepth 1");
     // -xdev would still enter a bind mount of the same file system.
     let below = [real_path.strip_suffix(b"/").unwrap_or(real_path), b"/"].concat();
-    for mount in mounts?.split(|&byte| byte == b'\n').map(unescape).filter(|it| it.starts_with(&below)) {
-        find.code(" -path ").quoted(escape_glob(&mount)).code(" -prune -o");
+    for mount in mounts?
+        .split(|&byte| byte == b'\n')
+        .map(unescape)
+        .filter(|it| it.starts_with(&below))
+    {
+        find.code(" -path ")
+            .quoted(escape_glob(&mount))
+            .code(" -prune -o");
     }
-    find.code(r#" -exec stat -c entry:%f:%h:%U:%G {} + 2>&1; echo "status:$?"; } | sort | uniq -c"#);
+    find.code(
+        r#" -exec stat -c entry:%f:%h:%U:%G {} + 2>&1; echo "status:$?"; } | sort | uniq -c"#,
+    );
     let is_final = |_, output: &[u8]| match parse(output) {
         // If nothing else was found, it may be the directory itself that has gone.
         Ok(summary) => !(summary.entries_vanished && summary.listing.is_empty()),
@@ -54,19 +74,31 @@ fn parse(output: &[u8]) -> Read<Summary> {
     let output = String::from_utf8_lossy(output);
     for line in output.lines() {
         let (count, text) = line.trim_start().split_once(' ').unwrap_or_default();
-        if let Some(alike) = text.strip_prefix("entry:").and_then(|fields| parse_entry(count, fields)) {
+        if let Some(alike) = text
+            .strip_prefix("entry:")
+            .and_then(|fields| parse_entry(count, fields))
+        {
             listing.push(alike);
         } else if let Some(code) = text.strip_prefix("status:") {
             status = Some(code);
         } else if text.ends_with("No such file or directory") || text.ends_with("Not a directory") {
             entries_vanished = true;
         } else {
-            return Err(Stop::explained(format!("find failed: {}", excerpt(text.as_bytes())), text));
+            return Err(Stop::explained(
+                format!("find failed: {}", excerpt(text.as_bytes())),
+                text,
+            ));
         }
     }
     match status {
-        Some("0") => Ok(Summary { listing, entries_vanished }),
-        Some("1") if entries_vanished => Ok(Summary { listing, entries_vanished }),
+        Some("0") => Ok(Summary {
+            listing,
+            entries_vanished,
+        }),
+        Some("1") if entries_vanished => Ok(Summary {
+            listing,
+            entries_vanished,
+        }),
         _ => Err(Stop::failed("find did not finish")),
     }
 }
@@ -96,6 +128,12 @@ fn unescape(field: &[u8]) -> Vec<u8> {
 }
 
 fn escape_glob(path: &[u8]) -> Vec<u8> {
-    let escape = |&byte: &u8| br"*?[\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+    let escape = |&byte: &u8| {
+        br"*?[\"
+            .contains(&byte)
+            .then_some(b'\\')
+            .into_iter()
+            .chain([byte])
+    };
     path.iter().flat_map(escape).collect()
 }

@@ -24,7 +24,9 @@ impl Gaps {
             path.push_str(chunk.valid());
             path.extend(chunk.invalid().escape_ascii().map(char::from));
         }
-        let unread = failure(format!("{path} has a name that is not UTF-8, so no state can hold it"));
+        let unread = failure(format!(
+            "{path} has a name that is not UTF-8, so no state can hold it"
+        ));
         self.not_utf8.insert(path, unread);
     }
 
@@ -46,17 +48,27 @@ impl Gaps {
                 Err(Stop::Unread(unread)) => self.add(path, unread),
             }
         }
-        if is_waiting { Err(Stop::Waiting) } else { Ok(answers) }
+        if is_waiting {
+            Err(Stop::Waiting)
+        } else {
+            Ok(answers)
+        }
     }
 
     /// Whether `path` is a gap, or lies below one.
     pub(super) fn covers(&self, path: &str) -> bool {
         let parents = path.match_indices('/').map(|(end, _)| &path[..end]);
-        parents.chain(["/", path]).any(|path| self.paths.contains_key(path))
+        parents
+            .chain(["/", path])
+            .any(|path| self.paths.contains_key(path))
     }
 
     pub(super) fn into_elements(self) -> Vec<UnreadElement> {
         let gaps = self.paths.into_iter().chain(self.not_utf8);
-        gaps.map(|(name, unread)| UnreadElement { name, unread: Some(unread) }).collect()
+        gaps.map(|(name, unread)| UnreadElement {
+            name,
+            unread: Some(unread),
+        })
+        .collect()
     }
 }

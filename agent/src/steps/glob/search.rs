@@ -39,22 +39,39 @@ const TOO_MANY_ENTRIES: u8 = 78;
 type Paths = BTreeSet<String>;
 
 /// The paths that match, and some that would if they existed.
-pub(super) fn candidates(facts: &Facts, pattern: &str, stored: &Map<String, Value>, gaps: &mut Gaps) -> Read<Paths> {
-    let mut components = Vec::from_iter(pattern.split('/').filter(|component| !component.is_empty()));
+pub(super) fn candidates(
+    facts: &Facts,
+    pattern: &str,
+    stored: &Map<String, Value>,
+    gaps: &mut Gaps,
+) -> Read<Paths> {
+    let mut components =
+        Vec::from_iter(pattern.split('/').filter(|component| !component.is_empty()));
     if components.last() == Some(&"**") {
         components.push("*");
     }
-    let mut search = Search { facts, pattern, wants_kinds: components.contains(&"**"), gaps };
+    let mut search = Search {
+        facts,
+        pattern,
+        wants_kinds: components.contains(&"**"),
+        gaps,
+    };
     let mut paths = Paths::from(["/".to_owned()]);
     for (position, &component) in components.iter().enumerate() {
         paths = match component {
             "**" => search.with_all_below(paths)?,
             _ if component.contains(['*', '?', '[']) => {
-                let name = Pattern::new(component).map_err(|_| Stop::malformed("`pattern` is not a glob"))?;
+                let name = Pattern::new(component)
+                    .map_err(|_| Stop::malformed("`pattern` is not a glob"))?;
                 let mut matches = search.matching(&paths, &name)?;
                 if position + 1 == components.len() {
                     // A listing can miss a file that is being replaced. Only its stat shows it absent.
-                    matches.extend(stored.keys().filter(|path| is_match(path, &paths, &name)).cloned());
+                    matches.extend(
+                        stored
+                            .keys()
+                            .filter(|path| is_match(path, &paths, &name))
+                            .cloned(),
+                    );
                 }
                 matches
             }
@@ -100,8 +117,10 @@ impl Search<'_> {
             level = next;
         }
         for path in level {
-            let problem =
-                format!("{} goes more than {MAX_DEPTH} directories deep; watch a narrower pattern", self.pattern);
+            let problem = format!(
+                "{} goes more than {MAX_DEPTH} directories deep; watch a narrower pattern",
+                self.pattern
+            );
             self.gaps.add(&path, failure(problem));
         }
         Ok(all)
@@ -129,10 +148,20 @@ impl Search<'_> {
     }
 
     /// The wanted entries of `parents`, each with its kind.
-    fn children(&mut self, parents: &Paths, is_wanted: impl Fn(&str, u8) -> bool) -> Read<Vec<(String, u8)>> {
+    fn children(
+        &mut self,
+        parents: &Paths,
+        is_wanted: impl Fn(&str, u8) -> bool,
+    ) -> Read<Vec<(String, u8)>> {
         let mut children = Vec::new();
-        for (parent, listing) in self.gaps.read_each(parents, |parent| list(self.facts, parent, self.wants_kinds))? {
-            for (&kind, name) in listing.split(|&byte| byte == b'/').filter_map(<[u8]>::split_first) {
+        for (parent, listing) in self
+            .gaps
+            .read_each(parents, |parent| list(self.facts, parent, self.wants_kinds))?
+        {
+            for (&kind, name) in listing
+                .split(|&byte| byte == b'/')
+                .filter_map(<[u8]>::split_first)
+            {
                 let text = String::from_utf8_lossy(name);
                 if !is_wanted(&text, kind) {
                     continue;
@@ -173,17 +202,32 @@ fn list<'a>(facts: &'a Facts, path: &str, wants_kinds: bool) -> Read<&'a [u8]> {
     }
 }
 
-fn run_list<'a>(facts: &'a Facts, path: &str, directory: &Entry, wants_kinds: bool) -> Read<&'a [u8]> {
+fn run_list<'a>(
+    facts: &'a Facts,
+    path: &str,
+    directory: &Entry,
+    wants_kinds: bool,
+) -> Read<&'a [u8]> {
     let mut code = Script::default();
-    code.code(if wants_kinds { "(kinds=1" } else { "(kinds=" }).code(" directory=").quoted(&directory.path).code(LIST);
+    code.code(if wants_kinds { "(kinds=1" } else { "(kinds=" })
+        .code(" directory=")
+        .quoted(&directory.path)
+        .code(LIST);
     let is_final = |status, _: &[u8]| matches!(status, 0 | DENIED | TOO_MANY_ENTRIES);
-    match (directory.ask_command(facts, code.finish(), is_final)?, &directory.user) {
+    match (
+        directory.ask_command(facts, code.finish(), is_final)?,
+        &directory.user,
+    ) {
         ((0, listing), _) => Ok(listing),
-        ((DENIED, _), None) => Err(Stop::denied(format!("listing {path} failed: permission is denied"))),
+        ((DENIED, _), None) => Err(Stop::denied(format!(
+            "listing {path} failed: permission is denied"
+        ))),
         ((DENIED, _), Some(owner)) => Err(Stop::failed(format!(
             "{path} cannot be listed as {owner}, who controls the way to it: permission is denied"
         ))),
-        ((TOO_MANY_ENTRIES, _), _) => Err(Stop::failed(format!("listing {path} failed: it has too many entries"))),
+        ((TOO_MANY_ENTRIES, _), _) => Err(Stop::failed(format!(
+            "listing {path} failed: it has too many entries"
+        ))),
         ((status, output), _) => Err(command::failure(&format!("listing {path}"), status, output)),
     }
 }

@@ -7,7 +7,11 @@ const MAX_REPEAT: u32 = 1000;
 
 /// The pattern for `regex`, and the name of each group. None if Go would refuse it.
 pub(super) fn translate(pattern: &str) -> Option<(String, Vec<String>)> {
-    let mut translator = Translator { rest: pattern, output: String::new(), names: vec![String::new()] };
+    let mut translator = Translator {
+        rest: pattern,
+        output: String::new(),
+        names: vec![String::new()],
+    };
     let mut follows_repeat = false;
     while !translator.rest.is_empty() {
         let is_repeat = translator.repeat()?;
@@ -35,7 +39,10 @@ impl<'a> Translator<'a> {
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).inspect(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .inspect(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn until(&mut self, end: &str) -> Option<&'a str> {
@@ -56,7 +63,9 @@ impl<'a> Translator<'a> {
             None if self.rest.starts_with(['*', '+', '?']) => 1,
             None => return Some(false),
         };
-        let (operator, rest) = self.rest.split_at(length + usize::from(self.rest[length..].starts_with('?')));
+        let (operator, rest) = self
+            .rest
+            .split_at(length + usize::from(self.rest[length..].starts_with('?')));
         self.output += operator;
         self.rest = rest;
         Some(true)
@@ -66,14 +75,21 @@ impl<'a> Translator<'a> {
         if self.named_class()? {
             return Some(());
         }
-        for (go, ours) in [(r"\A", r"\A"), (r"\z", r"\z"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")] {
+        for (go, ours) in [
+            (r"\A", r"\A"),
+            (r"\z", r"\z"),
+            (r"\b", r"(?-u:\b)"),
+            (r"\B", r"(?-u:\B)"),
+        ] {
             if self.skip(go) {
                 self.output += ours;
                 return Some(());
             }
         }
         if self.skip(r"\Q") {
-            let quoted = self.until(r"\E").unwrap_or_else(|| std::mem::take(&mut self.rest));
+            let quoted = self
+                .until(r"\E")
+                .unwrap_or_else(|| std::mem::take(&mut self.rest));
             quoted.chars().for_each(|character| self.literal(character));
         } else if self.skip("(") {
             self.group()?;
@@ -91,7 +107,9 @@ impl<'a> Translator<'a> {
 
     fn group(&mut self) -> Option<()> {
         let name = if self.skip("?P<") || self.skip("?<") {
-            self.until(">").filter(|it| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))?
+            self.until(">").filter(|it| {
+                !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            })?
         } else if self.skip("?") {
             return self.flags();
         } else {
@@ -107,10 +125,18 @@ impl<'a> Translator<'a> {
         let (flags, rest) = self.rest.split_at(self.rest.find([':', ')'])?);
         self.rest = rest;
         let (on, off) = flags.split_once('-').unwrap_or((flags, ""));
-        if flags.ends_with('-') || !on.chars().chain(off.chars()).all(|flag| "imsU".contains(flag)) {
+        if flags.ends_with('-')
+            || !on
+                .chars()
+                .chain(off.chars())
+                .all(|flag| "imsU".contains(flag))
+        {
             return None;
         }
-        let on: String = "imsU".chars().filter(|&flag| on.contains(flag) && !off.contains(flag)).collect();
+        let on: String = "imsU"
+            .chars()
+            .filter(|&flag| on.contains(flag) && !off.contains(flag))
+            .collect();
         let off: String = "imsU".chars().filter(|&flag| off.contains(flag)).collect();
         let (minus, end) = (if off.is_empty() { "" } else { "-" }, self.next()?);
         self.output += &format!("(?u{on}{minus}{off}{end}");
@@ -138,11 +164,18 @@ impl<'a> Translator<'a> {
     }
 
     fn posix_class(&mut self) -> Option<bool> {
-        const NAMES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
-        let Some((name, rest)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) else {
+        const NAMES: &str =
+            "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
+        let Some((name, rest)) = self
+            .rest
+            .strip_prefix("[:")
+            .and_then(|rest| rest.split_once(":]"))
+        else {
             return Some(false);
         };
-        NAMES.split(' ').find(|known| *known == name.strip_prefix('^').unwrap_or(name))?;
+        NAMES
+            .split(' ')
+            .find(|known| *known == name.strip_prefix('^').unwrap_or(name))?;
         self.output += &format!("[:{name}:]");
         self.rest = rest;
         Some(true)
@@ -150,8 +183,10 @@ impl<'a> Translator<'a> {
 
     /// Copies a class such as `\d` or `\p{Greek}`, and says whether there was one.
     fn named_class(&mut self) -> Option<bool> {
-        let Some(letter @ ('d' | 'D' | 's' | 'S' | 'w' | 'W' | 'p' | 'P')) =
-            self.rest.strip_prefix('\\').and_then(|rest| rest.chars().next())
+        let Some(letter @ ('d' | 'D' | 's' | 'S' | 'w' | 'W' | 'p' | 'P')) = self
+            .rest
+            .strip_prefix('\\')
+            .and_then(|rest| rest.chars().next())
         else {
             return Some(false);
         };
@@ -162,7 +197,11 @@ impl<'a> Translator<'a> {
             's' => r"\t\n\f\r\x20".to_owned(),
             'w' => "0-9A-Za-z_".to_owned(),
             _ => {
-                let name = if self.skip("{") { self.until("}")?.to_owned() } else { self.next()?.to_string() };
+                let name = if self.skip("{") {
+                    self.until("}")?.to_owned()
+                } else {
+                    self.next()?.to_string()
+                };
                 is_negated ^= name.starts_with('^');
                 format!(r"\p{{{}}}", name.strip_prefix('^').unwrap_or(&name))
             }
@@ -176,7 +215,12 @@ impl<'a> Translator<'a> {
         if !self.skip("\\") {
             return self.next();
         }
-        let octal = self.rest.bytes().take(3).take_while(|digit| (b'0'..=b'7').contains(digit)).count();
+        let octal = self
+            .rest
+            .bytes()
+            .take(3)
+            .take_while(|digit| (b'0'..=b'7').contains(digit))
+            .count();
         let (digits, radix) = if octal > 1 || self.rest.starts_with('0') {
             (self.take(octal)?, 8)
         } else if self.skip("x{") {
@@ -185,10 +229,17 @@ impl<'a> Translator<'a> {
             (self.take(2)?, 16)
         } else {
             let escaped = self.next()?;
-            let control = "afnrtv".find(escaped).and_then(|index| "\x07\x0c\n\r\t\x0b".chars().nth(index));
-            return control.or((escaped.is_ascii() && !escaped.is_ascii_alphanumeric()).then_some(escaped));
+            let control = "afnrtv"
+                .find(escaped)
+                .and_then(|index| "\x07\x0c\n\r\t\x0b".chars().nth(index));
+            return control
+                .or((escaped.is_ascii() && !escaped.is_ascii_alphanumeric()).then_some(escaped));
         };
-        char::from_u32(u32::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?)
+        char::from_u32(
+            u32::from_str_radix(digits, radix)
+                .ok()
+                .filter(|_| !digits.starts_with('+'))?,
+        )
     }
 
     fn take(&mut self, bytes: usize) -> Option<&'a str> {
@@ -203,7 +254,9 @@ fn counted_repeat(text: &str) -> Option<(usize, u32)> {
     let inside = text.strip_prefix('{')?;
     let (counts, rest) = inside.split_at(inside.find(|c: char| !c.is_ascii_digit() && c != ',')?);
     let number = |digits: &str| {
-        let is_number = !digits.is_empty() && !digits.contains(',') && (digits == "0" || !digits.starts_with('0'));
+        let is_number = !digits.is_empty()
+            && !digits.contains(',')
+            && (digits == "0" || !digits.starts_with('0'));
         is_number.then(|| digits.parse().unwrap_or(u32::MAX))
     };
     let most = match counts.split_once(',') {

@@ -4,7 +4,9 @@ use maud::{Markup, html};
 use muster_proto::{Drift, DriftCause};
 
 use super::layout::frame;
-use super::parts::{badge, choice, diff, filters, gist, host_link, link, results, search_box, shown, when};
+use super::parts::{
+    badge, choice, diff, filters, gist, host_link, link, results, search_box, shown, when,
+};
 use crate::text::{self, count};
 use crate::view::{self, Causing};
 use crate::waiver::{explain, waives};
@@ -51,21 +53,32 @@ pub(in crate::web) fn one(visit: &Visit) -> Answer<Markup> {
     let (project, causing) = (visit.project()?, visit.cause()?);
     let (cause, headline) = (causing.cause, shown(&causing.cause.headline()));
     let all = causing.open.iter().chain(causing.past.iter().rev());
-    let mut drifts = Vec::from_iter(all.filter(|(host, _)| visit.filter.finds([&host.name, &host.zone])));
+    let mut drifts =
+        Vec::from_iter(all.filter(|(host, _)| visit.filter.finds([&host.name, &host.zone])));
     drifts.sort_by_cached_key(|(host, drift)| {
-        (drift.ended_ms > 0, std::cmp::Reverse(drift.ended_ms), filter::order(host))
+        (
+            drift.ended_ms > 0,
+            std::cmp::Reverse(drift.ended_ms),
+            filter::order(host),
+        )
     });
     let columns = ["Host", "Zone", "Status", "First seen", "Last seen", "Ended"];
-    let hosts = results(visit, "step", &columns, visit.filter.slice(drifts), |(host, drift)| {
-        html! {
-            td { (host_link(project, host)) }
-            td { (host.zone) }
-            td { (status(drift)) }
-            td { (when(visit, drift.first_seen_ms)) }
-            td { (when(visit, drift.last_seen_ms)) }
-            td { @if drift.ended_ms > 0 { (when(visit, drift.ended_ms)) } }
-        }
-    });
+    let hosts = results(
+        visit,
+        "step",
+        &columns,
+        visit.filter.slice(drifts),
+        |(host, drift)| {
+            html! {
+                td { (host_link(project, host)) }
+                td { (host.zone) }
+                td { (status(drift)) }
+                td { (when(visit, drift.first_seen_ms)) }
+                td { (when(visit, drift.last_seen_ms)) }
+                td { @if drift.ended_ms > 0 { (when(visit, drift.ended_ms)) } }
+            }
+        },
+    );
     Ok(frame(
         visit,
         Some(project),
@@ -103,17 +116,29 @@ pub(super) fn status(drift: &Drift) -> Markup {
 fn proposal(visit: &Visit, causing: &Causing<'_>) -> String {
     let names = causing.host_names();
     let hosts = match names.len() {
-        ..=MAX_NAMED_HOSTS => toml::Value::from(Vec::from_iter(names.iter().map(|name| format!("={name}")))),
+        ..=MAX_NAMED_HOSTS => {
+            toml::Value::from(Vec::from_iter(names.iter().map(|name| format!("={name}"))))
+        }
         _ => "all".into(),
     };
     // A shared address lacks the keys of its modules, so a looping step in one is named by its end.
     let DriftCause { step, resource, .. } = causing.cause;
-    let has_keyed_module = causing.open.iter().any(|(_, drift)| !drift.address.starts_with(resource));
+    let has_keyed_module = causing
+        .open
+        .iter()
+        .any(|(_, drift)| !drift.address.starts_with(resource));
     let step = toml::Value::from(match resource.rmatch_indices('.').nth(1) {
-        Some((start, _)) if has_keyed_module && !step.ends_with("[*]") => format!("*{}", &step[start..]),
+        Some((start, _)) if has_keyed_module && !step.ends_with("[*]") => {
+            format!("*{}", &step[start..])
+        }
         _ => step.clone(),
     });
     let expiry = text::time(visit.now_ms + PROPOSED_DAYS * 86_400_000);
-    let (day, accept) = (expiry.split('T').next().unwrap_or_default(), &causing.cause.accept);
-    format!("[[waiver]]\nstep = {step}\nhosts = {hosts}\nowner = \"\"\nreason = \"\"\nexpires = {day}\n{accept}")
+    let (day, accept) = (
+        expiry.split('T').next().unwrap_or_default(),
+        &causing.cause.accept,
+    );
+    format!(
+        "[[waiver]]\nstep = {step}\nhosts = {hosts}\nowner = \"\"\nreason = \"\"\nexpires = {day}\n{accept}"
+    )
 }

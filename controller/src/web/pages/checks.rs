@@ -12,7 +12,10 @@ use crate::web::visit::{Answer, Visit};
 pub(in crate::web) fn list(visit: &Visit) -> Answer<Markup> {
     let project = visit.project()?;
     let row = |summary: &&CheckSummary| {
-        let (check, standing) = (summary.check.clone().unwrap_or_default(), Standing::of(Some(summary)));
+        let (check, standing) = (
+            summary.check.clone().unwrap_or_default(),
+            Standing::of(Some(summary)),
+        );
         html! {
             td { (check.number) }
             td { (when(visit, summary.ended_ms)) }
@@ -35,7 +38,9 @@ pub(in crate::web) fn list(visit: &Visit) -> Answer<Markup> {
             td.muted { (Vec::from_iter(check.runs.iter().map(u64::to_string)).join(", ")) }
         }
     };
-    let columns = ["Check", "Ended", "Result", "Trigger", "Took", "Serial", "Runs"];
+    let columns = [
+        "Check", "Ended", "Result", "Trigger", "Took", "Serial", "Runs",
+    ];
     Ok(frame(
         visit,
         Some(project),

@@ -11,7 +11,11 @@ use crate::view;
 use crate::web::visit::{Answer, Visit};
 
 fn with_role(visit: &Visit, role: Role) -> impl Iterator<Item = &MemberStatus> {
-    visit.cluster.iter().flat_map(|status| &status.members).filter(move |member| member.role() == role)
+    visit
+        .cluster
+        .iter()
+        .flat_map(|status| &status.members)
+        .filter(move |member| member.role() == role)
 }
 
 fn zone(agent: &MemberStatus) -> &str {
@@ -24,7 +28,8 @@ fn presence(member: &MemberStatus) -> Markup {
 
 pub(super) fn summary(visit: &Visit) -> Markup {
     let mut groups = BTreeMap::from([(None, Vec::from_iter(with_role(visit, Role::Controller)))]);
-    with_role(visit, Role::Agent).for_each(|agent| groups.entry(Some(zone(agent))).or_default().push(agent));
+    with_role(visit, Role::Agent)
+        .for_each(|agent| groups.entry(Some(zone(agent))).or_default().push(agent));
     html! {
         section #cluster.card {
             h2 { a href="/cluster" { "Agents and controllers" } }
@@ -60,7 +65,11 @@ fn controllers(visit: &Visit, status: &ClusterStatus) -> Markup {
 
 pub(in crate::web) fn members(visit: &Visit) -> Answer<Markup> {
     let is_found = |agent: &&MemberStatus| {
-        visit.filter.finds([&agent.name].into_iter().chain(agent.scope.iter().map(|it| &it.zone)))
+        visit.filter.finds(
+            [&agent.name]
+                .into_iter()
+                .chain(agent.scope.iter().map(|it| &it.zone)),
+        )
     };
     let mut agents = Vec::from_iter(with_role(visit, Role::Agent).filter(is_found));
     agents.sort_by_key(|agent| (agent.connected, zone(agent), &agent.name));

@@ -7,7 +7,9 @@ use muster_proto::{Drift, HostRecord};
 
 use super::causes;
 use super::layout::frame;
-use super::parts::{badge, choice, filters, gist, host_link, link, results, search_box, shown, when};
+use super::parts::{
+    badge, choice, filters, gist, host_link, link, results, search_box, shown, when,
+};
 use crate::text::count;
 use crate::view;
 use crate::waiver::explain;
@@ -22,7 +24,12 @@ pub(in crate::web) fn list(visit: &Visit) -> Answer<Markup> {
     let hosts = || view::present(&project.history);
     let verdicts = view::verdicts(&project.tally()).map(|(verdict, _)| verdict);
     let zones = BTreeSet::from_iter(hosts().map(filter::zone));
-    let causes = BTreeSet::from_iter(hosts().flat_map(|host| &host.gaps).map(|gap| gap.cause()).chain(filter.unread));
+    let causes = BTreeSet::from_iter(
+        hosts()
+            .flat_map(|host| &host.gaps)
+            .map(|gap| gap.cause())
+            .chain(filter.unread),
+    );
     let chosen = |value: Option<String>| value.unwrap_or_default();
     let row = |host: &&HostRecord| {
         html! {
@@ -57,7 +64,11 @@ pub(in crate::web) fn list(visit: &Visit) -> Answer<Markup> {
 }
 
 fn cause_link(project: &Project, drift: &Drift) -> Markup {
-    let headline = project.history.causes.get(&drift.cause).map_or(drift.address.clone(), |cause| cause.headline());
+    let headline = project
+        .history
+        .causes
+        .get(&drift.cause)
+        .map_or(drift.address.clone(), |cause| cause.headline());
     html! { a href=(link(project, &format!("/causes/{}", drift.cause))) { (shown(&headline)) } }
 }
 
@@ -103,10 +114,23 @@ pub(in crate::web) fn one(visit: &Visit) -> Answer<Markup> {
 
 fn history(visit: &Visit, project: &Project, host: &HostRecord) -> Markup {
     let about = |word, drift| html! { (badge(word)) " " (cause_link(project, drift)) };
-    let ended = host.past.iter().take(MAX_DRIFTS).map(|drift| (drift.ended_ms, about(view::status(drift), drift)));
-    let begun = host.past.iter().chain(&host.drifts).take(MAX_DRIFTS).map(|it| (it.first_seen_ms, about("new", it)));
-    let turns =
-        host.turns.iter().map(|it| (it.time_ms, html! { span.dot.(it.verdict()) {} "The host is " (it.verdict()) }));
+    let ended = host
+        .past
+        .iter()
+        .take(MAX_DRIFTS)
+        .map(|drift| (drift.ended_ms, about(view::status(drift), drift)));
+    let begun = host
+        .past
+        .iter()
+        .chain(&host.drifts)
+        .take(MAX_DRIFTS)
+        .map(|it| (it.first_seen_ms, about("new", it)));
+    let turns = host.turns.iter().map(|it| {
+        (
+            it.time_ms,
+            html! { span.dot.(it.verdict()) {} "The host is " (it.verdict()) },
+        )
+    });
     let mut events = Vec::from_iter(ended.chain(begun).chain(turns));
     events.sort_by_key(|(time_ms, _)| *time_ms);
     html! { ol.timeline { @for (time_ms, event) in events.into_iter().rev() { li { (when(visit, time_ms)) span { (event) } } } } }

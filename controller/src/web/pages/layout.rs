@@ -30,16 +30,27 @@ fn brand() -> Markup {
 
 /// A page without navigation.
 pub(in crate::web) fn alone(title: &str, content: Markup) -> Markup {
-    document(title, html! { main.alone { (brand()) section.card { h1 { (title) } (content) } } })
+    document(
+        title,
+        html! { main.alone { (brand()) section.card { h1 { (title) } (content) } } },
+    )
 }
 
 pub(in crate::web) fn problem(code: StatusCode, message: &str) -> Markup {
     let title = code.canonical_reason().unwrap_or("Error");
-    alone(title, html! { p { (message) } p { a href="/" { "Back to the overview" } } })
+    alone(
+        title,
+        html! { p { (message) } p { a href="/" { "Back to the overview" } } },
+    )
 }
 
 /// `project` is the one that the page is about.
-pub(super) fn frame(visit: &Visit, project: Option<&Project>, title: &str, content: Markup) -> Markup {
+pub(super) fn frame(
+    visit: &Visit,
+    project: Option<&Project>,
+    title: &str,
+    content: Markup,
+) -> Markup {
     let only = visit.projects.first().filter(|_| visit.projects.len() == 1);
     let shown = project.or(only);
     let tab = |label: &str, href: String, is_current: bool| {
@@ -49,7 +60,9 @@ pub(super) fn frame(visit: &Visit, project: Option<&Project>, title: &str, conte
         let is_current = visit.path.starts_with(href.trim_end_matches('s'));
         tab(label, href, is_current)
     };
-    let title = project.map_or(title.to_owned(), |project| format!("{title} · {}", project.status.name));
+    let title = project.map_or(title.to_owned(), |project| {
+        format!("{title} · {}", project.status.name)
+    });
     document(
         &title,
         html! {

@@ -8,17 +8,31 @@ use crate::text::count;
 use crate::web::visit::{Answer, Project, Visit};
 
 pub(in crate::web) fn pulse(visit: &Visit) -> Answer<Markup> {
-    Ok(html! { main data-version=(version(visit)) { @for project in &visit.projects { (progress(project)) } } })
+    Ok(
+        html! { main data-version=(version(visit)) { @for project in &visit.projects { (progress(project)) } } },
+    )
 }
 
 /// Differs when a page would, apart from progress and the passing of time.
 pub(super) fn version(visit: &Visit) -> u64 {
     let projects = Vec::from_iter(visit.projects.iter().map(|Project { status, .. }| {
         let channels = Vec::from_iter(status.channels.iter().map(|it| (it.waiting, &it.problem)));
-        (&status.name, status.last_check.as_ref().map(|check| check.ended_ms), channels)
+        (
+            &status.name,
+            status.last_check.as_ref().map(|check| check.ended_ms),
+            channels,
+        )
     }));
     let cluster = visit.cluster.as_ref().map(|status| {
-        (&status.leader, Vec::from_iter(status.members.iter().map(|it| (&it.name, it.connected, it.voter))))
+        (
+            &status.leader,
+            Vec::from_iter(
+                status
+                    .members
+                    .iter()
+                    .map(|it| (&it.name, it.connected, it.voter)),
+            ),
+        )
     });
     BuildHasherDefault::<DefaultHasher>::default().hash_one((projects, cluster))
 }

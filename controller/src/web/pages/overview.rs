@@ -73,8 +73,16 @@ fn several(visit: &Visit) -> Markup {
     let mut projects = Vec::from_iter(&visit.projects);
     projects.sort_by_key(|project| project.standing());
     let worst = projects[0].standing();
-    let clean = projects.iter().filter(|project| project.standing() == Standing::Clean).count();
-    let sum = |part: fn(Tally) -> u32| projects.iter().map(|project| part(project.tally()) as usize).sum::<usize>();
+    let clean = projects
+        .iter()
+        .filter(|project| project.standing() == Standing::Clean)
+        .count();
+    let sum = |part: fn(Tally) -> u32| {
+        projects
+            .iter()
+            .map(|project| part(project.tally()) as usize)
+            .sum::<usize>()
+    };
     html! {
         section.hero.(word(worst)) { (sign(worst)) div {
             h1 {
@@ -150,7 +158,11 @@ fn split(project: &Project) -> Markup {
 
 fn notices(visit: &Visit, project: &Project) -> Markup {
     let status = &project.status;
-    let failure = status.last_check.as_ref().map(|check| &check.failure).filter(|failure| !failure.is_empty());
+    let failure = status
+        .last_check
+        .as_ref()
+        .map(|check| &check.failure)
+        .filter(|failure| !failure.is_empty());
     html! {
         @if let Some(failure) = failure {
             p.notice.failed {
@@ -173,7 +185,12 @@ fn notices(visit: &Visit, project: &Project) -> Markup {
 }
 
 fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
-    let all = projects.iter().flat_map(|&project| project.causes().into_iter().map(move |causing| (project, causing)));
+    let all = projects.iter().flat_map(|&project| {
+        project
+            .causes()
+            .into_iter()
+            .map(move |causing| (project, causing))
+    });
     let mut open = Vec::from_iter(all.filter(|(_, causing)| !causing.open.is_empty()));
     open.sort_by_cached_key(|(_, causing)| causing.rank());
     html! {
@@ -206,13 +223,26 @@ fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
 }
 
 fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
-    let of =
-        |project: &'a Project| view::missing(view::present(&project.history)).into_iter().map(move |it| (project, it));
+    let of = |project: &'a Project| {
+        view::missing(view::present(&project.history))
+            .into_iter()
+            .map(move |it| (project, it))
+    };
     let mut all = Vec::from_iter(projects.iter().copied().flat_map(of));
     all.sort_by_key(|(_, missing)| std::cmp::Reverse(missing.gaps.len()));
-    let most = if projects.len() > 1 { MAX_GAPS } else { usize::MAX };
-    let hosts = projects.iter().flat_map(|project| &project.history.hosts).filter(|host| !host.gaps.is_empty()).count();
-    let are_current = projects.iter().all(|it| !matches!(it.standing(), Standing::Failed | Standing::Unchecked));
+    let most = if projects.len() > 1 {
+        MAX_GAPS
+    } else {
+        usize::MAX
+    };
+    let hosts = projects
+        .iter()
+        .flat_map(|project| &project.history.hosts)
+        .filter(|host| !host.gaps.is_empty())
+        .count();
+    let are_current = projects
+        .iter()
+        .all(|it| !matches!(it.standing(), Standing::Failed | Standing::Unchecked));
     html! {
         section #unread.card {
             h2 { "Not read" span.number { (count(hosts, "host")) } }

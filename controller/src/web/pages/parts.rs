@@ -23,7 +23,10 @@ pub(super) fn hosts_link(project: &Project, key: &str, value: &str) -> String {
 
 /// The name is in the query, since a browser would resolve one such as `..` in a path.
 pub(super) fn host_href(project: &Project, name: &str) -> String {
-    link(project, &format!("/host{}", filter::query([("name", name)])))
+    link(
+        project,
+        &format!("/host{}", filter::query([("name", name)])),
+    )
 }
 
 pub(super) fn host_link(project: &Project, host: &HostRecord) -> Markup {
@@ -69,7 +72,10 @@ pub(super) fn when(visit: &Visit, time_ms: i64) -> Markup {
 }
 
 /// "web1, web2, web3 and 297 more".
-pub(super) fn some_hosts<'a>(project: &Project, names: impl ExactSizeIterator<Item = &'a str>) -> Markup {
+pub(super) fn some_hosts<'a>(
+    project: &Project,
+    names: impl ExactSizeIterator<Item = &'a str>,
+) -> Markup {
     const MOST: usize = 3;
     let more = names.len().saturating_sub(MOST);
     html! {
@@ -117,7 +123,12 @@ pub(super) fn search_box(visit: &Visit, placeholder: &str) -> Markup {
 }
 
 /// `options` are values, which are also their own labels.
-pub(super) fn choice(name: &str, any: &str, chosen: &str, options: impl IntoIterator<Item: ToString>) -> Markup {
+pub(super) fn choice(
+    name: &str,
+    any: &str,
+    chosen: &str,
+    options: impl IntoIterator<Item: ToString>,
+) -> Markup {
     html! {
         select name=(name) aria-label=(name) {
             option value="" { (any) }

@@ -13,13 +13,19 @@ const MIN_PLACES: usize = 12;
 
 fn unclean(check: &CheckSummary) -> impl Iterator<Item = (HostVerdict, u32)> {
     let verdicts = view::verdicts(&check.tally.unwrap_or_default()).into_iter();
-    verdicts.filter(|(verdict, hosts)| *hosts > 0 && !matches!(verdict, HostVerdict::Clean | HostVerdict::Skipped))
+    verdicts.filter(|(verdict, hosts)| {
+        *hosts > 0 && !matches!(verdict, HostVerdict::Clean | HostVerdict::Skipped)
+    })
 }
 
 /// Of the last `most` checks.
 pub(super) fn render(visit: &Visit, project: &Project, most: usize) -> Markup {
     let checks = &project.history.checks[project.history.checks.len().saturating_sub(most)..];
-    let peak = checks.iter().map(|check| unclean(check).map(|(_, hosts)| hosts).sum::<u32>()).max().unwrap_or(0);
+    let peak = checks
+        .iter()
+        .map(|check| unclean(check).map(|(_, hosts)| hosts).sum::<u32>())
+        .max()
+        .unwrap_or(0);
     let places = checks.len().max(MIN_PLACES);
     html! {
         section #trend.card {
@@ -43,10 +49,12 @@ pub(super) fn render(visit: &Visit, project: &Project, most: usize) -> Markup {
 
 fn bar(place: usize, check: &CheckSummary, peak: u32) -> Markup {
     let standing = Standing::of(Some(check));
-    let mut parts = Vec::from_iter(
-        unclean(check)
-            .map(|(verdict, hosts)| (verdict.to_string(), (f64::from(hosts) * 96.0 / f64::from(peak)).max(1.5))),
-    );
+    let mut parts = Vec::from_iter(unclean(check).map(|(verdict, hosts)| {
+        (
+            verdict.to_string(),
+            (f64::from(hosts) * 96.0 / f64::from(peak)).max(1.5),
+        )
+    }));
     match standing {
         Standing::Failed => parts = vec![("unknown".into(), 100.0)],
         _ if parts.is_empty() => parts.push(("clean".into(), 2.5)),

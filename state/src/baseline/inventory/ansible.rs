@@ -31,11 +31,20 @@ struct Member {
 }
 
 pub(super) fn extend(variables: &mut Variables, more: &[(String, Node)]) {
-    variables.extend(more.iter().filter(|(name, _)| name.to_lowercase().starts_with("ansible_")).cloned());
+    variables.extend(
+        more.iter()
+            .filter(|(name, _)| name.to_lowercase().starts_with("ansible_"))
+            .cloned(),
+    );
 }
 
 impl Ansible {
-    pub(super) fn add_group(&mut self, parent: Option<&str>, name: &str, variables: &[(String, Node)]) {
+    pub(super) fn add_group(
+        &mut self,
+        parent: Option<&str>,
+        name: &str,
+        variables: &[(String, Node)],
+    ) {
         let group = self.groups.entry(name.to_owned()).or_default();
         group.parents.extend(parent.map(str::to_owned));
         extend(&mut group.variables, variables);
@@ -49,7 +58,9 @@ impl Ansible {
         variables: &[(String, Node)],
     ) -> anyhow::Result<()> {
         let (names, port) = pattern::expand(pattern)?;
-        names.iter().try_for_each(|name| self.add_host(group, name, port, variables))
+        names
+            .iter()
+            .try_for_each(|name| self.add_host(group, name, port, variables))
     }
 
     pub(super) fn add_host(
@@ -61,7 +72,10 @@ impl Ansible {
     ) -> anyhow::Result<()> {
         // A slash ends the host's part of an instance key.
         let is_odd = |c: char| c.is_whitespace() || c.is_control() || "/=,\"\u{fffd}".contains(c);
-        ensure!(!name.is_empty() && name.len() <= 255 && !name.contains(is_odd), "`{name}` is not a host name");
+        ensure!(
+            !name.is_empty() && name.len() <= 255 && !name.contains(is_odd),
+            "`{name}` is not a host name"
+        );
         let is_new = !self.hosts.contains_key(name);
         let host = self.hosts.entry(name.to_owned()).or_default();
         match port.map(Node::text) {
@@ -74,7 +88,10 @@ impl Ansible {
         host.parents.extend(group.map(str::to_owned));
         extend(&mut host.variables, variables);
         self.mentions += 1;
-        ensure!(self.hosts.len() <= pattern::MAX_HOSTS && self.mentions <= MAX_MENTIONS, pattern::too_many());
+        ensure!(
+            self.hosts.len() <= pattern::MAX_HOSTS && self.mentions <= MAX_MENTIONS,
+            pattern::too_many()
+        );
         Ok(())
     }
 
@@ -92,35 +109,67 @@ impl Ansible {
     ) -> anyhow::Result<Vec<(String, BTreeSet<String>, Variables)>> {
         self.add_group(None, "all", &[]);
         self.add_group(None, "ungrouped", &[]);
-        let Self { hosts, groups, warnings, .. } = self;
+        let Self {
+            hosts,
+            groups,
+            warnings,
+            ..
+        } = self;
         let mut from_files = |kind: &str, name: &str| match folder {
             Some(folder) => variable_files::read(&folder.join(kind), name, warnings),
             None => Ok(Variables::new()),
         };
         let (mut depths, mut layers) = (HashMap::new(), HashMap::new());
         for (name, group) in &*groups {
-            let priority = group.variables.get("ansible_group_priority").and_then(|it| it.as_text()?.parse().ok());
-            let rank = (depth(groups, name, &mut depths, 0)?, priority.unwrap_or(1i64), name);
-            layers.insert(name.as_str(), (rank, &group.variables, from_files("group_vars", name)?));
+            let priority = group
+                .variables
+                .get("ansible_group_priority")
+                .and_then(|it| it.as_text()?.parse().ok());
+            let rank = (
+                depth(groups, name, &mut depths, 0)?,
+                priority.unwrap_or(1i64),
+                name,
+            );
+            layers.insert(
+                name.as_str(),
+                (rank, &group.variables, from_files("group_vars", name)?),
+            );
         }
 
         let mut resolved = Vec::new();
         for (name, host) in &*hosts {
-            let direct = host.parents.iter().map(String::as_str).filter(|it| !matches!(*it, "all" | "ungrouped"));
+            let direct = host
+                .parents
+                .iter()
+                .map(String::as_str)
+                .filter(|it| !matches!(*it, "all" | "ungrouped"));
             let mut unvisited = Vec::from_iter(direct);
-            unvisited.extend(unvisited.is_empty().then_some("ungrouped").into_iter().chain(["all"]));
+            unvisited.extend(
+                unvisited
+                    .is_empty()
+                    .then_some("ungrouped")
+                    .into_iter()
+                    .chain(["all"]),
+            );
             let mut memberships = BTreeSet::new();
             while let Some(group) = unvisited.pop() {
                 if memberships.insert(group.to_owned()) {
                     unvisited.extend(groups[group].parents.iter().map(String::as_str));
                 }
             }
-            let mut ranked = Vec::from_iter(memberships.iter().map(|group| &layers[group.as_str()]));
+            let mut ranked =
+                Vec::from_iter(memberships.iter().map(|group| &layers[group.as_str()]));
             ranked.sort_by_key(|(rank, ..)| *rank);
             let own_files = from_files("host_vars", name)?;
-            let in_order =
-                ranked.iter().map(|it| it.1).chain(ranked.iter().map(|it| &it.2)).chain([&host.variables, &own_files]);
-            let variables = in_order.flatten().map(|(name, value)| (name.clone(), value.clone())).collect();
+            let in_order = ranked
+                .iter()
+                .map(|it| it.1)
+                .chain(ranked.iter().map(|it| &it.2))
+                .chain([&host.variables, &own_files]);
+            let variables = in_order
+                .flatten()
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect();
             resolved.push((name.clone(), memberships, variables));
         }
         Ok(resolved)
@@ -142,7 +191,11 @@ fn depth<'a>(
         return Ok(depth);
     }
     let mut deepest = usize::from(name != "all");
-    for parent in &groups.get(name).with_context(|| format!("there is no group `{name}`"))?.parents {
+    for parent in &groups
+        .get(name)
+        .with_context(|| format!("there is no group `{name}`"))?
+        .parents
+    {
         deepest = deepest.max(depth(groups, parent, known, climbed + 1)? + 1);
     }
     known.insert(name, deepest);

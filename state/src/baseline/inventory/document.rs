@@ -26,12 +26,22 @@ pub(super) enum Node {
 impl Node {
     pub(super) fn parse(text: &str, warnings: &mut Vec<String>) -> anyhow::Result<Self> {
         if text.trim_start().starts_with('{') {
-            return Ok(serde_json::from_str::<Value>(text).context("it is not valid JSON")?.into());
+            return Ok(serde_json::from_str::<Value>(text)
+                .context("it is not valid JSON")?
+                .into());
         }
-        let mut loader =
-            Loader { parser: Parser::new_from_str(text), anchors: HashMap::new(), aliased: 0, line: 0, warnings };
+        let mut loader = Loader {
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            aliased: 0,
+            line: 0,
+            warnings,
+        };
         let document = loader.node(0)?.map_or(Self::Null, |it| it.node);
-        ensure!(loader.node(0)?.is_none_or(|it| it.node == Self::Null), "it has more than one YAML document");
+        ensure!(
+            loader.node(0)?.is_none_or(|it| it.node == Self::Null),
+            "it has more than one YAML document"
+        );
         Ok(document)
     }
 
@@ -40,7 +50,11 @@ impl Node {
     }
 
     pub(super) fn as_text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// Null is an empty map.
@@ -53,7 +67,10 @@ impl Node {
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Self> {
-        self.entries()?.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.entries()?
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 }
 
@@ -67,7 +84,11 @@ impl From<Value> for Node {
             Value::Object(map) if map.contains_key("__ansible_vault") => Self::Vaulted,
             Value::Object(mut map) => match map.remove("__ansible_unsafe") {
                 Some(text) => text.into(),
-                None => Self::Map(map.into_iter().map(|(key, value)| (key, value.into())).collect()),
+                None => Self::Map(
+                    map.into_iter()
+                        .map(|(key, value)| (key, value.into()))
+                        .collect(),
+                ),
             },
         }
     }
@@ -92,27 +113,46 @@ struct Measured {
 impl Loader<'_> {
     /// The next node; none at the end of the list, map or text.
     fn node(&mut self, depth: usize) -> anyhow::Result<Option<Measured>> {
-        ensure!(depth <= MAX_DEPTH, "it nests more than {MAX_DEPTH} levels deep");
+        ensure!(
+            depth <= MAX_DEPTH,
+            "it nests more than {MAX_DEPTH} levels deep"
+        );
         let (anchor, node, children) = loop {
-            let Some((event, span)) = self.parser.next_event().transpose().context("it is not valid YAML")? else {
+            let Some((event, span)) = self
+                .parser
+                .next_event()
+                .transpose()
+                .context("it is not valid YAML")?
+            else {
                 return Ok(None);
             };
             self.line = span.start.line();
             break match event {
-                Event::Nothing | Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => continue,
+                Event::Nothing
+                | Event::StreamStart
+                | Event::DocumentStart(_)
+                | Event::DocumentEnd => continue,
                 Event::StreamEnd | Event::SequenceEnd | Event::MappingEnd => return Ok(None),
                 Event::Alias(anchor) => return self.alias(anchor, depth).map(Some),
                 Event::Scalar(text, style, anchor, tag) => {
                     let node = match &*text {
-                        _ if tag.is_some_and(|tag| tag.suffix.starts_with("vault")) => Node::Vaulted,
-                        "" | "~" | "null" | "Null" | "NULL" if style == ScalarStyle::Plain => Node::Null,
+                        _ if tag.is_some_and(|tag| tag.suffix.starts_with("vault")) => {
+                            Node::Vaulted
+                        }
+                        "" | "~" | "null" | "Null" | "NULL" if style == ScalarStyle::Plain => {
+                            Node::Null
+                        }
                         text => Node::text(text),
                     };
                     (anchor, node, Vec::new())
                 }
                 Event::SequenceStart(anchor, _) => {
                     let items = self.children(depth)?;
-                    (anchor, Node::List(items.iter().map(|it| it.node.clone()).collect()), items)
+                    (
+                        anchor,
+                        Node::List(items.iter().map(|it| it.node.clone()).collect()),
+                        items,
+                    )
                 }
                 Event::MappingStart(anchor, _) => {
                     let (line, items) = (self.line, self.children(depth)?);
@@ -121,7 +161,11 @@ impl Loader<'_> {
             };
         };
         let size = 1 + children.iter().map(|it| it.size).sum::<usize>();
-        let measured = Measured { node, size, height: children.iter().map(|it| it.height + 1).max().unwrap_or(0) };
+        let measured = Measured {
+            node,
+            size,
+            height: children.iter().map(|it| it.height + 1).max().unwrap_or(0),
+        };
         if anchor != 0 {
             self.anchors.insert(anchor, measured.clone());
         }
@@ -138,8 +182,14 @@ impl Loader<'_> {
             .get(&anchor)
             .with_context(|| format!("line {}: an alias is inside its own anchor", self.line))?;
         self.aliased += target.size;
-        ensure!(self.aliased <= MAX_ALIASED, "its aliases stand for more than {MAX_ALIASED} values");
-        ensure!(depth + target.height <= MAX_DEPTH, "its aliases nest more than {MAX_DEPTH} levels deep");
+        ensure!(
+            self.aliased <= MAX_ALIASED,
+            "its aliases stand for more than {MAX_ALIASED} values"
+        );
+        ensure!(
+            depth + target.height <= MAX_DEPTH,
+            "its aliases nest more than {MAX_DEPTH} levels deep"
+        );
         Ok(target.clone())
     }
 
@@ -148,18 +198,29 @@ impl Loader<'_> {
         let (mut merged, mut own) = (Vec::new(), Vec::new());
         for [key, value] in keys_and_values.as_chunks().0 {
             match (key.node.as_text(), &value.node) {
-                (Some("<<"), Node::List(maps)) => {
-                    merged.extend(maps.iter().rev().filter_map(Node::entries).flatten().cloned())
-                }
+                (Some("<<"), Node::List(maps)) => merged.extend(
+                    maps.iter()
+                        .rev()
+                        .filter_map(Node::entries)
+                        .flatten()
+                        .cloned(),
+                ),
                 (Some("<<"), map) => merged.extend(map.entries().into_iter().flatten().cloned()),
                 (Some(key), value) => own.push((key.to_owned(), value.clone())),
-                (None, _) => bail!("line {line}: a key is not text; a value that starts with {{{{ needs quotes"),
+                (None, _) => bail!(
+                    "line {line}: a key is not text; a value that starts with {{{{ needs quotes"
+                ),
             }
         }
         let (mut entries, mut positions) = (Vec::new(), HashMap::new());
-        let all = merged.into_iter().map(|entry| (entry, false)).chain(own.into_iter().map(|entry| (entry, true)));
+        let all = merged
+            .into_iter()
+            .map(|entry| (entry, false))
+            .chain(own.into_iter().map(|entry| (entry, true)));
         for ((key, value), is_own) in all {
-            let (position, was_own) = positions.entry(key.clone()).or_insert((entries.len(), false));
+            let (position, was_own) = positions
+                .entry(key.clone())
+                .or_insert((entries.len(), false));
             if std::mem::replace(was_own, is_own) {
                 self.warnings.push(format!(
                     "A YAML map from line {line} has `{key}` twice. As in Ansible, only the last counts."

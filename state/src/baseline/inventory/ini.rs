@@ -10,7 +10,8 @@ use super::ansible::Ansible;
 use super::document::Node;
 use super::significant_lines;
 
-static HEADING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[([^\[\]]*)\]\s*([#;].*)?$").unwrap());
+static HEADING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\[([^\[\]]*)\]\s*([#;].*)?$").unwrap());
 
 pub(super) fn is_heading(line: &str) -> bool {
     HEADING.is_match(line)
@@ -33,13 +34,31 @@ enum Section {
 }
 
 pub(super) fn read(ansible: &mut Ansible, text: &str) -> anyhow::Result<()> {
-    let defined = ansible.group_names().into_iter().chain(["all".into(), "ungrouped".into()]).collect();
-    let mut reader = Reader { ansible, group: None, section: Section::Hosts, defined, needed: BTreeMap::new() };
+    let defined = ansible
+        .group_names()
+        .into_iter()
+        .chain(["all".into(), "ungrouped".into()])
+        .collect();
+    let mut reader = Reader {
+        ansible,
+        group: None,
+        section: Section::Hosts,
+        defined,
+        needed: BTreeMap::new(),
+    };
     for (number, line) in significant_lines(text) {
-        reader.line(number, line).with_context(|| format!("line {number}"))?;
+        reader
+            .line(number, line)
+            .with_context(|| format!("line {number}"))?;
     }
-    match reader.needed.iter().find(|(group, _)| !reader.defined.contains(*group)) {
-        Some((group, number)) => bail!("line {number}: the group `{group}` has no [{group}] or [{group}:children]"),
+    match reader
+        .needed
+        .iter()
+        .find(|(group, _)| !reader.defined.contains(*group))
+    {
+        Some((group, number)) => {
+            bail!("line {number}: the group `{group}` has no [{group}] or [{group}:children]")
+        }
         None => Ok(()),
     }
 }
@@ -55,12 +74,18 @@ impl Reader<'_> {
             Section::Hosts => {
                 let words = shlex::split(line).context("a quote is not closed")?;
                 let (pattern, assignments) = words.split_first().context("it names no host")?;
-                let variables: Option<Vec<_>> = assignments.iter().map(|word| assignment(word)).collect();
-                self.ansible.add_hosts(group, pattern, &variables.context("only NAME=VALUE may follow a host")?)?;
+                let variables: Option<Vec<_>> =
+                    assignments.iter().map(|word| assignment(word)).collect();
+                self.ansible.add_hosts(
+                    group,
+                    pattern,
+                    &variables.context("only NAME=VALUE may follow a host")?,
+                )?;
             }
             Section::Variables => {
                 let variable = assignment(line).context("it is not NAME=VALUE")?;
-                self.ansible.add_group(None, group.unwrap_or_default(), &[variable]);
+                self.ansible
+                    .add_group(None, group.unwrap_or_default(), &[variable]);
             }
             Section::Children => {
                 let child = group_name(line.split('#').next().unwrap_or_default().trim())?;
@@ -92,20 +117,27 @@ impl Reader<'_> {
 
 fn group_name(text: &str) -> anyhow::Result<&str> {
     let is_name = !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c == ':');
-    is_name.then_some(text).context("a group's name is one word, with no spaces or colons")
+    is_name
+        .then_some(text)
+        .context("a group's name is one word, with no spaces or colons")
 }
 
 /// Ansible takes a value for a Python literal if it is one, and otherwise as it stands.
 fn assignment(text: &str) -> Option<(String, Node)> {
     static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([0-9]+|True|False)|None)\s*(?:#.*)?$"#).unwrap()
+        Regex::new(
+            r#"^(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([0-9]+|True|False)|None)\s*(?:#.*)?$"#,
+        )
+        .unwrap()
     });
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\\([\\'"])"#).unwrap());
     let (name, value) = text.split_once('=')?;
     let value = match LITERAL.captures(value.trim()) {
         Some(literal) => {
             let inside = literal.iter().skip(1).flatten().next();
-            inside.map_or(Node::Null, |inside| Node::text(&ESCAPE.replace_all(inside.as_str(), "$1")))
+            inside.map_or(Node::Null, |inside| {
+                Node::text(&ESCAPE.replace_all(inside.as_str(), "$1"))
+            })
         }
         None => Node::text(value.trim()),
     };

@@ -25,12 +25,20 @@ impl SshArguments {
             let Some(at) = letters.find(|letter| WITH_VALUE.contains(letter)) else {
                 continue;
             };
-            let value = Some(letters[at + 1..].to_owned()).filter(|rest| !rest.is_empty()).or_else(|| words.next());
+            let value = Some(letters[at + 1..].to_owned())
+                .filter(|rest| !rest.is_empty())
+                .or_else(|| words.next());
             let value = value.unwrap_or_default();
             let (keyword, value) = match &letters[at..=at] {
                 "o" => {
-                    let (keyword, rest) = value.trim().split_once([' ', '\t', '=']).unwrap_or_default();
-                    (keyword.to_lowercase(), rest.trim_start_matches([' ', '\t', '=']))
+                    let (keyword, rest) = value
+                        .trim()
+                        .split_once([' ', '\t', '='])
+                        .unwrap_or_default();
+                    (
+                        keyword.to_lowercase(),
+                        rest.trim_start_matches([' ', '\t', '=']),
+                    )
                 }
                 "i" => ("identityfile".into(), value.as_str()),
                 "J" => ("proxyjump".into(), value.as_str()),
@@ -38,7 +46,10 @@ impl SshArguments {
                 "p" => ("port".into(), value.as_str()),
                 letter => (letter.into(), value.as_str()),
             };
-            parsed.options.entry(keyword).or_insert_with(|| crate::ssh_config::unquote(value).to_owned());
+            parsed
+                .options
+                .entry(keyword)
+                .or_insert_with(|| crate::ssh_config::unquote(value).to_owned());
         }
         parsed
     }
@@ -56,7 +67,14 @@ pub(super) enum Proxy {
 }
 
 pub(super) fn proxy(line: &str) -> Result<Proxy, String> {
-    const OWN_LOGIN: [&str; 6] = ["F", "hostname", "identityfile", "proxycommand", "proxyjump", "certificatefile"];
+    const OWN_LOGIN: [&str; 6] = [
+        "F",
+        "hostname",
+        "identityfile",
+        "proxycommand",
+        "proxyjump",
+        "certificatefile",
+    ];
     let words = shlex::split(line).unwrap_or_default();
     let inner = SshArguments::parse(words.iter().cloned());
     match &inner.operands[..] {
@@ -66,9 +84,16 @@ pub(super) fn proxy(line: &str) -> Result<Proxy, String> {
                 && !bastion.contains(['%', '$'])
                 && OWN_LOGIN.iter().all(|keyword| inner.get(keyword).is_none()) =>
         {
-            let user = inner.get("user").filter(|_| !bastion.contains('@')).map(|user| format!("{user}@"));
+            let user = inner
+                .get("user")
+                .filter(|_| !bastion.contains('@'))
+                .map(|user| format!("{user}@"));
             let port = inner.get("port").map(|port| format!(":{port}"));
-            Ok(Proxy::JumpHost(format!("{}{bastion}{}", user.unwrap_or_default(), port.unwrap_or_default())))
+            Ok(Proxy::JumpHost(format!(
+                "{}{bastion}{}",
+                user.unwrap_or_default(),
+                port.unwrap_or_default()
+            )))
         }
         _ => proxy::split(line).map(Proxy::Command),
     }

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use super::*;
 
 /// The first file is the inventory. Each host's `ssh` block without its nulls, or why it has none.
-fn open_with(files: &[(&str, &str)], defaults: impl FnOnce(&Path) -> Defaults) -> Result<Value, String> {
+fn open_with(
+    files: &[(&str, &str)],
+    defaults: impl FnOnce(&Path) -> Defaults,
+) -> Result<Value, String> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
@@ -15,11 +18,27 @@ fn open_with(files: &[(&str, &str)], defaults: impl FnOnce(&Path) -> Defaults) -
     }
     let inventory = Inventory::open(&folder.path().join(files[0].0), &defaults(folder.path()));
     let describe = |host: Host| match host.ssh {
-        Ok(block) => (host.name, block.into_iter().filter(|(_, it)| !it.is_null() && *it != false).collect()),
+        Ok(block) => (
+            host.name,
+            block
+                .into_iter()
+                .filter(|(_, it)| !it.is_null() && *it != false)
+                .collect(),
+        ),
         Err(unread) => (host.name, Value::from(unread.detail)),
     };
-    let hosts: Value = inventory.map_err(|error| format!("{error:#}"))?.hosts.into_iter().map(describe).collect();
-    Ok(serde_json::from_str(&hosts.to_string().replace(folder.path().to_str().unwrap(), "DIR")).unwrap())
+    let hosts: Value = inventory
+        .map_err(|error| format!("{error:#}"))?
+        .hosts
+        .into_iter()
+        .map(describe)
+        .collect();
+    Ok(serde_json::from_str(
+        &hosts
+            .to_string()
+            .replace(folder.path().to_str().unwrap(), "DIR"),
+    )
+    .unwrap())
 }
 
 fn open(files: &[(&str, &str)]) -> Result<Value, String> {
@@ -39,28 +58,71 @@ fn a_list_loses_no_host() {
 
 #[test]
 fn an_ssh_config_gives_its_plain_names() {
-    let config =
-        "ServerAliveInterval=9\nhost Web1 db* !x\n  User me\nMatch host y\n  Port 2\nHost *\n  User other\nHOST=gate\n";
+    let config = "ServerAliveInterval=9\nhost Web1 db* !x\n  User me\nMatch host y\n  Port 2\nHost *\n  User other\nHOST=gate\n";
     let block = |name: &str| json!({"host": name, "ssh_config_file": "DIR/config"});
-    let defaults = |_: &Path| Defaults { user: Some("unused".into()), ..Defaults::default() };
-    assert_eq!(open_with(&[("config", config)], defaults), Ok(json!({"Web1": block("Web1"), "gate": block("gate")})));
+    let defaults = |_: &Path| Defaults {
+        user: Some("unused".into()),
+        ..Defaults::default()
+    };
+    assert_eq!(
+        open_with(&[("config", config)], defaults),
+        Ok(json!({"Web1": block("Web1"), "gate": block("gate")}))
+    );
 }
 
 #[test]
 fn ssh_arguments_become_routes() {
-    let own = |folder: &Path| Defaults { ssh_config: Some(format!("{}/own", folder.display())), ..Defaults::default() };
+    let own = |folder: &Path| Defaults {
+        ssh_config: Some(format!("{}/own", folder.display())),
+        ..Defaults::default()
+    };
     for (arguments, setting, expected) in [
-        ("-o ProxyJump=me@a:2,b", "jump_hosts", json!(["me@a:2", "b:22"])),
-        ("-4C -Jgate -o ProxyJump=later", "jump_hosts", json!(["ops@127.0.0.9:22"])),
-        (r#"-o "proxyjump [::1]:2""#, "jump_hosts", json!(["[::1]:2"])),
-        (r#"-o ProxyCommand="ssh -qW %h:%p -p 2 -l me a""#, "jump_hosts", json!(["me@a:2"])),
-        (r#"-oProxyCommand="ssh -i k -W %h:%p a""#, "proxy_command", json!(["ssh", "-i", "k", "-W", "%h:%p", "a"])),
+        (
+            "-o ProxyJump=me@a:2,b",
+            "jump_hosts",
+            json!(["me@a:2", "b:22"]),
+        ),
+        (
+            "-4C -Jgate -o ProxyJump=later",
+            "jump_hosts",
+            json!(["ops@127.0.0.9:22"]),
+        ),
+        (
+            r#"-o "proxyjump [::1]:2""#,
+            "jump_hosts",
+            json!(["[::1]:2"]),
+        ),
+        (
+            r#"-o ProxyCommand="ssh -qW %h:%p -p 2 -l me a""#,
+            "jump_hosts",
+            json!(["me@a:2"]),
+        ),
+        (
+            r#"-oProxyCommand="ssh -i k -W %h:%p a""#,
+            "proxy_command",
+            json!(["ssh", "-i", "k", "-W", "%h:%p", "a"]),
+        ),
         ("-o ProxyJump=none", "jump_hosts", json!([])),
-        ("-i key -o UserKnownHostsFile=/dev/null", "private_key_file", json!("key")),
+        (
+            "-i key -o UserKnownHostsFile=/dev/null",
+            "private_key_file",
+            json!("key"),
+        ),
     ] {
-        let inventory = format!("all:\n  hosts:\n    h:\n      ansible_ssh_common_args: '{arguments}'\n");
-        let hosts = open_with(&[("hosts", &inventory), ("own", "Host gate\n HostName 127.0.0.9\n User ops\n")], own);
-        assert_eq!(hosts, Ok(json!({"h": {"host": "h", setting: expected}})), "{arguments}");
+        let inventory =
+            format!("all:\n  hosts:\n    h:\n      ansible_ssh_common_args: '{arguments}'\n");
+        let hosts = open_with(
+            &[
+                ("hosts", &inventory),
+                ("own", "Host gate\n HostName 127.0.0.9\n User ops\n"),
+            ],
+            own,
+        );
+        assert_eq!(
+            hosts,
+            Ok(json!({"h": {"host": "h", setting: expected}})),
+            "{arguments}"
+        );
     }
 }
 
@@ -71,7 +133,10 @@ fn what_muster_cannot_follow_is_named_and_costs_only_its_host() {
         sudo ansible_become=true ansible_become_pass=hunter2";
     let hosts = open(&[
         ("hosts", inventory),
-        ("host_vars/vaulted.yml", "ansible_user: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  00\n"),
+        (
+            "host_vars/vaulted.yml",
+            "ansible_user: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  00\n",
+        ),
         ("host_vars/sealed/vault", "$ANSIBLE_VAULT;1.1;AES256\n00\n"),
     ]);
     let expected = json!({
@@ -89,15 +154,25 @@ fn what_muster_cannot_follow_is_named_and_costs_only_its_host() {
 
 #[test]
 fn a_bad_or_boundless_inventory_is_refused() {
-    let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
-    let chain: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+    let doubling: String = (1..40)
+        .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1))
+        .collect();
+    let chain: String = (1..200)
+        .map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1))
+        .collect();
     for (text, words) in [
         ("# nothing\n", "names no hosts"),
-        ("a b\n", "line 1: a list has one [user@]host[:port] on each line"),
+        (
+            "a b\n",
+            "line 1: a list has one [user@]host[:port] on each line",
+        ),
         ("[web]\na hunter2\n", "line 2: only NAME=VALUE"),
         ("[web]\na/b\n", "not a host name"),
         ("[web:var]\n", "is none of"),
-        ("[web]\na\n[wbe:vars]\nx=1\n", "line 3: the group `wbe` has no"),
+        (
+            "[web]\na\n[wbe:vars]\nx=1\n",
+            "line 3: the group `wbe` has no",
+        ),
         ("[a:children]\nb\n[b:children]\na\n", "its own child"),
         ("w[9:1]\n", "ends before it begins"),
         ("w[01:100]\n", "not like [1:9]"),
@@ -115,7 +190,10 @@ fn a_bad_or_boundless_inventory_is_refused() {
         (&"{\"a\":".repeat(100_000), "recursion limit"),
     ] {
         let error = open(&[("hosts", text)]).unwrap_err();
-        assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
+        assert!(
+            error.contains(words) && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 }
 
