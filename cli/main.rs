@@ -1,23 +1,11 @@
 //! The `muster` command: flags in, a report and an exit code out.
 
-mod apply;
 mod args;
-mod baseline;
-mod central;
-mod cluster;
+mod commands;
 mod config;
-mod drift;
-mod explain;
-mod plan;
-mod progress;
-mod report;
+mod render;
 mod run;
-mod runs;
-mod serve;
-mod show;
 mod spelling;
-mod status;
-mod terminal;
 mod tolerance;
 
 use std::process::ExitCode;
@@ -27,6 +15,10 @@ use clap::{CommandFactory, FromArgMatches};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use args::{Cli, Command};
+use commands::{
+    apply, baseline, central, cluster, drift, explain, plan, runs, serve, show, status,
+};
+use render::{progress, report, terminal};
 
 /// russh reserves 77 KB of queues for each connection, and touches little of it. glibc would put
 /// them in memory that is already resident.

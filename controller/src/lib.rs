@@ -1,22 +1,15 @@
 //! The controller: it hands a run's hosts to agents, records their results, and assembles a plan.
 
-mod authority;
+mod access;
+mod api;
 mod controller;
-mod dispatcher;
-mod folder;
 mod found;
-mod ledger;
-mod listener;
 mod node;
-mod pass;
-mod placement;
 mod plan;
 mod projects;
-mod raft;
-mod scheduler;
-mod services;
+mod runs;
+mod store;
 pub mod text;
-mod vault;
 pub mod view;
 pub mod waiver;
 mod web;
@@ -25,6 +18,11 @@ mod web;
 mod wire {
     tonic::include_proto!("muster.ledger.v1");
 }
+
+use access::{authority, pass};
+use api::{grpc as services, listener};
+use runs::{dispatcher, placement, scheduler};
+use store::{folder, ledger, raft, vault};
 
 pub use node::{Settings, Start, in_process, serve};
 pub use plan::{AttributeChange, Counts, Description, Line, Outcome, Plan, Shown, Tone};

@@ -166,7 +166,9 @@ impl Condition {
             (_, [all]) if all == "all" => vec!["*".to_owned()],
             (_, [host, list]) if host == "host" => list.split(',').map(str::to_owned).collect(),
             _ => {
-                return Err("only `Match all` and `Match host` are understood, as in Conn3x".into());
+                return Err(
+                    "only `Match all` and `Match host` are understood, as in Conn3x".into(),
+                );
             }
         };
         Ok(Self {

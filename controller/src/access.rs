@@ -1,0 +1,4 @@
+//! Who is who: certificates, and passes for the page.
+
+pub(crate) mod authority;
+pub(crate) mod pass;

@@ -1,0 +1,4 @@
+//! What callers reach: the gRPC services and the web page.
+
+pub(crate) mod grpc;
+pub(crate) mod listener;
