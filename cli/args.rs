@@ -50,10 +50,10 @@ pub(crate) enum Command {
     Explain(Explain),
 
     /// Read hosts that no state describes, and record what is found as one
-    Baseline(crate::baseline::Arguments),
+    Baseline(crate::commands::baseline::Arguments),
 
     #[command(flatten)]
-    Central(crate::central::Command),
+    Central(crate::commands::central::Command),
 
     /// List a cluster's runs, or show the report of one, waiting for it if it is under way
     Runs(cluster::Runs),

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod config;
+mod plan_file;
 mod render;
 mod run;
 mod spelling;
@@ -18,7 +19,7 @@ use args::{Cli, Command};
 use commands::{
     apply, baseline, central, cluster, drift, explain, plan, runs, serve, show, status,
 };
-use render::{progress, report, terminal};
+use render::terminal;
 
 /// russh reserves 77 KB of queues for each connection, and touches little of it. glibc would put
 /// them in memory that is already resident.

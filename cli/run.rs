@@ -8,7 +8,7 @@ use muster_link::{Backoff, Link, is_transient, random_bytes};
 use muster_proto::run_event::Event;
 use muster_proto::runs_client::RunsClient;
 use muster_proto::{
-    HostResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission,
+    JobResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission,
     WatchRequest,
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -17,9 +17,9 @@ use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
 
 use crate::args::{Reading, Remote};
-use crate::cluster::{self, plain};
-use crate::progress::Progress;
-use crate::terminal;
+use crate::commands::cluster::{self, refusal};
+use crate::render::progress::Progress;
+use crate::render::terminal;
 
 /// How long a run is waited for without a leader: enough for every controller to restart.
 const MAX_OUTAGE: Duration = Duration::from_secs(30);
@@ -47,7 +47,7 @@ impl Signals {
 }
 
 /// Sees each result as it comes, and may stop the run.
-pub(crate) type Observer<'a> = &'a dyn Fn(&HostResult) -> ControlFlow<()>;
+pub(crate) type Observer<'a> = &'a dyn Fn(&JobResult) -> ControlFlow<()>;
 
 pub(crate) const UNOBSERVED: Observer<'_> = &|_| ControlFlow::Continue(());
 
@@ -58,7 +58,7 @@ pub(crate) async fn read_hosts(
     remote: &Remote,
     options: RunOptions,
     observer: Observer<'_>,
-) -> anyhow::Result<Vec<HostResult>> {
+) -> anyhow::Result<Vec<JobResult>> {
     let submit_and_follow = async |link: &Link| {
         let signals = Signals::listen()?;
         let run = submit(link, manifest, options).await?;
@@ -122,16 +122,16 @@ pub(crate) async fn submit(
             .await
     })
     .await
-    .map_err(plain)
+    .map_err(refusal)
 }
 
 pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Result<Vec<Placement>> {
-    let route_only = |host: &muster_proto::Host| muster_proto::Host {
+    let route_only = |host: &muster_proto::Job| muster_proto::Job {
         steps: Vec::new(),
         ..host.clone()
     };
     let routes = Manifest {
-        hosts: manifest.hosts.iter().map(route_only).collect(),
+        jobs: manifest.jobs.iter().map(route_only).collect(),
         ..Manifest::default()
     };
     let placed = link.call(async |leader| {
@@ -139,14 +139,14 @@ pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Resu
             .place(submissions(&routes, Submission::default()))
             .await
     });
-    Ok(placed.await.map_err(plain)?.hosts)
+    Ok(placed.await.map_err(refusal)?.hosts)
 }
 
 pub(crate) async fn cancel(link: &Link, run: RunId) -> anyhow::Result<()> {
     link.call(async |leader| client(leader).cancel(run).await)
         .await
         .map(drop)
-        .map_err(plain)
+        .map_err(refusal)
 }
 
 /// What a signal does to a run that is being followed.
@@ -164,7 +164,7 @@ pub(crate) async fn follow(
     mut signals: Signals,
     on_signal: OnSignal,
     observer: Observer<'_>,
-) -> anyhow::Result<Vec<HostResult>> {
+) -> anyhow::Result<Vec<JobResult>> {
     let mut follower = Follower {
         link,
         run,
@@ -201,7 +201,7 @@ pub(crate) async fn follow(
             "Gave up waiting, since {}. {reattach}",
             error.message()
         )),
-        Err(error) => return Err(plain(error)),
+        Err(error) => return Err(refusal(error)),
     }
     Ok(follower.results)
 }
@@ -210,7 +210,7 @@ struct Follower<'a> {
     link: &'a Link,
     run: RunId,
     observer: Observer<'a>,
-    results: Vec<HostResult>,
+    results: Vec<JobResult>,
     progress: Progress,
     last_contact: Instant,
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::str::FromStr;
 
 use muster_controller::{Outcome, Plan};
-use muster_proto::{Cause, Verdict};
+use muster_proto::{Reason, Verdict};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tolerance {
@@ -36,7 +36,7 @@ impl FromStr for HostAllowance {
 
 impl Tolerance {
     /// The causes that do not fail this run.
-    pub(crate) fn excused(self, plan: &Plan<'_>) -> Vec<Cause> {
+    pub(crate) fn excused(self, plan: &Plan<'_>) -> Vec<Reason> {
         let hosts = |wanted: &dyn Fn(&Outcome<'_>) -> bool| {
             plan.outcomes
                 .iter()
@@ -49,7 +49,7 @@ impl Tolerance {
             outcome
                 .unread
                 .as_ref()
-                .is_some_and(|it| it.cause() == Cause::Unreachable)
+                .is_some_and(|it| it.reason() == Reason::Unreachable)
         });
         let few_are_down = self.unreachable.is_some_and(|allowance| match allowance {
             HostAllowance::Count(count) => down <= count,
@@ -59,8 +59,8 @@ impl Tolerance {
             }
         });
         let causes = [
-            few_are_down.then_some(Cause::Unreachable),
-            self.unsupported.then_some(Cause::Unsupported),
+            few_are_down.then_some(Reason::Unreachable),
+            self.unsupported.then_some(Reason::Unsupported),
         ];
         causes.into_iter().flatten().collect()
     }

@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
         .type_attribute(".muster.v1.Login", "#[derive(Eq, Hash)]")
-        .btree_map(".muster.v1.Drift")
+        .btree_map(".muster.v1.DifferenceRecord")
         .btree_map(".muster.v1.History")
         .btree_map(".muster.v1.ProjectSpec")
         .compile_fds(compiler.file_descriptor_set())?;

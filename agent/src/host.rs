@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_proto::{Attributes, Host, RunOptions, StepResult, Sudo, Unread};
+use muster_proto::{Attributes, Job, RunOptions, StepResult, Sudo, Unread};
 
 use crate::Settings;
 use crate::reader::{Facts, Reader};
@@ -37,7 +37,7 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     /// Sorts a host's steps into sessions. Those without a reader get their result instead.
     pub(crate) fn plan(
-        host: &'a Host,
+        host: &'a Job,
         attributes: impl IntoIterator<Item = &'a Attributes>,
         strict: bool,
         settings: &Settings,
@@ -73,7 +73,7 @@ impl<'a> Session<'a> {
 
     pub(crate) fn facts(
         &'a self,
-        host: &'a Host,
+        host: &'a Job,
         hmac_key: &'a Result<HmacKey, Unread>,
         options: RunOptions,
         settings: &Settings,
@@ -117,7 +117,7 @@ impl Run {
     /// A result for each of the host's steps. `attributes` has each step's, in the same order.
     pub(crate) async fn read(
         &self,
-        host: &Host,
+        host: &Job,
         attributes: &[Arc<Attributes>],
         mut slot: Slot,
     ) -> Vec<StepResult> {
@@ -153,7 +153,7 @@ impl Run {
     async fn read_session(
         &self,
         connection: &Arc<Connection>,
-        host: &Host,
+        host: &Job,
         session: &Session<'_>,
     ) -> Vec<StepResult> {
         let responses = ssh::get_all(

@@ -1,6 +1,6 @@
 //! What the agent would do, worked out without connecting.
 
-use muster_proto::{Attributes, Host, REDACTED, RunOptions, Step, Unread};
+use muster_proto::{Attributes, Job, REDACTED, RunOptions, Step, Unread};
 use serde_json::Value;
 
 use crate::host::Session;
@@ -37,7 +37,7 @@ pub struct SessionPreview {
 
 /// The sessions that reading `host` would open, with sensitive values replaced.
 pub fn preview_sessions(
-    host: &Host,
+    host: &Job,
     attribute_sets: &[Attributes],
     strict: bool,
     timeout_seconds: u32,

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use muster_files as files;
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 use ring::hmac;
 
 const MIN_KEY_BYTES: usize = 32;
@@ -81,7 +81,7 @@ impl HmacKey {
 
 fn key_problem(detail: String) -> Unread {
     Unread::new(
-        Cause::Settings,
+        Reason::Settings,
         detail,
         "Write-only files need the key that Conn3x applied them with, in CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key.",
     )

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_files as files;
-use muster_proto::{Cause, Endpoint, Login, Scope, Unread};
+use muster_proto::{Endpoint, Login, Reason, Scope, Unread};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -57,7 +57,7 @@ pub enum Permission {
 }
 
 fn not_permitted<T>(detail: String, advice: &str) -> Result<T, Unread> {
-    Err(Unread::new(Cause::NotPermitted, detail, advice))
+    Err(Unread::new(Reason::NotPermitted, detail, advice))
 }
 
 fn out_of_scope<T>(endpoint: &Endpoint) -> Result<T, Unread> {

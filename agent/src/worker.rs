@@ -11,7 +11,7 @@ use muster_link::{Backoff, Link, is_disowned, is_transient};
 use muster_proto::agent_message::Message;
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
-    AgentMessage, Answer, Assignment, Attempt, Attributes, Cause, Done, Hello, MAX_MESSAGE_BYTES,
+    AgentMessage, Answer, Assignment, Attempt, Attributes, Done, Hello, MAX_MESSAGE_BYTES, Reason,
     StepResult, Unread, controller_message,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
@@ -301,7 +301,7 @@ impl RunInProgress {
 
 fn internal_error() -> StepResult {
     Unread::new(
-        Cause::ReadFailed,
+        Reason::ReadFailed,
         "The agent failed on this host.",
         "This is a bug in muster; please report it.",
     )

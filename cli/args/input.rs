@@ -10,7 +10,7 @@ use muster_state::{
     Environment, HostPattern, Rule, Selection, Source, SshConfigs, StateFile, Target,
 };
 
-use crate::terminal;
+use crate::render::terminal;
 
 #[derive(Args)]
 pub(crate) struct Input {

@@ -5,16 +5,16 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::plan_file::{Refresh, SavedPlan};
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
-use muster_plan::{Refresh, SavedPlan};
 use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile, baseline};
 
 use crate::args::input::source;
 use crate::args::plans::Apply;
-use crate::report::is_same_file;
+use crate::render::report::is_same_file;
+use crate::render::terminal::{self, BOLD, GREEN, PLAIN, Page, YELLOW, count};
 use crate::run::Signals;
-use crate::terminal::{self, BOLD, GREEN, PLAIN, Page, YELLOW, count};
 
 struct Application<'a> {
     arguments: &'a Apply,

@@ -6,13 +6,13 @@ use anyhow::{Context, bail};
 use clap::ValueHint;
 use muster_controller::{AttributeChange, Outcome, Plan, Shown};
 use muster_files as files;
-use muster_proto::{Cause, Unread, Verdict};
+use muster_proto::{Reason, Unread, Verdict};
 use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
 use muster_state::{Edit, HostPattern};
 
 use crate::args::{Reading, Remote};
-use crate::report::{Report, distinct};
-use crate::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
+use crate::render::report::{Report, distinct};
+use crate::render::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
 use crate::tolerance::Tolerance;
 use crate::{Exit, block_on, run};
 
@@ -133,7 +133,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let was_stopped = unread
         .iter()
         .flat_map(|it| &it.unread)
-        .any(|unread| unread.cause() == Cause::Cancelled);
+        .any(|unread| unread.reason() == Reason::Cancelled);
     if read.is_empty() || was_stopped {
         let reason = if was_stopped {
             "the run was stopped"
@@ -235,7 +235,7 @@ fn own_name() -> Option<String> {
 
 fn may_need_root(outcome: &Outcome<'_>) -> bool {
     let was_denied =
-        |unread: &Unread| unread.cause() == Cause::ReadFailed && unread.detail.contains("denied");
+        |unread: &Unread| unread.reason() == Reason::ReadFailed && unread.detail.contains("denied");
     outcome.step.sudo.is_none() && outcome.unread.as_ref().is_some_and(was_denied)
 }
 

@@ -21,8 +21,8 @@ use tonic::transport::Channel;
 
 use crate::args::cluster::Access;
 use crate::args::parse_seconds;
-use crate::cluster::{open, plain, say};
-use crate::terminal::{self, PLAIN, Page, count};
+use crate::commands::cluster::{open, refusal, say};
+use crate::render::terminal::{self, PLAIN, Page, count};
 use crate::{Exit, block_on};
 use file::Secrets;
 
@@ -198,7 +198,7 @@ async fn apply(access: &Access, request: ApplyRequest) -> anyhow::Result<()> {
     let applied = link
         .call(async |leader| client(leader).apply(request.clone()).await)
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     for (word, names) in [
         ("Created", applied.created),
         ("Changed", applied.changed),
@@ -216,7 +216,7 @@ async fn statuses(link: &Link) -> anyhow::Result<Vec<ProjectStatus>> {
     Ok(link
         .call(async |leader| client(leader).list(ListRequest {}).await)
         .await
-        .map_err(plain)?
+        .map_err(refusal)?
         .projects)
 }
 
@@ -293,7 +293,7 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
     let id = link
         .call(async |leader| client(leader).start_check(request.clone()).await)
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     if arguments.no_wait {
         say(format!("Queued check {} of {project}.", id.number))?;
         return Ok(Exit::Clean);
@@ -304,9 +304,9 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
             id.number
         );
         if muster_link::is_transient(&error) {
-            plain(error).context(later)
+            refusal(error).context(later)
         } else {
-            plain(error)
+            refusal(error)
         }
     };
     link.call(async |leader| client(leader).await_check(id.clone()).await)
@@ -319,7 +319,7 @@ async fn test_alert(Named { project, access }: Named) -> anyhow::Result<()> {
     let (link, request) = (open(&access.credentials)?, ProjectName { name: project });
     link.call(async |leader| client(leader).send_test_alert(request.clone()).await)
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     say("Queued a test alert. `muster project list` shows whether it has arrived.".into())
 }
 
@@ -330,13 +330,13 @@ async fn sign_in(lifetime_seconds: u32, access: &Access) -> anyhow::Result<()> {
             .create_pass(PassRequest { lifetime_seconds })
             .await
     };
-    say(link.call(call).await.map_err(plain)?.text)
+    say(link.call(call).await.map_err(refusal)?.text)
 }
 
 async fn audit(arguments: Listing) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
     let call = async |leader| ClusterClient::new(leader).get_audit(AuditRequest {}).await;
-    let entries = link.call(call).await.map_err(plain)?.entries;
+    let entries = link.call(call).await.map_err(refusal)?.entries;
     if arguments.json {
         return print_json(
             json!({"entries": Value::from_iter(entries.iter().map(view::audit_json))}),

@@ -9,14 +9,14 @@ use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{BackupRequest, RevokeRequest, Role, RotateRequest, Scope, TokenRequest};
 
 use crate::args::cluster::{self as args, Backup, Login, Revoke, RotateCa};
-use crate::terminal;
+use crate::render::terminal;
 
 pub(crate) fn open(credentials: &Path) -> anyhow::Result<Link> {
     Ok(Link::new(Credentials::load(credentials)?, credentials, &[]))
 }
 
 /// A refusal in its own words, without gRPC's trimmings.
-pub(crate) fn plain(status: tonic::Status) -> anyhow::Error {
+pub(crate) fn refusal(status: tonic::Status) -> anyhow::Error {
     anyhow::anyhow!("{}", status.message())
 }
 
@@ -45,7 +45,7 @@ pub(crate) async fn token(arguments: args::Token) -> anyhow::Result<()> {
 
     let link = open(&access.credentials)?;
     // This brings the addresses and authorities up to date.
-    link.leader().await.map_err(plain)?;
+    link.leader().await.map_err(refusal)?;
     let credentials = link
         .credentials()
         .context("a link to a cluster has credentials")?
@@ -66,7 +66,7 @@ pub(crate) async fn token(arguments: args::Token) -> anyhow::Result<()> {
             .await
     })
     .await
-    .map_err(plain)?;
+    .map_err(refusal)?;
     if request.scope.as_ref().is_some_and(Scope::is_unlimited) {
         terminal::warning("With no --network or --via, this agent may dial any address.");
     }
@@ -114,7 +114,7 @@ pub(crate) async fn revoke(arguments: Revoke) -> anyhow::Result<()> {
     );
     link.call(async |leader| ClusterClient::new(leader).revoke(request.clone()).await)
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     say(format!("Revoked {}.", request.name))
 }
 
@@ -122,9 +122,9 @@ pub(crate) async fn backup(arguments: Backup) -> anyhow::Result<()> {
     let (link, path) = (open(&arguments.access.credentials)?, &arguments.out);
     files::ensure_writable(path)?;
     let call = async |leader| ClusterClient::new(leader).backup(BackupRequest {}).await;
-    let mut parts = link.call(call).await.map_err(plain)?;
+    let mut parts = link.call(call).await.map_err(refusal)?;
     let mut backup = Vec::new();
-    while let Some(part) = parts.message().await.map_err(plain)? {
+    while let Some(part) = parts.message().await.map_err(refusal)? {
         backup.extend(part.data);
     }
     files::write_private(path, &backup)?;
@@ -142,9 +142,9 @@ pub(crate) async fn rotate_ca(arguments: RotateCa) -> anyhow::Result<()> {
     };
     link.call(async |leader| ClusterClient::new(leader).rotate_authority(request).await)
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     // Our own turn to renew.
-    link.leader().await.map_err(plain)?;
+    link.leader().await.map_err(refusal)?;
     say(match request.finish {
         true => "The old authority is no longer trusted.".into(),
         false => "Both authorities are trusted. When `muster status` shows nobody on the old one, run `muster rotate-ca --finish`.".into(),

@@ -1,7 +1,8 @@
 //! `muster drift`.
 
 use crate::args::Drift;
-use crate::{Exit, block_on, report, run};
+use crate::render::report;
+use crate::{Exit, block_on, run};
 
 pub(crate) fn run(arguments: &Drift) -> anyhow::Result<Exit> {
     report::deliver(&arguments.output, &arguments.input.state, || {

@@ -7,14 +7,15 @@ use anyhow::bail;
 use muster_agent::{Permission, Settings, permission_needed};
 use muster_files as files;
 use muster_proto::{
-    Attributes, Endpoint, Host, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread,
+    Attributes, Endpoint, Job, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread,
 };
 use serde_json::Value;
 
 use crate::args::Explain;
-use crate::report::{distinct, group_by, left_out};
-use crate::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
-use crate::{cluster, run};
+use crate::commands::cluster;
+use crate::render::report::{distinct, group_by, left_out};
+use crate::render::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
+use crate::run;
 
 const MAX_HOSTS: usize = 30;
 
@@ -85,18 +86,18 @@ impl Explanation {
         );
     }
 
-    fn steps_to_read(&self) -> impl Iterator<Item = (&Host, &Step, &Attributes)> {
+    fn steps_to_read(&self) -> impl Iterator<Item = (&Job, &Step, &Attributes)> {
         let steps = self
             .manifest
-            .hosts
+            .jobs
             .iter()
             .flat_map(|host| host.steps.iter().map(move |step| (host, step)));
         steps.map(|(host, step)| (host, step, &self.attribute_sets[step.attributes as usize]))
     }
 
     fn hosts(&self, page: &mut Page) {
-        let (shown, hidden) = self.brevity.cut(&self.manifest.hosts, MAX_HOSTS);
-        let row = |host: &Host| {
+        let (shown, hidden) = self.brevity.cut(&self.manifest.jobs, MAX_HOSTS);
+        let row = |host: &Job| {
             let names = self
                 .brevity
                 .names(&distinct(host.steps.iter().map(Step::host_name)));
@@ -128,7 +129,7 @@ impl Explanation {
     }
 
     fn zones(&self, page: &mut Page, placements: &[Placement]) {
-        let groups = group_by(self.manifest.hosts.iter().zip(placements), |(_, it)| {
+        let groups = group_by(self.manifest.jobs.iter().zip(placements), |(_, it)| {
             (&it.zone, &it.reason)
         });
         let rows = groups.into_iter().map(|((zone, reason), hosts)| {
@@ -166,7 +167,7 @@ impl Explanation {
         let describe = |step: &Step, unread: &Unread| {
             let mut unread = unread.clone();
             step.withhold_secrets(&mut unread);
-            format!("{}: {}", unread.cause(), unread.detail)
+            format!("{}: {}", unread.reason(), unread.detail)
         };
         for (host, step, attributes) in self.steps_to_read() {
             let permitted = match self.placements {
@@ -214,8 +215,8 @@ impl Explanation {
     }
 
     fn local_files(&self, page: &mut Page) {
-        let mut needs: Vec<(&str, Option<PathBuf>, &Host)> = Vec::new();
-        for host in &self.manifest.hosts {
+        let mut needs: Vec<(&str, Option<PathBuf>, &Job)> = Vec::new();
+        for host in &self.manifest.jobs {
             for endpoint in login(host).jump_hosts.iter().chain(&login(host).target) {
                 let keys = self.settings.identity_files(endpoint);
                 needs.extend(keys.is_empty().then_some(("key", None, host)));
@@ -296,7 +297,7 @@ impl Explanation {
         };
         let proxied = self
             .manifest
-            .hosts
+            .jobs
             .iter()
             .filter(|host| !login(host).proxy_command.is_empty());
         let proxied = distinct(proxied.flat_map(|host| &host.steps).map(Step::host_name));
@@ -327,7 +328,7 @@ impl Explanation {
         let mut has_session = false;
         for host in self
             .manifest
-            .hosts
+            .jobs
             .iter()
             .filter(|host| host.steps.iter().any(|step| step.host == name))
         {
@@ -360,15 +361,15 @@ fn presence(is_there: bool) -> String {
     if is_there { "" } else { "MISSING" }.to_owned()
 }
 
-fn login(host: &Host) -> &Login {
+fn login(host: &Job) -> &Login {
     host.login.as_ref().expect("compiled hosts have a login")
 }
 
-fn is_secret(host: &Host) -> bool {
+fn is_secret(host: &Job) -> bool {
     host.steps.iter().any(|step| step.is_sensitive("ssh"))
 }
 
-fn route(host: &Host) -> String {
+fn route(host: &Job) -> String {
     let Login {
         target,
         jump_hosts,

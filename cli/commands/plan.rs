@@ -5,18 +5,18 @@ mod stream;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use crate::plan_file::{Desired, Refresh, SavedPlan, Snapshot};
 use anyhow::bail;
 use jiff::Timestamp;
-use muster_plan::{Desired, Refresh, SavedPlan, Snapshot};
 use muster_proto::{
-    Cause, HostResult, Manifest, RunOptions, SettledStep, StepResult, Unread, Verdict,
+    JobResult, Manifest, Reason, RunOptions, SettledStep, StepResult, Unread, Verdict,
 };
 
 use crate::args::input::Origin;
 use crate::args::plans::Plan;
-use crate::report::{JsonFile, Report, is_same_file};
-use crate::show::{self, Showing};
-use crate::terminal::{self, Brevity, CYAN, PLAIN, Page};
+use crate::commands::show::{self, Showing};
+use crate::render::report::{JsonFile, Report, is_same_file};
+use crate::render::terminal::{self, Brevity, CYAN, PLAIN, Page};
 use crate::{Exit, block_on, run};
 use stream::Stream;
 
@@ -167,7 +167,7 @@ fn refresh(
         return Ok(());
     }
     let is_failure = |result: &StepResult| {
-        let cause = result.unread.as_ref().map(Unread::cause);
+        let cause = result.unread.as_ref().map(Unread::reason);
         (result.verdict() == Verdict::Unread || cause.is_some())
             && !cause.is_some_and(|cause| plan.excuses(cause))
     };
@@ -185,7 +185,7 @@ fn refresh(
             .map(|_| plan.state.instances())
             .transpose()?
             .unwrap_or_default();
-        let observer = |result: &HostResult| {
+        let observer = |result: &JobResult| {
             stream
                 .iter()
                 .for_each(|stream| stream.read(&plan.manifest, &instances, result));
@@ -220,11 +220,11 @@ fn refresh(
 /// Nothing that was not read may count as unchanged.
 fn leave_unread(manifest: &mut Manifest) {
     let unread = Unread::new(
-        Cause::Cancelled,
+        Reason::Cancelled,
         "--refresh=false left these unread.",
         "Plan without it to read them.",
     );
-    let steps = std::mem::take(&mut manifest.hosts)
+    let steps = std::mem::take(&mut manifest.jobs)
         .into_iter()
         .flat_map(|host| host.steps);
     manifest.settled.extend(steps.map(|step| SettledStep {
@@ -245,9 +245,9 @@ fn fail(report: &Report<'_>, brevity: Brevity, stream: Option<&Stream>) -> anyho
     // The hosts that the failure kept from being read are no news.
     if blocks
         .iter()
-        .any(|block| !matches!(block.cause, Cause::Cancelled | Cause::Unreachable))
+        .any(|block| !matches!(block.cause, Reason::Cancelled | Reason::Unreachable))
     {
-        blocks.retain(|block| block.cause != Cause::Cancelled);
+        blocks.retain(|block| block.cause != Reason::Cancelled);
     }
     let mut page = Page::default();
     for block in &blocks {

@@ -6,10 +6,11 @@ use muster_proto::{ListRequest, Manifest, RunId, RunPhase, RunSummary};
 use serde_json::{Value, json};
 
 use crate::args::cluster::Runs;
-use crate::cluster::{open, plain};
+use crate::commands::cluster::{open, refusal};
+use crate::render::report;
+use crate::render::terminal::{self, PLAIN, Page};
 use crate::run::{self, OnSignal, Signals, client};
-use crate::terminal::{self, PLAIN, Page};
-use crate::{Exit, block_on, report};
+use crate::{Exit, block_on};
 
 pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
     let path = &arguments.access.credentials;
@@ -50,14 +51,14 @@ async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
         }
         Ok(tonic::Response::new(manifest))
     };
-    link.call(fetch).await.map_err(plain)
+    link.call(fetch).await.map_err(refusal)
 }
 
 async fn list(link: &Link, as_json: bool) -> anyhow::Result<()> {
     let runs = link
         .call(async |leader| client(leader).list(ListRequest {}).await)
         .await
-        .map_err(plain)?
+        .map_err(refusal)?
         .runs;
     if as_json {
         return Ok(terminal::print(&format!(

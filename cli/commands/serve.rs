@@ -12,7 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::args::cluster::{Agent, AgentPermission, Controller, LogFormat, Service, Web};
-use crate::cluster::plain;
+use crate::commands::cluster::refusal;
 use crate::run::Signals;
 
 pub(crate) async fn controller(arguments: Controller) -> anyhow::Result<()> {
@@ -132,8 +132,8 @@ pub(crate) async fn agent(arguments: Agent) -> anyhow::Result<()> {
     }
     let link = Link::new(credentials, &path, &arguments.controller);
     tokio::select! {
-        outcome = muster_agent::work(&link, settings, signals.next()) => outcome.map_err(plain),
-        disowned = link.keep_fresh() => Err(plain(disowned)),
+        outcome = muster_agent::work(&link, settings, signals.next()) => outcome.map_err(refusal),
+        disowned = link.keep_fresh() => Err(refusal(disowned)),
     }
 }
 

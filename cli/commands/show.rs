@@ -6,11 +6,11 @@ pub(crate) mod text;
 
 use std::fmt;
 
-use muster_plan::{Action, Refresh, SavedPlan};
+use crate::plan_file::{Action, Refresh, SavedPlan};
 
 use crate::args::plans::Show;
-use crate::report::Report;
-use crate::terminal::{Brevity, count};
+use crate::render::report::Report;
+use crate::render::terminal::{Brevity, count};
 use crate::tolerance::{HostAllowance, Tolerance};
 
 #[derive(Clone, Copy)]

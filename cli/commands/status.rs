@@ -8,18 +8,18 @@ use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
 use serde_json::{Value, json};
 
 use crate::args::cluster::Status;
-use crate::cluster::{open, plain};
-use crate::terminal::{self, Page};
+use crate::commands::cluster::{open, refusal};
+use crate::render::terminal::{self, Page};
 
 pub(crate) async fn run(arguments: Status) -> anyhow::Result<()> {
     let controller = open(&arguments.access.credentials)?
         .any_controller()
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     let status = ClusterClient::new(controller)
         .get_status(StatusRequest {})
         .await
-        .map_err(plain)?
+        .map_err(refusal)?
         .into_inner();
     if arguments.json {
         terminal::print(&format!("{:#}\n", as_json(&status)))?;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use muster_proto::{HostResult, RunSummary, Verdict};
+use muster_proto::{JobResult, RunSummary, Verdict};
 
-use crate::terminal::escape;
+use crate::render::terminal::escape;
 
 #[derive(Default)]
 pub(crate) struct Progress {
@@ -50,7 +50,7 @@ impl Progress {
         }
     }
 
-    pub(crate) fn add(&mut self, result: &HostResult) {
+    pub(crate) fn add(&mut self, result: &JobResult) {
         let Some(zone) = self.zones.get_mut(&result.zone) else {
             return;
         };

@@ -16,7 +16,7 @@ use anstyle::Style;
 use jiff::Timestamp;
 use muster_controller::waiver::{Waivers, waives};
 use muster_controller::{Outcome, Plan};
-use muster_proto::{Cause, Manifest, StateSummary, Verdict, WaiverNote};
+use muster_proto::{Manifest, Reason, StateSummary, Verdict, WaiverNote};
 
 pub(crate) use deliver::deliver;
 pub(crate) use file::is_same_file;
@@ -24,14 +24,14 @@ pub(crate) use json::JsonFile;
 pub(crate) use unread::Block;
 
 use crate::Exit;
-use crate::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
+use crate::render::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
 use crate::tolerance::Tolerance;
 
 pub(crate) struct Report<'a> {
     plan: &'a Plan<'a>,
     state: StateSummary,
     /// Causes of unread steps that do not fail the run.
-    excused: Vec<Cause>,
+    excused: Vec<Reason>,
     /// What waivers say of drifted steps, by address.
     notes: HashMap<&'a str, WaiverNote>,
 }
@@ -75,19 +75,19 @@ impl<'a> Report<'a> {
         self.plan.warnings.iter().copied()
     }
 
-    fn causes(&self) -> impl Iterator<Item = Cause> {
+    fn causes(&self) -> impl Iterator<Item = Reason> {
         self.plan
             .outcomes
             .iter()
-            .filter_map(|outcome| Some(outcome.unread.as_ref()?.cause()))
+            .filter_map(|outcome| Some(outcome.unread.as_ref()?.reason()))
     }
 
-    pub(crate) fn excuses(&self, cause: Cause) -> bool {
+    pub(crate) fn excuses(&self, cause: Reason) -> bool {
         self.excused.contains(&cause)
     }
 
     fn is_partial(&self) -> bool {
-        self.causes().any(|cause| cause == Cause::Cancelled)
+        self.causes().any(|cause| cause == Reason::Cancelled)
     }
 
     fn drifted(&self) -> impl Iterator<Item = &Outcome<'a>> {

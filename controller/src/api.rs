@@ -2,3 +2,4 @@
 
 pub(crate) mod grpc;
 pub(crate) mod listener;
+pub(crate) mod web;

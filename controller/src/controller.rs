@@ -3,18 +3,19 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use muster_proto::{AuditEntry, HostResult, Manifest};
+use muster_proto::{AuditEntry, JobResult, Manifest};
 use prost::Message;
 use tokio::sync::{RwLock, watch};
 use tonic::Status;
 
-use crate::ledger::Shared;
+use crate::Settings;
 use crate::projects::Histories;
-use crate::raft::Raft;
-use crate::vault::Vault;
+use crate::runs::dispatcher;
+use crate::store::ledger::Shared;
+use crate::store::raft::Raft;
+use crate::store::vault::Vault;
 use crate::wire::command::Change;
 use crate::wire::{Blob, Chunk, Command, Expire, Results, Run};
-use crate::{Settings, dispatcher};
 
 /// With a quorum, a commit takes milliseconds.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -47,7 +48,7 @@ pub(crate) fn not_leading() -> Status {
 }
 
 /// Runs what may take long enough to hold up heartbeats.
-pub(crate) async fn aside<T: Send + 'static>(
+pub(crate) async fn spawn_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Status> {
     tokio::task::spawn_blocking(work)
@@ -119,13 +120,17 @@ impl Controller {
         change: impl FnOnce(Blob) -> Change,
     ) -> Result<u64, Status> {
         let vault = self.vault.clone();
-        self.commit_chunks(aside(move || vault.chunks(&message)).await?, change)
-            .await
+        self.commit_chunks(
+            spawn_blocking(move || vault.chunks(&message)).await?,
+            change,
+        )
+        .await
     }
 
     pub(crate) async fn commit_run(&self, manifest: Manifest, run: Run) -> Result<u64, Status> {
         let vault = self.vault.clone();
-        let (chunks, manifest) = aside(move || (vault.chunks(&manifest), manifest)).await?;
+        let (chunks, manifest) =
+            spawn_blocking(move || (vault.chunks(&manifest), manifest)).await?;
         let start = |blob: Blob| {
             *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
             Change::StartRun(Run {
@@ -212,10 +217,10 @@ impl Controller {
             ledger.sealed(ledger.run(run)?.manifest.as_ref())?
         };
         let vault = self.vault.clone();
-        aside(move || vault.join(&sealed)).await?
+        spawn_blocking(move || vault.join(&sealed)).await?
     }
 
-    pub(crate) async fn results(&self, run: u64) -> Result<Vec<HostResult>, Status> {
+    pub(crate) async fn results(&self, run: u64) -> Result<Vec<JobResult>, Status> {
         let batches: Vec<_> = {
             let ledger = self.ledger.get();
             let batches = ledger.run(run)?.batches.iter();
@@ -230,7 +235,7 @@ impl Controller {
                 .map(|sealed| vault.join(sealed))
                 .collect::<Result<Vec<Results>, _>>()
         };
-        Ok(aside(open)
+        Ok(spawn_blocking(open)
             .await??
             .into_iter()
             .flat_map(|batch| batch.results)

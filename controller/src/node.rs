@@ -12,13 +12,17 @@ use muster_proto::{Role, Scope};
 use tokio::net::TcpListener;
 use tonic::transport::{Channel, Endpoint};
 
+use crate::Site;
+use crate::api::grpc;
+use crate::api::listener::{Listener, serve_calls};
+use crate::api::web;
 use crate::controller::Controller;
-use crate::folder::Folder;
-use crate::ledger::{Ledger, Shared};
-use crate::listener::{Listener, serve_calls};
-use crate::vault::Vault;
+use crate::runs::dispatcher;
+use crate::store::folder::Folder;
+use crate::store::ledger::{Ledger, Shared};
+use crate::store::raft;
+use crate::store::vault::Vault;
 use crate::wire::Member;
-use crate::{Site, dispatcher, raft, services, web};
 
 pub struct Settings {
     pub data_dir: PathBuf,
@@ -80,7 +84,7 @@ pub async fn serve(
 
     let reflection = tonic_reflection::server::Builder::configure()
         .register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS);
-    let routes = services::routes(controller.clone())
+    let routes = grpc::routes(controller.clone())
         .add_service(raft::service(raft.clone()))
         .add_service(tonic_health::server::health_reporter().1)
         .add_service(reflection.build_v1()?);
@@ -144,7 +148,7 @@ pub async fn in_process() -> Channel {
         .wait_for(Option::is_some)
         .await;
 
-    let routes = services::routes(controller).prepare();
+    let routes = grpc::routes(controller).prepare();
     let connect = move |_| {
         let ((client, server), member) = (tokio::io::duplex(PIPE_BYTES), member.clone());
         tokio::spawn(serve_calls(server, routes.clone(), None, move |_| {

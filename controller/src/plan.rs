@@ -6,7 +6,7 @@ mod description;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use muster_proto::{Cause, Finding, HostResult, Manifest, Step, StepResult, Unread, Verdict};
+use muster_proto::{Finding, JobResult, Manifest, Reason, Step, StepResult, Unread, Verdict};
 use serde_json::Value;
 
 pub use description::{Description, Line, Tone};
@@ -58,7 +58,7 @@ pub struct Counts {
 
 impl<'a> Plan<'a> {
     /// A host without a result was cancelled. Of two results for one host, the first counts.
-    pub fn assemble(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
+    pub fn assemble(manifest: &'a Manifest, results: &'a [JobResult]) -> Self {
         let mut plan = Self::unsorted(manifest, results);
         plan.outcomes
             .sort_by_cached_key(|outcome| outcome.step.address.as_str());
@@ -68,26 +68,26 @@ impl<'a> Plan<'a> {
     /// The cause of each unread step of that plan, in no order.
     pub fn causes(
         manifest: &'a Manifest,
-        results: &'a [HostResult],
-    ) -> impl Iterator<Item = Cause> {
+        results: &'a [JobResult],
+    ) -> impl Iterator<Item = Reason> {
         Self::unsorted(manifest, results)
             .outcomes
             .into_iter()
-            .filter_map(|outcome| Some(outcome.unread?.cause()))
+            .filter_map(|outcome| Some(outcome.unread?.reason()))
     }
 
-    fn unsorted(manifest: &'a Manifest, results: &'a [HostResult]) -> Self {
-        let by_host: HashMap<u32, &HostResult> = results
+    fn unsorted(manifest: &'a Manifest, results: &'a [JobResult]) -> Self {
+        let by_host: HashMap<u32, &JobResult> = results
             .iter()
             .rev()
-            .map(|result| (result.host, result))
+            .map(|result| (result.job, result))
             .collect();
         let mut plan = Self {
             outcomes: Vec::new(),
             warnings: BTreeSet::new(),
             missed_by: BTreeMap::new(),
         };
-        for (index, host) in (0..).zip(&manifest.hosts) {
+        for (index, host) in (0..).zip(&manifest.jobs) {
             for (position, step) in host.steps.iter().enumerate() {
                 let outcome = match by_host.get(&index) {
                     None => Outcome::unread(step, "", cancelled()),
@@ -220,7 +220,7 @@ fn changes<'a>(
 
 fn cancelled() -> Unread {
     Unread::new(
-        Cause::Cancelled,
+        Reason::Cancelled,
         "The run was stopped before these were read.",
         "Run muster again to read them.",
     )
@@ -228,7 +228,7 @@ fn cancelled() -> Unread {
 
 fn no_verdict() -> Unread {
     Unread::new(
-        Cause::ReadFailed,
+        Reason::ReadFailed,
         "The agent gave no verdict.",
         "Check that the agent runs the same version of muster.",
     )
@@ -236,31 +236,31 @@ fn no_verdict() -> Unread {
 
 #[cfg(test)]
 mod tests {
-    use muster_proto::{Change, Host};
+    use muster_proto::{Change, Job};
 
     use super::*;
 
     fn manifest(hosts: u32, sensitive: &[&str]) -> Manifest {
-        let host = |index| Host {
+        let host = |index| Job {
             steps: vec![Step {
                 address: format!("conn3x_file.a[{index}]"),
                 sensitive: sensitive.iter().map(|name| name.to_string()).collect(),
                 ..Step::default()
             }],
-            ..Host::default()
+            ..Job::default()
         };
         Manifest {
             attribute_sets: vec![r#"{"content":"hunter2","sha256":"f52fbd"}"#.into()],
-            hosts: (0..hosts).map(host).collect(),
+            jobs: (0..hosts).map(host).collect(),
             ..Manifest::default()
         }
     }
 
-    fn answer(host: u32, steps: Vec<StepResult>) -> HostResult {
-        HostResult {
-            host,
+    fn answer(host: u32, steps: Vec<StepResult>) -> JobResult {
+        JobResult {
+            job: host,
             steps,
-            ..HostResult::default()
+            ..JobResult::default()
         }
     }
 
@@ -307,7 +307,7 @@ mod tests {
             changes: vec![change("content"), change("sha256")],
             ..Verdict::Changed.into()
         };
-        let failed = Unread::new(Cause::ReadFailed, "/hunter4 cannot be read", "");
+        let failed = Unread::new(Reason::ReadFailed, "/hunter4 cannot be read", "");
         let results = [answer(0, vec![changed]), answer(1, vec![failed.into()])];
         let plan = Plan::assemble(&manifest, &results);
         assert_eq!(plan.outcomes[0].changes.len(), 2);

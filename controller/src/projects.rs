@@ -23,50 +23,50 @@ use tokio::task::{AbortHandle, JoinSet};
 use tonic::Status;
 
 use crate::controller::{Controller, now_ms};
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 pub(crate) use alerts::Alert;
 pub(crate) use courier::queued;
 pub(crate) use definition::Definition;
-pub use definition::{Flaw, check_project};
+pub use definition::{InvalidSetting, check_project};
 pub(crate) use histories::Histories;
 
 /// A project, and one of its channels for a task that sends alerts.
-type Duty = (String, Option<String>);
+type ProjectTask = (String, Option<String>);
 
-fn duties(ledger: &Ledger) -> BTreeSet<Duty> {
-    let mut duties = BTreeSet::new();
+fn project_tasks(ledger: &Ledger) -> BTreeSet<ProjectTask> {
+    let mut project_tasks = BTreeSet::new();
     for (name, project) in &ledger.records.projects {
-        duties.insert((name.clone(), None));
-        duties.extend(
+        project_tasks.insert((name.clone(), None));
+        project_tasks.extend(
             project
                 .outboxes
                 .keys()
                 .map(|channel| (name.clone(), Some(channel.clone()))),
         );
     }
-    duties
+    project_tasks
 }
 
 /// Its tasks end when it is dropped.
 pub(crate) async fn lead(controller: &Arc<Controller>) -> Infallible {
-    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<Duty, AbortHandle>::new());
+    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<ProjectTask, AbortHandle>::new());
     let mut ledger = controller.ledger.watch();
     loop {
-        let wanted = duties(&ledger.borrow_and_update());
+        let wanted = project_tasks(&ledger.borrow_and_update());
         running
-            .extract_if(.., |duty, _| !wanted.contains(duty))
+            .extract_if(.., |key, _| !wanted.contains(key))
             .for_each(|(_, task)| task.abort());
         while tasks.try_join_next().is_some() {}
-        for duty in wanted {
+        for key in wanted {
             running
-                .entry(duty)
-                .or_insert_with_key(|duty| tasks.spawn(attend(controller.clone(), duty.clone())));
+                .entry(key)
+                .or_insert_with_key(|key| tasks.spawn(attend(controller.clone(), key.clone())));
         }
         _ = ledger.changed().await;
     }
 }
 
-async fn attend(controller: Arc<Controller>, (project, channel): Duty) {
+async fn attend(controller: Arc<Controller>, (project, channel): ProjectTask) {
     loop {
         let outcome = match &channel {
             None => check::take_turn(&controller, &project).await,

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use muster_proto::{
-    AuditEntry, Cause, CheckSummary, ClusterStatus, Drift, DriftStatus, Gap, History, HostRecord,
-    HostVerdict, MemberStatus, ProjectStatus, Role, Scope, Tally, WaiverNote,
+    AuditEntry, CheckSummary, ClusterStatus, DifferenceRecord, DriftStatus, GapRecord, History,
+    HostRecord, HostVerdict, MemberStatus, ProjectStatus, Reason, Role, Scope, Tally, WaiverNote,
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -64,45 +64,45 @@ impl Standing {
 }
 
 /// The drift that has one cause.
-pub struct Causing<'a> {
+pub struct CauseView<'a> {
     pub id: &'a str,
-    pub cause: &'a muster_proto::DriftCause,
+    pub cause: &'a muster_proto::CauseRecord,
     /// Each with its host, and sorted by it.
-    pub open: Vec<(&'a HostRecord, &'a Drift)>,
-    pub past: Vec<(&'a HostRecord, &'a Drift)>,
+    pub open: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
+    pub past: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
 }
 
 /// Open causes before waived ones and those before ended ones; then the newest and the widest first.
 pub fn causes<'a>(
     history: &'a History,
     hosts: impl Iterator<Item = &'a HostRecord>,
-) -> Vec<Causing<'a>> {
-    let mut by_id: BTreeMap<&str, Causing<'a>> = BTreeMap::new();
+) -> Vec<CauseView<'a>> {
+    let mut by_id: BTreeMap<&str, CauseView<'a>> = BTreeMap::new();
     for host in hosts {
-        for drift in host.drifts.iter().chain(&host.past) {
+        for drift in host.differences.iter().chain(&host.past) {
             let Some((id, cause)) = history.causes.get_key_value(&drift.cause) else {
                 continue;
             };
-            let causing = by_id.entry(id).or_insert(Causing {
+            let group = by_id.entry(id).or_insert(CauseView {
                 id,
                 cause,
                 open: Vec::new(),
                 past: Vec::new(),
             });
             if drift.ended_ms == 0 {
-                &mut causing.open
+                &mut group.open
             } else {
-                &mut causing.past
+                &mut group.past
             }
             .push((host, drift));
         }
     }
     let mut causes = Vec::from_iter(by_id.into_values());
-    causes.sort_by_cached_key(Causing::rank);
+    causes.sort_by_cached_key(CauseView::rank);
     causes
 }
 
-impl<'a> Causing<'a> {
+impl<'a> CauseView<'a> {
     pub(crate) fn rank(&self) -> impl Ord + use<> {
         let position = ["new", "known", "waived"]
             .iter()
@@ -136,7 +136,7 @@ impl<'a> Causing<'a> {
     }
 
     /// The open drift or, if there is none, that which has ended.
-    pub fn drifts(&self) -> &[(&'a HostRecord, &'a Drift)] {
+    pub fn drifts(&self) -> &[(&'a HostRecord, &'a DifferenceRecord)] {
         if self.open.is_empty() {
             &self.past
         } else {
@@ -200,7 +200,7 @@ impl<'a> Causing<'a> {
 }
 
 /// A drift's own status, or `waived`.
-pub fn status(drift: &Drift) -> &'static str {
+pub fn status(drift: &DifferenceRecord) -> &'static str {
     match drift.status() {
         DriftStatus::New | DriftStatus::Known if waives(drift.waiver.as_ref()) => "waived",
         DriftStatus::New => "new",
@@ -212,29 +212,29 @@ pub fn status(drift: &Drift) -> &'static str {
 }
 
 /// The hosts with steps that were not read for one cause.
-pub struct Missing<'a> {
-    pub cause: Cause,
-    pub gaps: Vec<(&'a HostRecord, &'a Gap)>,
+pub struct UnreadView<'a> {
+    pub cause: Reason,
+    pub gaps: Vec<(&'a HostRecord, &'a GapRecord)>,
 }
 
 /// The widest first.
-pub fn missing<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<Missing<'a>> {
-    let mut by_cause: BTreeMap<Cause, Vec<_>> = BTreeMap::new();
+pub fn missing<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<UnreadView<'a>> {
+    let mut by_cause: BTreeMap<Reason, Vec<_>> = BTreeMap::new();
     for host in hosts {
         host.gaps
             .iter()
-            .for_each(|gap| by_cause.entry(gap.cause()).or_default().push((host, gap)));
+            .for_each(|gap| by_cause.entry(gap.reason()).or_default().push((host, gap)));
     }
     let mut groups = Vec::from_iter(
         by_cause
             .into_iter()
-            .map(|(cause, gaps)| Missing { cause, gaps }),
+            .map(|(cause, gaps)| UnreadView { cause, gaps }),
     );
     groups.sort_by_key(|group| Reverse(group.gaps.len()));
     groups
 }
 
-impl Missing<'_> {
+impl UnreadView<'_> {
     /// That of the first host.
     pub fn example(&self) -> muster_proto::Unread {
         self.gaps
@@ -313,10 +313,10 @@ pub fn check_json(summary: &CheckSummary) -> Value {
 pub fn host_json(host: &HostRecord) -> Value {
     let gaps = host.gaps.iter().map(|gap| {
         let detail = gap.unread.as_ref().map(|unread| &unread.detail);
-        json!({"cause": gap.cause().to_string(), "steps": gap.steps, "since": Time(gap.since_ms), "detail": detail})
+        json!({"cause": gap.reason().to_string(), "steps": gap.steps, "since": Time(gap.since_ms), "detail": detail})
     });
     let turns = host
-        .turns
+        .verdicts
         .iter()
         .map(|turn| json!({"time": Time(turn.time_ms), "verdict": turn.verdict().to_string()}));
     json!({
@@ -326,13 +326,13 @@ pub fn host_json(host: &HostRecord) -> Value {
         "agent": filled(&host.agent),
         "steps_read": host.steps_read,
         "last_good_read": Time(host.last_read_ms),
-        "drift": Value::from_iter(host.drifts.iter().chain(host.past.iter().rev()).map(drift_json)),
+        "drift": Value::from_iter(host.differences.iter().chain(host.past.iter().rev()).map(drift_json)),
         "unread": Value::from_iter(gaps),
         "verdicts": Value::from_iter(turns),
     })
 }
 
-pub(crate) fn drift_json(drift: &Drift) -> Value {
+pub(crate) fn drift_json(drift: &DifferenceRecord) -> Value {
     json!({
         "address": drift.address,
         "cause": drift.cause,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Cause, DriftCause, DriftStatus, Endpoint, HostVerdict, LineTone, Role, RunPhase, Step, Trigger,
-    WaiverStatus,
+    CauseRecord, DriftStatus, Endpoint, HostVerdict, LineTone, Reason, Role, RunPhase, Step,
+    Trigger, WaiverStatus,
 };
 
 /// `host:port`, with an IPv6 address in brackets.
@@ -29,11 +29,11 @@ macro_rules! display_in_lower_case {
     )*};
 }
 
-display_in_lower_case!(Cause: "CAUSE_", Role: "ROLE_", RunPhase: "RUN_PHASE_", Trigger: "TRIGGER_");
+display_in_lower_case!(Reason: "REASON_", Role: "ROLE_", RunPhase: "RUN_PHASE_", Trigger: "TRIGGER_");
 display_in_lower_case!(DriftStatus: "DRIFT_STATUS_", HostVerdict: "HOST_VERDICT_", LineTone: "LINE_TONE_");
 display_in_lower_case!(WaiverStatus: "WAIVER_STATUS_");
 
-impl Cause {
+impl Reason {
     pub fn title(self) -> &'static str {
         match self {
             // Conn3x's words, which alerts may match on.
@@ -86,7 +86,7 @@ impl Step {
     }
 }
 
-impl DriftCause {
+impl CauseRecord {
     /// Such as `/etc/motd changed`.
     pub fn headline(&self) -> String {
         let subject = if self.subject.is_empty() {

@@ -1,6 +1,6 @@
 //! Looking things up in a project's history.
 
-use crate::{Cause, Gap, History, HostRecord, HostVerdict, Tally};
+use crate::{GapRecord, History, HostRecord, HostVerdict, Reason, Tally};
 
 impl History {
     pub fn host(&self, name: &str) -> Option<&HostRecord> {
@@ -12,7 +12,7 @@ impl History {
 
     /// Takes out the digests, some of which are made from sensitive values.
     pub fn without_digests(mut self) -> Self {
-        for drift in self.hosts.iter_mut().flat_map(|host| &mut host.drifts) {
+        for drift in self.hosts.iter_mut().flat_map(|host| &mut host.differences) {
             (drift.found, drift.expected) = Default::default();
         }
         self
@@ -21,22 +21,22 @@ impl History {
 
 impl HostRecord {
     pub fn verdict(&self) -> HostVerdict {
-        self.turns
+        self.verdicts
             .last()
             .map(|turn| turn.verdict())
             .unwrap_or_default()
     }
 
-    pub fn gap(&self, cause: Cause) -> Option<&Gap> {
-        self.gaps.iter().find(|gap| gap.cause() == cause)
+    pub fn gap(&self, reason: Reason) -> Option<&GapRecord> {
+        self.gaps.iter().find(|gap| gap.reason() == reason)
     }
 }
 
-impl Gap {
-    pub fn cause(&self) -> Cause {
+impl GapRecord {
+    pub fn reason(&self) -> Reason {
         self.unread
             .as_ref()
-            .map(|unread| unread.cause())
+            .map(|unread| unread.reason())
             .unwrap_or_default()
     }
 }

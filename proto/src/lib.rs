@@ -36,9 +36,9 @@ impl Step {
         let is_quotable = |name: &String| {
             !matches!(name.as_str(), "content" | "sha256") && !is_never_quoted(name)
         };
-        let could_reveal = match unread.cause() {
-            Cause::Cancelled | Cause::Unsupported => false,
-            Cause::ReadFailed | Cause::TimedOut => self.sensitive.iter().any(is_quotable),
+        let could_reveal = match unread.reason() {
+            Reason::Cancelled | Reason::Unsupported => false,
+            Reason::ReadFailed | Reason::TimedOut => self.sensitive.iter().any(is_quotable),
             _ => self.is_sensitive("ssh"),
         };
         if could_reveal {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use prost::Message;
 
-use crate::{Attributes, HostResult, Manifest, SettledStep, Step};
+use crate::{Attributes, JobResult, Manifest, SettledStep, Step};
 
 const PART_BYTES: usize = 256 << 10;
 
@@ -15,10 +15,7 @@ impl Manifest {
             .settled
             .iter()
             .filter_map(|settled| settled.step.as_ref());
-        self.hosts
-            .iter()
-            .flat_map(|host| &host.steps)
-            .chain(settled)
+        self.jobs.iter().flat_map(|host| &host.steps).chain(settled)
     }
 
     /// The stored attributes of a step of one of its hosts.
@@ -38,7 +35,7 @@ impl Manifest {
         // Steps with other marks may share a set, and each must keep what it may show.
         let mut variants: HashMap<(u32, Vec<String>), u32> = HashMap::new();
         let mut shown = Vec::new();
-        for host in &mut self.hosts {
+        for host in &mut self.jobs {
             host.login = None;
             for step in &mut host.steps {
                 step.sudo = None;
@@ -70,10 +67,10 @@ impl Manifest {
     }
 
     /// Takes out of a result what an agent returns only for a plan.
-    pub fn withhold_sensitive_values(&self, result: &mut HostResult) {
+    pub fn withhold_sensitive_values(&self, result: &mut JobResult) {
         let steps = self
-            .hosts
-            .get(result.host as usize)
+            .jobs
+            .get(result.job as usize)
             .map_or(&[][..], |host| &host.steps);
         for (position, answer) in result.steps.iter_mut().enumerate() {
             for change in &mut answer.changes {
@@ -95,8 +92,8 @@ impl Manifest {
         };
         let sets = groups(&self.attribute_sets, String::len)
             .map(move |it| part(&|part| part.attribute_sets = it.to_vec()));
-        let hosts = groups(&self.hosts, Message::encoded_len)
-            .map(move |it| part(&|part| part.hosts = it.to_vec()));
+        let hosts = groups(&self.jobs, Message::encoded_len)
+            .map(move |it| part(&|part| part.jobs = it.to_vec()));
         let settled = groups(&self.settled, Message::encoded_len)
             .map(move |it| part(&|part| part.settled = it.to_vec()));
         [part(&|part| part.state.clone_from(&self.state))]
@@ -109,7 +106,7 @@ impl Manifest {
     pub fn append(&mut self, part: Self) {
         self.state = self.state.take().or(part.state);
         self.attribute_sets.extend(part.attribute_sets);
-        self.hosts.extend(part.hosts);
+        self.jobs.extend(part.jobs);
         self.settled.extend(part.settled);
     }
 }

@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::{Cause, StepResult, Unread, Verdict};
+use crate::{Reason, StepResult, Unread, Verdict};
 
 impl Unread {
-    pub fn new(cause: Cause, detail: impl Into<String>, advice: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, detail: impl Into<String>, advice: impl Into<String>) -> Self {
         Self {
-            cause: cause.into(),
+            reason: reason.into(),
             detail: detail.into(),
             advice: advice.into(),
             is_denied: false,
@@ -17,7 +17,7 @@ impl Unread {
 
     pub fn unsupported(detail: impl Into<String>) -> Self {
         Self::new(
-            Cause::Unsupported,
+            Reason::Unsupported,
             detail,
             "Check these steps with conn3x drift. --allow-unsupported keeps them out of the exit code.",
         )
@@ -30,7 +30,7 @@ impl Unread {
     /// A local file of the given `purpose`, such as "key", is missing or cannot be used.
     pub fn unusable_file(purpose: &str, path: &Path, problem: impl Display) -> Self {
         Self::new(
-            Cause::Settings,
+            Reason::Settings,
             format!(
                 "The {purpose} file {} cannot be used: {problem}.",
                 path.display()
@@ -42,7 +42,7 @@ impl Unread {
     /// The stored object is not one that Conn3x would have written.
     pub fn malformed(problem: impl Display) -> Self {
         Self::new(
-            Cause::ReadFailed,
+            Reason::ReadFailed,
             format!("The stored step is malformed: {problem}."),
             "Apply the step again with Conn3x, or restore the state from a backup.",
         )

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 
 use crate::probe::http::{Request, Response};
 use crate::probe::{Probe, Record};
@@ -70,7 +70,7 @@ fn is_denial(complaint: &str) -> bool {
 
 pub(crate) fn failure(problem: impl Display) -> Unread {
     Unread::new(
-        Cause::ReadFailed,
+        Reason::ReadFailed,
         format!("{problem}."),
         "Look into these on the host, then run muster again.",
     )
@@ -194,7 +194,7 @@ impl<'a> Facts<'a> {
         let subject = self.subject;
         match loss {
             Loss::TimedOut { seconds } => Unread::new(
-                Cause::TimedOut,
+                Reason::TimedOut,
                 format!("Reading {subject} took more than {seconds} s."),
                 "Look for a dead mount or a guard that hangs, or raise --read-timeout.",
             ),

@@ -10,7 +10,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use muster_proto::{Attributes, Cause, Step, Verdict};
+use muster_proto::{Attributes, Reason, Step, Verdict};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -156,7 +156,7 @@ fn guards_that_fail_beside_each_other_are_judged_in_turn() {
     }));
     let (results, _) = read_in(Command::new("/bin/sh"), 3, &steps, |_| {});
     for stuck in &results[..4] {
-        assert_eq!(stuck.unread.as_ref().unwrap().cause(), Cause::TimedOut);
+        assert_eq!(stuck.unread.as_ref().unwrap().reason(), Reason::TimedOut);
     }
     assert_eq!(results[4..8], vec![Verdict::Unchanged.into(); 4]);
     assert_eq!(

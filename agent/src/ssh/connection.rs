@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use muster_proto::{Cause, Endpoint, Unread};
+use muster_proto::{Endpoint, Reason, Unread};
 use russh::client::{self, AuthResult, DisconnectReason, Handle, Msg};
 use russh::keys::PublicKeyOrCertificate;
 use russh::keys::ssh_key::public::KeyData;
@@ -149,7 +149,7 @@ impl Greeted {
             _ = timeout(BRIEF, handle).await;
             if self.notes.offers_no_method.load(Ordering::Relaxed) {
                 return Err(Failure::Refused(Unread::new(
-                    Cause::Login,
+                    Reason::Login,
                     format!(
                         "The server at {} offers {user} no way to log in.",
                         server.name
@@ -166,7 +166,7 @@ impl Greeted {
             .map(|words| format!(": {words}"))
             .unwrap_or_default();
         Err(Failure::Refused(Unread::new(
-            Cause::Login,
+            Reason::Login,
             format!("The login as {user} at {} was refused{words}.", server.name),
             "Check that the user exists there, and that its authorized_keys has this key.",
         )))
@@ -281,12 +281,13 @@ impl Notes {
         let name = &server.name;
         let host_key = |problem: &str| {
             Failure::Refused(Unread::new(
-                Cause::HostKey,
+                Reason::HostKey,
                 format!("The host key of {name} {problem}."),
                 "Confirm the key with the host's owner, then record it in known_hosts or `host_key`.",
             ))
         };
-        let no_login = |detail, advice| Failure::Refused(Unread::new(Cause::Login, detail, advice));
+        let no_login =
+            |detail, advice| Failure::Refused(Unread::new(Reason::Login, detail, advice));
         if let Some(problem) = self.host_key_problem.get() {
             return host_key(problem);
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use muster_proto::{Cause, Endpoint, Login, Unread};
+use muster_proto::{Endpoint, Login, Reason, Unread};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout_at;
 
@@ -83,16 +83,19 @@ impl Dialler {
         window: Duration,
         slot: &mut Slot,
     ) -> Result<Arc<Connection>, Unread> {
-        let shelf = self.pool.shelf(login);
-        let mut shelf = slot.patiently(shelf.lock()).await;
-        while let Some(position) = shelf.iter().position(|pooled| pooled.users() < MAX_TUNNELS) {
-            let pooled = &mut shelf[position];
+        let connections = self.pool.connections(login);
+        let mut connections = slot.patiently(connections.lock()).await;
+        while let Some(position) = connections
+            .iter()
+            .position(|pooled| pooled.users() < MAX_TUNNELS)
+        {
+            let pooled = &mut connections[position];
             if self.would_make_again(&pooled.connection, login).await
                 && slot.patiently(pooled.is_alive(role == Role::Target)).await
             {
                 return Ok(pooled.connection.clone());
             }
-            shelf.remove(position);
+            connections.remove(position);
         }
 
         // That nothing answers does not depend on the key that we would have offered.
@@ -100,7 +103,7 @@ impl Dialler {
         for (key, is_exact) in keys.iter().zip([true, false]) {
             if let Some((tried, unread)) = self.memory().failures.get(key)
                 && *tried >= window
-                && (is_exact || unread.cause() == Cause::Unreachable)
+                && (is_exact || unread.reason() == Reason::Unreachable)
             {
                 return Err(unread.clone());
             }
@@ -108,12 +111,12 @@ impl Dialler {
         match self.dial(login, role, window, slot).await {
             Ok(connection) => {
                 let connection = Arc::new(connection);
-                shelf.push(Pooled::new(connection.clone()));
+                connections.push(Pooled::new(connection.clone()));
                 Ok(connection)
             }
             Err(unread) => {
                 let [exact, keyless] = keys;
-                let key = if unread.cause() == Cause::Unreachable {
+                let key = if unread.reason() == Reason::Unreachable {
                     keyless
                 } else {
                     exact
@@ -188,7 +191,7 @@ impl Dialler {
             let failure = match attempt.run(jump, &mut window, slot).await {
                 Ok(connection) => return Ok(connection),
                 Err(Failure::Refused(unread))
-                    if unread.cause() == Cause::HostKey && attempt.offer_other_keys() =>
+                    if unread.reason() == Reason::HostKey && attempt.offer_other_keys() =>
                 {
                     continue;
                 }
@@ -325,22 +328,22 @@ impl Failure {
         match self {
             Self::Refused(unread) => unread,
             Self::NoAnswer(reason) => Unread::new(
-                Cause::Unreachable,
+                Reason::Unreachable,
                 format!("Nothing answered at {server}: {reason}."),
                 "Check that these hosts are up and can be reached. --allow-unreachable keeps a few out of the exit code.",
             ),
             Self::BrokenOff(reason) => Unread::new(
-                Cause::Login,
+                Reason::Login,
                 format!("The server at {server} answered, but the login did not finish: {reason}."),
                 "Check that it is an SSH server, and look in its log: it may be overloaded, or bar this address.",
             ),
             Self::JumpHostFailed(reason) => Unread::new(
-                Cause::Forwarding,
+                Reason::Forwarding,
                 format!("The connection to {server} was not forwarded: {reason}."),
                 "Look in the jump host's log, and check its load and its limit on open files.",
             ),
             Self::Local(reason) => Unread::new(
-                Cause::Settings,
+                Reason::Settings,
                 format!("The machine that runs muster could not open a connection: {reason}."),
                 "Raise its limit on open files (ulimit -n), or lower --parallelism.",
             ),

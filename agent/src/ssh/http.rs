@@ -10,7 +10,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONNECTION, HOST, LOCATION, USER_AGENT};
 use hyper_util::rt::TokioIo;
 use muster_link::tls::provider;
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 use russh::ChannelOpenFailure;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
@@ -71,7 +71,7 @@ async fn get(connection: &Arc<Connection>, request: &Request) -> Result<Response
             Ok(Response::Failure(reason))
         }
         Err(Failure::Request(_)) => Err(Unread::new(
-            Cause::Unreachable,
+            Reason::Unreachable,
             "The connection was lost during an HTTP request.",
             "Check the host and the network, then run muster again.",
         )),
@@ -152,7 +152,7 @@ async fn connect(
                 failed(format!("connecting failed: {words}"))
             }
             OpenError::Refused(..) => Failure::Unread(Unread::new(
-                Cause::Forwarding,
+                Reason::Forwarding,
                 "The host's SSH server refused to forward a connection, which a `url` check needs.",
                 "Check AllowTcpForwarding and PermitOpen on the host, and the key's options there.",
             )),
@@ -163,7 +163,7 @@ async fn connect(
     let connector = TlsConnector::from(Arc::new(tls_config(verifies_tls).map_err(|error| {
         let detail = format!("This machine cannot verify TLS certificates: {error}.");
         Failure::Unread(Unread::new(
-            Cause::Settings,
+            Reason::Settings,
             detail,
             "Install CA certificates, or set SSL_CERT_FILE.",
         ))

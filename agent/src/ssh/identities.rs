@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muster_files as files;
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 use russh::AgentAuthError;
 use russh::client::{AuthResult, Handle, Handler};
 use russh::keys::agent::AgentIdentity;
@@ -80,7 +80,7 @@ pub(super) async fn from_agent() -> Result<Vec<Identity>, Unread> {
 
 pub(super) fn agent_problem(problem: impl std::fmt::Display) -> Unread {
     Unread::new(
-        Cause::Settings,
+        Reason::Settings,
         format!(
             "There is no key file to log in with, and the SSH agent cannot be used: {problem}."
         ),

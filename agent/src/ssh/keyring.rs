@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use muster_files as files;
-use muster_proto::{Cause, Endpoint, Unread};
+use muster_proto::{Endpoint, Reason, Unread};
 use russh::keys::PublicKey;
 use tokio::sync::OnceCell;
 
@@ -86,7 +86,7 @@ fn pinned(endpoint: &Endpoint) -> Result<Trust, Unread> {
     match PublicKey::from_openssh(&words.join(" ")) {
         Ok(key) => Ok(Trust::Pinned(key.key_data().clone())),
         Err(_) => Err(Unread::new(
-            Cause::Settings,
+            Reason::Settings,
             format!("The `host_key` of {endpoint} is not a public key."),
             "Write it as in a .pub file: the key's type, a space, and the key in base64.",
         )),

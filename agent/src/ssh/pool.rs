@@ -15,7 +15,7 @@ const RECENT: Duration = Duration::from_secs(5);
 
 /// The connections of one login. Whoever holds the lock may dial, so a login is dialled once
 /// however many wait, and logins to a jump host go one by one.
-pub(super) type Shelf = tokio::sync::Mutex<Vec<Pooled>>;
+pub(super) type Connections = tokio::sync::Mutex<Vec<Pooled>>;
 
 pub(super) struct Pooled {
     pub connection: Arc<Connection>,
@@ -24,7 +24,7 @@ pub(super) struct Pooled {
 }
 
 pub(crate) struct Pool {
-    shelves: Mutex<HashMap<Login, Arc<Shelf>>>,
+    by_login: Mutex<HashMap<Login, Arc<Connections>>>,
     descriptors: Descriptors,
     max_idle: Duration,
     max_age: Duration,
@@ -61,19 +61,19 @@ impl Pooled {
 impl Pool {
     pub(crate) fn new(max_idle: Duration, max_age: Duration) -> Self {
         Self {
-            shelves: Mutex::default(),
+            by_login: Mutex::default(),
             descriptors: Descriptors::available(),
             max_idle,
             max_age,
         }
     }
 
-    fn shelves(&self) -> MutexGuard<'_, HashMap<Login, Arc<Shelf>>> {
-        self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
+    fn by_login(&self) -> MutexGuard<'_, HashMap<Login, Arc<Connections>>> {
+        self.by_login.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn shelf(&self, login: &Login) -> Arc<Shelf> {
-        self.shelves().entry(login.clone()).or_default().clone()
+    pub(super) fn connections(&self, login: &Login) -> Arc<Connections> {
+        self.by_login().entry(login.clone()).or_default().clone()
     }
 
     pub(super) fn is_young(&self, connection: &Connection) -> bool {
@@ -84,36 +84,36 @@ impl Pool {
     pub(super) async fn descriptors(&self, count: u32) -> Allowance {
         self.descriptors
             .take(count, || {
-                self.shelves()
-                    .retain(|_, shelf| !self.tidy(shelf, Duration::ZERO))
+                self.by_login()
+                    .retain(|_, connections| !self.tidy(connections, Duration::ZERO))
             })
             .await
     }
 
     /// A host is done with its connection. Without an idle time, that closes it.
     pub(super) fn release(&self, login: &Login) {
-        let mut shelves = self.shelves();
-        if shelves
+        let mut by_login = self.by_login();
+        if by_login
             .get_mut(login)
-            .is_some_and(|shelf| self.tidy(shelf, self.max_idle))
+            .is_some_and(|connections| self.tidy(connections, self.max_idle))
         {
-            shelves.remove(login);
+            by_login.remove(login);
         }
     }
 
     /// Closes what has been idle or open for too long.
     pub(crate) fn sweep(&self) {
         // Even with no idle time, a jump host stays for the next host behind it.
-        self.shelves()
-            .retain(|_, shelf| !self.tidy(shelf, self.max_idle.max(RECENT)));
+        self.by_login()
+            .retain(|_, connections| !self.tidy(connections, self.max_idle.max(RECENT)));
     }
 
-    /// True if that leaves the shelf empty, and nobody waits for it.
-    fn tidy(&self, shelf: &mut Arc<Shelf>, max_idle: Duration) -> bool {
-        let Some(shelf) = Arc::get_mut(shelf).map(Shelf::get_mut) else {
+    /// True if that leaves none, and nobody waits for one.
+    fn tidy(&self, connections: &mut Arc<Connections>, max_idle: Duration) -> bool {
+        let Some(connections) = Arc::get_mut(connections).map(Connections::get_mut) else {
             return false;
         };
-        shelf.retain_mut(|pooled| {
+        connections.retain_mut(|pooled| {
             if pooled.users() > 0 {
                 pooled.last_used = Instant::now();
                 return true;
@@ -122,6 +122,6 @@ impl Pool {
                 && self.is_young(&pooled.connection)
                 && !pooled.connection.is_closed()
         });
-        shelf.is_empty()
+        connections.is_empty()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 use tokio::sync::MutexGuard;
@@ -212,17 +212,17 @@ impl Interruption {
         let advice = "Check the host's load and the login's start-up files, then run muster again.";
         match self {
             Self::Closed => Unread::new(
-                Cause::ReadFailed,
+                Reason::ReadFailed,
                 "The session ended in the middle of the read.",
                 advice,
             ),
             Self::Flood => Unread::new(
-                Cause::ReadFailed,
+                Reason::ReadFailed,
                 "The host sent far more output than was asked for.",
                 advice,
             ),
             Self::Silence(limit) => Unread::new(
-                Cause::TimedOut,
+                Reason::TimedOut,
                 format!(
                     "The host let us log in, but its shell did not answer within {} s.",
                     limit.as_secs()
@@ -235,7 +235,7 @@ impl Interruption {
 
 fn no_shell(detail: String) -> Unread {
     Unread::new(
-        Cause::Login,
+        Reason::Login,
         detail,
         "muster needs an account that may run /bin/sh on a Linux host.",
     )
@@ -243,7 +243,7 @@ fn no_shell(detail: String) -> Unread {
 
 fn sudo_problem(problem: String) -> Unread {
     Unread::new(
-        Cause::Sudo,
+        Reason::Sudo,
         format!("{problem}."),
         "The user must be able to run /bin/sh as root without a terminal. Check sudoers and `become_password_file`.",
     )

@@ -4,13 +4,13 @@ pub(super) mod proxy;
 pub(super) mod tcp;
 pub(super) mod tunnel;
 
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 
 use super::Failure;
 
 fn unknown_name(detail: String) -> Failure {
     Failure::Refused(Unread::new(
-        Cause::Dns,
+        Reason::Dns,
         detail,
         "Check the host's name, and the DNS that resolves it.",
     ))

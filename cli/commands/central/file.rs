@@ -158,9 +158,11 @@ impl Reader<'_> {
                 .map(|it| self.channel(it))
                 .collect::<anyhow::Result<_>>()?,
         };
-        check_project(&spec).map_err(|flaw| {
-            self.document
-                .error(self.places.remove(&flaw.key).unwrap_or(whole), flaw.problem)
+        check_project(&spec).map_err(|invalid| {
+            self.document.error(
+                self.places.remove(&invalid.key).unwrap_or(whole),
+                invalid.problem,
+            )
         })?;
         Ok(spec)
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use muster_controller::text::{shorten, time};
-use muster_controller::view::{self, Causing, Missing, Standing};
+use muster_controller::view::{self, CauseView, Standing, UnreadView};
 use muster_controller::waiver::explain;
 use muster_link::Link;
 use muster_proto::{History, HostRecord, HostVerdict, LineTone, ProjectName};
@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 
 use super::{Named, client, print_json};
 use crate::Exit;
-use crate::cluster::plain;
-use crate::terminal::{self, BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
+use crate::commands::cluster::refusal;
+use crate::render::terminal::{
+    self, BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count,
+};
 
 const MAX_OPEN: usize = 30;
 const MAX_ENDED: usize = 10;
@@ -43,7 +45,7 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
     let history = link
         .call(async |leader| client(leader).get_history(request.clone()).await)
         .await
-        .map_err(plain)?;
+        .map_err(refusal)?;
     let only = arguments.host.as_ref().map(|name| {
         history.host(name).with_context(|| {
             format!(
@@ -65,8 +67,8 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
             "name": request.name,
             "standing": standing,
             "warnings": history.warnings,
-            "causes": Value::from_iter(causes.iter().map(Causing::to_json)),
-            "unread": Value::from_iter(missing.iter().map(Missing::to_json)),
+            "causes": Value::from_iter(causes.iter().map(CauseView::to_json)),
+            "unread": Value::from_iter(missing.iter().map(UnreadView::to_json)),
             "hosts": Value::from_iter(hosts.iter().map(view::host_json)),
             "checks": Value::from_iter(history.checks.iter().rev().map(view::check_json)),
         }))?;
@@ -157,23 +159,23 @@ fn write_host(page: &mut Page, host: &HostRecord) {
     );
     page.section(
         &title,
-        host.turns
+        host.verdicts
             .iter()
             .rev()
             .map(|turn| [time(turn.time_ms), turn.verdict().to_string()]),
     );
 }
 
-fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
-    let open = Vec::from_iter(causes.iter().filter(|causing| !causing.open.is_empty()));
+fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
+    let open = Vec::from_iter(causes.iter().filter(|group| !group.open.is_empty()));
     let (shown, hidden) = brevity.cut(&open, MAX_OPEN);
     if !shown.is_empty() {
         page.heading("Open drift");
     }
-    for causing in shown {
+    for group in shown {
         let (names, style) = (
-            causing.host_names(),
-            if causing.status() == "waived" {
+            group.host_names(),
+            if group.status() == "waived" {
                 CYAN
             } else {
                 YELLOW
@@ -183,8 +185,8 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
             style,
             format!(
                 "  {:6}  {} on {}",
-                causing.status(),
-                causing.cause.headline(),
+                group.status(),
+                group.cause.headline(),
                 count(names.len(), "host")
             ),
         );
@@ -192,12 +194,12 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
             DIM,
             format!(
                 "      {}, first seen {}",
-                causing.cause.step,
-                time(causing.first_seen_ms())
+                group.cause.step,
+                time(group.first_seen_ms())
             ),
         );
         page.line(DIM, format!("      {}", brevity.names(&names)));
-        let unconfirmed = causing
+        let unconfirmed = group
             .open
             .iter()
             .filter(|(_, drift)| drift.is_unconfirmed)
@@ -208,10 +210,10 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
                 format!("      {unconfirmed} of these could not be read since"),
             );
         }
-        for note in brevity.cut(&causing.waivers(), MAX_WAIVERS).0 {
+        for note in brevity.cut(&group.waivers(), MAX_WAIVERS).0 {
             page.line(CYAN, format!("      {}", explain(note)));
         }
-        let (lines, cut) = brevity.cut(&causing.cause.lines, MAX_LINES);
+        let (lines, cut) = brevity.cut(&group.cause.lines, MAX_LINES);
         for line in lines {
             let style = match line.tone() {
                 LineTone::Plain => PLAIN,
@@ -221,7 +223,7 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
             };
             page.line(style, format!("      {}", line.text));
         }
-        if let omitted @ 1.. = cut.len() + causing.cause.lines_omitted as usize {
+        if let omitted @ 1.. = cut.len() + group.cause.lines_omitted as usize {
             page.line(DIM, format!("      and {}", count(omitted, "more line")));
         }
     }
@@ -236,21 +238,22 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
     }
 
     // A cause that lasts on some hosts may have ended on others.
-    let ended = causes.iter().flat_map(|causing| {
-        causing
+    let ended = causes.iter().flat_map(|group| {
+        group
             .past
             .iter()
-            .map(move |(host, drift)| (causing, host, drift))
+            .map(move |(host, drift)| (group, host, drift))
     });
-    let ended = crate::report::group_by(ended, |(causing, _, drift)| {
-        (-drift.ended_ms, view::status(drift), causing.id)
+    let ended = crate::render::report::group_by(ended, |(group, _, drift)| {
+        (-drift.ended_ms, view::status(drift), group.id)
     });
     let rows = Vec::from_iter(
         ended
             .into_iter()
             .map(|((newest_first, status, _), members)| {
-                let names =
-                    crate::report::distinct(members.iter().map(|(_, host, _)| host.name.as_str()));
+                let names = crate::render::report::distinct(
+                    members.iter().map(|(_, host, _)| host.name.as_str()),
+                );
                 [
                     time(-newest_first),
                     status.into(),
@@ -269,7 +272,7 @@ fn write_causes(page: &mut Page, causes: &[Causing<'_>], brevity: Brevity) {
     }
 }
 
-fn write_missing(page: &mut Page, missing: &Missing<'_>, brevity: Brevity) {
+fn write_missing(page: &mut Page, missing: &UnreadView<'_>, brevity: Brevity) {
     let (names, example) = (
         Vec::from_iter(missing.gaps.iter().map(|(host, _)| host.name.as_str())),
         missing.example(),

@@ -1,14 +1,14 @@
 //! `plan --json`: OpenTofu's machine-readable output, a JSON object to a line. It holds no values.
 
+use crate::plan_file::{Action, Change, Refresh, SavedPlan};
 use jiff::Timestamp;
-use muster_plan::{Action, Change, Refresh, SavedPlan};
-use muster_proto::{HostResult, Manifest, Verdict};
+use muster_proto::{JobResult, Manifest, Verdict};
 use muster_state::{Instance, Name};
 use serde_json::{Value, json};
 
-use crate::report::{Block, Report};
-use crate::show::{self, Tally};
-use crate::terminal::{self, Brevity};
+use crate::commands::show::{self, Tally};
+use crate::render::report::{Block, Report};
+use crate::render::terminal::{self, Brevity};
 
 pub(super) struct Stream;
 
@@ -24,15 +24,10 @@ impl Stream {
     }
 
     /// A host's steps are read together, so each starts and completes when the host answers.
-    pub(super) fn read(
-        &self,
-        manifest: &Manifest,
-        instances: &[Instance<'_>],
-        result: &HostResult,
-    ) {
+    pub(super) fn read(&self, manifest: &Manifest, instances: &[Instance<'_>], result: &JobResult) {
         let steps = manifest
-            .hosts
-            .get(result.host as usize)
+            .jobs
+            .get(result.job as usize)
             .map_or(&[][..], |host| &host.steps);
         for (step, answer) in steps.iter().zip(&result.steps) {
             if let Ok(index) =

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::plan_file::{Action, Change, NOT_FETCHED, UNKNOWN};
 use anstyle::Style;
-use muster_plan::{Action, Change, NOT_FETCHED, UNKNOWN};
 use muster_proto::Finding;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::Showing;
-use crate::terminal::{DIM, GREEN, PLAIN, RED, YELLOW, count};
+use crate::render::terminal::{DIM, GREEN, PLAIN, RED, YELLOW, count};
 
 /// These say which object it is, so they show even when unchanged.
 const ALWAYS_SHOWN: [&str; 3] = ["id", "name", "path"];
@@ -139,7 +139,7 @@ impl Block {
     fn fields(&mut self, depth: usize, mut fields: Vec<Field<'_>>) {
         fields.retain(|field| !(field.before.is_null() && field.after.is_null()));
         let is_shown = |field: &Field<'_>| {
-            !muster_plan::alike(field.before, field.after)
+            !crate::plan_file::alike(field.before, field.after)
                 || (depth == 1 && ALWAYS_SHOWN.contains(&field.name))
         };
         let (shown, hidden): (Vec<_>, Vec<_>) = fields.into_iter().partition(is_shown);
@@ -162,7 +162,7 @@ impl Block {
     fn field(&mut self, depth: usize, label: &str, field: &Field<'_>) {
         let Field { before, after, .. } = *field;
         let sign = match (before, after) {
-            _ if muster_plan::alike(before, after) => " ",
+            _ if crate::plan_file::alike(before, after) => " ",
             (Value::Null, _) => "+",
             (_, Value::Null) => "-",
             _ => "~",

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use muster_plan::{Change, Refresh, SavedPlan};
+use crate::plan_file::{Change, Refresh, SavedPlan};
 use muster_proto::Attributes;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::report::Report;
-use crate::terminal;
+use crate::render::report::Report;
+use crate::render::terminal;
 
 /// Long lists are kept as text, which takes a fraction of a tree's memory.
 type Entries = Vec<Box<RawValue>>;

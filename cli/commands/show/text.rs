@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use muster_plan::{Action, Change, Refresh, SavedPlan};
+use crate::plan_file::{Action, Change, Refresh, SavedPlan};
 use muster_proto::Finding;
 
 use super::block::{self, Line};
 use super::{Showing, Tally, caveats};
-use crate::report::{Report, distinct, group_by};
-use crate::terminal::{BOLD, Brevity, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
+use crate::render::report::{Report, distinct, group_by};
+use crate::render::terminal::{BOLD, Brevity, DIM, GREEN, PLAIN, Page, RED, YELLOW, count};
 
 pub(crate) fn page(
     plan: &SavedPlan,

@@ -7,13 +7,13 @@ use anyhow::bail;
 use jiff::Timestamp;
 use muster_controller::Plan;
 use muster_controller::waiver::Waivers;
-use muster_proto::{HostResult, Manifest};
+use muster_proto::{JobResult, Manifest};
 
 use super::file::{ReportFile, is_same_file};
 use super::{Report, json, junit, markdown};
 use crate::Exit;
 use crate::args::Output;
-use crate::terminal::{self, Brevity};
+use crate::render::terminal::{self, Brevity};
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -26,7 +26,7 @@ enum Format {
 pub(crate) fn deliver(
     output: &Output,
     input: &Path,
-    obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<HostResult>)>,
+    obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<JobResult>)>,
 ) -> anyhow::Result<Exit> {
     let (started, brevity) = (
         Timestamp::now(),

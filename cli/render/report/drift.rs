@@ -7,7 +7,9 @@ use muster_controller::{Outcome, Plan, Tone};
 use muster_proto::Verdict;
 
 use super::{Report, group_by, hosts};
-use crate::terminal::{Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count, shorten};
+use crate::render::terminal::{
+    Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count, shorten,
+};
 
 const MAX_VARIANTS: usize = 5;
 pub(super) const MAX_LINES: usize = 40;

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::Report;
 use super::file::ReportFile;
 use crate::Exit;
-use crate::terminal::{Brevity, escape};
+use crate::render::terminal::{Brevity, escape};
 
 /// The Conn3x release whose refresh muster follows.
 const CONN3X_VERSION: &str = "v0.39.0";
@@ -293,7 +293,7 @@ impl<'a> Unread<'a> {
         let unread = outcome.unread.as_ref()?;
         Some(Self {
             subject: Subject::of(outcome.step),
-            cause: unread.cause().to_string(),
+            cause: unread.reason().to_string(),
             detail: &unread.detail,
         })
     }

@@ -9,7 +9,7 @@ use muster_proto::Verdict;
 
 use super::drift::{self, MAX_LINE_CHARS, MAX_LINES};
 use super::{Report, group_by};
-use crate::terminal::{escape, shorten};
+use crate::render::terminal::{escape, shorten};
 
 const FAILURE: &str = "failure";
 const ERROR: &str = "error";
@@ -109,12 +109,12 @@ fn fault(
 fn case<'a>(report: &Report<'_>, outcome: &Outcome<'a>) -> Case<'a> {
     let result = match (&outcome.unread, outcome.verdict) {
         (Some(unread), _) => {
-            let element = if report.excuses(unread.cause()) {
+            let element = if report.excuses(unread.reason()) {
                 SKIPPED
             } else {
                 ERROR
             };
-            let message = format!("Not read ({}): {}", unread.cause(), unread.detail);
+            let message = format!("Not read ({}): {}", unread.reason(), unread.detail);
             fault(element, message, [unread.advice.clone()])
         }
         (None, Verdict::Unchanged) => None,

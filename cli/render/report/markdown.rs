@@ -8,7 +8,7 @@ use muster_controller::{Outcome, Tone};
 
 use super::drift::{self, MAX_LINE_CHARS, MAX_LINES};
 use super::{Report, hosts, left_out, remedy};
-use crate::terminal::{Brevity, count, escape, shorten};
+use crate::render::terminal::{Brevity, count, escape, shorten};
 
 /// GitHub takes comments of up to 65,536 characters.
 const MAX_BYTES: usize = 60_000;

@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 
 use muster_controller::{Outcome, Plan};
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 
 use super::{distinct, group_by, hosts};
-use crate::terminal::{Brevity, PLAIN, Page, RED, YELLOW, count};
+use crate::render::terminal::{Brevity, PLAIN, Page, RED, YELLOW, count};
 
 const MAX_DETAILS: usize = 5;
 
 pub(crate) struct Block {
-    pub cause: Cause,
+    pub cause: Reason,
     pub title: &'static str,
     pub lines: Vec<String>,
 }
@@ -34,8 +34,8 @@ pub(super) fn blocks(plan: &Plan<'_>, brevity: Brevity) -> Vec<Block> {
         .outcomes
         .iter()
         .filter_map(|outcome| Some((outcome, outcome.unread.as_ref()?)));
-    let groups = group_by(unread, |(_, unread)| (unread.cause(), &unread.advice));
-    let block = |((cause, advice), members): ((Cause, &String), Vec<_>)| {
+    let groups = group_by(unread, |(_, unread)| (unread.reason(), &unread.advice));
+    let block = |((cause, advice), members): ((Reason, &String), Vec<_>)| {
         let mut lines = details(cause, &members, brevity);
         let outcomes: Vec<_> = members.iter().map(|(outcome, _)| *outcome).collect();
         let (steps, hosts) = (
@@ -55,13 +55,13 @@ pub(super) fn blocks(plan: &Plan<'_>, brevity: Brevity) -> Vec<Block> {
     groups.into_iter().map(block).collect()
 }
 
-fn details(cause: Cause, members: &[(&Outcome<'_>, &Unread)], brevity: Brevity) -> Vec<String> {
+fn details(cause: Reason, members: &[(&Outcome<'_>, &Unread)], brevity: Brevity) -> Vec<String> {
     let mut by_detail = Vec::from_iter(group_by(members, |(_, unread)| &unread.detail));
     by_detail.sort_by_key(|(_, alike)| Reverse(alike.len()));
     // The names of unsupported kinds are the point of their block.
     let (shown, hidden) = brevity.cut(
         &by_detail,
-        if cause == Cause::Unsupported {
+        if cause == Reason::Unsupported {
             50
         } else {
             MAX_DETAILS
@@ -90,7 +90,7 @@ fn details(cause: Cause, members: &[(&Outcome<'_>, &Unread)], brevity: Brevity) 
 }
 
 /// The hosts, and for a cause that strikes single steps, the steps.
-fn subjects(cause: Cause, outcomes: &[&Outcome<'_>], brevity: Brevity) -> String {
+fn subjects(cause: Reason, outcomes: &[&Outcome<'_>], brevity: Brevity) -> String {
     let hosts = hosts(outcomes);
     let on_hosts = match hosts[..] {
         [only] => format!("on {only}"),
@@ -102,7 +102,7 @@ fn subjects(cause: Cause, outcomes: &[&Outcome<'_>], brevity: Brevity) -> String
     };
     if !matches!(
         cause,
-        Cause::ReadFailed | Cause::TimedOut | Cause::Unsupported
+        Reason::ReadFailed | Reason::TimedOut | Reason::Unsupported
     ) {
         on_hosts
     } else if hosts.len() == 1 || brevity.verbose {

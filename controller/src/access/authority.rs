@@ -9,8 +9,8 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use crate::ledger::Ledger;
-use crate::vault::Vault;
+use crate::store::ledger::Ledger;
+use crate::store::vault::Vault;
 use crate::wire::{Authority, Member};
 
 const AUTHORITY_LIFETIME_SECONDS: i64 = 30 * 365 * 24 * 3600;

@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use muster_proto::{Pass, Role};
 use ring::hmac;
 
-use crate::ledger::Ledger;
-use crate::vault::Vault;
+use crate::store::ledger::Ledger;
+use crate::store::vault::Vault;
 use crate::wire::Member;
 
 const PREFIX: &str = "musterpass1.";

@@ -17,8 +17,8 @@ use tonic::Status;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
+use crate::api::grpc::gate;
 use crate::controller::Controller;
-use crate::services::gate;
 use crate::wire::Member;
 
 /// Connections that have shown no member's certificate. The oldest makes room for the newest, so

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use muster_proto::{Cause, CheckSummary, Drift, DriftStatus, Gap, History, HostRecord};
+use muster_proto::{
+    CheckSummary, DifferenceRecord, DriftStatus, GapRecord, History, HostRecord, Reason,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::text::{self, count, shorten};
@@ -134,21 +136,21 @@ fn about_the_check(earlier: Option<&CheckSummary>, check: &CheckSummary) -> Opti
 type Pair<'a> = (&'a HostRecord, &'a HostRecord);
 
 fn about_gaps<'a>(pairs: &[Pair<'a>]) -> Vec<Alert> {
-    let mut groups: BTreeMap<(Kind, Cause), Vec<(&str, &Gap)>> = BTreeMap::new();
-    let mut open: HashMap<Cause, usize> = HashMap::new();
+    let mut groups: BTreeMap<(Kind, Reason), Vec<(&str, &GapRecord)>> = BTreeMap::new();
+    let mut open: HashMap<Reason, usize> = HashMap::new();
     for &(before, after) in pairs {
         let only_in = |one: &'a HostRecord, other: &HostRecord| {
             Vec::from_iter(
                 one.gaps
                     .iter()
-                    .filter(|gap| other.gap(gap.cause()).is_none()),
+                    .filter(|gap| other.gap(gap.reason()).is_none()),
             )
         };
         let (opened, closed) = (only_in(after, before), only_in(before, after));
         after
             .gaps
             .iter()
-            .for_each(|gap| *open.entry(gap.cause()).or_default() += 1);
+            .for_each(|gap| *open.entry(gap.reason()).or_default() += 1);
         // Failing in another way, or leaving the state, is not being read again.
         let is_read_again = opened.is_empty() && after.steps_read > 0;
         let opened = opened.into_iter().map(|gap| (Kind::Unread, gap));
@@ -158,12 +160,12 @@ fn about_gaps<'a>(pairs: &[Pair<'a>]) -> Vec<Alert> {
             .map(|gap| (Kind::ReadAgain, gap));
         for (kind, gap) in opened.chain(closed) {
             groups
-                .entry((kind, gap.cause()))
+                .entry((kind, gap.reason()))
                 .or_default()
                 .push((&after.name, gap));
         }
     }
-    let alert = |((kind, cause), members): ((Kind, Cause), Vec<(&str, &Gap)>)| {
+    let alert = |((kind, cause), members): ((Kind, Reason), Vec<(&str, &GapRecord)>)| {
         let mut alert = on_hosts(kind, members.iter().map(|(host, _)| *host));
         let (hosts, unread) = (
             count(alert.host_count, "host"),
@@ -189,18 +191,21 @@ fn about_gaps<'a>(pairs: &[Pair<'a>]) -> Vec<Alert> {
 }
 
 fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
-    let mut groups: BTreeMap<(Kind, &str), Vec<(&str, &Drift)>> = BTreeMap::new();
+    let mut groups: BTreeMap<(Kind, &str), Vec<(&str, &DifferenceRecord)>> = BTreeMap::new();
     let mut open: HashMap<&str, Vec<&str>> = HashMap::new();
     for &(before, after) in pairs {
-        let mut earlier: HashMap<_, &Drift> =
-            before.drifts.iter().map(|it| (identity(it), it)).collect();
-        let mut add = |kind, drift: &'a Drift| {
+        let mut earlier: HashMap<_, &DifferenceRecord> = before
+            .differences
+            .iter()
+            .map(|it| (identity(it), it))
+            .collect();
+        let mut add = |kind, drift: &'a DifferenceRecord| {
             groups
                 .entry((kind, &drift.cause))
                 .or_default()
                 .push((&after.name, drift))
         };
-        for drift in &after.drifts {
+        for drift in &after.differences {
             open.entry(&drift.cause).or_default().push(&after.name);
             match earlier.remove(&identity(drift)) {
                 _ if waives(drift.waiver.as_ref()) => {}
@@ -223,7 +228,7 @@ fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
     }
     open.values_mut().for_each(Vec::dedup);
 
-    let alert = |((kind, id), members): ((Kind, &str), Vec<(&str, &Drift)>)| {
+    let alert = |((kind, id), members): ((Kind, &str), Vec<(&str, &DifferenceRecord)>)| {
         let (mut alert, cause) = (
             on_hosts(kind, members.iter().map(|(host, _)| *host)),
             history.causes.get(id)?,
@@ -262,7 +267,7 @@ fn about_drift<'a>(history: &History, pairs: &[Pair<'a>]) -> Vec<Alert> {
 }
 
 /// What stays the same while a drift lasts, and when it has ended.
-fn identity(drift: &Drift) -> (&str, i64) {
+fn identity(drift: &DifferenceRecord) -> (&str, i64) {
     (&drift.address, drift.first_seen_ms)
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_proto::{
-    Check, CheckSummary, History, HostResult, HostVerdict, Manifest, RunPhase, RunSummary, Step,
+    Check, CheckSummary, History, HostVerdict, JobResult, Manifest, RunPhase, RunSummary, Step,
     Trigger,
 };
 use muster_state::Source;
@@ -12,9 +12,9 @@ use tonic::{Code, Status};
 
 use super::history::{self, Reading};
 use super::{Definition, alerts, definition, queued, spec};
-use crate::controller::{Controller, aside, not_leading, now_ms};
-use crate::ledger::Ledger;
-use crate::services::start_run;
+use crate::api::grpc::start_run;
+use crate::controller::{Controller, not_leading, now_ms, spawn_blocking};
+use crate::store::ledger::Ledger;
 use crate::waiver::{Waivers, waives};
 use crate::wire::command::Change;
 use crate::wire::{FinishCheck, QueueCheck, Run};
@@ -90,7 +90,7 @@ fn first_expiry(history: &History) -> Option<i64> {
     let notes = history
         .hosts
         .iter()
-        .flat_map(|host| &host.drifts)
+        .flat_map(|host| &host.differences)
         .filter_map(|drift| drift.waiver.as_ref());
     notes
         .filter(|note| waives(Some(note)))
@@ -109,7 +109,7 @@ struct Checker<'a> {
 struct Settled {
     run: RunSummary,
     manifest: Manifest,
-    results: Vec<HostResult>,
+    results: Vec<JobResult>,
 }
 
 fn failure(reason: impl Into<String>) -> Status {
@@ -153,7 +153,7 @@ impl Checker<'_> {
             tally: None,
         };
         let failure = outcome.as_ref().err().cloned();
-        let (after, alerts) = aside(move || {
+        let (after, alerts) = spawn_blocking(move || {
             let reading = outcome.as_ref().ok().map(
                 |Settled {
                      run,
@@ -291,8 +291,8 @@ impl Checker<'_> {
             spec(self.controller, self.name)?,
             self.controller.allows_state_command,
         );
-        let fetching = aside(move || {
-            match Definition::new(&spec).map_err(|flaw| flaw.problem)? {
+        let fetching = spawn_blocking(move || {
+            match Definition::new(&spec).map_err(|invalid| invalid.problem)? {
             Definition { source: Source::Command(_), .. } if !allows_command => {
                 Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into())
             }
@@ -326,10 +326,10 @@ fn narrow(manifest: &mut Manifest, history: &History) {
             .is_some_and(|host| is_settled(host.verdict()))
     };
     manifest
-        .hosts
+        .jobs
         .iter_mut()
         .for_each(|host| host.steps.retain(is_wanted));
-    manifest.hosts.retain(|host| !host.steps.is_empty());
+    manifest.jobs.retain(|host| !host.steps.is_empty());
     manifest
         .settled
         .retain(|settled| settled.step.as_ref().is_some_and(is_wanted));

@@ -10,8 +10,8 @@ use tokio::sync::Semaphore;
 use tonic::Status;
 
 use super::{Alert, slack, spec};
-use crate::controller::{Controller, aside, not_leading, now_ms};
-use crate::ledger::Ledger;
+use crate::controller::{Controller, not_leading, now_ms, spawn_blocking};
+use crate::store::ledger::Ledger;
 use crate::wire::command::Change;
 use crate::wire::{Delivery, QueuedAlert};
 
@@ -80,7 +80,7 @@ pub(super) async fn send_next(
             controller.vault.open(&alert.sealed).unwrap_or_default(),
         );
         let turn = POSTS.acquire().await;
-        let outcome = aside(move || (post(&settings, &id, json), turn).0).await?;
+        let outcome = spawn_blocking(move || (post(&settings, &id, json), turn).0).await?;
 
         let Failure {
             problem,

@@ -26,19 +26,19 @@ pub(crate) struct Definition {
 
 /// What is wrong with a project. It quotes no secret.
 #[derive(Debug)]
-pub struct Flaw {
+pub struct InvalidSetting {
     /// The key of the project file, with its position for a channel: `notify 0`.
     pub key: String,
     pub problem: String,
 }
 
 /// Finds what a controller would refuse in `spec`.
-pub fn check_project(spec: &ProjectSpec) -> Result<(), Flaw> {
+pub fn check_project(spec: &ProjectSpec) -> Result<(), InvalidSetting> {
     Definition::new(spec).map(drop)
 }
 
-pub(super) fn at<E: ToString>(key: impl Into<String>) -> impl FnOnce(E) -> Flaw {
-    move |problem| Flaw {
+pub(super) fn at<E: ToString>(key: impl Into<String>) -> impl FnOnce(E) -> InvalidSetting {
+    move |problem| InvalidSetting {
         key: key.into(),
         problem: problem.to_string(),
     }
@@ -51,7 +51,7 @@ pub(super) fn schedule(spec: &ProjectSpec) -> Schedule {
 }
 
 impl Definition {
-    pub(crate) fn new(spec: &ProjectSpec) -> Result<Self, Flaw> {
+    pub(crate) fn new(spec: &ProjectSpec) -> Result<Self, InvalidSetting> {
         check_name("project's name", &spec.name).map_err(at("name"))?;
         if !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
             return Err(at("name")(
@@ -146,7 +146,7 @@ fn source(spec: &ProjectSpec) -> Result<Source, String> {
     }
 }
 
-fn selection(spec: &ProjectSpec) -> Result<Selection, Flaw> {
+fn selection(spec: &ProjectSpec) -> Result<Selection, InvalidSetting> {
     match (
         spec.target.as_slice(),
         spec.exclude.as_slice(),
@@ -165,7 +165,10 @@ fn selection(spec: &ProjectSpec) -> Result<Selection, Flaw> {
     }
 }
 
-fn parse_each<T: FromStr<Err = String>>(key: &str, texts: &[String]) -> Result<Vec<T>, Flaw> {
+fn parse_each<T: FromStr<Err = String>>(
+    key: &str,
+    texts: &[String],
+) -> Result<Vec<T>, InvalidSetting> {
     texts
         .iter()
         .map(|text| {

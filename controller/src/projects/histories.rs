@@ -7,7 +7,7 @@ use muster_proto::History;
 use tokio::sync::Mutex;
 use tonic::Status;
 
-use crate::controller::{Controller, aside};
+use crate::controller::{Controller, spawn_blocking};
 use crate::wire::Blob;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Histories {
             (blob.clone(), ledger.sealed(blob.as_ref())?)
         };
         let vault = controller.vault.clone();
-        let history: Arc<History> = Arc::new(aside(move || vault.join(&sealed)).await??);
+        let history: Arc<History> = Arc::new(spawn_blocking(move || vault.join(&sealed)).await??);
         opened.insert(project.to_owned(), (blob, history.clone()));
         Ok(history)
     }

@@ -6,8 +6,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use muster_proto::{
-    Cause, CheckSummary, DiffLine, Drift, DriftCause, DriftStatus, Gap, History, HostRecord,
-    HostResult, HostVerdict, LineTone, Manifest, Step, Tally, Turn, Unread, Verdict,
+    CauseRecord, CheckSummary, DiffLine, DifferenceRecord, DriftStatus, GapRecord, History,
+    HostRecord, HostVerdict, JobResult, LineTone, Manifest, Reason, Step, Tally, Unread, Verdict,
+    VerdictChange,
 };
 
 use crate::found::{self, DIFF, Digests, Found, GONE, HIDDEN, IN_SYNC};
@@ -29,7 +30,7 @@ const MAX_DIFF_BYTES: usize = 16 << 20;
 /// What one run found.
 pub(crate) struct Reading<'a> {
     pub manifest: &'a Manifest,
-    pub results: &'a [HostResult],
+    pub results: &'a [JobResult],
     /// The run was not stopped.
     pub is_complete: bool,
 }
@@ -50,7 +51,7 @@ pub(crate) fn advance(
         }
     }
     for host in &mut history.hosts {
-        for drift in &mut host.drifts {
+        for drift in &mut host.differences {
             let case = Case {
                 address: &drift.address,
                 resource: &drift.resource,
@@ -82,12 +83,12 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
             .or_default()
             .push(outcome)
     });
-    let mut answers: HashMap<&str, &HostResult> = HashMap::new();
+    let mut answers: HashMap<&str, &JobResult> = HashMap::new();
     for result in reading.results {
         let steps = reading
             .manifest
-            .hosts
-            .get(result.host as usize)
+            .jobs
+            .get(result.job as usize)
             .into_iter()
             .flat_map(|host| &host.steps);
         answers.extend(steps.map(|step| (step.host_name(), result)));
@@ -110,7 +111,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
         now_ms,
     };
     for (name, host) in &mut hosts {
-        host.drifts
+        host.differences
             .iter_mut()
             .for_each(|drift| drift.set_status(DriftStatus::Known));
         match outcomes.get(name.as_str()) {
@@ -120,7 +121,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
                     (host.zone, host.agent) = (answer.zone.clone(), answer.agent.clone());
                 }
                 // It may have come back into the state. Its verdict follows, once waivers are judged.
-                host.turns
+                host.verdicts
                     .pop_if(|last| last.verdict() == HostVerdict::Removed);
             }
             None if is_recheck => {}
@@ -152,7 +153,7 @@ fn warnings(plan: &Plan<'_>) -> Vec<String> {
 struct Update<'a> {
     manifest: &'a Manifest,
     /// Those seen in this run.
-    causes: BTreeMap<String, DriftCause>,
+    causes: BTreeMap<String, CauseRecord>,
     now_ms: i64,
 }
 
@@ -160,14 +161,14 @@ impl Update<'_> {
     /// `outcomes` are all that the state holds for the host.
     fn host(&mut self, host: &mut HostRecord, outcomes: &[&Outcome<'_>]) {
         let now_ms = self.now_ms;
-        let mut open: BTreeMap<String, Drift> = host
-            .drifts
+        let mut open: BTreeMap<String, DifferenceRecord> = host
+            .differences
             .drain(..)
             .map(|it| (it.address.clone(), it))
             .collect();
-        let mut end = |drift: Drift, status: DriftStatus| {
+        let mut end = |drift: DifferenceRecord, status: DriftStatus| {
             let (found, expected) = Default::default();
-            host.past.push(Drift {
+            host.past.push(DifferenceRecord {
                 status: status.into(),
                 ended_ms: now_ms,
                 found,
@@ -188,9 +189,9 @@ impl Update<'_> {
                         Some(earlier) => end(earlier, DriftStatus::Superseded),
                         None => {}
                     }
-                    host.drifts.push(drift);
+                    host.differences.push(drift);
                 }
-                (Verdict::Unread, Some(earlier)) => host.drifts.push(Drift {
+                (Verdict::Unread, Some(earlier)) => host.differences.push(DifferenceRecord {
                     is_unconfirmed: true,
                     ..earlier
                 }),
@@ -214,13 +215,13 @@ impl Update<'_> {
             && host
                 .gaps
                 .iter()
-                .all(|gap| gap.cause() == Cause::Unsupported)
+                .all(|gap| gap.reason() == Reason::Unsupported)
         {
             host.last_read_ms = now_ms;
         }
     }
 
-    fn drift(&mut self, outcome: &Outcome<'_>) -> Drift {
+    fn drift(&mut self, outcome: &Outcome<'_>) -> DifferenceRecord {
         let (step, description) = (outcome.step, outcome.describe());
         let found = Found::of(outcome, &description);
         let identity = format!(
@@ -240,7 +241,7 @@ impl Update<'_> {
         if known.subject != subject {
             known.subject.clear();
         }
-        Drift {
+        DifferenceRecord {
             address: step.address.clone(),
             resource: step.resource.clone(),
             cause,
@@ -248,7 +249,7 @@ impl Update<'_> {
             last_seen_ms: self.now_ms,
             found: found.digests(),
             expected: self.expected(step),
-            ..Drift::default()
+            ..DifferenceRecord::default()
         }
     }
 
@@ -262,7 +263,7 @@ impl Update<'_> {
     }
 
     /// Why a step that had drifted matches the state again.
-    fn ending(&self, drift: &Drift, step: &Step) -> DriftStatus {
+    fn ending(&self, drift: &DifferenceRecord, step: &Step) -> DriftStatus {
         // The state has taken note that the host is wrong, and the host still is.
         if !step.out_of_sync.is_empty() && drift.expected != self.expected(step) {
             return DriftStatus::Accepted;
@@ -311,7 +312,7 @@ fn describe(
     subject: String,
     description: &Description,
     found: &Found,
-) -> DriftCause {
+) -> CauseRecord {
     let step = outcome.step;
     let lines = description
         .lines
@@ -327,7 +328,7 @@ fn describe(
             .into(),
             text: shorten(&line.text, MAX_LINE_CHARS),
         });
-    DriftCause {
+    CauseRecord {
         step: if step.address == step.resource {
             step.address.clone()
         } else {
@@ -346,20 +347,20 @@ fn describe(
     }
 }
 
-fn gaps(earlier: &[Gap], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Gap> {
-    let mut gaps: BTreeMap<Cause, Gap> = BTreeMap::new();
+fn gaps(earlier: &[GapRecord], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<GapRecord> {
+    let mut gaps: BTreeMap<Reason, GapRecord> = BTreeMap::new();
     for unread in outcomes
         .iter()
         .filter_map(|outcome| outcome.unread.as_ref())
     {
-        let cause = unread.cause();
+        let cause = unread.reason();
         // A project has no flags to excuse unread steps with.
         let advice = unread
             .advice
             .split(" --allow-un")
             .next()
             .unwrap_or_default();
-        let first = || Gap {
+        let first = || GapRecord {
             unread: Some(Unread::new(
                 cause,
                 shorten(&unread.detail, MAX_LINE_CHARS),
@@ -368,7 +369,7 @@ fn gaps(earlier: &[Gap], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Gap> {
             steps: 0,
             since_ms: earlier
                 .iter()
-                .find(|gap| gap.cause() == cause)
+                .find(|gap| gap.reason() == cause)
                 .map_or(now_ms, |gap| gap.since_ms),
         };
         gaps.entry(cause).or_insert_with(first).steps += 1;
@@ -378,14 +379,14 @@ fn gaps(earlier: &[Gap], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Gap> {
 
 fn verdict(host: &HostRecord) -> HostVerdict {
     if host
-        .drifts
+        .differences
         .iter()
         .any(|drift| !drift.is_unconfirmed && !waives(drift.waiver.as_ref()))
     {
         HostVerdict::Drifted
     } else if !host.gaps.is_empty() {
         HostVerdict::Unread
-    } else if !host.drifts.is_empty() {
+    } else if !host.differences.is_empty() {
         HostVerdict::Waived
     } else if host.steps_read > 0 {
         HostVerdict::Clean
@@ -396,11 +397,11 @@ fn verdict(host: &HostRecord) -> HostVerdict {
 
 fn turn(host: &mut HostRecord, verdict: HostVerdict, time_ms: i64) {
     if host
-        .turns
+        .verdicts
         .last()
         .is_none_or(|last| last.verdict() != verdict)
     {
-        host.turns.push(Turn {
+        host.verdicts.push(VerdictChange {
             time_ms,
             verdict: verdict.into(),
         });
@@ -420,7 +421,7 @@ fn tally(hosts: &[HostRecord]) -> Tally {
         } += 1;
         tally.steps_read += host.steps_read;
         tally.steps_unread += host.gaps.iter().map(|gap| gap.steps).sum::<u32>();
-        for drift in &host.drifts {
+        for drift in &host.differences {
             *if waives(drift.waiver.as_ref()) {
                 &mut tally.steps_waived
             } else {
@@ -447,8 +448,8 @@ fn forget(history: &mut History, now_ms: i64) {
         host.past
             .retain(|drift| now_ms - drift.ended_ms < MAX_PAST_MS);
         keep_last(&mut host.past, MAX_PAST.max(fresh));
-        keep_last(&mut host.turns, MAX_PAST);
-        for drift in host.drifts.iter().chain(&host.past) {
+        keep_last(&mut host.verdicts, MAX_PAST);
+        for drift in host.differences.iter().chain(&host.past) {
             *hosts_by_cause.entry(drift.cause.clone()).or_default() +=
                 usize::from(drift.ended_ms == 0);
         }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use muster_link::sha256;
 use muster_proto::Timing;
 
-use super::definition::{Flaw, at};
+use super::definition::{InvalidSetting, at};
 
 const HOUR_MS: i64 = 3600 * 1000;
 const MAX_DEFAULT_JITTER_MS: i64 = 5 * 60 * 1000;
@@ -36,7 +36,7 @@ pub(crate) struct Due {
 }
 
 impl Schedule {
-    pub(crate) fn new(project: &str, timing: &Timing) -> Result<Self, Flaw> {
+    pub(crate) fn new(project: &str, timing: &Timing) -> Result<Self, InvalidSetting> {
         let cadence = match (timing.every_seconds, timing.cron.as_str()) {
             (_, "") if !timing.time_zone.is_empty() => {
                 return Err(at("time-zone")("`time-zone` is only for a cron pattern"));
@@ -209,7 +209,7 @@ fn in_words(duration_ms: i64) -> String {
 mod tests {
     use super::*;
 
-    fn cron(pattern: &str, time_zone: &str) -> Result<Schedule, Flaw> {
+    fn cron(pattern: &str, time_zone: &str) -> Result<Schedule, InvalidSetting> {
         Schedule::new(
             "p",
             &Timing {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use muster_proto::{
-    Cause, Change, Check, CheckSummary, DriftStatus, Finding, History, Host, HostResult,
-    HostVerdict, Manifest, Step, StepResult, Unread, Verdict,
+    Change, Check, CheckSummary, DriftStatus, Finding, History, HostVerdict, Job, JobResult,
+    Manifest, Reason, Step, StepResult, Unread, Verdict,
 };
 use prost::Message;
 use serde_json::{Value, json};
@@ -40,14 +40,14 @@ impl Project {
                 ..Step::default()
             };
             manifest.attribute_sets.push(stored.to_string());
-            manifest.hosts.push(Host {
+            manifest.jobs.push(Job {
                 steps: vec![step],
-                ..Host::default()
+                ..Job::default()
             });
-            results.push(HostResult {
-                host: index,
+            results.push(JobResult {
+                job: index,
                 steps: vec![result.clone()],
-                ..HostResult::default()
+                ..JobResult::default()
             });
         }
         self.now_ms += HOUR_MS;
@@ -94,7 +94,7 @@ fn changed(attribute: &str, value: impl Into<Value>) -> StepResult {
 }
 
 fn silent() -> StepResult {
-    Unread::new(Cause::Unreachable, "", "").into()
+    Unread::new(Reason::Unreachable, "", "").into()
 }
 
 /// What is so on one host, and what its last read saw of it.
@@ -182,7 +182,7 @@ fn alerts_are_exactly_what_changed_between_reads() {
                 );
                 assert_eq!(record.last_read_ms == project.now_ms, !truth.is_silent);
                 assert_eq!(
-                    record.drifts.len(),
+                    record.differences.len(),
                     usize::from(truth.seen_drifted.is_some())
                 );
             }

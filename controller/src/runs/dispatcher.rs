@@ -11,15 +11,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use muster_proto::{
-    AgentMessage, Assignment, Attempt, Cause, ControllerMessage, Hello, Host, HostResult, Manifest,
+    AgentMessage, Assignment, Attempt, ControllerMessage, Hello, Job, JobResult, Manifest, Reason,
     RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
 use tokio::sync::{mpsc, watch};
 use tonic::Status;
 
 use crate::controller::{Controller, not_leading, now_ms};
-use crate::placement::Zones;
-use crate::scheduler::{AgentId, Command, Decision, Event, Group, RunId, Scheduler, Work};
+use crate::runs::placement::Zones;
+use crate::runs::scheduler::{AgentId, Command, Decision, Event, Group, RunId, Scheduler, Work};
 use crate::wire::{self, Member};
 use committer::Task;
 
@@ -173,9 +173,9 @@ impl Dispatcher<'_> {
         let all_zones = Zones::of(&self.controller.ledger.get());
         let mut groups: Vec<Group> = Vec::new();
         let mut positions: HashMap<Vec<&Scope>, usize> = HashMap::new();
-        let mut zones = vec![String::new(); manifest.hosts.len()];
+        let mut zones = vec![String::new(); manifest.jobs.len()];
         for (index, host) in (0..)
-            .zip(&manifest.hosts)
+            .zip(&manifest.jobs)
             .filter(|(index, _)| !record.has_result(*index))
         {
             match all_zones.place(host) {
@@ -196,10 +196,10 @@ impl Dispatcher<'_> {
                     let steps = without_secrets(host, vec![unread.into(); host.steps.len()]);
                     _ = self.committer.send(Task::Result(
                         id,
-                        HostResult {
-                            host: index,
+                        JobResult {
+                            job: index,
                             steps,
-                            ..HostResult::default()
+                            ..JobResult::default()
                         },
                     ));
                 }
@@ -209,7 +209,7 @@ impl Dispatcher<'_> {
             .then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
         let mut hosts_by_set = vec![0; manifest.attribute_sets.len()];
         manifest
-            .hosts
+            .jobs
             .iter()
             .flat_map(sets_of)
             .for_each(|set| hosts_by_set[set as usize] += 1);
@@ -356,7 +356,7 @@ impl Dispatcher<'_> {
         let (Some(agent), run) = (self.agents.get_mut(&agent), &self.runs[&attempt.run]) else {
             return;
         };
-        let host = &run.manifest.hosts[attempt.host as usize];
+        let host = &run.manifest.jobs[attempt.host as usize];
         let sent = agent.runs.entry(attempt.run).or_default();
         let (shared, own): (Vec<_>, Vec<_>) =
             sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
@@ -375,7 +375,7 @@ impl Dispatcher<'_> {
         agent.send(controller_message::Message::Assignment(assignment));
     }
 
-    fn result(&self, run: &Run, host: u32, decision: Decision) -> HostResult {
+    fn result(&self, run: &Run, host: u32, decision: Decision) -> JobResult {
         let zone = run.zones[host as usize].clone();
         let name = |id: AgentId| {
             self.controller
@@ -394,7 +394,7 @@ impl Dispatcher<'_> {
             } => (
                 name(agent),
                 failed_agent.and_then(name),
-                without_secrets(&run.manifest.hosts[host as usize], steps),
+                without_secrets(&run.manifest.jobs[host as usize], steps),
             ),
             Decision::NoAgent => {
                 let detail = format!(
@@ -402,16 +402,16 @@ impl Dispatcher<'_> {
                     run.options.agent_grace_seconds
                 );
                 let advice = "Start the zone's agents; `muster status` shows which are connected. The hosts may well be up.";
-                let result = StepResult::from(Unread::new(Cause::NoAgent, detail, advice));
+                let result = StepResult::from(Unread::new(Reason::NoAgent, detail, advice));
                 (
                     None,
                     None,
-                    vec![result; run.manifest.hosts[host as usize].steps.len()],
+                    vec![result; run.manifest.jobs[host as usize].steps.len()],
                 )
             }
         };
-        HostResult {
-            host,
+        JobResult {
+            job: host,
             steps,
             agent: agent.unwrap_or_default(),
             zone,
@@ -421,12 +421,12 @@ impl Dispatcher<'_> {
 }
 
 /// The attribute sets that a host's steps refer to, each once.
-pub(crate) fn sets_of(host: &Host) -> impl Iterator<Item = u32> {
+pub(crate) fn sets_of(host: &Job) -> impl Iterator<Item = u32> {
     HashSet::<u32>::from_iter(host.steps.iter().map(|step| step.attributes)).into_iter()
 }
 
 /// Results are stored, and viewers can fetch them as they are.
-fn without_secrets(host: &Host, mut results: Vec<StepResult>) -> Vec<StepResult> {
+fn without_secrets(host: &Job, mut results: Vec<StepResult>) -> Vec<StepResult> {
     for (step, result) in host.steps.iter().zip(&mut results) {
         result
             .unread

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use muster_proto::{Cause, Host, Role, Scope, Unread};
+use muster_proto::{Job, Reason, Role, Scope, Unread};
 
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 
 /// The distinct scopes of the enrolled agents, connected or not.
 pub(crate) struct Zones(Vec<Scope>);
@@ -32,7 +32,7 @@ impl Zones {
         Self(scopes)
     }
 
-    pub(crate) fn place(&self, host: &Host) -> Result<Placed<'_>, Unread> {
+    pub(crate) fn place(&self, host: &Job) -> Result<Placed<'_>, Unread> {
         let login = host
             .login
             .as_ref()
@@ -54,15 +54,15 @@ impl Zones {
             .filter_map(|scope| Some((scope, claim(scope)?)))
             .collect();
 
-        let (zone, reason) = if let Some(ruling) = &host.ruling {
-            let named = self.0.iter().find(|scope| scope.zone == ruling.zone);
+        let (zone, reason) = if let Some(zone_rule) = &host.zone_rule {
+            let named = self.0.iter().find(|scope| scope.zone == zone_rule.zone);
             let named = named.ok_or_else(|| {
                 no_zone(format!(
                     "--place {} names a zone that has no agent.",
-                    ruling.rule
+                    zone_rule.rule
                 ))
             })?;
-            (named.zone.as_str(), format!("the rule {}", ruling.rule))
+            (named.zone.as_str(), format!("the rule {}", zone_rule.rule))
         } else {
             let best = claims.iter().max_by_key(|(_, (strength, _))| strength);
             let (scope, (best, reason)) =
@@ -79,7 +79,7 @@ impl Zones {
                     first.host
                 );
                 return Err(Unread::new(
-                    Cause::Ambiguous,
+                    Reason::Ambiguous,
                     detail,
                     "Say which zone it is in, such as --place 'eu=host:web*'.",
                 ));
@@ -106,12 +106,12 @@ impl Zones {
 
 fn no_zone(detail: String) -> Unread {
     let advice = "Enrol an agent whose token has a --network or --via for these hosts, or name their zone with --place.";
-    Unread::new(Cause::NoAgent, detail, advice)
+    Unread::new(Reason::NoAgent, detail, advice)
 }
 
 #[cfg(test)]
 mod tests {
-    use muster_proto::{Endpoint, Login, Ruling};
+    use muster_proto::{Endpoint, Login, ZoneRule};
 
     use super::*;
 
@@ -147,17 +147,17 @@ mod tests {
             jump_hosts,
             proxy_command: Vec::new(),
         };
-        let ruling = ruled.map(|zone| Ruling {
+        let zone_rule = ruled.map(|zone| ZoneRule {
             zone: zone.into(),
             rule: String::new(),
         });
-        match zones.place(&Host {
+        match zones.place(&Job {
             login: Some(login),
-            ruling,
-            ..Host::default()
+            zone_rule,
+            ..Job::default()
         }) {
             Ok(placed) => placed.zone.to_owned(),
-            Err(unread) => unread.cause().to_string(),
+            Err(unread) => unread.reason().to_string(),
         }
     }
 

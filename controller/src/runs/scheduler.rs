@@ -9,7 +9,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use muster_proto::{Attempt, Cause, Scope, StepResult};
+use muster_proto::{Attempt, Reason, Scope, StepResult};
 
 pub(crate) type RunId = u64;
 pub(crate) type AgentId = u64;
@@ -401,7 +401,7 @@ impl Scheduler {
         if steps.iter().any(|step| {
             step.unread
                 .as_ref()
-                .is_some_and(|unread| unread.cause() == Cause::Unreachable)
+                .is_some_and(|unread| unread.reason() == Reason::Unreachable)
         }) {
             answered.state = State::Unreachable(steps);
             self.free_ticket(agent, ticket);

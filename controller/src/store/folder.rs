@@ -9,12 +9,13 @@ use muster_link::{Application, Credentials, Token, random_bytes};
 use muster_proto::{Enrolled, Role};
 use rcgen::{KeyPair, PublicKeyData};
 
-use crate::ledger::Ledger;
-use crate::raft::backup;
-use crate::raft::database::Database;
-use crate::vault::Vault;
+use crate::access::authority;
+use crate::store::ledger::Ledger;
+use crate::store::raft::backup;
+use crate::store::raft::database::Database;
+use crate::store::vault::Vault;
 use crate::wire::Member;
-use crate::{Settings, Start, authority};
+use crate::{Settings, Start};
 
 /// Written last, so that a folder with it is whole.
 const FORMAT_FILE: &str = "format";

@@ -48,9 +48,9 @@ impl Ledger {
         } = command;
         self.chunks
             .extend(chunks.into_iter().map(|chunk| (chunk.hash, chunk.sealed)));
-        let deeds = change
+        let audit_events = change
             .as_ref()
-            .map(|change| self.deeds(change))
+            .map(|change| self.audit_events(change))
             .unwrap_or_default();
         let id = match change {
             None => Ok(0),
@@ -73,7 +73,7 @@ impl Ledger {
             Some(Change::Delivery(delivery)) => self.note_delivery(delivery),
             Some(Change::Note(_)) => Ok(0),
         }?;
-        self.audit(deeds, &by, id, now_ms);
+        self.audit(audit_events, &by, id, now_ms);
         Ok(id)
     }
 }

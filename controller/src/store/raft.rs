@@ -16,8 +16,9 @@ use openraft::{Config, Instant, ServerState, SnapshotPolicy};
 use tokio::sync::watch;
 
 use crate::controller::Controller;
-use crate::ledger::{Reply, Shared};
-use crate::{dispatcher, projects, wire};
+use crate::runs::dispatcher;
+use crate::store::ledger::{Reply, Shared};
+use crate::{projects, wire};
 use database::Database;
 pub(crate) use network::service;
 pub(crate) use roster::{check_removal, group, hand_over, is_in_group};

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use muster_proto::address::unbracket;
-use muster_proto::{Attributes, Cause, Endpoint, Login, Sudo, Unread};
+use muster_proto::{Attributes, Endpoint, Login, Reason, Sudo, Unread};
 use serde_json::Value;
 
 use crate::SshConfigs;
@@ -58,7 +58,7 @@ impl Routes {
     pub(crate) fn new(configs: SshConfigs<'_>) -> Self {
         let in_project = |problem: String| {
             Unread::new(
-                Cause::Settings,
+                Reason::Settings,
                 format!("{problem}."),
                 "Give the project an `ssh_config` with no `Include`.",
             )
@@ -102,7 +102,7 @@ impl Routes {
 
 fn bad_block(problem: String) -> Unread {
     Unread::new(
-        Cause::Settings,
+        Reason::Settings,
         format!("The SSH settings cannot be used: {problem}."),
         "Correct the host's `ssh` block or its ssh_config entry.",
     )
@@ -110,7 +110,7 @@ fn bad_block(problem: String) -> Unread {
 
 fn bad_config(problem: &String) -> Unread {
     Unread::new(
-        Cause::Settings,
+        Reason::Settings,
         format!("ssh_config {problem}."),
         "Correct the file, or run muster where Conn3x runs: relative paths start in the current folder.",
     )

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use muster_proto::Ruling;
+use muster_proto::ZoneRule;
 
 use crate::address::{Address, encloses};
 use crate::host_pattern::HostPattern;
@@ -73,8 +73,8 @@ impl Rule {
         }
     }
 
-    pub(crate) fn ruling(&self) -> Ruling {
-        Ruling {
+    pub(crate) fn zone_rule(&self) -> ZoneRule {
+        ZoneRule {
             zone: self.zone.clone(),
             rule: self.text.clone(),
         }

@@ -74,7 +74,7 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
     assert_eq!(manifest.settled, []);
     let mut hosts = Hosts::new();
     for (login, step) in manifest
-        .hosts
+        .jobs
         .iter()
         .flat_map(|host| host.steps.iter().map(|step| (&host.login, step)))
     {

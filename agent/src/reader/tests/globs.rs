@@ -137,7 +137,7 @@ fn a_hash_that_hangs_costs_only_its_own_path() {
         .0
         .remove(0);
     assert_partial(&result, root, &step.1, &["hangs"], &["hangs"]);
-    assert_eq!(result.unread.unwrap().cause(), Cause::TimedOut);
+    assert_eq!(result.unread.unwrap().reason(), Reason::TimedOut);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::process::Stdio;
 use std::task::{Context, Poll};
 
-use muster_proto::{Cause, Unread};
+use muster_proto::{Reason, Unread};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
@@ -35,7 +35,7 @@ pub(in crate::ssh) fn open(
         .map_err(|error| match is_local_shortage(&error) {
             true => error.into(),
             false => Failure::Refused(Unread::new(
-                Cause::Settings,
+                Reason::Settings,
                 format!("The proxy command {program} cannot be started: {error}."),
                 "Install the program, or correct the proxy command.",
             )),

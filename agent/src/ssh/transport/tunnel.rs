@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_proto::{Cause, Endpoint, Unread};
+use muster_proto::{Endpoint, Reason, Unread};
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg, ChannelOpenFailure};
 use tokio::io::{AsyncWriteExt, DuplexStream};
@@ -86,7 +86,7 @@ fn classify(
             text
         }),
         _ => Failure::Refused(Unread::new(
-            Cause::Forwarding,
+            Reason::Forwarding,
             format!("Jump host {jump_host} refused to forward a connection."),
             "Check AllowTcpForwarding and PermitOpen on the jump host, and the key's options there.",
         )),

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use glob::Pattern;
-use muster_proto::Cause;
+use muster_proto::Reason;
 use serde_json::{Map, Value};
 
 use super::gaps::Gaps;
@@ -195,7 +195,7 @@ fn list<'a>(facts: &'a Facts, path: &str, wants_kinds: bool) -> Read<&'a [u8]> {
     };
     match run_list(facts, path, &directory, wants_kinds) {
         // Telling the kind of one dead mount point holds up the names of all its neighbours.
-        Err(Stop::Unread(unread)) if wants_kinds && unread.cause() == Cause::TimedOut => {
+        Err(Stop::Unread(unread)) if wants_kinds && unread.reason() == Reason::TimedOut => {
             run_list(facts, path, &directory, false)
         }
         listing => listing,

@@ -9,7 +9,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
-use crate::dispatcher::Input;
+use crate::runs::dispatcher::Input;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -9,10 +9,12 @@ use muster_proto::{
 use tonic::{Request, Response, Status};
 
 use super::{Services, caller, check_name, internal};
-use crate::controller::{aside, now_ms};
-use crate::raft::{self, backup};
+use crate::access::authority;
+use crate::access::pass;
+use crate::controller::{now_ms, spawn_blocking};
+use crate::store::raft::{self, backup};
 use crate::wire::command::Change;
-use crate::{authority, pass, text, wire};
+use crate::{text, wire};
 
 #[tonic::async_trait]
 impl Cluster for Services {
@@ -169,7 +171,7 @@ impl Cluster for Services {
             .note(&caller(&request)?.name, "cluster.backup", String::new())
             .await?;
         let ledger = self.controller.ledger.get().clone();
-        let parts = aside(move || {
+        let parts = spawn_blocking(move || {
             Vec::from_iter(
                 backup::write(&ledger)
                     .into_iter()

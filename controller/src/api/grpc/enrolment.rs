@@ -8,7 +8,7 @@ use muster_proto::{
 use tonic::{Code, Request, Response, Status};
 
 use super::{Services, caller, check_name, gate, internal};
-use crate::authority;
+use crate::access::authority;
 use crate::controller::now_ms;
 use crate::wire::command::Change;
 use crate::wire::{Enrol, Member, Renewed};

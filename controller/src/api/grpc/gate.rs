@@ -164,7 +164,7 @@ pub(crate) fn is_cut_off(controller: &Controller, member: &Member) -> bool {
         && !controller
             .raft
             .as_ref()
-            .is_some_and(|raft| crate::raft::is_in_group(raft, member.id))
+            .is_some_and(|raft| crate::store::raft::is_in_group(raft, member.id))
 }
 
 #[cfg(test)]

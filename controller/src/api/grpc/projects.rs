@@ -11,9 +11,9 @@ use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::{Services, caller};
-use crate::controller::{Controller, aside, now_ms};
-use crate::ledger::Ledger;
+use crate::controller::{Controller, now_ms, spawn_blocking};
 use crate::projects::{self, Alert, Definition};
+use crate::store::ledger::Ledger;
 use crate::text;
 use crate::wire::command::Change;
 use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
@@ -27,7 +27,7 @@ impl Projects for Services {
             self.controller.clone(),
         );
         controller.leading()?;
-        let (changes, applied) = aside(move || compare(&controller, request)).await??;
+        let (changes, applied) = spawn_blocking(move || compare(&controller, request)).await??;
         if changes != ApplyProjects::default() {
             self.controller
                 .commit_by(&by, Change::ApplyProjects(changes))
@@ -133,7 +133,7 @@ impl Projects for Services {
             .histories
             .get(&self.controller, &request.get_ref().name)
             .await?;
-        aside(move || Response::new(History::clone(&history).without_digests())).await
+        spawn_blocking(move || Response::new(History::clone(&history).without_digests())).await
     }
 
     async fn send_test_alert(
@@ -216,7 +216,7 @@ fn compare(
 }
 
 fn declare(controller: &Controller, spec: &ProjectSpec) -> Result<Declaration, String> {
-    let Definition { schedule, .. } = Definition::new(spec).map_err(|flaw| flaw.problem)?;
+    let Definition { schedule, .. } = Definition::new(spec).map_err(|invalid| invalid.problem)?;
     if !spec.state_command.is_empty() && !controller.allows_state_command {
         return Err(
             "`state-command` would run on the controllers. Start each with --allow-state-command"

@@ -6,7 +6,7 @@ use std::time::Duration;
 use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
-    Done, Host, ListRequest, MAX_MESSAGE_BYTES, Manifest, Placement, Placements, Role, RunEvent,
+    Done, Job, ListRequest, MAX_MESSAGE_BYTES, Manifest, Placement, Placements, Role, RunEvent,
     RunId, RunList, RunPhase, RunSummary, Submission, WatchRequest,
 };
 use prost::Message;
@@ -15,9 +15,9 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
-use crate::controller::{Controller, aside, not_leading};
-use crate::dispatcher::sets_of;
-use crate::placement::Zones;
+use crate::controller::{Controller, not_leading, spawn_blocking};
+use crate::runs::dispatcher::sets_of;
+use crate::runs::placement::Zones;
 use crate::wire::command::Change;
 use crate::wire::{EndRun, Results, Run};
 
@@ -120,7 +120,8 @@ impl Runs for Services {
         self.controller.leading()?;
         let manifest = self.controller.manifest(request.get_ref().id).await?;
         let parts =
-            aside(move || Vec::from_iter(manifest.without_secrets().parts().map(Ok))).await?;
+            spawn_blocking(move || Vec::from_iter(manifest.without_secrets().parts().map(Ok)))
+                .await?;
         Ok(Response::new(tokio_stream::iter(parts)))
     }
 
@@ -135,18 +136,18 @@ impl Runs for Services {
             .manifest
             .unwrap_or_default();
         let zones = Zones::of(&self.controller.ledger.get());
-        let place = move |host: &Host| match zones.place(host) {
+        let place = move |host: &Job| match zones.place(host) {
             Ok(placed) => Placement {
                 zone: placed.zone.to_owned(),
                 reason: placed.reason,
             },
             Err(unread) => Placement {
                 zone: String::new(),
-                reason: format!("{}: {}", unread.cause(), unread.detail),
+                reason: format!("{}: {}", unread.reason(), unread.detail),
             },
         };
         Ok(Response::new(Placements {
-            hosts: aside(move || manifest.hosts.iter().map(place).collect()).await?,
+            hosts: spawn_blocking(move || manifest.jobs.iter().map(place).collect()).await?,
         }))
     }
 }
@@ -171,7 +172,7 @@ impl Services {
             whole.request = whole.request.max(part.request);
             let mut manifest = part.manifest.unwrap_or_default();
             manifest
-                .hosts
+                .jobs
                 .iter_mut()
                 .for_each(|host| host.steps.shrink_to_fit());
             whole.manifest.get_or_insert_default().append(manifest);
@@ -193,10 +194,10 @@ pub(crate) async fn start_run(
     mut run: Run,
 ) -> Result<u64, Status> {
     let zones = Zones::of(&controller.ledger.get());
-    let (manifest, run) = aside(move || {
+    let (manifest, run) = spawn_blocking(move || {
         let summary = run.summary.get_or_insert_default();
-        summary.hosts = manifest.hosts.len() as u32;
-        for host in &manifest.hosts {
+        summary.hosts = manifest.jobs.len() as u32;
+        for host in &manifest.jobs {
             check(&manifest, host)?;
             *summary
                 .zones
@@ -215,7 +216,7 @@ pub(crate) async fn start_run(
 }
 
 /// Refuses a host that could not be sent to an agent.
-fn check(manifest: &Manifest, host: &Host) -> Result<(), Status> {
+fn check(manifest: &Manifest, host: &Job) -> Result<(), Status> {
     let sizes =
         sets_of(host).map(|set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
     let problem = match (sizes.sum::<Option<usize>>(), &host.login) {
@@ -281,7 +282,7 @@ async fn relay(
         };
         if skip < count {
             let vault = controller.vault.clone();
-            for mut result in aside(move || vault.join::<Results>(&sealed))
+            for mut result in spawn_blocking(move || vault.join::<Results>(&sealed))
                 .await??
                 .results
                 .into_iter()

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use muster_proto::{HostResult, RunPhase, Verdict};
+use muster_proto::{JobResult, RunPhase, Verdict};
 use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::{Handle, Input};
 use crate::controller::Controller;
-use crate::scheduler::RunId;
+use crate::runs::scheduler::RunId;
 use crate::wire::command::Change;
 use crate::wire::{AddResults, EndRun, Results};
 
 const MAX_BATCH: usize = 1000;
 
 pub(super) enum Task {
-    Result(RunId, HostResult),
+    Result(RunId, JobResult),
     End(RunId, RunPhase),
     Expire,
 }
@@ -27,7 +27,7 @@ pub(super) async fn run(
 ) -> Result<(), Status> {
     let mut pending = Vec::new();
     while tasks.recv_many(&mut pending, MAX_BATCH).await > 0 {
-        let mut results: BTreeMap<RunId, Vec<HostResult>> = BTreeMap::new();
+        let mut results: BTreeMap<RunId, Vec<JobResult>> = BTreeMap::new();
         let (mut endings, mut should_expire) = (Vec::new(), false);
         for task in pending.drain(..) {
             match task {
@@ -56,7 +56,7 @@ pub(super) async fn run(
 async fn commit(
     controller: &Controller,
     run: RunId,
-    results: Vec<HostResult>,
+    results: Vec<JobResult>,
 ) -> Result<Vec<u32>, Status> {
     let steps = |verdicts: &[Verdict]| {
         results
@@ -69,7 +69,7 @@ async fn commit(
         steps(&[Verdict::Changed, Verdict::Gone]),
         steps(&[Verdict::Unread]),
     );
-    let hosts: Vec<u32> = results.iter().map(|result| result.host).collect();
+    let hosts: Vec<u32> = results.iter().map(|result| result.job).collect();
     let batch = AddResults {
         run,
         hosts: hosts.clone(),

@@ -40,7 +40,7 @@ fn clean() -> Vec<StepResult> {
 }
 
 fn unreachable() -> Vec<StepResult> {
-    vec![Unread::new(Cause::Unreachable, "", "").into()]
+    vec![Unread::new(Reason::Unreachable, "", "").into()]
 }
 
 fn assigned(commands: &[Command]) -> Vec<(AgentId, Attempt)> {

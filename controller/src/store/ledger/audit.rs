@@ -13,7 +13,7 @@ const MAX_ENTRIES: usize = 10_000;
 const CLUSTER: &str = "(muster)";
 
 /// An entry as far as it is known before its command is applied.
-pub(super) enum Deed {
+pub(super) enum AuditEvent {
     Plain(&'static str, String),
     Noted(AuditEntry),
     Enrolment,
@@ -21,28 +21,28 @@ pub(super) enum Deed {
 }
 
 impl Ledger {
-    pub(super) fn deeds(&self, change: &Change) -> Vec<Deed> {
-        let plain = |action, subject: &str| vec![Deed::Plain(action, subject.to_owned())];
+    pub(super) fn audit_events(&self, change: &Change) -> Vec<AuditEvent> {
+        let plain = |action, subject: &str| vec![AuditEvent::Plain(action, subject.to_owned())];
         match change {
             Change::CreateToken(grant) => plain(
                 "token.create",
                 &format!("{} ({})", token_id(&grant.secret_hash), grant.role()),
             ),
-            Change::Enrol(_) => vec![Deed::Enrolment],
+            Change::Enrol(_) => vec![AuditEvent::Enrolment],
             Change::Revoke(request) => plain("member.revoke", &request.name),
             Change::StartRotation(_) => plain("authority.rotate", ""),
             Change::FinishRotation(request) => plain(
                 "authority.finish",
                 if request.force { "forced" } else { "" },
             ),
-            Change::StartRun(run) if run.check == 0 => vec![Deed::Submission {
+            Change::StartRun(run) if run.check == 0 => vec![AuditEvent::Submission {
                 owner: run.summary().owner,
             }],
             Change::EndRun(end) => plain("run.stop", &format!("run {} ({})", end.run, end.phase())),
             Change::ApplyProjects(changes) => {
                 let exists = |name| self.records.projects.contains_key(name);
                 let declared = changes.declared.iter().map(|it| {
-                    Deed::Plain(
+                    AuditEvent::Plain(
                         if exists(&it.name) {
                             "project.change"
                         } else {
@@ -53,7 +53,7 @@ impl Ledger {
                 });
                 let removed = changes.removed.iter().filter(|name| exists(name));
                 declared
-                    .chain(removed.map(|name| Deed::Plain("project.remove", name.clone())))
+                    .chain(removed.map(|name| AuditEvent::Plain("project.remove", name.clone())))
                     .collect()
             }
             Change::QueueCheck(queued) => match queued
@@ -76,7 +76,7 @@ impl Ledger {
                 "alert.drop",
                 &format!("{}, channel {}: {}", it.project, it.channel, it.problem),
             ),
-            Change::Note(entry) => vec![Deed::Noted(entry.clone())],
+            Change::Note(entry) => vec![AuditEvent::Noted(entry.clone())],
             Change::StartRun(_)
             | Change::Renewed(_)
             | Change::AddResults(_)
@@ -87,14 +87,16 @@ impl Ledger {
     }
 
     /// `id` is what the command made.
-    pub(super) fn audit(&mut self, deeds: Vec<Deed>, by: &str, id: u64, time_ms: i64) {
+    pub(super) fn audit(&mut self, audit_events: Vec<AuditEvent>, by: &str, id: u64, time_ms: i64) {
         let by = if by.is_empty() { CLUSTER } else { by };
-        for deed in deeds {
-            let (by, action, subject) = match deed {
-                Deed::Plain(action, subject) => (by.to_owned(), action.to_owned(), subject),
-                Deed::Noted(entry) => (by.to_owned(), entry.action, entry.subject),
-                Deed::Submission { owner } => (owner, "run.submit".into(), format!("run {id}")),
-                Deed::Enrolment => {
+        for event in audit_events {
+            let (by, action, subject) = match event {
+                AuditEvent::Plain(action, subject) => (by.to_owned(), action.to_owned(), subject),
+                AuditEvent::Noted(entry) => (by.to_owned(), entry.action, entry.subject),
+                AuditEvent::Submission { owner } => {
+                    (owner, "run.submit".into(), format!("run {id}"))
+                }
+                AuditEvent::Enrolment => {
                     let member = self.records.members.get(&id).cloned().unwrap_or_default();
                     let subject = format!("{} ({})", token_id(&member.token), member.role());
                     (member.name, "member.enrol".into(), subject)
@@ -111,7 +113,7 @@ impl Ledger {
     }
 }
 
-/// Drops the oldest of the commonest kind of entry, so that nobody can flush out other deeds by repeating one.
+/// Drops the oldest of the commonest kind of entry, so that nobody can flush out other audit_events by repeating one.
 fn make_room(entries: &mut Vec<AuditEntry>) {
     if entries.len() <= MAX_ENTRIES {
         return;
@@ -137,14 +139,14 @@ mod tests {
     fn a_flood_pushes_out_only_its_own_kind() {
         let mut ledger = Ledger::default();
         ledger.audit(
-            vec![Deed::Plain("project.remove", "prod".into())],
+            vec![AuditEvent::Plain("project.remove", "prod".into())],
             "ops",
             0,
             0,
         );
         for time in 1..=MAX_ENTRIES as i64 + 5 {
             ledger.audit(
-                vec![Deed::Plain("pass.create", String::new())],
+                vec![AuditEvent::Plain("pass.create", String::new())],
                 "ops",
                 0,
                 time,

@@ -8,7 +8,7 @@ use prost::Message;
 use ring::digest;
 
 use super::convert::{join_snapshot, snapshot_parts};
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 use crate::wire::SnapshotPart;
 
 const MAGIC: &str = "muster-backup ";

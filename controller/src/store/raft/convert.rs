@@ -7,7 +7,7 @@ use openraft::vote::leader_id_adv::LeaderId;
 use openraft::{BasicNode, EntryPayload, Membership, StoredMembership};
 use prost::Message;
 
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 use crate::wire::{self, Chunk, Records, SnapshotPart};
 
 type Leader = LeaderId<u64, u64>;

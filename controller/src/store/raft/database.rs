@@ -12,7 +12,7 @@ use redb::{
     Durability, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, WriteTransaction,
 };
 
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 use crate::wire::{Entry, LogId, Membership, SnapshotHeader, Vote, Voters};
 
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");

@@ -21,7 +21,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::convert::{Vote, join_snapshot, snapshot_parts};
 use super::storage::Snapshot;
 use super::{Raft, Types};
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 use crate::wire::raft2_client::Raft2Client;
 use crate::wire::raft2_server::{self, Raft2Server};
 use crate::wire::{self, AppendReply, AppendRequest, SnapshotPart, TakeOverRequest, VoteReply};

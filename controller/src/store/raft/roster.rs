@@ -11,7 +11,7 @@ use tonic::Status;
 
 use super::{Metrics, QUORUM_TIMEOUT, Raft, until};
 use crate::controller::Controller;
-use crate::ledger::Ledger;
+use crate::store::ledger::Ledger;
 
 /// A learner this close to the leader would not hold up commits as a voter.
 const CAUGHT_UP_ENTRIES: u64 = 8;

@@ -15,7 +15,7 @@ use tokio_stream::{Stream, StreamExt};
 use super::Types;
 use super::convert::{Entry, LogId, SnapshotMeta, Vote};
 use super::database::{COMMITTED, Database, PURGED, VOTE, Writer};
-use crate::ledger::{Ledger, Shared};
+use crate::store::ledger::{Ledger, Shared};
 use crate::wire;
 
 /// How much of the log goes into one message to a follower.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use muster_proto::{
-    Host, Login, Manifest, REDACTED, Ruling, SettledStep, Step, StepResult, Unread, Verdict,
+    Job, Login, Manifest, REDACTED, SettledStep, Step, StepResult, Unread, Verdict, ZoneRule,
 };
 use rayon::prelude::*;
 use serde_json::Value;
@@ -53,7 +53,7 @@ impl<'a> Builder<'a> {
                 .map(|(instance, _)| Fingerprint::of(instance))
                 .collect();
             for (&(instance, rule), fingerprint) in chunk.iter().zip(fingerprints) {
-                self.add(instance, fingerprint, rule.map(Rule::ruling));
+                self.add(instance, fingerprint, rule.map(Rule::zone_rule));
             }
         }
         self.manifest
@@ -63,7 +63,7 @@ impl<'a> Builder<'a> {
         &mut self,
         instance: &Instance<'a>,
         fingerprint: Result<Fingerprint<'a>, Unread>,
-        ruling: Option<Ruling>,
+        zone_rule: Option<ZoneRule>,
     ) {
         let host_key = instance.candidate().host_key;
         let (host, item) = host_key
@@ -78,8 +78,8 @@ impl<'a> Builder<'a> {
             item: item.to_owned(),
             ..Step::default()
         };
-        let result = match self.describe(&mut step, instance, fingerprint, ruling) {
-            Ok(Some(host)) => return self.manifest.hosts[host].steps.push(step),
+        let result = match self.describe(&mut step, instance, fingerprint, zone_rule) {
+            Ok(Some(host)) => return self.manifest.jobs[host].steps.push(step),
             Ok(None) => StepResult::from(Verdict::Skipped),
             Err(unread) => unread.into(),
         };
@@ -95,7 +95,7 @@ impl<'a> Builder<'a> {
         step: &mut Step,
         instance: &Instance<'a>,
         fingerprint: Result<Fingerprint<'a>, Unread>,
-        ruling: Option<Ruling>,
+        zone_rule: Option<ZoneRule>,
     ) -> Result<Option<usize>, Unread> {
         let Fingerprint { ssh, body } = fingerprint?;
         let body = self
@@ -147,8 +147,8 @@ impl<'a> Builder<'a> {
         body.attributes = AttributeSet::InManifest(step.attributes);
 
         let (zone, hosts) = (
-            ruling.as_ref().map(|ruling| ruling.zone.clone()),
-            &mut self.manifest.hosts,
+            zone_rule.as_ref().map(|zone_rule| zone_rule.zone.clone()),
+            &mut self.manifest.jobs,
         );
         if let Some((_, host)) = block
             .last_host
@@ -161,10 +161,10 @@ impl<'a> Builder<'a> {
             .hosts
             .entry((route.login.clone(), zone.clone()))
             .or_insert_with(|| {
-                hosts.push(Host {
+                hosts.push(Job {
                     login: Some(route.login.clone()),
-                    ruling,
-                    ..Host::default()
+                    zone_rule,
+                    ..Job::default()
                 });
                 hosts.len() - 1
             });

@@ -18,9 +18,9 @@ fn chain(block: Value, config: &str) -> String {
 }
 
 #[track_caller]
-fn refused(block: Value, config: &str, cause: Cause, words: &str) {
+fn refused(block: Value, config: &str, cause: Reason, words: &str) {
     let unread = resolve(block, config).err().unwrap();
-    assert_eq!(unread.cause(), cause);
+    assert_eq!(unread.reason(), cause);
     assert!(unread.detail.contains(words), "{}", unread.detail);
 }
 
@@ -102,7 +102,7 @@ fn the_window_is_ten_seconds_or_a_shorter_timeout() {
 #[test]
 fn unusable_settings_say_why() {
     let user = "User u\n";
-    let settings = Cause::Settings;
+    let settings = Reason::Settings;
     refused(json!({"host": "a"}), "", settings, "no user");
     refused(
         json!({"host": "a", "port": 0}),
@@ -153,19 +153,19 @@ fn other_transports_and_unknown_settings_are_unsupported() {
     refused(
         json!({"host": "a", "controller": true}),
         "",
-        Cause::Unsupported,
+        Reason::Unsupported,
         "`controller`",
     );
     refused(
         json!({"host": "a", "container": "c"}),
         "",
-        Cause::Unsupported,
+        Reason::Unsupported,
         "`container`",
     );
     refused(
         json!({"host": "a", "become_user": "x"}),
         "",
-        Cause::Unsupported,
+        Reason::Unsupported,
         "`become_user`",
     );
     assert!(resolve(json!({"host": "a", "user": "u", "become_user": null}), "").is_ok());

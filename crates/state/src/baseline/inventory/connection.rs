@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use muster_files as files;
-use muster_proto::{Attributes, Cause, Endpoint, Unread};
+use muster_proto::{Attributes, Endpoint, Reason, Unread};
 use serde_json::{Value, json};
 
 use super::ansible::Variables;
@@ -36,12 +36,12 @@ pub(super) struct Connections<'a> {
 }
 
 fn unsupported(detail: String, advice: &str) -> Unread {
-    Unread::new(Cause::Unsupported, detail, advice)
+    Unread::new(Reason::Unsupported, detail, advice)
 }
 
 fn unusable(problem: impl std::fmt::Display) -> Unread {
     Unread::new(
-        Cause::Settings,
+        Reason::Settings,
         format!("The inventory's settings cannot be used: {problem}."),
         "Correct the inventory.",
     )

@@ -1,0 +1,233 @@
+//! Search, filters and paging: the same query for the page and the API.
+
+use axum::http::StatusCode;
+use muster_proto::{History, HostRecord, HostVerdict, Reason};
+
+use super::visit::{Answer, Problem};
+use crate::view::{self, CauseView};
+
+const PER_PAGE: usize = 100;
+const MAX_PER_PAGE: usize = 10_000;
+const MAX_WORDS: usize = 10;
+/// The value of `zone` for hosts that no zone takes. No zone's name has brackets.
+pub(super) const NO_ZONE: &str = "(none)";
+pub(super) const STATUSES: [&str; 5] = ["open", "new", "known", "waived", "ended"];
+
+#[derive(Clone, Default)]
+pub(super) struct Filter {
+    pub q: String,
+    pub verdict: Option<HostVerdict>,
+    pub zone: String,
+    /// Why steps were not read.
+    pub unread: Option<Reason>,
+    /// Of a cause; empty for all.
+    pub status: String,
+    /// One host, exactly.
+    pub name: String,
+    /// Those of `q`, in lower case.
+    words: Vec<String>,
+    /// From zero.
+    page: usize,
+    per_page: Option<usize>,
+}
+
+/// One page of a list.
+pub(super) struct Slice<T> {
+    pub items: Vec<T>,
+    /// From one.
+    pub page: usize,
+    pub pages: usize,
+    pub total: usize,
+}
+
+impl Filter {
+    /// A mistyped value is refused, since an empty list would look like good news.
+    pub(super) fn parse(query: &str, refuses_unknown_keys: bool) -> Answer<Self> {
+        let mut filter = Self::default();
+        for (key, value) in
+            form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty())
+        {
+            let bad =
+                |problem: &str| Problem(StatusCode::BAD_REQUEST, format!("`{key}` {problem}."));
+            let number = |most: usize| {
+                value
+                    .parse()
+                    .ok()
+                    .filter(|number| (1..=most).contains(number))
+            };
+            let upper = value.to_ascii_uppercase();
+            match &*key {
+                "q" => filter.q = value.into_owned(),
+                "name" => filter.name = value.into_owned(),
+                "zone" => filter.zone = value.into_owned(),
+                "verdict" => {
+                    let verdict = HostVerdict::from_str_name(&format!("HOST_VERDICT_{upper}"));
+                    let known = "must be drifted, unread, waived, clean, skipped or removed";
+                    filter.verdict = Some(verdict.ok_or_else(|| bad(known))?);
+                }
+                "unread" => {
+                    let cause = Reason::from_str_name(&format!("REASON_{upper}"));
+                    filter.unread =
+                        Some(cause.ok_or_else(|| {
+                            bad("must be a cause such as unreachable or host_key")
+                        })?);
+                }
+                "status" => {
+                    let status = STATUSES
+                        .into_iter()
+                        .find(|status| status.eq_ignore_ascii_case(&value));
+                    filter.status = status
+                        .ok_or_else(|| bad("must be open, new, known, waived or ended"))?
+                        .into();
+                }
+                "page" => {
+                    filter.page =
+                        number(u32::MAX as usize).ok_or_else(|| bad("must be a number from 1"))? - 1
+                }
+                "per_page" => {
+                    filter.per_page =
+                        Some(number(MAX_PER_PAGE).ok_or_else(|| bad("must be 1 to 10000"))?)
+                }
+                _ if refuses_unknown_keys => return Err(bad("is no parameter of this API")),
+                _ => {}
+            }
+        }
+        filter.words = filter.q.split_whitespace().map(str::to_lowercase).collect();
+        match filter.words.len() {
+            ..=MAX_WORDS => Ok(filter),
+            _ => Err(Problem(
+                StatusCode::BAD_REQUEST,
+                format!("A search has at most {MAX_WORDS} words."),
+            )),
+        }
+    }
+
+    /// The query that shows `page` of the same list.
+    pub(super) fn to_page(&self, page: usize) -> String {
+        let pairs = [
+            ("q", self.q.clone()),
+            (
+                "verdict",
+                self.verdict.map(|it| it.to_string()).unwrap_or_default(),
+            ),
+            ("zone", self.zone.clone()),
+            (
+                "unread",
+                self.unread.map(|it| it.to_string()).unwrap_or_default(),
+            ),
+            ("status", self.status.clone()),
+            (
+                "per_page",
+                self.per_page.map(|it| it.to_string()).unwrap_or_default(),
+            ),
+            ("page", page.to_string()),
+        ];
+        query(
+            pairs
+                .iter()
+                .map(|(key, value)| (*key, value.as_str()))
+                .filter(|(_, value)| !value.is_empty()),
+        )
+    }
+
+    /// Whether each word of the search is in one of `texts`.
+    pub(super) fn finds<'a>(&self, texts: impl IntoIterator<Item = &'a String>) -> bool {
+        let mut missing = Vec::from_iter(&self.words);
+        let mut texts = texts.into_iter();
+        while !missing.is_empty() {
+            let Some(text) = texts.next().map(|text| text.to_lowercase()) else {
+                return false;
+            };
+            missing.retain(|word| !text.contains(*word));
+        }
+        true
+    }
+
+    /// The worst first.
+    pub(super) fn hosts<'a>(&self, history: &'a History) -> Vec<&'a HostRecord> {
+        let is_wanted = |host: &&HostRecord| {
+            let causes = host
+                .differences
+                .iter()
+                .filter_map(|drift| history.causes.get(&drift.cause));
+            let texts = [&host.name, &host.zone, &host.agent].into_iter();
+            let has_verdict = match self.verdict {
+                None => host.verdict() != HostVerdict::Removed,
+                // Drift on one step hides nothing about another.
+                Some(HostVerdict::Unread) => !host.gaps.is_empty(),
+                Some(verdict) => host.verdict() == verdict,
+            };
+            has_verdict
+                && (self.zone.is_empty() || self.zone == zone(host))
+                && self.unread.is_none_or(|cause| host.gap(cause).is_some())
+                && self.finds(texts.chain(causes.flat_map(|cause| [&cause.step, &cause.subject])))
+        };
+        let mut hosts = Vec::from_iter(history.hosts.iter().filter(is_wanted));
+        hosts.sort_by_cached_key(|host| order(host));
+        hosts
+    }
+
+    pub(super) fn causes<'a>(&self, history: &'a History) -> Vec<CauseView<'a>> {
+        let mut causes = view::causes(history, history.hosts.iter());
+        causes.retain(|group| {
+            let has_status = match self.status.as_str() {
+                "" => true,
+                "open" => !group.open.is_empty(),
+                "ended" => group.open.is_empty(),
+                status => group.status() == status,
+            };
+            let own = [&group.cause.step, &group.cause.subject].into_iter();
+            let lines = group.cause.lines.iter().map(|line| &line.text);
+            has_status
+                && self.finds(
+                    own.chain(lines)
+                        .chain(group.drifts().iter().map(|(host, _)| &host.name)),
+                )
+        });
+        causes
+    }
+
+    pub(super) fn slice<T>(
+        &self,
+        all: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    ) -> Slice<T> {
+        let (all, per_page) = (all.into_iter(), self.per_page.unwrap_or(PER_PAGE));
+        let total = all.len();
+        let items = all
+            .skip(self.page.saturating_mul(per_page))
+            .take(per_page)
+            .collect();
+        Slice {
+            items,
+            page: self.page + 1,
+            pages: total.div_ceil(per_page).max(1),
+            total,
+        }
+    }
+}
+
+pub(super) fn zone(host: &HostRecord) -> &str {
+    if host.zone.is_empty() {
+        NO_ZONE
+    } else {
+        &host.zone
+    }
+}
+
+/// Drifted hosts, then the others by verdict; and web2 before web10.
+pub(super) fn order(host: &HostRecord) -> impl Ord + use<'_> {
+    let stem = host.name.trim_end_matches(|c: char| c.is_ascii_digit());
+    (
+        host.verdict() != HostVerdict::Drifted,
+        host.verdict(),
+        stem,
+        host.name.len(),
+        &host.name,
+    )
+}
+
+pub(super) fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    form_urlencoded::Serializer::for_suffix("?".to_owned(), 1)
+        .extend_pairs(pairs)
+        .finish()
+}

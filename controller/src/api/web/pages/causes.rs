@@ -1,0 +1,144 @@
+//! The list of causes, and one cause with its diff and its hosts.
+
+use maud::{Markup, html};
+use muster_proto::{CauseRecord, DifferenceRecord};
+
+use super::layout::frame;
+use super::parts::{
+    badge, choice, diff, filters, gist, host_link, link, results, search_box, shown, when,
+};
+use crate::api::web::filter::{self, STATUSES};
+use crate::api::web::visit::{Answer, Visit};
+use crate::text::{self, count};
+use crate::view::{self, CauseView};
+use crate::waiver::{explain, waives};
+
+const MAX_WAIVERS: usize = 5;
+/// A waiver for more hosts than this is offered for all.
+const MAX_NAMED_HOSTS: usize = 20;
+const PROPOSED_DAYS: i64 = 30;
+
+pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
+    let (project, filter) = (visit.project()?, &visit.filter);
+    let row = |group: &CauseView<'_>| {
+        html! {
+            td { (badge(group.status())) }
+            td.wide {
+                a.name href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.cause.headline())) }
+                div.muted { code { (shown(&group.cause.step)) } }
+            }
+            td.wide { (gist(group.cause)) }
+            td { (group.host_names().len()) }
+            td { (when(visit, group.first_seen_ms())) }
+            td { @if group.open.is_empty() { (when(visit, group.ended_ms())) } }
+        }
+    };
+    let columns = ["Status", "Cause", "Change", "Hosts", "First seen", "Ended"];
+    Ok(frame(
+        visit,
+        Some(project),
+        "Causes",
+        html! {
+            h1 { "Causes" }
+            (filters(html! {
+                (search_box(visit, "Search steps, paths, changed lines and hosts"))
+                (choice("status", "Any status", &filter.status, STATUSES))
+            }))
+            (results(visit, "cause", &columns, filter.slice(filter.causes(&project.history)), row))
+        },
+    ))
+}
+
+pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
+    let (project, group) = (visit.project()?, visit.cause()?);
+    let (cause, headline) = (group.cause, shown(&group.cause.headline()));
+    let all = group.open.iter().chain(group.past.iter().rev());
+    let mut drifts =
+        Vec::from_iter(all.filter(|(host, _)| visit.filter.finds([&host.name, &host.zone])));
+    drifts.sort_by_cached_key(|(host, drift)| {
+        (
+            drift.ended_ms > 0,
+            std::cmp::Reverse(drift.ended_ms),
+            filter::order(host),
+        )
+    });
+    let columns = ["Host", "Zone", "Status", "First seen", "Last seen", "Ended"];
+    let hosts = results(
+        visit,
+        "step",
+        &columns,
+        visit.filter.slice(drifts),
+        |(host, drift)| {
+            html! {
+                td { (host_link(project, host)) }
+                td { (host.zone) }
+                td { (status(drift)) }
+                td { (when(visit, drift.first_seen_ms)) }
+                td { (when(visit, drift.last_seen_ms)) }
+                td { @if drift.ended_ms > 0 { (when(visit, drift.ended_ms)) } }
+            }
+        },
+    );
+    Ok(frame(
+        visit,
+        Some(project),
+        &headline,
+        html! {
+            h1 { (headline) " " (badge(group.status())) }
+            p.muted {
+                code { (shown(&cause.step)) } " · " (count(group.host_names().len(), "host"))
+                " · first seen " (when(visit, group.first_seen_ms()))
+            }
+            @for note in group.waivers().into_iter().take(MAX_WAIVERS) {
+                p.notice.(if waives(Some(note)) { "waived" } else { "drifted" }) { (shown(&explain(note))) }
+            }
+            section.card {
+                h2 { "The change" span.legend { "from the state to the host, as on " (shown(&cause.example_host)) } }
+                (diff(cause))
+                @if ["new", "known"].contains(&group.status()) && !cause.accept.is_empty() {
+                    details.waive {
+                        summary { "Waive it" }
+                        p.muted { "Add this to the project's waiver file, fill in the owner and the reason, and apply the project." }
+                        pre.copy { @for line in proposal(visit, &group).lines() { (shown(line)) "\n" } }
+                    }
+                }
+            }
+            (filters(search_box(visit, "Search its hosts")))
+            (hosts)
+        },
+    ))
+}
+
+pub(super) fn status(drift: &DifferenceRecord) -> Markup {
+    html! { (badge(view::status(drift))) @if drift.is_unconfirmed { " " span.muted { "not read since" } } }
+}
+
+fn proposal(visit: &Visit, group: &CauseView<'_>) -> String {
+    let names = group.host_names();
+    let hosts = match names.len() {
+        ..=MAX_NAMED_HOSTS => {
+            toml::Value::from(Vec::from_iter(names.iter().map(|name| format!("={name}"))))
+        }
+        _ => "all".into(),
+    };
+    // A shared address lacks the keys of its modules, so a looping step in one is named by its end.
+    let CauseRecord { step, resource, .. } = group.cause;
+    let has_keyed_module = group
+        .open
+        .iter()
+        .any(|(_, drift)| !drift.address.starts_with(resource));
+    let step = toml::Value::from(match resource.rmatch_indices('.').nth(1) {
+        Some((start, _)) if has_keyed_module && !step.ends_with("[*]") => {
+            format!("*{}", &step[start..])
+        }
+        _ => step.clone(),
+    });
+    let expiry = text::time(visit.now_ms + PROPOSED_DAYS * 86_400_000);
+    let (day, accept) = (
+        expiry.split('T').next().unwrap_or_default(),
+        &group.cause.accept,
+    );
+    format!(
+        "[[waiver]]\nstep = {step}\nhosts = {hosts}\nowner = \"\"\nreason = \"\"\nexpires = {day}\n{accept}"
+    )
+}

@@ -1,0 +1,137 @@
+//! The list of hosts, and one host's history.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+use muster_proto::{DifferenceRecord, HostRecord};
+
+use super::causes;
+use super::layout::frame;
+use super::parts::{
+    badge, choice, filters, gist, host_link, link, results, search_box, shown, when,
+};
+use crate::api::web::filter;
+use crate::api::web::visit::{Answer, Project, Visit};
+use crate::text::count;
+use crate::view;
+use crate::waiver::explain;
+
+/// On a host's page.
+const MAX_DRIFTS: usize = 500;
+
+pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
+    let (project, filter) = (visit.project()?, &visit.filter);
+    let hosts = || view::present(&project.history);
+    let verdicts = view::verdicts(&project.tally()).map(|(verdict, _)| verdict);
+    let zones = BTreeSet::from_iter(hosts().map(filter::zone));
+    let causes = BTreeSet::from_iter(
+        hosts()
+            .flat_map(|host| &host.gaps)
+            .map(|gap| gap.reason())
+            .chain(filter.unread),
+    );
+    let chosen = |value: Option<String>| value.unwrap_or_default();
+    let row = |host: &&HostRecord| {
+        html! {
+            td { (host_link(project, host)) }
+            td { (badge(host.verdict())) }
+            td.wide {
+                @for drift in host.differences.iter().take(2) { div { (cause_link(project, drift)) } }
+                @if host.differences.len() > 2 { div.muted { "and " (host.differences.len() - 2) " more" } }
+                @for gap in &host.gaps { div { (gap.reason().title()) span.muted { " · " (count(gap.steps as usize, "step")) } } }
+            }
+            td { (host.zone) }
+            td.muted { (host.agent) }
+            td { (when(visit, host.last_read_ms)) }
+        }
+    };
+    let columns = ["Host", "Verdict", "Why", "Zone", "Agent", "Last good read"];
+    Ok(frame(
+        visit,
+        Some(project),
+        "Hosts",
+        html! {
+            h1 { "Hosts" }
+            (filters(html! {
+                (search_box(visit, "Search names, zones, agents and drifted paths"))
+                (choice("verdict", "Any verdict", &chosen(filter.verdict.map(|it| it.to_string())), verdicts))
+                (choice("zone", "Any zone", &filter.zone, zones))
+                @if !causes.is_empty() { (choice("unread", "Any cause of unread", &chosen(filter.unread.map(|it| it.to_string())), causes)) }
+            }))
+            (results(visit, "host", &columns, filter.slice(filter.hosts(&project.history)), row))
+        },
+    ))
+}
+
+fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
+    let headline = project
+        .history
+        .causes
+        .get(&drift.cause)
+        .map_or(drift.address.clone(), |cause| cause.headline());
+    html! { a href=(link(project, &format!("/causes/{}", drift.cause))) { (shown(&headline)) } }
+}
+
+pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
+    let (project, host) = (visit.project()?, visit.host()?);
+    Ok(frame(
+        visit,
+        Some(project),
+        &shown(&host.name),
+        html! {
+            h1 { (shown(&host.name)) " " (badge(host.verdict())) }
+            p.muted {
+                "Last good read " (when(visit, host.last_read_ms)) " · " (count(host.steps_read as usize, "step")) " read"
+                @if !host.zone.is_empty() { " · zone " (host.zone) }
+                @if !host.agent.is_empty() { " · agent " (host.agent) }
+            }
+            @for gap in &host.gaps {
+                @let unread = gap.unread.clone().unwrap_or_default();
+                p.notice.unread {
+                    strong { (gap.reason().title()) ": " (count(gap.steps as usize, "step")) " not read, first missed " (when(visit, gap.since_ms)) ". " }
+                    (shown(&unread.detail)) " " span.muted { (shown(&unread.advice)) }
+                }
+            }
+            div.columns {
+                section.card {
+                    h2 { "Open drift" span.number { (host.differences.len()) } }
+                    @if host.differences.is_empty() { p.empty { "None in what was read." } }
+                    @for drift in host.differences.iter().take(MAX_DRIFTS) {
+                        article {
+                            h3 { (causes::status(drift)) (cause_link(project, drift)) }
+                            @if let Some(cause) = project.history.causes.get(&drift.cause) { (gist(cause)) }
+                            p.muted { code { (shown(&drift.address)) } " · first seen " (when(visit, drift.first_seen_ms)) }
+                            @if let Some(note) = &drift.waiver { p { (shown(&explain(note))) } }
+                        }
+                    }
+                    @if host.differences.len() > MAX_DRIFTS { footer { "and " (host.differences.len() - MAX_DRIFTS) " more" } }
+                }
+                section #history.card { h2 { "History" } (history(visit, project, host)) }
+            }
+        },
+    ))
+}
+
+fn history(visit: &Visit, project: &Project, host: &HostRecord) -> Markup {
+    let about = |word, drift| html! { (badge(word)) " " (cause_link(project, drift)) };
+    let ended = host
+        .past
+        .iter()
+        .take(MAX_DRIFTS)
+        .map(|drift| (drift.ended_ms, about(view::status(drift), drift)));
+    let begun = host
+        .past
+        .iter()
+        .chain(&host.differences)
+        .take(MAX_DRIFTS)
+        .map(|it| (it.first_seen_ms, about("new", it)));
+    let turns = host.verdicts.iter().map(|it| {
+        (
+            it.time_ms,
+            html! { span.dot.(it.verdict()) {} "The host is " (it.verdict()) },
+        )
+    });
+    let mut events = Vec::from_iter(ended.chain(begun).chain(turns));
+    events.sort_by_key(|(time_ms, _)| *time_ms);
+    html! { ol.timeline { @for (time_ms, event) in events.into_iter().rev() { li { (when(visit, time_ms)) span { (event) } } } } }
+}

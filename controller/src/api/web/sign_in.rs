@@ -1,0 +1,194 @@
+//! Signing in with a pass, or with a viewer's join token for someone who has no muster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Form;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use cookie::{Cookie, SameSite};
+use maud::{Markup, html};
+use muster_link::Token;
+use muster_proto::enrolment_client::EnrolmentClient;
+use muster_proto::{EnrolRequest, Role};
+use rcgen::{KeyPair, PublicKeyData};
+use serde::Deserialize;
+
+use super::pages::layout;
+use super::{App, filter};
+use crate::access::pass;
+use crate::controller::now_ms;
+use crate::wire::Member;
+
+const COOKIE: &str = "muster_pass";
+/// How long a follower may take to hear of a viewer who has just enrolled.
+const REPLICATION_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Fields {
+    pass: String,
+    next: String,
+}
+
+/// Who the request's pass belongs to.
+pub(super) fn holder(app: &App, headers: &HeaderMap) -> Result<Member, &'static str> {
+    let values = |name| {
+        headers
+            .get_all(name)
+            .into_iter()
+            .filter_map(|value| value.to_str().ok())
+    };
+    let schemes = values(header::AUTHORIZATION).filter_map(|value| value.split_once(' '));
+    let mut bearer = schemes.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let cookie = values(header::COOKIE)
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .find(|cookie| cookie.name() == COOKIE);
+    let text = bearer
+        .next()
+        .map(|(_, text)| text)
+        .or(cookie.as_ref().map(Cookie::value));
+    let text =
+        text.ok_or("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")?;
+    verify(app, text.trim()).map(|(member, _)| member)
+}
+
+fn verify(app: &App, text: &str) -> Result<(Member, i64), &'static str> {
+    pass::verify(
+        &app.controller.vault,
+        &app.controller.ledger.get(),
+        text,
+        now_ms(),
+    )
+}
+
+pub(super) fn path_back_to(uri: &Uri) -> String {
+    let next = uri
+        .path_and_query()
+        .map(|it| it.as_str())
+        .filter(|next| *next != "/");
+    next.map_or("/sign-in".into(), |next| {
+        format!("/sign-in{}", filter::query([("next", next)]))
+    })
+}
+
+pub(super) async fn form(Query(fields): Query<Fields>) -> Markup {
+    render(&fields.next, None)
+}
+
+pub(super) async fn submit(
+    State(app): State<Arc<App>>,
+    headers: HeaderMap,
+    Form(fields): Form<Fields>,
+) -> Response {
+    // Mail and chat programs wrap long lines.
+    let text: String = fields.pass.split_whitespace().collect();
+    let pass = match text.parse::<Token>() {
+        _ if is_cross_site(&headers) => Err("That form was sent from another site.".to_owned()),
+        Ok(token) => enrol(&app, &token).await,
+        Err(_) => Ok(text),
+    };
+    match pass.and_then(|pass| Ok((verify(&app, &pass)?, pass))) {
+        Ok(((member, expires_ms), pass)) => {
+            tracing::info!(name = member.name, "signed in to the web page");
+            let is_local = fields.next.starts_with('/')
+                && !fields.next.starts_with("//")
+                && fields
+                    .next
+                    .chars()
+                    .all(|c| c.is_ascii_graphic() && c != '\\');
+            with_cookie(
+                &app,
+                &pass,
+                (expires_ms - now_ms()) / 1000,
+                if is_local { &fields.next } else { "/" },
+            )
+        }
+        Err(refusal) => {
+            (StatusCode::FORBIDDEN, render(&fields.next, Some(&refusal))).into_response()
+        }
+    }
+}
+
+pub(super) async fn leave(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
+    if is_cross_site(&headers) {
+        StatusCode::FORBIDDEN.into_response()
+    } else {
+        with_cookie(&app, "", 0, "/sign-in")
+    }
+}
+
+fn is_cross_site(headers: &HeaderMap) -> bool {
+    headers
+        .get("sec-fetch-site")
+        .is_some_and(|site| site != "same-origin" && site != "none")
+}
+
+fn with_cookie(app: &App, pass: &str, seconds: i64, next: &str) -> Response {
+    // Lax, so that a link in an alert opens signed in. No page changes anything.
+    let cookie = Cookie::build((COOKIE, pass))
+        .same_site(SameSite::Lax)
+        .http_only(true)
+        .path("/");
+    let cookie = cookie
+        .secure(app.transport.is_secure())
+        .max_age(time::Duration::seconds(seconds));
+    (
+        [(header::SET_COOKIE, cookie.to_string())],
+        Redirect::to(next),
+    )
+        .into_response()
+}
+
+/// Only the token's secret is used: its addresses are a stranger's word.
+async fn enrol(app: &App, token: &Token) -> Result<String, String> {
+    let request = EnrolRequest {
+        secret: token.secret().to_vec(),
+        roles: vec![Role::Viewer.into()],
+        public_key: KeyPair::generate()
+            .map_err(|error| error.to_string())?
+            .subject_public_key_info(),
+        name: "viewer".into(),
+        any_name: true,
+        is_browser: true,
+        ..EnrolRequest::default()
+    };
+    let enrolled = app
+        .link
+        .call(async |leader| EnrolmentClient::new(leader).enrol(request.clone()).await)
+        .await;
+    let id = enrolled
+        .map_err(|refusal| format!("That did not work: {}.", refusal.message()))?
+        .id;
+
+    let (controller, mut ledger) = (&app.controller, app.controller.ledger.watch());
+    _ = tokio::time::timeout(
+        REPLICATION_TIMEOUT,
+        ledger.wait_for(|it| it.records.members.contains_key(&id)),
+    )
+    .await;
+    let member = controller.ledger.get().records.members.get(&id).cloned();
+    let member =
+        member.ok_or("This controller is behind the leader. Try again later, with a new token.")?;
+    let expires_ms = now_ms() + i64::from(controller.certificate_lifetime_seconds) * 1000;
+    Ok(pass::issue(&controller.vault, &member, expires_ms).text)
+}
+
+fn render(next: &str, refusal: Option<&str>) -> Markup {
+    layout::alone(
+        "Sign in",
+        html! {
+            form method="post" action="/sign-in" {
+                @if let Some(refusal) = refusal { p.notice.failed role="alert" { (refusal) } }
+                input type="hidden" name="next" value=(next);
+                label for="pass" { "Pass or viewer's token" }
+                input #pass name="pass" type="password" autocomplete="off" required autofocus;
+                button.primary { "Sign in" }
+            }
+            p.muted { "With a credentials file, " code { "muster sign-in" } " prints a pass." }
+            p.muted { "Without one, ask an admin for " code { "muster token --role viewer" } "." }
+        },
+    )
+}
