@@ -7,12 +7,12 @@ mod plan_file;
 mod render;
 mod run;
 mod spelling;
-mod tolerance;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches};
+use muster_drift::Conclusion;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use args::{Cli, Command};
@@ -31,6 +31,16 @@ enum Exit {
     Clean = 0,
     Failed = 1,
     Drift = 2,
+}
+
+impl From<Conclusion> for Exit {
+    fn from(conclusion: Conclusion) -> Self {
+        match conclusion {
+            Conclusion::Incomplete => Self::Failed,
+            Conclusion::Drifted => Self::Drift,
+            Conclusion::Clean => Self::Clean,
+        }
+    }
 }
 
 fn main() -> ExitCode {

@@ -61,8 +61,20 @@ pub(crate) async fn read_hosts(
 ) -> anyhow::Result<Vec<JobResult>> {
     let submit_and_follow = async |link: &Link| {
         let signals = Signals::listen()?;
-        let run = submit(link, manifest, options).await?;
-        follow(link, run, signals, OnSignal::Cancel, observer).await
+        let request = random_bytes::<16>().to_vec();
+        let run = submit(link, manifest, options, &request).await?;
+        follow(
+            link,
+            WatchRequest {
+                run: run.id,
+                skip: 0,
+                request,
+            },
+            signals,
+            OnSignal::Cancel,
+            observer,
+        )
+        .await
     };
     if let Some(credentials) = &remote.credentials {
         if reading.sets_up_an_agent() {
@@ -110,10 +122,11 @@ pub(crate) async fn submit(
     link: &Link,
     manifest: &Manifest,
     options: RunOptions,
+    request: &[u8],
 ) -> anyhow::Result<RunId> {
     let first = Submission {
         options: Some(options),
-        request: random_bytes::<16>().into(),
+        request: request.into(),
         ..Submission::default()
     };
     link.call(async |leader| {
@@ -160,14 +173,16 @@ pub(crate) enum OnSignal {
 /// The run's results. They are only some if it was stopped, or the cluster was lost.
 pub(crate) async fn follow(
     link: &Link,
-    run: RunId,
+    watch: WatchRequest,
     mut signals: Signals,
     on_signal: OnSignal,
     observer: Observer<'_>,
 ) -> anyhow::Result<Vec<JobResult>> {
+    let run = RunId { id: watch.run };
     let mut follower = Follower {
         link,
         run,
+        request: watch.request,
         observer,
         results: Vec::new(),
         progress: Progress::default(),
@@ -209,6 +224,8 @@ pub(crate) async fn follow(
 struct Follower<'a> {
     link: &'a Link,
     run: RunId,
+    /// That of the submission, if it was ours.
+    request: Vec<u8>,
     observer: Observer<'a>,
     results: Vec<JobResult>,
     progress: Progress,
@@ -234,6 +251,7 @@ impl Follower<'_> {
         let request = WatchRequest {
             run: self.run.id,
             skip: self.results.len() as u32,
+            request: self.request.clone(),
         };
         let mut events = client(self.link.leader().await?)
             .watch(request)

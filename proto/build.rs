@@ -15,6 +15,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .type_attribute(".muster.v1.Login", "#[derive(Eq, Hash)]")
         .btree_map(".muster.v1.DifferenceRecord")
         .btree_map(".muster.v1.History")
+        .btree_map(".muster.v1.JobResult")
         .btree_map(".muster.v1.ProjectSpec")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())

@@ -87,12 +87,7 @@ impl<'a> Session<'a> {
         let mut facts = Facts::new(account, hmac_key);
         facts.hashes_only = settings.hashes_only();
         facts.returns_sensitive = options.for_plan && !facts.hashes_only;
-        facts.secrets = self.steps.iter().flat_map(Readable::secrets).collect();
-        facts.secret_files = self
-            .steps
-            .iter()
-            .filter_map(Readable::secret_file)
-            .collect();
+
         facts
     }
 

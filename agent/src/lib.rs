@@ -13,7 +13,7 @@ mod worker;
 
 pub use preview::{SessionPreview, check_step, has_hmac_key, permission_needed, preview_sessions};
 pub use settings::{Permission, Policy, ProxyCommands, Settings};
-pub use steps::reader_revision;
+
 pub use worker::work;
 
 #[cfg(test)]

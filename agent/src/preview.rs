@@ -1,6 +1,7 @@
 //! What the agent would do, worked out without connecting.
 
-use muster_proto::{Attributes, Job, REDACTED, RunOptions, Step, Unread};
+use muster_drift::{REDACTED, Sensitivity};
+use muster_proto::{Attributes, Job, RunOptions, Step, Unread};
 use serde_json::Value;
 
 use crate::host::Session;
@@ -49,8 +50,9 @@ pub fn preview_sessions(
             .cloned()
             .unwrap_or_default();
         let is_script = step.kind == "conn3x_script";
-        let is_hidden =
-            |name: &String| step.sensitive.contains(name) || (is_script && step.is_sensitive(name));
+        let is_hidden = |name: &String| {
+            step.sensitive.contains(name) || (is_script && Sensitivity::of(step).hides(name))
+        };
         for (name, value) in attributes.iter_mut().filter(|(name, _)| is_hidden(name)) {
             match name.as_str() {
                 "args" | "state" if is_script => *value = Value::from(REDACTED).to_string().into(),

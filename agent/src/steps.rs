@@ -49,6 +49,7 @@ mod selinux;
 mod stored;
 mod symbolic_mode;
 
+use muster_drift::kinds;
 use muster_proto::{Attributes, Change, Step, StepResult, Unread, UnreadElement, Verdict};
 use serde_json::Value;
 
@@ -119,18 +120,6 @@ static KINDS: &[Kind] = &[
         ..Kind::PLAIN
     },
 ];
-
-/// Readers whose answers for the same host are no longer what they first were, and how often that
-/// has happened. A plan that another revision read cannot be applied.
-const REVISIONS: [(&str, u32); 0] = [];
-
-/// The revision of this release's reader for a kind of step, counted from 0.
-pub fn reader_revision(kind: &str) -> u32 {
-    REVISIONS
-        .iter()
-        .find(|(name, _)| *name == kind)
-        .map_or(0, |(_, revision)| *revision)
-}
 
 /// Attributes that any kind may have, and no read uses.
 const COMMON_ATTRIBUTES: [&str; 3] = ["on_remove", "only_if", "skipped"];
@@ -285,23 +274,6 @@ impl<'a> Readable<'a> {
         (self.kind.request)(self.stored()).ok()?
     }
 
-    /// The texts in it that state marks sensitive.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &'a str> {
-        self.step
-            .sensitive
-            .iter()
-            .filter_map(|name| self.attributes.get(name)?.as_str())
-    }
-
-    /// Its path, if it is a file whose content is write-only or sensitive.
-    pub(crate) fn secret_file(&self) -> Option<&'a str> {
-        let is_secret = self.stored().has("content_hmac") || self.step.is_sensitive("content");
-        self.stored()
-            .path()
-            .ok()
-            .filter(|_| is_secret && self.kind.name == file::KIND.name)
-    }
-
     fn stored(&self) -> Stored<'a> {
         Stored::new(self.step, self.attributes)
     }
@@ -314,20 +286,36 @@ impl<'a> Readable<'a> {
             Ok(Refreshed::Gone) => Verdict::Gone.into(),
             Ok(Refreshed::Present(observed)) => self.compare(observed, facts),
         };
-        result.reader = reader_revision(self.kind.name);
+        result.reader = kinds::of(self.kind.name).reader_revision;
         result.warnings.extend_from_slice(&self.warnings);
         Some(result)
+    }
+
+    fn change(&self, attribute: &str, mut value: Option<Value>, facts: &Facts) -> Change {
+        let is_sensitive = self.stored().is_sensitive(attribute);
+        let mut is_patch = false;
+        if is_sensitive && !facts.returns_sensitive {
+            value = None;
+        }
+        if let Some(Value::Object(found)) = &mut value
+            && let Some(Value::Object(stored)) = self.attributes.get(attribute)
+            && kinds::of(self.kind.name).elements == Some(attribute)
+            && !is_sensitive
+        {
+            *found = muster_drift::patch(stored, found);
+            is_patch = true;
+        }
+        Change {
+            attribute: attribute.to_owned(),
+            after: value.map(|value| value.to_string()),
+            is_patch,
+        }
     }
 
     fn compare(&self, observed: Observed, facts: &Facts) -> StepResult {
         let differs =
             |(name, value): &(&str, Option<Value>)| self.stored().differs(name, value.as_ref());
-        let change = |(name, value): (&str, Option<Value>)| Change {
-            attribute: name.to_owned(),
-            after: value
-                .filter(|_| facts.returns_sensitive || !self.step.is_sensitive(name))
-                .map(|value| value.to_string()),
-        };
+        let change = |(name, value)| self.change(name, value, facts);
         let changes: Vec<Change> = observed
             .values
             .into_iter()
@@ -345,7 +333,7 @@ impl<'a> Readable<'a> {
         };
         let is_explained = verdict == Verdict::Changed && self.stored().shows_findings(facts);
         let findings = if is_explained {
-            observed.findings.without(&facts.secrets)
+            observed.findings.into_vec()
         } else {
             Vec::new()
         };

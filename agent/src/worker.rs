@@ -3,11 +3,13 @@
 //! Its work outlives the stream. It holds each result until that is committed, and tells the next
 //! leader what it holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_drift::contents;
 use muster_link::{Backoff, Link, is_disowned, is_transient};
+use muster_proto::Step;
 use muster_proto::agent_message::Message;
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
@@ -84,6 +86,8 @@ struct RunInProgress {
     run: Arc<Run>,
     shared_sets: HashMap<u32, Arc<Attributes>>,
     hosts: HashMap<u32, Held>,
+    /// The references of the long texts that this stream has carried.
+    sent_contents: HashSet<String>,
 }
 
 struct Held {
@@ -150,10 +154,15 @@ impl Worker {
             holding: self.held().map(|held| held.attempt).collect(),
             runs: self.runs.keys().copied().collect(),
         }));
-        self.held()
-            .filter_map(|held| held.answer.clone())
-            .map(Message::Answer)
-            .for_each(send);
+        for run in self.runs.values_mut() {
+            run.sent_contents.clear();
+            for answer in run.hosts.values().filter_map(|held| held.answer.clone()) {
+                send(Message::Answer(with_unsent_contents(
+                    answer,
+                    &mut run.sent_contents,
+                )));
+            }
+        }
 
         let mut client = client
             .send_compressed(Zstd)
@@ -199,15 +208,19 @@ impl Worker {
 
     /// Keeps a copy of an answer. One about a host that was released meanwhile goes no further.
     fn note(&mut self, news: Message) -> Option<Message> {
-        if let Message::Answer(answer) = &news {
-            let attempt = answer.attempt?;
-            let run = self
-                .runs
-                .get_mut(&attempt.run)
-                .filter(|run| run.holds(attempt))?;
-            run.hosts.get_mut(&attempt.host)?.answer = Some(answer.clone());
-        }
-        Some(news)
+        let Message::Answer(answer) = news else {
+            return Some(news);
+        };
+        let attempt = answer.attempt?;
+        let run = self
+            .runs
+            .get_mut(&attempt.run)
+            .filter(|run| run.holds(attempt))?;
+        run.hosts.get_mut(&attempt.host)?.answer = Some(answer.clone());
+        Some(Message::Answer(with_unsent_contents(
+            answer,
+            &mut run.sent_contents,
+        )))
     }
 
     fn start(&mut self, assignment: Assignment) {
@@ -230,6 +243,7 @@ impl Worker {
                 )),
                 shared_sets: HashMap::new(),
                 hosts: HashMap::new(),
+                sent_contents: HashSet::new(),
             });
         let parse = |(index, json): (u32, String)| {
             Some((index, Arc::new(serde_json::from_str(&json).ok()?)))
@@ -267,18 +281,20 @@ impl Worker {
             drop(turn);
             let count = host.steps.len();
             let mut reading = JoinSet::new();
-            reading.spawn(async move { Some(run.read(&host, &attributes?, slot).await) });
-            // Even a panic must end in an answer, or the run would wait for its deadline.
-            let steps = reading.join_next().await.and_then(|joined| joined.ok()?);
-            let steps = steps.filter(|steps| {
-                steps.iter().map(prost::Message::encoded_len).sum::<usize>()
-                    < MAX_MESSAGE_BYTES * 3 / 4
+            reading.spawn(async move {
+                let steps = run.read(&host, &attributes?, slot).await;
+                Some(answer(attempt, &host.steps, steps))
             });
-            let steps = steps.unwrap_or_else(|| vec![internal_error(); count]);
-            _ = news.send(Message::Answer(Answer {
+            // Even a panic must end in an answer, or the run would wait for its deadline.
+            let answer = reading.join_next().await.and_then(|joined| joined.ok()?);
+            let answer = answer
+                .filter(|answer| prost::Message::encoded_len(answer) < MAX_MESSAGE_BYTES * 3 / 4);
+            let failure = || Answer {
                 attempt: Some(attempt),
-                steps,
-            }));
+                steps: vec![internal_error(); count],
+                contents: Vec::new(),
+            };
+            _ = news.send(Message::Answer(answer.unwrap_or_else(failure)));
         });
         progress.hosts.insert(
             attempt.host,
@@ -297,6 +313,25 @@ impl RunInProgress {
             .get(&attempt.host)
             .is_some_and(|held| held.attempt == attempt)
     }
+}
+
+fn answer(attempt: Attempt, steps: &[Step], mut results: Vec<StepResult>) -> Answer {
+    let mut texts = HashMap::new();
+    for (step, result) in steps.iter().zip(&mut results) {
+        texts.extend(contents::extract(step, result));
+    }
+    Answer {
+        attempt: Some(attempt),
+        steps: results,
+        contents: texts.into_values().collect(),
+    }
+}
+
+fn with_unsent_contents(mut answer: Answer, sent: &mut HashSet<String>) -> Answer {
+    answer
+        .contents
+        .retain(|text| sent.insert(contents::reference(text)));
+    answer
 }
 
 fn internal_error() -> StepResult {

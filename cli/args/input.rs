@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueHint};
+use muster_drift::HostPattern;
 use muster_files as files;
 use muster_proto::Manifest;
-use muster_state::{
-    Environment, HostPattern, Rule, Selection, Source, SshConfigs, StateFile, Target,
-};
+use muster_state::{Environment, Rule, Selection, Source, SshConfigs, StateFile, Target};
 
 use crate::render::terminal;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
-use crate::tolerance::{HostAllowance, Tolerance};
+use muster_drift::{HostAllowance, Tolerance};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]

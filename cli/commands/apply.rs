@@ -64,7 +64,8 @@ impl Application<'_> {
     }
 
     fn check_plan(&self) -> anyhow::Result<()> {
-        self.plan.check_readers(muster_agent::reader_revision)?;
+        self.plan
+            .check_readers(|kind| muster_drift::kinds::of(kind).reader_revision)?;
         if let Some(seconds) = self.arguments.max_age {
             self.plan
                 .check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())?;
@@ -226,7 +227,7 @@ impl Application<'_> {
             "Left wholly as stored, since their content was withheld or too large to fetch:",
             addresses(None),
         );
-        let unread = self.refresh.verdicts.counts().unread;
+        let unread = self.refresh.outcomes.counts().unread;
         if unread > 0 {
             page.gap();
             page.line(

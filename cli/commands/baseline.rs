@@ -2,19 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::render::distinct;
 use anyhow::{Context, bail};
 use clap::ValueHint;
-use muster_controller::{AttributeChange, Outcome, Plan, Shown};
+use muster_drift::HostPattern;
+use muster_drift::{Outcome, Outcomes};
 use muster_files as files;
-use muster_proto::{Reason, Unread, Verdict};
+use muster_proto::{Reason, Verdict};
+use muster_state::Edit;
 use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
-use muster_state::{Edit, HostPattern};
 
 use crate::args::{Reading, Remote};
-use crate::render::report::{Report, distinct};
+use crate::render::report::Report;
 use crate::render::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
-use crate::tolerance::Tolerance;
 use crate::{Exit, block_on, run};
+use muster_drift::Tolerance;
 
 const HELP: &str = "\
 Exit codes:
@@ -120,20 +122,31 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
             verbose: arguments.verbose,
         },
     );
-    let plan = Plan::assemble(&compiled.manifest, &results);
-    Report::new(&compiled.manifest, &plan, Tolerance::default()).write_unread(&mut page, brevity);
+    let outcomes = Outcomes::assemble(&compiled.manifest, &results);
+    Report::new(&compiled.manifest, &outcomes, Tolerance::default())
+        .write_unread(&mut page, brevity);
     page.gap();
-    let (unread, read): (Vec<_>, Vec<_>) = plan
-        .outcomes
-        .iter()
-        .partition(|outcome| outcome.unread.is_some());
-    if unread.iter().any(|outcome| may_need_root(outcome)) {
+    let read = Vec::from_iter(
+        outcomes
+            .steps
+            .iter()
+            .filter(|outcome| outcome.is_answered()),
+    );
+    let unread = Vec::from_iter(
+        outcomes
+            .steps
+            .iter()
+            .filter(|outcome| !outcome.gaps.is_empty()),
+    );
+    if outcomes
+        .gaps()
+        .any(|(step, gap)| step.sudo.is_none() && gap.unread.is_denied)
+    {
         page.line(PLAIN, "To read as root, pass --become.");
     }
-    let was_stopped = unread
-        .iter()
-        .flat_map(|it| &it.unread)
-        .any(|unread| unread.reason() == Reason::Cancelled);
+    let was_stopped = outcomes
+        .gaps()
+        .any(|(_, gap)| gap.unread.reason() == Reason::Cancelled);
     if read.is_empty() || was_stopped {
         let reason = if was_stopped {
             "the run was stopped"
@@ -150,7 +163,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
 
     let recorded = survey.record(
         read.iter()
-            .map(|outcome| (outcome.step.address.clone(), edit(outcome)))
+            .map(|outcome| (outcome.step.address.clone(), edit(&outcomes, outcome)))
             .collect(),
     );
     write(out, &recorded.text, arguments.force)?;
@@ -233,22 +246,17 @@ fn own_name() -> Option<String> {
     Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
 }
 
-fn may_need_root(outcome: &Outcome<'_>) -> bool {
-    let was_denied =
-        |unread: &Unread| unread.reason() == Reason::ReadFailed && unread.detail.contains("denied");
-    outcome.step.sudo.is_none() && outcome.unread.as_ref().is_some_and(was_denied)
-}
-
 /// How a blank step differs from its host.
-fn edit(outcome: &Outcome<'_>) -> Edit {
-    let value = |change: &AttributeChange<'_>| match &change.after {
-        Shown::Value(value) => Some((change.attribute.to_owned(), value.clone())),
-        Shown::Sensitive | Shown::NotFetched => None,
-    };
-    match outcome.verdict {
-        Verdict::Gone => Edit::Remove,
-        _ => Edit::Set(outcome.changes.iter().filter_map(value).collect()),
+fn edit(outcomes: &Outcomes<'_>, outcome: &Outcome<'_>) -> Edit {
+    if outcome.verdict == Verdict::Gone {
+        return Edit::Remove;
     }
+    let values = outcomes.refreshed(outcome).into_iter();
+    Edit::Set(
+        values
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect(),
+    )
 }
 
 fn write(path: &Path, text: &str, may_replace: bool) -> anyhow::Result<()> {

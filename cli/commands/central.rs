@@ -6,8 +6,10 @@ mod history;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueHint};
-use muster_controller::text::time;
-use muster_controller::view::{self, Standing};
+use muster_controller::access;
+use muster_controller::history::json::{self, FORMAT_VERSION};
+use muster_controller::history::view::Standing;
+use muster_drift::words::time;
 use muster_link::Link;
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::projects_client::ProjectsClient;
@@ -189,7 +191,7 @@ fn client(leader: Channel) -> ProjectsClient<Channel> {
 }
 
 fn print_json(mut document: Value) -> anyhow::Result<()> {
-    document["format_version"] = view::FORMAT_VERSION.into();
+    document["format_version"] = FORMAT_VERSION.into();
     Ok(terminal::print(&format!("{document:#}\n"))?)
 }
 
@@ -224,7 +226,7 @@ async fn list(arguments: Listing) -> anyhow::Result<()> {
     let projects = statuses(&open(&arguments.access.credentials)?).await?;
     if arguments.json {
         return print_json(
-            json!({"projects": Value::from_iter(projects.iter().map(view::project_json))}),
+            json!({"projects": Vec::from_iter(projects.iter().map(json::Project::of))}),
         );
     }
     let mut page = Page::default();
@@ -339,7 +341,7 @@ async fn audit(arguments: Listing) -> anyhow::Result<()> {
     let entries = link.call(call).await.map_err(refusal)?.entries;
     if arguments.json {
         return print_json(
-            json!({"entries": Value::from_iter(entries.iter().map(view::audit_json))}),
+            json!({"entries": Value::from_iter(entries.iter().map(access::view::audit_json))}),
         );
     }
     let mut page = Page::default();

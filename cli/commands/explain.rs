@@ -3,17 +3,20 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::render::{distinct, group_by};
 use anyhow::bail;
 use muster_agent::{Permission, Settings, permission_needed};
+use muster_drift::REDACTED;
+use muster_drift::{Redactor, Sensitivity};
 use muster_files as files;
 use muster_proto::{
-    Attributes, Endpoint, Job, Login, Manifest, Placement, REDACTED, RunOptions, Step, Unread,
+    Attributes, Endpoint, Job, Login, Manifest, Placement, RunOptions, Step, Unread,
 };
 use serde_json::Value;
 
 use crate::args::Explain;
 use crate::commands::cluster;
-use crate::render::report::{distinct, group_by, left_out};
+use crate::render::report::left_out;
 use crate::render::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
 use crate::run;
 
@@ -164,9 +167,10 @@ impl Explanation {
     fn unreadable(&self, page: &mut Page) {
         let mut warnings = BTreeSet::new();
         let mut unread: Vec<(&Step, String)> = Vec::new();
+        let redactor = Redactor::of(&self.manifest);
         let describe = |step: &Step, unread: &Unread| {
             let mut unread = unread.clone();
-            step.withhold_secrets(&mut unread);
+            redactor.redact_unread(step, &mut unread);
             format!("{}: {}", unread.reason(), unread.detail)
         };
         for (host, step, attributes) in self.steps_to_read() {
@@ -366,7 +370,9 @@ fn login(host: &Job) -> &Login {
 }
 
 fn is_secret(host: &Job) -> bool {
-    host.steps.iter().any(|step| step.is_sensitive("ssh"))
+    host.steps
+        .iter()
+        .any(|step| Sensitivity::of(step).hides("ssh"))
 }
 
 fn route(host: &Job) -> String {

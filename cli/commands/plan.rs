@@ -1,24 +1,23 @@
 //! `muster plan`.
 
-mod stream;
-
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use crate::plan_file::{Desired, Refresh, SavedPlan, Snapshot};
 use anyhow::bail;
 use jiff::Timestamp;
+use muster_drift::Excuses;
 use muster_proto::{
     JobResult, Manifest, Reason, RunOptions, SettledStep, StepResult, Unread, Verdict,
 };
 
 use crate::args::input::Origin;
 use crate::args::plans::Plan;
-use crate::commands::show::{self, Showing};
+use crate::render::plan::stream::Stream;
+use crate::render::plan::{self as show, Showing};
 use crate::render::report::{JsonFile, Report, is_same_file};
 use crate::render::terminal::{self, Brevity, CYAN, PLAIN, Page};
 use crate::{Exit, block_on, run};
-use stream::Stream;
 
 pub(crate) fn run(arguments: &Plan) -> anyhow::Result<Exit> {
     let stream = arguments.json.then(Stream::start);
@@ -37,7 +36,7 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
         .map(|path| JsonFile::open(path, &inputs(arguments)))
         .transpose()?;
     let mut report_failure =
-        |error: &anyhow::Error| _ = json.take().map(|json| json.write_failure(error, started));
+        |error: &anyhow::Error| _ = json.take().map(|json| json.write(Err(error), started));
     let plan = make(arguments, stream).inspect_err(&mut report_failure)?;
 
     let has_failed = plan.has_errors && !arguments.keep_going;
@@ -50,7 +49,8 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
             verbose: arguments.verbose,
         },
     );
-    json.map(|json| json.write(&report, started)).transpose()?;
+    json.map(|json| json.write(Ok(&report), started))
+        .transpose()?;
     if has_failed {
         return fail(&report, brevity, stream);
     }
@@ -166,10 +166,13 @@ fn refresh(
         leave_unread(&mut plan.manifest);
         return Ok(());
     }
-    let is_failure = |result: &StepResult| {
-        let cause = result.unread.as_ref().map(Unread::reason);
-        (result.verdict() == Verdict::Unread || cause.is_some())
-            && !cause.is_some_and(|cause| plan.excuses(cause))
+    let excuses = Excuses {
+        unreachable: true,
+        unsupported: plan.excuses_unsupported,
+    };
+    let is_failure = |result: &StepResult| match &result.unread {
+        Some(unread) => !excuses.cover(unread.reason()),
+        None => result.verdict() == Verdict::Unread,
     };
     let is_fatal = |result: &StepResult| !arguments.keep_going && is_failure(result);
     let results = if plan
@@ -245,16 +248,15 @@ fn fail(report: &Report<'_>, brevity: Brevity, stream: Option<&Stream>) -> anyho
     // The hosts that the failure kept from being read are no news.
     if blocks
         .iter()
-        .any(|block| !matches!(block.cause, Reason::Cancelled | Reason::Unreachable))
+        .any(|block| !matches!(block.reason, Reason::Cancelled | Reason::Unreachable))
     {
-        blocks.retain(|block| block.cause != Reason::Cancelled);
+        blocks.retain(|block| block.reason != Reason::Cancelled);
     }
     let mut page = Page::default();
     for block in &blocks {
-        let is_excused = report.excuses(block.cause);
         match stream {
-            Some(stream) => stream.block(block, is_excused),
-            None => block.write(&mut page, is_excused),
+            Some(stream) => stream.block(block),
+            None => block.write(&mut page),
         }
     }
     page.print()?;

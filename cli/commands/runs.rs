@@ -1,7 +1,8 @@
 //! `muster runs`.
 
-use muster_controller::text::time;
+use muster_drift::words::time;
 use muster_link::Link;
+use muster_proto::WatchRequest;
 use muster_proto::{ListRequest, Manifest, RunId, RunPhase, RunSummary};
 use serde_json::{Value, json};
 
@@ -29,7 +30,10 @@ pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
                 manifest,
                 run::follow(
                     &link,
-                    run,
+                    WatchRequest {
+                        run: id,
+                        ..WatchRequest::default()
+                    },
                     Signals::listen()?,
                     OnSignal::Leave,
                     run::UNOBSERVED,

@@ -1,30 +1,16 @@
-//! `muster show`, and what every rendering of a plan says.
-
-mod block;
-mod json;
-pub(crate) mod text;
-
-use std::fmt;
-
-use crate::plan_file::{Action, Refresh, SavedPlan};
+//! `muster show`.
 
 use crate::args::plans::Show;
-use crate::render::report::Report;
-use crate::render::terminal::{Brevity, count};
-use crate::tolerance::{HostAllowance, Tolerance};
-
-#[derive(Clone, Copy)]
-pub(crate) struct Showing {
-    pub brevity: Brevity,
-    pub sensitive: bool,
-}
+use crate::plan_file::{Refresh, SavedPlan};
+use crate::render::plan::{self, Showing};
+use crate::render::terminal::Brevity;
 
 pub(crate) fn run(arguments: &Show) -> anyhow::Result<()> {
-    let plan = SavedPlan::open(&arguments.plan, &arguments.passphrase.environment()?)?;
-    let refresh = Refresh::of(&plan)?;
-    let report = report(&plan, &refresh);
+    let saved = SavedPlan::open(&arguments.plan, &arguments.passphrase.environment()?)?;
+    let refresh = Refresh::of(&saved)?;
+    let report = plan::report(&saved, &refresh);
     if arguments.json {
-        return json::print(&plan, &refresh, &report, arguments.show_sensitive);
+        return plan::json::print(&saved, &refresh, &report, arguments.show_sensitive);
     }
     let showing = Showing {
         brevity: Brevity {
@@ -32,125 +18,5 @@ pub(crate) fn run(arguments: &Show) -> anyhow::Result<()> {
         },
         sensitive: arguments.show_sensitive,
     };
-    Ok(text::page(&plan, &refresh, &report, showing).print()?)
-}
-
-/// The drift report of a plan, in which any number of hosts may be silent.
-pub(crate) fn report<'a>(plan: &SavedPlan, refresh: &'a Refresh<'a>) -> Report<'a> {
-    let tolerance = Tolerance {
-        unreachable: Some(HostAllowance::Percent(100.0)),
-        unsupported: plan.excuses_unsupported,
-    };
-    Report::new(&plan.manifest, &refresh.verdicts, tolerance)
-}
-
-/// Whether every step of the state was read.
-pub(crate) fn is_complete(plan: &SavedPlan, refresh: &Refresh<'_>) -> bool {
-    let is_whole = plan
-        .manifest
-        .state
-        .as_ref()
-        .is_some_and(|state| state.unselected == 0);
-    is_whole && refresh.verdicts.counts().unread == 0
-}
-
-/// What a reviewer must know besides the changes and the unread steps, each as a title and its detail.
-pub(crate) fn caveats(plan: &SavedPlan, refresh: &Refresh<'_>) -> Vec<(&'static str, String)> {
-    let state = plan.manifest.state.clone().unwrap_or_default();
-    let withheld = refresh
-        .drift
-        .iter()
-        .filter(|drift| drift.edit.is_none())
-        .count();
-    let caveats = [
-        (!plan.selection.is_empty()).then(|| {
-            (
-                "This plan is partial",
-                format!("It was made with {}, and says nothing of the other steps.", plan.selection),
-            )
-        }),
-        (!plan.is_refreshed)
-            .then(|| ("No host was read", "With --refresh=false, changes made on the hosts are not seen.".into())),
-        (plan.unplanned > 0).then(|| {
-            (
-                "The --desired file is partial",
-                format!("It plans nothing for {} of the state.", count(plan.unplanned, "step")),
-            )
-        }),
-        state.serial_afterwards.map(|serial| {
-            (
-                "The state changed during the run",
-                format!(
-                    "Its serial moved from {} to {serial}, so this plan cannot be applied. Plan again.",
-                    state.serial
-                ),
-            )
-        }),
-        (withheld > 0).then(|| {
-            (
-                "Some values were not fetched",
-                format!(
-                    "They were withheld or too large, so an apply leaves {} wholly as stored.",
-                    count(withheld, "step")
-                ),
-            )
-        }),
-    ];
-    caveats.into_iter().flatten().collect()
-}
-
-/// As OpenTofu counts: a replacement is one to add and one to destroy.
-#[derive(Default)]
-pub(crate) struct Tally {
-    pub add: usize,
-    pub change: usize,
-    pub destroy: usize,
-    pub replace: usize,
-    pub import: usize,
-    pub forget: usize,
-}
-
-impl Tally {
-    pub(crate) fn of(plan: &SavedPlan) -> Self {
-        let changes = || plan.changes.iter().flatten();
-        let count = |action| changes().filter(|change| change.action() == action).count();
-        let replace = count(Action::Replace);
-        Self {
-            add: count(Action::Create) + replace,
-            change: count(Action::Update),
-            destroy: count(Action::Delete) + replace,
-            replace,
-            import: changes()
-                .filter(|change| change.importing.is_some())
-                .count(),
-            forget: count(Action::Forget),
-        }
-    }
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            add,
-            change,
-            destroy,
-            import,
-            forget,
-            ..
-        } = *self;
-        let import = if import > 0 {
-            format!("{import} to import, ")
-        } else {
-            String::new()
-        };
-        let forget = if forget > 0 {
-            format!(", {forget} to forget")
-        } else {
-            String::new()
-        };
-        write!(
-            f,
-            "Plan: {import}{add} to add, {change} to change, {destroy} to destroy{forget}."
-        )
-    }
+    Ok(plan::text::page(&saved, &refresh, &report, showing).print()?)
 }

@@ -1,8 +1,8 @@
 //! `muster status`.
 
 use anyhow::ensure;
-use muster_controller::text::time;
-use muster_controller::view;
+use muster_controller::access::view;
+use muster_drift::words::time;
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
 use serde_json::{Value, json};

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use muster_proto::{Attributes, REDACTED, Step};
+use muster_drift::REDACTED;
+use muster_drift::Sensitivity;
+use muster_proto::Attributes;
 use muster_state::{Instance, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,15 +13,6 @@ use serde_json::{Value, json};
 pub(crate) const UNKNOWN: &str = "\0(known after apply)";
 /// Stands for an attribute that differs on the host, but was withheld or too large.
 pub(crate) const NOT_FETCHED: &str = "\0(not fetched)";
-
-/// Secret whatever a state's marks say.
-const SECRET_ATTRIBUTES: [&str; 5] = [
-    "password_hmac",
-    "response",
-    "stderr",
-    "stdin_hmac",
-    "stdout",
-];
 
 /// Plan files hold this as JSON.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -193,25 +186,13 @@ impl Change {
 
     /// Marks these attributes, and for a step all that would give them away.
     pub(crate) fn mark_sensitive(&mut self, marked: Vec<String>) {
-        let step = Step {
-            kind: self.name.kind.clone(),
-            sensitive: marked,
-            ..Step::default()
-        };
+        let sensitivity = Sensitivity::new(&self.name.kind, &marked);
         let is_secret = |name: &&str| match *name {
-            _ if step.sensitive.iter().any(|marked| marked == name) => true,
+            _ if marked.iter().any(|marked| marked == name) => true,
             _ if !self.name.is_step() => false,
-            // It is made of the host and the step's subject.
-            "id" => step.sensitive.iter().any(|it| {
-                !it.ends_with("_wo")
-                    && !["content", "sha256"].contains(&it.as_str())
-                    && !SECRET_ATTRIBUTES.contains(&it.as_str())
-            }),
             // Very old states hold whole steps there.
             "triggers" => holds_a_step(self.sides(name).0),
-            _ => {
-                SECRET_ATTRIBUTES.contains(name) || name.ends_with("_wo") || step.is_sensitive(name)
-            }
+            _ => sensitivity.hides(name),
         };
         let names = Vec::from_iter(
             self.attribute_names()

@@ -9,7 +9,9 @@ use muster_link::sha256;
 use muster_state::{Cipher, Environment};
 
 const MAGIC: &str = "muster-plan ";
-const VERSION: &str = "1";
+const VERSION: &str = "2";
+/// Its results hold every value whole, which version 2 allows too.
+const OLDER_VERSION: &str = "1";
 /// Twice the largest state.
 pub(crate) const MAX_BYTES: u64 = 4 << 30;
 
@@ -54,7 +56,7 @@ pub(crate) fn unpack(bytes: &[u8], environment: &Environment) -> anyhow::Result<
         .context(DAMAGED)?
         .splitn(3, |&byte| byte == b'\n');
     let version = String::from_utf8_lossy(parts.next().context(DAMAGED)?);
-    if version != VERSION {
+    if version != VERSION && version != OLDER_VERSION {
         bail!(
             "it has format version {version:.20}, and this muster reads {VERSION}. Use the muster that made it"
         );
@@ -100,12 +102,12 @@ mod tests {
 
     #[test]
     fn a_later_format_is_named() {
-        let content = b"muster-plan 2\nanything";
+        let content = b"muster-plan 3\nanything";
         let error = unpack(
             &[content, &sha256(content)[..]].concat(),
             &Environment::default(),
         )
         .unwrap_err();
-        assert!(error.to_string().contains("format version 2"), "{error}");
+        assert!(error.to_string().contains("format version 3"), "{error}");
     }
 }

@@ -152,6 +152,7 @@ impl Desired {
             {
                 rules::replan(change, drift, &self.configuration);
             }
+            refresh.mark_secrets(change);
         }
         revisions.pass_on(&mut changes, &self.configuration);
 

@@ -1,74 +1,87 @@
 //! What was read, set against the prior state.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Context;
-use muster_controller::Plan;
-use muster_proto::{Attributes, Finding, StepResult, Verdict};
+use muster_drift::Outcomes;
+use muster_proto::{Attributes, Verdict};
 use muster_state::{Edit, Instance};
 
-use crate::plan_file::change::{Action, Change, NOT_FETCHED};
-use crate::plan_file::container::DAMAGED;
-use crate::plan_file::saved::SavedPlan;
+use super::change::{Action, Change, NOT_FETCHED};
+use super::container::DAMAGED;
+use super::saved::SavedPlan;
 
 pub(crate) struct Refresh<'a> {
-    pub verdicts: Plan<'a>,
+    pub outcomes: Outcomes<'a>,
     /// Of the whole prior state, sorted by address.
     pub instances: Vec<Instance<'a>>,
     /// Sorted by address.
-    pub drift: Vec<Drift<'a>>,
+    pub drift: Vec<Drift>,
 }
 
-pub(crate) struct Drift<'a> {
+pub(crate) struct Drift {
     pub change: Change,
-    pub findings: &'a [Finding],
     /// None if a value was not fetched. Recording the rest would leave a hash without its content.
     pub edit: Option<Edit>,
 }
 
 impl<'a> Refresh<'a> {
     pub(crate) fn of(plan: &'a SavedPlan) -> anyhow::Result<Self> {
-        let verdicts = Plan::assemble(&plan.manifest, &plan.results);
+        let outcomes = Outcomes::assemble(&plan.manifest, &plan.results);
         let mut refresh = Self {
-            verdicts,
+            outcomes,
             instances: plan.state.instances()?,
             drift: Vec::new(),
         };
-        // The verdicts have had their secrets taken out.
-        let answers: HashMap<&str, &StepResult> = plan
-            .answers()
-            .filter(|(_, answer)| !answer.changes.is_empty())
-            .map(|(step, answer)| (step.address.as_str(), answer))
-            .collect();
         for outcome in refresh
-            .verdicts
             .outcomes
+            .steps
             .iter()
-            .filter(|outcome| outcome.is_drift())
+            .filter(|outcome| outcome.has_drift())
         {
-            let instance = refresh.instance(&outcome.step.address).context(DAMAGED)?;
-            let mut change = Change::none(instance);
+            let mut change =
+                Change::none(refresh.instance(&outcome.step.address).context(DAMAGED)?);
             let edit = if outcome.verdict == Verdict::Gone {
                 change.set_action(Action::Delete);
                 change.after = None;
                 Some(Edit::Remove)
             } else {
-                let values = answers
-                    .get(outcome.step.address.as_str())
-                    .map(|answer| values(answer))
-                    .unwrap_or_default();
+                let refreshed = refresh.outcomes.refreshed(outcome);
+                let is_whole = !refreshed.is_empty() && refreshed.values().all(Option::is_some);
+                let values = refreshed
+                    .into_iter()
+                    .map(|(name, value)| (name, value.unwrap_or(NOT_FETCHED.into())));
+                let values = Attributes::from_iter(values);
                 change.set_action(Action::Update);
                 change.after.get_or_insert_default().extend(values.clone());
-                (!values.is_empty() && values.values().all(|value| value != NOT_FETCHED))
-                    .then_some(Edit::Set(values))
+                is_whole.then_some(Edit::Set(values))
             };
-            refresh.drift.push(Drift {
-                change,
-                findings: outcome.findings,
-                edit,
-            });
+            refresh.mark_secrets(&mut change);
+            refresh.drift.push(Drift { change, edit });
         }
         Ok(refresh)
+    }
+
+    /// Marks what the step's own marks leave open: a file that another step keeps secret, and any value that
+    /// holds a secret. A plan's format can only hide an attribute whole.
+    pub(crate) fn mark_secrets(&self, change: &mut Change) {
+        if let Some(outcome) = self.outcomes.of_step(&change.name.address) {
+            change.mark_sensitive(outcome.step.sensitive.clone());
+        }
+        let redactor = self.outcomes.redactor();
+        let holds_secret = |name: &&str| {
+            <[_; 2]>::from(change.sides(name))
+                .into_iter()
+                .any(|it| redactor.finds_in(it))
+        };
+        let names = Vec::from_iter(
+            change
+                .attribute_names()
+                .into_iter()
+                .filter(holds_secret)
+                .map(str::to_owned),
+        );
+        change.sensitive.extend(names);
     }
 
     pub(crate) fn instance(&self, address: &str) -> Option<&Instance<'a>> {
@@ -86,18 +99,6 @@ impl<'a> Refresh<'a> {
             .filter_map(|drift| Some((drift.change.name.address.clone(), drift.edit.clone()?)))
             .collect()
     }
-}
-
-fn values(answer: &StepResult) -> Attributes {
-    let value = |json: Option<&str>| {
-        json.and_then(|json| serde_json::from_str(json).ok())
-            .unwrap_or(NOT_FETCHED.into())
-    };
-    answer
-        .changes
-        .iter()
-        .map(|change| (change.attribute.clone(), value(change.after.as_deref())))
-        .collect()
 }
 
 fn find<'a, T>(

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
-use muster_controller::Plan;
+use muster_drift::{HostAllowance, Outcomes, Tolerance};
 use muster_files as files;
-use muster_proto::{JobResult, Manifest, Reason, Step, StepResult, Verdict};
+use muster_proto::{JobResult, Manifest, Step, StepResult, Verdict};
 use muster_state::{Environment, Selection, Source, StateFile};
 use prost::Message;
 
@@ -68,19 +68,35 @@ impl SavedPlan {
         })
     }
 
-    /// Takes results in any order. Of two for one host, the first counts.
+    /// Takes results in any order. Of two for one job, the first counts.
     pub(crate) fn record(&mut self, mut results: Vec<JobResult>) {
+        // Which result brought a text is a matter of timing.
+        let contents = results
+            .iter_mut()
+            .flat_map(|result| std::mem::take(&mut result.contents))
+            .collect();
         results.sort_by_key(|result| result.job);
         results.dedup_by_key(|result| result.job);
-        (self.results, self.is_refreshed, self.finished) = (results, true, Timestamp::now());
-        let has_errors =
-            Plan::causes(&self.manifest, &self.results).any(|cause| !self.excuses(cause));
+        if let Some(first) = results.first_mut() {
+            first.contents = contents;
+        }
+        self.results = results;
+        self.is_refreshed = true;
+        self.finished = Timestamp::now();
+        let outcomes = Outcomes::assemble(&self.manifest, &self.results);
+        let excuses = self.tolerance().excuses(&outcomes);
+        let has_errors = outcomes
+            .gaps()
+            .any(|(_, gap)| !excuses.cover(gap.unread.reason()));
         self.has_errors = has_errors;
     }
 
-    /// Whether a step that is unread for this cause is only a warning.
-    pub(crate) fn excuses(&self, cause: Reason) -> bool {
-        cause == Reason::Unreachable || (cause == Reason::Unsupported && self.excuses_unsupported)
+    /// In a plan, any number of hosts may be silent.
+    pub(crate) fn tolerance(&self) -> Tolerance {
+        Tolerance {
+            unreachable: Some(HostAllowance::Percent(100.0)),
+            unsupported: self.excuses_unsupported,
+        }
     }
 
     /// Works out what `desired` would change after what was read.
@@ -111,9 +127,9 @@ impl SavedPlan {
 
     /// Each kind of step that was read, with the revision of its reader.
     pub(crate) fn readers(&self) -> BTreeSet<(&str, u32)> {
-        let read = self
-            .answers()
-            .filter(|(_, answer)| answer.verdict() != Verdict::Unread);
+        let read = self.answers().filter(|(_, answer)| {
+            answer.verdict() != Verdict::Unread || !answer.changes.is_empty()
+        });
         read.map(|(step, answer)| (step.kind.as_str(), answer.reader))
             .collect()
     }

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-pub(crate) use muster_controller::text::{count, escape, shorten};
+use muster_drift::words::some_of;
+pub(crate) use muster_drift::words::{count, escape};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -111,10 +112,7 @@ impl Brevity {
     }
 
     /// "web1, web2, web3 and 297 more".
-    pub(crate) fn names(self, names: &[&str]) -> String {
-        match self.cut(names, 3) {
-            (shown, []) => shown.join(", "),
-            (shown, hidden) => format!("{} and {} more", shown.join(", "), hidden.len()),
-        }
+    pub(crate) fn names(self, names: &[impl AsRef<str>]) -> String {
+        some_of(names, self.cut(names, 3).0.len())
     }
 }

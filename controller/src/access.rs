@@ -1,4 +1,6 @@
 //! Who is who: certificates, and passes for the page.
 
 pub(crate) mod authority;
+pub(crate) mod name;
 pub(crate) mod pass;
+pub mod view;

@@ -9,7 +9,7 @@ use tokio::sync::{RwLock, watch};
 use tonic::Status;
 
 use crate::Settings;
-use crate::projects::Histories;
+use crate::history::Histories;
 use crate::runs::dispatcher;
 use crate::store::ledger::Shared;
 use crate::store::raft::Raft;

@@ -1,17 +1,15 @@
-//! The controller: it hands a run's hosts to agents, records their results, and assembles a plan.
+//! The controller: it hands a run's hosts to agents, records their results, and checks projects.
 
-mod access;
+pub mod access;
 mod api;
 mod controller;
-mod found;
+pub mod history;
+
 mod node;
-mod plan;
+
 mod projects;
 mod runs;
 mod store;
-pub mod text;
-pub mod view;
-pub mod waiver;
 
 #[allow(clippy::large_enum_variant, unreachable_pub)]
 mod wire {
@@ -20,5 +18,4 @@ mod wire {
 
 pub use api::web::{Protection, Site};
 pub use node::{Settings, Start, in_process, serve};
-pub use plan::{AttributeChange, Counts, Description, Line, Outcome, Plan, Shown, Tone};
 pub use projects::{InvalidSetting, check_project};

@@ -2,16 +2,12 @@
 //!
 //! Both only follow the ledger, so a takeover is an ordinary start.
 
-mod alerts;
 mod check;
 mod courier;
 mod definition;
-mod histories;
-mod history;
+
 mod schedule;
 mod slack;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -24,11 +20,10 @@ use tonic::Status;
 
 use crate::controller::{Controller, now_ms};
 use crate::store::ledger::Ledger;
-pub(crate) use alerts::Alert;
+
 pub(crate) use courier::queued;
 pub(crate) use definition::Definition;
 pub use definition::{InvalidSetting, check_project};
-pub(crate) use histories::Histories;
 
 /// A project, and one of its channels for a task that sends alerts.
 type ProjectTask = (String, Option<String>);

@@ -12,18 +12,32 @@ impl History {
 
     /// Takes out the digests, some of which are made from sensitive values.
     pub fn without_digests(mut self) -> Self {
-        for drift in self.hosts.iter_mut().flat_map(|host| &mut host.differences) {
-            (drift.found, drift.expected) = Default::default();
+        for host in &mut self.hosts {
+            host.id.clear();
+            host.steps_digest.clear();
+            for record in &mut host.differences {
+                record.found.clear();
+                record.expected.clear();
+            }
         }
         self
     }
 }
 
 impl HostRecord {
+    /// What tells it from every other host.
+    pub fn key(&self) -> &str {
+        if self.id.is_empty() {
+            &self.name
+        } else {
+            &self.id
+        }
+    }
+
     pub fn verdict(&self) -> HostVerdict {
         self.verdicts
             .last()
-            .map(|turn| turn.verdict())
+            .map(|change| change.verdict())
             .unwrap_or_default()
     }
 

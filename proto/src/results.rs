@@ -19,7 +19,7 @@ impl Unread {
         Self::new(
             Reason::Unsupported,
             detail,
-            "Check these steps with conn3x drift. --allow-unsupported keeps them out of the exit code.",
+            "Check these steps with conn3x drift.",
         )
     }
 

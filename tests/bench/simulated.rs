@@ -78,6 +78,7 @@ async fn work(link: Link) -> anyhow::Result<()> {
             // The first step of every fifth host: 1% of all.
             if attempt.is_some_and(|attempt| attempt.host % 5 == 0) {
                 let change = Change {
+                    is_patch: false,
                     attribute: "mode".into(),
                     after: Some(r#""0600""#.into()),
                 };
@@ -86,7 +87,11 @@ async fn work(link: Link) -> anyhow::Result<()> {
                     ..Verdict::Changed.into()
                 };
             }
-            send(agent_message::Message::Answer(Answer { attempt, steps }))?;
+            send(agent_message::Message::Answer(Answer {
+                contents: Vec::new(),
+                attempt,
+                steps,
+            }))?;
         }
     }
     Ok(())

@@ -118,7 +118,7 @@ fn a_baseline_is_a_state_like_any_other() {
         "{}",
         run.stdout
     );
-    run.assert_says("+ /srv/conf.d/b.conf: a new file, 0644 root:root")
+    run.assert_says("+ file:/srv/conf.d/b.conf  added on d\n      a new file, 0644 root:root")
         .assert_says("-one\n        +two");
     run.assert_never_says("hunter");
 
@@ -152,20 +152,37 @@ fn a_glob_sees_every_change_below_it() {
 *"; mkdir new homes/other/.ssh; touch homes/other/.ssh/keys plain"#,
         );
         let run = lab.run("drift base --verbose");
-        for words in [
-            "~ /srv/tree/a/b/deep: sha256",
-            "- /srv/tree/gone: gone",
-            r#"~ /srv/tree/mode: mode "0644" -> "0600""#,
-            r#"~ /srv/tree/link: target "nowhere" -> "mode""#,
-            "+ /srv/tree/..fifo: a new special",
-            "+ /srv/tree/.hidden: a new file",
-            r"+ /srv/tree/it's $(a)\n*: a new file",
-            "~ /srv/homes/app/.ssh/keys: sha256",
-            "+ /srv/homes/other/.ssh/keys",
-            "-one\n        +two",
-            "+ /srv/new: a new directory",
+        for (heading, lines) in [
+            (
+                "~ file:/srv/tree/a/b/deep  changed",
+                "content: differs (known only by its hash)",
+            ),
+            ("- file:/srv/tree/gone  gone", ""),
+            (
+                "~ file:/srv/tree/mode  changed",
+                r#"mode: "0644" -> "0600""#,
+            ),
+            (
+                "~ file:/srv/tree/link  changed",
+                "content: differs (known only by its hash)\n      target: \"nowhere\" -> \"mode\"",
+            ),
+            ("+ file:/srv/tree/..fifo  added", "a new special"),
+            ("+ file:/srv/tree/.hidden  added", "a new file"),
+            (r"+ file:/srv/tree/it's $(a)\n*  added", "a new file"),
+            (
+                "~ file:/srv/homes/app/.ssh/keys  changed",
+                "content: differs",
+            ),
+            ("+ file:/srv/homes/other/.ssh/keys  added", "a new file"),
+            (
+                "~ file:/srv/notes.txt  changed",
+                "content:\n        @@ -1 +1 @@\n        -one\n        +two",
+            ),
+            ("+ file:/srv/new  added", "a new directory"),
         ] {
-            run.assert_says(words).assert_never_says("/srv/plain");
+            let indent = if lines.is_empty() { "" } else { "      " };
+            run.assert_says(&format!("{heading} on localhost\n{indent}{lines}"))
+                .assert_never_says("/srv/plain");
         }
         accept(&lab);
         check(&lab).assert_clean(4);
@@ -205,10 +222,10 @@ fn what_was_not_read_is_never_recorded_as_empty() {
         .assert_says("listing /srv/closed failed")
         .assert_says("pass --become")
         .assert_says("Ansible_User has no effect")
-        .assert_says("Recorded 1 step on 1 host");
+        .assert_says("Recorded 2 steps on 1 host");
     check(&lab)
-        .assert_clean(1)
-        .assert_says("lacks what could not be read on dead, localhost, templated");
+        .assert_fails("listing /srv/closed failed")
+        .assert_says("lacks what could not be read on dead, templated");
 
     let first = lab.sh("cat base");
     record(&lab, "--limit localhost --become").assert_fails("base exists");

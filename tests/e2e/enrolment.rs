@@ -499,7 +499,11 @@ async fn a_viewer_is_sent_no_sensitive_value() {
         .unwrap()
         .into_inner();
     let results = client
-        .watch(muster_proto::WatchRequest { run: 1, skip: 0 })
+        .watch(muster_proto::WatchRequest {
+            request: Vec::new(),
+            run: 1,
+            skip: 0,
+        })
         .await
         .unwrap()
         .into_inner();
@@ -516,7 +520,7 @@ async fn a_viewer_is_sent_no_sensitive_value() {
 
 /// The test plays the agent, so no host is dialled.
 #[tokio::test]
-async fn a_plans_sensitive_values_go_to_its_owner_alone() {
+async fn a_plans_sensitive_values_go_to_its_submission_alone() {
     use muster_proto::{
         AgentMessage, Answer, Change, Hello, Role, StepResult, Verdict, WatchRequest,
         agent_message, agents_client::AgentsClient, controller_message, runs_client::RunsClient,
@@ -565,10 +569,12 @@ async fn a_plans_sensitive_values_go_to_its_owner_alone() {
         panic!("the agent was given no host");
     };
     let changes = vec![Change {
+        is_patch: false,
         attribute: "mode".into(),
         after: Some(r#""hunter2""#.into()),
     }];
     let answer = Answer {
+        contents: Vec::new(),
         attempt: assignment.attempt,
         steps: vec![StepResult {
             changes,
@@ -588,22 +594,30 @@ async fn a_plans_sensitive_values_go_to_its_owner_alone() {
             .success()
     );
 
+    let show = ["show", "p", "--show-sensitive"];
+    let shown = Command::new(MUSTER)
+        .args(show)
+        .current_dir(&local.folder)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&shown.stdout).contains("hunter2"));
+
     let (owner, runner) = (
         local.credentials("admin.json"),
         local.member(Role::Runner).await,
     );
-    for (member, is_owner) in [
-        (owner, true),
-        (runner, false),
-        (local.member(Role::Viewer).await, false),
-    ] {
+    for member in [owner, runner, local.member(Role::Viewer).await] {
         let events = RunsClient::new(leader(member).await)
-            .watch(WatchRequest { run: 1, skip: 0 })
+            .watch(WatchRequest {
+                request: Vec::new(),
+                run: 1,
+                skip: 0,
+            })
             .await
             .unwrap();
         let sent = format!("{:?}", events.into_inner().collect::<Vec<_>>().await);
         assert!(
-            sent.contains("\"mode\"") && sent.contains("hunter2") == is_owner,
+            sent.contains("\"mode\"") && !sent.contains("hunter2"),
             "{sent}"
         );
     }

@@ -224,12 +224,17 @@ fn a_malformed_instance_is_unread_by_itself() {
 #[test]
 fn the_json_report_starts_with_the_fields_of_conn3x() {
     let run = muster(
-        r#"{"version":4,"serial":2,"lineage":"l","resources":[]}"#,
+        &State::of([&host("h")], "f", &hostname().with("skipped", true))
+            .to_json()
+            .to_string(),
         &["drift", "--report", "/dev/stderr"],
     );
     assert_eq!(
         (run.code, run.stdout.lines().next()),
-        (0, Some("No drift: the state has no host steps to read."))
+        (
+            1,
+            Some("Nothing was read: the state skips every selected step.")
+        )
     );
     let fields: Vec<&str> = run
         .stderr
@@ -239,7 +244,7 @@ fn the_json_report_starts_with_the_fields_of_conn3x() {
     assert_eq!(
         fields.join(" "),
         "format_version conn3x_version command started finished success hosts cloud drift errors \
-         unread out_of_sync agent_faults counts waived state partial muster_version"
+         differences unread out_of_sync agent_faults counts waived state partial muster_version"
     );
 }
 

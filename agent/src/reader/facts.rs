@@ -98,10 +98,7 @@ pub(crate) struct Facts<'a> {
     pub hashes_only: bool,
     /// Whether changed values that state marks sensitive are returned, as a plan needs them.
     pub returns_sensitive: bool,
-    /// Texts that state marks sensitive. One step's finding could quote what another manages.
-    pub secrets: Vec<&'a str>,
-    /// Paths of the files whose whole content is secret.
-    pub secret_files: HashSet<&'a str>,
+
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
     /// What the step that is being judged is about, for messages.
@@ -125,8 +122,7 @@ impl<'a> Facts<'a> {
             hmac_key,
             hashes_only: false,
             returns_sensitive: false,
-            secrets: Vec::new(),
-            secret_files: HashSet::new(),
+
             responses: HashMap::new(),
             subject: "",
             records: HashMap::new(),

@@ -330,7 +330,7 @@ impl Failure {
             Self::NoAnswer(reason) => Unread::new(
                 Reason::Unreachable,
                 format!("Nothing answered at {server}: {reason}."),
-                "Check that these hosts are up and can be reached. --allow-unreachable keeps a few out of the exit code.",
+                "Check that these hosts are up and can be reached.",
             ),
             Self::BrokenOff(reason) => Unread::new(
                 Reason::Login,

@@ -130,7 +130,7 @@ fn compare_process(stored: Stored<'_>, config: &Value, findings: &mut Findings) 
         .filter(|wanted| !is_set(wanted))
         .count();
     if differing > 0 {
-        findings.add(
+        findings.add_partial(
             "env",
             "the variables in the state (sensitive)",
             &format!("{differing} of them changed or unset"),

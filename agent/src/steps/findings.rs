@@ -1,6 +1,6 @@
 //! What is behind `in_sync: false`. A step is in sync exactly when it has no finding.
 
-use muster_proto::{Finding, REDACTED};
+use muster_proto::Finding;
 
 use super::stored::Stored;
 use super::{Observed, Refreshed};
@@ -12,20 +12,30 @@ pub(super) const NONE: &str = "(none)";
 
 const MAX_FINDINGS: usize = 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
-/// A shorter secret, such as `on`, would blot out half of every report.
-const MIN_SECRET_BYTES: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Findings(Vec<Finding>);
 
 impl Findings {
     pub(super) fn add(&mut self, subject: &str, expected: &str, found: &str) {
-        if self.0.len() < MAX_FINDINGS {
-            self.0.push(Finding {
-                subject: subject.into(),
-                expected: expected.into(),
-                found: found.into(),
-            });
+        if self.0.len() == MAX_FINDINGS {
+            self.0[MAX_FINDINGS - 1].is_partial = true;
+            return;
+        }
+        let [subject, expected, shown] = [subject, expected, found].map(cut);
+        self.0.push(Finding {
+            subject,
+            expected,
+            found: shown,
+            is_partial: found.len() > MAX_TEXT_BYTES,
+        });
+    }
+
+    /// For a `found` that describes what is on the host, and would be the same for another value.
+    pub(super) fn add_partial(&mut self, subject: &str, expected: &str, found: &str) {
+        self.add(subject, expected, found);
+        if let Some(last) = self.0.last_mut() {
+            last.is_partial = true;
         }
     }
 
@@ -81,27 +91,17 @@ impl Findings {
         }))
     }
 
-    /// The findings as they may leave the agent.
-    pub(super) fn without(mut self, secrets: &[&str]) -> Vec<Finding> {
-        for text in self
-            .0
-            .iter_mut()
-            .flat_map(|it| [&mut it.subject, &mut it.expected, &mut it.found])
-        {
-            for secret in secrets
-                .iter()
-                .map(|it| it.trim())
-                .filter(|it| it.len() >= MIN_SECRET_BYTES)
-            {
-                if text.contains(secret) {
-                    *text = text.replace(secret, REDACTED);
-                }
-            }
-            if text.len() > MAX_TEXT_BYTES {
-                text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-                text.push_str("(cut off)");
-            }
-        }
+    pub(super) fn into_vec(self) -> Vec<Finding> {
         self.0
     }
+}
+
+fn cut(text: &str) -> String {
+    if text.len() <= MAX_TEXT_BYTES {
+        return text.to_owned();
+    }
+    format!(
+        "{}(cut off)",
+        &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+    )
 }

@@ -25,14 +25,16 @@ pub(super) fn compare(
         return Ok(None);
     };
     if file.hash(facts)? != sha256(expected.as_bytes()) {
-        let is_shown = stored.shows_findings(facts) && !facts.secret_files.contains(path);
-        match if is_shown {
+        let content = if stored.shows_findings(facts) {
             file.content_to_show(facts)?
         } else {
             None
-        } {
+        };
+        match content {
             Some(content) => findings.add(path, expected, &String::from_utf8_lossy(content)),
-            None => findings.add(path, "the text that Conn3x writes", "another (not fetched)"),
+            None => {
+                findings.add_partial(path, "the text that Conn3x writes", "another (not fetched)")
+            }
         }
     }
     Ok(Some(file.entry.stat))

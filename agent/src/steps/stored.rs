@@ -1,5 +1,6 @@
 //! Typed access to a step's stored attributes. Errors name attributes and never their values.
 
+use muster_drift::Sensitivity;
 use muster_proto::{Attributes, Step};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
@@ -23,14 +24,11 @@ impl<'a> Stored<'a> {
     }
 
     pub(super) fn is_sensitive(self, name: &str) -> bool {
-        self.step.is_sensitive(name)
+        Sensitivity::of(self.step).hides(name)
     }
 
     pub(super) fn shows_findings(self, facts: &Facts) -> bool {
-        let edits_a_secret = self
-            .path()
-            .is_ok_and(|path| facts.secret_files.contains(path));
-        self.step.may_show_findings() && !facts.hashes_only && !edits_a_secret
+        Sensitivity::of(self.step).shows_findings() && !facts.hashes_only
     }
 
     /// Whether it is neither null nor absent.

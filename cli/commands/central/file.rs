@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use muster_controller::check_project;
-use muster_controller::waiver::Waivers;
+use muster_drift::waiver::Waivers;
 use muster_files as files;
 use muster_files::toml::{Document, Texts};
 use muster_proto::{AlertChannel, ProjectSpec, RunOptions, Timing};

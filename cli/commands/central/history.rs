@@ -1,12 +1,13 @@
 //! `muster project history`: how a project stands, and how it came to.
 
 use anyhow::Context;
-use muster_controller::text::{shorten, time};
-use muster_controller::view::{self, CauseView, Standing, UnreadView};
-use muster_controller::waiver::explain;
+use muster_controller::history::json;
+use muster_controller::history::view::{self, CauseView, Standing, Status, UnreadView};
+use muster_drift::waiver::explain;
+use muster_drift::words::{shorten, time};
 use muster_link::Link;
-use muster_proto::{History, HostRecord, HostVerdict, LineTone, ProjectName};
-use serde_json::{Value, json};
+use muster_proto::{History, HostRecord, LineTone, ProjectName};
+use serde_json::json;
 
 use super::{Named, client, print_json};
 use crate::Exit;
@@ -58,7 +59,7 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
     let hosts = only.map_or(&history.hosts[..], std::slice::from_ref);
     let (causes, missing) = (
         view::causes(&history, hosts.iter()),
-        view::missing(hosts.iter()),
+        view::unread(hosts.iter()),
     );
     let standing = Standing::of(history.checks.last());
 
@@ -67,10 +68,11 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
             "name": request.name,
             "standing": standing,
             "warnings": history.warnings,
-            "causes": Value::from_iter(causes.iter().map(CauseView::to_json)),
-            "unread": Value::from_iter(missing.iter().map(UnreadView::to_json)),
-            "hosts": Value::from_iter(hosts.iter().map(view::host_json)),
-            "checks": Value::from_iter(history.checks.iter().rev().map(view::check_json)),
+            "causes": Vec::from_iter(causes.iter().map(json::Cause::of)),
+            "differences": json::Difference::open(&history, hosts.iter()),
+            "unread": Vec::from_iter(missing.iter().map(json::Unread::of)),
+            "hosts": Vec::from_iter(hosts.iter().map(|host| json::Host::of(&history, host))),
+            "checks": Vec::from_iter(history.checks.iter().rev().map(json::Check::of)),
         }))?;
     } else {
         let (mut page, brevity) = (
@@ -93,14 +95,7 @@ pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<E
     }
     Ok(match standing {
         Standing::Failed | Standing::Unchecked => Exit::Failed,
-        _ if !missing.is_empty() => Exit::Failed,
-        _ if hosts
-            .iter()
-            .any(|host| host.verdict() == HostVerdict::Drifted) =>
-        {
-            Exit::Drift
-        }
-        _ => Exit::Clean,
+        _ => view::conclusion(&view::tally(hosts.iter())).into(),
     })
 }
 
@@ -175,7 +170,7 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
     for group in shown {
         let (names, style) = (
             group.host_names(),
-            if group.status() == "waived" {
+            if group.status() == Status::Waived {
                 CYAN
             } else {
                 YELLOW
@@ -185,8 +180,8 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
             style,
             format!(
                 "  {:6}  {} on {}",
-                group.status(),
-                group.cause.headline(),
+                group.status().to_string(),
+                group.headline(),
                 count(names.len(), "host")
             ),
         );
@@ -216,12 +211,15 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         let (lines, cut) = brevity.cut(&group.cause.lines, MAX_LINES);
         for line in lines {
             let style = match line.tone() {
-                LineTone::Plain => PLAIN,
+                LineTone::Plain | LineTone::Context => PLAIN,
                 LineTone::Removed => RED,
                 LineTone::Added => GREEN,
                 LineTone::Position => CYAN,
             };
             page.line(style, format!("      {}", line.text));
+        }
+        if let Some(rare) = group.rare_values() {
+            page.line(YELLOW, format!("      {rare}"));
         }
         if let omitted @ 1.. = cut.len() + group.cause.lines_omitted as usize {
             page.line(DIM, format!("      and {}", count(omitted, "more line")));
@@ -244,20 +242,19 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
             .iter()
             .map(move |(host, drift)| (group, host, drift))
     });
-    let ended = crate::render::report::group_by(ended, |(group, _, drift)| {
-        (-drift.ended_ms, view::status(drift), group.id)
+    let ended = crate::render::group_by(ended, |(group, _, drift)| {
+        (-drift.ended_ms, Status::of(drift), group.id)
     });
     let rows = Vec::from_iter(
         ended
             .into_iter()
             .map(|((newest_first, status, _), members)| {
-                let names = crate::render::report::distinct(
-                    members.iter().map(|(_, host, _)| host.name.as_str()),
-                );
+                let names =
+                    crate::render::distinct(members.iter().map(|(_, host, _)| host.name.as_str()));
                 [
                     time(-newest_first),
-                    status.into(),
-                    shorten(&members[0].0.cause.headline(), 100),
+                    status.to_string(),
+                    shorten(&members[0].0.headline(), 100),
                     brevity.names(&names),
                 ]
             }),
@@ -282,7 +279,7 @@ fn write_missing(page: &mut Page, missing: &UnreadView<'_>, brevity: Brevity) {
         RED.bold(),
         format!(
             "Not read: {}, on {}",
-            missing.cause.title(),
+            muster_drift::words::title(missing.reason),
             count(names.len(), "host")
         ),
     );

@@ -70,15 +70,7 @@ pub(super) fn untrigger(change: &mut Change, configuration: &Configuration) {
 fn observations(change: &Change, configuration: &Configuration) -> Vec<&'static str> {
     let setting = |name| change.sides(name).1;
     let mut names = match change.name.kind.trim_start_matches("conn3x_") {
-        "command" => vec!["satisfied", "stderr", "stdout"],
-        "directory" => vec!["changes_under"],
         "file" if !setting("source_path").is_null() => vec!["sha256", "source_sha256"],
-        "git" => vec!["commit"],
-        "package" => vec!["installed_version", "latest_version", "source_version"],
-        "reboot" => vec!["boot_id"],
-        "script" => vec!["changes", "state"],
-        "service" => vec!["is_enabled", "is_masked", "running"],
-        "uri" => vec!["response", "status"],
         "user" | "group" => {
             let resource = change.name.resource();
             ACCOUNT_DETAILS
@@ -86,7 +78,7 @@ fn observations(change: &Change, configuration: &Configuration) -> Vec<&'static 
                 .filter(|name| !configuration.sets(&resource, name))
                 .collect()
         }
-        _ => Vec::new(),
+        _ => muster_drift::kinds::of(&change.name.kind).observed.to_vec(),
     };
     // Null where the step has no use for them.
     names.extend(["backup_file", "in_sync"]);

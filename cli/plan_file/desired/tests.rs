@@ -114,6 +114,7 @@ impl Case {
             return Verdict::Gone.into();
         };
         let changes = read.iter().map(|(name, value)| muster_proto::Change {
+            is_patch: false,
             attribute: name.clone(),
             after: Some(value.to_string()),
         });

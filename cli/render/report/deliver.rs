@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use jiff::Timestamp;
-use muster_controller::Plan;
-use muster_controller::waiver::Waivers;
+use muster_drift::Outcomes;
+use muster_drift::waiver::Waivers;
 use muster_proto::{JobResult, Manifest};
 
 use super::file::{ReportFile, is_same_file};
@@ -36,14 +36,16 @@ pub(crate) fn deliver(
     );
     // Opened first: a path that cannot be written should not cost a whole run.
     let files = open(output, input)?;
-    let waivers = output.waivers.as_deref().map(Waivers::read).transpose();
+    let waivers = output.waivers.as_deref().map(read_waivers).transpose();
     let obtained = waivers.and_then(|waivers| Ok((waivers.unwrap_or_default(), obtain()?)));
     let judged = obtained.as_ref().map(|(waivers, (manifest, results))| {
-        (waivers, manifest, Plan::assemble(manifest, results))
+        let mut outcomes = Outcomes::assemble(manifest, results);
+        outcomes.waive(waivers, Timestamp::now().as_millisecond());
+        (manifest, outcomes)
     });
-    let report = judged.as_ref().map(|(waivers, manifest, plan)| {
-        Report::new(manifest, plan, output.tolerance()).with_waivers(waivers, Timestamp::now())
-    });
+    let report = judged
+        .as_ref()
+        .map(|(manifest, outcomes)| Report::new(manifest, outcomes, output.tolerance()));
 
     // On failure too, or the report of an earlier, clean run would stay in place.
     let outcome = report.as_ref().map_err(|error| **error);
@@ -59,13 +61,18 @@ pub(crate) fn deliver(
     if let Ok(report) = report {
         report.warnings().for_each(terminal::warning);
         report.text(brevity).print()?;
-        exit = report.exit();
+        exit = report.conclusion.into();
     }
     obtained?;
     written
         .into_iter()
         .collect::<anyhow::Result<()>>()
         .map(|()| exit)
+}
+
+fn read_waivers(path: &Path) -> anyhow::Result<Waivers> {
+    let waivers = muster_files::toml::read(path).and_then(|text| Waivers::parse(&text));
+    waivers.with_context(|| format!("the waiver file {} cannot be used", path.display()))
 }
 
 fn open(output: &Output, input: &Path) -> anyhow::Result<Vec<(Format, ReportFile)>> {

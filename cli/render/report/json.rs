@@ -1,19 +1,22 @@
 //! `--report`: Conn3x's drift report, with muster's additions after its fields.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
-use muster_controller::{Counts, Outcome, Shown, view};
-use muster_proto::{StateSummary, Step};
+use muster_controller::history::json::Waiver;
+use muster_drift::words::escape;
+use muster_drift::{AttributeChange, Conclusion, Outcome, Value, kinds};
+use muster_proto::{StateSummary, Step, Verdict};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value as Json, json};
 
 use super::Report;
 use super::file::ReportFile;
-use crate::Exit;
-use crate::render::terminal::{Brevity, escape};
+use crate::render::terminal::Brevity;
 
 /// The Conn3x release whose refresh muster follows.
 const CONN3X_VERSION: &str = "v0.39.0";
@@ -21,88 +24,133 @@ const CONN3X_VERSION: &str = "v0.39.0";
 /// `--report`, for a command that writes no other.
 pub(crate) struct JsonFile(ReportFile);
 
-#[derive(Default, Serialize)]
-struct Document<'a> {
+/// The report of one run.
+#[derive(Default, JsonSchema, Serialize)]
+pub(crate) struct Document<'a> {
     format_version: &'static str,
     conn3x_version: &'static str,
     command: &'static str,
     started: String,
     finished: String,
+    /// False if the command failed, or a step was not read and is not excused.
     success: bool,
-    hosts: serde_json::Map<String, Value>,
-    cloud: [(); 0],
+    /// Always empty, as in a refresh by Conn3x.
+    hosts: BTreeMap<String, String>,
+    /// Always empty.
+    cloud: Vec<String>,
+    /// One entry for each step with drift.
     drift: Vec<Drift<'a>>,
     errors: Vec<String>,
+    /// One entry for each subject that differs on each host.
+    differences: Vec<Difference<'a>>,
     unread: Vec<Unread<'a>>,
     out_of_sync: Vec<OutOfSync<'a>>,
     agent_faults: Vec<AgentFault<'a>>,
-    counts: Tally,
+    counts: Counts,
+    /// The steps all of whose drift is waived.
     waived: usize,
+    /// Null if the state could not be read.
     state: Option<State<'a>>,
+    /// Whether the run was stopped.
     partial: bool,
     muster_version: &'static str,
 }
 
-#[derive(Serialize)]
-struct Subject<'a> {
+#[derive(JsonSchema, Serialize)]
+struct Instance<'a> {
     address: &'a str,
+    /// Left out for a resource that is no step of a circuit.
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<&'a str>,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 struct Drift<'a> {
     #[serde(flatten)]
-    subject: Subject<'a>,
+    instance: Instance<'a>,
+    /// `changed` or `gone`.
     kind: &'static str,
     agent: &'a str,
     changes: Vec<Change<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     findings: Vec<Finding<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    waiver: Option<Value>,
+    waiver: Option<Waiver<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
+struct Difference<'a> {
+    host: &'a str,
+    address: &'a str,
+    /// Such as `file:/etc/passwd`. The address, if the subject is sensitive.
+    subject: &'a str,
+    /// `added`, `removed` or `changed`.
+    change: String,
+    /// The same wherever and whenever the same difference is found.
+    cause: String,
+    /// `high`, `medium` or `low`.
+    severity: String,
+    changes: Vec<Change<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<Finding<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiver: Option<Waiver<'a>>,
+}
+
+#[derive(JsonSchema, Serialize)]
 struct Finding<'a> {
+    /// What was compared.
     subject: &'a str,
     expected: &'a str,
     found: &'a str,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 struct Change<'a> {
     attribute: &'a str,
-    before: Value,
-    after: Value,
-    /// Why the values are stand-ins.
+    #[schemars(with = "Json")]
+    before: Side<'a>,
+    #[schemars(with = "Json")]
+    after: Side<'a>,
+    /// Why the values are stand-ins: `sensitive` or `not_fetched`.
     #[serde(skip_serializing_if = "Option::is_none")]
     withheld: Option<&'static str>,
 }
 
 #[derive(Serialize)]
-struct Unread<'a> {
+#[serde(untagged)]
+enum Side<'a> {
+    Value(&'a Value),
+    /// The fields of each element, by name.
+    Elements(BTreeMap<&'a str, BTreeMap<&'a str, Cow<'a, Value>>>),
+}
+
+#[derive(JsonSchema, Serialize)]
+pub(crate) struct Unread<'a> {
     #[serde(flatten)]
-    subject: Subject<'a>,
+    instance: Instance<'a>,
+    /// The step's subject, or one element of a collection with all below it. Null where the state does not say.
+    subject: Option<String>,
     cause: String,
     detail: &'a str,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 struct OutOfSync<'a> {
     #[serde(flatten)]
-    subject: Subject<'a>,
+    instance: Instance<'a>,
     detail: &'a str,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 struct AgentFault<'a> {
     agent: &'a str,
     hosts: &'a BTreeSet<&'a str>,
 }
 
-#[derive(Default, Serialize)]
-struct Tally {
+/// They add up to the selected steps.
+#[derive(Default, JsonSchema, Serialize)]
+pub(crate) struct Counts {
     unchanged: usize,
     changed: usize,
     gone: usize,
@@ -110,10 +158,11 @@ struct Tally {
     unread: usize,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 struct State<'a> {
     lineage: &'a str,
     serial: u64,
+    /// Set if the serial moved during the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     serial_afterwards: Option<u64>,
 }
@@ -123,17 +172,12 @@ impl JsonFile {
         ReportFile::open("--report", path, inputs).map(Self)
     }
 
-    pub(crate) fn write(self, report: &Report<'_>, started: Timestamp) -> anyhow::Result<()> {
-        self.0.replace(|out| write(out, Ok(report), started))
-    }
-
-    /// For a command that failed before it had verdicts.
-    pub(crate) fn write_failure(
+    pub(crate) fn write(
         self,
-        error: &anyhow::Error,
+        outcome: Result<&Report<'_>, &anyhow::Error>,
         started: Timestamp,
     ) -> anyhow::Result<()> {
-        self.0.replace(|out| write(out, Err(error), started))
+        self.0.replace(|out| write(out, outcome, started))
     }
 }
 
@@ -154,28 +198,30 @@ pub(super) fn write(
 }
 
 impl Report<'_> {
-    pub(crate) fn unread_json(&self) -> Value {
-        serde_json::json!(Vec::from_iter(
-            self.plan.outcomes.iter().filter_map(Unread::of)
-        ))
+    pub(crate) fn unread_json(&self) -> Vec<Unread<'_>> {
+        let subjects = self.outcomes.gap_subjects();
+        let entries = self
+            .outcomes
+            .gaps()
+            .zip(subjects)
+            .map(|((step, gap), subject)| Unread {
+                instance: Instance::of(step),
+                subject,
+                cause: gap.unread.reason().to_string(),
+                detail: &gap.unread.detail,
+            });
+        entries.collect()
     }
 
-    pub(crate) fn counts_json(&self) -> Value {
-        serde_json::json!(Tally::from(self.plan.counts()))
-    }
-}
-
-impl From<Counts> for Tally {
-    fn from(
-        Counts {
+    pub(crate) fn counts_json(&self) -> Counts {
+        let muster_drift::Counts {
             unchanged,
             changed,
             gone,
             skipped,
             unread,
-        }: Counts,
-    ) -> Self {
-        Self {
+        } = self.outcomes.counts();
+        Counts {
             unchanged,
             changed,
             gone,
@@ -190,21 +236,17 @@ impl<'a> Document<'a> {
         let blocks = report.unread_blocks(Brevity { verbose: true });
         let errors = blocks
             .iter()
-            .filter(|block| !report.excuses(block.cause))
+            .filter(|block| !block.is_excused)
             .map(|block| {
                 let lines = block
                     .lines
                     .iter()
                     .map(|line| format!("\n  {}", escape(line)));
-                format!("Error: {}{}", block.title, lines.collect::<String>())
+                block.heading() + &String::from_iter(lines)
             });
-        let out_of_sync = report.out_of_sync().map(|outcome| OutOfSync {
-            subject: Subject::of(outcome.step),
-            detail: &outcome.step.out_of_sync,
-        });
-        let drift = report.drifted().map(|it| Drift {
-            waiver: report.note(it).map(view::waiver_json),
-            ..Drift::of(it)
+        let out_of_sync = report.out_of_sync().map(|step| OutOfSync {
+            instance: Instance::of(step),
+            detail: &step.out_of_sync,
         });
         let StateSummary {
             lineage,
@@ -213,21 +255,22 @@ impl<'a> Document<'a> {
             ..
         } = &report.state;
         Self {
-            success: report.exit() != Exit::Failed,
-            drift: drift.collect(),
+            success: report.conclusion != Conclusion::Incomplete,
+            drift: report.drifted().map(Drift::of).collect(),
             errors: errors.collect(),
-            unread: report.plan.outcomes.iter().filter_map(Unread::of).collect(),
+            differences: report.outcomes.differences().map(Difference::of).collect(),
+            unread: report.unread_json(),
             out_of_sync: out_of_sync.collect(),
             agent_faults: report
-                .plan
+                .outcomes
                 .missed_by
                 .iter()
                 .map(|(agent, hosts)| AgentFault { agent, hosts })
                 .collect(),
-            counts: report.plan.counts().into(),
+            counts: report.counts_json(),
             waived: report
                 .drifted()
-                .filter(|outcome| report.is_waived(outcome))
+                .filter(|outcome| outcome.is_waived())
                 .count(),
             state: Some(State {
                 lineage,
@@ -252,7 +295,7 @@ impl<'a> Document<'a> {
     }
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Instance<'a> {
     fn of(step: &'a Step) -> Self {
         Self {
             address: &step.address,
@@ -261,40 +304,113 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl<'a> Drift<'a> {
-    fn of(outcome: &Outcome<'a>) -> Self {
-        let changes = outcome.changes.iter().map(|change| Change {
-            attribute: change.attribute,
-            before: change.before.to_json(),
-            after: change.after.to_json(),
-            withheld: match change.after {
-                Shown::Value(_) => None,
-                Shown::Sensitive => Some("sensitive"),
-                Shown::NotFetched => Some("not_fetched"),
-            },
+impl<'a> Difference<'a> {
+    fn of(difference: &'a muster_drift::Difference<'a>) -> Self {
+        let delta = &difference.delta;
+        let findings = delta.findings.iter().map(|it| Finding {
+            subject: &it.name,
+            expected: &it.expected,
+            found: &it.found,
         });
         Self {
-            subject: Subject::of(outcome.step),
-            kind: super::drift::word(outcome),
-            agent: outcome.agent,
-            changes: changes.collect(),
-            findings: Vec::from_iter(outcome.findings.iter().map(|it| Finding {
-                subject: &it.subject,
-                expected: &it.expected,
-                found: &it.found,
-            })),
-            waiver: None,
+            host: difference.step.host_name(),
+            address: &difference.step.address,
+            subject: difference.subject(),
+            change: delta.change.to_string(),
+            cause: delta.cause.to_string(),
+            severity: delta.severity.to_string(),
+            changes: delta.attributes.iter().map(Change::of).collect(),
+            findings: findings.collect(),
+            waiver: difference.waiver.as_ref().map(Waiver::of),
         }
     }
 }
 
-impl<'a> Unread<'a> {
-    fn of(outcome: &'a Outcome<'a>) -> Option<Self> {
-        let unread = outcome.unread.as_ref()?;
-        Some(Self {
-            subject: Subject::of(outcome.step),
-            cause: unread.reason().to_string(),
-            detail: &unread.detail,
-        })
+impl<'a> Drift<'a> {
+    fn of(outcome: &'a Outcome<'a>) -> Self {
+        // A step is waived only if all its differences are.
+        let first = outcome
+            .differences
+            .iter()
+            .min_by_key(|difference| difference.is_waived());
+        let first = first.expect("a step with drift has a difference");
+        let Difference {
+            mut changes,
+            findings,
+            waiver,
+            ..
+        } = Difference::of(first);
+        if let Some(attribute) = kinds::of(&outcome.step.kind)
+            .elements
+            .filter(|_| first.delta.element.is_some())
+        {
+            changes = vec![Change::of_elements(attribute, outcome)];
+        }
+        Self {
+            instance: Instance::of(outcome.step),
+            kind: if outcome.verdict == Verdict::Gone {
+                "gone"
+            } else {
+                "changed"
+            },
+            agent: outcome.agent,
+            changes,
+            findings,
+            waiver,
+        }
+    }
+}
+
+impl<'a> Change<'a> {
+    fn of(change: &'a AttributeChange) -> Self {
+        Self {
+            attribute: &change.attribute,
+            before: Side::Value(&change.before),
+            after: Side::Value(&change.after),
+            withheld: match change.after {
+                Value::Sensitive => Some("sensitive"),
+                Value::Withheld => Some("not_fetched"),
+                Value::Text(_) | Value::Json(_) | Value::Hash(_) => None,
+            },
+        }
+    }
+
+    /// The elements that changed, with their content only where that did.
+    fn of_elements(attribute: &'a str, outcome: &'a Outcome<'a>) -> Self {
+        let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
+        for delta in outcome
+            .differences
+            .iter()
+            .map(|difference| &difference.delta)
+        {
+            let Some(element) = &delta.element else {
+                continue;
+            };
+            let fields = |side: fn(&AttributeChange) -> &Value| {
+                let stored = element
+                    .stored
+                    .iter()
+                    .map(|(name, it)| (name.as_str(), Cow::Owned(Value::Json(json!(it)))));
+                let changed = delta
+                    .attributes
+                    .iter()
+                    .map(|it| (it.attribute.as_str(), Cow::Borrowed(side(it))));
+                let mut fields = BTreeMap::from_iter(stored.chain(changed));
+                fields.retain(|_, value| !value.is_none());
+                fields
+            };
+            if !element.stored.is_empty() {
+                before.insert(element.name.as_str(), fields(|change| &change.before));
+            }
+            if !delta.is_gone() {
+                after.insert(element.name.as_str(), fields(|change| &change.after));
+            }
+        }
+        Self {
+            attribute,
+            before: Side::Elements(before),
+            after: Side::Elements(after),
+            withheld: None,
+        }
     }
 }

@@ -1,177 +1,162 @@
 //! `--junit`: a test case for each step, in a suite for each host.
 
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_controller::Outcome;
-use muster_controller::waiver::explain;
+use muster_drift::waiver::explain;
+use muster_drift::words::{escape, shorten};
+use muster_drift::{Conclusion, Delta, Outcome};
 use muster_proto::Verdict;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::drift::{self, MAX_LINE_CHARS, MAX_LINES};
-use super::{Report, group_by};
-use crate::render::terminal::{escape, shorten};
+use super::Report;
+use super::entries::{self, MAX_LINE_CHARS, MAX_LINES};
 
-const FAILURE: &str = "failure";
-const ERROR: &str = "error";
-const SKIPPED: &str = "skipped";
+/// The suite of what is about no one host.
+const OWN_SUITE: &str = "muster";
+const MAX_SUBJECTS: usize = 50;
 
-struct Case<'a> {
-    suite: &'a str,
-    name: &'a str,
-    /// None if it passed.
-    result: Option<Fault>,
-}
-
-struct Fault {
-    element: &'static str,
-    message: String,
-    /// Some readers show only these, so they repeat the message.
-    lines: Vec<String>,
-}
+/// What hosts that share a delta would each work out again.
+type Descriptions = HashMap<*const Delta, Vec<String>>;
 
 pub(super) fn write(
     out: &mut dyn Write,
     outcome: Result<&Report<'_>, &anyhow::Error>,
     started: Timestamp,
 ) -> io::Result<()> {
-    let own = |name, element, message: String| Case {
-        suite: "muster",
-        name,
-        result: fault(element, message, []),
+    let mut suites: BTreeMap<&str, TestSuite> = BTreeMap::new();
+    let mut add = |suite, name: &str, status| {
+        let mut case = TestCase::new(xml(name), status);
+        case.set_classname(xml(suite));
+        suites
+            .entry(suite)
+            .or_insert_with(|| TestSuite::new(xml(suite)))
+            .add_test_case(case);
     };
-    let cases: Vec<Case<'_>> = match outcome {
+    match outcome {
         Ok(report) => {
-            let steps = report
-                .plan
-                .outcomes
+            let mut descriptions = Descriptions::new();
+            for outcome in &report.outcomes.steps {
+                add(
+                    outcome.step.host_name(),
+                    &outcome.step.address,
+                    status(report, outcome, &mut descriptions),
+                );
+            }
+            if let Some(warning) = report.moved() {
+                add(
+                    OWN_SUITE,
+                    "the state stood still",
+                    explained(TestCaseStatus::skipped(), &[warning]),
+                );
+            }
+            if report.conclusion == Conclusion::Incomplete
+                && report.outcomes.gaps().next().is_none()
+            {
+                add(
+                    OWN_SUITE,
+                    "a step was read",
+                    explained(error(), &["The state skips every step.".into()]),
+                );
+            }
+        }
+        Err(failure) => add(
+            OWN_SUITE,
+            "the drift check ran",
+            explained(error(), &[format!("{failure:#}")]),
+        ),
+    }
+    let mut document = quick_junit::Report::new("muster drift");
+    document.set_time(Timestamp::now().duration_since(started).unsigned_abs());
+    document.add_test_suites(suites.into_values());
+    document.serialize(out).map_err(io::Error::other)
+}
+
+fn status(
+    report: &Report<'_>,
+    outcome: &Outcome<'_>,
+    descriptions: &mut Descriptions,
+) -> TestCaseStatus {
+    let mut lines = Vec::new();
+    for gap in outcome.gaps.iter().take(MAX_SUBJECTS) {
+        lines.push(format!(
+            "Not read ({}): {}",
+            gap.unread.reason(),
+            gap.unread.detail
+        ));
+        lines.push(gap.unread.advice.clone());
+    }
+    let mut differences = Vec::from_iter(&outcome.differences);
+    differences.sort_by_key(|difference| {
+        (
+            difference.is_waived(),
+            std::cmp::Reverse(difference.delta.severity),
+        )
+    });
+    for difference in differences.iter().take(MAX_SUBJECTS) {
+        let delta = &difference.delta;
+        let note = difference
+            .waiver
+            .as_ref()
+            .map(|note| format!(" {}", explain(note)))
+            .unwrap_or_default();
+        lines.push(format!(
+            "Drift: {} {}.{note}",
+            difference.subject(),
+            entries::verb(delta)
+        ));
+        lines.extend_from_slice(descriptions.entry(Arc::as_ptr(delta)).or_insert_with(|| {
+            delta
+                .lines()
                 .iter()
-                .map(|outcome| case(report, outcome));
-            steps
-                .chain(
-                    report
-                        .moved()
-                        .map(|warning| own("the state stood still", SKIPPED, warning)),
-                )
-                .collect()
-        }
-        Err(error) => vec![own("the drift check ran", ERROR, format!("{error:#}"))],
-    };
-    let seconds = Timestamp::now().duration_since(started).as_secs_f64();
-    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(
-        out,
-        r#"<testsuites name="muster drift" {} time="{seconds:.3}">"#,
-        totals(&Vec::from_iter(&cases))
-    )?;
-    for (suite, cases) in group_by(&cases, |case| case.suite) {
-        let suite = xml(suite);
-        writeln!(out, r#"  <testsuite name="{suite}" {}>"#, totals(&cases))?;
-        for case in cases {
-            write!(
-                out,
-                r#"    <testcase classname="{suite}" name="{}""#,
-                xml(case.name)
-            )?;
-            let Some(Fault {
-                element,
-                message,
-                lines,
-            }) = &case.result
-            else {
-                writeln!(out, "/>")?;
-                continue;
-            };
-            let text =
-                Vec::from_iter([message].into_iter().chain(lines).map(|line| xml(line))).join("\n");
-            writeln!(
-                out,
-                r#"><{element} message="{}">{text}</{element}></testcase>"#,
-                xml(message)
-            )?;
-        }
-        writeln!(out, "  </testsuite>")?;
-    }
-    writeln!(out, "</testsuites>")
-}
-
-fn fault(
-    element: &'static str,
-    message: String,
-    lines: impl IntoIterator<Item = String>,
-) -> Option<Fault> {
-    Some(Fault {
-        element,
-        message,
-        lines: lines.into_iter().collect(),
-    })
-}
-
-fn case<'a>(report: &Report<'_>, outcome: &Outcome<'a>) -> Case<'a> {
-    let result = match (&outcome.unread, outcome.verdict) {
-        (Some(unread), _) => {
-            let element = if report.excuses(unread.reason()) {
-                SKIPPED
-            } else {
-                ERROR
-            };
-            let message = format!("Not read ({}): {}", unread.reason(), unread.detail);
-            fault(element, message, [unread.advice.clone()])
-        }
-        (None, Verdict::Unchanged) => None,
-        (None, Verdict::Skipped) => fault(SKIPPED, "The state skips this step.".into(), []),
-        (None, _) => {
-            let lines = outcome
-                .describe()
-                .lines
-                .into_iter()
                 .take(MAX_LINES)
-                .map(|it| shorten(&it.text, MAX_LINE_CHARS));
-            let note = report
-                .note(outcome)
-                .map(|note| format!(" {}", explain(note)))
-                .unwrap_or_default();
-            let message = format!("Drift: {}.{note}", drift::word(outcome));
-            fault(
-                if report.is_waived(outcome) {
-                    SKIPPED
-                } else {
-                    FAILURE
-                },
-                message,
-                lines,
-            )
-        }
-    };
-    Case {
-        suite: outcome.step.host_name(),
-        name: &outcome.step.address,
-        result,
+                .map(|line| shorten(&line.to_string(), MAX_LINE_CHARS))
+                .collect()
+        }));
+    }
+    let left_out = outcome.gaps.len().saturating_sub(MAX_SUBJECTS)
+        + differences.len().saturating_sub(MAX_SUBJECTS);
+    if left_out > 0 {
+        lines.push(format!("and {left_out} more"));
+    }
+
+    if outcome
+        .gaps
+        .iter()
+        .any(|gap| !report.excuses.cover(gap.unread.reason()))
+    {
+        explained(error(), &lines)
+    } else if outcome.has_drift() && !outcome.is_waived() {
+        explained(TestCaseStatus::non_success(NonSuccessKind::Failure), &lines)
+    } else if outcome.verdict == Verdict::Unchanged {
+        TestCaseStatus::success()
+    } else if outcome.verdict == Verdict::Skipped {
+        explained(
+            TestCaseStatus::skipped(),
+            &["The state skips this step.".into()],
+        )
+    } else {
+        explained(TestCaseStatus::skipped(), &lines)
     }
 }
 
-fn totals(cases: &[&Case<'_>]) -> String {
-    let with = |element| {
-        cases
-            .iter()
-            .filter(|case| case.result.as_ref().is_some_and(|it| it.element == element))
-            .count()
-    };
-    format!(
-        r#"tests="{}" failures="{}" errors="{}" skipped="{}""#,
-        cases.len(),
-        with(FAILURE),
-        with(ERROR),
-        with(SKIPPED)
-    )
+fn error() -> TestCaseStatus {
+    TestCaseStatus::non_success(NonSuccessKind::Error)
 }
 
-/// For text and attributes alike. `escape` has spelt out the control characters, which XML cannot hold.
+/// The first line is the message. Some readers show only the text, so that repeats it.
+fn explained(mut status: TestCaseStatus, lines: &[String]) -> TestCaseStatus {
+    let lines = Vec::from_iter(lines.iter().map(|line| xml(line)));
+    status.set_message(lines.first().cloned().unwrap_or_default());
+    status.set_description(lines.join("\n"));
+    status
+}
+
+/// Spells out the characters that XML cannot hold.
 fn xml(text: &str) -> String {
-    let text = escape(text)
+    escape(text)
         .replace('\u{fffe}', "\\u{fffe}")
-        .replace('\u{ffff}', "\\u{ffff}");
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
+        .replace('\u{ffff}', "\\u{ffff}")
 }

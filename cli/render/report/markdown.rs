@@ -3,16 +3,21 @@
 //! Text from a state or a host goes only into code spans and fences, where nothing is markup and
 //! nobody is mentioned.
 
-use muster_controller::waiver::explain;
-use muster_controller::{Outcome, Tone};
+use std::cmp::Reverse;
 
-use super::drift::{self, MAX_LINE_CHARS, MAX_LINES};
-use super::{Report, hosts, left_out, remedy};
-use crate::render::terminal::{Brevity, count, escape, shorten};
+use muster_drift::LineKind;
+use muster_drift::waiver::explain;
+use muster_drift::words::{count, escape, shorten};
+use muster_proto::Severity;
+
+use super::entries::{self, Entry, MAX_LINE_CHARS, MAX_LINES, Topic};
+use super::{Report, left_out, remedy};
+use crate::render::terminal::Brevity;
 
 /// GitHub takes comments of up to 65,536 characters.
 const MAX_BYTES: usize = 60_000;
 const MAX_NAME_CHARS: usize = 300;
+const MAX_NAMES: usize = 10;
 
 pub(super) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brevity) -> String {
     let report = match outcome {
@@ -28,53 +33,38 @@ pub(super) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brev
         .headline()
         .map_or("Not every step was read.".into(), |(_, text)| text);
     let mut text = format!("## {}\n\n", headline.trim_end_matches('.'));
-    let notes = report
-        .caveats()
-        .into_iter()
-        .map(|caveat| format!("**{caveat}**"));
-    text.extend(
-        notes
-            .chain([report.coverage()])
-            .chain(left_out(&report.state))
-            .map(|line| line + "\n\n"),
-    );
+    for caveat in report.caveats() {
+        text += &format!("**{caveat}**\n\n");
+    }
+    text += &format!("{}\n\n", report.coverage());
+    text.extend(left_out(&report.state).map(|line| fence("text", [line])));
 
     // What was not read comes first, so that no cut can hide it.
-    let mut sections = Vec::from_iter(report.unread_blocks(brevity).into_iter().map(|block| {
-        let label = if report.excuses(block.cause) {
-            "Warning"
-        } else {
-            "Error"
-        };
+    let blocks = report.unread_blocks(brevity).into_iter();
+    let unread = blocks.map(|block| {
         format!(
-            "### {label}: {}\n\n{}",
-            block.title,
-            fence("text", block.lines)
+            "### {}\n\n{}",
+            block.heading(),
+            fence("text", block.lines.clone())
         )
-    }));
-    let variants = drift::by_step(report.plan)
-        .into_iter()
-        .flat_map(|outcomes| drift::variants(report, &outcomes));
-    let mut variants = Vec::from_iter(variants);
-    variants.sort_by_key(|alike| (report.is_waived(alike[0]), std::cmp::Reverse(alike.len())));
-    sections.extend(variants.iter().map(|alike| change(report, alike, brevity)));
-    let recorded = Vec::from_iter(
-        report
-            .out_of_sync()
-            .map(|it| format!("{}: {}", it.step.address, it.step.out_of_sync)),
+    });
+    let topics = entries::by_topic(report.outcomes);
+    let mut entries = Vec::from_iter(
+        topics
+            .iter()
+            .flat_map(|(topic, all)| all.iter().map(move |entry| (topic, entry))),
     );
-    if !recorded.is_empty() {
-        let lines = fence("text", cut(recorded, brevity));
-        sections.push(format!(
-            "### Already out of sync in the state (not counted as drift)\n\n{lines}"
-        ));
-    }
+    entries.sort_by_cached_key(|(_, entry)| (entry.rank(), Reverse(entry.differences.len())));
+    let changes = entries
+        .into_iter()
+        .map(|(topic, entry)| change(*topic, entry, brevity));
 
     let mut omitted = 0;
-    for section in sections {
-        match brevity.verbose || text.len() + section.len() <= MAX_BYTES {
-            true => text += &section,
-            false => omitted += 1,
+    for section in unread.chain(changes).chain(out_of_sync(report, brevity)) {
+        if brevity.verbose || text.len() + section.len() <= MAX_BYTES {
+            text += &section;
+        } else {
+            omitted += 1;
         }
     }
     if omitted > 0 {
@@ -83,49 +73,51 @@ pub(super) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brev
             count(omitted, "section")
         );
     }
-    for (sentence, command) in remedy::remedies(report.unwaived().map(|outcome| outcome.step)) {
+    for (sentence, command) in remedy::remedies(report.unwaived()) {
         text += &format!("{sentence}\n\n{}", fence("sh", [command]));
     }
     text
 }
 
-fn change(report: &Report<'_>, alike: &[&Outcome<'_>], brevity: Brevity) -> String {
-    let (first, names) = (alike[0], hosts(alike));
-    let address = if alike.len() == 1 {
-        first.step.address.clone()
-    } else {
-        first.step.shared_address()
-    };
-    let waived = if report.is_waived(first) {
-        " (waived)"
-    } else {
-        ""
-    };
-    let mut text = format!(
-        "### {} {} on {}{waived}\n\n",
-        span(&address),
-        drift::word(first),
-        count(names.len(), "host")
-    );
-    let (shown, hidden) = brevity.cut(&names, 10);
-    text += &Vec::from_iter(shown.iter().map(|name| span(name))).join(", ");
-    if !hidden.is_empty() {
-        text += &format!(" and {} more", hidden.len());
-    }
-    text += "\n\n";
-    text.extend(
+fn out_of_sync(report: &Report<'_>, brevity: Brevity) -> Option<String> {
+    let lines = Vec::from_iter(
         report
-            .note(first)
-            .map(|note| fence("text", [explain(note)])),
+            .out_of_sync()
+            .map(|step| format!("{}: {}", step.address, step.out_of_sync)),
     );
+    let heading = "### Already out of sync in the state (not counted as drift)";
+    (!lines.is_empty()).then(|| format!("{heading}\n\n{}", fence("text", cut(lines, brevity))))
+}
 
-    let lines = first.describe().lines.into_iter().map(|line| {
-        match (line.tone, line.text.strip_prefix("  ")) {
-            // A diff is coloured by its first column.
-            (Tone::Removed, Some(rest)) if !rest.starts_with('-') => format!("-{rest}"),
-            (Tone::Added, Some(rest)) if !rest.starts_with('+') => format!("+{rest}"),
-            (_, rest) => rest.unwrap_or(&line.text).to_owned(),
-        }
+fn change(topic: Topic<'_>, entry: &Entry<'_>, brevity: Brevity) -> String {
+    let (first, hosts) = (entry.first(), entry.hosts());
+    let remark = match first.delta.severity {
+        _ if first.is_waived() => " (waived)",
+        Severity::High => " (high severity)",
+        Severity::Medium | Severity::Low => "",
+    };
+    let (title, verb) = (span(&entry.title(topic)), entries::verb(&first.delta));
+    let mut text = format!(
+        "### {title} {verb} on {}{remark}\n\n",
+        count(hosts.len(), "host")
+    );
+    let subjects = entry.subjects(topic);
+    if !subjects.is_empty() {
+        text += &format!("{} on ", spans(&subjects, brevity));
+    }
+    text += &format!("{}\n\n", spans(&hosts, brevity));
+    for note in first.waiver.iter().map(explain).chain(entry.rare_values()) {
+        text += &fence("text", [note]);
+    }
+
+    // A diff is coloured by its first column.
+    let lines = first.delta.lines().into_iter().map(|line| match line.kind {
+        LineKind::Statement | LineKind::Label | LineKind::Position => line.text,
+        LineKind::Context => format!(" {}", line.text),
+        LineKind::Removed => format!("-{}", line.text),
+        LineKind::Added => format!("+{}", line.text),
+        LineKind::Expected => format!("-expected {}", line.text),
+        LineKind::Found => format!("+found    {}", line.text),
     });
     let lines = cut(lines.collect(), brevity);
     if lines.is_empty() {
@@ -158,6 +150,16 @@ fn ticks(text: &str, least: usize) -> String {
             .unwrap_or(0)
             .max(least),
     )
+}
+
+fn spans(names: &[&str], brevity: Brevity) -> String {
+    let (shown, hidden) = brevity.cut(names, MAX_NAMES);
+    let shown = Vec::from_iter(shown.iter().map(|name| span(name))).join(", ");
+    if hidden.is_empty() {
+        shown
+    } else {
+        format!("{shown} and {} more", hidden.len())
+    }
 }
 
 fn span(text: &str) -> String {

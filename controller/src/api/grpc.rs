@@ -20,8 +20,8 @@ use tonic::codec::CompressionEncoding::Zstd;
 use tonic::service::Routes;
 use tonic::{Request, Status};
 
+use crate::access::name;
 use crate::controller::Controller;
-use crate::text;
 use crate::wire::Member;
 pub(crate) use runs::start_run;
 
@@ -72,7 +72,7 @@ fn caller<T>(request: &Request<T>) -> Result<Member, Status> {
 }
 
 fn check_name(what: &str, name: &str) -> Result<(), Status> {
-    text::check_name(what, name).map_err(Status::invalid_argument)
+    name::check_name(what, name).map_err(Status::invalid_argument)
 }
 
 fn internal(error: anyhow::Error) -> Status {

@@ -135,6 +135,10 @@ fn routes() -> Router<Arc<App>> {
             "/api/v1/projects/{project}/causes/{cause}",
             json(api::cause),
         )
+        .route(
+            "/api/v1/projects/{project}/differences",
+            json(api::differences),
+        )
         .route("/api/v1/projects/{project}/hosts", json(api::hosts))
         .route("/api/v1/projects/{project}/host", json(api::host))
         .route("/api/v1/projects/{project}/checks", json(api::checks))

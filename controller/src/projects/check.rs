@@ -4,20 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_proto::{
-    Check, CheckSummary, History, HostVerdict, JobResult, Manifest, RunPhase, RunSummary, Step,
-    Trigger,
+    Check, CheckSummary, History, JobResult, Manifest, RunPhase, RunSummary, Trigger,
 };
 use muster_state::Source;
 use tonic::{Code, Status};
 
-use super::history::{self, Reading};
-use super::{Definition, alerts, definition, queued, spec};
+use super::{Definition, definition, queued, spec};
 use crate::api::grpc::start_run;
 use crate::controller::{Controller, not_leading, now_ms, spawn_blocking};
+use crate::history::{self, Reading, alerts, narrow};
 use crate::store::ledger::Ledger;
-use crate::waiver::{Waivers, waives};
 use crate::wire::command::Change;
 use crate::wire::{FinishCheck, QueueCheck, Run};
+use muster_drift::waiver::{Waivers, waives};
 
 /// A check gives up when the state has moved during each of this many runs.
 const MAX_RUNS: usize = 3;
@@ -139,6 +138,17 @@ impl Checker<'_> {
             history: before,
         } = self;
         let (number, spec) = (check.number, spec(controller, name)?);
+        // Without its waivers, the check would alert on all that they accept.
+        let text = spec.waivers;
+        let (waivers, outcome) = match spawn_blocking(move || Waivers::parse(&text)).await? {
+            Ok(waivers) => (Some(waivers), outcome),
+            Err(error) => (
+                None,
+                Err(format!(
+                    "its waiver file cannot be used: {error:#}. Apply the project again"
+                )),
+            ),
+        };
         let summary = CheckSummary {
             check: Some(check),
             started_ms,
@@ -165,8 +175,8 @@ impl Checker<'_> {
                     is_complete: run.phase() == RunPhase::Complete,
                 },
             );
-            let waivers = Waivers::parse(&spec.waivers).unwrap_or_default();
-            let after = history::advance(&before, summary, reading.as_ref(), &waivers);
+
+            let after = history::advance(&before, summary, reading.as_ref(), waivers.as_ref());
             let alerts = alerts::between(&before, &after);
             (after, alerts)
         })
@@ -310,27 +320,4 @@ impl Checker<'_> {
             .map_err(too_slow)??
             .map_err(failure)
     }
-}
-
-/// Leaves the hosts that have drift or unread steps, or that no check has met, with all their steps.
-fn narrow(manifest: &mut Manifest, history: &History) {
-    let is_settled = |verdict| {
-        matches!(
-            verdict,
-            HostVerdict::Clean | HostVerdict::Waived | HostVerdict::Skipped
-        )
-    };
-    let is_wanted = |step: &Step| {
-        !history
-            .host(step.host_name())
-            .is_some_and(|host| is_settled(host.verdict()))
-    };
-    manifest
-        .jobs
-        .iter_mut()
-        .for_each(|host| host.steps.retain(is_wanted));
-    manifest.jobs.retain(|host| !host.steps.is_empty());
-    manifest
-        .settled
-        .retain(|settled| settled.step.as_ref().is_some_and(is_wanted));
 }

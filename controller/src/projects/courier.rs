@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::history::alerts::Alert;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_link::{Backoff, random_bytes};
 use muster_proto::AlertChannel;
@@ -9,7 +10,7 @@ use ring::hmac;
 use tokio::sync::Semaphore;
 use tonic::Status;
 
-use super::{Alert, slack, spec};
+use super::{slack, spec};
 use crate::controller::{Controller, not_leading, now_ms, spawn_blocking};
 use crate::store::ledger::Ledger;
 use crate::wire::command::Change;

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use muster_proto::{AlertChannel, Manifest, ProjectSpec, REDACTED};
+use muster_drift::REDACTED;
+use muster_proto::{AlertChannel, Manifest, ProjectSpec};
 use muster_state::{Environment, Rule, Selection, Source, SshConfigs};
 use ureq::http::Uri;
 
 use super::courier::signing_key;
 use super::schedule::Schedule;
-use crate::text::check_name;
-use crate::waiver::Waivers;
+use crate::access::name::check_name;
+use muster_drift::waiver::Waivers;
 
 const MAX_CHANNELS: usize = 10;
 const MIN_SECRET_BYTES: usize = 16;

@@ -5,9 +5,8 @@
 
 use serde_json::{Value, json};
 
-use super::Alert;
-use super::alerts::Kind;
-use crate::text::{escape, shorten};
+use crate::history::alerts::{Alert, Kind};
+use muster_drift::words::{escape, shorten};
 
 /// Slack refuses a text of more than 3000 characters.
 const MAX_CHARS: usize = 2800;

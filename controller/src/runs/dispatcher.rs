@@ -5,11 +5,12 @@
 
 mod committer;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use muster_drift::contents;
 use muster_proto::{
     AgentMessage, Assignment, Attempt, ControllerMessage, Hello, Job, JobResult, Manifest, Reason,
     RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
@@ -74,6 +75,10 @@ struct Run {
     /// Of each host; empty for one that no zone takes.
     zones: Vec<String>,
     deadline_ms: Option<i64>,
+    /// The references of the long texts that agents have sent.
+    known_contents: HashSet<String>,
+    /// Those of the texts that are yet to be committed. They go with the next result.
+    new_contents: BTreeMap<String, String>,
 }
 
 struct Agent {
@@ -193,7 +198,7 @@ impl Dispatcher<'_> {
                     groups[position].hosts.push((index, key));
                 }
                 Err(unread) => {
-                    let steps = without_secrets(host, vec![unread.into(); host.steps.len()]);
+                    let steps = vec![unread.into(); host.steps.len()];
                     _ = self.committer.send(Task::Result(
                         id,
                         JobResult {
@@ -221,6 +226,8 @@ impl Dispatcher<'_> {
                 options,
                 zones,
                 deadline_ms,
+                known_contents: HashSet::new(),
+                new_contents: BTreeMap::new(),
             },
         );
         let grace = Duration::from_secs(options.agent_grace_seconds.into());
@@ -316,17 +323,24 @@ impl Dispatcher<'_> {
 
     fn hear(&mut self, agent: AgentId, message: AgentMessage) {
         use agent_message::Message;
-        self.tell(match message.message {
-            Some(Message::Answer(answer)) => Event::Answered {
-                agent,
-                attempt: answer.attempt.unwrap_or_default(),
-                steps: answer.steps,
-            },
+        let event = match message.message {
+            Some(Message::Answer(answer)) => {
+                let attempt = answer.attempt.unwrap_or_default();
+                if let Some(run) = self.runs.get_mut(&attempt.run) {
+                    run.take_contents(answer.contents);
+                }
+                Event::Answered {
+                    agent,
+                    attempt,
+                    steps: answer.steps,
+                }
+            }
             Some(Message::Waiting(attempt)) => Event::Waiting { agent, attempt },
             Some(Message::Doubtful(attempt)) => Event::Doubtful { agent, attempt },
             Some(Message::Drain(_)) => Event::AgentDraining { agent },
             Some(Message::Hello(_)) | None => return,
-        });
+        };
+        self.tell(event);
     }
 
     fn tell(&mut self, event: Event) {
@@ -343,10 +357,11 @@ impl Dispatcher<'_> {
                     host,
                     decision,
                 } => {
-                    _ = self.committer.send(Task::Result(
-                        run,
-                        self.result(&self.runs[&run], host, decision),
-                    ));
+                    let mut result = self.result(&self.runs[&run], host, decision);
+                    if let Some(run) = self.runs.get_mut(&run) {
+                        result.contents = std::mem::take(&mut run.new_contents);
+                    }
+                    _ = self.committer.send(Task::Result(run, result));
                 }
             }
         }
@@ -391,11 +406,7 @@ impl Dispatcher<'_> {
                 agent,
                 steps,
                 failed_agent,
-            } => (
-                name(agent),
-                failed_agent.and_then(name),
-                without_secrets(&run.manifest.jobs[host as usize], steps),
-            ),
+            } => (name(agent), failed_agent.and_then(name), steps),
             Decision::NoAgent => {
                 let detail = format!(
                     "Zone {zone} had no agent for {} s.",
@@ -416,6 +427,7 @@ impl Dispatcher<'_> {
             agent: agent.unwrap_or_default(),
             zone,
             failed_agent: failed_agent.unwrap_or_default(),
+            contents: BTreeMap::new(),
         }
     }
 }
@@ -425,21 +437,21 @@ pub(crate) fn sets_of(host: &Job) -> impl Iterator<Item = u32> {
     HashSet::<u32>::from_iter(host.steps.iter().map(|step| step.attributes)).into_iter()
 }
 
-/// Results are stored, and viewers can fetch them as they are.
-fn without_secrets(host: &Job, mut results: Vec<StepResult>) -> Vec<StepResult> {
-    for (step, result) in host.steps.iter().zip(&mut results) {
-        result
-            .unread
-            .iter_mut()
-            .for_each(|unread| step.withhold_secrets(unread));
-        result.findings.retain(|_| step.may_show_findings());
-    }
-    results
-}
-
 impl Drop for Dispatcher<'_> {
     fn drop(&mut self) {
         self.controller.dispatcher.send_replace(None);
+    }
+}
+
+impl Run {
+    /// The references are made here, so that no agent can put its text in the place of another's.
+    fn take_contents(&mut self, texts: Vec<String>) {
+        for text in texts {
+            let reference = contents::reference(&text);
+            if self.known_contents.insert(reference.clone()) {
+                self.new_contents.insert(reference, text);
+            }
+        }
     }
 }
 

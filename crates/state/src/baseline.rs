@@ -9,12 +9,13 @@ mod watch;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
+use muster_drift::HostPattern;
 use muster_proto::{Attributes, SettledStep, Step, Unread};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::address::{Address, Key};
-use crate::{Edit, HostPattern, Rule, Selection, StateFile};
+use crate::{Edit, Rule, Selection, StateFile};
 pub use inventory::{Defaults, Inventory};
 pub use watch::Watch;
 use watch::{Item, List};

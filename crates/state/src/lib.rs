@@ -6,7 +6,7 @@ mod compile;
 mod edit;
 mod encryption;
 mod file;
-mod host_pattern;
+
 mod instance;
 mod outline;
 mod recorded;
@@ -20,7 +20,7 @@ pub use compile::{Compiled, SshConfigs, compile};
 pub use edit::Edit;
 pub use encryption::Cipher;
 pub use file::{Identity, StateError, StateFile};
-pub use host_pattern::HostPattern;
+
 pub use instance::{Instance, Name, Stored};
 pub use recorded::is_out_of_sync;
 pub use rule::Rule;

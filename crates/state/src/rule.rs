@@ -6,8 +6,8 @@ use std::str::FromStr;
 use muster_proto::ZoneRule;
 
 use crate::address::{Address, encloses};
-use crate::host_pattern::HostPattern;
 use crate::selection::Candidate;
+use muster_drift::HostPattern;
 
 /// `ZONE=host:PATTERN`, `ZONE=circuit:NAME` or `ZONE=module:ADDRESS`.
 #[derive(Clone, Debug)]
@@ -63,7 +63,9 @@ impl fmt::Display for Rule {
 impl Rule {
     pub(crate) fn covers(&self, step: &Candidate<'_>) -> bool {
         match &self.subject {
-            Subject::Hosts(pattern) => step.host_key.is_some_and(|key| pattern.matches(key)),
+            Subject::Hosts(pattern) => step
+                .host_and_item()
+                .is_some_and(|(host, item)| pattern.matches_step(host, item)),
             Subject::Circuit(prefix) => step
                 .resource
                 .rsplit('.')

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::Name;
 use crate::address::{Address, encloses};
-use crate::host_pattern::HostPattern;
+use muster_drift::HostPattern;
 
 #[derive(Clone, Debug, Default)]
 pub enum Selection {
@@ -61,6 +61,13 @@ pub(crate) struct Candidate<'a> {
     pub host_key: Option<&'a str>,
 }
 
+impl<'a> Candidate<'a> {
+    pub(crate) fn host_and_item(&self) -> Option<(&'a str, &'a str)> {
+        self.host_key
+            .map(|key| key.split_once('/').unwrap_or((key, "")))
+    }
+}
+
 pub(crate) struct Chosen {
     /// One flag for each candidate.
     pub selected: Vec<bool>,
@@ -98,7 +105,10 @@ impl Selection {
                 .collect(),
             Self::Limit(pattern) => candidates
                 .iter()
-                .map(|it| it.host_key.is_some_and(|key| pattern.matches(key)))
+                .map(|it| {
+                    it.host_and_item()
+                        .is_some_and(|(host, item)| pattern.matches_step(host, item))
+                })
                 .collect(),
         }
     }
@@ -114,8 +124,7 @@ impl Selection {
                 .map(|idle| format!("--exclude {idle} matches nothing."))
                 .collect(),
             Self::Limit(pattern) => {
-                let keys =
-                    Vec::from_iter(candidates.iter().filter_map(|candidate| candidate.host_key));
+                let keys = Vec::from_iter(candidates.iter().filter_map(Candidate::host_and_item));
                 let warn = |term| {
                     format!(
                         "--limit term {term} matches no host. State has host names, but no groups."

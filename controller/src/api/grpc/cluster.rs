@@ -1,5 +1,6 @@
 //! Looking after the cluster: status, tokens, revocation, rotation and backups.
 
+use muster_drift::words;
 use muster_link::token_id;
 use muster_proto::cluster_server::Cluster;
 use muster_proto::{
@@ -13,8 +14,8 @@ use crate::access::authority;
 use crate::access::pass;
 use crate::controller::{now_ms, spawn_blocking};
 use crate::store::raft::{self, backup};
+use crate::wire;
 use crate::wire::command::Change;
-use crate::{text, wire};
 
 #[tonic::async_trait]
 impl Cluster for Services {
@@ -204,7 +205,7 @@ impl Cluster for Services {
             .note(
                 &member.name,
                 "pass.create",
-                format!("until {}", text::time(pass.expires_ms)),
+                format!("until {}", words::time(pass.expires_ms)),
             )
             .await?;
         Ok(Response::new(pass))

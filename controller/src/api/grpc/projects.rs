@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::history::alerts::Alert;
 use muster_proto::projects_server::Projects;
 use muster_proto::{
     Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest,
@@ -12,11 +13,11 @@ use tonic::{Request, Response, Status};
 
 use super::{Services, caller};
 use crate::controller::{Controller, now_ms, spawn_blocking};
-use crate::projects::{self, Alert, Definition};
+use crate::projects::{self, Definition};
 use crate::store::ledger::Ledger;
-use crate::text;
 use crate::wire::command::Change;
 use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
+use muster_drift::words;
 
 #[tonic::async_trait]
 impl Projects for Services {
@@ -156,7 +157,7 @@ impl Projects for Services {
         }
         let alert = Alert {
             summary: format!("A test from {by}"),
-            timestamp: text::time(now_ms()),
+            timestamp: words::time(now_ms()),
             ..Alert::default()
         };
         let alerts = vec![projects::queued(&self.controller, &project, alert)];
@@ -183,7 +184,7 @@ fn compare(
         let refusal = |problem| {
             Status::invalid_argument(format!(
                 "project {:?}: {problem}",
-                text::shorten(&spec.name, 64)
+                words::shorten(&spec.name, 64)
             ))
         };
         let declaration = declaration.map_err(refusal)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_drift::Redactor;
 use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
@@ -119,9 +120,15 @@ impl Runs for Services {
     ) -> Result<Response<Self::GetManifestStream>, Status> {
         self.controller.leading()?;
         let manifest = self.controller.manifest(request.get_ref().id).await?;
-        let parts =
-            spawn_blocking(move || Vec::from_iter(manifest.without_secrets().parts().map(Ok)))
-                .await?;
+        let parts = spawn_blocking(move || {
+            Vec::from_iter(
+                Redactor::of(&manifest)
+                    .redact_manifest(manifest)
+                    .parts()
+                    .map(Ok),
+            )
+        })
+        .await?;
         Ok(Response::new(tokio_stream::iter(parts)))
     }
 
@@ -249,15 +256,14 @@ async fn relay(
     };
     let mut ledger = controller.ledger.watch();
     let mut summary = ledger.borrow().run(request.run)?.summary();
-    let has_secrets = ledger
-        .borrow()
-        .run(request.run)?
-        .options
-        .is_some_and(|options| options.for_plan);
-    let marks = match has_secrets && summary.owner != watcher {
-        true => Some(controller.manifest(request.run).await?),
-        false => None,
-    };
+    let is_submitter = summary.owner == watcher
+        && !request.request.is_empty()
+        && ledger.borrow().run(request.run)?.request == request.request;
+    let mut redaction = None;
+    if !is_submitter {
+        let manifest = controller.manifest(request.run).await?;
+        redaction = Some(Arc::new((Redactor::of(&manifest), manifest)));
+    }
     // Only the summary after the last result says that the run has ended.
     summary.set_phase(RunPhase::Running);
     send(Event::Summary(summary)).await?;
@@ -282,15 +288,17 @@ async fn relay(
         };
         if skip < count {
             let vault = controller.vault.clone();
-            for mut result in spawn_blocking(move || vault.join::<Results>(&sealed))
-                .await??
-                .results
-                .into_iter()
-                .skip(skip)
-            {
-                marks
-                    .iter()
-                    .for_each(|manifest| manifest.withhold_sensitive_values(&mut result));
+            let redaction = redaction.clone();
+            let open = move || {
+                let mut results = vault.join::<Results>(&sealed)?.results;
+                if let Some((redactor, manifest)) = redaction.as_deref() {
+                    for result in &mut results {
+                        redactor.redact_result(manifest, result);
+                    }
+                }
+                Ok::<_, Status>(results)
+            };
+            for result in spawn_blocking(open).await??.into_iter().skip(skip) {
                 send(Event::Result(result)).await?;
             }
         }

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use muster_proto::{History, HostRecord, HostVerdict, Reason};
 
 use super::visit::{Answer, Problem};
-use crate::view::{self, CauseView};
+use crate::history::view::{self, CauseView};
 
 const PER_PAGE: usize = 100;
 const MAX_PER_PAGE: usize = 10_000;
@@ -174,14 +174,14 @@ impl Filter {
                 "" => true,
                 "open" => !group.open.is_empty(),
                 "ended" => group.open.is_empty(),
-                status => group.status() == status,
+                status => group.status().to_string() == status,
             };
             let own = [&group.cause.step, &group.cause.subject].into_iter();
             let lines = group.cause.lines.iter().map(|line| &line.text);
             has_status
                 && self.finds(
                     own.chain(lines)
-                        .chain(group.drifts().iter().map(|(host, _)| &host.name)),
+                        .chain(group.differences().iter().map(|(host, _)| &host.name)),
                 )
         });
         causes

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use crate::history::view;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -16,8 +17,8 @@ use prometheus_client::registry::Registry;
 
 use super::App;
 use crate::controller::{now_ms, spawn_blocking};
-use crate::waiver::waives;
-use crate::{projects, view};
+use crate::projects;
+use muster_drift::waiver::waives;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

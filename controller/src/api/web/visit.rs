@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::history::json::FORMAT_VERSION;
 use axum::Json;
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, State};
@@ -16,9 +17,9 @@ use serde_json::{Value, json};
 use super::filter::Filter;
 use super::{App, pages, sign_in};
 use crate::controller::{now_ms, spawn_blocking};
+use crate::history::view::{self, CauseView, Standing};
 use crate::projects;
 use crate::store::ledger::Shared;
-use crate::view::{self, CauseView, Standing};
 use crate::wire::Member;
 
 #[derive(Default)]
@@ -186,7 +187,7 @@ pub(super) fn json(answer: fn(&Visit) -> Answer<Value>) -> MethodRouter<Arc<App>
         (
             code,
             challenge,
-            Json(json!({"format_version": view::FORMAT_VERSION, "error": message})),
+            Json(json!({"format_version": FORMAT_VERSION, "error": message})),
         )
             .into_response()
     };
@@ -194,7 +195,7 @@ pub(super) fn json(answer: fn(&Visit) -> Answer<Value>) -> MethodRouter<Arc<App>
         move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
             let respond = move |visit: Visit| {
                 answer(&visit).map_or_else(failure, |mut document| {
-                    document["format_version"] = view::FORMAT_VERSION.into();
+                    document["format_version"] = FORMAT_VERSION.into();
                     document["stale"] = visit.cluster.is_none().into();
                     Json(document).into_response()
                 })

@@ -3,24 +3,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use muster_proto::{Attributes, REDACTED, Step, Unread};
+use muster_drift::kinds::IGNORED;
+use muster_drift::{REDACTED, Sensitivity};
+use muster_proto::{Attributes, Unread};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::instance::marked_names;
 use crate::{Instance, recorded};
-
-/// No read needs these. They differ from host to host, and the last five may hold secrets.
-const LEFT_BEHIND: [&str; 7] = [
-    "id",
-    "revision",
-    "response",
-    "stdout",
-    "stderr",
-    "stdin_hmac",
-    "triggers",
-];
 
 #[derive(Deserialize, Eq, Ord, PartialEq, PartialOrd)]
 struct AttributeName<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -104,7 +95,7 @@ impl<'a> Pieces<'a> {
             .iter()
             .flatten()
             .map(|(name, value)| (name.0.as_ref(), value.get()));
-        attributes.filter(|(name, _)| *name != "ssh" && !LEFT_BEHIND.contains(name))
+        attributes.filter(|(name, _)| *name != "ssh" && !IGNORED.contains(name))
     }
 
     fn key(&self, kind: &str) -> Vec<u8> {
@@ -148,7 +139,7 @@ impl<'a> Pieces<'a> {
         let names = attributes.keys().map(String::as_str).chain(["ssh"]);
         let mut sensitive = marked_names(&parse(text(self.sensitive_attributes))?, names)
             .ok_or_else(|| Unread::malformed("`sensitive_attributes` is not a list of paths"))?;
-        sensitive.retain(|name| !name.ends_with("_wo") && !LEFT_BEHIND.contains(&name.as_str()));
+        sensitive.retain(|name| !name.ends_with("_wo") && !IGNORED.contains(&name.as_str()));
         let tainted = (parse::<Value>(text(self.status))? == "tainted")
             .then_some("it is tainted: its last apply failed");
         let out_of_sync = recorded::out_of_sync(kind, &attributes)
@@ -156,12 +147,7 @@ impl<'a> Pieces<'a> {
             .unwrap_or_default();
 
         // The hash decides the verdict, so secret content need not leave this process.
-        let step = Step {
-            kind: kind.to_owned(),
-            sensitive,
-            ..Step::default()
-        };
-        if step.is_sensitive("content")
+        if Sensitivity::new(kind, &sensitive).hides("content")
             && attributes.get("sha256").is_some_and(Value::is_string)
             && let Some(content) = attributes
                 .get_mut("content")
@@ -170,7 +156,7 @@ impl<'a> Pieces<'a> {
             *content = REDACTED.into();
         }
         Ok(Body {
-            sensitive: step.sensitive,
+            sensitive,
             is_skipped: attributes.get("skipped") == Some(&Value::Bool(true)),
             out_of_sync,
             attributes: AttributeSet::Unused(Value::Object(attributes).to_string()),

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use muster_drift::{REDACTED, Sensitivity};
 use muster_proto::{
-    Job, Login, Manifest, REDACTED, SettledStep, Step, StepResult, Unread, Verdict, ZoneRule,
+    Job, Login, Manifest, SettledStep, Step, StepResult, Unread, Verdict, ZoneRule,
 };
 use rayon::prelude::*;
 use serde_json::Value;
@@ -115,7 +116,7 @@ impl<'a> Builder<'a> {
 
         step.sensitive.clone_from(&body.sensitive);
         if !step.in_inventory {
-            step.host = if step.is_sensitive("ssh") {
+            step.host = if Sensitivity::of(step).hides("ssh") {
                 REDACTED
             } else {
                 &block.address

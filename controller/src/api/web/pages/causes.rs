@@ -5,26 +5,24 @@ use muster_proto::{CauseRecord, DifferenceRecord};
 
 use super::layout::frame;
 use super::parts::{
-    badge, choice, diff, filters, gist, host_link, link, results, search_box, shown, when,
+    badge, badges, choice, diff, filters, gist, host_link, link, results, search_box, shown, when,
 };
 use crate::api::web::filter::{self, STATUSES};
 use crate::api::web::visit::{Answer, Visit};
-use crate::text::{self, count};
-use crate::view::{self, CauseView};
-use crate::waiver::{explain, waives};
+use crate::history::view::{self, CauseView};
+use muster_drift::waiver::{Offer, explain, waives};
+use muster_drift::words::count;
 
 const MAX_WAIVERS: usize = 5;
-/// A waiver for more hosts than this is offered for all.
-const MAX_NAMED_HOSTS: usize = 20;
-const PROPOSED_DAYS: i64 = 30;
+const OFFERED_DAYS: i64 = 30;
 
 pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     let (project, filter) = (visit.project()?, &visit.filter);
     let row = |group: &CauseView<'_>| {
         html! {
-            td { (badge(group.status())) }
+            td { (badges(group)) }
             td.wide {
-                a.name href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.cause.headline())) }
+                a.name href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.headline())) }
                 div.muted { code { (shown(&group.cause.step)) } }
             }
             td.wide { (gist(group.cause)) }
@@ -51,7 +49,7 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
 
 pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
     let (project, group) = (visit.project()?, visit.cause()?);
-    let (cause, headline) = (group.cause, shown(&group.cause.headline()));
+    let (cause, headline) = (group.cause, shown(&group.headline()));
     let all = group.open.iter().chain(group.past.iter().rev());
     let mut drifts =
         Vec::from_iter(all.filter(|(host, _)| visit.filter.finds([&host.name, &host.zone])));
@@ -65,7 +63,7 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
     let columns = ["Host", "Zone", "Status", "First seen", "Last seen", "Ended"];
     let hosts = results(
         visit,
-        "step",
+        "difference",
         &columns,
         visit.filter.slice(drifts),
         |(host, drift)| {
@@ -84,7 +82,7 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
         Some(project),
         &headline,
         html! {
-            h1 { (headline) " " (badge(group.status())) }
+            h1 { (headline) " " (badges(&group)) }
             p.muted {
                 code { (shown(&cause.step)) } " · " (count(group.host_names().len(), "host"))
                 " · first seen " (when(visit, group.first_seen_ms()))
@@ -95,11 +93,12 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
             section.card {
                 h2 { "The change" span.legend { "from the state to the host, as on " (shown(&cause.example_host)) } }
                 (diff(cause))
-                @if ["new", "known"].contains(&group.status()) && !cause.accept.is_empty() {
+                @if let Some(rare) = group.rare_values() { p.notice.drifted { (shown(&rare)) } }
+                @if matches!(group.status(), view::Status::New | view::Status::Known) && !cause.accept.is_empty() {
                     details.waive {
                         summary { "Waive it" }
                         p.muted { "Add this to the project's waiver file, fill in the owner and the reason, and apply the project." }
-                        pre.copy { @for line in proposal(visit, &group).lines() { (shown(line)) "\n" } }
+                        pre.copy { @for line in offer(visit, &group).lines() { (shown(line)) "\n" } }
                     }
                 }
             }
@@ -110,35 +109,33 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
 }
 
 pub(super) fn status(drift: &DifferenceRecord) -> Markup {
-    html! { (badge(view::status(drift))) @if drift.is_unconfirmed { " " span.muted { "not read since" } } }
+    html! { (badge(view::Status::of(drift))) @if drift.is_unconfirmed { " " span.muted { "not read since" } } }
 }
 
-fn proposal(visit: &Visit, group: &CauseView<'_>) -> String {
-    let names = group.host_names();
-    let hosts = match names.len() {
-        ..=MAX_NAMED_HOSTS => {
-            toml::Value::from(Vec::from_iter(names.iter().map(|name| format!("={name}"))))
-        }
-        _ => "all".into(),
-    };
-    // A shared address lacks the keys of its modules, so a looping step in one is named by its end.
-    let CauseRecord { step, resource, .. } = group.cause;
-    let has_keyed_module = group
+fn offer(visit: &Visit, group: &CauseView<'_>) -> String {
+    let CauseRecord {
+        subject,
+        step,
+        accept,
+        ..
+    } = group.cause;
+    let expires_ms = visit.now_ms + OFFERED_DAYS * 86_400_000;
+    // A record without a shared address is from before subjects, and has only a path or a name for one.
+    let subject = if group
         .open
         .iter()
-        .any(|(_, drift)| !drift.address.starts_with(resource));
-    let step = toml::Value::from(match resource.rmatch_indices('.').nth(1) {
-        Some((start, _)) if has_keyed_module && !step.ends_with("[*]") => {
-            format!("*{}", &step[start..])
-        }
-        _ => step.clone(),
-    });
-    let expiry = text::time(visit.now_ms + PROPOSED_DAYS * 86_400_000);
-    let (day, accept) = (
-        expiry.split('T').next().unwrap_or_default(),
-        &group.cause.accept,
-    );
-    format!(
-        "[[waiver]]\nstep = {step}\nhosts = {hosts}\nowner = \"\"\nreason = \"\"\nexpires = {day}\n{accept}"
-    )
+        .any(|(_, it)| it.shared_address.is_empty())
+    {
+        ""
+    } else {
+        subject
+    };
+    Offer {
+        subject,
+        step,
+        hosts: &group.host_names(),
+        accept,
+        expires_ms,
+    }
+    .to_toml()
 }

@@ -7,7 +7,7 @@ use super::layout::frame;
 use super::parts::{duration, results, shown, when, word};
 use super::{live, trend};
 use crate::api::web::visit::{Answer, Visit};
-use crate::view::Standing;
+use crate::history::view::Standing;
 
 pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     let project = visit.project()?;

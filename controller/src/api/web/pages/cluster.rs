@@ -7,8 +7,8 @@ use muster_proto::{ClusterStatus, MemberStatus, Role};
 
 use super::layout::frame;
 use super::parts::{filters, results, search_box, shown, when};
+use crate::access;
 use crate::api::web::visit::{Answer, Visit};
-use crate::view;
 
 fn with_role(visit: &Visit, role: Role) -> impl Iterator<Item = &MemberStatus> {
     visit
@@ -55,7 +55,7 @@ fn controllers(visit: &Visit, status: &ClusterStatus) -> Markup {
             tbody { @for member in with_role(visit, Role::Controller) { tr {
                 td.name { (member.name) }
                 td { (presence(member)) }
-                td { (view::part(status, member)) }
+                td { (access::view::part(status, member)) }
                 td { code { (member.address) } }
                 td { @if let Some(lag) = member.lag { (lag) } }
             } } }
@@ -78,7 +78,7 @@ pub(in crate::api::web) fn members(visit: &Visit) -> Answer<Markup> {
             td.name { (agent.name) }
             td { (presence(agent)) }
             td { (zone(agent)) }
-            td.wide { (agent.scope.as_ref().map(view::reach).unwrap_or_default()) }
+            td.wide { (agent.scope.as_ref().map(access::view::reach).unwrap_or_default()) }
             td.muted { (shown(&agent.version)) }
         }
     };

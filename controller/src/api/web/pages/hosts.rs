@@ -12,9 +12,9 @@ use super::parts::{
 };
 use crate::api::web::filter;
 use crate::api::web::visit::{Answer, Project, Visit};
-use crate::text::count;
-use crate::view;
-use crate::waiver::explain;
+use crate::history::view;
+use muster_drift::waiver::explain;
+use muster_drift::words::count;
 
 /// On a host's page.
 const MAX_DRIFTS: usize = 500;
@@ -38,7 +38,7 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
             td.wide {
                 @for drift in host.differences.iter().take(2) { div { (cause_link(project, drift)) } }
                 @if host.differences.len() > 2 { div.muted { "and " (host.differences.len() - 2) " more" } }
-                @for gap in &host.gaps { div { (gap.reason().title()) span.muted { " · " (count(gap.steps as usize, "step")) } } }
+                @for gap in &host.gaps { div { (muster_drift::words::title(gap.reason())) span.muted { " · " (count(gap.steps as usize, "step")) } } }
             }
             td { (host.zone) }
             td.muted { (host.agent) }
@@ -68,7 +68,7 @@ fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
         .history
         .causes
         .get(&drift.cause)
-        .map_or(drift.address.clone(), |cause| cause.headline());
+        .map_or(drift.address.clone(), muster_drift::words::headline);
     html! { a href=(link(project, &format!("/causes/{}", drift.cause))) { (shown(&headline)) } }
 }
 
@@ -88,7 +88,7 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
             @for gap in &host.gaps {
                 @let unread = gap.unread.clone().unwrap_or_default();
                 p.notice.unread {
-                    strong { (gap.reason().title()) ": " (count(gap.steps as usize, "step")) " not read, first missed " (when(visit, gap.since_ms)) ". " }
+                    strong { (muster_drift::words::title(gap.reason())) ": " (count(gap.steps as usize, "step")) " not read, first missed " (when(visit, gap.since_ms)) ". " }
                     (shown(&unread.detail)) " " span.muted { (shown(&unread.advice)) }
                 }
             }
@@ -118,13 +118,13 @@ fn history(visit: &Visit, project: &Project, host: &HostRecord) -> Markup {
         .past
         .iter()
         .take(MAX_DRIFTS)
-        .map(|drift| (drift.ended_ms, about(view::status(drift), drift)));
+        .map(|drift| (drift.ended_ms, about(view::Status::of(drift), drift)));
     let begun = host
         .past
         .iter()
         .chain(&host.differences)
         .take(MAX_DRIFTS)
-        .map(|it| (it.first_seen_ms, about("new", it)));
+        .map(|it| (it.first_seen_ms, about(view::Status::New, it)));
     let turns = host.verdicts.iter().map(|it| {
         (
             it.time_ms,

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use maud::{Markup, html};
 
 use crate::api::web::visit::{Answer, Project, Visit};
-use crate::text::count;
+use muster_drift::words::count;
 
 pub(in crate::api::web) fn pulse(visit: &Visit) -> Answer<Markup> {
     Ok(

@@ -8,8 +8,8 @@ use muster_proto::{HostRecord, HostVerdict};
 use super::parts::{host_href, hosts_link, shown};
 use crate::api::web::filter::{self, NO_ZONE};
 use crate::api::web::visit::Project;
-use crate::text::count;
-use crate::view::{self, Standing};
+use crate::history::view::{self, Standing};
+use muster_drift::words::count;
 
 /// A larger fleet shows each zone's share of this many, the worst first.
 const MAX_SQUARES: usize = 12_000;

@@ -4,11 +4,11 @@ use maud::{Markup, html};
 use muster_proto::Tally;
 
 use super::layout::frame;
-use super::parts::{badge, gist, hosts_link, link, shown, some_hosts, when, word};
+use super::parts::{badges, gist, hosts_link, link, shown, some_hosts, when, word};
 use super::{cluster, live, map, trend};
 use crate::api::web::visit::{Answer, Project, Visit};
-use crate::text::count;
-use crate::view::{self, Standing};
+use crate::history::view::{self, Standing};
+use muster_drift::words::count;
 
 const MAX_CAUSES: usize = 4;
 const MAX_GAPS: usize = 6;
@@ -201,8 +201,8 @@ fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
                 @let hosts = group.host_names();
                 article {
                     h3 {
-                        (badge(group.status()))
-                        a href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.cause.headline())) }
+                        (badges(group))
+                        a href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.headline())) }
                         span.amount { (count(hosts.len(), "host")) }
                     }
                     (gist(group.cause))
@@ -224,7 +224,7 @@ fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
 
 fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
     let of = |project: &'a Project| {
-        view::missing(view::present(&project.history))
+        view::unread(view::present(&project.history))
             .into_iter()
             .map(move |it| (project, it))
     };
@@ -253,10 +253,10 @@ fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
                 @let example = missing.example();
                 article {
                     h3 {
-                        a href=(hosts_link(project, "unread", &missing.cause.to_string())) { (missing.cause.title()) }
+                        a href=(hosts_link(project, "unread", &missing.reason.to_string())) { (muster_drift::words::title(missing.reason)) }
                         span.amount { (count(missing.gaps.len(), "host")) }
                     }
-                    p { span.badge.unread { "fault: " (missing.cause.fault()) } " " (shown(&example.detail)) }
+                    p { span.badge.unread { "fault: " (muster_drift::words::fault(missing.reason)) } " " (shown(&example.detail)) }
                     p.muted { (shown(&example.advice)) }
                     p.muted {
                         @if projects.len() > 1 { (project.status.name) " · " }

@@ -1,16 +1,16 @@
 //! Pieces that several pages use.
 
 use maud::{Markup, html};
-use muster_proto::{CauseRecord, HostRecord, LineTone};
+use muster_proto::{CauseRecord, HostRecord, LineTone, Severity};
 
 use crate::api::web::filter::{self, Slice};
 use crate::api::web::visit::{Project, Visit};
-use crate::text::{self, count};
-use crate::view::Standing;
+use crate::history::view::{CauseView, Standing};
+use muster_drift::words::{self, count};
 
 /// Text from a host or a state.
 pub(super) fn shown(text: &str) -> String {
-    text::escape(text)
+    words::escape(text)
 }
 
 pub(super) fn link(project: &Project, rest: &str) -> String {
@@ -49,6 +49,14 @@ pub(super) fn badge(word: impl ToString) -> Markup {
     html! { span.badge.(word) { (word) } }
 }
 
+/// A cause's status, and its severity if that stands out.
+pub(super) fn badges(view: &CauseView<'_>) -> Markup {
+    html! {
+        (badge(view.status()))
+        @if view.cause.severity() == Severity::High { " " span.badge.failed { "high" } }
+    }
+}
+
 pub(super) fn duration(ms: i64) -> String {
     match ms.abs() / 1000 {
         0 => format!("{:.1} s", ms.abs() as f64 / 1000.0),
@@ -68,7 +76,7 @@ pub(super) fn when(visit: &Visit, time_ms: i64) -> Markup {
         age @ ..0 => format!("in {}", duration(age)),
         age => format!("{} ago", duration(age)),
     };
-    html! { time datetime=(text::time(time_ms)) title=(text::time(time_ms)) { (words) } }
+    html! { time datetime=(words::time(time_ms)) title=(words::time(time_ms)) { (words) } }
 }
 
 /// "web1, web2, web3 and 297 more".
@@ -81,7 +89,7 @@ pub(super) fn some_hosts<'a>(
     html! {
         @for (position, name) in names.take(MOST).enumerate() {
             @if position > 0 { ", " }
-            a.quiet href=(host_href(project, name)) { (shown(&text::shorten(name, 60))) }
+            a.quiet href=(host_href(project, name)) { (shown(&words::shorten(name, 60))) }
         }
         @if more > 0 { " and " (more) " more" }
     }
@@ -102,10 +110,8 @@ pub(super) fn diff(cause: &CauseRecord) -> Markup {
 /// The first lines of a change, without the context around them.
 pub(super) fn gist(cause: &CauseRecord) -> Markup {
     const MOST: usize = 4;
-    let is_telling = |line: &&muster_proto::DiffLine| match line.tone() {
-        LineTone::Added | LineTone::Removed => true,
-        LineTone::Plain => !line.text.starts_with(' ') && line.text != "content:",
-        LineTone::Position => false,
+    let is_telling = |line: &&muster_proto::DiffLine| {
+        !matches!(line.tone(), LineTone::Context | LineTone::Position)
     };
     let lines = Vec::from_iter(cause.lines.iter().filter(is_telling));
     html! {

@@ -5,8 +5,8 @@ use muster_proto::{CheckSummary, HostVerdict};
 
 use super::parts::when;
 use crate::api::web::visit::{Project, Visit};
-use crate::text::{self, count};
-use crate::view::{self, Standing};
+use crate::history::view::{self, Standing};
+use muster_drift::words::{self, count};
 
 /// So that the first few bars are not as wide as the page.
 const MIN_PLACES: usize = 12;
@@ -63,7 +63,7 @@ fn bar(place: usize, check: &CheckSummary, peak: u32) -> Markup {
     let mut top = 100.0;
     html! {
         g {
-            title { (text::time(check.ended_ms)) "\n" (standing.headline(&check.tally.unwrap_or_default())) }
+            title { (words::time(check.ended_ms)) "\n" (standing.headline(&check.tally.unwrap_or_default())) }
             rect.column x=(place) width="1" height="100" {}
             @for (class, height) in parts {
                 rect.(class) x={ (place) ".1" } y=({ top -= height; format!("{top:.1}") }) width="0.8" height=(format!("{height:.1}")) {}

@@ -1,0 +1,177 @@
+//! `show --json`: OpenTofu's plan format, with muster's additions after its fields.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::plan_file::{Change, Refresh, SavedPlan};
+use muster_proto::Attributes;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use crate::render::report::Report;
+use crate::render::terminal;
+
+/// Long lists are kept as text, which takes a fraction of a tree's memory.
+type Entries = Vec<Box<RawValue>>;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format_version: &'static str,
+    terraform_version: &'a str,
+    planned_values: Values,
+    resource_drift: Entries,
+    resource_changes: Entries,
+    prior_state: PriorState<'a>,
+    timestamp: String,
+    errored: bool,
+    complete: bool,
+    unread: Value,
+    counts: Value,
+    state: Value,
+    muster: Value,
+}
+
+#[derive(Serialize)]
+struct PriorState<'a> {
+    format_version: &'static str,
+    terraform_version: &'a str,
+    values: Values,
+}
+
+#[derive(Default, Serialize)]
+struct Values {
+    root_module: Module,
+}
+
+#[derive(Default, Serialize)]
+struct Module {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    address: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resources: Entries,
+    #[serde(
+        skip_serializing_if = "BTreeMap::is_empty",
+        serialize_with = "values_only"
+    )]
+    child_modules: BTreeMap<String, Module>,
+}
+
+fn values_only<S: serde::Serializer>(
+    modules: &BTreeMap<String, Module>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(modules.values())
+}
+
+impl Values {
+    fn add(
+        &mut self,
+        change: &Change,
+        values: Option<&Attributes>,
+        shows_sensitive: bool,
+    ) -> serde_json::Result<()> {
+        if values.is_none() {
+            return Ok(());
+        }
+        let mut module = &mut self.root_module;
+        for address in change.name.modules() {
+            module = module
+                .child_modules
+                .entry(address.clone())
+                .or_insert(Module {
+                    address,
+                    ..Module::default()
+                });
+        }
+        let mut entry = json!(change.name);
+        entry
+            .as_object_mut()
+            .map(|entry| entry.remove("module_address"));
+        entry["schema_version"] = 0.into();
+        (entry["values"], entry["sensitive_values"]) = change.values_json(values, shows_sensitive);
+        module.resources.push(to_raw_value(&entry)?);
+        Ok(())
+    }
+}
+
+pub(crate) fn print(
+    plan: &SavedPlan,
+    refresh: &Refresh<'_>,
+    report: &Report<'_>,
+    shows_sensitive: bool,
+) -> anyhow::Result<()> {
+    let changes = plan.changes.as_deref().unwrap_or_default();
+    let changed: HashSet<&String> = changes
+        .iter()
+        .map(|it| it.previous_address.as_ref().unwrap_or(&it.name.address))
+        .collect();
+    let (mut prior, mut planned) = (Values::default(), Values::default());
+    // Only steps: what is secret in another provider's objects, only that provider knows.
+    for instance in refresh
+        .outcomes
+        .steps
+        .iter()
+        .filter_map(|outcome| refresh.instance(&outcome.step.address))
+    {
+        let drift = refresh.drift_of(instance.address()).cloned();
+        let mut change = drift.unwrap_or_else(|| Change::none(instance));
+        refresh.mark_secrets(&mut change);
+        prior.add(&change, change.after.as_ref(), shows_sensitive)?;
+        if plan.changes.is_some() && !changed.contains(&change.name.address) {
+            planned.add(&change, change.after.as_ref(), shows_sensitive)?;
+        }
+    }
+    changes
+        .iter()
+        .try_for_each(|change| planned.add(change, change.after.as_ref(), shows_sensitive))?;
+
+    let entry = |change: &Change| to_raw_value(&change.to_json(shows_sensitive));
+    let (state, terraform_version) = (
+        plan.manifest.state.clone().unwrap_or_default(),
+        plan.state.writer().unwrap_or_default(),
+    );
+    let not_fetched = refresh
+        .drift
+        .iter()
+        .filter(|drift| drift.edit.is_none())
+        .map(|drift| &drift.change.name.address);
+    let readers = plan
+        .readers()
+        .into_iter()
+        .map(|(kind, version)| json!({"type": kind, "version": version}));
+    let configuration = plan.configuration.as_ref().map(
+        |it| json!({"folder": it.folder().to_string_lossy(), "files": Vec::from_iter(it.paths())}),
+    );
+    let document = Document {
+        format_version: "1.2",
+        terraform_version,
+        planned_values: planned,
+        resource_drift: refresh
+            .drift
+            .iter()
+            .map(|drift| entry(&drift.change))
+            .collect::<Result<_, _>>()?,
+        resource_changes: changes.iter().map(entry).collect::<Result<_, _>>()?,
+        prior_state: PriorState {
+            format_version: "1.0",
+            terraform_version,
+            values: prior,
+        },
+        timestamp: format!("{:.0}", plan.started),
+        errored: plan.has_errors,
+        complete: super::is_complete(plan, refresh),
+        unread: json!(report.unread_json()),
+        counts: json!(report.counts_json()),
+        state: json!({"lineage": state.lineage, "serial": state.serial, "serial_afterwards": state.serial_afterwards,
+                      "location": plan.source.to_string(), "encrypted": plan.is_encrypted}),
+        muster: json!({
+            "version": plan.muster_version, "started": plan.started, "finished": plan.finished,
+            "refreshed": plan.is_refreshed, "selection": (!plan.selection.is_empty()).then_some(&plan.selection),
+            "not_fetched": Vec::from_iter(not_fetched), "readers": Vec::from_iter(readers),
+            "dependencies": plan.graph(), "configuration": configuration,
+        }),
+    };
+    Ok(terminal::print(
+        &(serde_json::to_string(&document)? + "\n"),
+    )?)
+}

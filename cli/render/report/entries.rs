@@ -1,0 +1,123 @@
+//! Causes as a report lists them: under the step or the subject that they are about, the worst first.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use muster_drift::{Delta, Difference, Outcomes, variants, words};
+use muster_proto::Step;
+use muster_state::baseline;
+
+use super::hosts;
+
+pub(super) const MAX_LINES: usize = 40;
+pub(super) const MAX_LINE_CHARS: usize = 300;
+
+/// The differences of one cause of which waivers say the same. A step that has another subject on each host
+/// gives a cause for each, and those that changed alike share an entry.
+pub(super) struct Entry<'a> {
+    /// Never empty.
+    pub differences: Vec<&'a Difference<'a>>,
+}
+
+#[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub(super) enum Topic<'a> {
+    /// A step that someone wrote, by resource and item.
+    Step(&'a str, &'a str),
+    Subject(&'a str),
+}
+
+/// Each topic's entries: the worst and the commonest first, and waived ones last.
+pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(Topic<'a>, Vec<Entry<'a>>)> {
+    let causes = outcomes.causes().into_iter();
+    let by_topic = causes
+        .map(|cause| (topic(&cause.differences), cause.differences))
+        .into_group_map();
+    let mut topics = Vec::new();
+    for (topic, causes) in by_topic {
+        let alike = causes
+            .into_iter()
+            .flatten()
+            .into_group_map_by(|it| (it.delta.digest, it.waiver.as_ref()));
+        let mut entries = Vec::from_iter(alike.into_values().map(Entry::new));
+        entries.sort_by_key(|entry| {
+            (
+                entry.rank(),
+                Reverse(entry.differences.len()),
+                &entry.first().step.address,
+            )
+        });
+        topics.push((topic, entries));
+    }
+    topics.sort_by_key(|(topic, entries)| (entries[0].rank(), *topic));
+    topics
+}
+
+fn topic<'a>(cause: &[&'a Difference<'a>]) -> Topic<'a> {
+    let Step { resource, item, .. } = cause[0].step;
+    let is_of_one_step = cause
+        .iter()
+        .all(|it| (&it.step.resource, &it.step.item) == (resource, item));
+    if is_of_one_step && cause[0].delta.element.is_none() && !baseline::holds(resource) {
+        Topic::Step(resource, item)
+    } else {
+        Topic::Subject(cause[0].subject())
+    }
+}
+
+impl<'a> Entry<'a> {
+    fn new(mut differences: Vec<&'a Difference<'a>>) -> Self {
+        differences.sort_by_key(|difference| &difference.step.address);
+        Self { differences }
+    }
+
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        let worst = self
+            .differences
+            .iter()
+            .map(|difference| difference.delta.severity)
+            .max();
+        (self.first().is_waived(), Reverse(worst))
+    }
+
+    /// The one whose lines are shown.
+    pub(super) fn first(&self) -> &'a Difference<'a> {
+        self.differences[0]
+    }
+
+    pub(super) fn hosts(&self) -> Vec<&'a str> {
+        hosts(self.differences.iter().map(|difference| difference.step))
+    }
+
+    /// What it is listed under: an address or a subject.
+    pub(super) fn title(&self, topic: Topic<'_>) -> String {
+        match (topic, &self.differences[..]) {
+            (Topic::Subject(subject), _) => subject.to_owned(),
+            (Topic::Step(..), [only]) => only.step.address.clone(),
+            (Topic::Step(..), _) => self.first().step.shared_address(),
+        }
+    }
+
+    /// Its subjects, where its title does not say them and they may be shown.
+    pub(super) fn subjects(&self, topic: Topic<'_>) -> Vec<&'a str> {
+        let subjects = self
+            .differences
+            .iter()
+            .filter_map(|difference| difference.delta.subject.as_ref());
+        match topic {
+            Topic::Step(..) => subjects.map(|subject| subject.as_str()).unique().collect(),
+            Topic::Subject(_) => Vec::new(),
+        }
+    }
+
+    pub(super) fn rare_values(&self) -> Option<String> {
+        let values = self
+            .differences
+            .iter()
+            .filter_map(|it| Some((it.delta.variant.as_ref()?, it.step.host_name())));
+        words::rare_values(&variants(values))
+    }
+}
+
+pub(super) fn verb(delta: &Delta) -> String {
+    words::verb(delta.change, delta.is_gone())
+}

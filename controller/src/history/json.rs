@@ -1,0 +1,401 @@
+//! The public JSON of projects and their histories, which the API and the commands share.
+
+use muster_drift::words;
+use muster_proto::{
+    CauseRecord, ChangeKind, CheckSummary, DifferenceRecord, History, HostRecord, LineTone,
+    ProjectStatus, WaiverNote,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::view::{CauseView, Standing, UnreadView};
+
+/// Of every JSON document made from these values.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// RFC 3339, or null for never.
+pub type Time = Option<String>;
+
+pub fn time(unix_ms: i64) -> Time {
+    (unix_ms != 0).then(|| words::time(unix_ms))
+}
+
+pub fn filled(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Project<'a> {
+    name: &'a str,
+    standing: Standing,
+    schedule: &'a str,
+    next_check: Time,
+    last_complete_check: Time,
+    last_check: Option<Check<'a>>,
+    under_way: Option<Progress>,
+    channels: Vec<Channel<'a>>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Progress {
+    number: u64,
+    run: Option<u64>,
+    hosts: Option<u32>,
+    hosts_answered: Option<u32>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Channel<'a> {
+    name: &'a str,
+    waiting: u32,
+    delivered: u64,
+    dropped: u64,
+    problem: Option<&'a str>,
+}
+
+impl<'a> Project<'a> {
+    pub fn of(project: &'a ProjectStatus) -> Self {
+        let channels = project.channels.iter().map(|channel| Channel {
+            name: &channel.name,
+            waiting: channel.waiting,
+            delivered: channel.delivered,
+            dropped: channel.dropped,
+            problem: filled(&channel.problem),
+        });
+        let run = project.run.as_ref();
+        Self {
+            name: &project.name,
+            standing: Standing::of(project.last_check.as_ref()),
+            schedule: &project.schedule,
+            next_check: time(project.next_check_ms),
+            last_complete_check: time(project.last_complete_ms),
+            last_check: project.last_check.as_ref().map(Check::of),
+            under_way: project.pending.first().map(|check| Progress {
+                number: check.number,
+                run: run.map(|run| run.id),
+                hosts: run.map(|run| run.hosts),
+                hosts_answered: run.map(|run| run.hosts_answered),
+            }),
+            channels: channels.collect(),
+        }
+    }
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Check<'a> {
+    number: u64,
+    trigger: String,
+    by: Option<String>,
+    recheck: bool,
+    runs: Vec<u64>,
+    due: Time,
+    started: Time,
+    ended: Time,
+    failure: Option<&'a str>,
+    serial: Option<u64>,
+    hosts: HostCounts,
+    steps: StepCounts,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct HostCounts {
+    clean: u32,
+    drifted: u32,
+    waived: u32,
+    unread: u32,
+    skipped: u32,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct StepCounts {
+    read: u32,
+    unread: u32,
+    drifted: u32,
+    waived: u32,
+}
+
+impl<'a> Check<'a> {
+    pub fn of(summary: &'a CheckSummary) -> Self {
+        let check = summary.check.clone().unwrap_or_default();
+        let tally = summary.tally.unwrap_or_default();
+        Self {
+            number: check.number,
+            trigger: check.trigger().to_string(),
+            by: filled(&check.by).map(str::to_owned),
+            recheck: check.is_recheck,
+            due: time(check.due_ms),
+            runs: check.runs,
+            started: time(summary.started_ms),
+            ended: time(summary.ended_ms),
+            failure: filled(&summary.failure),
+            serial: summary.failure.is_empty().then_some(summary.serial),
+            hosts: HostCounts {
+                clean: tally.hosts_clean,
+                drifted: tally.hosts_drifted,
+                waived: tally.hosts_waived,
+                unread: tally.hosts_unread,
+                skipped: tally.hosts_skipped,
+            },
+            steps: StepCounts {
+                read: tally.steps_read,
+                unread: tally.steps_unread,
+                drifted: tally.steps_drifted,
+                waived: tally.steps_waived,
+            },
+        }
+    }
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Cause<'a> {
+    id: &'a str,
+    /// `new`, `known` or `waived`; or how it ended: `resolved`, `accepted` or `superseded`.
+    status: String,
+    step: &'a str,
+    /// Null if it is sensitive.
+    subject: Option<&'a str>,
+    /// `changed` or `gone`.
+    kind: &'static str,
+    /// `added`, `removed` or `changed`.
+    change: String,
+    severity: String,
+    host_count: usize,
+    /// Set if its content is known only by hash, and is not the same on all hosts.
+    rare_values: Option<String>,
+    first_seen: Time,
+    ended: Time,
+    example_host: &'a str,
+    lines: Vec<Line<'a>>,
+    lines_omitted: u32,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Line<'a> {
+    /// `plain`, `removed`, `added` or `position`.
+    tone: String,
+    text: &'a str,
+}
+
+impl<'a> Cause<'a> {
+    pub fn of(view: &CauseView<'a>) -> Self {
+        let cause = view.cause;
+        let lines = cause.lines.iter().map(|line| Line {
+            tone: if line.tone() == LineTone::Context {
+                LineTone::Plain
+            } else {
+                line.tone()
+            }
+            .to_string(),
+            text: &line.text,
+        });
+        Self {
+            id: view.id,
+            status: view.status().to_string(),
+            step: &cause.step,
+            subject: filled(&cause.subject),
+            kind: if cause.is_gone { "gone" } else { "changed" },
+            change: change(cause),
+            severity: cause.severity().to_string(),
+            host_count: view.host_names().len(),
+            rare_values: view.rare_values(),
+            first_seen: time(view.first_seen_ms()),
+            ended: time(view.ended_ms()),
+            example_host: &cause.example_host,
+            lines: lines.collect(),
+            lines_omitted: cause.lines_omitted,
+        }
+    }
+}
+
+pub(super) fn change(cause: &CauseRecord) -> String {
+    if cause.is_gone {
+        ChangeKind::Removed
+    } else {
+        cause.change()
+    }
+    .to_string()
+}
+
+/// One subject on one host, with its past.
+#[derive(JsonSchema, Serialize)]
+pub struct Difference<'a> {
+    host: &'a str,
+    address: &'a str,
+    /// Such as `file:/etc/passwd`. The address, if the subject is sensitive.
+    subject: &'a str,
+    /// `added`, `removed` or `changed`.
+    change: String,
+    cause: &'a str,
+    severity: String,
+    changes: Vec<Change<'a>>,
+    status: String,
+    first_seen: Time,
+    last_seen: Time,
+    ended: Time,
+    /// It could not be read in its host's latest check.
+    unconfirmed: bool,
+    waiver: Option<Waiver<'a>>,
+}
+
+/// Without values where they are contents, hashes, long or sensitive. The run's report has those that may be shown.
+#[derive(JsonSchema, Serialize)]
+struct Change<'a> {
+    attribute: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    before: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after: Option<Value>,
+}
+
+impl<'a> Difference<'a> {
+    pub fn of(
+        history: &'a History,
+        host: &'a HostRecord,
+        record: &'a DifferenceRecord,
+    ) -> Option<Self> {
+        let cause = history.causes.get(&record.cause)?;
+        let changes = cause.changes.iter().map(|change| {
+            let values = change
+                .values
+                .as_deref()
+                .and_then(|json| serde_json::from_str::<(Value, Value)>(json).ok());
+            let (before, after) = values.unzip();
+            Change {
+                attribute: &change.attribute,
+                before,
+                after,
+            }
+        });
+        Some(Self {
+            host: &host.name,
+            address: &record.address,
+            subject: filled(&cause.subject).unwrap_or(&record.address),
+            change: change(cause),
+            cause: &record.cause,
+            severity: cause.severity().to_string(),
+            changes: changes.collect(),
+            status: record.status().to_string(),
+            first_seen: time(record.first_seen_ms),
+            last_seen: time(record.last_seen_ms),
+            ended: time(record.ended_ms),
+            unconfirmed: record.is_unconfirmed,
+            waiver: record.waiver.as_ref().map(Waiver::of),
+        })
+    }
+
+    /// Those that are open on these hosts.
+    pub fn open(history: &'a History, hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<Self> {
+        let records =
+            hosts.flat_map(|host| host.differences.iter().map(move |record| (host, record)));
+        records
+            .filter_map(|(host, record)| Self::of(history, host, record))
+            .collect()
+    }
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Waiver<'a> {
+    /// `active`, `expired`, `exceeded` or `unverifiable`.
+    status: String,
+    owner: &'a str,
+    reason: &'a str,
+    expires: Time,
+}
+
+impl<'a> Waiver<'a> {
+    pub fn of(note: &'a WaiverNote) -> Self {
+        Self {
+            status: note.status().to_string(),
+            owner: &note.owner,
+            reason: &note.reason,
+            expires: time(note.expires_ms),
+        }
+    }
+}
+
+/// The steps that were not read for one cause, on all hosts.
+#[derive(JsonSchema, Serialize)]
+pub struct Unread {
+    cause: String,
+    title: &'static str,
+    fault: &'static str,
+    host_count: usize,
+    steps: u32,
+    since: Time,
+    example: String,
+    advice: String,
+}
+
+impl Unread {
+    pub fn of(view: &UnreadView<'_>) -> Self {
+        let example = view.example();
+        Self {
+            cause: view.reason.to_string(),
+            title: words::title(view.reason),
+            fault: words::fault(view.reason),
+            host_count: view.gaps.len(),
+            steps: view.gaps.iter().map(|(_, gap)| gap.steps).sum(),
+            since: time(view.since_ms()),
+            example: example.detail,
+            advice: example.advice,
+        }
+    }
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Host<'a> {
+    name: &'a str,
+    verdict: String,
+    zone: Option<&'a str>,
+    agent: Option<&'a str>,
+    steps_read: u32,
+    last_good_read: Time,
+    /// Its open differences, and then those that have ended, the latest first.
+    drift: Vec<Difference<'a>>,
+    unread: Vec<Gap<'a>>,
+    verdicts: Vec<Verdict>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Gap<'a> {
+    cause: String,
+    steps: u32,
+    since: Time,
+    detail: Option<&'a str>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Verdict {
+    time: Time,
+    verdict: String,
+}
+
+impl<'a> Host<'a> {
+    pub fn of(history: &'a History, host: &'a HostRecord) -> Self {
+        let records = host.differences.iter().chain(host.past.iter().rev());
+        let gaps = host.gaps.iter().map(|gap| Gap {
+            cause: gap.reason().to_string(),
+            steps: gap.steps,
+            since: time(gap.since_ms),
+            detail: gap.unread.as_ref().map(|unread| unread.detail.as_str()),
+        });
+        let verdicts = host.verdicts.iter().map(|it| Verdict {
+            time: time(it.time_ms),
+            verdict: it.verdict().to_string(),
+        });
+        Self {
+            name: &host.name,
+            verdict: host.verdict().to_string(),
+            zone: filled(&host.zone),
+            agent: filled(&host.agent),
+            steps_read: host.steps_read,
+            last_good_read: time(host.last_read_ms),
+            drift: records
+                .filter_map(|record| Difference::of(history, host, record))
+                .collect(),
+            unread: gaps.collect(),
+            verdicts: verdicts.collect(),
+        }
+    }
+}

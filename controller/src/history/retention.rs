@@ -1,0 +1,64 @@
+//! Keeps a history within bounds.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use muster_proto::{History, HostVerdict};
+
+const MAX_CHECKS: usize = 1000;
+/// Ended differences and changes of verdict, for each host.
+const MAX_PAST: usize = 20;
+const MAX_PAST_MS: i64 = 90 * 24 * 3600 * 1000;
+/// For the lines of all causes. Those of the mildest and rarest go first.
+const MAX_DIFF_BYTES: usize = 16 << 20;
+
+/// What ended just now stays, since its alerts are yet to be made.
+pub(super) fn trim(history: &mut History, now_ms: i64) {
+    keep_last(&mut history.checks, MAX_CHECKS);
+    let mut open_by_cause: HashMap<String, usize> = HashMap::new();
+    for host in &mut history.hosts {
+        let fresh = host
+            .past
+            .iter()
+            .filter(|record| record.ended_ms == now_ms)
+            .count();
+        host.past
+            .retain(|record| now_ms - record.ended_ms < MAX_PAST_MS);
+        keep_last(&mut host.past, MAX_PAST.max(fresh));
+        keep_last(&mut host.verdicts, MAX_PAST);
+        for record in &host.past {
+            open_by_cause.entry(record.cause.clone()).or_default();
+        }
+        for record in &host.differences {
+            *open_by_cause.entry(record.cause.clone()).or_default() += 1;
+        }
+    }
+    history
+        .hosts
+        .retain(|host| host.verdict() != HostVerdict::Removed || !host.past.is_empty());
+    history
+        .causes
+        .retain(|id, _| open_by_cause.contains_key(id));
+
+    let mut causes = Vec::from_iter(&mut history.causes);
+    causes.sort_by_key(|(id, cause)| {
+        Reverse((open_by_cause[*id] > 0, cause.severity(), open_by_cause[*id]))
+    });
+    let mut bytes = 0;
+    for (_, cause) in causes {
+        bytes += cause.accept.len()
+            + cause
+                .lines
+                .iter()
+                .map(|line| line.text.len())
+                .sum::<usize>();
+        if bytes > MAX_DIFF_BYTES {
+            cause.lines_omitted += std::mem::take(&mut cause.lines).len() as u32;
+            cause.accept.clear();
+        }
+    }
+}
+
+fn keep_last<T>(items: &mut Vec<T>, most: usize) {
+    items.drain(..items.len().saturating_sub(most));
+}

@@ -1,0 +1,325 @@
+//! History and alerts, on simulated runs.
+
+use std::collections::BTreeSet;
+
+use muster_proto::{
+    Change, Check, CheckSummary, DriftStatus, Finding, History, HostVerdict, Job, JobResult,
+    Manifest, Reason, Step, StepResult, Unread, Verdict,
+};
+use prost::Message;
+use serde_json::{Value, json};
+
+use super::alerts::{Alert, Kind, between};
+use super::{Reading, advance};
+use crate::history::view::Standing;
+use muster_drift::waiver::Waivers;
+
+const HOUR_MS: i64 = 3600 * 1000;
+
+#[derive(Default)]
+struct Project {
+    history: History,
+    waivers: Waivers,
+    now_ms: i64,
+}
+
+/// A host's number, the stored attributes of its one step, and the answer for it.
+type Answer = (usize, Value, StepResult);
+
+impl Project {
+    /// Without answers, the check fails.
+    fn check(&mut self, answers: Option<Vec<Answer>>, is_recheck: bool) -> Vec<Alert> {
+        let (mut manifest, mut results) = (Manifest::default(), Vec::new());
+        for (index, (number, stored, result)) in (0..).zip(answers.iter().flatten()) {
+            let (host, resource) = (format!("h{number}"), "conn3x_file.a__b".to_owned());
+            let step = Step {
+                address: format!("{resource}[{host:?}]"),
+                resource,
+                host,
+                attributes: index,
+                ..Step::default()
+            };
+            manifest.attribute_sets.push(stored.to_string());
+            manifest.jobs.push(Job {
+                steps: vec![step],
+                ..Job::default()
+            });
+            results.push(JobResult {
+                job: index,
+                steps: vec![result.clone()],
+                ..JobResult::default()
+            });
+        }
+        self.now_ms += HOUR_MS;
+        let summary = CheckSummary {
+            check: Some(Check {
+                is_recheck,
+                ..Check::default()
+            }),
+            ended_ms: self.now_ms,
+            failure: if answers.is_some() { "" } else { "no state" }.into(),
+            ..CheckSummary::default()
+        };
+        let reading = Reading {
+            manifest: &manifest,
+            results: &results,
+            is_complete: true,
+        };
+        let after = advance(
+            &self.history,
+            summary,
+            answers.and(Some(&reading)),
+            Some(&self.waivers),
+        );
+        between(&std::mem::replace(&mut self.history, after), &self.history)
+    }
+
+    fn kinds(&mut self, answers: Vec<Answer>) -> Vec<(Kind, usize)> {
+        self.check(Some(answers), false)
+            .iter()
+            .map(|alert| (alert.kind, alert.host_count))
+            .collect()
+    }
+}
+
+fn changed(attribute: &str, value: impl Into<Value>) -> StepResult {
+    let changes = vec![Change {
+        attribute: attribute.into(),
+        after: Some(value.into().to_string()),
+        is_patch: false,
+    }];
+    StepResult {
+        changes,
+        ..Verdict::Changed.into()
+    }
+}
+
+fn silent() -> StepResult {
+    Unread::new(Reason::Unreachable, "", "").into()
+}
+
+/// What is so on one host, and what its last read saw of it.
+#[derive(Clone, Copy, Default)]
+struct Truth {
+    stored: u8,
+    actual: u8,
+    is_silent: bool,
+    seen_drifted: Option<u8>,
+}
+
+#[test]
+fn alerts_are_exactly_what_changed_between_reads() {
+    for seed in 0..60 {
+        let (mut random, mut project, mut hosts) = (
+            fastrand::Rng::with_seed(seed),
+            Project::default(),
+            [Truth::default(); 6],
+        );
+        for round in 0..30 {
+            for host in &mut hosts {
+                match random.u8(..10) {
+                    0 | 1 => host.actual = random.u8(..3),
+                    2 => host.stored = host.actual,
+                    3 => host.stored = random.u8(..3),
+                    4 => host.is_silent = !host.is_silent,
+                    _ => {}
+                }
+            }
+            if random.u8(..10) == 0 {
+                let before = project.history.hosts.clone();
+                assert_eq!(
+                    Vec::from_iter(project.check(None, false).iter().map(|it| it.kind)),
+                    [Kind::Failed]
+                );
+                assert!(
+                    project.history.hosts == before
+                        && Standing::of(project.history.checks.last()) == Standing::Failed
+                );
+            }
+
+            let is_recheck = round > 0 && random.u8(..4) == 0;
+            let (mut answers, mut expected) = (Vec::new(), BTreeSet::new());
+            for (number, host) in hosts
+                .iter_mut()
+                .enumerate()
+                .filter(|_| !is_recheck || random.bool())
+            {
+                let drifted = (host.actual != host.stored).then_some(host.actual);
+                let result =
+                    drifted.map_or(Verdict::Unchanged.into(), |actual| changed("mode", actual));
+                answers.push((
+                    number,
+                    json!({"mode": host.stored}),
+                    if host.is_silent { silent() } else { result },
+                ));
+                if !host.is_silent {
+                    let kind = match (std::mem::replace(&mut host.seen_drifted, drifted), drifted) {
+                        (earlier, now) if earlier == now => continue,
+                        (_, Some(_)) => Kind::New,
+                        (earlier, None) if earlier == Some(host.actual) => Kind::Accepted,
+                        (_, None) => Kind::Resolved,
+                    };
+                    expected.insert((kind, format!("h{number}")));
+                }
+            }
+            let alerts = project.check(Some(answers.clone()), is_recheck);
+            let about_drift = alerts.iter().filter(|alert| alert.step.is_some());
+            let told = about_drift
+                .flat_map(|alert| alert.hosts.iter().map(|host| (alert.kind, host.clone())));
+            assert_eq!(
+                BTreeSet::from_iter(told),
+                expected,
+                "seed {seed}, round {round}"
+            );
+            assert_eq!(
+                BTreeSet::from_iter(alerts.iter().map(|it| (it.kind, &it.cause))).len(),
+                alerts.len()
+            );
+            for (number, ..) in &answers {
+                let (truth, record) = (hosts[*number], &project.history.hosts[*number]);
+                assert_eq!(
+                    record.verdict() == HostVerdict::Clean,
+                    !truth.is_silent && truth.actual == truth.stored
+                );
+                assert_eq!(record.last_read_ms == project.now_ms, !truth.is_silent);
+                assert_eq!(
+                    record.differences.len(),
+                    usize::from(truth.seen_drifted.is_some())
+                );
+            }
+            assert_eq!(
+                project.check(Some(answers), is_recheck),
+                [],
+                "seed {seed}, round {round}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_host_that_leaves_the_state_is_neither_resolved_nor_read_again() {
+    let mut project = Project::default();
+    let clean = || (2, json!({}), Verdict::Unchanged.into());
+    let first = vec![
+        (0, json!({}), Verdict::Gone.into()),
+        (1, json!({}), silent()),
+        clean(),
+    ];
+    assert_eq!(
+        project.kinds(first.clone()),
+        [(Kind::Unread, 1), (Kind::New, 1)]
+    );
+    assert_eq!(project.kinds(vec![clean()]), [(Kind::Accepted, 1)]);
+    let verdicts = Vec::from_iter(project.history.hosts.iter().map(|host| host.verdict()));
+    assert_eq!(verdicts, [HostVerdict::Removed, HostVerdict::Clean]);
+    assert_eq!(project.kinds(first), [(Kind::Unread, 1), (Kind::New, 1)]);
+    assert_eq!(project.history.hosts[0].verdict(), HostVerdict::Drifted);
+}
+
+#[test]
+fn one_edit_to_a_template_is_one_cause_and_one_waiver() {
+    let edited = |line: &str| {
+        let answer = |n| {
+            (
+                n,
+                json!({"content": format!("name h{n}\nold\n")}),
+                changed("content", format!("name h{n}\n{line}\n")),
+            )
+        };
+        Vec::from_iter((0..300).map(answer))
+    };
+    let mut project = Project::default();
+    assert_eq!(project.kinds(edited("new")), [(Kind::New, 300)]);
+    let accept = &project.history.causes.values().next().unwrap().accept;
+    let waiver = "[[waiver]]\nstep = '*'\nhosts = 'all'\nowner = 'a'\nreason = 'b'\nexpires = 1970-01-01T04:30:00Z";
+    project.waivers = Waivers::parse(&format!("{waiver}\n{accept}")).unwrap();
+    assert_eq!(project.kinds(edited("new")), []);
+    assert_eq!(Standing::of(project.history.checks.last()), Standing::Clean);
+    assert_eq!(project.kinds(edited("newer")), [(Kind::New, 300)]);
+    assert_eq!(project.kinds(edited("new")), []);
+    // It ends on time even if the hosts cannot be read then.
+    let unread = Vec::from_iter(
+        edited("new")
+            .into_iter()
+            .map(|(number, stored, _)| (number, stored, silent())),
+    );
+    assert_eq!(
+        project.kinds(unread),
+        [(Kind::Unread, 300), (Kind::WaiverEnded, 300)]
+    );
+}
+
+#[test]
+fn a_waiver_must_name_each_finding() {
+    let found = |value: &str| {
+        let findings = vec![Finding {
+            subject: "live value".into(),
+            expected: "0".into(),
+            found: value.into(),
+            is_partial: false,
+        }];
+        vec![(
+            0,
+            json!({"in_sync": true}),
+            StepResult {
+                findings,
+                ..changed("in_sync", false)
+            },
+        )]
+    };
+    for (accept, value, is_quiet) in [
+        ("in_sync = false", "1", false),
+        ("'live value' = 1", "1", true),
+        ("'live value' = 1", "2", false),
+    ] {
+        let waiver = "[[waiver]]\nstep = '*'\nhosts = 'all'\nowner = 'a'\nreason = 'b'\nexpires = 2999-01-01";
+        let waivers = Waivers::parse(&format!("{waiver}\naccept = {{ {accept} }}")).unwrap();
+        assert_eq!(
+            Project {
+                waivers,
+                ..Project::default()
+            }
+            .kinds(found(value))
+            .is_empty(),
+            is_quiet,
+            "{accept}"
+        );
+    }
+}
+
+#[test]
+fn history_and_alerts_stay_bounded() {
+    let mut project = Project::default();
+    let mut size_after = |checks: usize| {
+        for check in 0..checks {
+            let result = if check % 2 == 0 {
+                changed("mode", project.now_ms)
+            } else {
+                Verdict::Unchanged.into()
+            };
+            project.check(Some(vec![(0, json!({"mode": 0}), result)]), false);
+        }
+        project.history.encoded_len()
+    };
+    let (early, late) = (size_after(1010), size_after(200));
+    assert!(late < early + early / 20, "{early} {late}");
+    assert_eq!(
+        (project.history.checks.len(), project.history.causes.len()),
+        (1000, 20)
+    );
+    assert!(
+        project.history.hosts[0]
+            .past
+            .iter()
+            .all(|drift| drift.status() == DriftStatus::Resolved)
+    );
+
+    let alerts = project.check(
+        Some(Vec::from_iter(
+            (0..250).map(|n| (n, json!({}), changed("mode", n))),
+        )),
+        false,
+    );
+    assert_eq!((alerts.len(), alerts[100].kind), (101, Kind::More));
+    assert!(alerts[100].summary.starts_with("150 more"));
+}

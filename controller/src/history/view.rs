@@ -1,0 +1,328 @@
+//! A history as people see it. The page, its API and the commands all show these values.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use muster_drift::waiver::waives;
+use muster_drift::words::{self, count};
+use muster_drift::{Conclusion, variants};
+use muster_proto::{
+    CauseRecord, CheckSummary, DifferenceRecord, DriftStatus, GapRecord, History, HostRecord,
+    HostVerdict, Reason, Tally, Unread, WaiverNote,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// A project in one word. The worst comes first.
+#[derive(Clone, Copy, Debug, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// The last check gave no verdicts.
+    Failed,
+    Drifted,
+    /// No drift was seen, but not everything was read.
+    Incomplete,
+    Unchecked,
+    /// All was read, and any drift is waived.
+    Clean,
+}
+
+impl Standing {
+    pub fn of(last_check: Option<&CheckSummary>) -> Self {
+        let Some(check) = last_check else {
+            return Self::Unchecked;
+        };
+        let tally = check.tally.unwrap_or_default();
+        match conclusion(&tally) {
+            _ if !check.failure.is_empty() => Self::Failed,
+            Conclusion::Clean => Self::Clean,
+            Conclusion::Incomplete if tally.hosts_drifted == 0 => Self::Incomplete,
+            Conclusion::Incomplete | Conclusion::Drifted => Self::Drifted,
+        }
+    }
+
+    /// The answer to "is it clean?".
+    pub fn headline(self, tally: &Tally) -> String {
+        let all = count(tally.hosts() as usize, "host");
+        match self {
+            Self::Failed => "Unknown: the last check failed".into(),
+            Self::Unchecked => "Not checked yet".into(),
+            Self::Drifted => format!("Drift on {} of {all}", tally.hosts_drifted),
+            Self::Incomplete if tally.steps_unread == 0 => {
+                "Nothing was read: the state skips every step".into()
+            }
+            Self::Incomplete => format!("{} of {all} not fully read", tally.hosts_unread),
+            Self::Clean if tally.hosts_waived > 0 => {
+                format!("Clean, with waivers on {} of {all}", tally.hosts_waived)
+            }
+            Self::Clean => format!(
+                "Clean: no drift on {}",
+                count(tally.hosts_clean as usize, "host")
+            ),
+        }
+    }
+}
+
+pub fn conclusion(tally: &Tally) -> Conclusion {
+    Conclusion::of(
+        tally.steps_read as usize,
+        tally.steps_unread as usize,
+        tally.steps_drifted as usize,
+    )
+}
+
+pub fn tally<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Tally {
+    let mut tally = Tally::default();
+    for host in hosts {
+        match host.verdict() {
+            HostVerdict::Clean => tally.hosts_clean += 1,
+            HostVerdict::Drifted => tally.hosts_drifted += 1,
+            HostVerdict::Waived => tally.hosts_waived += 1,
+            HostVerdict::Unread => tally.hosts_unread += 1,
+            HostVerdict::Skipped => tally.hosts_skipped += 1,
+            HostVerdict::Removed => continue,
+        }
+        tally.steps_read += host.steps_read;
+        tally.steps_unread += host.gaps.iter().map(|gap| gap.steps).sum::<u32>();
+        let mut is_waived: HashMap<&str, bool> = HashMap::new();
+        for record in &host.differences {
+            *is_waived.entry(&record.address).or_insert(true) &= waives(record.waiver.as_ref());
+        }
+        let waived = is_waived.values().filter(|is_waived| **is_waived).count();
+        tally.steps_waived += waived as u32;
+        tally.steps_drifted += (is_waived.len() - waived) as u32;
+    }
+    tally
+}
+
+/// How many hosts have each verdict, the worst first.
+pub fn verdicts(tally: &Tally) -> [(HostVerdict, u32); 5] {
+    [
+        (HostVerdict::Drifted, tally.hosts_drifted),
+        (HostVerdict::Unread, tally.hosts_unread),
+        (HostVerdict::Waived, tally.hosts_waived),
+        (HostVerdict::Clean, tally.hosts_clean),
+        (HostVerdict::Skipped, tally.hosts_skipped),
+    ]
+}
+
+/// The hosts that are still in the state.
+pub(crate) fn present(history: &History) -> impl Iterator<Item = &HostRecord> {
+    history
+        .hosts
+        .iter()
+        .filter(|host| host.verdict() != HostVerdict::Removed)
+}
+
+/// Where a difference or a cause stands. What needs attention comes first.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Status {
+    New,
+    Known,
+    Waived,
+    Resolved,
+    Accepted,
+    Superseded,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::New => "new",
+            Self::Known => "known",
+            Self::Waived => "waived",
+            Self::Resolved => "resolved",
+            Self::Accepted => "accepted",
+            Self::Superseded => "superseded",
+        })
+    }
+}
+
+impl Status {
+    pub fn of(record: &DifferenceRecord) -> Self {
+        match record.status() {
+            DriftStatus::New | DriftStatus::Known if waives(record.waiver.as_ref()) => Self::Waived,
+            DriftStatus::New => Self::New,
+            DriftStatus::Known => Self::Known,
+            DriftStatus::Resolved => Self::Resolved,
+            DriftStatus::Accepted => Self::Accepted,
+            DriftStatus::Superseded => Self::Superseded,
+        }
+    }
+}
+
+/// A cause with its differences.
+pub struct CauseView<'a> {
+    pub id: &'a str,
+    pub cause: &'a CauseRecord,
+    /// Each with its host, and sorted by it.
+    pub open: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
+    pub past: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
+}
+
+/// Open causes before waived ones and those before ended ones; then the worst, the newest and the widest first.
+pub fn causes<'a>(
+    history: &'a History,
+    hosts: impl Iterator<Item = &'a HostRecord>,
+) -> Vec<CauseView<'a>> {
+    let mut by_id: BTreeMap<&str, CauseView<'a>> = BTreeMap::new();
+    for host in hosts {
+        for record in host.differences.iter().chain(&host.past) {
+            let Some((id, cause)) = history.causes.get_key_value(&record.cause) else {
+                continue;
+            };
+            let view = by_id.entry(id).or_insert(CauseView {
+                id,
+                cause,
+                open: Vec::new(),
+                past: Vec::new(),
+            });
+            if record.ended_ms == 0 {
+                view.open.push((host, record));
+            } else {
+                view.past.push((host, record));
+            }
+        }
+    }
+    let mut causes = Vec::from_iter(by_id.into_values());
+    causes.sort_by_cached_key(CauseView::rank);
+    causes
+}
+
+impl<'a> CauseView<'a> {
+    pub(crate) fn rank(&self) -> impl Ord + use<> {
+        let status = self.status();
+        let group = (
+            self.open.is_empty(),
+            status == Status::Waived,
+            Reverse(self.ended_ms()),
+        );
+        (
+            group,
+            Reverse(self.cause.severity()),
+            status,
+            Reverse(self.open.len()),
+        )
+    }
+
+    /// That of its most pressing difference, or how the last of them ended.
+    pub fn status(&self) -> Status {
+        let most_pressing = self.open.iter().map(|(_, record)| Status::of(record)).min();
+        let last_ended = || {
+            self.past
+                .iter()
+                .map(|(_, record)| record)
+                .max_by_key(|record| record.ended_ms)
+        };
+        most_pressing
+            .or_else(|| last_ended().map(|record| Status::of(record)))
+            .expect("a view has a difference")
+    }
+
+    pub fn headline(&self) -> String {
+        words::headline(self.cause)
+    }
+
+    /// The open differences or, if there are none, those that have ended.
+    pub fn differences(&self) -> &[(&'a HostRecord, &'a DifferenceRecord)] {
+        if self.open.is_empty() {
+            &self.past
+        } else {
+            &self.open
+        }
+    }
+
+    pub fn host_names(&self) -> Vec<&'a str> {
+        let mut names = Vec::from_iter(
+            self.differences()
+                .iter()
+                .map(|(host, _)| host.name.as_str()),
+        );
+        names.dedup();
+        names
+    }
+
+    pub fn first_seen_ms(&self) -> i64 {
+        self.differences()
+            .iter()
+            .map(|(_, record)| record.first_seen_ms)
+            .min()
+            .unwrap_or(0)
+    }
+
+    /// Zero while any of it is open.
+    pub fn ended_ms(&self) -> i64 {
+        self.differences()
+            .iter()
+            .map(|(_, record)| record.ended_ms)
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub fn waivers(&self) -> Vec<&'a WaiverNote> {
+        let notes = self
+            .open
+            .iter()
+            .filter_map(|(_, record)| record.waiver.as_ref());
+        let distinct = notes.map(|note| {
+            (
+                (note.status, &note.owner, &note.reason, note.expires_ms),
+                note,
+            )
+        });
+        BTreeMap::from_iter(distinct).into_values().collect()
+    }
+
+    /// For a content that is known only by its hash, and is not the same on all hosts.
+    pub fn rare_values(&self) -> Option<String> {
+        let hashed = self
+            .open
+            .iter()
+            .filter(|(_, record)| !record.variant.is_empty());
+        words::rare_values(&variants(
+            hashed.map(|(host, record)| (&record.variant, host.name.as_str())),
+        ))
+    }
+}
+
+/// The hosts with steps that were not read for one reason.
+pub struct UnreadView<'a> {
+    pub reason: Reason,
+    pub gaps: Vec<(&'a HostRecord, &'a GapRecord)>,
+}
+
+/// The widest first.
+pub fn unread<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<UnreadView<'a>> {
+    let mut by_reason: BTreeMap<Reason, Vec<_>> = BTreeMap::new();
+    for host in hosts {
+        for gap in &host.gaps {
+            by_reason.entry(gap.reason()).or_default().push((host, gap));
+        }
+    }
+    let mut views = Vec::from_iter(
+        by_reason
+            .into_iter()
+            .map(|(reason, gaps)| UnreadView { reason, gaps }),
+    );
+    views.sort_by_key(|view| Reverse(view.gaps.len()));
+    views
+}
+
+impl UnreadView<'_> {
+    /// That of the first host.
+    pub fn example(&self) -> Unread {
+        self.gaps
+            .first()
+            .and_then(|(_, gap)| gap.unread.clone())
+            .unwrap_or_default()
+    }
+
+    pub fn since_ms(&self) -> i64 {
+        self.gaps
+            .iter()
+            .map(|(_, gap)| gap.since_ms)
+            .min()
+            .unwrap_or(0)
+    }
+}

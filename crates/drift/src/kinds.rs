@@ -1,0 +1,197 @@
+//! What is special about each kind of step. A kind that is not listed gets [`PLAIN`].
+
+use muster_proto::Attributes;
+use serde_json::Value;
+
+/// The kind of a baseline's step that holds every match of a pattern.
+pub const GLOB: &str = "muster_glob";
+
+/// Attributes that are secret whatever a state marks. No detail or finding quotes them.
+pub(crate) const SECRET: [&str; 7] = [
+    "content_hmac",
+    "env",
+    "password_hmac",
+    "response",
+    "stderr",
+    "stdin_hmac",
+    "stdout",
+];
+
+/// Attributes that no read needs, so that they stay in the state.
+pub const IGNORED: [&str; 7] = [
+    "id",
+    "response",
+    "revision",
+    "stderr",
+    "stdin_hmac",
+    "stdout",
+    "triggers",
+];
+
+pub struct Kind {
+    name: &'static str,
+    /// What its subjects start with, such as `file`.
+    pub(crate) class: &'static str,
+    /// The attributes that name its subject. Those that are set are joined by slashes.
+    pub(crate) named_by: &'static [&'static str],
+    /// What systemd adds to a name that has no such ending.
+    pub(crate) unit_type: Option<&'static str>,
+    /// The attribute that is null while the subject does not exist.
+    pub(crate) presence: Option<&'static str>,
+    /// The attribute that holds a collection's elements, by name.
+    pub elements: Option<&'static str>,
+    /// The attributes besides `in_sync` that a refresh sets and a configuration does not.
+    pub observed: &'static [&'static str],
+    /// A mark on any attribute of the first list also hides those of the second.
+    pub(crate) reveals: &'static [(&'static [&'static str], &'static [&'static str])],
+    /// Whether `in_sync: false` has findings behind it.
+    pub(crate) has_findings: bool,
+    /// Raised when the reader's answer for the same host changes. Plans of another revision cannot be applied.
+    pub reader_revision: u32,
+}
+
+const PLAIN: Kind = Kind {
+    name: "",
+    class: "step",
+    named_by: &[],
+    unit_type: None,
+    presence: None,
+    elements: None,
+    observed: &[],
+    reveals: &[],
+    has_findings: true,
+    reader_revision: 0,
+};
+
+const fn kind(name: &'static str, class: &'static str, named_by: &'static [&'static str]) -> Kind {
+    Kind {
+        name,
+        class,
+        named_by,
+        ..PLAIN
+    }
+}
+
+const FILE_CONTENT: &[&str] = &["content", "sha256", "source_sha256"];
+
+static KINDS: &[Kind] = &[
+    kind("conn3x_archive", "file", &["dest"]),
+    kind("conn3x_authorized_key", "authorized_key", &["user"]),
+    kind("conn3x_block", "file", &["path"]),
+    Kind {
+        observed: &["satisfied", "stderr", "stdout"],
+        ..kind("conn3x_command", "command", &[])
+    },
+    kind("conn3x_container", "container", &["name"]),
+    kind("conn3x_cron", "cron", &["name"]),
+    Kind {
+        observed: &["changes_under"],
+        has_findings: false,
+        ..kind("conn3x_directory", "file", &["path"])
+    },
+    kind("conn3x_download", "file", &["dest"]),
+    Kind {
+        reveals: &[(FILE_CONTENT, FILE_CONTENT)],
+        has_findings: false,
+        ..kind("conn3x_file", "file", &["path"])
+    },
+    kind(
+        "conn3x_firewalld",
+        "firewall",
+        &["zone", "service", "port", "source", "rich_rule"],
+    ),
+    Kind {
+        observed: &["commit"],
+        ..kind("conn3x_git", "file", &["dest"])
+    },
+    Kind {
+        presence: Some("gid"),
+        ..kind("conn3x_group", "group", &["name"])
+    },
+    kind("conn3x_hostname", "system:hostname", &[]),
+    kind("conn3x_ini", "file", &["path"]),
+    kind("conn3x_json_value", "file", &["path"]),
+    kind("conn3x_line", "file", &["path"]),
+    Kind {
+        has_findings: false,
+        ..kind("conn3x_link", "file", &["path"])
+    },
+    kind("conn3x_locale", "system:locale", &[]),
+    kind("conn3x_mount", "mount", &["path"]),
+    Kind {
+        presence: Some("installed_version"),
+        observed: &["installed_version", "latest_version", "source_version"],
+        reveals: &[(&["version"], &["installed_version", "latest_version"])],
+        ..kind("conn3x_package", "package", &["name"])
+    },
+    Kind {
+        observed: &["boot_id"],
+        ..kind("conn3x_reboot", "reboot", &[])
+    },
+    kind("conn3x_replace", "file", &["path"]),
+    kind("conn3x_repository", "repository", &["name"]),
+    Kind {
+        observed: &["changes", "state"],
+        reveals: &[(
+            &["args", "program"],
+            &["changes", "program_sha256", "state"],
+        )],
+        has_findings: false,
+        ..kind("conn3x_script", "script", &[])
+    },
+    kind("conn3x_selinux_boolean", "selinux_boolean", &["name"]),
+    kind("conn3x_selinux_fcontext", "selinux_fcontext", &["target"]),
+    kind("conn3x_selinux_port", "selinux_port", &["protocol", "port"]),
+    Kind {
+        unit_type: Some("service"),
+        presence: Some("running"),
+        observed: &["is_enabled", "is_masked", "running"],
+        ..kind("conn3x_service", "unit", &["name"])
+    },
+    kind("conn3x_sudoers", "sudoers", &["name"]),
+    kind("conn3x_sysctl", "sysctl", &["name"]),
+    Kind {
+        unit_type: Some("timer"),
+        ..kind("conn3x_timer", "unit", &["name"])
+    },
+    kind("conn3x_timezone", "system:timezone", &[]),
+    kind("conn3x_ufw_rule", "firewall", &["action", "port", "from"]),
+    Kind {
+        observed: &["response", "status"],
+        ..kind("conn3x_uri", "uri", &[])
+    },
+    Kind {
+        presence: Some("uid"),
+        ..kind("conn3x_user", "user", &["name"])
+    },
+    kind("conn3x_wait_for", "wait_for", &[]),
+    Kind {
+        elements: Some("entries"),
+        has_findings: false,
+        ..kind(GLOB, "file", &["pattern"])
+    },
+];
+
+pub fn of(name: &str) -> &'static Kind {
+    KINDS
+        .iter()
+        .find(|kind| kind.name == name)
+        .unwrap_or(&PLAIN)
+}
+
+/// Whether the step wants its subject not to exist.
+pub(crate) fn wants_absence(stored: &Attributes) -> bool {
+    stored.get("state").and_then(Value::as_str) == Some("absent")
+}
+
+/// The files on its host whose content a step reads.
+pub fn files<'a>(name: &str, stored: &'a Attributes) -> Vec<&'a str> {
+    let kind = of(name);
+    if kind.class != "file" || kind.elements.is_some() {
+        return Vec::new();
+    }
+    let attributes = kind.named_by.iter().chain(&["source_path"]);
+    attributes
+        .filter_map(|name| stored.get(*name)?.as_str())
+        .collect()
+}

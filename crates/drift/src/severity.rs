@@ -1,0 +1,50 @@
+//! How much a difference matters. Whatever is cut short shows the worst first.
+
+use muster_proto::Severity;
+use serde_json::Value as Json;
+
+use crate::delta::{AttributeChange, Value};
+use crate::subject::Subject;
+
+/// Subjects that decide who may log in or become root, by how they start.
+const ACCESS: [&str; 10] = [
+    "authorized_key:",
+    "file:/etc/group",
+    "file:/etc/ld.so.preload",
+    "file:/etc/pam.d/",
+    "file:/etc/passwd",
+    "file:/etc/shadow",
+    "file:/etc/ssh/sshd_config",
+    "file:/etc/sudoers",
+    "file:/root/.ssh/",
+    "sudoers:",
+];
+/// Setuid and setgid.
+const PRIVILEGE_BITS: u32 = 0o6000;
+
+pub(crate) fn severity(subject: Option<&Subject>, attributes: &[AttributeChange]) -> Severity {
+    let subject = subject.map_or("", Subject::as_str);
+    let decides_access = ACCESS.iter().any(|start| subject.starts_with(start))
+        || subject.contains("/.ssh/authorized_keys");
+    if decides_access || attributes.iter().any(grants_privilege) {
+        Severity::High
+    } else if matches!(attributes, [only] if only.attribute == "latest_version") {
+        // The host is as it was, and something newer is on offer.
+        Severity::Low
+    } else {
+        Severity::Medium
+    }
+}
+
+fn grants_privilege(change: &AttributeChange) -> bool {
+    let bits = |mode: &Value| {
+        mode.as_text()
+            .and_then(|mode| u32::from_str_radix(mode, 8).ok())
+            .unwrap_or(0)
+    };
+    match change.attribute.as_str() {
+        "mode" => bits(&change.after) & !bits(&change.before) & PRIVILEGE_BITS != 0,
+        "uid" => change.after == Value::Json(Json::from(0)),
+        _ => false,
+    }
+}
