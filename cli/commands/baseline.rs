@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use crate::render::distinct;
 use anyhow::{Context, bail};
 use clap::ValueHint;
+use muster_baseline::{Defaults, Inventory, Survey, Watch};
 use muster_drift::HostPattern;
 use muster_drift::{Outcome, Outcomes};
 use muster_files as files;
 use muster_proto::{Reason, Verdict};
 use muster_state::Edit;
-use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
 
 use crate::args::{Reading, Remote};
 use crate::render::report::Report;

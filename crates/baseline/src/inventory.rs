@@ -18,11 +18,11 @@ use muster_files as files;
 use muster_proto::{Attributes, Unread};
 use regex::Regex;
 
-use crate::ssh_config::SshConfig;
 use ansible::{Ansible, Variables};
 use connection::Connections;
 pub use connection::Defaults;
 use document::Node;
+use muster_state::ssh_config::SshConfig;
 
 const MAX_BYTES: u64 = 256 << 20;
 const LIST_IT: &str = "Pipe in what Ansible makes of it: ansible-inventory -i SOURCE --list | muster baseline --inventory - ...";

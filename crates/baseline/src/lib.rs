@@ -10,29 +10,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
 use muster_drift::HostPattern;
+use muster_drift::kinds::GLOB;
 use muster_proto::{Attributes, SettledStep, Step, Unread};
-use serde::Deserialize;
+use muster_state::baseline::CIRCUIT;
+use muster_state::{Edit, Rule, Selection, StateFile, instance_address};
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-use crate::address::{Address, Key};
-use crate::{Edit, Rule, Selection, StateFile};
 pub use inventory::{Defaults, Inventory};
 pub use watch::Watch;
 use watch::{Item, List};
 
-/// The circuit that its steps seem to be of.
-const CIRCUIT: &str = "muster_baseline";
 const FORMAT_VERSION: &str = "1";
-const GLOB: &str = "muster_glob";
-
-/// Whether the resource at this address, which has no keys, is a baseline's. Conn3x knows nothing of those.
-pub fn holds(resource: &str) -> bool {
-    resource
-        .rsplit('.')
-        .next()
-        .and_then(|name| name.strip_prefix(CIRCUIT))
-        .is_some_and(|list| list.starts_with("__"))
-}
 
 /// What is to be read on which host.
 pub struct Survey {
@@ -110,11 +99,15 @@ impl Survey {
     }
 
     /// The run that fills in the blanks. It settles the hosts that cannot be logged in to as unread.
-    pub fn manifest(&self, rules: &[Rule]) -> anyhow::Result<crate::Compiled> {
+    pub fn manifest(&self, rules: &[Rule]) -> anyhow::Result<muster_state::Compiled> {
         let blank =
             StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
-        let mut compiled =
-            crate::compile(&blank, &Selection::All, rules, crate::SshConfigs::AsNamed)?;
+        let mut compiled = muster_state::compile(
+            &blank,
+            &Selection::All,
+            rules,
+            muster_state::SshConfigs::AsNamed,
+        )?;
         compiled
             .manifest
             .settled
@@ -219,12 +212,7 @@ impl BlankStep {
     }
 
     fn address(&self) -> String {
-        let mut address = Address::default();
-        address.push(self.kind);
-        address.push(&self.name());
-        address
-            .with_last_key(Some(Key::Text(self.key())))
-            .to_string()
+        instance_address(self.kind, &self.name(), &self.key())
     }
 
     fn fill(&mut self, values: Attributes) {
@@ -246,7 +234,7 @@ impl BlankStep {
     fn drop_unfaithful_content(&mut self) -> bool {
         let hash = self.attributes["content"]
             .as_str()
-            .map(|it| hex::encode(muster_link::sha256(it.as_bytes())));
+            .map(|it| hex::encode(digest(&SHA256, it.as_bytes())));
         let is_unfaithful = hash.is_some_and(|hash| self.attributes["sha256"] != hash);
         if is_unfaithful {
             self.attributes["content"] = Value::Null;
@@ -281,7 +269,7 @@ fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
         // The oldest OpenTofu, so that any can read it.
         "terraform_version": "1.6.0",
         "serial": 1,
-        "lineage": crate::random_uuid(),
+        "lineage": muster_state::random_uuid(),
         "outputs": {CIRCUIT: {
             "value": {"format_version": FORMAT_VERSION, "left_out": left_out},
             "type": ["object", {"format_version": "string", "left_out": ["list", "string"]}],
@@ -289,22 +277,6 @@ fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
     });
     state["resources"] = resources.collect();
     state
-}
-
-/// A warning for every check of a baseline that lacks some of what it was meant to hold.
-pub(crate) fn incompleteness(file: &StateFile) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Outline {
-        outputs: Value,
-    }
-    let outputs = file.parse::<Outline>().ok()?.outputs;
-    let hosts = Vec::<String>::deserialize(&outputs[CIRCUIT]["value"]["left_out"])
-        .ok()
-        .filter(|it| !it.is_empty())?;
-    Some(format!(
-        "This baseline lacks what could not be read on {}, so that is not checked. Record it again.",
-        some_of(&hosts)
-    ))
 }
 
 fn some_of(names: &[String]) -> String {

@@ -63,18 +63,16 @@ impl Address {
         });
     }
 
-    pub(crate) fn with_last_key(mut self, key: Option<Key>) -> Self {
-        if let Some(last) = self.0.last_mut() {
-            last.key = key;
-        }
-        self
-    }
-
     /// The form that `dependencies` uses.
     pub(crate) fn without_keys(&self) -> String {
         let names: Vec<&str> = self.0.iter().map(|part| part.name.as_str()).collect();
         names.join(".")
     }
+}
+
+/// The address of a keyed instance in the root module.
+pub fn instance_address(kind: &str, name: &str, key: &str) -> String {
+    format!("{kind}.{name}{}", Key::Text(key.to_owned()))
 }
 
 /// Whether the address `outer` is `inner` or encloses it, both as muster spells them. Only the last

@@ -85,7 +85,7 @@ impl Cipher {
 
     /// A fresh nonce, the ciphertext and the tag.
     pub fn seal(&self, mut plain: Vec<u8>) -> Vec<u8> {
-        let nonce = muster_link::random_bytes();
+        let nonce = crate::random_bytes();
         let sealed = self.key.seal_in_place_append_tag(
             Nonce::assume_unique_for_key(nonce),
             Aad::empty(),

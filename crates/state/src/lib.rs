@@ -6,29 +6,39 @@ mod compile;
 mod edit;
 mod encryption;
 mod file;
-
 mod instance;
 mod outline;
 mod recorded;
-mod route;
+pub mod route;
 mod rule;
 mod selection;
 mod source;
-mod ssh_config;
+pub mod ssh_config;
 
+use ring::rand::{SecureRandom, SystemRandom};
+
+pub use address::instance_address;
 pub use compile::{Compiled, SshConfigs, compile};
 pub use edit::Edit;
 pub use encryption::Cipher;
 pub use file::{Identity, StateError, StateFile};
-
 pub use instance::{Instance, Name, Stored};
 pub use recorded::is_out_of_sync;
 pub use rule::Rule;
 pub use selection::{Selection, Target};
 pub use source::{Environment, Locked, Locking, Source, http_agent};
 
-fn random_uuid() -> String {
-    uuid::Builder::from_random_bytes(muster_link::random_bytes())
+/// The id of a lock, or the lineage of a new state.
+pub fn random_uuid() -> String {
+    uuid::Builder::from_random_bytes(random_bytes())
         .into_uuid()
         .to_string()
+}
+
+fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .expect("the system gives random numbers");
+    bytes
 }

@@ -1,7 +1,7 @@
 //! From a step's `ssh` block, and the ssh_config file that it names, to a login.
 
-pub(crate) mod jump;
-pub(crate) mod proxy;
+pub mod jump;
+pub mod proxy;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -239,7 +239,7 @@ impl<'a> Block<'a> {
     }
 }
 
-pub(crate) fn parse_port(text: &str) -> Result<u32, String> {
+pub fn parse_port(text: &str) -> Result<u32, String> {
     match text.parse() {
         Ok(port @ 1..=65535) => Ok(port),
         _ => Err(format!("port {text} is not a whole number from 1 to 65535")),

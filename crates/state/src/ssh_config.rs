@@ -20,7 +20,7 @@ const KEYWORDS: [&str; 7] = [
 ];
 
 #[derive(Default)]
-pub(crate) struct SshConfig {
+pub struct SshConfig {
     blocks: Vec<Block>,
     /// Blocks that only a plain name can enter, by that name: generated files have thousands.
     by_name: HashMap<String, Vec<usize>>,
@@ -44,10 +44,10 @@ struct Condition {
 }
 
 /// The first value of each keyword for one alias, by the keyword in lower case.
-pub(crate) type Settings<'a> = HashMap<&'static str, &'a str>;
+pub type Settings<'a> = HashMap<&'static str, &'a str>;
 
 impl SshConfig {
-    pub(crate) fn load(path: &str) -> Result<Self, String> {
+    pub fn load(path: &str) -> Result<Self, String> {
         let mut config = Self::default();
         config.read(&files::expand_home(path), &[], 0)?;
         Ok(config)
@@ -60,11 +60,11 @@ impl SshConfig {
         Ok(config)
     }
 
-    pub(crate) fn aliases(&self) -> &[String] {
+    pub fn aliases(&self) -> &[String] {
         &self.aliases
     }
 
-    pub(crate) fn settings(&self, alias: &str) -> Settings<'_> {
+    pub fn settings(&self, alias: &str) -> Settings<'_> {
         let named = self
             .by_name
             .get(&alias.to_lowercase())
@@ -218,7 +218,7 @@ fn split_line(line: &str) -> (String, &str) {
     )
 }
 
-pub(crate) fn unquote(value: &str) -> &str {
+pub fn unquote(value: &str) -> &str {
     value
         .strip_prefix('"')
         .and_then(|rest| rest.strip_suffix('"'))

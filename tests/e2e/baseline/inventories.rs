@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use muster_baseline::{Defaults, Inventory, Survey, Watch};
 use muster_lab::output_of;
-use muster_state::baseline::{Defaults, Inventory, Survey, Watch};
 use serde_json::Value;
 
 /// Each host's login, in words, and its groups.

@@ -10,8 +10,8 @@ use super::ansible::Variables;
 use super::document::Node;
 use super::ssh_arguments::{self, Proxy, SshArguments};
 use super::variable_files::VAULTED_FILE;
-use crate::route::{jump, parse_port};
-use crate::ssh_config::SshConfig;
+use muster_state::route::{jump, parse_port};
+use muster_state::ssh_config::SshConfig;
 
 /// What the command line and the environment say of logins.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::route::proxy;
+use muster_state::route::proxy;
 
 /// Those that take a value. The others are switches.
 const WITH_VALUE: &str = "BbcDEeFIiJLlmOoPpQRSWw";
@@ -49,7 +49,7 @@ impl SshArguments {
             parsed
                 .options
                 .entry(keyword)
-                .or_insert_with(|| crate::ssh_config::unquote(value).to_owned());
+                .or_insert_with(|| muster_state::ssh_config::unquote(value).to_owned());
         }
         parsed
     }

@@ -60,7 +60,7 @@ pub(super) fn literal(hops: &[&str], target: &Endpoint) -> Result<Vec<Endpoint>,
         .collect()
 }
 
-pub(crate) fn configured(
+pub fn configured(
     list: &str,
     target: &Endpoint,
     config: &SshConfig,

@@ -3,7 +3,7 @@
 const SHELL_SYNTAX: &str = "|`\\&;<>()$*?[]{}~";
 
 /// Splits a ProxyCommand line into arguments.
-pub(crate) fn split(line: &str) -> Result<Vec<String>, String> {
+pub fn split(line: &str) -> Result<Vec<String>, String> {
     let mut arguments = Vec::new();
     let (mut word, mut quote) = (None::<String>, None);
     for c in line.chars() {

@@ -25,7 +25,11 @@ pub fn http_agent(timeout: Duration) -> Agent {
 }
 
 fn agent(timeout: Duration, roots: RootCerts, identity: Option<ClientCert>) -> Agent {
-    let provider = muster_link::tls::provider();
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build"
+    )]
+    let provider = rustls::crypto::ring::default_provider().into();
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(provider)
         .root_certs(roots)
