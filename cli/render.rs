@@ -1,7 +1,10 @@
 //! What the commands print.
 
+pub(crate) mod history;
+pub(crate) mod json;
 pub(crate) mod plan;
 pub(crate) mod progress;
+pub(crate) mod projects;
 pub(crate) mod report;
 pub(crate) mod terminal;
 

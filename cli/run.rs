@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use crate::runtime::Signals;
 use anyhow::bail;
 use muster_link::{Backoff, Link, is_transient, random_bytes};
 use muster_proto::run_event::Event;
@@ -11,13 +12,12 @@ use muster_proto::{
     JobResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission,
     WatchRequest,
 };
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tonic::Status;
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
 
 use crate::args::{Reading, Remote};
-use crate::commands::cluster::{self, refusal};
+use crate::client::{open, refusal};
 use crate::render::progress::Progress;
 use crate::render::terminal;
 
@@ -25,26 +25,6 @@ use crate::render::terminal;
 const MAX_OUTAGE: Duration = Duration::from_secs(30);
 /// How long Ctrl-C waits for the cluster to confirm.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Ctrl-C and SIGTERM.
-pub(crate) struct Signals([Signal; 2]);
-
-impl Signals {
-    pub(crate) fn listen() -> std::io::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ]))
-    }
-
-    pub(crate) async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
 
 /// Sees each result as it comes, and may stop the run.
 pub(crate) type Observer<'a> = &'a dyn Fn(&JobResult) -> ControlFlow<()>;
@@ -82,7 +62,7 @@ pub(crate) async fn read_hosts(
                 "A cluster's agents have their own --identity, --known-hosts, --allow and --parallelism; these are ignored.",
             );
         }
-        return submit_and_follow(&cluster::open(credentials)?).await;
+        return submit_and_follow(&open(credentials)?).await;
     }
     let link = Link::in_process(muster_controller::in_process().await);
     let (agent_link, settings) = (link.clone(), reading.agent_settings());

@@ -11,7 +11,7 @@ use muster_state::Rule;
 
 use super::parse_seconds;
 
-pub(super) const DEFAULT_PARALLELISM: NonZeroU16 = NonZeroU16::new(64).unwrap();
+pub(crate) const DEFAULT_PARALLELISM: NonZeroU16 = NonZeroU16::new(64).unwrap();
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading hosts")]

@@ -5,19 +5,92 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::args::input::Passphrase;
+use crate::args::{parse_seconds, parse_seconds_or_zero};
 use crate::plan_file::{Refresh, SavedPlan};
 use anyhow::{Context, bail};
+use clap::{ArgAction, ValueHint};
 use jiff::{SignedDuration, Timestamp};
 use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile, baseline};
+use std::path::PathBuf;
 
 use crate::args::input::source;
-use crate::args::plans::Apply;
 use crate::render::report::is_same_file;
 use crate::render::terminal::{self, BOLD, GREEN, PLAIN, Page, YELLOW, count};
-use crate::run::Signals;
+use crate::runtime::Signals;
+
+const HELP: &str = "\
+Examples:
+  muster apply fleet.plan --max-age 1h --lock-timeout 2m
+  muster apply fleet.plan --state-out - | conn3x state push -";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    /// A file from `muster plan --out`
+    #[arg(value_hint = ValueHint::FilePath)]
+    plan: PathBuf,
+
+    /// Refuse a plan whose reads began longer ago than this, such as 30m or 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
+    max_age: Option<u32>,
+
+    /// Where the configuration is now, if not where it was for `plan`
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    config_dir: Option<PathBuf>,
+
+    /// Where the state is now, if not where it was for `plan`
+    #[arg(long, value_name = "STATE", help_heading = "State", value_hint = ValueHint::FilePath)]
+    state: Option<PathBuf>,
+
+    /// Check the plan against this command's output; a command that `plan` used is not run again unasked
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        help_heading = "State",
+        conflicts_with = "state"
+    )]
+    state_command: Option<String>,
+
+    /// Leave the state alone, and write the new one here, unencrypted, for `conn3x state push`; - prints it
+    #[arg(long, value_name = "FILE", help_heading = "State", value_hint = ValueHint::FilePath)]
+    state_out: Option<PathBuf>,
+
+    /// Where the old state is kept [default: STATE.backup, or PLAN.backup for an HTTP backend]
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "State",
+        conflicts_with = "state_out"
+    )]
+    backup: Option<PathBuf>,
+
+    /// With --lock=false, go without the state's lock
+    #[arg(
+        long,
+        value_name = "BOOL",
+        help_heading = "State",
+        default_value = "true"
+    )]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    lock: bool,
+
+    /// How long to wait for the state's lock
+    #[arg(long, value_name = "TIME", help_heading = "State", default_value = "0s", value_parser = parse_seconds_or_zero)]
+    lock_timeout: u32,
+
+    #[command(flatten)]
+    passphrase: Passphrase,
+
+    /// These two are in scripts written for OpenTofu. muster never prompts.
+    #[arg(long = "input", value_name = "BOOL", hide = true)]
+    prompts: Option<bool>,
+    #[arg(long, hide = true)]
+    auto_approve: bool,
+}
 
 struct Application<'a> {
-    arguments: &'a Apply,
+    arguments: &'a Arguments,
     plan: &'a SavedPlan,
     refresh: Refresh<'a>,
     edits: BTreeMap<String, Edit>,
@@ -25,7 +98,7 @@ struct Application<'a> {
     environment: Environment,
 }
 
-pub(crate) fn run(arguments: &Apply) -> anyhow::Result<()> {
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let environment = arguments.passphrase.environment()?;
     let plan = SavedPlan::open(&arguments.plan, &environment)?;
     let source = match (&arguments.state, &arguments.state_command) {
@@ -126,7 +199,7 @@ impl Application<'_> {
         };
         let mut locked = self.source.lock(&self.environment, locking)?;
         // From here on, Ctrl-C would leave a server's lock behind.
-        let written = crate::block_on(async { Ok(Signals::listen()?) })
+        let written = crate::runtime::block_on(async { Ok(Signals::listen()?) })
             .and_then(|_| self.replace(&mut locked, &backup));
         if let Err(error) = locked.release() {
             written.map_or_else(

@@ -1,11 +1,39 @@
 //! `muster drift`.
 
-use crate::args::Drift;
-use crate::render::report;
+use crate::args::input::Input;
+use crate::args::{Output, Reading, Remote};
+use crate::reporting;
 use crate::{Exit, block_on, run};
 
-pub(crate) fn run(arguments: &Drift) -> anyhow::Result<Exit> {
-    report::deliver(&arguments.output, &arguments.input.state, || {
+const HELP: &str = "\
+Exit codes:
+  0  every step was read, and nothing drifted
+  1  a step was not read, or the command failed; drift that was found is still listed
+  2  every step was read, and something drifted
+
+Examples:
+  muster drift
+  muster drift --state-command 'conn3x state pull' --report drift.json
+  muster drift prod.tfstate --limit 'web*,!web3' --allow-unreachable 2%";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    input: Input,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    #[command(flatten)]
+    remote: Remote,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
+    reporting::deliver(&arguments.output, &arguments.input.state, || {
         let origin = arguments.input.origin()?;
         let mut manifest = arguments
             .input

@@ -15,7 +15,7 @@ use muster_proto::{
 use serde_json::Value;
 
 use crate::args::Explain;
-use crate::commands::cluster;
+use crate::client;
 use crate::render::report::left_out;
 use crate::render::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
 use crate::run;
@@ -35,7 +35,7 @@ struct Explanation {
 pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
     let manifest = arguments.input.compile(&arguments.remote.place)?;
     let placements = arguments.remote.credentials.as_deref().map(|path| {
-        crate::block_on(async { run::placements(&cluster::open(path)?, &manifest).await })
+        crate::block_on(async { run::placements(&client::open(path)?, &manifest).await })
     });
     let parse = |json: &String| serde_json::from_str(json).unwrap_or_default();
     let explanation = Explanation {

@@ -3,32 +3,119 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use crate::args::input::Input;
+use crate::args::{Reading, Remote};
 use crate::plan_file::{Desired, Refresh, SavedPlan, Snapshot};
 use anyhow::bail;
+use clap::{ArgAction, ValueHint};
 use jiff::Timestamp;
 use muster_drift::Excuses;
 use muster_proto::{
     JobResult, Manifest, Reason, RunOptions, SettledStep, StepResult, Unread, Verdict,
 };
+use std::path::PathBuf;
 
 use crate::args::input::Origin;
-use crate::args::plans::Plan;
-use crate::render::plan::stream::Stream;
+use crate::render::plan::stream::{Level, Stream};
 use crate::render::plan::{self as show, Showing};
 use crate::render::report::{JsonFile, Report, is_same_file};
 use crate::render::terminal::{self, Brevity, CYAN, PLAIN, Page};
 use crate::{Exit, block_on, run};
 
-pub(crate) fn run(arguments: &Plan) -> anyhow::Result<Exit> {
+const HELP: &str = "\
+A host that does not answer is a warning, and keeps its stored state. Any other failure ends the plan.
+
+Exit codes:
+  0  the plan was made
+  1  it failed; with --keep-going it is saved all the same, marked incomplete
+  2  with --detailed-exitcode: it was made, and holds drift or changes
+
+Examples:
+  muster plan --out fleet.plan && muster show fleet.plan && muster apply fleet.plan
+  muster plan s3://states/prod.tfstate --out fleet.plan
+  conn3x plan -refresh=false -out=p && conn3x show -json p >desired.json && muster plan --desired desired.json";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    input: Input,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    #[command(flatten)]
+    remote: Remote,
+
+    /// Save the plan, for `show` and `apply`; it holds the whole state, secrets included
+    #[arg(long, value_name = "FILE", help_heading = "Planning", value_hint = ValueHint::FilePath)]
+    out: Option<PathBuf>,
+
+    /// Keep this configuration's files in the plan, so that `apply` refuses if they have changed
+    #[arg(long, value_name = "DIR", help_heading = "Planning", value_hint = ValueHint::DirPath)]
+    config_dir: Option<PathBuf>,
+
+    /// Also show what Conn3x would change, given the JSON of its -refresh=false plan
+    #[arg(long, value_name = "FILE", help_heading = "Planning", value_hint = ValueHint::FilePath)]
+    desired: Option<PathBuf>,
+
+    /// With --refresh=false, read no host; needs --desired
+    #[arg(
+        long,
+        value_name = "BOOL",
+        help_heading = "Planning",
+        default_value = "true"
+    )]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    refresh: bool,
+
+    /// Read on after a failure, and save a plan that is marked incomplete
+    #[arg(long, help_heading = "Planning")]
+    keep_going: bool,
+
+    /// Take steps that muster cannot read for a warning, like a silent host
+    #[arg(long, help_heading = "Planning")]
+    allow_unsupported: bool,
+
+    /// Accepted as in OpenTofu; muster applies nothing but the refresh anyway
+    #[arg(long, help_heading = "Planning")]
+    refresh_only: bool,
+
+    /// Exit 2 if the plan holds drift or changes
+    #[arg(long, help_heading = "Output")]
+    detailed_exitcode: bool,
+
+    /// Print OpenTofu's JSON lines as the run goes on
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+
+    /// Also write the drift report as JSON, on failure too
+    #[arg(long, value_name = "FILE", help_heading = "Output", value_hint = ValueHint::FilePath)]
+    report: Option<PathBuf>,
+
+    /// List every unread host and whole diffs
+    #[arg(long, short, help_heading = "Output")]
+    verbose: bool,
+
+    /// These three are in scripts written for OpenTofu. muster never prompts, and a plan takes no lock.
+    #[arg(long = "input", value_name = "BOOL", hide = true)]
+    prompts: Option<bool>,
+    #[arg(long, hide = true)]
+    lock: Option<bool>,
+    #[arg(long, hide = true)]
+    lock_timeout: Option<String>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let stream = arguments.json.then(Stream::start);
     let outcome = plan_and_report(arguments, stream.as_ref());
     if let (Err(error), Some(stream)) = (&outcome, &stream) {
-        stream.diagnostic("error", &format!("{error:#}"), "");
+        stream.diagnostic(Level::Error, &format!("{error:#}"), "");
     }
     outcome
 }
 
-fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<Exit> {
+fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<Exit> {
     let started = Timestamp::now();
     let mut json = arguments
         .report
@@ -88,14 +175,14 @@ fn plan_and_report(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<
     )
 }
 
-fn inputs(arguments: &Plan) -> Vec<&Path> {
+fn inputs(arguments: &Arguments) -> Vec<&Path> {
     [arguments.input.state.as_path()]
         .into_iter()
         .chain(arguments.desired.as_deref())
         .collect()
 }
 
-fn check_out(arguments: &Plan, out: &Path) -> anyhow::Result<()> {
+fn check_out(arguments: &Arguments, out: &Path) -> anyhow::Result<()> {
     if inputs(arguments)
         .into_iter()
         .chain(arguments.report.as_deref())
@@ -116,7 +203,7 @@ fn check_out(arguments: &Plan, out: &Path) -> anyhow::Result<()> {
 }
 
 /// All that can fail without a host comes first, so that it costs no run.
-fn make(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<SavedPlan> {
+fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedPlan> {
     if !arguments.refresh && arguments.desired.is_none() {
         bail!(
             "--refresh=false leaves nothing to plan. Add --desired, or let muster read the hosts"
@@ -157,7 +244,7 @@ fn make(arguments: &Plan, stream: Option<&Stream>) -> anyhow::Result<SavedPlan> 
 }
 
 fn refresh(
-    arguments: &Plan,
+    arguments: &Arguments,
     origin: &Origin,
     plan: &mut SavedPlan,
     stream: Option<&Stream>,
@@ -198,7 +285,7 @@ fn refresh(
                 ControlFlow::Continue(())
             }
         };
-        let Plan {
+        let Arguments {
             reading, remote, ..
         } = arguments;
         let options = RunOptions {
@@ -267,7 +354,7 @@ fn fail(report: &Report<'_>, brevity: Brevity, stream: Option<&Stream>) -> anyho
 
 fn warn(warning: &str, stream: Option<&Stream>) {
     match stream {
-        Some(stream) => stream.diagnostic("warning", warning, ""),
+        Some(stream) => stream.diagnostic(Level::Warning, warning, ""),
         None => terminal::warning(warning),
     }
 }

@@ -1,25 +1,46 @@
 //! `muster runs`.
 
+use crate::args::{Access, Output};
+use crate::render::json;
+use crate::runtime::Signals;
 use muster_drift::words::time;
 use muster_link::Link;
 use muster_proto::WatchRequest;
-use muster_proto::{ListRequest, Manifest, RunId, RunPhase, RunSummary};
-use serde_json::{Value, json};
+use muster_proto::{ListRequest, Manifest, RunId};
 
-use crate::args::cluster::Runs;
-use crate::commands::cluster::{open, refusal};
-use crate::render::report;
+use crate::client::{open, refusal};
 use crate::render::terminal::{self, PLAIN, Page};
-use crate::run::{self, OnSignal, Signals, client};
+use crate::reporting;
+use crate::run::{self, OnSignal, client};
 use crate::{Exit, block_on};
 
-pub(crate) fn run(arguments: &Runs) -> anyhow::Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The run to show; the exit code is then that of `muster drift`
+    id: Option<u64>,
+
+    /// Stop the run, and show what it had read
+    #[arg(long, requires = "id")]
+    cancel: bool,
+
+    /// Print the list as JSON
+    #[arg(long, conflicts_with = "id")]
+    json: bool,
+
+    #[command(flatten)]
+    access: Access,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let path = &arguments.access.credentials;
     let Some(id) = arguments.id else {
         block_on(async { list(&open(path)?, arguments.json).await })?;
         return Ok(Exit::Clean);
     };
-    report::deliver(&arguments.output, path, || {
+    reporting::deliver(&arguments.output, path, || {
         block_on(async {
             let (link, run) = (open(path)?, RunId { id });
             if arguments.cancel {
@@ -65,10 +86,7 @@ async fn list(link: &Link, as_json: bool) -> anyhow::Result<()> {
         .map_err(refusal)?
         .runs;
     if as_json {
-        return Ok(terminal::print(&format!(
-            "{:#}\n",
-            Value::from_iter(runs.iter().map(run_as_json))
-        ))?);
+        return terminal::print_json(&Vec::from_iter(runs.iter().map(json::Run::of)));
     }
     let mut page = Page::default();
     if runs.is_empty() {
@@ -96,19 +114,4 @@ async fn list(link: &Link, as_json: bool) -> anyhow::Result<()> {
         }),
     );
     Ok(page.print()?)
-}
-
-fn run_as_json(run: &RunSummary) -> Value {
-    json!({
-        "id": run.id,
-        "owner": run.owner,
-        "project": Some(&run.project).filter(|name| !name.is_empty()),
-        "phase": run.phase().to_string(),
-        "started": time(run.started_ms),
-        "ended": (run.phase() != RunPhase::Running).then(|| time(run.ended_ms)),
-        "hosts": run.hosts,
-        "hosts_answered": run.hosts_answered,
-        "steps_drifted": run.steps_drifted,
-        "steps_unread": run.steps_unread,
-    })
 }

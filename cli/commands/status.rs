@@ -1,17 +1,27 @@
 //! `muster status`.
 
+use crate::args::Access;
+use crate::render::json;
 use anyhow::ensure;
 use muster_controller::access::view;
 use muster_drift::words::time;
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
-use serde_json::{Value, json};
 
-use crate::args::cluster::Status;
-use crate::commands::cluster::{open, refusal};
+use crate::client::{open, refusal};
 use crate::render::terminal::{self, Page};
 
-pub(crate) async fn run(arguments: Status) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    access: Access,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let controller = open(&arguments.access.credentials)?
         .any_controller()
         .await
@@ -22,7 +32,7 @@ pub(crate) async fn run(arguments: Status) -> anyhow::Result<()> {
         .map_err(refusal)?
         .into_inner();
     if arguments.json {
-        terminal::print(&format!("{:#}\n", as_json(&status)))?;
+        terminal::print_json(&json::Status::of(&status))?;
     } else {
         as_text(&status).print()?;
     }
@@ -43,31 +53,6 @@ fn with_roles<'a>(
         .filter(|member| roles.contains(&member.role()))
 }
 
-const USERS: &[Role] = &[Role::Admin, Role::Runner, Role::Viewer];
-
-fn as_json(status: &ClusterStatus) -> Value {
-    let users =
-        with_roles(status, USERS).map(|it| json!({"name": it.name, "role": it.role().to_string()}));
-    let tokens = status.tokens.iter().map(
-        |it| json!({"id": it.id, "role": it.role().to_string(), "expires": time(it.expires_ms), "pool": it.reusable}),
-    );
-    let mut document = view::cluster_json(status);
-    document["users"] = users.collect();
-    document["tokens"] = tokens.collect();
-    document["rotating"] = status.rotating.into();
-    document["on_old_authority"] = on_old_authority(status).into();
-    document
-}
-
-fn on_old_authority(status: &ClusterStatus) -> Vec<&str> {
-    status
-        .members
-        .iter()
-        .filter(|member| member.on_old_authority)
-        .map(|member| member.name.as_str())
-        .collect()
-}
-
 fn as_text(status: &ClusterStatus) -> Page {
     // Only a leader knows who is connected.
     let presence = |member: &MemberStatus| match member.connected {
@@ -75,6 +60,11 @@ fn as_text(status: &ClusterStatus) -> Page {
         false if status.leader.is_empty() => "unknown",
         false => "DOWN",
     };
+    let json::Status {
+        users,
+        on_old_authority: behind,
+        ..
+    } = json::Status::of(status);
     let mut page = Page::default();
     page.section(
         "Controllers",
@@ -102,7 +92,9 @@ fn as_text(status: &ClusterStatus) -> Page {
     );
     page.section(
         "Users",
-        with_roles(status, USERS).map(|it| [it.name.clone(), it.role().to_string()]),
+        users
+            .into_iter()
+            .map(|user| [user.name.to_owned(), user.role]),
     );
     page.section(
         "Tokens",
@@ -117,7 +109,7 @@ fn as_text(status: &ClusterStatus) -> Page {
             ]
         }),
     );
-    let behind = on_old_authority(status);
+
     if status.rotating && behind.is_empty() {
         page.heading("Everyone has renewed. Run `muster rotate-ca --finish`.");
     }

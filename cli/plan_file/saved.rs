@@ -113,10 +113,6 @@ impl SavedPlan {
         Ok(())
     }
 
-    pub(crate) fn graph(&self) -> impl serde::Serialize {
-        &self.graph
-    }
-
     pub(crate) fn answers(&self) -> impl Iterator<Item = (&Step, &StepResult)> {
         let hosts = self
             .results

@@ -1,11 +1,10 @@
 //! The drift report, as text for someone on call, and as JSON, Markdown and JUnit.
 
-mod deliver;
 mod entries;
 mod file;
-mod json;
-mod junit;
-mod markdown;
+pub(crate) mod json;
+pub(crate) mod junit;
+pub(crate) mod markdown;
 mod remedy;
 mod text;
 mod unread;
@@ -17,8 +16,7 @@ use muster_drift::words::count;
 use muster_drift::{Conclusion, Excuses, HostId, Outcome, Outcomes, Tolerance};
 use muster_proto::{Manifest, Reason, StateSummary, Step};
 
-pub(crate) use deliver::deliver;
-pub(crate) use file::is_same_file;
+pub(crate) use file::{ReportFile, is_same_file};
 pub(crate) use json::JsonFile;
 pub(crate) use unread::Block;
 

@@ -116,3 +116,12 @@ impl Brevity {
         some_of(names, self.cut(names, 3).0.len())
     }
 }
+
+/// Prints one line.
+pub(crate) fn say(message: String) -> anyhow::Result<()> {
+    Ok(print(&(escape(&message) + "\n"))?)
+}
+
+pub(crate) fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(print(&(serde_json::to_string_pretty(document)? + "\n"))?)
+}

@@ -1,7 +1,7 @@
 //! What the checks of a project have found, and what is worth telling of it.
 
 mod advance;
-pub(crate) mod alerts;
+pub mod alerts;
 mod cache;
 mod causes;
 pub mod json;

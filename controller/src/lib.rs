@@ -16,6 +16,6 @@ mod wire {
     tonic::include_proto!("muster.ledger.v1");
 }
 
-pub use api::web::{Protection, Site};
+pub use api::web::{ApiResponse, Protection, Site};
 pub use node::{Settings, Start, in_process, serve};
 pub use projects::{InvalidSetting, check_project};

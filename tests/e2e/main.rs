@@ -20,6 +20,7 @@ mod released;
 mod report;
 mod routes;
 mod runbook;
+mod schemas;
 mod sealing;
 mod steps;
 mod waivers;

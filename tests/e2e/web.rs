@@ -12,16 +12,16 @@ use crate::projects::central::Central;
 use crate::{hostname, lab};
 use browser::Browser;
 
-const HTTP: &str = "--http 0.0.0.0:7480";
+pub(crate) const HTTP: &str = "--http 0.0.0.0:7480";
 
-fn site(central: &Central<'_>, controller: usize) -> String {
+pub(crate) fn site(central: &Central<'_>, controller: usize) -> String {
     format!(
         "https://{}:7480",
         central.cluster.controllers[controller].1.address
     )
 }
 
-fn pass(central: &Central<'_>) -> String {
+pub(crate) fn pass(central: &Central<'_>) -> String {
     central
         .cluster
         .run("sign-in")
@@ -32,7 +32,7 @@ fn pass(central: &Central<'_>) -> String {
 }
 
 /// The status and the body. The status is 0 if there was no answer.
-fn curl(lab: &Lab, arguments: &[&str]) -> (u16, String) {
+pub(crate) fn curl(lab: &Lab, arguments: &[&str]) -> (u16, String) {
     let script = r#"curl -s --globoff --max-time 60 -w '\n%{http_code}' "$@" || true"#;
     let output = output_of(
         lab.command()
@@ -44,7 +44,7 @@ fn curl(lab: &Lab, arguments: &[&str]) -> (u16, String) {
 }
 
 #[track_caller]
-fn api(lab: &Lab, site: &str, pass: &str, path: &str) -> Value {
+pub(crate) fn api(lab: &Lab, site: &str, pass: &str, path: &str) -> Value {
     let (status, body) = curl(
         lab,
         &[
@@ -55,7 +55,7 @@ fn api(lab: &Lab, site: &str, pass: &str, path: &str) -> Value {
         ],
     );
     assert_eq!(status, 200, "{path}: {body}");
-    serde_json::from_str(&body).unwrap()
+    muster_lab::schema::conforming("api", body.parse().unwrap())
 }
 
 const NGINX: &str = "user www-data;\nworker_processes 4;\nkeepalive_timeout 65;\n";

@@ -1,34 +1,78 @@
 //! `show --json`: OpenTofu's plan format, with muster's additions after its fields.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::plan_file::{Change, Refresh, SavedPlan};
 use muster_proto::Attributes;
+use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 
 use crate::render::report::Report;
+use crate::render::report::json::{Counts, Unread};
 use crate::render::terminal;
 
 /// Long lists are kept as text, which takes a fraction of a tree's memory.
 type Entries = Vec<Box<RawValue>>;
 
-#[derive(Serialize)]
-struct Document<'a> {
+/// A saved plan. The fields up to `errored` are as OpenTofu documents them.
+#[derive(JsonSchema, Serialize)]
+pub(crate) struct Document<'a> {
     format_version: &'static str,
     terraform_version: &'a str,
+    #[schemars(with = "Attributes")]
     planned_values: Values,
+    #[schemars(with = "Vec<Attributes>")]
     resource_drift: Entries,
+    #[schemars(with = "Vec<Attributes>")]
     resource_changes: Entries,
+    #[schemars(with = "Attributes")]
     prior_state: PriorState<'a>,
     timestamp: String,
     errored: bool,
+    /// Whether every step of the state was selected and read.
     complete: bool,
-    unread: Value,
-    counts: Value,
-    state: Value,
-    muster: Value,
+    unread: Vec<Unread<'a>>,
+    counts: Counts,
+    state: State,
+    muster: Origin<'a>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct State {
+    lineage: String,
+    serial: u64,
+    serial_afterwards: Option<u64>,
+    location: String,
+    encrypted: bool,
+}
+
+/// How the plan was made.
+#[derive(JsonSchema, Serialize)]
+struct Origin<'a> {
+    version: &'a str,
+    started: String,
+    finished: String,
+    refreshed: bool,
+    selection: Option<&'a str>,
+    /// The steps that an apply leaves as stored.
+    not_fetched: Vec<&'a String>,
+    readers: Vec<Reader<'a>>,
+    dependencies: &'a BTreeMap<String, BTreeSet<String>>,
+    configuration: Option<Configuration<'a>>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Reader<'a> {
+    r#type: &'a str,
+    version: u32,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Configuration<'a> {
+    folder: String,
+    files: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -135,13 +179,14 @@ pub(crate) fn print(
         .iter()
         .filter(|drift| drift.edit.is_none())
         .map(|drift| &drift.change.name.address);
-    let readers = plan
-        .readers()
-        .into_iter()
-        .map(|(kind, version)| json!({"type": kind, "version": version}));
-    let configuration = plan.configuration.as_ref().map(
-        |it| json!({"folder": it.folder().to_string_lossy(), "files": Vec::from_iter(it.paths())}),
-    );
+    let readers = plan.readers().into_iter().map(|(kind, version)| Reader {
+        r#type: kind,
+        version,
+    });
+    let configuration = plan.configuration.as_ref().map(|it| Configuration {
+        folder: it.folder().to_string_lossy().into(),
+        files: it.paths().collect(),
+    });
     let document = Document {
         format_version: "1.2",
         terraform_version,
@@ -160,16 +205,26 @@ pub(crate) fn print(
         timestamp: format!("{:.0}", plan.started),
         errored: plan.has_errors,
         complete: super::is_complete(plan, refresh),
-        unread: json!(report.unread_json()),
-        counts: json!(report.counts_json()),
-        state: json!({"lineage": state.lineage, "serial": state.serial, "serial_afterwards": state.serial_afterwards,
-                      "location": plan.source.to_string(), "encrypted": plan.is_encrypted}),
-        muster: json!({
-            "version": plan.muster_version, "started": plan.started, "finished": plan.finished,
-            "refreshed": plan.is_refreshed, "selection": (!plan.selection.is_empty()).then_some(&plan.selection),
-            "not_fetched": Vec::from_iter(not_fetched), "readers": Vec::from_iter(readers),
-            "dependencies": plan.graph(), "configuration": configuration,
-        }),
+        unread: report.unread_json(),
+        counts: report.counts_json(),
+        state: State {
+            lineage: state.lineage,
+            serial: state.serial,
+            serial_afterwards: state.serial_afterwards,
+            location: plan.source.to_string(),
+            encrypted: plan.is_encrypted,
+        },
+        muster: Origin {
+            version: &plan.muster_version,
+            started: plan.started.to_string(),
+            finished: plan.finished.to_string(),
+            refreshed: plan.is_refreshed,
+            selection: Some(plan.selection.as_str()).filter(|selection| !selection.is_empty()),
+            not_fetched: not_fetched.collect(),
+            readers: readers.collect(),
+            dependencies: &plan.graph,
+            configuration,
+        },
     };
     Ok(terminal::print(
         &(serde_json::to_string(&document)? + "\n"),

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 
 const OWNER_ONLY: u32 = 0o600;
 
-pub(super) struct ReportFile {
+pub(crate) struct ReportFile {
     /// The flag and its value.
     name: String,
     file: File,
@@ -33,7 +33,7 @@ pub(crate) fn is_same_file(path: &Path, other: &Path) -> bool {
 
 impl ReportFile {
     /// Leaves the file's content alone until there is a report to replace it.
-    pub(super) fn open(flag: &str, path: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
+    pub(crate) fn open(flag: &str, path: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
         let name = format!("{flag} {}", path.display());
         if inputs.iter().any(|input| is_same_file(path, input)) {
             bail!("{name} is the file that this command reads. Name another file");
@@ -49,7 +49,7 @@ impl ReportFile {
         })
     }
 
-    pub(super) fn replace(
+    pub(crate) fn replace(
         self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {

@@ -181,7 +181,7 @@ impl JsonFile {
     }
 }
 
-pub(super) fn write(
+pub(crate) fn write(
     out: &mut dyn Write,
     outcome: Result<&Report<'_>, &anyhow::Error>,
     started: Timestamp,

@@ -21,7 +21,7 @@ const MAX_SUBJECTS: usize = 50;
 /// What hosts that share a delta would each work out again.
 type Descriptions = HashMap<*const Delta, Vec<String>>;
 
-pub(super) fn write(
+pub(crate) fn write(
     out: &mut dyn Write,
     outcome: Result<&Report<'_>, &anyhow::Error>,
     started: Timestamp,

@@ -19,7 +19,7 @@ const MAX_BYTES: usize = 60_000;
 const MAX_NAME_CHARS: usize = 300;
 const MAX_NAMES: usize = 10;
 
-pub(super) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brevity) -> String {
+pub(crate) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brevity) -> String {
     let report = match outcome {
         Ok(report) => report,
         Err(error) => {

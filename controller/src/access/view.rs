@@ -1,30 +1,99 @@
 //! Members and the audit log, as people and programs see them.
 
-use muster_proto::{AuditEntry, ClusterStatus, MemberStatus, Role, Scope};
-use serde_json::{Value, json};
+use muster_drift::words::time;
+use muster_proto::{ClusterStatus, MemberStatus, Role, Scope};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use crate::history::json::{filled, time};
-
-pub fn audit_json(entry: &AuditEntry) -> Value {
-    json!({"time": time(entry.time_ms), "by": entry.by, "action": entry.action, "subject": entry.subject})
+#[derive(JsonSchema, Serialize)]
+pub struct AuditEntry {
+    time: String,
+    by: String,
+    action: String,
+    subject: String,
 }
 
-/// The cluster's leader, controllers and agents.
-pub fn cluster_json(status: &ClusterStatus) -> Value {
-    let with_role = |role| {
-        status
-            .members
-            .iter()
-            .filter(move |member| member.role() == role)
-    };
-    let controllers = with_role(Role::Controller).map(|it| {
-        json!({"name": it.name, "address": it.address, "voter": it.voter, "connected": it.connected, "lag": it.lag})
-    });
-    let agents = with_role(Role::Agent).map(|it| {
-        let Scope { zone, networks, via } = it.scope.clone().unwrap_or_default();
-        json!({"name": it.name, "zone": zone, "connected": it.connected, "networks": networks, "via": via, "version": it.version})
-    });
-    json!({"leader": filled(&status.leader), "controllers": Value::from_iter(controllers), "agents": Value::from_iter(agents)})
+impl AuditEntry {
+    pub fn of(entry: &muster_proto::AuditEntry) -> Self {
+        let muster_proto::AuditEntry {
+            time_ms,
+            by,
+            action,
+            subject,
+        } = entry.clone();
+        Self {
+            time: time(time_ms),
+            by,
+            action,
+            subject,
+        }
+    }
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Cluster<'a> {
+    /// Its address. Null if there is none.
+    leader: Option<&'a str>,
+    controllers: Vec<Controller<'a>>,
+    agents: Vec<Agent<'a>>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Controller<'a> {
+    name: &'a str,
+    address: &'a str,
+    voter: bool,
+    connected: bool,
+    /// How many log entries it is behind the leader.
+    lag: Option<u64>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Agent<'a> {
+    name: &'a str,
+    zone: String,
+    connected: bool,
+    networks: Vec<String>,
+    via: Vec<String>,
+    version: &'a str,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn of(status: &'a ClusterStatus) -> Self {
+        let with_role = |role| {
+            status
+                .members
+                .iter()
+                .filter(move |member| member.role() == role)
+        };
+        let controllers = with_role(Role::Controller).map(|member| Controller {
+            name: &member.name,
+            address: &member.address,
+            voter: member.voter,
+            connected: member.connected,
+            lag: member.lag,
+        });
+        let agents = with_role(Role::Agent).map(|member| {
+            let Scope {
+                zone,
+                networks,
+                via,
+            } = member.scope.clone().unwrap_or_default();
+            Agent {
+                name: &member.name,
+                zone,
+                connected: member.connected,
+                networks,
+                via,
+                version: &member.version,
+            }
+        });
+        Self {
+            leader: Some(status.leader.as_str()).filter(|leader| !leader.is_empty()),
+            controllers: controllers.collect(),
+            agents: agents.collect(),
+        }
+    }
 }
 
 /// What a controller is to its group.

@@ -23,6 +23,7 @@ use muster_proto::{ClusterStatus, StatusRequest};
 use tokio::sync::{Semaphore, watch};
 
 use crate::controller::Controller;
+pub use api::ApiResponse;
 use server::Transport;
 pub use server::{Protection, Site};
 use visit::{json, page};

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::json::filled;
 use super::view::{self, CauseView, Status};
 use muster_proto::{CheckSummary, DifferenceRecord, GapRecord, History, HostRecord, Reason};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use muster_drift::waiver::{explain, waives};
@@ -17,10 +18,11 @@ const MAX_HOSTS: usize = 100;
 const MAX_LINES: usize = 30;
 const MAX_NAME_CHARS: usize = 200;
 
-/// The body of a webhook. Waiting alerts are stored in this form too: only ever add fields.
-#[derive(Debug, Default, Deserialize, PartialEq, Serialize)]
+// Waiting alerts are stored in this form too: only ever add fields.
+/// The body of a webhook.
+#[derive(Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
-pub(crate) struct Alert {
+pub struct Alert {
     pub format_version: u32,
     /// The same at each try, so that a receiver can tell a repeat.
     pub id: String,
@@ -48,8 +50,10 @@ pub(crate) struct Alert {
 }
 
 /// In the order in which one check's alerts are sent.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-pub(crate) enum Kind {
+#[derive(
+    Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
+)]
+pub enum Kind {
     #[serde(rename = "check.failed")]
     Failed,
     #[serde(rename = "check.recovered")]

@@ -15,13 +15,13 @@ use super::view::{CauseView, Standing, UnreadView};
 pub const FORMAT_VERSION: u32 = 1;
 
 /// RFC 3339, or null for never.
-pub type Time = Option<String>;
+type Time = Option<String>;
 
-pub fn time(unix_ms: i64) -> Time {
+fn time(unix_ms: i64) -> Time {
     (unix_ms != 0).then(|| words::time(unix_ms))
 }
 
-pub fn filled(text: &str) -> Option<&str> {
+pub(super) fn filled(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
@@ -208,7 +208,7 @@ impl<'a> Cause<'a> {
     }
 }
 
-pub(super) fn change(cause: &CauseRecord) -> String {
+fn change(cause: &CauseRecord) -> String {
     if cause.is_gone {
         ChangeKind::Removed
     } else {
@@ -249,12 +249,7 @@ struct Change<'a> {
 }
 
 impl<'a> Difference<'a> {
-    pub fn of(
-        history: &'a History,
-        host: &'a HostRecord,
-        record: &'a DifferenceRecord,
-    ) -> Option<Self> {
-        let cause = history.causes.get(&record.cause)?;
+    pub fn of(cause: &'a CauseRecord, host: &'a HostRecord, record: &'a DifferenceRecord) -> Self {
         let changes = cause.changes.iter().map(|change| {
             let values = change
                 .values
@@ -267,7 +262,7 @@ impl<'a> Difference<'a> {
                 after,
             }
         });
-        Some(Self {
+        Self {
             host: &host.name,
             address: &record.address,
             subject: filled(&cause.subject).unwrap_or(&record.address),
@@ -281,16 +276,19 @@ impl<'a> Difference<'a> {
             ended: time(record.ended_ms),
             unconfirmed: record.is_unconfirmed,
             waiver: record.waiver.as_ref().map(Waiver::of),
-        })
+        }
     }
 
-    /// Those that are open on these hosts.
-    pub fn open(history: &'a History, hosts: impl Iterator<Item = &'a HostRecord>) -> Vec<Self> {
-        let records =
-            hosts.flat_map(|host| host.differences.iter().map(move |record| (host, record)));
-        records
-            .filter_map(|(host, record)| Self::of(history, host, record))
-            .collect()
+    /// Those of these causes that are open.
+    pub fn open(causes: &[CauseView<'a>]) -> Vec<Self> {
+        let of_cause = |view: &CauseView<'a>| {
+            Vec::from_iter(
+                view.open
+                    .iter()
+                    .map(|(host, record)| Self::of(view.cause, host, record)),
+            )
+        };
+        causes.iter().flat_map(of_cause).collect()
     }
 }
 
@@ -392,7 +390,13 @@ impl<'a> Host<'a> {
             steps_read: host.steps_read,
             last_good_read: time(host.last_read_ms),
             drift: records
-                .filter_map(|record| Difference::of(history, host, record))
+                .filter_map(|record| {
+                    Some(Difference::of(
+                        history.causes.get(&record.cause)?,
+                        host,
+                        record,
+                    ))
+                })
                 .collect(),
             unread: gaps.collect(),
             verdicts: verdicts.collect(),

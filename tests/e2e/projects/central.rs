@@ -103,7 +103,7 @@ impl<'a> Central<'a> {
         let new = &posts[self.seen.replace(posts.len())..];
         new.iter()
             .filter(|post| post["status"] == 200)
-            .map(|post| post["body"].clone())
+            .map(|post| muster_lab::schema::conforming("alert", post["body"].clone()))
             .collect()
     }
 }

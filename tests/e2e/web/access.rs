@@ -59,6 +59,7 @@ fn everything_but_monitoring_needs_a_sign_in() {
         ("/projects/prod/hosts?page=4294967295&per_page=10000", 200),
         ("/projects/%ff/hosts", 404),
         ("/projects/prod/host", 404),
+        ("/projects/prod/differences?status=new", 200),
     ] {
         assert_eq!(
             get(&format!("/api/v1{path}"), &["--oauth2-bearer", &admin]).0,

@@ -169,9 +169,17 @@ impl<'a> Cluster<'a> {
             .to_owned()
     }
 
-    /// What `status` or `runs` prints with `--json`; null if it prints nothing.
+    /// What a command prints with `--json`; null if it prints nothing.
     pub fn json(&self, command: &str) -> Value {
-        serde_json::from_str(&self.run(&format!("{command} --json")).stdout).unwrap_or_default()
+        let Ok(document) = self.run(&format!("{command} --json")).stdout.parse() else {
+            return Value::Null;
+        };
+        let schema = if matches!(command, "status" | "runs") {
+            command
+        } else {
+            "project"
+        };
+        crate::schema::conforming(schema, document)
     }
 
     /// Waits until the entry `name` in one of the status's lists meets `condition`.

@@ -9,6 +9,7 @@ mod machine;
 mod network;
 mod process;
 mod run;
+pub mod schema;
 pub mod state;
 
 pub use cluster::{Cluster, Service};

@@ -18,7 +18,8 @@ impl Run {
     pub fn new(output: Output, report: &Path) -> Self {
         let report = std::fs::read(report)
             .ok()
-            .and_then(|json| serde_json::from_slice(&json).ok());
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .map(|report| crate::schema::conforming("report", report));
         Self {
             code: output.status.code().unwrap_or(-1),
             stdout: String::from_utf8(output.stdout).unwrap(),

@@ -12,8 +12,8 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
 use maud::Markup;
 use muster_proto::{AuditEntry, ClusterStatus, History, HostRecord, ProjectStatus, Role, Tally};
-use serde_json::{Value, json};
 
+use super::api::{ApiResponse, Body};
 use super::filter::Filter;
 use super::{App, pages, sign_in};
 use crate::controller::{now_ms, spawn_blocking};
@@ -180,25 +180,25 @@ pub(super) fn page(render: fn(&Visit) -> Answer<Markup>) -> MethodRouter<Arc<App
     )
 }
 
-pub(super) fn json(answer: fn(&Visit) -> Answer<Value>) -> MethodRouter<Arc<App>> {
-    let failure = |Problem(code, message)| {
+pub(super) fn json(answer: fn(&Visit) -> Answer<Body<'_>>) -> MethodRouter<Arc<App>> {
+    fn response(stale: Option<bool>, body: Body<'_>) -> Response {
+        Json(ApiResponse {
+            format_version: FORMAT_VERSION,
+            stale,
+            body,
+        })
+        .into_response()
+    }
+    let failure = |Problem(code, error)| {
         let challenge =
             (code == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (
-            code,
-            challenge,
-            Json(json!({"format_version": FORMAT_VERSION, "error": message})),
-        )
-            .into_response()
+        (code, challenge, response(None, Body::Failure { error })).into_response()
     };
     get(
         move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
             let respond = move |visit: Visit| {
-                answer(&visit).map_or_else(failure, |mut document| {
-                    document["format_version"] = FORMAT_VERSION.into();
-                    document["stale"] = visit.cluster.is_none().into();
-                    Json(document).into_response()
-                })
+                let stale = Some(visit.cluster.is_none());
+                answer(&visit).map_or_else(failure, |body| response(stale, body))
             };
             visit(&app, (headers, &uri, parameters), respond)
                 .await

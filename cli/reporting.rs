@@ -9,10 +9,9 @@ use muster_drift::Outcomes;
 use muster_drift::waiver::Waivers;
 use muster_proto::{JobResult, Manifest};
 
-use super::file::{ReportFile, is_same_file};
-use super::{Report, json, junit, markdown};
 use crate::Exit;
 use crate::args::Output;
+use crate::render::report::{Report, ReportFile, is_same_file, json, junit, markdown};
 use crate::render::terminal::{self, Brevity};
 
 #[derive(Clone, Copy)]

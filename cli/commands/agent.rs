@@ -1,86 +1,102 @@
-//! `muster controller` and `muster agent`.
+//! `muster agent`.
 
+use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use clap::{ValueEnum, ValueHint};
 use muster_agent::{Permission, Policy, ProxyCommands};
-use muster_controller::{Protection, Site, Start};
 use muster_link::{Application, Credentials, Link};
 use muster_proto::{Role, Scope};
-use tokio::net::TcpListener;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::args::cluster::{Agent, AgentPermission, Controller, LogFormat, Service, Web};
-use crate::commands::cluster::refusal;
-use crate::run::Signals;
+use crate::args::service::{Service, machine_name, start_logging};
+use crate::args::{DEFAULT_PARALLELISM, parse_seconds};
+use crate::client::refusal;
+use crate::runtime::Signals;
 
-pub(crate) async fn controller(arguments: Controller) -> anyhow::Result<()> {
-    start_logging(&arguments.service);
-    let mut signals = Signals::listen()?;
-    let socket = TcpListener::bind(&arguments.listen)
-        .await
-        .with_context(|| format!("cannot listen on {}", arguments.listen))?;
-    let bound = socket.local_addr()?;
-    let address = arguments
-        .advertise
-        .unwrap_or_else(|| match arguments.listen.rsplit_once(':') {
-            Some((host, _)) if !bound.ip().is_unspecified() => format!("{host}:{}", bound.port()),
-            _ => format!("{}:{}", machine_name(), bound.port()),
-        });
-    let has_port = address
-        .rsplit_once(':')
-        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    ensure!(
-        has_port,
-        "--advertise {address} has no port. Write it as HOST:PORT"
-    );
+const HELP: &str = "\
+It needs --join only the first time. On SIGTERM it finishes its hosts and then exits.
+Each flag can also be an environment variable, such as MUSTER_JOIN, or a key in --config.
 
-    let start = match (arguments.restore, arguments.service.join) {
-        _ if arguments.recover => Start::Recover,
-        (Some(backup), _) => Start::Restore(backup),
-        (None, Some(token)) => Start::Join(token.parse()?),
-        (None, None) => Start::Plain,
-    };
-    let settings = muster_controller::Settings {
-        data_dir: arguments.service.data_dir,
-        cluster_key: arguments.cluster_key,
-        name: arguments.service.name,
-        start,
-        certificate_lifetime_seconds: arguments.certificate_lifetime,
-        keep_runs: arguments.keep_runs,
-        allows_state_command: arguments.allow_state_command,
-        page_url: arguments.web.http_url.clone(),
-        site: site(arguments.web).await?,
-    };
-    muster_controller::serve(settings, socket, &address, signals.next()).await
+Example:
+  muster agent --data-dir /var/lib/muster-agent --join TOKEN --identity id --known-hosts known_hosts";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    service: Service,
+
+    /// Also look for a controller here; repeatable
+    #[arg(long, value_name = "HOST:PORT")]
+    controller: Vec<String>,
+
+    /// How many hosts to work on at once
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_PARALLELISM)]
+    parallelism: NonZeroU16,
+
+    /// Log in with this key; repeatable [default: the SSH agent's keys]
+    #[arg(long, value_name = "FILE", help_heading = "SSH", value_hint = ValueHint::FilePath)]
+    identity: Vec<PathBuf>,
+
+    /// Check host keys against this file [default: ~/.ssh/known_hosts]
+    #[arg(long, value_name = "FILE", help_heading = "SSH", value_hint = ValueHint::FilePath)]
+    known_hosts: Option<PathBuf>,
+
+    /// Use FILE where state names the key PATH; repeatable
+    #[arg(long, value_name = "PATH=FILE", help_heading = "SSH", value_parser = parse_mapping)]
+    map_identity: Vec<(String, PathBuf)>,
+
+    /// Use FILE where state names the known_hosts file PATH; repeatable
+    #[arg(long, value_name = "PATH=FILE", help_heading = "SSH", value_parser = parse_mapping)]
+    map_known_hosts: Vec<(String, PathBuf)>,
+
+    /// Use FILE where state names the sudo password file PATH; repeatable
+    #[arg(long, value_name = "PATH=FILE", help_heading = "SSH", value_parser = parse_mapping)]
+    map_sudo_password: Vec<(String, PathBuf)>,
+
+    /// This agent runs inside this jump host of its scope, and skips that hop; repeatable
+    #[arg(long, value_name = "HOST", help_heading = "SSH")]
+    inside: Vec<String>,
+
+    /// Close a connection that is unused for this long
+    #[arg(long, value_name = "TIME", help_heading = "SSH", default_value = "15m", value_parser = parse_seconds)]
+    max_idle: u32,
+
+    /// Log in afresh after this long
+    #[arg(long, value_name = "TIME", help_heading = "SSH", default_value = "1h", value_parser = parse_seconds)]
+    max_age: u32,
+
+    /// Let states run something on the hosts; repeatable
+    #[arg(
+        long,
+        value_name = "WHAT",
+        help_heading = "Policy",
+        value_delimiter = ','
+    )]
+    allow: Vec<AgentPermission>,
+
+    /// Let states use exactly this proxy command, such as 'nc -X 5 -x gate %h %p'; repeatable
+    #[arg(long, value_name = "COMMAND", help_heading = "Policy")]
+    proxy_command: Vec<String>,
+
+    /// Report a changed file by its hash, and send no content
+    #[arg(long, help_heading = "Policy")]
+    hashes_only: bool,
 }
 
-/// Not left to clap, which does not see what a settings file sets.
-async fn site(web: Web) -> anyhow::Result<Option<Site>> {
-    let protection = match (web.http_cert, web.http_key, web.http_behind_proxy) {
-        (None, None, false) => Protection::Default,
-        (None, None, true) => Protection::BehindProxy,
-        (Some(chain), Some(key), false) => Protection::Certificate { chain, key },
-        (Some(_), Some(_), true) => {
-            bail!("--http-behind-proxy serves plain HTTP. Remove it, or --http-cert")
-        }
-        _ => bail!("--http-cert and --http-key go together"),
-    };
-    let Some(address) = web.http else {
-        ensure!(
-            matches!(protection, Protection::Default),
-            "--http-cert and --http-behind-proxy need --http"
-        );
-        return Ok(None);
-    };
-    let socket = TcpListener::bind(&address)
-        .await
-        .with_context(|| format!("cannot listen on --http {address}"))?;
-    Site::new(socket, protection).map(Some)
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum AgentPermission {
+    /// `unless` guards, which are commands
+    Guards,
+    /// Script steps, which are programs
+    Scripts,
+    /// Reads that make a host contact a git remote or a URL that the state names
+    Network,
 }
 
-pub(crate) async fn agent(arguments: Agent) -> anyhow::Result<()> {
+pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     start_logging(&arguments.service);
     let mut signals = Signals::listen()?;
     let mut settings = agent_settings(&arguments)?;
@@ -137,7 +153,7 @@ pub(crate) async fn agent(arguments: Agent) -> anyhow::Result<()> {
     }
 }
 
-fn agent_settings(arguments: &Agent) -> anyhow::Result<muster_agent::Settings> {
+fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Settings> {
     let mapped = [
         &arguments.map_identity,
         &arguments.map_known_hosts,
@@ -192,28 +208,9 @@ fn agent_settings(arguments: &Agent) -> anyhow::Result<muster_agent::Settings> {
     })
 }
 
-fn machine_name() -> String {
-    let name = rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .into_owned();
-    name.chars()
-        .filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c))
-        .take(60)
-        .collect()
-}
-
-/// Only muster's own lines: those of its libraries could quote what they carry.
-fn start_logging(service: &Service) {
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false);
-    let lines = match service.log_format {
-        LogFormat::Text => lines.boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target("muster", service.log_level))
-        .init();
+fn parse_mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (path, file) = text
+        .split_once('=')
+        .ok_or("write it as PATH=FILE, with PATH as the state has it")?;
+    Ok((path.to_owned(), file.into()))
 }

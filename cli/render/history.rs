@@ -1,102 +1,35 @@
-//! `muster project history`: how a project stands, and how it came to.
+//! How a project stands, and how it came to.
 
-use anyhow::Context;
-use muster_controller::history::json;
 use muster_controller::history::view::{self, CauseView, Standing, Status, UnreadView};
 use muster_drift::waiver::explain;
-use muster_drift::words::{shorten, time};
-use muster_link::Link;
-use muster_proto::{History, HostRecord, LineTone, ProjectName};
-use serde_json::json;
+use muster_drift::words::{count, shorten, time};
+use muster_proto::{History, HostRecord, LineTone, Severity};
 
-use super::{Named, client, print_json};
-use crate::Exit;
-use crate::commands::cluster::refusal;
-use crate::render::terminal::{
-    self, BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW, count,
-};
+use super::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 
 const MAX_OPEN: usize = 30;
 const MAX_ENDED: usize = 10;
 const MAX_LINES: usize = 20;
 const MAX_WAIVERS: usize = 3;
 
-#[derive(clap::Args)]
-pub(crate) struct Arguments {
-    #[command(flatten)]
-    pub named: Named,
-
-    /// Show only this host, with its last good read and each change of its verdict
-    #[arg(long, value_name = "NAME")]
-    host: Option<String>,
-
-    /// List every cause and host
-    #[arg(long, short)]
-    verbose: bool,
-
-    /// Print JSON, with every host
-    #[arg(long)]
-    json: bool,
-}
-
-pub(super) async fn show(link: &Link, arguments: &Arguments) -> anyhow::Result<Exit> {
-    let request = ProjectName {
-        name: arguments.named.project.clone(),
-    };
-    let history = link
-        .call(async |leader| client(leader).get_history(request.clone()).await)
-        .await
-        .map_err(refusal)?;
-    let only = arguments.host.as_ref().map(|name| {
-        history.host(name).with_context(|| {
-            format!(
-                "{} has no host {name}. --json lists its hosts",
-                request.name
-            )
-        })
-    });
-    let only = only.transpose()?;
+/// For all hosts, or `only` one.
+pub(crate) fn page(
+    project: &str,
+    history: &History,
+    only: Option<&HostRecord>,
+    brevity: Brevity,
+) -> Page {
     let hosts = only.map_or(&history.hosts[..], std::slice::from_ref);
-    let (causes, missing) = (
-        view::causes(&history, hosts.iter()),
-        view::unread(hosts.iter()),
-    );
-    let standing = Standing::of(history.checks.last());
-
-    if arguments.json {
-        print_json(json!({
-            "name": request.name,
-            "standing": standing,
-            "warnings": history.warnings,
-            "causes": Vec::from_iter(causes.iter().map(json::Cause::of)),
-            "differences": json::Difference::open(&history, hosts.iter()),
-            "unread": Vec::from_iter(missing.iter().map(json::Unread::of)),
-            "hosts": Vec::from_iter(hosts.iter().map(|host| json::Host::of(&history, host))),
-            "checks": Vec::from_iter(history.checks.iter().rev().map(json::Check::of)),
-        }))?;
-    } else {
-        let (mut page, brevity) = (
-            Page::default(),
-            Brevity {
-                verbose: arguments.verbose,
-            },
-        );
-        write_headline(&mut page, &request.name, &history);
-        only.inspect(|host| write_host(&mut page, host));
-        write_causes(&mut page, &causes, brevity);
-        missing
-            .iter()
-            .for_each(|missing| write_missing(&mut page, missing, brevity));
-        history
-            .warnings
-            .iter()
-            .for_each(|warning| terminal::warning(warning));
-        page.print()?;
+    let mut page = Page::default();
+    write_headline(&mut page, project, history);
+    if let Some(host) = only {
+        write_host(&mut page, host);
     }
-    Ok(match standing {
-        Standing::Failed | Standing::Unchecked => Exit::Failed,
-        _ => view::conclusion(&view::tally(hosts.iter())).into(),
-    })
+    write_causes(&mut page, &view::causes(history, hosts.iter()), brevity);
+    for unread in view::unread(hosts.iter()) {
+        write_unread(&mut page, &unread, brevity);
+    }
+    page
 }
 
 fn write_headline(page: &mut Page, project: &str, history: &History) {
@@ -168,6 +101,11 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         page.heading("Open drift");
     }
     for group in shown {
+        let severity = if group.cause.severity() == Severity::High {
+            "  (high severity)"
+        } else {
+            ""
+        };
         let (names, style) = (
             group.host_names(),
             if group.status() == Status::Waived {
@@ -179,7 +117,7 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         page.line(
             style,
             format!(
-                "  {:6}  {} on {}",
+                "  {:6}  {} on {}{severity}",
                 group.status().to_string(),
                 group.headline(),
                 count(names.len(), "host")
@@ -269,17 +207,17 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
     }
 }
 
-fn write_missing(page: &mut Page, missing: &UnreadView<'_>, brevity: Brevity) {
+fn write_unread(page: &mut Page, unread: &UnreadView<'_>, brevity: Brevity) {
     let (names, example) = (
-        Vec::from_iter(missing.gaps.iter().map(|(host, _)| host.name.as_str())),
-        missing.example(),
+        Vec::from_iter(unread.gaps.iter().map(|(host, _)| host.name.as_str())),
+        unread.example(),
     );
     page.gap();
     page.line(
         RED.bold(),
         format!(
             "Not read: {}, on {}",
-            muster_drift::words::title(missing.reason),
+            muster_drift::words::title(unread.reason),
             count(names.len(), "host")
         ),
     );
@@ -288,7 +226,7 @@ fn write_missing(page: &mut Page, missing: &UnreadView<'_>, brevity: Brevity) {
         format!(
             "  {}; first missed {}",
             brevity.names(&names),
-            time(missing.since_ms())
+            time(unread.since_ms())
         ),
     );
     page.line(PLAIN, format!("  {}", example.detail));

@@ -1,0 +1,42 @@
+//! `muster audit`.
+
+use muster_controller::access::view::AuditEntry;
+use muster_drift::words::time;
+use muster_proto::AuditRequest;
+use muster_proto::cluster_client::ClusterClient;
+
+use crate::args::Access;
+use crate::client::{open, refusal};
+use crate::render::json::Document;
+use crate::render::terminal::{PLAIN, Page};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    access: Access,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let link = open(&arguments.access.credentials)?;
+    let call = async |leader| ClusterClient::new(leader).get_audit(AuditRequest {}).await;
+    let entries = link.call(call).await.map_err(refusal)?.entries;
+    if arguments.json {
+        let entries = entries.iter().map(AuditEntry::of).collect();
+        return Document::Audit { entries }.print();
+    }
+    let mut page = Page::default();
+    if entries.is_empty() {
+        page.line(PLAIN, "Nothing has been run or changed yet.");
+    }
+    page.section(
+        "Audit log",
+        entries
+            .into_iter()
+            .map(|it| [time(it.time_ms), it.by, it.action, it.subject]),
+    );
+    Ok(page.print()?)
+}

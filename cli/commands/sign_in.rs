@@ -1,0 +1,27 @@
+//! `muster sign-in`.
+
+use muster_proto::PassRequest;
+use muster_proto::cluster_client::ClusterClient;
+
+use crate::args::{Access, parse_seconds};
+use crate::client::{open, refusal};
+use crate::render::terminal::say;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// How long it lasts; at most as long as a certificate
+    #[arg(long, value_name = "TIME", default_value = "12h", value_parser = parse_seconds)]
+    ttl: u32,
+
+    #[command(flatten)]
+    access: Access,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let link = open(&arguments.access.credentials)?;
+    let request = PassRequest {
+        lifetime_seconds: arguments.ttl,
+    };
+    let call = async |leader| ClusterClient::new(leader).create_pass(request).await;
+    say(link.call(call).await.map_err(refusal)?.text)
+}
