@@ -1,19 +1,26 @@
-//! The agent: it takes hosts from a controller, reads their steps over SSH, and returns verdicts.
+//! The agent: it takes jobs from a controller, reads their steps over SSH, and returns verdicts.
+//!
+//! Imports go one way: `worker`, `job`, `session`, `reader`, `kinds`, `probe`. Beside the last
+//! three is `ssh`, which knows none of them.
 
-mod host;
+mod excerpt;
+mod job;
+mod kinds;
+mod policy;
 mod preview;
 mod probe;
 mod reader;
 mod secrets;
+mod session;
 mod settings;
 mod slot;
 mod ssh;
-mod steps;
 mod worker;
 
-pub use preview::{SessionPreview, check_step, has_hmac_key, permission_needed, preview_sessions};
-pub use settings::{Permission, Policy, ProxyCommands, Settings};
-
+pub use policy::{Permission, Policy, ProxyCommands};
+pub use preview::{check_step, has_hmac_key, permission_needed, preview_sessions};
+pub use session::SessionPreview;
+pub use settings::Settings;
 pub use worker::work;
 
 #[cfg(test)]

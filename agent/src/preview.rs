@@ -4,12 +4,11 @@ use muster_drift::{REDACTED, Sensitivity};
 use muster_proto::{Attributes, Job, RunOptions, Step, Unread};
 use serde_json::Value;
 
-use crate::host::Session;
-use crate::probe::script::random_token;
+use crate::kinds::Readable;
+use crate::policy::Permission;
 use crate::secrets::HmacKey;
-use crate::ssh::{Privilege, start_command};
-use crate::steps::Readable;
-use crate::{Permission, Settings};
+use crate::session::{Context, Session, SessionPreview};
+use crate::settings::Settings;
 
 /// The warnings that reading `step` would give, or why it would not be read.
 pub fn check_step(
@@ -30,15 +29,9 @@ pub fn has_hmac_key() -> bool {
     HmacKey::load().is_ok()
 }
 
-/// The command of one session, and the script that is sent to it first.
-pub struct SessionPreview {
-    pub command: String,
-    pub script: String,
-}
-
-/// The sessions that reading `host` would open, with sensitive values replaced.
+/// The sessions that `job` would open, with sensitive values replaced.
 pub fn preview_sessions(
-    host: &Job,
+    job: &Job,
     attribute_sets: &[Attributes],
     strict: bool,
     timeout_seconds: u32,
@@ -61,32 +54,18 @@ pub fn preview_sessions(
         }
         attributes
     };
-    let attributes: Vec<Attributes> = host.steps.iter().map(redacted).collect();
-    let hmac_key = HmacKey::load();
-    let options = RunOptions {
-        read_timeout_seconds: timeout_seconds,
-        ..RunOptions::default()
+    let attributes: Vec<Attributes> = job.steps.iter().map(redacted).collect();
+    let context = Context {
+        options: RunOptions {
+            read_timeout_seconds: timeout_seconds,
+            strict,
+            ..RunOptions::default()
+        },
+        settings,
+        hmac_key: &HmacKey::load(),
     };
-    let preview = |session: &Session<'_>| {
-        let round = session
-            .reader(session.facts(host, &hmac_key, options, settings), options)
-            .next_round()?;
-        let privilege = match session.sudo {
-            None => Privilege::LoginUser,
-            Some(sudo) => Privilege::Sudo {
-                password: sudo.password_file.as_ref().map(|_| String::new()),
-            },
-        };
-        Some(SessionPreview {
-            command: start_command(&privilege, &random_token()),
-            script: String::from_utf8_lossy(&round.script).into_owned(),
-        })
-    };
-    Session::plan(host, &attributes, strict, settings)
-        .0
-        .iter()
-        .filter_map(preview)
-        .collect()
+    let (sessions, _) = Session::group(job, &attributes, &context);
+    sessions.iter().filter_map(Session::preview).collect()
 }
 
 /// Puts in a stand-in that is still valid for the attribute, so that the step keeps its probes.

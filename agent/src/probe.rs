@@ -8,12 +8,17 @@ pub(crate) mod accounts;
 pub(crate) mod batch;
 pub(crate) mod command;
 pub(crate) mod content;
+mod facts;
+pub(crate) mod files;
 pub(crate) mod http;
 pub(crate) mod packages;
 pub(crate) mod script;
 pub(crate) mod stat;
 pub(crate) mod units;
+mod walk;
 
+use crate::excerpt::excerpt;
+pub(crate) use facts::{Facts, Loss, Read, Stop, failure};
 use script::Script;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -159,16 +164,6 @@ impl Printed<'_> {
             excerpt(self.output)
         )
     }
-}
-
-/// The end of a tool's output on one line, short enough for a report.
-pub(crate) fn excerpt(output: &[u8]) -> String {
-    const MAX_BYTES: usize = 300;
-    let output = output.trim_ascii();
-    let tail = String::from_utf8_lossy(&output[output.len().saturating_sub(MAX_BYTES)..]);
-    let words: Vec<&str> = tail.split_whitespace().collect();
-    let cut = if output.len() > MAX_BYTES { "..." } else { "" };
-    format!("{cut}{}", words.join(" ").trim_end_matches('.'))
 }
 
 fn split_line(bytes: &[u8]) -> (&[u8], &[u8]) {

@@ -3,22 +3,17 @@
 //! Each round runs every unfinished step against the facts so far, and merges the probes that
 //! they still lack into one script.
 
-mod facts;
-pub(crate) mod files;
 mod round;
 mod triage;
-mod walk;
 
 use std::collections::BTreeSet;
 
 use muster_proto::{StepResult, Unread};
 
-use crate::probe::Probe;
+use crate::kinds::Readable;
 use crate::probe::batch::{HELPERS, SESSION};
-use crate::steps::Readable;
-use facts::Loss;
-pub(crate) use facts::{Facts, Read, Stop, failure};
-pub(crate) use round::Round;
+use crate::probe::{Facts, Loss, Probe, failure};
+use round::Round;
 use triage::Triage;
 
 /// Enough for a path through the 40 links that Linux allows, a round each, and for the retries.

@@ -1,28 +1,28 @@
-//! Reaching a host: routes, retries, host keys and logins. Only this module knows russh.
+//! Bytes over a connection: routes, retries, host keys, logins and channels. Only this module
+//! knows russh, and it knows nothing of what runs on a host.
 
 mod algorithms;
 mod channel;
 mod connection;
 mod descriptors;
 mod dial;
+pub(crate) mod exec;
 mod host_key;
-mod http;
 mod identities;
 mod keyring;
 mod known_hosts;
 mod link;
 mod pool;
 mod retry;
-mod shell;
 mod transport;
 
 use muster_proto::Unread;
 
-pub(crate) use connection::Connection;
+pub(crate) use connection::{Connection, OpenError, Refusal};
 pub(crate) use dial::Dialler;
-pub(crate) use http::get_all;
+pub(crate) use link::Stream;
 pub(crate) use pool::Pool;
-pub(crate) use shell::{Privilege, Shell, start_command};
+pub(crate) use transport::tunnel::forward;
 
 /// Why one attempt at a connection failed.
 #[derive(Debug)]

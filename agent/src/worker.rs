@@ -23,8 +23,8 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 use tonic::codec::CompressionEncoding::Zstd;
 
-use crate::Settings;
-use crate::host::Run;
+use crate::job::Run;
+use crate::settings::Settings;
 use crate::slot::{Slot, Stage};
 use crate::ssh::Pool;
 

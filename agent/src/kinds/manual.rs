@@ -1,6 +1,6 @@
-//! Keeps the table of kinds in `docs/steps.md` equal to `KINDS`.
+//! Keeps the table of kinds in `docs/steps.md` equal to the code.
 
-use super::{KINDS, Kind, Tested};
+use super::shared::{Kind, Tested};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/steps.md");
 const HEADING: &str = "| Kind | What is read | Real tools in the tests | Recorded output in the tests |\n| --- | --- | --- | --- |\n";
@@ -20,7 +20,7 @@ fn row(kind: &Kind) -> String {
 
 #[test]
 fn the_manual_lists_every_kind() {
-    let mut rows = Vec::from_iter(KINDS.iter().map(row));
+    let mut rows = Vec::from_iter(super::all().map(row));
     rows.sort();
     let manual = std::fs::read_to_string(PATH).unwrap();
     let (before, rest) = manual.split_once(HEADING).unwrap();

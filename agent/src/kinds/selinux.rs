@@ -1,11 +1,17 @@
-//! What the SELinux kinds share.
+//! SELinux settings.
 
-use crate::probe::stat;
-use crate::reader::{Facts, Read, Stop};
+mod boolean;
+mod fcontext;
+mod port;
 
-pub(super) const ROOT: &str = "/sys/fs/selinux";
+use super::shared::Kind;
+use crate::probe::{Facts, Read, Stop, stat};
 
-pub(super) fn require_enabled(facts: &Facts) -> Read<()> {
+pub(super) const KINDS: &[Kind] = &[boolean::KIND, fcontext::KIND, port::KIND];
+
+const ROOT: &str = "/sys/fs/selinux";
+
+fn require_enabled(facts: &Facts) -> Read<()> {
     let root = stat::ask_target(facts, None, ROOT.as_bytes())?;
     root.map(drop)
         .ok_or_else(|| Stop::failed(format!("SELinux is not enabled: there is no {ROOT}")))

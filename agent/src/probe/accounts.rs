@@ -1,8 +1,7 @@
 //! `getent`: entries of the user and group databases.
 
 use super::script::Script;
-use super::{Failure, Printed, Probe, Record, Tool};
-use crate::reader::{Facts, Read, Stop};
+use super::{Facts, Failure, Printed, Probe, Read, Record, Stop, Tool};
 
 const NOT_FOUND: u8 = 2;
 

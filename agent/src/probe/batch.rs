@@ -6,7 +6,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::script::{Script, random_token};
-use super::{Failure, Printed, Probe, Record, Tool, excerpt, split_line};
+use super::{Failure, Printed, Probe, Record, Tool, split_line};
+use crate::excerpt::excerpt;
 
 /// Functions that every script may call, also one that runs as another user.
 pub(crate) const HELPERS: &str = include_str!("helpers.sh");

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::script::Script;
-use super::{Printed, Probe, Record, Tool, excerpt};
-use crate::reader::{Facts, Read, Stop};
+use super::{Facts, Printed, Probe, Read, Record, Stop, Tool};
+use crate::excerpt::excerpt;
 
 /// How shells and other programs say that they could not start a process.
 pub(crate) const FORK_FAILURES: [&str; 6] = [

@@ -6,8 +6,8 @@ use std::fmt::Display;
 
 use muster_proto::{Reason, Unread};
 
-use crate::probe::http::{Request, Response};
-use crate::probe::{Probe, Record};
+use super::http::{Request, Response};
+use super::{Probe, Record};
 use crate::secrets::HmacKey;
 
 /// How much file content one session fetches.
@@ -78,7 +78,7 @@ pub(crate) fn failure(problem: impl Display) -> Unread {
 
 /// Why a probe will never have an answer.
 #[derive(Clone, Copy)]
-pub(super) enum Loss {
+pub(crate) enum Loss {
     TimedOut { seconds: u32 },
     ShellGaveUp,
 }
@@ -102,7 +102,7 @@ pub(crate) struct Facts<'a> {
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
     /// What the step that is being judged is about, for messages.
-    pub(super) subject: &'a str,
+    pub subject: &'a str,
     records: HashMap<Probe, Record>,
     lost: HashMap<Probe, Loss>,
     /// Set once no more rounds will run.
@@ -182,7 +182,7 @@ impl<'a> Facts<'a> {
         Err(Stop::Waiting)
     }
 
-    pub(super) fn is_lost(&self, probe: &Probe) -> bool {
+    pub(crate) fn is_lost(&self, probe: &Probe) -> bool {
         self.lost.contains_key(probe)
     }
 
@@ -229,27 +229,27 @@ impl<'a> Facts<'a> {
     }
 
     /// Call it when all steps have been judged, so that they all saw the same answers.
-    pub(super) fn start_round(&mut self) {
+    pub(crate) fn start_round(&mut self) {
         self.rounds += 1;
         for probe in self.outdated.take() {
             self.records.remove(&probe);
         }
     }
 
-    pub(super) fn learn(&mut self, records: Vec<(Probe, Record)>) {
+    pub(crate) fn learn(&mut self, records: Vec<(Probe, Record)>) {
         self.records.extend(records);
     }
 
-    pub(super) fn give_up(&mut self, probe: Probe, loss: Loss) {
+    pub(crate) fn give_up(&mut self, probe: Probe, loss: Loss) {
         self.lost.insert(probe, loss);
     }
 
     /// From now on no step waits: what has no answer is lost.
-    pub(super) fn close(&mut self, loss: Loss) {
+    pub(crate) fn close(&mut self, loss: Loss) {
         self.closed = Some(loss);
     }
 
-    pub(super) fn take_wanted(&mut self) -> Vec<Probe> {
+    pub(crate) fn take_wanted(&mut self) -> Vec<Probe> {
         self.wanted.take()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
+use super::content::Vetting;
+use super::script::Script;
+use super::stat::{self, FileType, Stat};
 use super::walk::{Access, Last, Walk, root_session};
-use super::{Facts, Read, Stop};
-use crate::probe::content::Vetting;
-use crate::probe::script::Script;
-use crate::probe::stat::{self, FileType, Stat};
-use crate::probe::{Probe, Tool, command, excerpt};
+use super::{Facts, Probe, Read, Stop, Tool, command};
+use crate::excerpt::excerpt;
 
 /// Sizes to fetch by. Each is one command, and bounds what a host may send.
 const FETCH_LIMITS: [usize; 3] = [64 << 10, 1 << 20, 16 << 20];

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::reader::{Facts, Read, Stop};
+use super::{Facts, Read, Stop};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Request {

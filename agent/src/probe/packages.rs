@@ -5,8 +5,7 @@ mod listings;
 use std::collections::HashMap;
 
 use super::script::Script;
-use super::{Failure, Printed, Probe, Record, Tool, command, split_line};
-use crate::reader::{Facts, Read, Stop};
+use super::{Facts, Failure, Printed, Probe, Read, Record, Stop, Tool, command, split_line};
 
 /// An rpm query format for a version as Conn3x stores it.
 pub(crate) const RPM_VERSION: &str = r"version %{EPOCHNUM}:%{VERSION}-%{RELEASE}\n";

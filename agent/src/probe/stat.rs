@@ -1,8 +1,10 @@
 //! `stat`: what is at a path, who owns it, and where a link points.
 
 use super::script::Script;
-use super::{Failure, Printed, Probe, Record, Tool, command, records_or_errors, split_line};
-use crate::reader::{Facts, Read, Stop};
+use super::{
+    Facts, Failure, Printed, Probe, Read, Record, Stop, Tool, command, records_or_errors,
+    split_line,
+};
 
 const TYPE_BITS: u32 = 0o170_000;
 

@@ -1,8 +1,7 @@
 //! `systemctl show`: the state of units.
 
 use super::script::Script;
-use super::{Failure, Printed, Probe, Record, Tool};
-use crate::reader::{Facts, Read, Stop};
+use super::{Facts, Failure, Printed, Probe, Read, Record, Stop, Tool};
 
 pub(crate) struct Unit<'a> {
     pub load_state: &'a str,

@@ -6,10 +6,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Facts, Read, Stop};
-use crate::probe::script::Script;
-use crate::probe::stat::{self, FileType, Stat};
-use crate::probe::{Probe, command};
+use super::script::Script;
+use super::stat::{self, FileType, Stat};
+use super::{Facts, Probe, Read, Stop, command};
 
 const MAX_LINKS: usize = 40;
 const FIRST_USER_GID: u32 = 1000;

@@ -11,7 +11,6 @@ use hyper::header::{CONNECTION, HOST, LOCATION, USER_AGENT};
 use hyper_util::rt::TokioIo;
 use muster_link::tls::provider;
 use muster_proto::{Reason, Unread};
-use russh::ChannelOpenFailure;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::danger::{
@@ -21,12 +20,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use url::{Position, Url};
 
-use super::Connection;
-use super::connection::OpenError;
-use super::link::Stream;
-use super::transport::tunnel;
-use crate::probe::excerpt;
+use crate::excerpt::excerpt;
 use crate::probe::http::{Request, Response};
+use crate::ssh::{self, Connection, OpenError, Refusal, Stream};
 
 /// The first three are Conn3x's.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -45,7 +41,7 @@ fn failed(problem: impl Display) -> Failure {
     Failure::Request(excerpt(problem.to_string().as_bytes()))
 }
 
-pub(crate) async fn get_all(
+pub(super) async fn get_all(
     connection: &Arc<Connection>,
     requests: HashSet<Request>,
 ) -> HashMap<Request, Result<Response, Unread>> {
@@ -144,11 +140,11 @@ async fn connect(
         return Err(failed("a redirect to something other than HTTP"));
     };
     let host = host.trim_matches(['[', ']']).to_owned();
-    let stream = tunnel::forward(connection.clone(), host.clone(), port.into())
+    let stream = ssh::forward(connection.clone(), host.clone(), port.into())
         .await
         .map_err(|error| match error {
             OpenError::Lost => failed("the connection was lost"),
-            OpenError::Refused(ChannelOpenFailure::ConnectFailed, words) => {
+            OpenError::Refused(Refusal::ConnectFailed, words) => {
                 failed(format!("connecting failed: {words}"))
             }
             OpenError::Refused(..) => Failure::Unread(Unread::new(

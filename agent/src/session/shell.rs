@@ -1,36 +1,27 @@
-//! One session on a host: a `/bin/sh`, under sudo if need be, that runs script after script.
+//! A `/bin/sh` on a host, under sudo if need be, that runs script after script.
 
 use std::time::Duration;
 
 use muster_proto::{Reason, Unread};
-use russh::client::Msg;
-use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 use tokio::sync::MutexGuard;
 use tokio::time::timeout;
 
-use super::connection::OpenError;
-use super::{Connection, channel};
-use crate::probe::excerpt;
+use crate::excerpt::excerpt;
 use crate::probe::script::random_token;
+use crate::ssh::exec::{Closed, Exec, Output, Receiver};
+use crate::ssh::{Connection, OpenError};
 
 /// What start-up files and sudo may print before the shell is ready.
 const MAX_NOISE_BYTES: usize = 4 << 20;
 
-pub(crate) enum Privilege {
+pub(super) enum Privilege {
     LoginUser,
     Sudo { password: Option<String> },
 }
 
-pub(crate) struct Shell<'a> {
-    /// Present until the shell is dropped.
-    channel: Option<(ChannelReadHalf, ChannelWriteHalf<Msg>)>,
+pub(super) struct Shell<'a> {
+    channel: Exec,
     _turn: MutexGuard<'a, ()>,
-}
-
-#[derive(Default)]
-struct Output {
-    stdout: Vec<u8>,
-    stderr: Vec<u8>,
 }
 
 enum Interruption {
@@ -43,7 +34,7 @@ enum Interruption {
 ///
 /// What it prints differs from how it is spelt (`%%`, two spaces), so that a login shell that
 /// echoes its command is not taken for sudo's prompt or for a shell that is ready.
-pub(crate) fn start_command(privilege: &Privilege, token: &str) -> String {
+pub(super) fn start_command(privilege: &Privilege, token: &str) -> String {
     let start = format!("echo {token}  ready; exec /bin/sh -s");
     let sudo = match privilege {
         Privilege::LoginUser => return start,
@@ -54,18 +45,23 @@ pub(crate) fn start_command(privilege: &Privilege, token: &str) -> String {
 }
 
 impl<'a> Shell<'a> {
-    pub(crate) async fn open(
+    pub(super) async fn open(
         connection: &'a Connection,
         privilege: &Privilege,
         limit: Duration,
     ) -> Result<Self, Unread> {
         let turn = connection.session_turn().await;
-        let opened = timeout(limit, open_session(connection)).await;
-        let channel = opened
-            .map_err(|_| Interruption::Silence(limit).unread())??
-            .split();
+        let channel = match timeout(limit, Exec::open(connection)).await {
+            Ok(Ok(channel)) => channel,
+            Ok(Err(OpenError::Lost)) => return Err(Interruption::Closed.unread()),
+            Ok(Err(OpenError::Refused(..))) => {
+                let detail = "The host let us log in, but refused a session.";
+                return Err(no_shell(detail.into()));
+            }
+            Err(_) => return Err(Interruption::Silence(limit).unread()),
+        };
         let mut shell = Self {
-            channel: Some(channel),
+            channel,
             _turn: turn,
         };
 
@@ -98,26 +94,23 @@ impl<'a> Shell<'a> {
         token: &str,
         output: &mut Output,
     ) -> Result<bool, Interruption> {
-        let (from_host, input) = self.channel.as_mut().ok_or(Interruption::Closed)?;
-        input
-            .exec(true, start_command(privilege, token))
-            .await
-            .map_err(|_| Interruption::Closed)?;
+        let (from_host, input) = self.channel.halves();
+        input.start(start_command(privilege, token)).await?;
         let (ready, prompt) = (format!("{token} ready\n"), format!("{token}-%-password"));
         let mut has_answered = false;
         while count(&output.stdout, &ready) == 0 {
-            output.receive(from_host, MAX_NOISE_BYTES).await?;
+            receive(from_host, output, MAX_NOISE_BYTES).await?;
             if let Privilege::Sudo {
                 password: Some(password),
             } = privilege
             {
                 match count(&output.stderr, &prompt) {
                     0 => {}
-                    1 if std::mem::replace(&mut has_answered, true) => {}
-                    1 => input
-                        .data_bytes(format!("{password}\n"))
-                        .await
-                        .map_err(|_| Interruption::Closed)?,
+                    1 if has_answered => {}
+                    1 => {
+                        has_answered = true;
+                        input.send(format!("{password}\n").as_bytes()).await?;
+                    }
                     _ => return Ok(false),
                 }
             }
@@ -126,23 +119,20 @@ impl<'a> Shell<'a> {
     }
 
     /// Sends `script`, and returns what is printed up to a line that starts with `end_marker`.
-    pub(crate) async fn run(
+    pub(super) async fn run(
         &mut self,
         script: &[u8],
         end_marker: &str,
         max_bytes: usize,
         limit: Duration,
     ) -> Result<Vec<u8>, Unread> {
-        let (from_host, input) = self
-            .channel
-            .as_mut()
-            .ok_or_else(|| Interruption::Closed.unread())?;
+        let (from_host, input) = self.channel.halves();
         let mut output = Output::default();
-        let send = async { input.data(script).await.map_err(|_| Interruption::Closed) };
-        let receive = async {
+        let send = async { input.send(script).await.map_err(Interruption::from) };
+        let receive_all = async {
             let mut searched = 0;
             loop {
-                output.receive(from_host, max_bytes).await?;
+                receive(from_host, &mut output, max_bytes).await?;
                 let unsearched = &output.stdout[searched..];
                 match memchr::memmem::find(unsearched, end_marker.as_bytes()) {
                     Some(at) if unsearched[at..].contains(&b'\n') => return Ok(()),
@@ -152,7 +142,7 @@ impl<'a> Shell<'a> {
             }
         };
         // Both at once: a channel that is not read holds up its whole connection.
-        let exchanged = timeout(limit, async { tokio::try_join!(send, receive) }).await;
+        let exchanged = timeout(limit, async { tokio::try_join!(send, receive_all) }).await;
         exchanged
             .unwrap_or(Err(Interruption::Silence(limit)))
             .map_err(|it| it.unread())?;
@@ -160,51 +150,22 @@ impl<'a> Shell<'a> {
     }
 }
 
-impl Drop for Shell<'_> {
-    /// The shell ends with its input.
-    fn drop(&mut self) {
-        if let (Some(halves), Ok(runtime)) =
-            (self.channel.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(channel::close(halves));
-        }
+async fn receive(
+    from_host: &mut Receiver,
+    output: &mut Output,
+    max_bytes: usize,
+) -> Result<(), Interruption> {
+    from_host.receive(output).await?;
+    if output.stdout.len() + output.stderr.len() > max_bytes {
+        return Err(Interruption::Flood);
     }
+    Ok(())
 }
 
-impl Output {
-    async fn receive(
-        &mut self,
-        from_host: &mut ChannelReadHalf,
-        max_bytes: usize,
-    ) -> Result<(), Interruption> {
-        match from_host.wait().await {
-            Some(ChannelMsg::Data { data }) => self.stdout.extend_from_slice(&data),
-            Some(ChannelMsg::ExtendedData { data, .. }) => self.stderr.extend_from_slice(&data),
-            None | Some(ChannelMsg::Close | ChannelMsg::Failure) => {
-                return Err(Interruption::Closed);
-            }
-            Some(_) => {}
-        }
-        if self.stdout.len() + self.stderr.len() > max_bytes {
-            Err(Interruption::Flood)
-        } else {
-            Ok(())
-        }
+impl From<Closed> for Interruption {
+    fn from(_: Closed) -> Self {
+        Self::Closed
     }
-}
-
-/// sshd frees the place of a closed session a moment late, so a refusal is tried again.
-async fn open_session(connection: &Connection) -> Result<russh::Channel<Msg>, Unread> {
-    for pause in [10, 30, 100, 300, 1000, 2000, 0].map(Duration::from_millis) {
-        match connection.open_session().await {
-            Ok(channel) => return Ok(channel),
-            Err(OpenError::Lost) => return Err(Interruption::Closed.unread()),
-            Err(OpenError::Refused(..)) => tokio::time::sleep(pause).await,
-        }
-    }
-    Err(no_shell(
-        "The host let us log in, but refused a session.".into(),
-    ))
 }
 
 impl Interruption {

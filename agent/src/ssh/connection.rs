@@ -18,7 +18,7 @@ use super::descriptors::Allowance;
 use super::host_key::{Shown, Trust};
 use super::identities::Identity;
 use super::link::{Cutter, Link, Stream};
-use crate::probe::excerpt;
+use crate::excerpt::excerpt;
 
 /// How long a word with the other side of a live connection may take.
 const BRIEF: Duration = Duration::from_secs(2);
@@ -63,10 +63,16 @@ impl Origin {
     }
 }
 
-pub(super) enum OpenError {
+pub(crate) enum OpenError {
     Lost,
     /// With the server's own words.
-    Refused(ChannelOpenFailure, String),
+    Refused(Refusal, String),
+}
+
+pub(crate) enum Refusal {
+    ConnectFailed,
+    ResourceShortage,
+    Other,
 }
 
 type Handshake =
@@ -178,12 +184,12 @@ impl Connection {
         &self.live.as_ref().expect("only drop takes it").0
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.handle().is_closed()
     }
 
     /// Whether the server still answers.
-    pub(super) async fn answers(&self) -> bool {
+    pub(crate) async fn answers(&self) -> bool {
         matches!(timeout(BRIEF, self.handle().send_ping()).await, Ok(Ok(()))) && !self.is_closed()
     }
 
@@ -196,20 +202,18 @@ impl Connection {
         if let Some(unused) = spare.take() {
             _ = timeout(BRIEF, unused.close()).await;
         }
-        match timeout(BRIEF, async {
-            self.opened(self.handle().channel_open_session().await)
-                .await
-        })
-        .await
-        {
-            Ok(Ok(channel)) => spare.replace(channel).is_none(),
+        match timeout(BRIEF, self.open_new_session()).await {
+            Ok(Ok(channel)) => {
+                *spare = Some(channel);
+                true
+            }
             Ok(Err(OpenError::Refused(..))) => true,
             Ok(Err(OpenError::Lost)) | Err(_) => false,
         }
     }
 
     /// One session at a time, which any MaxSessions allows.
-    pub(super) async fn session_turn(&self) -> MutexGuard<'_, ()> {
+    pub(crate) async fn session_turn(&self) -> MutexGuard<'_, ()> {
         self.session.lock().await
     }
 
@@ -217,6 +221,10 @@ impl Connection {
         if let Some(spare) = self.spare.lock().await.take() {
             return Ok(spare);
         }
+        self.open_new_session().await
+    }
+
+    async fn open_new_session(&self) -> Result<Channel<Msg>, OpenError> {
         self.opened(self.handle().channel_open_session().await)
             .await
     }
@@ -242,10 +250,13 @@ impl Connection {
             Ok(channel) => Ok(channel),
             Err(russh::Error::ChannelOpenFailure(reason)) => {
                 let words = timeout(BRIEF, async { self.refusals.lock().await.recv().await }).await;
-                Err(OpenError::Refused(
-                    reason,
-                    words.ok().flatten().unwrap_or_default(),
-                ))
+                let words = words.ok().flatten().unwrap_or_default();
+                let refusal = match reason {
+                    ChannelOpenFailure::ConnectFailed => Refusal::ConnectFailed,
+                    ChannelOpenFailure::ResourceShortage => Refusal::ResourceShortage,
+                    _ => Refusal::Other,
+                };
+                Err(OpenError::Refused(refusal, words))
             }
             Err(_) => Err(OpenError::Lost),
         }

@@ -16,8 +16,9 @@ use super::pool::Pooled;
 use super::retry::Window;
 use super::transport::{proxy, tcp, tunnel};
 use super::{Connection, Failure, Pool};
-use crate::Settings;
-use crate::probe::excerpt;
+use crate::excerpt::excerpt;
+use crate::policy::Policy;
+use crate::settings::Settings;
 use crate::slot::Slot;
 
 /// Each tunnel costs the jump host's process a descriptor, and it often has only 1024.
@@ -167,7 +168,7 @@ impl Dialler {
         };
         let mut attempt = Attempt {
             login,
-            settings: &self.settings,
+            policy: self.settings.policy.as_ref(),
             offer: server.trust.offer(false),
             server,
             descriptors: slot.patiently(self.pool.descriptors(descriptors)).await,
@@ -255,7 +256,7 @@ type Boxed<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 struct Attempt<'a> {
     login: &'a Login,
-    settings: &'a Settings,
+    policy: Option<&'a Policy>,
     server: Server,
     offer: Offer,
     descriptors: Allowance,
@@ -280,7 +281,7 @@ impl Attempt<'_> {
                 (None, Some((program, arguments))) => {
                     proxy::open(program, arguments, complaint_sink)?
                 }
-                (None, None) => tcp::open(endpoint, &self.descriptors, self.settings).await?,
+                (None, None) => tcp::open(endpoint, &self.descriptors, self.policy).await?,
             };
             Greeted::wait_for(&self.server, &self.offer, stream, self.descriptors.clone()).await
         };

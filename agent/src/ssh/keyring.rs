@@ -14,7 +14,7 @@ use super::connection::Server;
 use super::host_key::Trust;
 use super::identities::{self, Identity};
 use super::known_hosts::KnownHosts;
-use crate::Settings;
+use crate::settings::Settings;
 
 const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 

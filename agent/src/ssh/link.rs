@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::descriptors::Allowance;
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// russh moves its stream into a task that outlives a dropped handshake. A link can be cut from

@@ -4,11 +4,8 @@ mod key;
 
 use std::collections::{HashMap, HashSet};
 
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Findings, Kind, Observed, Refreshed, Tested, edit};
-use crate::probe::accounts;
-use crate::reader::{Facts, Read, Stop, files};
+use crate::kinds::shared::{Findings, Kind, NONE, Observed, Refreshed, Stored, Tested, edit};
+use crate::probe::{Facts, Read, Stop, accounts, files};
 use key::Key;
 
 pub(super) const KIND: Kind = Kind {

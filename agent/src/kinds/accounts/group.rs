@@ -1,9 +1,7 @@
 //! `conn3x_group`: a group's id. Its members are not read.
 
-use super::stored::Stored;
-use super::{Kind, Refreshed, Tested};
-use crate::probe::accounts;
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, accounts};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_group",

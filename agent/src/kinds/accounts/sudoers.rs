@@ -1,8 +1,7 @@
 //! `conn3x_sudoers`: one rule in a file of its own.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested, generated};
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested, generated};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_sudoers",

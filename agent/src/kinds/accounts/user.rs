@@ -6,11 +6,9 @@ use jiff::civil::date;
 use muster_proto::Unread;
 use serde_json::Value;
 
-use super::stored::{Stored, as_stored};
-use super::{Kind, Observed, Refreshed, Tested};
+use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, as_stored};
 use crate::probe::script::Script;
-use crate::probe::{accounts, command};
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, accounts, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_user",

@@ -2,12 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::stored::Stored;
-use super::{Kind, Refreshed, Tested};
-use crate::Permission;
+use crate::kinds::shared::{Kind, Refreshed, Stored, Tested};
+use crate::policy::Permission;
 use crate::probe::script::Script;
-use crate::probe::{command, stat};
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, command, stat};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_command",

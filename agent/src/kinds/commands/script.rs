@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
-use super::stored::{Stored, as_stored};
-use super::{Kind, Refreshed, Tested};
-use crate::Permission;
+use crate::excerpt::excerpt;
+use crate::kinds::shared::{Kind, Refreshed, Stored, Tested, as_stored};
+use crate::policy::Permission;
 use crate::probe::script::Script;
-use crate::probe::{command, excerpt};
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_script",

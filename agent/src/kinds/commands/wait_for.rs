@@ -3,14 +3,12 @@
 use serde_json::Value;
 use url::Url;
 
-use super::go_regexp::{self, GoRegexp};
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::Permission;
+use crate::kinds::shared::go_regexp::{self, GoRegexp};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::policy::Permission;
+use crate::probe::files::{self, Want};
 use crate::probe::http::{self, Request, Response};
-use crate::probe::{command, stat};
-use crate::reader::files::{self, Want};
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, command, stat};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_wait_for",

@@ -4,12 +4,9 @@ mod spelling;
 
 use serde_json::Value;
 
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::command;
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested};
 use crate::probe::script::Script;
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_container",

@@ -1,10 +1,8 @@
 //! `conn3x_ini`: one option in one section.
 
-use super::edit::{self, MissingFile};
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Kind, Refreshed};
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::edit::{self, MissingFile};
+use crate::kinds::shared::{Kind, NONE, Refreshed, Stored};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_ini",

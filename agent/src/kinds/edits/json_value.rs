@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::edit::{self, MissingFile};
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Kind, Refreshed};
-use crate::reader::{Facts, Read, Stop};
+use crate::kinds::shared::edit::{self, MissingFile};
+use crate::kinds::shared::{Kind, NONE, Refreshed, Stored};
+use crate::probe::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_json_value",

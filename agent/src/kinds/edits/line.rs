@@ -1,11 +1,9 @@
 //! `conn3x_line`: one line that is, or is not, in a file.
 
-use super::edit::{self, MissingFile};
-use super::findings::NONE;
-use super::go_regexp::GoRegexp;
-use super::stored::Stored;
-use super::{Kind, Refreshed};
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::edit::{self, MissingFile};
+use crate::kinds::shared::go_regexp::GoRegexp;
+use crate::kinds::shared::{Kind, NONE, Refreshed, Stored};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_line",

@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::edit::{self, MissingFile};
-use super::go_regexp::GoRegexp;
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed};
-use crate::reader::{Facts, Read, Stop};
+use crate::kinds::shared::edit::{self, MissingFile};
+use crate::kinds::shared::go_regexp::GoRegexp;
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored};
+use crate::probe::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_replace",

@@ -1,10 +1,7 @@
 //! `conn3x_archive`: whether the path that shows it was unpacked is there.
 
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::stat;
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, stat};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_archive",

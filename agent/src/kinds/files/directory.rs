@@ -2,11 +2,10 @@
 
 mod tree;
 
-use super::stored::Stored;
-use super::{Kind, Observed, Refreshed, Tested, symbolic_mode};
+use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, symbolic_mode};
+use crate::probe::files::{self, Entry};
 use crate::probe::stat::FileType;
-use crate::reader::files::{self, Entry};
-use crate::reader::{Facts, Read};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_directory",

@@ -1,9 +1,8 @@
 //! `conn3x_download`: the hash of what was downloaded. The URL is not contacted.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::reader::files::{self, Want};
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::files::{self, Want};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_download",

@@ -1,9 +1,8 @@
 //! `conn3x_file`, which templates are stored as too: plain, write-only, copied or absent.
 
-use super::stored::{Stored, as_stored};
-use super::{Kind, Observed, Refreshed, Tested};
-use crate::reader::files::{self, File, Found, Want};
-use crate::reader::{Facts, Read, Stop};
+use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, as_stored, sha256};
+use crate::probe::files::{self, File, Found, Want};
+use crate::probe::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_file",
@@ -142,8 +141,4 @@ fn read_copy(
     observed.set("source_sha256", source_hash?);
     observed.set("sha256", copy_hash.transpose()?);
     copy
-}
-
-pub(super) fn sha256(bytes: &[u8]) -> String {
-    hex::encode(muster_link::sha256(bytes))
 }

@@ -1,11 +1,9 @@
 //! `conn3x_git`: the commit that is checked out, against the one that `ref` names.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Observed, Refreshed, Tested};
-use crate::Permission;
-use crate::probe::command;
+use crate::kinds::shared::{Findings, Kind, Observed, Refreshed, Stored, Tested};
+use crate::policy::Permission;
 use crate::probe::script::Script;
-use crate::reader::{Facts, Read, Stop, files};
+use crate::probe::{Facts, Read, Stop, command, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_git",

@@ -5,12 +5,10 @@ mod search;
 
 use serde_json::{Map, Value, json};
 
-use super::file::sha256;
-use super::stored::Stored;
-use super::{Kind, Observed, Refreshed, Tested};
+use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, sha256};
+use crate::probe::files::{self, File, Want};
 use crate::probe::stat::{self, FileType};
-use crate::reader::files::{self, File, Want};
-use crate::reader::{Facts, Read};
+use crate::probe::{Facts, Read};
 use gaps::Gaps;
 
 pub(super) const KIND: Kind = Kind {

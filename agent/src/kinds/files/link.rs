@@ -1,9 +1,8 @@
 //! `conn3x_link`: a symbolic link and its target.
 
-use super::stored::{Stored, as_stored};
-use super::{Kind, Refreshed, Tested};
+use crate::kinds::shared::{Kind, Refreshed, Stored, Tested, as_stored};
 use crate::probe::stat::{self, FileType};
-use crate::reader::{Facts, Read, files};
+use crate::probe::{Facts, Read, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_link",

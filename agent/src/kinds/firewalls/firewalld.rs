@@ -1,10 +1,7 @@
 //! `conn3x_firewalld`: one item of a zone, in the running firewall and the permanent one.
 
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::command;
-use crate::reader::{Facts, Read, Stop};
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, Stop, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_firewalld",

@@ -1,9 +1,7 @@
 //! `conn3x_ufw_rule`: one of the rules that ufw lists as added.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::command;
-use crate::reader::{Facts, Read, Stop};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, Stop, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_ufw_rule",

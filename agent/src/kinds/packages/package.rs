@@ -1,12 +1,10 @@
 //! `conn3x_package`: the installed version, the index's candidate, and a local source's version.
 
-use super::stored::Stored;
-use super::{Kind, Refreshed, Tested};
-use crate::probe::command;
+use crate::kinds::shared::{Kind, Refreshed, Stored, Tested};
+use crate::probe::files::{self, Found, Want};
 use crate::probe::packages::{self, Family, Query, RPM_VERSION};
 use crate::probe::script::Script;
-use crate::reader::files::{self, Found, Want};
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_package",

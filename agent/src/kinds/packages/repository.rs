@@ -1,10 +1,9 @@
 //! `conn3x_repository`: a package source and its signing key.
 
-use super::generated::{self, HEADING};
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
+use crate::kinds::shared::generated::{self, HEADING};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
 use crate::probe::packages::{self, Family};
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_repository",

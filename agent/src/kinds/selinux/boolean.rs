@@ -1,8 +1,7 @@
 //! `conn3x_selinux_boolean`: a boolean's running value.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested, selinux};
-use crate::reader::{Facts, Read, Stop, files};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, Stop, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_selinux_boolean",
@@ -15,8 +14,8 @@ pub(super) const KIND: Kind = Kind {
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name("_")?;
-    let values = files::kernel_file(facts, &format!("{}/booleans/{name}", selinux::ROOT));
-    selinux::require_enabled(facts)?;
+    let values = files::kernel_file(facts, &format!("{}/booleans/{name}", super::ROOT));
+    super::require_enabled(facts)?;
     let values =
         values?.ok_or_else(|| Stop::failed(format!("the SELinux policy has no boolean {name}")))?;
     // The second number is the value that is pending.

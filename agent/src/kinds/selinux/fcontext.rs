@@ -1,9 +1,7 @@
 //! `conn3x_selinux_fcontext`: a local file context rule. The labels on files are not read.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested, selinux};
-use crate::probe::command;
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_selinux_fcontext",
@@ -20,7 +18,7 @@ pub(super) const KIND: Kind = Kind {
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let (target, setype) = (stored.required("target")?, stored.required("setype")?);
     let listing = command::ask_program(facts, &["semanage", "fcontext", "-l", "-C"]);
-    selinux::require_enabled(facts)?;
+    super::require_enabled(facts)?;
     let listing = listing?;
     let found = listing.lines().find_map(|line| {
         let mut fields = line.split_whitespace();

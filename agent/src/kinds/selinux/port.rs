@@ -1,9 +1,7 @@
 //! `conn3x_selinux_port`: a local port rule. On a host without SELinux it is in sync.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::command;
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_selinux_port",

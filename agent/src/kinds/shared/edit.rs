@@ -1,11 +1,10 @@
 //! What the kinds that edit a file share. Each says whether its edit would change the text.
 
-use super::stored::Stored;
-use super::{Findings, Refreshed, Tested, go_regexp};
-use crate::reader::files::{self, Want};
-use crate::reader::{Facts, Read};
+use super::{Findings, NONE, Refreshed, Stored, Tested, go_regexp};
+use crate::probe::files::{self, Want};
+use crate::probe::{Facts, Read};
 
-pub(super) const ATTRIBUTES: &[&str] = &[
+pub(crate) const ATTRIBUTES: &[&str] = &[
     "backup",
     "backup_file",
     "backup_keep",
@@ -18,15 +17,15 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     "validate",
 ];
 
-pub(super) const TESTED: Tested = Tested::Real("GNU coreutils, BusyBox");
+pub(crate) const TESTED: Tested = Tested::Real("GNU coreutils, BusyBox");
 
 #[derive(PartialEq)]
-pub(super) enum MissingFile {
+pub(crate) enum MissingFile {
     IsDrift,
     IsFineIfAbsent,
 }
 
-pub(super) fn read(
+pub(crate) fn read(
     stored: Stored<'_>,
     facts: &Facts,
     missing_file: MissingFile,
@@ -51,13 +50,13 @@ pub(super) fn read(
 }
 
 /// Unlike `str::lines`, it leaves a carriage return on its line.
-pub(super) fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+pub(crate) fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
     text.split_terminator('\n')
 }
 
 /// For edits that would add a missing one.
-pub(super) fn require_final_newline(text: &str, findings: &mut Findings) {
+pub(crate) fn require_final_newline(text: &str, findings: &mut Findings) {
     if !text.is_empty() && !text.ends_with('\n') {
-        findings.add("end of the file", "a newline", super::findings::NONE);
+        findings.add("end of the file", "a newline", NONE);
     }
 }

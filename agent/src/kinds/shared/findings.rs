@@ -4,20 +4,20 @@ use muster_proto::Finding;
 
 use super::stored::Stored;
 use super::{Observed, Refreshed};
+use crate::probe::Read;
 use crate::probe::stat::Stat;
-use crate::reader::Read;
 
 /// Stands for a line, a file or a value that is not there.
-pub(super) const NONE: &str = "(none)";
+pub(crate) const NONE: &str = "(none)";
 
 const MAX_FINDINGS: usize = 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct Findings(Vec<Finding>);
+pub(crate) struct Findings(Vec<Finding>);
 
 impl Findings {
-    pub(super) fn add(&mut self, subject: &str, expected: &str, found: &str) {
+    pub(crate) fn add(&mut self, subject: &str, expected: &str, found: &str) {
         if self.0.len() == MAX_FINDINGS {
             self.0[MAX_FINDINGS - 1].is_partial = true;
             return;
@@ -32,14 +32,14 @@ impl Findings {
     }
 
     /// For a `found` that describes what is on the host, and would be the same for another value.
-    pub(super) fn add_partial(&mut self, subject: &str, expected: &str, found: &str) {
+    pub(crate) fn add_partial(&mut self, subject: &str, expected: &str, found: &str) {
         self.add(subject, expected, found);
         if let Some(last) = self.0.last_mut() {
             last.is_partial = true;
         }
     }
 
-    pub(super) fn compare<'a>(
+    pub(crate) fn compare<'a>(
         &mut self,
         subject: &str,
         expected: &str,
@@ -51,12 +51,12 @@ impl Findings {
         }
     }
 
-    pub(super) fn missing_file(&mut self, path: &str) {
+    pub(crate) fn missing_file(&mut self, path: &str) {
         self.add(path, "a file", NONE);
     }
 
     /// Compares those of mode, owner and group that are given.
-    pub(super) fn compare_metadata(
+    pub(crate) fn compare_metadata(
         &mut self,
         [mode, owner, group]: [Option<&str>; 3],
         stat: &Stat,
@@ -73,12 +73,12 @@ impl Findings {
         }
     }
 
-    pub(super) fn conclude(self, stored: Stored<'_>) -> Read<Refreshed> {
+    pub(crate) fn conclude(self, stored: Stored<'_>) -> Read<Refreshed> {
         self.conclude_with(stored, Observed::default())
     }
 
     /// For a kind that overwrites more than `in_sync`.
-    pub(super) fn conclude_with(
+    pub(crate) fn conclude_with(
         self,
         stored: Stored<'_>,
         mut observed: Observed,
@@ -91,7 +91,7 @@ impl Findings {
         }))
     }
 
-    pub(super) fn into_vec(self) -> Vec<Finding> {
+    pub(crate) fn into_vec(self) -> Vec<Finding> {
         self.0
     }
 }

@@ -1,19 +1,17 @@
 //! What the kinds share whose files Conn3x writes whole. The text is rebuilt from the step.
 
-use super::Findings;
-use super::file::sha256;
-use super::stored::Stored;
+use super::{Findings, Stored, sha256};
+use crate::probe::files::{self, Want};
 use crate::probe::stat::Stat;
-use crate::reader::files::{self, Want};
-use crate::reader::{Facts, Read};
+use crate::probe::{Facts, Read};
 
-pub(super) const HEADING: &str = "# Managed by Conn3x.";
+pub(crate) const HEADING: &str = "# Managed by Conn3x.";
 
 /// What a name may hold, besides letters and digits, that becomes part of a file's name.
-pub(super) const NAME_PUNCTUATION: &str = "_.-+@:";
+pub(crate) const NAME_PUNCTUATION: &str = "_.-+@:";
 
 /// Compares the file at `path` with `expected`, and gives its metadata. Only a file that differs is fetched.
-pub(super) fn compare(
+pub(crate) fn compare(
     stored: Stored<'_>,
     facts: &Facts,
     path: &str,
@@ -41,6 +39,6 @@ pub(super) fn compare(
 }
 
 /// The words of `text` with one space between them.
-pub(super) fn single_spaced(text: &str) -> String {
+pub(crate) fn single_spaced(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }

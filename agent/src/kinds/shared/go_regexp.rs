@@ -8,12 +8,12 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::{Captures, Regex};
 
-use crate::reader::{Read, Stop};
+use crate::probe::{Read, Stop};
 
 /// A fleet has few patterns and many hosts, and compiling costs more than matching.
 const MAX_REMEMBERED: usize = 512;
 
-pub(super) struct GoRegexp {
+pub(crate) struct GoRegexp {
     pub regex: Regex,
     /// By group number. Go allows names that `regex` does not, and the same name twice.
     names: Vec<String>,
@@ -21,7 +21,7 @@ pub(super) struct GoRegexp {
 
 impl GoRegexp {
     /// `attribute` is what an error calls the pattern.
-    pub(super) fn new(attribute: &str, pattern: &str) -> Read<Arc<Self>> {
+    pub(crate) fn new(attribute: &str, pattern: &str) -> Read<Arc<Self>> {
         static COMPILED: LazyLock<Mutex<HashMap<String, Arc<GoRegexp>>>> =
             LazyLock::new(Mutex::default);
         if let Some(known) = COMPILED.lock().unwrap().get(pattern) {
@@ -47,7 +47,7 @@ impl GoRegexp {
     }
 
     /// `template` with `$1`, `${name}` and `$$` filled in.
-    pub(super) fn expand(&self, template: &str, captures: &Captures<'_>) -> String {
+    pub(crate) fn expand(&self, template: &str, captures: &Captures<'_>) -> String {
         static REFERENCE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$(?:\$|([\pL\p{Nd}_]+)|\{([\pL\p{Nd}_]+)\})").unwrap());
         let fill = |reference: &Captures<'_>| {
@@ -67,7 +67,7 @@ impl GoRegexp {
 }
 
 /// Bytes as Go's patterns see them: each one that is not part of a character is U+FFFD.
-pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
     match std::str::from_utf8(bytes) {
         Ok(text) => text.into(),
         Err(_) => {

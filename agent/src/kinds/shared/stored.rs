@@ -7,46 +7,46 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Observed;
 use crate::probe::stat::Stat;
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop};
 
 /// Linux's limit, without the closing NUL.
 const MAX_PATH_BYTES: usize = 4095;
 
 #[derive(Clone, Copy)]
-pub(super) struct Stored<'a> {
+pub(crate) struct Stored<'a> {
     step: &'a Step,
     attributes: &'a Attributes,
 }
 
 impl<'a> Stored<'a> {
-    pub(super) fn new(step: &'a Step, attributes: &'a Attributes) -> Self {
+    pub(crate) fn new(step: &'a Step, attributes: &'a Attributes) -> Self {
         Self { step, attributes }
     }
 
-    pub(super) fn is_sensitive(self, name: &str) -> bool {
+    pub(crate) fn is_sensitive(self, name: &str) -> bool {
         Sensitivity::of(self.step).hides(name)
     }
 
-    pub(super) fn shows_findings(self, facts: &Facts) -> bool {
+    pub(crate) fn shows_findings(self, facts: &Facts) -> bool {
         Sensitivity::of(self.step).shows_findings() && !facts.hashes_only
     }
 
     /// Whether it is neither null nor absent.
-    pub(super) fn has(self, name: &str) -> bool {
+    pub(crate) fn has(self, name: &str) -> bool {
         self.attributes
             .get(name)
             .is_some_and(|value| !value.is_null())
     }
 
     /// An attribute that an older writer did not store stays absent, and is no drift.
-    pub(super) fn differs(self, name: &str, observed: Option<&Value>) -> bool {
+    pub(crate) fn differs(self, name: &str, observed: Option<&Value>) -> bool {
         self.attributes
             .get(name)
             .is_some_and(|stored| observed != Some(stored))
     }
 
     /// None when null or absent.
-    pub(super) fn typed<T>(
+    pub(crate) fn typed<T>(
         self,
         name: &str,
         kind: &str,
@@ -59,25 +59,25 @@ impl<'a> Stored<'a> {
             .transpose()
     }
 
-    pub(super) fn text(self, name: &str) -> Read<Option<&'a str>> {
+    pub(crate) fn text(self, name: &str) -> Read<Option<&'a str>> {
         self.typed(name, "a string", Value::as_str)
     }
 
-    pub(super) fn flag(self, name: &str) -> Read<Option<bool>> {
+    pub(crate) fn flag(self, name: &str) -> Read<Option<bool>> {
         self.typed(name, "true or false", Value::as_bool)
     }
 
     /// Null counts as false.
-    pub(super) fn is_on(self, name: &str) -> Read<bool> {
+    pub(crate) fn is_on(self, name: &str) -> Read<bool> {
         Ok(self.flag(name)? == Some(true))
     }
 
-    pub(super) fn integer(self, name: &str) -> Read<Option<i64>> {
+    pub(crate) fn integer(self, name: &str) -> Read<Option<i64>> {
         self.typed(name, "a whole number", Value::as_i64)
     }
 
     /// Null counts as empty.
-    pub(super) fn list(self, name: &str) -> Read<Vec<&'a str>> {
+    pub(crate) fn list(self, name: &str) -> Read<Vec<&'a str>> {
         let list = self.typed(name, "a list of strings without NUL", |list| {
             list.as_array()?
                 .iter()
@@ -88,7 +88,7 @@ impl<'a> Stored<'a> {
     }
 
     /// Null counts as empty, for the map and for its values.
-    pub(super) fn map(self, name: &str) -> Read<Vec<(&'a str, &'a str)>> {
+    pub(crate) fn map(self, name: &str) -> Read<Vec<(&'a str, &'a str)>> {
         let text = |value: &'a Value| {
             if value.is_null() {
                 Some("")
@@ -106,19 +106,19 @@ impl<'a> Stored<'a> {
     }
 
     /// An `argument` that the step cannot do without.
-    pub(super) fn required(self, name: &str) -> Read<&'a str> {
+    pub(crate) fn required(self, name: &str) -> Read<&'a str> {
         self.argument(name)?.ok_or_else(|| missing(name))
     }
 
     /// Text that goes to the host as an argument. Empty counts as unset.
-    pub(super) fn argument(self, name: &str) -> Read<Option<&'a str>> {
+    pub(crate) fn argument(self, name: &str) -> Read<Option<&'a str>> {
         let text = self.typed(name, "a string without NUL", |value| {
             value.as_str().filter(|it| !it.contains('\0'))
         })?;
         Ok(text.filter(|text| !text.is_empty()))
     }
 
-    pub(super) fn optional_path(self, name: &str) -> Read<Option<&'a str>> {
+    pub(crate) fn optional_path(self, name: &str) -> Read<Option<&'a str>> {
         match self.argument(name)? {
             Some(path) if !path.starts_with('/') || path.len() > MAX_PATH_BYTES => {
                 Err(Stop::malformed(format!(
@@ -129,16 +129,16 @@ impl<'a> Stored<'a> {
         }
     }
 
-    pub(super) fn path(self) -> Read<&'a str> {
+    pub(crate) fn path(self) -> Read<&'a str> {
         self.required_path("path")
     }
 
-    pub(super) fn required_path(self, name: &str) -> Read<&'a str> {
+    pub(crate) fn required_path(self, name: &str) -> Read<&'a str> {
         self.optional_path(name)?.ok_or_else(|| missing(name))
     }
 
     /// A user or group name that no tool takes for an option or an id.
-    pub(super) fn account(self, name: &str) -> Read<&'a str> {
+    pub(crate) fn account(self, name: &str) -> Read<&'a str> {
         let account = self.required(name)?;
         let is_odd =
             account.len() > 255 || account.starts_with('-') || account.contains([':', '\n']);
@@ -151,7 +151,7 @@ impl<'a> Stored<'a> {
     }
 
     /// A name of letters, digits and `punctuation`.
-    pub(super) fn name(self, punctuation: &str) -> Read<&'a str> {
+    pub(crate) fn name(self, punctuation: &str) -> Read<&'a str> {
         let name = self.required("name")?;
         if name.len() > 255
             || !name
@@ -166,7 +166,7 @@ impl<'a> Stored<'a> {
     }
 
     /// The attribute that a verdict rests on. Without it the step would compare equal to anything.
-    pub(super) fn require<T>(
+    pub(crate) fn require<T>(
         self,
         name: &str,
         getter: fn(Self, &str) -> Read<Option<T>>,
@@ -179,7 +179,7 @@ impl<'a> Stored<'a> {
     }
 
     /// Whether what the step manages is meant not to exist.
-    pub(super) fn is_absent(self) -> Read<bool> {
+    pub(crate) fn is_absent(self) -> Read<bool> {
         match self.text("state")? {
             None | Some("present") => Ok(false),
             Some("absent") => self.require("in_sync", Self::flag).map(|_| true),
@@ -188,7 +188,7 @@ impl<'a> Stored<'a> {
     }
 
     /// Observes the mode, and the owner and group where the step manages them.
-    pub(super) fn observe_metadata(self, stat: &Stat, observed: &mut Observed) -> Read<()> {
+    pub(crate) fn observe_metadata(self, stat: &Stat, observed: &mut Observed) -> Read<()> {
         let actual = stat.permissions();
         let is_met = self
             .text("mode")?
@@ -213,6 +213,10 @@ fn missing(name: &str) -> Stop {
 }
 
 /// Bytes from a host as state would hold them: Unicode in NFC.
-pub(super) fn as_stored(bytes: &[u8]) -> String {
+pub(crate) fn as_stored(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).nfc().collect()
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(muster_link::sha256(bytes))
 }

@@ -5,7 +5,7 @@ use crate::probe::stat::FileType;
 const STICKY: u32 = 0o1000;
 
 /// The permissions that `symbolic` would give an entry of `mode`; none if it is not symbolic.
-pub(super) fn apply(symbolic: &str, mode: u32) -> Option<u32> {
+pub(crate) fn apply(symbolic: &str, mode: u32) -> Option<u32> {
     let is_directory = FileType::of(mode) == FileType::Directory;
     symbolic
         .split(',')

@@ -1,9 +1,8 @@
 //! `conn3x_cron`: one job in a file of its own.
 
-use super::generated::{self, HEADING};
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::generated::{self, HEADING};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_cron",

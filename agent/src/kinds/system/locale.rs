@@ -1,9 +1,7 @@
 //! `conn3x_locale`: the system's `LANG`.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::command;
-use crate::reader::{Facts, Read, files};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, command, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_locale",

@@ -1,11 +1,8 @@
 //! `conn3x_mount`: an fstab entry, and what is mounted there.
 
-use super::findings::NONE;
-use super::generated::single_spaced;
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::probe::command;
-use crate::reader::{Facts, Read, files};
+use crate::kinds::shared::generated::single_spaced;
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, command, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_mount",

@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use super::stored::Stored;
-use super::{Kind, Refreshed, Tested};
-use crate::probe::units;
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, units};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_service",

@@ -1,9 +1,8 @@
 //! `conn3x_sysctl`: a kernel setting, now and after a reboot.
 
-use super::generated::{self, HEADING, single_spaced};
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
-use crate::reader::{Facts, Read, Stop, files};
+use crate::kinds::shared::generated::{self, HEADING, single_spaced};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::{Facts, Read, Stop, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_sysctl",

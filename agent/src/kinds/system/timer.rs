@@ -1,10 +1,7 @@
 //! `conn3x_timer`: a systemd timer and the service that it starts.
 
-use super::findings::NONE;
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested, generated};
-use crate::probe::units;
-use crate::reader::{Facts, Read};
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested, generated};
+use crate::probe::{Facts, Read, units};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_timer",

@@ -1,9 +1,8 @@
 //! `conn3x_timezone`: where `/etc/localtime` points.
 
-use super::stored::Stored;
-use super::{Findings, Kind, Refreshed, Tested};
+use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
 use crate::probe::stat::{self, FileType};
-use crate::reader::{Facts, Read};
+use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_timezone",

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 
-use crate::Settings;
+use crate::policy::Policy;
 use crate::ssh::Failure;
 use crate::ssh::descriptors::Allowance;
 use crate::ssh::link::Stream;
@@ -32,15 +32,17 @@ pub(in crate::ssh) fn descriptors(endpoint: &Endpoint) -> u32 {
 pub(in crate::ssh) async fn open(
     endpoint: &Endpoint,
     allowance: &Allowance,
-    settings: &Settings,
+    policy: Option<&Policy>,
 ) -> Result<Box<dyn Stream>, Failure> {
-    let addresses = match endpoint.host.parse() {
+    let mut addresses = match endpoint.host.parse() {
         Ok(address) => vec![address],
         Err(_) => resolve(endpoint.host.clone(), allowance.clone()).await?,
     };
-    let addresses = settings
-        .permit_addresses(endpoint, addresses)
-        .map_err(Failure::Refused)?;
+    if let Some(policy) = policy {
+        addresses = policy
+            .permit_addresses(endpoint, addresses)
+            .map_err(Failure::Refused)?;
+    }
     let mut outcome = Err(io::ErrorKind::NotFound.into());
     for (position, &address) in addresses.iter().enumerate() {
         let turn = if position + 1 < addresses.len() {

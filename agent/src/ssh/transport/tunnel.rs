@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use muster_proto::{Endpoint, Reason, Unread};
 use russh::client::Msg;
-use russh::{Channel, ChannelMsg, ChannelOpenFailure};
+use russh::{Channel, ChannelMsg};
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::oneshot;
 
-use crate::probe::excerpt;
-use crate::ssh::channel;
-use crate::ssh::connection::OpenError;
+use crate::excerpt::excerpt;
+use crate::ssh::connection::{OpenError, Refusal};
 use crate::ssh::link::Stream;
-use crate::ssh::{Connection, Failure};
+use crate::ssh::{Connection, Failure, channel};
 
 /// One unread channel stops its whole connection. So a tunnel is always read, into a buffer, and
 /// is closed if that stays full.
@@ -35,7 +34,7 @@ pub(in crate::ssh) async fn open(
 }
 
 /// A TCP connection that the server of `connection` makes.
-pub(in crate::ssh) async fn forward(
+pub(crate) async fn forward(
     connection: Arc<Connection>,
     host: String,
     port: u32,
@@ -55,12 +54,7 @@ pub(in crate::ssh) async fn forward(
     outcome.await.unwrap_or(Err(OpenError::Lost)).map(|()| ours)
 }
 
-fn classify(
-    reason: &ChannelOpenFailure,
-    text: &str,
-    jump_host: &Endpoint,
-    target: &Endpoint,
-) -> Failure {
+fn classify(reason: &Refusal, text: &str, jump_host: &Endpoint, target: &Endpoint) -> Failure {
     const UNKNOWN_NAME: [&str; 4] = [
         "not known",
         "does not resolve",
@@ -69,23 +63,21 @@ fn classify(
     ];
     let text = excerpt(text.as_bytes()).to_lowercase();
     match reason {
-        ChannelOpenFailure::ConnectFailed
-            if UNKNOWN_NAME.iter().any(|phrase| text.contains(phrase)) =>
-        {
+        Refusal::ConnectFailed if UNKNOWN_NAME.iter().any(|phrase| text.contains(phrase)) => {
             super::unknown_name(format!(
                 "The name {} does not exist for jump host {jump_host}.",
                 target.host
             ))
         }
-        ChannelOpenFailure::ResourceShortage => {
+        Refusal::ResourceShortage => {
             Failure::JumpHostFailed("the jump host is short of resources".into())
         }
-        ChannelOpenFailure::ConnectFailed => Failure::NoAnswer(if text.is_empty() {
+        Refusal::ConnectFailed => Failure::NoAnswer(if text.is_empty() {
             "the jump host could not connect".into()
         } else {
             text
         }),
-        _ => Failure::Refused(Unread::new(
+        Refusal::Other => Failure::Refused(Unread::new(
             Reason::Forwarding,
             format!("Jump host {jump_host} refused to forward a connection."),
             "Check AllowTcpForwarding and PermitOpen on the jump host, and the key's options there.",

@@ -1,9 +1,9 @@
 //! A summary of everything below a directory, leaving out what is mounted there.
 
+use crate::excerpt::excerpt;
+use crate::probe::files::Entry;
 use crate::probe::script::Script;
-use crate::probe::{command, excerpt};
-use crate::reader::files::Entry;
-use crate::reader::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, command};
 
 /// Entries that are the same in all that a step looks at.
 pub(super) struct Alike {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_proto::{Unread, UnreadElement};
 
-use crate::reader::{Read, Stop, failure};
+use crate::probe::{Read, Stop, failure};
 
 #[derive(Default)]
 pub(super) struct Gaps {

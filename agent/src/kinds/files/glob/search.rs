@@ -10,11 +10,10 @@ use muster_proto::Reason;
 use serde_json::{Map, Value};
 
 use super::gaps::Gaps;
-use crate::probe::command;
+use crate::probe::files::{self, Entry, Want};
 use crate::probe::script::Script;
 use crate::probe::stat::FileType;
-use crate::reader::files::{self, Entry, Want};
-use crate::reader::{Facts, Read, Stop, failure};
+use crate::probe::{Facts, Read, Stop, command, failure};
 
 const MAX_MATCHES: usize = 5000;
 const MAX_DEPTH: usize = 16;
