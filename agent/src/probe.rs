@@ -1,8 +1,8 @@
 //! Probes: the questions that steps ask of a host, and the tools that answer many at once.
 //!
 //! Each tool's module has the same three parts: `ask` functions that steps call, `script`,
-//! which writes one command for all subjects, and `split`, which cuts that command's output
-//! into one record for each subject.
+//! which writes one command for all operands, and `split`, which cuts that command's output
+//! into one record for each operand.
 
 pub(crate) mod accounts;
 pub(crate) mod batch;
@@ -27,7 +27,7 @@ pub(crate) struct Probe {
     pub user: Option<String>,
     pub tool: Tool,
     /// A path, an account, a package, a unit or shell text.
-    pub subject: Vec<u8>,
+    pub operand: Vec<u8>,
 }
 
 /// In the order in which a batch runs them: what may be slow comes last.
@@ -36,9 +36,9 @@ pub(crate) enum Tool {
     Stat {
         follow: bool,
     },
-    Hash(content::Vetting),
+    Hash(content::PathCheck),
     Content {
-        vetting: content::Vetting,
+        path_check: content::PathCheck,
         limit: usize,
     },
     Account(accounts::Database),
@@ -47,7 +47,7 @@ pub(crate) enum Tool {
     Command,
 }
 
-/// What a tool printed for one subject, or why it could not.
+/// What a tool printed for one operand, or why it could not.
 pub(crate) type Record = Result<Vec<u8>, String>;
 
 /// What one command printed, and how it ended.
@@ -62,18 +62,18 @@ pub(crate) struct Printed<'a> {
 /// A command's output could not be split into records.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Failure {
-    /// The tool itself does not work, whatever the subject.
+    /// The tool itself does not work, whatever the operand.
     Tool(String),
-    /// One subject may have spoilt it for the rest, so each deserves a try alone.
-    Subject(String),
+    /// One operand may have spoilt it for the rest, so each deserves a try alone.
+    Operand(String),
 }
 
 impl Probe {
-    pub(crate) fn new(tool: Tool, subject: impl Into<Vec<u8>>) -> Self {
+    pub(crate) fn new(tool: Tool, operand: impl Into<Vec<u8>>) -> Self {
         Self {
             user: None,
             tool,
-            subject: subject.into(),
+            operand: operand.into(),
         }
     }
 
@@ -82,51 +82,51 @@ impl Probe {
         self
     }
 
-    /// What it adds to a command line: its subject, pointers, and for some tools a separator.
+    /// What it adds to a command line: its operand, pointers, and for some tools a separator.
     fn argument_bytes(&self) -> usize {
         let has_separator = matches!(self.tool, Tool::Content { .. } | Tool::Packages(_));
-        self.subject.len() + if has_separator { 160 } else { 16 }
+        self.operand.len() + if has_separator { 160 } else { 16 }
     }
 
     /// The most output that an honest host gives for this probe.
-    pub(crate) fn allowance(&self) -> usize {
+    pub(crate) fn max_output_bytes(&self) -> usize {
         let payload = match self.tool {
             Tool::Content { limit, .. } => limit,
             Tool::Command => 1 << 20,
             Tool::Account(_) | Tool::Packages(_) => 64 << 10,
             Tool::Stat { .. } | Tool::Hash(_) | Tool::Unit => 8 << 10,
         };
-        payload + 8 * self.subject.len()
+        payload + 8 * self.operand.len()
     }
 }
 
 impl Tool {
-    fn script(&self, script: &mut Script, subjects: &[&[u8]], separator: &str) {
+    fn script(&self, script: &mut Script, operands: &[&[u8]], separator: &str) {
         match self {
-            Self::Stat { follow } => stat::script(script, subjects, *follow, separator),
-            Self::Hash(vetting) => content::hash_script(script, subjects, *vetting),
-            Self::Content { vetting, limit } => {
-                content::fetch_script(script, subjects, *vetting, *limit, separator);
+            Self::Stat { follow } => stat::script(script, operands, *follow, separator),
+            Self::Hash(path_check) => content::hash_script(script, operands, *path_check),
+            Self::Content { path_check, limit } => {
+                content::fetch_script(script, operands, *path_check, *limit, separator);
             }
-            Self::Account(database) => accounts::script(script, subjects, *database),
-            Self::Packages(query) => packages::script(script, subjects, query, separator),
-            Self::Unit => units::script(script, subjects, separator),
-            Self::Command => command::script(script, subjects),
+            Self::Account(database) => accounts::script(script, operands, *database),
+            Self::Packages(query) => packages::script(script, operands, query, separator),
+            Self::Unit => units::script(script, operands, separator),
+            Self::Command => command::script(script, operands),
         }
     }
 
-    fn split(&self, printed: Printed<'_>, subjects: &[&[u8]]) -> Result<Vec<Record>, Failure> {
+    fn split(&self, printed: Printed<'_>, operands: &[&[u8]]) -> Result<Vec<Record>, Failure> {
         let records = match self {
-            Self::Stat { .. } => stat::split(printed, subjects),
-            Self::Hash(_) => content::split_hashes(printed, subjects),
-            Self::Content { .. } => content::split_fetched(printed, subjects),
-            Self::Account(_) => accounts::split(printed, subjects),
-            Self::Packages(query) => packages::split(printed, subjects, query),
+            Self::Stat { .. } => stat::split(printed, operands),
+            Self::Hash(_) => content::split_hashes(printed, operands),
+            Self::Content { .. } => content::split_fetched(printed, operands),
+            Self::Account(_) => accounts::split(printed, operands),
+            Self::Packages(query) => packages::split(printed, operands, query),
             Self::Unit => units::split(printed),
             Self::Command => Ok(vec![command::record(printed)]),
         }?;
         // A hostile file name or file can add to a tool's output, but cannot take from it.
-        if records.len() == subjects.len() {
+        if records.len() == operands.len() {
             Ok(records)
         } else {
             Err(printed.failure(self.name()))
@@ -150,7 +150,7 @@ impl Printed<'_> {
     fn failure(&self, tool: &str) -> Failure {
         match self.status {
             127 => Failure::Tool(format!("{tool} is not installed, or not on the PATH")),
-            status => Failure::Subject(format!(
+            status => Failure::Operand(format!(
                 "{tool} gave no usable answer (exit status {status})"
             )),
         }

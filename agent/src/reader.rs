@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
             .iter_mut()
             .filter(|progress| progress.result.is_none())
         {
-            self.facts.subject = progress.step.subject();
+            self.facts.step_label = progress.step.label();
             progress.result = progress.step.judge(&self.facts);
             let asked = self.facts.take_wanted();
             if progress.result.is_none() {
@@ -97,7 +97,9 @@ impl<'a> Reader<'a> {
         self.output_left = self.output_left.saturating_sub(output.len());
         let outcome = round.read(output);
         let loss = self.loss(outcome.overran);
-        self.overruns += usize::from(outcome.overran);
+        if outcome.overran {
+            self.overruns += 1;
+        }
         let settled = self.triage.settle(outcome);
         self.facts.learn(settled.records);
         for probe in settled.lost {

@@ -1,4 +1,4 @@
-//! `--parallelism`: a host holds a slot while it is worked on, but not while it keeps us waiting.
+//! `--parallelism`: a job holds a slot while it is worked on, but not while its host keeps us waiting.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// How long a host may keep a slot without having said anything.
+/// How long a job may keep its slot while its host says nothing.
 const PATIENCE: Duration = Duration::from_millis(300);
 /// After this much more, another agent should try it too.
 const DOUBT: Duration = Duration::from_secs(1);
 
-/// How a host is getting on, as far as the controller cares. Each is told once, in this order.
+/// How a job is getting on, as far as the controller cares. Each is told once, in this order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Stage {
     Waiting,
     Doubtful,
 }
 
-/// One host's claim on the agent's slots. It starts out holding none.
+/// One job's claim on the agent's slots. It starts out holding none.
 pub(crate) struct Slot {
     slots: Arc<Semaphore>,
     permit: Option<OwnedSemaphorePermit>,
@@ -39,7 +39,7 @@ impl Slot {
         }
     }
 
-    /// For a login to a jump host, which hosts that hold slots may be waiting for.
+    /// For a login to a jump host, which jobs that hold slots may be waiting for.
     pub(crate) fn outside_the_limit() -> Self {
         Self::of(&Arc::new(Semaphore::new(1)), drop)
     }
@@ -58,7 +58,7 @@ impl Slot {
 
     fn give_back(&mut self, stage: Stage) {
         self.permit = None;
-        if self.stage < Some(stage) {
+        if self.stage.is_none_or(|told| told < stage) {
             self.stage = Some(stage);
             (self.observer)(stage);
         }

@@ -1,4 +1,4 @@
-//! The agent's side of its stream to the leader: hosts come down, and results go up.
+//! The agent's side of its stream to the leader: jobs come down, and results go up.
 //!
 //! Its work outlives the stream. It holds each result until that is committed, and tells the next
 //! leader what it holds.
@@ -32,14 +32,14 @@ const MAX_RECONNECT_PAUSE: Duration = Duration::from_secs(5);
 /// After this long a draining agent leaves what it has not finished to the others.
 const MAX_DRAIN: Duration = Duration::from_secs(60);
 
-/// Reads hosts for the cluster. Once `drain` resolves it takes no more, finishes those that it
+/// Does jobs for the cluster. Once `drain` resolves it takes no more, finishes those that it
 /// has, and returns. An error means that the cluster will not have this agent.
 pub async fn work(
     link: &Link,
     settings: Settings,
     drain: impl Future<Output = ()>,
 ) -> Result<(), Status> {
-    let (news, inbox) = mpsc::unbounded_channel();
+    let (updates, inbox) = mpsc::unbounded_channel();
     let (draining, is_draining) = watch::channel(false);
     let pool = Arc::new(Pool::new(settings.max_idle, settings.max_age));
     let mut worker = Worker {
@@ -48,7 +48,7 @@ pub async fn work(
         pool: pool.clone(),
         runs: HashMap::new(),
         last_in_line: oneshot::channel().1,
-        news,
+        updates,
         inbox,
     };
     let sweep = async {
@@ -75,22 +75,22 @@ struct Worker {
     slots: Arc<Semaphore>,
     pool: Arc<Pool>,
     runs: HashMap<u64, RunInProgress>,
-    /// Hosts start in the order of their assignment, since the controller takes back the last ones.
+    /// Jobs start in the order of their assignment, since the controller takes back the last ones.
     last_in_line: oneshot::Receiver<()>,
-    /// What hosts' tasks have to tell: at most three messages for each host that is held.
-    news: mpsc::UnboundedSender<Message>,
+    /// What jobs' tasks have to tell: at most three messages for each job that is held.
+    updates: mpsc::UnboundedSender<Message>,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
 
 struct RunInProgress {
     run: Arc<Run>,
     shared_sets: HashMap<u32, Arc<Attributes>>,
-    hosts: HashMap<u32, Held>,
+    jobs: HashMap<u32, HeldJob>,
     /// The references of the long texts that this stream has carried.
     sent_contents: HashSet<String>,
 }
 
-struct Held {
+struct HeldJob {
     attempt: Attempt,
     answer: Option<Answer>,
     /// Dropping it stops the read.
@@ -105,7 +105,8 @@ impl Worker {
     ) -> Result<(), Status> {
         let mut backoff = Backoff::up_to(MAX_RECONNECT_PAUSE);
         loop {
-            let (started, is_idle) = (Instant::now(), self.held().next().is_none());
+            let started = Instant::now();
+            let is_idle = self.held().next().is_none();
             let leader = tokio::select! {
                 leader = link.leader() => leader,
                 Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if is_idle => return Ok(()),
@@ -131,8 +132,8 @@ impl Worker {
         }
     }
 
-    fn held(&self) -> impl Iterator<Item = &Held> {
-        self.runs.values().flat_map(|run| run.hosts.values())
+    fn held(&self) -> impl Iterator<Item = &HeldJob> {
+        self.runs.values().flat_map(|run| run.jobs.values())
     }
 
     /// Returns without an error only when drained.
@@ -156,11 +157,9 @@ impl Worker {
         }));
         for run in self.runs.values_mut() {
             run.sent_contents.clear();
-            for answer in run.hosts.values().filter_map(|held| held.answer.clone()) {
-                send(Message::Answer(with_unsent_contents(
-                    answer,
-                    &mut run.sent_contents,
-                )));
+            for answer in run.jobs.values().filter_map(|held| held.answer.clone()) {
+                let answer = with_unsent_contents(answer, &mut run.sent_contents);
+                send(Message::Answer(answer));
             }
         }
 
@@ -178,9 +177,15 @@ impl Worker {
             tokio::select! {
                 message = incoming.message() => {
                     let message = message?.ok_or_else(|| Status::unavailable("the controller ended the stream"))?;
-                    message.message.into_iter().for_each(|message| self.obey(message));
+                    if let Some(message) = message.message {
+                        self.handle(message);
+                    }
                 }
-                Some(news) = self.inbox.recv() => self.note(news).into_iter().for_each(send),
+                Some(update) = self.inbox.recv() => {
+                    if let Some(message) = self.record(update) {
+                        send(message);
+                    }
+                }
                 Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if !has_said_drain => {
                     has_said_drain = true;
                     send(Message::Drain(Done {}));
@@ -190,7 +195,7 @@ impl Worker {
         Ok(())
     }
 
-    fn obey(&mut self, message: controller_message::Message) {
+    fn handle(&mut self, message: controller_message::Message) {
         match message {
             controller_message::Message::Assignment(assignment) => self.start(assignment),
             controller_message::Message::Release(attempt) => {
@@ -199,50 +204,42 @@ impl Worker {
                     .get_mut(&attempt.run)
                     .filter(|run| run.holds(attempt))
                 {
-                    run.hosts.remove(&attempt.host);
+                    run.jobs.remove(&attempt.host);
                 }
             }
             controller_message::Message::End(run) => _ = self.runs.remove(&run.id),
         }
     }
 
-    /// Keeps a copy of an answer. One about a host that was released meanwhile goes no further.
-    fn note(&mut self, news: Message) -> Option<Message> {
-        let Message::Answer(answer) = news else {
-            return Some(news);
+    /// Keeps a copy of an answer. One about a job that was released meanwhile goes no further.
+    fn record(&mut self, update: Message) -> Option<Message> {
+        let Message::Answer(answer) = update else {
+            return Some(update);
         };
         let attempt = answer.attempt?;
         let run = self
             .runs
             .get_mut(&attempt.run)
             .filter(|run| run.holds(attempt))?;
-        run.hosts.get_mut(&attempt.host)?.answer = Some(answer.clone());
-        Some(Message::Answer(with_unsent_contents(
-            answer,
-            &mut run.sent_contents,
-        )))
+        run.jobs.get_mut(&attempt.host)?.answer = Some(answer.clone());
+        let answer = with_unsent_contents(answer, &mut run.sent_contents);
+        Some(Message::Answer(answer))
     }
 
     fn start(&mut self, assignment: Assignment) {
-        let Assignment {
-            attempt,
-            options,
-            host,
-            shared_sets,
-            own_sets,
-        } = assignment;
-        let (attempt, host) = (attempt.unwrap_or_default(), host.unwrap_or_default());
+        let attempt = assignment.attempt.unwrap_or_default();
+        let job = assignment.host.unwrap_or_default();
         let progress = self
             .runs
             .entry(attempt.run)
             .or_insert_with(|| RunInProgress {
                 run: Arc::new(Run::new(
-                    options.unwrap_or_default(),
+                    assignment.options.unwrap_or_default(),
                     self.pool.clone(),
                     self.settings.clone(),
                 )),
                 shared_sets: HashMap::new(),
-                hosts: HashMap::new(),
+                jobs: HashMap::new(),
                 sent_contents: HashSet::new(),
             });
         let parse = |(index, json): (u32, String)| {
@@ -250,26 +247,24 @@ impl Worker {
         };
         progress
             .shared_sets
-            .extend(shared_sets.into_iter().filter_map(parse));
-        let own_sets: HashMap<_, _> = own_sets.into_iter().filter_map(parse).collect();
+            .extend(assignment.shared_sets.into_iter().filter_map(parse));
+        let own_sets: HashMap<_, _> = assignment.own_sets.into_iter().filter_map(parse).collect();
         let set = |index| {
             own_sets
                 .get(index)
                 .or(progress.shared_sets.get(index))
                 .cloned()
         };
-        let attributes: Option<Vec<_>> = host
-            .steps
-            .iter()
-            .map(|step| set(&step.attributes))
-            .collect();
+        let attributes: Option<Vec<_>> =
+            job.steps.iter().map(|step| set(&step.attributes)).collect();
 
-        let (run, news, observer) = (progress.run.clone(), self.news.clone(), self.news.clone());
+        let run = progress.run.clone();
+        let updates = self.updates.clone();
+        let observer = self.updates.clone();
         let mut slot = Slot::of(&self.slots, move |stage| {
-            _ = observer.send(if stage == Stage::Waiting {
-                Message::Waiting(attempt)
-            } else {
-                Message::Doubtful(attempt)
+            _ = observer.send(match stage {
+                Stage::Waiting => Message::Waiting(attempt),
+                Stage::Doubtful => Message::Doubtful(attempt),
             });
         });
         let (turn, turn_over) = oneshot::channel();
@@ -279,11 +274,11 @@ impl Worker {
             _ = one_ahead.await;
             slot.hold().await;
             drop(turn);
-            let count = host.steps.len();
+            let count = job.steps.len();
             let mut reading = JoinSet::new();
             reading.spawn(async move {
-                let steps = run.read(&host, &attributes?, slot).await;
-                Some(answer(attempt, &host.steps, steps))
+                let steps = run.read(&job, &attributes?, slot).await;
+                Some(answer(attempt, &job.steps, steps))
             });
             // Even a panic must end in an answer, or the run would wait for its deadline.
             let answer = reading.join_next().await.and_then(|joined| joined.ok()?);
@@ -294,11 +289,11 @@ impl Worker {
                 steps: vec![internal_error(); count],
                 contents: Vec::new(),
             };
-            _ = news.send(Message::Answer(answer.unwrap_or_else(failure)));
+            _ = updates.send(Message::Answer(answer.unwrap_or_else(failure)));
         });
-        progress.hosts.insert(
+        progress.jobs.insert(
             attempt.host,
-            Held {
+            HeldJob {
                 attempt,
                 answer: None,
                 _task: task,
@@ -309,7 +304,7 @@ impl Worker {
 
 impl RunInProgress {
     fn holds(&self, attempt: Attempt) -> bool {
-        self.hosts
+        self.jobs
             .get(&attempt.host)
             .is_some_and(|held| held.attempt == attempt)
     }

@@ -6,12 +6,12 @@ pub(super) const KINDS: &[Kind] = &[
     Kind {
         name: "conn3x_reboot",
         attributes: &["boot_id", "timeout"],
-        ..Kind::PLAIN
+        ..Kind::DEFAULT
     },
     Kind {
         name: "conn3x_service_action",
         attributes: &["action", "name", "serial"],
-        ..Kind::PLAIN
+        ..Kind::DEFAULT
     },
     Kind {
         name: "conn3x_uri",
@@ -25,6 +25,6 @@ pub(super) const KINDS: &[Kind] = &[
             "status_codes",
             "url",
         ],
-        ..Kind::PLAIN
+        ..Kind::DEFAULT
     },
 ];

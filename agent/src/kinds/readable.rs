@@ -36,14 +36,10 @@ impl<'a> Readable<'a> {
         let unknown = attributes
             .iter()
             .filter(|(name, value)| !value.is_null() && !is_known(name));
-        let warnings: Vec<String> = unknown
-            .map(|(name, _)| {
-                format!(
-                    "{} has the attribute `{name}`, which muster does not check.",
-                    kind.name
-                )
-            })
-            .collect();
+        let name = kind.name;
+        let warnings = Vec::from_iter(unknown.map(|(attribute, _)| {
+            format!("{name} has the attribute `{attribute}`, which muster does not check.")
+        }));
         match warnings.first() {
             Some(warning) if strict => Err(Unread::unsupported(warning)),
             _ => Ok(Self {
@@ -55,8 +51,8 @@ impl<'a> Readable<'a> {
         }
     }
 
-    /// What the step is about, for messages.
-    pub(crate) fn subject(&self) -> &str {
+    /// What messages call the step.
+    pub(crate) fn label(&self) -> &str {
         let names = ["path", "name", "dest", "pattern"];
         let named = names
             .into_iter()
@@ -115,15 +111,12 @@ impl<'a> Readable<'a> {
     }
 
     fn compare(&self, observed: Observed, facts: &Facts) -> StepResult {
-        let differs =
-            |(name, value): &(&str, Option<Value>)| self.stored().differs(name, value.as_ref());
-        let change = |(name, value)| self.change(name, value, facts);
-        let changes: Vec<Change> = observed
-            .values
-            .into_iter()
-            .filter(differs)
-            .map(change)
-            .collect();
+        let mut changes = Vec::new();
+        for (name, value) in observed.values {
+            if self.stored().differs(name, value.as_ref()) {
+                changes.push(self.change(name, value, facts));
+            }
+        }
         let unread = observed
             .unread_elements
             .first()

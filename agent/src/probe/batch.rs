@@ -68,7 +68,7 @@ impl Batch {
                 Section::Tool(probes) => {
                     probes[0]
                         .tool
-                        .script(script, &subjects(probes), &self.separator);
+                        .script(script, &operands(probes), &self.separator);
                 }
                 Section::AsUser(user, batch) => {
                     let mut inner = Script::default();
@@ -138,12 +138,12 @@ impl Section {
 
 impl Answers {
     fn add(&mut self, probes: &[Probe], printed: Printed<'_>) {
-        match probes[0].tool.split(printed, &subjects(probes)) {
+        match probes[0].tool.split(printed, &operands(probes)) {
             Ok(records) => self.records.extend(probes.iter().cloned().zip(records)),
-            Err(Failure::Subject(_)) if probes.len() > 1 => {
+            Err(Failure::Operand(_)) if probes.len() > 1 => {
                 self.retry_alone.extend_from_slice(probes)
             }
-            Err(Failure::Subject(reason) | Failure::Tool(reason)) => self.fail(probes, &reason),
+            Err(Failure::Operand(reason) | Failure::Tool(reason)) => self.fail(probes, &reason),
         }
     }
 
@@ -155,10 +155,10 @@ impl Answers {
     }
 }
 
-fn subjects(probes: &[Probe]) -> Vec<&[u8]> {
+fn operands(probes: &[Probe]) -> Vec<&[u8]> {
     probes
         .iter()
-        .map(|probe| probe.subject.as_slice())
+        .map(|probe| probe.operand.as_slice())
         .collect()
 }
 

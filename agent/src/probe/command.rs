@@ -1,4 +1,4 @@
-//! A command of its own, for the reads that no tool does for many subjects at once.
+//! A command of its own, for the reads that no tool does for many operands at once.
 
 use std::borrow::Cow;
 

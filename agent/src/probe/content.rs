@@ -7,7 +7,7 @@ use super::{Failure, Printed, Record, records_or_errors, split_line};
 
 /// Who makes sure that root is not led astray on the way to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Vetting {
+pub(crate) enum PathCheck {
     /// The script does, which saves a round. It knows only the plain case, a file below locked
     /// directories, and leaves any other unread.
     ByScript,
@@ -15,8 +15,8 @@ pub(crate) enum Vetting {
     Done,
 }
 
-pub(super) fn hash_script(script: &mut Script, paths: &[&[u8]], vetting: Vetting) {
-    select_files(script, paths, vetting);
+pub(super) fn hash_script(script: &mut Script, paths: &[&[u8]], path_check: PathCheck) {
+    select_files(script, paths, path_check);
     script.code("sha256sum --");
     for index in 0..paths.len() {
         // The empty name of a file that was passed over gives an error, and so keeps its place.
@@ -55,11 +55,11 @@ pub(super) fn split_hashes(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec<
 pub(super) fn fetch_script(
     script: &mut Script,
     paths: &[&[u8]],
-    vetting: Vetting,
+    path_check: PathCheck,
     limit: usize,
     separator: &str,
 ) {
-    select_files(script, paths, vetting);
+    select_files(script, paths, path_check);
     script.code(format!(
         "gap={}\nhead -v -c {} -- \"$gap\"",
         spell_dev_null(separator),
@@ -74,7 +74,7 @@ pub(super) fn split_fetched(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec
     // After a read error there is no telling which file came out short.
     match printed.status {
         0 => {}
-        1 => return Err(Failure::Subject("reading it failed".into())),
+        1 => return Err(Failure::Operand("reading it failed".into())),
         _ => return Err(printed.failure("head")),
     }
     let gap = format!("==> {} <==\n", spell_dev_null(printed.separator));
@@ -117,10 +117,10 @@ fn spell_dev_null(random: &str) -> String {
 }
 
 /// Sets `f0`, `f1`, ... to the paths that may be read, and the others to nothing.
-fn select_files(script: &mut Script, paths: &[&[u8]], vetting: Vetting) {
-    let parents = match vetting {
-        Vetting::ByScript => flag_locked_directories(script, paths),
-        Vetting::Done => HashMap::new(),
+fn select_files(script: &mut Script, paths: &[&[u8]], path_check: PathCheck) {
+    let parents = match path_check {
+        PathCheck::ByScript => flag_locked_directories(script, paths),
+        PathCheck::Done => HashMap::new(),
     };
     for (index, path) in paths.iter().enumerate() {
         let test = match parents.get(parent(path)) {

@@ -101,8 +101,8 @@ pub(crate) struct Facts<'a> {
 
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
-    /// What the step that is being judged is about, for messages.
-    pub subject: &'a str,
+    /// What messages call the step that is being judged.
+    pub step_label: &'a str,
     records: HashMap<Probe, Record>,
     lost: HashMap<Probe, Loss>,
     /// Set once no more rounds will run.
@@ -122,9 +122,8 @@ impl<'a> Facts<'a> {
             hmac_key,
             hashes_only: false,
             returns_sensitive: false,
-
             responses: HashMap::new(),
-            subject: "",
+            step_label: "",
             records: HashMap::new(),
             lost: HashMap::new(),
             closed: None,
@@ -187,15 +186,15 @@ impl<'a> Facts<'a> {
     }
 
     fn explain(&self, loss: Loss) -> Unread {
-        let subject = self.subject;
+        let label = self.step_label;
         match loss {
             Loss::TimedOut { seconds } => Unread::new(
                 Reason::TimedOut,
-                format!("Reading {subject} took more than {seconds} s."),
+                format!("Reading {label} took more than {seconds} s."),
                 "Look for a dead mount or a guard that hangs, or raise --read-timeout.",
             ),
             Loss::ShellGaveUp => failure(format!(
-                "the shell on the host gave up while reading {subject}"
+                "the shell on the host gave up while reading {label}"
             )),
         }
     }
@@ -214,9 +213,9 @@ impl<'a> Facts<'a> {
         budgeted.contains(path)
     }
 
-    /// The error for a probe whose subject is a path.
+    /// The error for a probe whose operand is a path.
     pub(crate) fn unreadable(&self, probe: &Probe, reason: &str) -> Stop {
-        let path = String::from_utf8_lossy(&probe.subject);
+        let path = String::from_utf8_lossy(&probe.operand);
         match &probe.user {
             None => Stop::explained(
                 format!("{path} cannot be read as {}: {reason}", self.account),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::content::Vetting;
+use super::content::PathCheck;
 use super::script::Script;
 use super::stat::{self, FileType, Stat};
 use super::walk::{Access, Last, Walk, root_session};
@@ -134,23 +134,20 @@ pub(crate) fn anything(
     };
     if target.is_none() && !matches!(access, Access::Missing) {
         // It may be the link that has gone since, and not its target.
-        facts.confirm(
-            &stat::target_probe(entry.user.as_deref(), &entry.path),
-            entry.stat_probes(),
-        )?;
+        let doubted = stat::target_probe(entry.user.as_deref(), &entry.path);
+        facts.confirm(&doubted, entry.stat_probes())?;
     }
     Ok(Some((entry, target)))
 }
 
 /// Who runs a program that obeys the file at `path`: whoever can change it. None for the session's user.
-pub(crate) fn master_of(facts: &Facts, path: &str) -> Read<Option<String>> {
+pub(crate) fn controlling_user(facts: &Facts, path: &str) -> Read<Option<String>> {
     let Some((entry, target)) = anything(facts, path, Want::Metadata)? else {
         let access = Walk::new(facts, path.as_bytes()).run(Last::Follow)?;
-        return Ok(if let Access::As(user) = access {
-            Some(user)
-        } else {
-            None
-        });
+        return match access {
+            Access::As(user) => Ok(Some(user)),
+            _ => Ok(None),
+        };
     };
     let sudo_user = root_session(facts)?;
     let foreign =
@@ -165,16 +162,16 @@ pub(crate) fn kernel_file<'a>(facts: &'a Facts, path: &str) -> Read<Option<&'a [
 
 /// A file of up to 1 MiB that is `user`'s to arrange, so that root reads it with their rights.
 pub(crate) fn users_file<'a>(facts: &'a Facts, user: &str, path: &str) -> Read<Option<&'a [u8]>> {
-    fetch_as(
-        facts,
-        is_root(facts)?.then_some(user),
-        path,
-        FETCH_LIMITS[1],
-    )
+    let reader = is_root(facts)?.then_some(user);
+    fetch_as(facts, reader, path, FETCH_LIMITS[1])
 }
 
 pub(crate) fn is_root(facts: &Facts) -> Read<bool> {
     Ok(root_session(facts)?.is_some())
+}
+
+fn fetch_tool(path_check: PathCheck, limit: usize) -> Tool {
+    Tool::Content { path_check, limit }
 }
 
 fn fetch_as<'a>(
@@ -183,14 +180,7 @@ fn fetch_as<'a>(
     path: &str,
     limit: usize,
 ) -> Read<Option<&'a [u8]>> {
-    let probe = Probe::new(
-        Tool::Content {
-            vetting: Vetting::Done,
-            limit,
-        },
-        path,
-    )
-    .by(user);
+    let probe = Probe::new(fetch_tool(PathCheck::Done, limit), path).by(user);
     let content = facts.ask(&probe);
     match stat::ask_target(facts, user, path.as_bytes())?.map(|it| it.file_type()) {
         None => Ok(None),
@@ -202,10 +192,8 @@ fn fetch_as<'a>(
             ))),
             Err(reason) => {
                 check_readable(facts, &probe)?;
-                facts.reread(
-                    &probe,
-                    vec![stat::target_probe(user, path.as_bytes()), probe.clone()],
-                )?;
+                let target = stat::target_probe(user, path.as_bytes());
+                facts.reread(&probe, vec![target, probe.clone()])?;
                 Err(facts.unreadable(&probe, reason))
             }
         },
@@ -216,7 +204,7 @@ fn fetch_as<'a>(
 /// A fetch that fails does not say why, lest it quote the file. The hash of the same file does.
 fn check_readable(facts: &Facts, fetch: &Probe) -> Read<()> {
     let hash = Probe {
-        tool: Tool::Hash(Vetting::Done),
+        tool: Tool::Hash(PathCheck::Done),
         ..fetch.clone()
     };
     match facts.ask(&hash)? {
@@ -279,14 +267,10 @@ impl Entry {
 
 impl Want {
     fn tool(self) -> Option<Tool> {
-        let vetting = Vetting::ByScript;
         match self {
             Self::Metadata => None,
-            Self::Hash => Some(Tool::Hash(vetting)),
-            Self::Content => Some(Tool::Content {
-                vetting,
-                limit: FETCH_LIMITS[0],
-            }),
+            Self::Hash => Some(Tool::Hash(PathCheck::ByScript)),
+            Self::Content => Some(fetch_tool(PathCheck::ByScript, FETCH_LIMITS[0])),
         }
     }
 }
@@ -304,7 +288,7 @@ impl File {
     pub(crate) fn hash(&self, facts: &Facts) -> Read<String> {
         let hash = match self.read_early(facts, Want::Hash)? {
             Some(hash) => hash,
-            None => self.read(facts, Tool::Hash(Vetting::Done))?,
+            None => self.read(facts, Tool::Hash(PathCheck::Done))?,
         };
         Ok(String::from_utf8_lossy(hash).into_owned())
     }
@@ -318,13 +302,7 @@ impl File {
         // A size can be out of date, or wrong as under /proc: only a short read shows the end.
         for limit in FETCH_LIMITS.into_iter().filter(|&limit| limit <= max_bytes) {
             if self.size <= limit as u64 && facts.affords(&self.entry.path, self.size) {
-                let content = self.read(
-                    facts,
-                    Tool::Content {
-                        vetting: Vetting::Done,
-                        limit,
-                    },
-                )?;
+                let content = self.read(facts, fetch_tool(PathCheck::Done, limit))?;
                 if content.len() <= limit {
                     return Ok(Some(content));
                 }
@@ -373,7 +351,7 @@ impl File {
         }
     }
 
-    /// What the script read after vetting the path itself.
+    /// What the script read after checking the path itself.
     fn read_early<'a>(&self, facts: &'a Facts, want: Want) -> Read<Option<&'a [u8]>> {
         let Some(tool) = want.tool().filter(|_| self.entry.user.is_none()) else {
             return Ok(None);
@@ -403,7 +381,7 @@ impl File {
             }
         };
         // In the round of its stat, a file has little time to go again. Root may not open it before
-        // the new walk, though, unless the script vets the path.
+        // the new walk, though, unless the script checks the path.
         let mut probes = self.entry.stat_probes();
         match self.entry.user {
             Some(_) => probes.push(probe.clone()),

@@ -71,7 +71,7 @@ pub(super) fn split(printed: Printed<'_>) -> Result<Vec<Record>, Failure> {
             Ok(blocks.map(|block| Ok(block.into())).collect())
         }
         127 => Err(printed.failure("systemctl")),
-        _ => Err(Failure::Subject(printed.complaint("systemctl"))),
+        _ => Err(Failure::Operand(printed.complaint("systemctl"))),
     }
 }
 

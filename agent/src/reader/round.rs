@@ -8,7 +8,7 @@ use crate::probe::Probe;
 use crate::probe::batch::{Answers, Batch, frames};
 use crate::probe::script::{Script, random_token};
 
-/// Room for warnings, and for what a tool prints once however many subjects it has.
+/// Room for warnings, and for what a tool prints once however many operands it has.
 const BASE_ALLOWANCE: usize = 1 << 20;
 
 pub(crate) struct Round {
@@ -50,11 +50,11 @@ impl Round {
         alone: &HashSet<Probe>,
         timeout_seconds: u32,
     ) -> Self {
-        let mut allowance = BASE_ALLOWANCE
+        let mut max_output_bytes = BASE_ALLOWANCE
             + lanes
                 .iter()
                 .flatten()
-                .map(|probe| probe.allowance())
+                .map(|probe| probe.max_output_bytes())
                 .sum::<usize>();
         let lanes: Vec<Batch> = lanes
             .into_iter()
@@ -74,7 +74,7 @@ impl Round {
             }
             script.code("wait\n");
             // Encoding and tagging more than double a lane's output.
-            allowance *= 3;
+            max_output_bytes *= 3;
         }
         script.code(format!(
             "}}\ntoken={token}\nround {timeout_seconds} </dev/null\n"
@@ -82,7 +82,7 @@ impl Round {
         Self {
             script: script.finish(),
             end_marker: format!("{token} end "),
-            max_output: allowance,
+            max_output: max_output_bytes,
             token,
             lanes,
         }

@@ -66,7 +66,8 @@ fn read_in(
             .unwrap()
             .write_all(&round.script)
             .unwrap();
-        let (mut output, mut line_start) = (Vec::new(), 0);
+        let mut output = Vec::new();
+        let mut line_start = 0;
         while !output[line_start..].starts_with(round.end_marker.as_bytes()) {
             line_start = output.len();
             assert_ne!(
@@ -238,7 +239,8 @@ proptest! {
         files in prop::collection::btree_map(file_names(), (file_names(), prop::collection::vec(any::<u8>(), 0..60)), 1..5),
     ) {
         let folder = folder();
-        let (mut steps, mut expected) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+let mut expected = Vec::new();
         for (name, (text, bytes)) in &files {
             let path = |ending: &str| format!("{}/{name}{ending}", folder.path().display());
             let content = [text.as_bytes(), bytes].concat();

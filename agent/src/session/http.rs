@@ -45,7 +45,8 @@ pub(super) async fn get_all(
     connection: &Arc<Connection>,
     requests: HashSet<Request>,
 ) -> HashMap<Request, Result<Response, Unread>> {
-    let (mut running, mut responses) = (JoinSet::new(), HashMap::new());
+    let mut running = JoinSet::new();
+    let mut responses = HashMap::new();
     for request in requests {
         if running.len() == MAX_AT_ONCE {
             responses.extend(running.join_next().await.and_then(Result::ok));
@@ -101,17 +102,12 @@ async fn follow_redirects(
                     .join(&String::from_utf8_lossy(location.as_bytes()))
                     .map_err(failed)?;
             }
-            (status, _) if request.wants_body => {
-                return Ok(Response::Answer {
-                    status,
-                    body: start_of(response.into_body()).await,
-                });
-            }
             (status, _) => {
-                return Ok(Response::Answer {
-                    status,
-                    body: Vec::new(),
-                });
+                let mut body = Vec::new();
+                if request.wants_body {
+                    body = start_of(response.into_body()).await;
+                }
+                return Ok(Response::Answer { status, body });
             }
         }
     }
@@ -164,12 +160,9 @@ async fn connect(
             "Install CA certificates, or set SSL_CERT_FILE.",
         ))
     })?));
-    Ok(Box::new(
-        connector
-            .connect(ServerName::try_from(host).map_err(failed)?, stream)
-            .await
-            .map_err(failed)?,
-    ))
+    let name = ServerName::try_from(host).map_err(failed)?;
+    let stream = connector.connect(name, stream).await.map_err(failed)?;
+    Ok(Box::new(stream))
 }
 
 fn tls_config(verifies: bool) -> Result<ClientConfig, rustls::Error> {

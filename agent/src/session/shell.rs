@@ -65,7 +65,8 @@ impl<'a> Shell<'a> {
             _turn: turn,
         };
 
-        let (token, mut output) = (random_token(), Output::default());
+        let token = random_token();
+        let mut output = Output::default();
         let started = timeout(limit, shell.start(privilege, &token, &mut output)).await;
         let interruption = match started.unwrap_or(Err(Interruption::Silence(limit))) {
             Ok(true) => return Ok(shell),
@@ -96,7 +97,8 @@ impl<'a> Shell<'a> {
     ) -> Result<bool, Interruption> {
         let (from_host, input) = self.channel.halves();
         input.start(start_command(privilege, token)).await?;
-        let (ready, prompt) = (format!("{token} ready\n"), format!("{token}-%-password"));
+        let ready = format!("{token} ready\n");
+        let prompt = format!("{token}-%-password");
         let mut has_answered = false;
         while count(&output.stdout, &ready) == 0 {
             receive(from_host, output, MAX_NOISE_BYTES).await?;

@@ -14,10 +14,10 @@ use tokio::time::{Instant, timeout};
 
 use super::Failure;
 use super::algorithms::{self, Offer};
-use super::descriptors::Allowance;
+use super::descriptors::DescriptorPermit;
 use super::host_key::{Shown, Trust};
 use super::identities::Identity;
-use super::link::{Cutter, Link, Stream};
+use super::link::{AbortGuard, Link, Stream};
 use crate::excerpt::excerpt;
 
 /// How long a word with the other side of a live connection may take.
@@ -34,7 +34,7 @@ pub(super) struct Server {
 
 pub(crate) struct Connection {
     /// Present until the connection is dropped.
-    live: Option<(Handle<Events>, Cutter)>,
+    live: Option<(Handle<Events>, AbortGuard)>,
     refusals: Mutex<mpsc::Receiver<String>>,
     session: Mutex<()>,
     /// The session that `answers` opened, until someone needs one.
@@ -81,9 +81,9 @@ type Handshake =
 /// A server that has sent its first bytes, and waits for us to go on.
 pub(super) struct Greeted {
     handshake: Handshake,
-    cutter: Cutter,
+    abort_guard: AbortGuard,
     refusals: mpsc::Receiver<String>,
-    notes: Arc<Notes>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Greeted {
@@ -91,21 +91,21 @@ impl Greeted {
         server: &Server,
         offer: &Offer,
         stream: Box<dyn Stream>,
-        descriptors: Allowance,
+        descriptors: DescriptorPermit,
     ) -> Result<Self, Failure> {
-        let (link, cutter, greeting) = Link::new(stream, descriptors);
+        let (link, abort_guard, greeting) = Link::new(stream, descriptors);
         let (refused, refusals) = mpsc::channel(1);
-        let notes = Arc::new(Notes::default());
+        let diagnostics = Arc::new(Diagnostics::default());
         let events = Events {
             trust: server.trust.clone(),
             refused,
-            notes: notes.clone(),
+            diagnostics: diagnostics.clone(),
         };
         let config = Arc::new(algorithms::config(offer, server.endpoint.legacy_algorithms));
         let mut handshake: Handshake = Box::pin(client::connect_stream(config, link, events));
         tokio::select! {
             biased;
-            Ok(()) = greeting => Ok(Self { handshake, cutter, refusals, notes }),
+            Ok(()) = greeting => Ok(Self { handshake, abort_guard, refusals, diagnostics }),
             ended = &mut handshake => Err(ended.err().unwrap_or(russh::Error::Disconnect).into()),
         }
     }
@@ -118,17 +118,14 @@ impl Greeted {
         let mut handle = self
             .handshake
             .await
-            .map_err(|error| self.notes.explain(error, server))?;
-        let Endpoint {
-            user,
-            legacy_algorithms,
-            ..
-        } = &server.endpoint;
+            .map_err(|error| self.diagnostics.explain(error, server))?;
+        let user = &server.endpoint.user;
+        let legacy_algorithms = server.endpoint.legacy_algorithms;
         let mut was_refused = false;
         for identity in &server.identities {
-            match identity.log_in(&mut handle, user, *legacy_algorithms).await {
+            match identity.log_in(&mut handle, user, legacy_algorithms).await {
                 Ok(AuthResult::Success) => {
-                    let host_key = self.notes.host_key.get().cloned();
+                    let host_key = self.diagnostics.host_key.get().cloned();
                     return Ok(Connection {
                         origin: Origin {
                             opened: Instant::now(),
@@ -136,7 +133,7 @@ impl Greeted {
                             host_key,
                             identity: identity.public_key(),
                         },
-                        live: Some((handle, self.cutter)),
+                        live: Some((handle, self.abort_guard)),
                         refusals: Mutex::new(self.refusals),
                         session: Mutex::new(()),
                         spare: Mutex::default(),
@@ -153,7 +150,7 @@ impl Greeted {
         // russh tells why a connection ended only after it has failed the request.
         if !was_refused {
             _ = timeout(BRIEF, handle).await;
-            if self.notes.offers_no_method.load(Ordering::Relaxed) {
+            if self.diagnostics.offers_no_method.load(Ordering::Relaxed) {
                 return Err(Failure::Refused(Unread::new(
                     Reason::Login,
                     format!(
@@ -164,7 +161,7 @@ impl Greeted {
                 )));
             }
         }
-        let goodbye = self.notes.goodbye.get();
+        let goodbye = self.diagnostics.goodbye.get();
         if !was_refused && goodbye.is_none() {
             return Err(Failure::BrokenOff("connection closed".into()));
         }
@@ -234,12 +231,10 @@ impl Connection {
         host: String,
         port: u32,
     ) -> Result<Channel<Msg>, OpenError> {
-        self.opened(
-            self.handle()
-                .channel_open_direct_tcpip(host, port, "127.0.0.1", 0)
-                .await,
-        )
-        .await
+        let opening = self
+            .handle()
+            .channel_open_direct_tcpip(host, port, "127.0.0.1", 0);
+        self.opened(opening.await).await
     }
 
     async fn opened(
@@ -266,13 +261,13 @@ impl Connection {
 impl Drop for Connection {
     /// Says goodbye, so that the server logs no error.
     fn drop(&mut self) {
-        if let (Some((handle, cutter)), Ok(runtime)) =
+        if let (Some((handle, abort_guard)), Ok(runtime)) =
             (self.live.take(), tokio::runtime::Handle::try_current())
         {
             runtime.spawn(timeout(BRIEF, async move {
                 _ = handle.disconnect(Disconnect::ByApplication, "", "").await;
                 _ = handle.await;
-                drop(cutter);
+                drop(abort_guard);
             }));
         }
     }
@@ -280,14 +275,14 @@ impl Drop for Connection {
 
 /// What russh tells its handler and leaves out of its errors.
 #[derive(Default)]
-struct Notes {
+struct Diagnostics {
     host_key: OnceLock<Shown>,
     host_key_problem: OnceLock<String>,
     goodbye: OnceLock<String>,
     offers_no_method: AtomicBool,
 }
 
-impl Notes {
+impl Diagnostics {
     fn explain(&self, error: russh::Error, server: &Server) -> Failure {
         let name = &server.name;
         let host_key = |problem: &str| {
@@ -333,7 +328,7 @@ impl Notes {
 struct Events {
     trust: Trust,
     refused: mpsc::Sender<String>,
-    notes: Arc<Notes>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl client::Handler for Events {
@@ -345,10 +340,12 @@ impl client::Handler for Events {
     ) -> Result<bool, russh::Error> {
         let shown = Shown::from(shown);
         let outcome = self.trust.check(&shown);
-        _ = self.notes.host_key.set(shown);
-        Ok(outcome
-            .map_err(|problem| self.notes.host_key_problem.set(problem))
-            .is_ok())
+        _ = self.diagnostics.host_key.set(shown);
+        let Err(problem) = outcome else {
+            return Ok(true);
+        };
+        _ = self.diagnostics.host_key_problem.set(problem);
+        Ok(false)
     }
 
     /// The caller has just been told of the refusal, but not why. Holding up the connection until
@@ -372,11 +369,14 @@ impl client::Handler for Events {
     ) -> Result<(), russh::Error> {
         match reason {
             DisconnectReason::ReceivedDisconnect(goodbye) => {
-                _ = self.notes.goodbye.set(excerpt(goodbye.message.as_bytes()));
+                _ = self
+                    .diagnostics
+                    .goodbye
+                    .set(excerpt(goodbye.message.as_bytes()));
                 Ok(())
             }
             DisconnectReason::Error(error) => {
-                self.notes.offers_no_method.store(
+                self.diagnostics.offers_no_method.store(
                     matches!(error, russh::Error::NoAuthMethod),
                     Ordering::Relaxed,
                 );

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 /// For keys, known_hosts, the SSH agent, the controller and the report.
 const RESERVED: u64 = 12;
 
-pub(super) type Allowance = Arc<OwnedSemaphorePermit>;
+pub(super) type DescriptorPermit = Arc<OwnedSemaphorePermit>;
 
 pub(super) struct Descriptors {
     free: Arc<Semaphore>,
@@ -33,7 +33,7 @@ impl Descriptors {
     }
 
     /// Waits for `count` descriptors, calling `make_room` while there are too few.
-    pub(super) async fn take(&self, count: u32, make_room: impl Fn()) -> Allowance {
+    pub(super) async fn take(&self, count: u32, make_room: impl Fn()) -> DescriptorPermit {
         // A tunnel needs none, and must not queue behind dials that wait for its jump host to close.
         let _first_in_line = if count > 0 {
             Some(self.queue.lock().await)

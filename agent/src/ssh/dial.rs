@@ -10,9 +10,9 @@ use tokio::time::timeout_at;
 
 use super::algorithms::Offer;
 use super::connection::{Greeted, Server};
-use super::descriptors::Allowance;
+use super::descriptors::DescriptorPermit;
 use super::keyring::Keyring;
-use super::pool::Pooled;
+use super::pool::PooledConnection;
 use super::retry::Window;
 use super::transport::{proxy, tcp, tunnel};
 use super::{Connection, Failure, Pool};
@@ -36,11 +36,11 @@ pub(crate) struct Dialler {
     pool: Arc<Pool>,
     settings: Arc<Settings>,
     keyring: Keyring,
-    memory: Mutex<Memory>,
+    memo: Mutex<RunMemo>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct RunMemo {
     /// Failures, and the window that was tried, so that each is waited for once in a run.
     failures: HashMap<(Login, Role), (Duration, Unread)>,
     jump_logins: HashMap<String, Arc<Semaphore>>,
@@ -52,7 +52,7 @@ impl Dialler {
             pool,
             settings,
             keyring: Keyring::default(),
-            memory: Mutex::default(),
+            memo: Mutex::default(),
         }
     }
 
@@ -73,8 +73,8 @@ impl Dialler {
         self.pool.release(login);
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    fn memo(&self) -> MutexGuard<'_, RunMemo> {
+        self.memo.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn connection(
@@ -84,8 +84,8 @@ impl Dialler {
         window: Duration,
         slot: &mut Slot,
     ) -> Result<Arc<Connection>, Unread> {
-        let connections = self.pool.connections(login);
-        let mut connections = slot.patiently(connections.lock()).await;
+        let of_login = self.pool.connections(login);
+        let mut connections = slot.patiently(of_login.lock()).await;
         while let Some(position) = connections
             .iter()
             .position(|pooled| pooled.users() < MAX_TUNNELS)
@@ -102,7 +102,7 @@ impl Dialler {
         // That nothing answers does not depend on the key that we would have offered.
         let keys = [(login.clone(), role), (without_identities(login), role)];
         for (key, is_exact) in keys.iter().zip([true, false]) {
-            if let Some((tried, unread)) = self.memory().failures.get(key)
+            if let Some((tried, unread)) = self.memo().failures.get(key)
                 && *tried >= window
                 && (is_exact || unread.reason() == Reason::Unreachable)
             {
@@ -112,7 +112,7 @@ impl Dialler {
         match self.dial(login, role, window, slot).await {
             Ok(connection) => {
                 let connection = Arc::new(connection);
-                connections.push(Pooled::new(connection.clone()));
+                connections.push(PooledConnection::new(connection.clone()));
                 Ok(connection)
             }
             Err(unread) => {
@@ -122,7 +122,7 @@ impl Dialler {
                 } else {
                     exact
                 };
-                self.memory().failures.insert(key, (window, unread.clone()));
+                self.memo().failures.insert(key, (window, unread.clone()));
                 Err(unread)
             }
         }
@@ -186,7 +186,8 @@ impl Dialler {
             let jump = window
                 .excusing(slot.patiently(self.jump_connection(login, length)))
                 .await?;
-            if std::mem::take(&mut is_first) {
+            if is_first {
+                is_first = false;
                 window.excusing(slot.hold()).await;
             }
             let failure = match attempt.run(jump, &mut window, slot).await {
@@ -219,8 +220,8 @@ impl Dialler {
     }
 
     fn pace(&self, jump_host: &str) -> Arc<Semaphore> {
-        let mut memory = self.memory();
-        let pace = memory.jump_logins.entry(jump_host.to_owned());
+        let mut memo = self.memo();
+        let pace = memo.jump_logins.entry(jump_host.to_owned());
         pace.or_insert_with(|| Arc::new(Semaphore::new(MAX_JUMP_LOGINS)))
             .clone()
     }
@@ -240,14 +241,9 @@ impl Dialler {
                 jump_hosts: earlier.to_vec(),
                 proxy_command: Vec::new(),
             };
-            self.connection(
-                &login,
-                Role::JumpHost,
-                window,
-                &mut Slot::outside_the_limit(),
-            )
-            .await
-            .map(Some)
+            let mut slot = Slot::outside_the_limit();
+            let connection = self.connection(&login, Role::JumpHost, window, &mut slot);
+            connection.await.map(Some)
         })
     }
 }
@@ -259,7 +255,7 @@ struct Attempt<'a> {
     policy: Option<&'a Policy>,
     server: Server,
     offer: Offer,
-    descriptors: Allowance,
+    descriptors: DescriptorPermit,
 }
 
 impl Attempt<'_> {
@@ -273,10 +269,8 @@ impl Attempt<'_> {
         let through = jump.as_ref().map(Arc::downgrade).unwrap_or_default();
         let greeting = async {
             let endpoint = &self.server.endpoint;
-            let stream = match (
-                jump.zip(self.login.jump_hosts.last()),
-                self.login.proxy_command.split_first(),
-            ) {
+            let jump = jump.zip(self.login.jump_hosts.last());
+            let stream = match (jump, self.login.proxy_command.split_first()) {
                 (Some((jump, jump_host)), _) => tunnel::open(jump, jump_host, endpoint).await?,
                 (None, Some((program, arguments))) => {
                     proxy::open(program, arguments, complaint_sink)?
@@ -291,12 +285,8 @@ impl Attempt<'_> {
                 .await;
             let greeted = greeted.map_err(|_| Failure::NoAnswer("timed out".into()))??;
             window.excusing(slot.hold()).await;
-            let logged_in = timeout_at(
-                window.login_deadline(),
-                greeted.log_in(&self.server, through),
-            )
-            .await;
-            match logged_in {
+            let log_in = greeted.log_in(&self.server, through);
+            match timeout_at(window.login_deadline(), log_in).await {
                 Err(_) => Err(Failure::BrokenOff("timed out".into())),
                 Ok(Err(Failure::NoAnswer(reason))) => Err(Failure::BrokenOff(reason)),
                 Ok(outcome) => outcome,
@@ -353,10 +343,9 @@ impl Failure {
 }
 
 fn describe(login: &Login, endpoint: &Endpoint, role: Role) -> String {
-    let role = if role == Role::JumpHost {
-        "jump host "
-    } else {
-        ""
+    let role = match role {
+        Role::JumpHost => "jump host ",
+        Role::Target => "",
     };
     let hops: Vec<String> = login.jump_hosts.iter().map(Endpoint::to_string).collect();
     match login.proxy_command.first() {
@@ -368,10 +357,8 @@ fn describe(login: &Login, endpoint: &Endpoint, role: Role) -> String {
 
 fn without_identities(login: &Login) -> Login {
     let mut login = login.clone();
-    login
-        .target
-        .iter_mut()
-        .chain(&mut login.jump_hosts)
-        .for_each(|endpoint| endpoint.identity_file = None);
+    for endpoint in login.target.iter_mut().chain(&mut login.jump_hosts) {
+        endpoint.identity_file = None;
+    }
     login
 }

@@ -65,14 +65,11 @@ impl Keyring {
         let Some(path) = settings.known_hosts_file(endpoint) else {
             return pinned(endpoint);
         };
-        let known = load(
-            &self.known_hosts,
-            &path,
-            |path| match files::read_settings(path) {
-                Ok(text) => Ok(Arc::new(KnownHosts::parse(&text))),
-                Err(error) => Err(Unread::unusable_file("known_hosts", path, error)),
-            },
-        )?;
+        let read = |path: &Path| match files::read_settings(path) {
+            Ok(text) => Ok(Arc::new(KnownHosts::parse(&text))),
+            Err(error) => Err(Unread::unusable_file("known_hosts", path, error)),
+        };
+        let known = load(&self.known_hosts, &path, read)?;
         Ok(Trust::listed(known, path.display().to_string(), endpoint))
     }
 }

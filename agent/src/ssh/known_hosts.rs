@@ -61,9 +61,9 @@ impl KnownHosts {
                 self.special.push(index);
             }
             Names::Patterns(names) => {
-                names
-                    .iter()
-                    .for_each(|name| self.by_name.entry(name.clone()).or_default().push(index));
+                for name in names {
+                    self.by_name.entry(name.clone()).or_default().push(index);
+                }
             }
         }
         self.by_key.entry(line.key.clone()).or_default().push(index);

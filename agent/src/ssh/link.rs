@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::sync::oneshot;
 
-use super::descriptors::Allowance;
+use super::descriptors::DescriptorPermit;
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -18,19 +18,19 @@ pub(super) struct Link {
     stream: BufReader<Box<dyn Stream>>,
     greeted: Option<oneshot::Sender<()>>,
     cut: Option<oneshot::Receiver<()>>,
-    _descriptors: Allowance,
+    _descriptors: DescriptorPermit,
 }
 
 /// Cuts the link when dropped.
-pub(super) type Cutter = oneshot::Sender<()>;
+pub(super) type AbortGuard = oneshot::Sender<()>;
 
 impl Link {
     /// The receiver fires when the server's first bytes are there, before they are handed on.
     pub(super) fn new(
         stream: Box<dyn Stream>,
-        descriptors: Allowance,
-    ) -> (Self, Cutter, oneshot::Receiver<()>) {
-        let (cutter, cut) = oneshot::channel();
+        descriptors: DescriptorPermit,
+    ) -> (Self, AbortGuard, oneshot::Receiver<()>) {
+        let (abort_guard, cut) = oneshot::channel();
         let (greeted, greeting) = oneshot::channel();
         let link = Self {
             stream: BufReader::with_capacity(256, stream),
@@ -38,7 +38,7 @@ impl Link {
             cut: Some(cut),
             _descriptors: descriptors,
         };
-        (link, cutter, greeting)
+        (link, abort_guard, greeting)
     }
 
     fn check_uncut(&mut self, context: &mut Context<'_>) -> io::Result<()> {
@@ -61,7 +61,9 @@ impl AsyncRead for Link {
         if self.greeted.is_some()
             && !ready!(Pin::new(&mut self.stream).poll_fill_buf(context))?.is_empty()
         {
-            self.greeted.take().map(|greeted| greeted.send(()));
+            if let Some(greeted) = self.greeted.take() {
+                _ = greeted.send(());
+            }
             context.waker().wake_by_ref();
             return Poll::Pending;
         }

@@ -8,29 +8,29 @@ use muster_proto::Login;
 use tokio::time::Instant;
 
 use super::Connection;
-use super::descriptors::{Allowance, Descriptors};
+use super::descriptors::{DescriptorPermit, Descriptors};
 
 /// A ping before every tunnel would queue them all, so a jump host's answer counts for this long.
 const RECENT: Duration = Duration::from_secs(5);
 
 /// The connections of one login. Whoever holds the lock may dial, so a login is dialled once
 /// however many wait, and logins to a jump host go one by one.
-pub(super) type Connections = tokio::sync::Mutex<Vec<Pooled>>;
+pub(super) type LoginConnections = tokio::sync::Mutex<Vec<PooledConnection>>;
 
-pub(super) struct Pooled {
+pub(super) struct PooledConnection {
     pub connection: Arc<Connection>,
     last_used: Instant,
     last_answer: Instant,
 }
 
 pub(crate) struct Pool {
-    by_login: Mutex<HashMap<Login, Arc<Connections>>>,
+    by_login: Mutex<HashMap<Login, Arc<LoginConnections>>>,
     descriptors: Descriptors,
     max_idle: Duration,
     max_age: Duration,
 }
 
-impl Pooled {
+impl PooledConnection {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
         Self {
             connection,
@@ -39,7 +39,7 @@ impl Pooled {
         }
     }
 
-    /// How many hosts and tunnels use it.
+    /// How many jobs and tunnels use it.
     pub(super) fn users(&self) -> usize {
         Arc::strong_count(&self.connection) - 1
     }
@@ -68,11 +68,11 @@ impl Pool {
         }
     }
 
-    fn by_login(&self) -> MutexGuard<'_, HashMap<Login, Arc<Connections>>> {
+    fn by_login(&self) -> MutexGuard<'_, HashMap<Login, Arc<LoginConnections>>> {
         self.by_login.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn connections(&self, login: &Login) -> Arc<Connections> {
+    pub(super) fn connections(&self, login: &Login) -> Arc<LoginConnections> {
         self.by_login().entry(login.clone()).or_default().clone()
     }
 
@@ -81,21 +81,16 @@ impl Pool {
     }
 
     /// Idle connections give way to those that are needed.
-    pub(super) async fn descriptors(&self, count: u32) -> Allowance {
-        self.descriptors
-            .take(count, || {
-                self.by_login()
-                    .retain(|_, connections| !self.tidy(connections, Duration::ZERO))
-            })
-            .await
+    pub(super) async fn descriptors(&self, count: u32) -> DescriptorPermit {
+        let make_room = || self.evict_all(Duration::ZERO);
+        self.descriptors.take(count, make_room).await
     }
 
-    /// A host is done with its connection. Without an idle time, that closes it.
+    /// A job is done with its connection. Without an idle time, that closes it.
     pub(super) fn release(&self, login: &Login) {
         let mut by_login = self.by_login();
-        if by_login
-            .get_mut(login)
-            .is_some_and(|connections| self.tidy(connections, self.max_idle))
+        if let Some(of_login) = by_login.get_mut(login)
+            && self.evict(of_login, self.max_idle)
         {
             by_login.remove(login);
         }
@@ -104,13 +99,18 @@ impl Pool {
     /// Closes what has been idle or open for too long.
     pub(crate) fn sweep(&self) {
         // Even with no idle time, a jump host stays for the next host behind it.
-        self.by_login()
-            .retain(|_, connections| !self.tidy(connections, self.max_idle.max(RECENT)));
+        self.evict_all(self.max_idle.max(RECENT));
     }
 
-    /// True if that leaves none, and nobody waits for one.
-    fn tidy(&self, connections: &mut Arc<Connections>, max_idle: Duration) -> bool {
-        let Some(connections) = Arc::get_mut(connections).map(Connections::get_mut) else {
+    fn evict_all(&self, max_idle: Duration) {
+        self.by_login()
+            .retain(|_, of_login| !self.evict(of_login, max_idle));
+    }
+
+    /// Closes a login's idle connections. True if that leaves none, and nobody waits for one.
+    fn evict(&self, of_login: &mut Arc<LoginConnections>, max_idle: Duration) -> bool {
+        // Any other holder of the `Arc` is dialling, or waits for one who is.
+        let Some(connections) = Arc::get_mut(of_login).map(LoginConnections::get_mut) else {
             return false;
         };
         connections.retain_mut(|pooled| {

@@ -59,7 +59,8 @@ mod tests {
     use super::*;
 
     async fn attempts(mut window: Window) -> Vec<u64> {
-        let (start, mut seconds) = (Instant::now(), vec![0]);
+        let start = Instant::now();
+        let mut seconds = vec![0];
         while window.pause().await {
             seconds.push(start.elapsed().as_secs());
         }

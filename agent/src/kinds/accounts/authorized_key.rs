@@ -14,15 +14,13 @@ pub(super) const KIND: Kind = Kind {
     reads: "The user's `authorized_keys`, as that user: the key, its options if the step has any, and with `exclusive` every other key",
     tested: Tested::Real("keys and fingerprints from ssh-keygen"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (name, is_absent, is_exclusive) = (
-        stored.account("user")?,
-        stored.is_absent()?,
-        stored.is_on("exclusive")?,
-    );
+    let name = stored.account("user")?;
+    let is_absent = stored.is_absent()?;
+    let is_exclusive = stored.is_on("exclusive")?;
     let lines = stored
         .required("key")?
         .lines()
@@ -32,7 +30,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         .filter(|keys| !keys.is_empty())
         .ok_or_else(|| Stop::malformed("`key` is not a public key"))?;
 
-    let (mut findings, mut observed) = (Findings::default(), Observed::default());
+    let mut findings = Findings::default();
+    let mut observed = Observed::default();
     // The next round depends on this too.
     _ = files::is_root(facts);
     let Some(user) = accounts::ask_user(facts, name)? else {
@@ -46,7 +45,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         .iter()
         .map(|key| (key.data.as_slice(), key))
         .collect();
-    let (mut seen, mut unlisted) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut unlisted = Vec::new();
     for line in content.split(|&byte| byte == b'\n') {
         let text = String::from_utf8_lossy(line);
         let key = Key::parse(&text);

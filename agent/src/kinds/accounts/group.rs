@@ -9,14 +9,11 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its gid",
     tested: Tested::Real("getent, set with the shadow tools"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     stored.require("gid", Stored::integer)?;
-    Ok([(
-        "gid",
-        accounts::ask_gid(facts, stored.account("name")?)?.into(),
-    )]
-    .into())
+    let gid = accounts::ask_gid(facts, stored.account("name")?)?;
+    Ok([("gid", gid.into())].into())
 }

@@ -18,7 +18,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its file in `/etc/sudoers.d`, with mode and owner",
     tested: Tested::Real("files that visudo accepts"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const HEADING: &str = "# Written by Conn3x; changes here are put back on the next apply.";
@@ -32,10 +32,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         Some(user) => user.to_owned(),
         None => format!("%{}", stored.required("group")?),
     };
-    let (host, runas) = (
-        stored.argument("host")?.unwrap_or("ALL"),
-        stored.argument("runas")?.unwrap_or("ALL"),
-    );
+    let host = stored.argument("host")?.unwrap_or("ALL");
+    let runas = stored.argument("runas")?.unwrap_or("ALL");
     let tag = if stored.is_on("nopassword")? {
         "NOPASSWD: "
     } else {

@@ -30,7 +30,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its uid, groups, home, shell and comment; its lock, expiry and ageing where the step sets them",
     tested: Tested::Real("getent and id, set with the shadow tools"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const SHADOW_ATTRIBUTES: [&str; 5] = [
@@ -110,11 +110,10 @@ fn memberships(facts: &Facts, name: &str) -> Read<(String, BTreeSet<String>)> {
                 .map(str::to_owned)
                 .collect(),
         )),
-        _ => Err(command::failure(
-            "id",
-            status,
-            b"it did not list the user's groups",
-        )),
+        _ => {
+            let complaint = b"it did not list the user's groups";
+            Err(command::failure("id", status, complaint))
+        }
     }
 }
 

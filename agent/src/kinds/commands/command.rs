@@ -24,7 +24,7 @@ pub(super) const KIND: Kind = Kind {
         matches!(stored.text("unless"), Ok(Some(text)) if !text.is_empty())
             .then_some(Permission::Guards)
     },
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 /// Linux's limit on one argument or variable, with room for a name.
@@ -62,11 +62,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 /// A guard that could not start its processes fails like one that says no. Only its standard error
 /// tells them apart, and watching that costs processes, so it is done on a second run.
 fn unless_holds(facts: &Facts, guard: &[u8]) -> Read<bool> {
-    let plain = Script::default()
+    let silenced = Script::default()
         .code(guard)
         .code(" </dev/null >/dev/null 2>&1")
         .finish();
-    if command::ask(facts, None, plain)?.0 == 0 {
+    if command::ask(facts, None, silenced)?.0 == 0 {
         return Ok(true);
     }
     let (status, output) = command::ask(facts, None, watched(guard))?;

@@ -25,7 +25,7 @@ pub(super) const KIND: Kind = Kind {
     tested: Tested::Real("programs in sh and Python"),
     read,
     needs: |_| Some(Permission::Scripts),
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const MAX_PROGRAM_BYTES: usize = 1 << 20;
@@ -40,16 +40,14 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let state = call(stored, facts, "read", stored.argument("state")?)?
         .get("state")
         .map(|raw| raw.get());
-    let plan = call(stored, facts, "plan", state)?;
-    let in_sync: Option<bool> = plan.get("in_sync").and_then(|raw| raw.get().parse().ok());
+    let answer = call(stored, facts, "plan", state)?;
+    let in_sync: Option<bool> = answer.get("in_sync").and_then(|raw| raw.get().parse().ok());
     let in_sync = in_sync
         .ok_or_else(|| Stop::failed("the program's plan has no `in_sync` of true or false"))?;
-    let changes = plan.get("changes").map_or("[]", |raw| raw.get());
+    let changes = answer.get("changes").map_or("[]", |raw| raw.get());
+    let state = state.unwrap_or("null");
     Ok(Refreshed::from([
-        (
-            "state",
-            as_stored(state.unwrap_or("null").as_bytes()).into(),
-        ),
+        ("state", as_stored(state.as_bytes()).into()),
         ("changes", as_stored(changes.as_bytes()).into()),
         ("in_sync", in_sync.into()),
     ]))
@@ -65,21 +63,16 @@ fn call<'a>(
     if program.len() > MAX_PROGRAM_BYTES {
         return Err(Stop::malformed("`program` is larger than 1 MiB"));
     }
-    let (args, state) = (
-        compact("args", stored.argument("args")?)?,
-        compact("state", state)?,
-    );
+    let args = compact("args", stored.argument("args")?)?;
+    let state = compact("state", state)?;
     let input = format!(r#"{{"args":{args},"mode":"{mode}","state":{state}}}"#);
     let mut code = Script::default();
     code.code("\n")
         .code(include_str!("script/run.sh"))
         .code("run_program")
         .arguments([program, &input]);
-    let (status, printed) = command::ask(
-        facts,
-        None,
-        code.arguments(stored.list("interpreter")?).finish(),
-    )?;
+    code.arguments(stored.list("interpreter")?);
+    let (status, printed) = command::ask(facts, None, code.finish())?;
 
     let (output, errors) = printed.split_at(memchr::memchr(0, printed).unwrap_or(printed.len()));
     let answer: Option<Answer<'a>> = serde_json::from_slice(output).ok();
@@ -116,7 +109,8 @@ fn call<'a>(
 fn compact(attribute: &str, json: Option<&str>) -> Read<String> {
     let json: &RawValue = serde_json::from_str(json.unwrap_or("{}"))
         .map_err(|_| Stop::malformed(format!("`{attribute}` is not JSON")))?;
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     let is_kept = |&character: &char| {
         in_string ^= character == '"' && !is_escaped;
         is_escaped = character == '\\' && !is_escaped;

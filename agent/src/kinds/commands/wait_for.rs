@@ -29,7 +29,7 @@ pub(super) const KIND: Kind = Kind {
     read,
     needs: |stored| stored.has("url").then_some(Permission::Network),
     request,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const TAIL_BYTES: usize = 1 << 20;
@@ -43,9 +43,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     }
     let mut findings = Findings::default();
     let is_wanted = !stored.is_absent()?;
-    let mut compare_presence = |subject: &str, is_there: bool, [there, gone]: [&str; 2]| {
+    let mut compare_presence = |label: &str, is_there: bool, [there, gone]: [&str; 2]| {
         let say = |is_there| if is_there { there } else { gone };
-        findings.compare(subject, say(is_wanted), say(is_there));
+        findings.compare(label, say(is_wanted), say(is_there));
     };
     match (
         stored.optional_path("path")?,
@@ -54,18 +54,12 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         request(stored)?,
     ) {
         (Some(path), None, None, None) => {
-            compare_presence(
-                path,
-                stat::ask_target(facts, None, path.as_bytes())?.is_some(),
-                ["present", "absent"],
-            );
+            let exists = stat::ask_target(facts, None, path.as_bytes())?.is_some();
+            compare_presence(path, exists, ["present", "absent"]);
         }
         (None, None, Some(port), None) => {
-            compare_presence(
-                &format!("port {port}"),
-                listens(facts, port)?,
-                ["a listener", "no listener"],
-            );
+            let label = format!("port {port}");
+            compare_presence(&label, listens(facts, port)?, ["a listener", "no listener"]);
         }
         (Some(path), Some(pattern), None, None) if is_wanted => {
             search(facts, path, pattern, &mut findings)?

@@ -31,7 +31,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether it runs; its image, ports, volumes and restart policy; the other settings that the step has",
     tested: Tested::Real("Docker, Podman"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -42,23 +42,14 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         return findings.conclude(stored);
     };
     if container["State"]["Running"] != true {
-        findings.add(
-            "state",
-            "running",
-            container["State"]["Status"]
-                .as_str()
-                .unwrap_or("not running"),
-        );
+        let status = container["State"]["Status"].as_str();
+        findings.add("state", "running", status.unwrap_or("not running"));
     }
     compare_process(stored, &container["Config"], &mut findings)?;
     compare_attachments(stored, &container, &mut findings)?;
     compare_limits(stored, &container["HostConfig"], &mut findings)?;
-    compare_logging(
-        stored,
-        &container["HostConfig"]["LogConfig"],
-        is_podman,
-        &mut findings,
-    )?;
+    let log = &container["HostConfig"]["LogConfig"];
+    compare_logging(stored, log, is_podman, &mut findings)?;
     findings.conclude(stored)
 }
 
@@ -94,28 +85,20 @@ fn inspect(stored: Stored<'_>, facts: &Facts, name: &str) -> Read<Option<(bool, 
 }
 
 fn compare_process(stored: Stored<'_>, config: &Value, findings: &mut Findings) -> Read<()> {
-    findings.compare(
-        "image",
-        &spelling::image(stored.required("image")?),
-        spelling::image(text(&config["Image"])).as_str(),
-    );
+    let image = spelling::image(text(&config["Image"]));
+    let expected = spelling::image(stored.required("image")?);
+    findings.compare("image", &expected, image.as_str());
     let command = stored.list("command")?;
     if !command.is_empty() {
-        findings.compare(
-            "command",
-            &Value::from(command).to_string(),
-            config["Cmd"].to_string().as_str(),
-        );
+        let expected = Value::from(command).to_string();
+        findings.compare("command", &expected, config["Cmd"].to_string().as_str());
     }
     if let Some(user) = stored.argument("user")? {
         findings.compare("user", user, config["User"].as_str());
     }
     for (key, value) in stored.map("labels")? {
-        findings.compare(
-            &format!("label {key}"),
-            value,
-            config["Labels"][key].as_str(),
-        );
+        let found = config["Labels"][key].as_str();
+        findings.compare(&format!("label {key}"), value, found);
     }
     let variables =
         Vec::from_iter(items(&config["Env"]).filter_map(|entry| text(entry).split_once('=')));
@@ -147,30 +130,19 @@ fn compare_attachments(stored: Stored<'_>, container: &Value, findings: &mut Fin
         items(bindings)
             .map(|it| spelling::binding(text(&it["HostIp"]), text(&it["HostPort"]), inside))
     });
-    compare_sets(
-        findings,
-        "ports",
-        wanted("ports", spelling::port)?,
-        ports.collect(),
-    );
+    let expected = wanted("ports", spelling::port)?;
+    compare_sets(findings, "ports", expected, ports.collect());
     let mounts = items(&container["Mounts"]).map(|mount| {
         let source = if mount["Type"] == "volume" {
             &mount["Name"]
         } else {
             &mount["Source"]
         };
-        spelling::mount(
-            text(source),
-            text(&mount["Destination"]),
-            mount["RW"] != true,
-        )
+        let is_read_only = mount["RW"] != true;
+        spelling::mount(text(source), text(&mount["Destination"]), is_read_only)
     });
-    compare_sets(
-        findings,
-        "volumes",
-        wanted("volumes", spelling::volume)?,
-        mounts.collect(),
-    );
+    let expected = wanted("volumes", spelling::volume)?;
+    compare_sets(findings, "volumes", expected, mounts.collect());
     let networks = wanted("networks", |name| Some(name.to_owned()))?;
     if !networks.is_empty() {
         let joined =
@@ -182,19 +154,13 @@ fn compare_attachments(stored: Stored<'_>, container: &Value, findings: &mut Fin
 
 fn compare_limits(stored: Stored<'_>, host: &Value, findings: &mut Findings) -> Read<()> {
     let restart = Some(text(&host["RestartPolicy"]["Name"])).filter(|policy| !policy.is_empty());
-    findings.compare(
-        "restart",
-        stored.argument("restart")?.unwrap_or("no"),
-        restart.unwrap_or("no"),
-    );
+    let expected = stored.argument("restart")?.unwrap_or("no");
+    findings.compare("restart", expected, restart.unwrap_or("no"));
     if let Some(memory) = stored.argument("memory")? {
         let bytes = spelling::bytes(memory, 1024.0)
             .ok_or_else(|| Stop::malformed("`memory` is not a size"))?;
-        findings.compare(
-            "memory in bytes",
-            &bytes.to_string(),
-            host["Memory"].to_string().as_str(),
-        );
+        let found = host["Memory"].to_string();
+        findings.compare("memory in bytes", &bytes.to_string(), found.as_str());
     }
     if let Some(cpus) = stored
         .typed("cpus", "a number", Value::as_f64)?
@@ -240,7 +206,7 @@ fn compare_logging(
     Ok(())
 }
 
-fn compare_sets(findings: &mut Findings, subject: &str, expected: Vec<String>, found: Vec<String>) {
+fn compare_sets(findings: &mut Findings, label: &str, expected: Vec<String>, found: Vec<String>) {
     let [expected, found] = [expected, found].map(|mut members| {
         members.sort_unstable();
         if members.is_empty() {
@@ -249,7 +215,7 @@ fn compare_sets(findings: &mut Findings, subject: &str, expected: Vec<String>, f
             members.join(", ")
         }
     });
-    findings.compare(subject, &expected, found.as_str());
+    findings.compare(label, &expected, found.as_str());
 }
 
 fn text(value: &Value) -> &str {

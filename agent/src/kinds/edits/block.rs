@@ -19,26 +19,20 @@ pub(super) const KIND: Kind = Kind {
     reads: "The lines between its first pair of markers",
     tested: edit::TESTED,
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, is_absent) = (stored.path()?, stored.is_absent()?);
+    let path = stored.path()?;
+    let is_absent = stored.is_absent()?;
     let marker = stored
         .argument("marker")?
         .unwrap_or("# {mark} CONN3X MANAGED BLOCK");
-    let begin = marker.replace(
-        "{mark}",
-        stored.argument("marker_begin")?.unwrap_or("BEGIN"),
-    );
+    let begin = stored.argument("marker_begin")?.unwrap_or("BEGIN");
+    let begin = marker.replace("{mark}", begin);
     let end = marker.replace("{mark}", stored.argument("marker_end")?.unwrap_or("END"));
-    let wanted = format!(
-        "{}\n",
-        stored
-            .text("content")?
-            .unwrap_or_default()
-            .trim_end_matches('\n')
-    );
+    let content = stored.text("content")?.unwrap_or_default();
+    let wanted = format!("{}\n", content.trim_end_matches('\n'));
     edit::read(stored, facts, MissingFile::IsDrift, |text, findings| {
         let mut lines = edit::lines(text);
         if !lines.any(|line| line == begin) {

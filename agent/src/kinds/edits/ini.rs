@@ -1,7 +1,7 @@
 //! `conn3x_ini`: one option in one section.
 
 use crate::kinds::shared::edit::{self, MissingFile};
-use crate::kinds::shared::{Kind, NONE, Refreshed, Stored};
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored};
 use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
@@ -18,15 +18,13 @@ pub(super) const KIND: Kind = Kind {
     reads: "The option's lines in the first section of that name",
     tested: edit::TESTED,
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (section, option, is_absent) = (
-        stored.argument("section")?,
-        stored.required("option")?,
-        stored.is_absent()?,
-    );
+    let section = stored.argument("section")?;
+    let option = stored.required("option")?;
+    let is_absent = stored.is_absent()?;
     let counts_comments = stored.is_on("uncomment")? && !is_absent;
     let equals = if stored.is_on("no_extra_spaces")? {
         "="
@@ -34,53 +32,42 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         " = "
     };
     let value = stored.text("value")?.unwrap_or_default();
-    let subject = section.map_or("option".to_owned(), |section| {
+    let label = section.map_or("option".to_owned(), |section| {
         format!("option in [{section}]")
     });
-    edit::read(
-        stored,
-        facts,
-        MissingFile::IsFineIfAbsent,
-        |text, findings| {
-            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-            let sets_option = |line: &&str| match line.trim().strip_prefix(['#', ';']) {
-                Some(comment) => {
-                    counts_comments
-                        && comment
-                            .split_once('=')
-                            .is_some_and(|(name, _)| name.trim() == option)
-                }
-                None => line
-                    .split('=')
-                    .next()
-                    .is_some_and(|name| name.trim() == option),
-            };
-            let mut found = lines_of(section, text).filter(sets_option);
-            if !is_absent {
-                let ending = if edit::lines(text)
-                    .next()
-                    .is_some_and(|first| first.ends_with('\r'))
-                {
-                    "\r"
-                } else {
-                    ""
-                };
-                findings.compare(
-                    &subject,
-                    &format!("{option}{equals}{value}{ending}"),
-                    found.next(),
-                );
+    let examine = |text: &str, findings: &mut Findings| {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let sets_option = |line: &&str| match line.trim().strip_prefix(['#', ';']) {
+            Some(comment) => {
+                counts_comments
+                    && comment
+                        .split_once('=')
+                        .is_some_and(|(name, _)| name.trim() == option)
             }
-            let subject = if is_absent {
-                subject
-            } else {
-                format!("{subject}, again")
-            };
-            found.for_each(|surplus| findings.add(&subject, NONE, surplus));
-            edit::require_final_newline(text, findings);
-            Ok(())
-        },
-    )
+            None => line
+                .split('=')
+                .next()
+                .is_some_and(|name| name.trim() == option),
+        };
+        let mut found = lines_of(section, text).filter(sets_option);
+        if !is_absent {
+            let first_line = edit::lines(text).next().unwrap_or_default();
+            let ending = if first_line.ends_with('\r') { "\r" } else { "" };
+            let expected = format!("{option}{equals}{value}{ending}");
+            findings.compare(&label, &expected, found.next());
+        }
+        let label = if is_absent {
+            label
+        } else {
+            format!("{label}, again")
+        };
+        for surplus in found {
+            findings.add(&label, NONE, surplus);
+        }
+        edit::require_final_newline(text, findings);
+        Ok(())
+    };
+    edit::read(stored, facts, MissingFile::IsFineIfAbsent, examine)
 }
 
 /// Without a name, the lines before the first header.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::kinds::shared::edit::{self, MissingFile};
-use crate::kinds::shared::{Kind, NONE, Refreshed, Stored};
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored};
 use crate::probe::{Facts, Read, Stop};
 
 pub(super) const KIND: Kind = Kind {
@@ -13,7 +13,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The value at `key`, compared as JSON",
     tested: edit::TESTED,
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 enum Part<'a> {
@@ -22,7 +22,8 @@ enum Part<'a> {
 }
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, key) = (stored.path()?, stored.required("key")?);
+    let path = stored.path()?;
+    let key = stored.required("key")?;
     let parts =
         parse_key(key).ok_or_else(|| Stop::malformed("`key` is not of the form a.b[0].c"))?;
     let wanted: Option<Value> = match stored.is_absent()? {
@@ -31,33 +32,27 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             .map(Some)
             .map_err(|_| Stop::malformed("`value` is not JSON"))?,
     };
-    edit::read(
-        stored,
-        facts,
-        MissingFile::IsFineIfAbsent,
-        |text, findings| {
-            let document = if text.trim().is_empty() {
-                Ok(json!({}))
-            } else {
-                serde_json::from_str(text)
-            };
-            let document = document
-                .map_err(|error| Stop::failed(format!("{path} is not valid JSON: {error}")))?;
-            let found = look_up(&document, &parts, wanted.is_some())
-                .map_err(|problem| Stop::failed(format!("in {path}, `{key}` {problem}")))?;
-            if !wanted
-                .as_ref()
-                .zip(found)
-                .map_or(wanted.is_none() && found.is_none(), |(a, b)| {
-                    are_equal(a, b)
-                })
-            {
-                let shown = |value: Option<&Value>| value.map_or(NONE.to_owned(), Value::to_string);
-                findings.add(key, &shown(wanted.as_ref()), &shown(found));
-            }
-            Ok(())
-        },
-    )
+    let examine = |text: &str, findings: &mut Findings| {
+        let document = if text.trim().is_empty() {
+            Ok(json!({}))
+        } else {
+            serde_json::from_str(text)
+        };
+        let document =
+            document.map_err(|error| Stop::failed(format!("{path} is not valid JSON: {error}")))?;
+        let found = look_up(&document, &parts, wanted.is_some())
+            .map_err(|problem| Stop::failed(format!("in {path}, `{key}` {problem}")))?;
+        let is_same = match (&wanted, found) {
+            (Some(wanted), Some(found)) => are_equal(wanted, found),
+            (wanted, found) => wanted.is_none() && found.is_none(),
+        };
+        if !is_same {
+            let shown = |value: Option<&Value>| value.map_or(NONE.to_owned(), Value::to_string);
+            findings.add(key, &shown(wanted.as_ref()), &shown(found));
+        }
+        Ok(())
+    };
+    edit::read(stored, facts, MissingFile::IsFineIfAbsent, examine)
 }
 
 fn parse_key(key: &str) -> Option<Vec<Part<'_>>> {

@@ -19,11 +19,12 @@ pub(super) const KIND: Kind = Kind {
     reads: "The last line that matches `regexp`, or else whether `line` is there",
     tested: edit::TESTED,
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (is_absent, has_backrefs) = (stored.is_absent()?, stored.is_on("backrefs")?);
+    let is_absent = stored.is_absent()?;
+    let has_backrefs = stored.is_on("backrefs")?;
     let regexp = stored
         .argument("regexp")?
         .map(|pattern| GoRegexp::new("regexp", pattern))
@@ -41,7 +42,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         };
         let mut meant = edit::lines(text).filter(is_meant);
         if is_absent {
-            meant.for_each(|line| findings.add("line", NONE, line));
+            for line in meant {
+                findings.add("line", NONE, line);
+            }
             return Ok(());
         }
         match (meant.next_back(), regexp.as_ref().filter(|_| has_backrefs)) {
@@ -53,11 +56,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
                 findings.compare("line", &filled.unwrap_or_default(), line);
             }
             (None, Some(_)) => {}
-            (last, None) => findings.compare(
-                "line",
-                wanted,
-                last.or_else(|| edit::lines(text).find(|it| *it == wanted)),
-            ),
+            (last, None) => {
+                let found = last.or_else(|| edit::lines(text).find(|it| *it == wanted));
+                findings.compare("line", wanted, found);
+            }
         }
         Ok(())
     })

@@ -15,13 +15,14 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether replacing every match, between `after` and `before`, changes anything",
     tested: edit::TESTED,
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const MAX_RESULT_BYTES: usize = 64 << 20;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, substitution) = (stored.path()?, Substitution::new(stored)?);
+    let path = stored.path()?;
+    let substitution = Substitution::new(stored)?;
     edit::read(stored, facts, MissingFile::IsDrift, |text, findings| {
         let mut replaced = Findings::default();
         let edited = substitution.apply(text, &mut replaced)?;
@@ -81,12 +82,11 @@ impl<'a> Substitution<'a> {
         let Some(region) = self.region(text) else {
             return Ok(text.to_owned());
         };
-        let (mut edited, mut copied) = (String::new(), 0);
+        let mut edited = String::new();
+        let mut copied = 0;
         for captures in self.regexp.regex.captures_iter(&text[region.clone()]) {
-            let (matched, replacement) = (
-                captures.get_match(),
-                self.regexp.expand(self.template, &captures),
-            );
+            let matched = captures.get_match();
+            let replacement = self.regexp.expand(self.template, &captures);
             findings.compare("match", &replacement, matched.as_str());
             edited.extend([&text[copied..region.start + matched.start()], &replacement]);
             copied = region.start + matched.end();

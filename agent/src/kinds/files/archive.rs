@@ -9,7 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether `creates` exists",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {

@@ -22,11 +22,12 @@ pub(super) const KIND: Kind = Kind {
     reads: "Mode, owner and group; with `recurse`, the number of entries below that differ",
     tested: Tested::Real("GNU coreutils and find, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, is_absent) = (stored.path()?, stored.is_absent()?);
+    let path = stored.path()?;
+    let is_absent = stored.is_absent()?;
     let directory = match files::entry_of_type(facts, path, FileType::Directory)? {
         directory if is_absent => return Ok([("in_sync", directory.is_none().into())].into()),
         None => return Ok(Refreshed::Gone),
@@ -44,12 +45,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 }
 
 fn changes_under(stored: Stored<'_>, facts: &Facts, directory: &Entry) -> Read<u64> {
-    let (owner, group, mode) = (
-        stored.text("owner")?,
-        stored.text("group")?,
-        stored.text("mode")?,
-    );
-    let would_change = |entries: &&tree::Alike| {
+    let owner = stored.text("owner")?;
+    let group = stored.text("group")?;
+    let mode = stored.text("mode")?;
+    let would_change = |entries: &&tree::EntryGroup| {
         let file_type = FileType::of(entries.mode);
         // Conn3x leaves these alone: the file's other name could be anywhere.
         let is_foreign_hard_link = file_type == FileType::File

@@ -20,11 +20,12 @@ pub(super) const KIND: Kind = Kind {
     reads: "The hash of `dest`; not its mode or owner, nor the URL",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, expected) = (stored.required_path("dest")?, stored.required("sha256")?);
+    let path = stored.required_path("dest")?;
+    let expected = stored.required("sha256")?;
     let mut findings = Findings::default();
     match files::file_or_other(facts, path, Want::Hash)? {
         Ok(file) => findings.compare(

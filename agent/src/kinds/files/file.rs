@@ -28,7 +28,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Hash and content, or the HMAC if write-only, or the hashes of a copy and its source; mode, owner and group. Templates are stored as files",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -55,7 +55,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 }
 
 fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Read<Option<File>> {
-    let (content, stored_hash) = (stored.text("content")?, stored.text("sha256")?);
+    let content = stored.text("content")?;
+    let stored_hash = stored.text("sha256")?;
     let expected = stored_hash
         .map(str::to_owned)
         .or_else(|| Some(sha256(content?.as_bytes())));
@@ -72,11 +73,12 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
     if content.is_some() {
         let is_returned =
             (facts.returns_sensitive || !stored.is_sensitive("content")) && !facts.hashes_only;
-        match if is_returned {
+        let fetched = if is_returned {
             file.content_to_show(facts)?
         } else {
             None
-        } {
+        };
+        match fetched {
             Some(bytes) => {
                 // The file may have changed again since it was hashed.
                 hash = sha256(bytes);
@@ -102,16 +104,12 @@ fn read_write_only(
     let key = facts.hmac_key.as_ref().map_err(Clone::clone);
     let key = key.and_then(|key| key.check_wrote(hmac).map(|()| key));
     // A missing file is gone whatever the key, and without the key no secret is fetched.
-    let Some(file) = files::file_or_nothing(
-        facts,
-        path,
-        if key.is_ok() {
-            Want::Content
-        } else {
-            Want::Metadata
-        },
-    )?
-    else {
+    let want = if key.is_ok() {
+        Want::Content
+    } else {
+        Want::Metadata
+    };
+    let Some(file) = files::file_or_nothing(facts, path, want)? else {
         return Ok(None);
     };
     let key = key.map_err(Stop::Unread)?;

@@ -24,7 +24,7 @@ pub(super) const KIND: Kind = Kind {
         (!matches!(stored.text("ref"), Ok(Some(name)) if is_commit(name)))
             .then_some(Permission::Network)
     },
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 /// git takes no lock that it can do without, asks nothing, and runs no helper that a URL names.
@@ -32,17 +32,15 @@ const GIT: &str =
     "quietly env GIT_OPTIONAL_LOCKS=0 GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=https:http:ssh:file";
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (dest, reference) = (
-        stored.required_path("dest")?,
-        stored.argument("ref")?.unwrap_or("HEAD"),
-    );
+    let dest = stored.required_path("dest")?;
+    let reference = stored.argument("ref")?.unwrap_or("HEAD");
     let wanted = if is_commit(reference) {
         Ok(reference.to_owned())
     } else {
         resolve(stored, facts, reference)
     };
     // git runs programs that a checkout's configuration names.
-    let user = files::master_of(facts, &format!("{dest}/.git/config"))?;
+    let user = files::controlling_user(facts, &format!("{dest}/.git/config"))?;
     let in_checkout = |arguments: &str| {
         let mut code = Script::default();
         code.code("[ ! -d ")
@@ -60,13 +58,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         .then(|| in_checkout(" submodule status --recursive"));
     let head = in_checkout(" rev-parse HEAD")?;
 
-    let (mut findings, mut observed) = (Findings::default(), Observed::default());
+    let mut findings = Findings::default();
+    let mut observed = Observed::default();
     observed.set("commit", head.trim());
-    findings.compare(
-        &format!("commit of {reference}"),
-        &wanted?,
-        Some(head.trim()).filter(|it| !it.is_empty()),
-    );
+    let head = Some(head.trim()).filter(|it| !it.is_empty());
+    findings.compare(&format!("commit of {reference}"), &wanted?, head);
     for line in submodules.transpose()?.unwrap_or_default().lines() {
         let found = match line.chars().next() {
             Some('-') => "not initialised",

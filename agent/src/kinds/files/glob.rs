@@ -17,7 +17,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Every path that matches `pattern`: its type, mode, owner, group, link target and hash",
     tested: Tested::Real("dash and GNU coreutils, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {

@@ -10,11 +10,12 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its target",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, is_absent) = (stored.path()?, stored.is_absent()?);
+    let path = stored.path()?;
+    let is_absent = stored.is_absent()?;
     if !is_absent {
         stored.require("target", Stored::text)?;
     }

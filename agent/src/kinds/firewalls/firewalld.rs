@@ -17,34 +17,27 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether the zone has the service, port, rich rule or source, at run time and permanently",
     tested: Tested::Real("firewalld"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut items = Vec::new();
     for attribute in ["service", "port", "rich_rule", "source"] {
-        items.extend(
-            stored
-                .argument(attribute)?
-                .map(|value| (attribute.replace('_', "-"), value)),
-        );
+        if let Some(value) = stored.argument(attribute)? {
+            items.push((attribute.replace('_', "-"), value));
+        }
     }
     let [(what, value)] = &items[..] else {
         return Err(Stop::malformed(
             "it has not exactly one of `service`, `port`, `rich_rule` and `source`",
         ));
     };
-    let (query, zone) = (
-        format!("--query-{what}={value}"),
-        stored.argument("zone")?.map(|it| format!("--zone={it}")),
-    );
+    let query = format!("--query-{what}={value}");
+    let zone = stored.argument("zone")?.map(|it| format!("--zone={it}"));
     let answers = [("runtime", None), ("permanent", Some("--permanent"))].map(|(layer, option)| {
-        let words = Vec::from_iter(
-            ["firewall-cmd", &query]
-                .into_iter()
-                .chain(zone.as_deref())
-                .chain(option),
-        );
+        let mut words = vec!["firewall-cmd", &query];
+        words.extend(zone.as_deref());
+        words.extend(option);
         (layer, command::ask(facts, None, command::program(&words)))
     });
 
@@ -52,12 +45,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     for (layer, answer) in answers {
         let (status, output) = answer?;
         // Advice about the default zone may come first.
-        match (
-            status,
-            String::from_utf8_lossy(output)
-                .lines()
-                .find(|line| matches!(*line, "yes" | "no")),
-        ) {
+        let text = String::from_utf8_lossy(output);
+        match (status, text.lines().find(|it| matches!(*it, "yes" | "no"))) {
             (0, Some("yes")) => {}
             (1, Some("no")) => findings.add(&format!("{layer} {what}"), value, NONE),
             _ => return Err(command::failure("firewall-cmd", status, output)),

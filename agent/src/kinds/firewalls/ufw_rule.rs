@@ -9,11 +9,12 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether `ufw show added` lists the rule",
     tested: Tested::Real("ufw"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (action, port) = (stored.required("action")?, stored.required("port")?);
+    let action = stored.required("action")?;
+    let port = stored.required("port")?;
     let number = port.split('/').next().unwrap_or(port);
     let expected = match stored.argument("from")? {
         Some(from) => format!(

@@ -26,7 +26,7 @@ pub(super) const KIND: Kind = Kind {
         recorded: "`apk list`",
     },
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -51,7 +51,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let source = stored
         .optional_path("source")?
         .filter(|_| state != "absent");
-    let (needs_dnf, needs_apt) = (!repositories.is_empty(), release.is_some());
+    let needs_dnf = !repositories.is_empty();
+    let needs_apt = release.is_some();
 
     let installed = installed(facts, name, was_installed);
     let query = Query::Candidate {

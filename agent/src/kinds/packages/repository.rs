@@ -19,7 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its source file and key file, in the layout of the host's family",
     tested: Tested::Real("files that apt, dnf and zypper accept"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -34,16 +34,16 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let compared = expected_files(stored, *family.as_ref().unwrap_or(&likely))?
         .map(|(path, text)| generated::compare(stored, facts, &path, &text, &mut findings));
     family?;
-    compared.into_iter().try_for_each(|file| file.map(drop))?;
+    for file in compared {
+        file?;
+    }
     findings.conclude(stored)
 }
 
 /// The path and the text of the source file and of the key file.
 fn expected_files(stored: Stored<'_>, family: Family) -> Read<[(String, String); 2]> {
-    let (name, url) = (
-        stored.name(generated::NAME_PUNCTUATION)?,
-        stored.required("url")?,
-    );
+    let name = stored.name(generated::NAME_PUNCTUATION)?;
+    let url = stored.required("url")?;
     let key = stored.required("key")?.to_owned();
     let (folder, refresh, format) = match family {
         Family::Apt => {
@@ -74,7 +74,8 @@ fn expected_files(stored: Stored<'_>, family: Family) -> Read<[(String, String);
 
 /// A suite that ends in a slash is a flat repository, which has no components.
 fn suites(stored: Stored<'_>) -> Read<String> {
-    let (suites, components) = (stored.list("suites")?, stored.list("components")?);
+    let suites = stored.list("suites")?;
+    let components = stored.list("components")?;
     let components = match (suites.first(), components.as_slice()) {
         (Some(suite), _) if suite.ends_with('/') => String::new(),
         (_, []) => "Components: main\n".to_owned(),

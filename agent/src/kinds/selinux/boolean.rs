@@ -9,7 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its running value under `/sys/fs/selinux`",
     tested: Tested::Recorded("files in the format of selinuxfs"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -29,10 +29,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         }
     };
     let mut findings = Findings::default();
-    findings.compare(
-        "live value",
-        if stored.is_on("value")? { "on" } else { "off" },
-        found,
-    );
+    let expected = if stored.is_on("value")? { "on" } else { "off" };
+    findings.compare("live value", expected, found);
     findings.conclude(stored)
 }

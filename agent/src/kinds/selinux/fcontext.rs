@@ -12,11 +12,12 @@ pub(super) const KIND: Kind = Kind {
         recorded: "the presence of selinuxfs",
     },
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (target, setype) = (stored.required("target")?, stored.required("setype")?);
+    let target = stored.required("target")?;
+    let setype = stored.required("setype")?;
     let listing = command::ask_program(facts, &["semanage", "fcontext", "-l", "-C"]);
     super::require_enabled(facts)?;
     let listing = listing?;

@@ -12,11 +12,12 @@ pub(super) const KIND: Kind = Kind {
         recorded: "`selinuxenabled` saying yes",
     },
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (port, setype) = (stored.required("port")?, stored.required("setype")?);
+    let port = stored.required("port")?;
+    let setype = stored.required("setype")?;
     let protocol = stored.argument("protocol")?.unwrap_or("tcp");
     let mut findings = Findings::default();
     match command::ask(facts, None, command::program(&["selinuxenabled"]))? {

@@ -17,14 +17,14 @@ const MAX_TEXT_BYTES: usize = 64 << 10;
 pub(crate) struct Findings(Vec<Finding>);
 
 impl Findings {
-    pub(crate) fn add(&mut self, subject: &str, expected: &str, found: &str) {
+    pub(crate) fn add(&mut self, label: &str, expected: &str, found: &str) {
         if self.0.len() == MAX_FINDINGS {
             self.0[MAX_FINDINGS - 1].is_partial = true;
             return;
         }
-        let [subject, expected, shown] = [subject, expected, found].map(cut);
+        let [label, expected, shown] = [label, expected, found].map(cut);
         self.0.push(Finding {
-            subject,
+            subject: label,
             expected,
             found: shown,
             is_partial: found.len() > MAX_TEXT_BYTES,
@@ -32,8 +32,8 @@ impl Findings {
     }
 
     /// For a `found` that describes what is on the host, and would be the same for another value.
-    pub(crate) fn add_partial(&mut self, subject: &str, expected: &str, found: &str) {
-        self.add(subject, expected, found);
+    pub(crate) fn add_partial(&mut self, label: &str, expected: &str, found: &str) {
+        self.add(label, expected, found);
         if let Some(last) = self.0.last_mut() {
             last.is_partial = true;
         }
@@ -41,13 +41,13 @@ impl Findings {
 
     pub(crate) fn compare<'a>(
         &mut self,
-        subject: &str,
+        label: &str,
         expected: &str,
         found: impl Into<Option<&'a str>>,
     ) {
         let found = found.into();
         if found != Some(expected) {
-            self.add(subject, expected, found.unwrap_or(NONE));
+            self.add(label, expected, found.unwrap_or(NONE));
         }
     }
 
@@ -66,10 +66,10 @@ impl Findings {
         {
             self.add("mode", mode, &format!("{:04o}", stat.permissions()));
         }
-        for (subject, expected, found) in
+        for (label, expected, found) in
             [("owner", owner, &stat.owner), ("group", group, &stat.group)]
         {
-            self.compare(subject, expected.unwrap_or(found), found.as_str());
+            self.compare(label, expected.unwrap_or(found), found.as_str());
         }
     }
 

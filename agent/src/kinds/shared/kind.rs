@@ -6,13 +6,8 @@ use crate::policy::Permission;
 use crate::probe::http::Request;
 use crate::probe::{Facts, Read};
 
-#[cfg_attr(
-    not(test),
-    expect(
-        dead_code,
-        reason = "a test writes the manual from `reads` and `tested`"
-    )
-)]
+/// Only the test that writes the manual uses `reads` and `tested`.
+#[cfg_attr(not(test), expect(dead_code))]
 pub(crate) struct Kind {
     pub name: &'static str,
     /// Every attribute that muster knows the meaning of is in one of these two.
@@ -28,10 +23,7 @@ pub(crate) struct Kind {
 }
 
 /// What the tests run a kind against.
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "a test writes the manual from it")
-)]
+#[cfg_attr(not(test), expect(dead_code))]
 pub(crate) enum Tested {
     Real(&'static str),
     Partly {
@@ -43,7 +35,7 @@ pub(crate) enum Tested {
 
 impl Kind {
     /// A kind that reads nothing, and what other kinds start from.
-    pub(crate) const PLAIN: Self = Self {
+    pub(crate) const DEFAULT: Self = Self {
         name: "",
         attributes: &[],
         shared_attributes: &[],

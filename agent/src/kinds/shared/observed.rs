@@ -32,12 +32,10 @@ impl Observed {
 
 impl<const N: usize> From<[(&'static str, Value); N]> for Refreshed {
     fn from(values: [(&'static str, Value); N]) -> Self {
-        Self::Present(Observed {
-            values: values
-                .into_iter()
-                .map(|(name, value)| (name, Some(value)))
-                .collect(),
-            ..Observed::default()
-        })
+        let mut observed = Observed::default();
+        for (attribute, value) in values {
+            observed.set(attribute, value);
+        }
+        Self::Present(observed)
     }
 }

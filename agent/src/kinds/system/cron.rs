@@ -10,7 +10,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its file in `/etc/cron.d`",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const ENVIRONMENT: &str =
@@ -19,10 +19,8 @@ const ENVIRONMENT: &str =
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let path = format!("/etc/cron.d/{}", stored.name(generated::NAME_PUNCTUATION)?);
     let schedule = generated::single_spaced(stored.required("schedule")?);
-    let (user, command) = (
-        stored.argument("user")?.unwrap_or("root"),
-        stored.required("command")?.replace('%', r"\%"),
-    );
+    let user = stored.argument("user")?.unwrap_or("root");
+    let command = stored.required("command")?.replace('%', r"\%");
     let expected = format!("{HEADING}\n{ENVIRONMENT}\n{schedule} {user} {command}\n");
 
     let mut findings = Findings::default();

@@ -9,7 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "`/etc/hostname` and the kernel's node name",
     tested: Tested::Real("uname, set with hostname"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const PATH: &str = "/etc/hostname";

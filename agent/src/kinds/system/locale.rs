@@ -9,7 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "`LANG` in `/etc/default/locale`, or without update-locale in `/etc/locale.conf`",
     tested: Tested::Real("files from update-locale"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {

@@ -10,25 +10,18 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its entry in `/etc/fstab`, and the source and type of what is mounted",
     tested: Tested::Real("findmnt and mount"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    let (path, source, fstype) = (
-        stored.path()?,
-        stored.required("src")?,
-        stored.required("fstype")?,
-    );
+    let path = stored.path()?;
+    let source = stored.required("src")?;
+    let fstype = stored.required("fstype")?;
     let options = stored.argument("opts")?.unwrap_or("defaults");
-    let (dump, pass) = (
-        stored.integer("dump")?.unwrap_or(0),
-        stored.integer("passno")?.unwrap_or(0),
-    );
-    let mounted = command::ask(
-        facts,
-        None,
-        command::program(&["findmnt", "-n", "-o", "SOURCE,FSTYPE", "-M", path]),
-    );
+    let dump = stored.integer("dump")?.unwrap_or(0);
+    let pass = stored.integer("passno")?.unwrap_or(0);
+    let findmnt = command::program(&["findmnt", "-n", "-o", "SOURCE,FSTYPE", "-M", path]);
+    let mounted = command::ask(facts, None, findmnt);
 
     let mut findings = Findings::default();
     let is_its_entry = |line: &&str| {
@@ -52,11 +45,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             let is_it = matches!(Vec::from_iter(output.split_whitespace())[..],
                 [live_source, live_type] if live_type == fstype && (live_source == source || source.contains('=')));
             if !is_it {
-                findings.add(
-                    "mounted",
-                    &expected,
-                    &Vec::from_iter(output.lines().map(single_spaced)).join(", under "),
-                );
+                let found = Vec::from_iter(output.lines().map(single_spaced));
+                findings.add("mounted", &expected, &found.join(", under "));
             }
         }
         (1, output) if output.trim_ascii().is_empty() => findings.add("mounted", &expected, NONE),

@@ -19,7 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether the systemd unit runs, is enabled and is masked",
     tested: Tested::Real("systemd"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {

@@ -10,7 +10,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its file in `/etc/sysctl.d`, and the live value under `/proc/sys`",
     tested: Tested::Real("the kernel, set with sysctl"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -22,19 +22,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 
     let mut findings = Findings::default();
     let path = format!("/etc/sysctl.d/90-conn3x-{}.conf", name.replace('/', "_"));
-    generated::compare(
-        stored,
-        facts,
-        &path,
-        &format!("{HEADING}\n{name} = {value}\n"),
-        &mut findings,
-    )?;
+    let expected = format!("{HEADING}\n{name} = {value}\n");
+    generated::compare(stored, facts, &path, &expected, &mut findings)?;
     let live = live?.ok_or_else(|| Stop::failed(format!("the kernel has no setting {name}")))?;
-    findings.compare(
-        "live value",
-        &value,
-        single_spaced(&String::from_utf8_lossy(live)).as_str(),
-    );
+    let live = single_spaced(&String::from_utf8_lossy(live));
+    findings.compare("live value", &value, live.as_str());
     findings.conclude(stored)
 }
 

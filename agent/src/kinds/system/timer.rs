@@ -17,7 +17,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its two unit files; whether the timer is active, enabled and reloaded",
     tested: Tested::Real("systemd"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
@@ -26,11 +26,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         .argument("description")?
         .map_or(format!("{name} (managed by Conn3x)"), str::to_owned);
     let heading = format!("[Unit]\nDescription={}\n", description.replace('%', "%%"));
-    let (user, command) = (
-        stored.argument("user")?.unwrap_or("root"),
-        stored.required("command")?.replace('%', "%%"),
-    );
-    let (calendar, persistent) = (stored.required("on_calendar")?, stored.is_on("persistent")?);
+    let user = stored.argument("user")?.unwrap_or("root");
+    let command = stored.required("command")?.replace('%', "%%");
+    let calendar = stored.required("on_calendar")?;
+    let persistent = stored.is_on("persistent")?;
     let service = format!("{heading}\n[Service]\nType=oneshot\nUser={user}\nExecStart={command}\n");
     let timer = format!(
         "{heading}\n[Timer]\nOnCalendar={calendar}\nPersistent={persistent}\n\n[Install]\nWantedBy=timers.target\n"
@@ -39,32 +38,26 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut findings = Findings::default();
     let unit = units::ask(facts, &format!("{name}.timer"));
     let compared = [("service", service), ("timer", timer)].map(|(ending, expected)| {
-        generated::compare(
-            stored,
-            facts,
-            &format!("/etc/systemd/system/{name}.{ending}"),
-            &expected,
-            &mut findings,
-        )
+        let path = format!("/etc/systemd/system/{name}.{ending}");
+        generated::compare(stored, facts, &path, &expected, &mut findings)
     });
-    compared.into_iter().try_for_each(|file| file.map(drop))?;
+    for file in compared {
+        file?;
+    }
     let unit = unit?;
     if !unit.exists() {
         findings.add("timer", "a unit that systemd knows", NONE);
         return findings.conclude(stored);
     }
-    for (holds, expected, found) in [
-        (unit.is_running(), "active", unit.active_state),
-        (unit.is_enabled(), "enabled", unit.file_state),
-        (
-            !unit.needs_reload,
-            "loaded as it is on disk",
-            "in need of a daemon-reload",
-        ),
-    ] {
-        if !holds {
-            findings.add("timer", expected, found);
-        }
+    if !unit.is_running() {
+        findings.add("timer", "active", unit.active_state);
+    }
+    if !unit.is_enabled() {
+        findings.add("timer", "enabled", unit.file_state);
+    }
+    if unit.needs_reload {
+        let found = "in need of a daemon-reload";
+        findings.add("timer", "loaded as it is on disk", found);
     }
     findings.conclude(stored)
 }

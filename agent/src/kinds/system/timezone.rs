@@ -10,7 +10,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The target of `/etc/localtime`",
     tested: Tested::Real("Debian's tzdata"),
     read,
-    ..Kind::PLAIN
+    ..Kind::DEFAULT
 };
 
 const PATH: &str = "/etc/localtime";
@@ -22,13 +22,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         Some(link) if link.file_type() == FileType::Link => {
             let target = stat::link_target(facts, None, PATH.as_bytes(), &link)?;
             let target = String::from_utf8_lossy(&target);
-            findings.compare(
-                "time zone",
-                name,
-                target
-                    .split_once("zoneinfo/")
-                    .map_or(&*target, |(_, zone)| zone),
-            );
+            let zone = target.split_once("zoneinfo/").map_or(&*target, |it| it.1);
+            findings.compare("time zone", name, zone);
         }
         other => findings.compare(
             PATH,

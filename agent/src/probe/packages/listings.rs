@@ -30,7 +30,8 @@ pub(super) fn dpkg(output: &str) -> Versions {
 
 /// The last version before each line that names `separator`.
 pub(super) fn rpm(output: &str, separator: &str) -> Vec<Option<String>> {
-    let (mut versions, mut last) = (Vec::new(), None);
+    let mut versions = Vec::new();
+    let mut last = None;
     for line in output.lines() {
         if let Some(version) = line.strip_prefix("version ") {
             last = Some(version.to_owned());
@@ -55,7 +56,8 @@ pub(super) fn apk(output: &str) -> Versions {
 }
 
 pub(super) fn apt_policy(output: &str) -> Versions {
-    let (mut versions, mut name) = (Versions::new(), "");
+    let mut versions = Versions::new();
+    let mut name = "";
     for line in output.lines() {
         if let Some(candidate) = line
             .strip_prefix("  Candidate: ")

@@ -14,7 +14,7 @@ use tokio::net::tcp::OwnedReadHalf;
 
 use crate::policy::Policy;
 use crate::ssh::Failure;
-use crate::ssh::descriptors::Allowance;
+use crate::ssh::descriptors::DescriptorPermit;
 use crate::ssh::link::Stream;
 
 /// How long one of a name's addresses may keep the next waiting.
@@ -31,12 +31,12 @@ pub(in crate::ssh) fn descriptors(endpoint: &Endpoint) -> u32 {
 
 pub(in crate::ssh) async fn open(
     endpoint: &Endpoint,
-    allowance: &Allowance,
+    permit: &DescriptorPermit,
     policy: Option<&Policy>,
 ) -> Result<Box<dyn Stream>, Failure> {
     let mut addresses = match endpoint.host.parse() {
         Ok(address) => vec![address],
-        Err(_) => resolve(endpoint.host.clone(), allowance.clone()).await?,
+        Err(_) => resolve(endpoint.host.clone(), permit.clone()).await?,
     };
     if let Some(policy) = policy {
         addresses = policy
@@ -63,10 +63,10 @@ pub(in crate::ssh) async fn open(
     Ok(Box::new(tokio::io::join(QuickAck(read), write)))
 }
 
-async fn resolve(name: String, allowance: Allowance) -> Result<Vec<IpAddr>, Failure> {
+async fn resolve(name: String, permit: DescriptorPermit) -> Result<Vec<IpAddr>, Failure> {
     let look_up = move || {
         // A look-up cannot be stopped, so it keeps its descriptors past any time-out.
-        let _allowance = allowance;
+        let _permit = permit;
         let error = match dns_lookup::lookup_host(&name) {
             Ok(addresses) => return Ok(addresses.collect()),
             Err(error) => error,

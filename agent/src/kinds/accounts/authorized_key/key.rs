@@ -28,7 +28,8 @@ impl<'a> Key<'a> {
 
     fn after_options(text: &'a str) -> Option<Self> {
         let mut words = text.split_ascii_whitespace();
-        let (algorithm, encoded) = (words.next()?, words.next()?);
+        let algorithm = words.next()?;
+        let encoded = words.next()?;
         // sshd takes the name of an RSA signature for that of the key.
         let algorithm = if matches!(algorithm, "rsa-sha2-256" | "rsa-sha2-512") {
             "ssh-rsa"
@@ -59,7 +60,8 @@ pub(super) fn describe(algorithm: &str, data: &[u8]) -> String {
 }
 
 fn split_unquoted<'a>(text: &'a str, separators: &[char]) -> impl Iterator<Item = &'a str> {
-    let (mut is_quoted, mut previous) = (false, ' ');
+    let mut is_quoted = false;
+    let mut previous = ' ';
     text.split(move |c| {
         is_quoted ^= std::mem::replace(&mut previous, c) != '\\' && c == '"';
         !is_quoted && separators.contains(&c)

@@ -37,7 +37,8 @@ pub(super) fn binding(address: &str, host_port: &str, inside: &str) -> String {
 /// From `source:destination[:options]`.
 pub(super) fn volume(entry: &str) -> Option<String> {
     let mut parts = entry.splitn(3, ':');
-    let (source, destination) = (parts.next()?, parts.next()?);
+    let source = parts.next()?;
+    let destination = parts.next()?;
     Some(mount(
         source,
         destination,

@@ -6,7 +6,7 @@ use crate::probe::script::Script;
 use crate::probe::{Facts, Read, Stop, command};
 
 /// Entries that are the same in all that a step looks at.
-pub(super) struct Alike {
+pub(super) struct EntryGroup {
     pub count: u32,
     pub mode: u32,
     pub links: u64,
@@ -14,18 +14,14 @@ pub(super) struct Alike {
     pub group: String,
 }
 
-pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<Alike>> {
+pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<EntryGroup>> {
     let resolve = Script::default()
         .code("readlink -f -- ")
         .quoted(&directory.path)
         .finish();
     let real_path = directory.ask_command(facts, resolve, |status, _| status == 0);
-    let mounts = command::ask_output(
-        facts,
-        None,
-        "cut",
-        b"cut -d ' ' -f 5 /proc/self/mountinfo".into(),
-    );
+    let list_mounts = b"cut -d ' ' -f 5 /proc/self/mountinfo";
+    let mounts = command::ask_output(facts, None, "cut", list_mounts.into());
     let real_path = match real_path? {
         (0, output) => output,
         (status, output) => return Err(command::failure("readlink", status, output)),
@@ -65,20 +61,22 @@ pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<Alike>> {
 }
 
 struct Summary {
-    listing: Vec<Alike>,
+    listing: Vec<EntryGroup>,
     entries_vanished: bool,
 }
 
 fn parse(output: &[u8]) -> Read<Summary> {
-    let (mut listing, mut status, mut entries_vanished) = (Vec::new(), None, false);
+    let mut listing = Vec::new();
+    let mut status = None;
+    let mut entries_vanished = false;
     let output = String::from_utf8_lossy(output);
     for line in output.lines() {
         let (count, text) = line.trim_start().split_once(' ').unwrap_or_default();
-        if let Some(alike) = text
+        if let Some(group) = text
             .strip_prefix("entry:")
             .and_then(|fields| parse_entry(count, fields))
         {
-            listing.push(alike);
+            listing.push(group);
         } else if let Some(code) = text.strip_prefix("status:") {
             status = Some(code);
         } else if text.ends_with("No such file or directory") || text.ends_with("Not a directory") {
@@ -90,22 +88,19 @@ fn parse(output: &[u8]) -> Read<Summary> {
             ));
         }
     }
-    match status {
-        Some("0") => Ok(Summary {
-            listing,
-            entries_vanished,
-        }),
-        Some("1") if entries_vanished => Ok(Summary {
-            listing,
-            entries_vanished,
-        }),
-        _ => Err(Stop::failed("find did not finish")),
+    let has_finished = status == Some("0") || (status == Some("1") && entries_vanished);
+    if !has_finished {
+        return Err(Stop::failed("find did not finish"));
     }
+    Ok(Summary {
+        listing,
+        entries_vanished,
+    })
 }
 
-fn parse_entry(count: &str, fields: &str) -> Option<Alike> {
+fn parse_entry(count: &str, fields: &str) -> Option<EntryGroup> {
     let mut fields = fields.split(':');
-    Some(Alike {
+    Some(EntryGroup {
         count: count.parse().ok()?,
         mode: u32::from_str_radix(fields.next()?, 16).ok()?,
         links: fields.next()?.parse().ok()?,
@@ -128,12 +123,12 @@ fn unescape(field: &[u8]) -> Vec<u8> {
 }
 
 fn escape_glob(path: &[u8]) -> Vec<u8> {
-    let escape = |&byte: &u8| {
-        br"*?[\"
-            .contains(&byte)
-            .then_some(b'\\')
-            .into_iter()
-            .chain([byte])
-    };
-    path.iter().flat_map(escape).collect()
+    let mut escaped = Vec::new();
+    for &byte in path {
+        if br"*?[\".contains(&byte) {
+            escaped.push(b'\\');
+        }
+        escaped.push(byte);
+    }
+    escaped
 }

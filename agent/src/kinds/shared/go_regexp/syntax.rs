@@ -138,7 +138,8 @@ impl<'a> Translator<'a> {
             .filter(|&flag| on.contains(flag) && !off.contains(flag))
             .collect();
         let off: String = "imsU".chars().filter(|&flag| off.contains(flag)).collect();
-        let (minus, end) = (if off.is_empty() { "" } else { "-" }, self.next()?);
+        let minus = if off.is_empty() { "" } else { "-" };
+        let end = self.next()?;
         self.output += &format!("(?u{on}{minus}{off}{end}");
         Some(())
     }
