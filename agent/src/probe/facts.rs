@@ -191,7 +191,7 @@ impl<'a> Facts<'a> {
             Loss::TimedOut { seconds } => Unread::new(
                 Reason::TimedOut,
                 format!("Reading {label} took more than {seconds} s."),
-                "Look for a dead mount or a guard that hangs, or raise --read-timeout.",
+                "Look for a dead mount or a guard that hangs, or raise --read-timeout (in a project, `read-timeout`).",
             ),
             Loss::ShellGaveUp => failure(format!(
                 "the shell on the host gave up while reading {label}"

@@ -94,17 +94,17 @@ pub(crate) fn text<'a>(facts: &'a Facts, path: &str) -> Read<Cow<'a, str>> {
     }
 }
 
-/// The regular file that `path` leads to, or in words what is there instead.
+/// The regular file that `path` leads to, or in words what is there instead, if anything.
 pub(crate) fn file_or_other(
     facts: &Facts,
     path: &str,
     want: Want,
-) -> Read<Result<File, &'static str>> {
+) -> Read<Result<File, Option<&'static str>>> {
     Ok(match anything(facts, path, want)? {
-        None => Err("(none)"),
-        Some((_, None)) => Err("a dangling link"),
+        None => Err(None),
+        Some((_, None)) => Err(Some("a dangling link")),
         Some((entry, Some(target))) => {
-            File::new(entry, &target).ok_or(target.file_type().describe())
+            File::new(entry, &target).ok_or(Some(target.file_type().describe()))
         }
     })
 }

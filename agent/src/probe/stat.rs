@@ -6,6 +6,8 @@ use super::{
     split_line,
 };
 
+/// The owner or group that `stat` gives for any id without a name.
+pub(crate) const NAMELESS: &str = "UNKNOWN";
 const TYPE_BITS: u32 = 0o170_000;
 
 #[derive(Clone, Debug)]
@@ -15,7 +17,6 @@ pub(crate) struct Stat {
     pub uid: u32,
     pub gid: u32,
     pub size: u64,
-    /// `UNKNOWN` for an id without a name.
     pub owner: String,
     pub group: String,
     /// The name, and a link's target, in whatever quotes this `stat` prefers.

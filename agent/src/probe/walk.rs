@@ -128,7 +128,7 @@ impl<'a> Walk<'a> {
             let is_trusted = entry.uid == 0 || entry.uid == sudo_user;
             if !is_trusted && (is_link || !is_last || self.in_sticky_directory()?) {
                 return match entry.owner.as_str() {
-                    "UNKNOWN" => Err(self.refusal(&next, "has an owner without a name")),
+                    stat::NAMELESS => Err(self.refusal(&next, "has an owner without a name")),
                     _ => Ok(Access::As(entry.owner)),
                 };
             }

@@ -1,6 +1,7 @@
 //! The reader against this machine's own `/bin/sh` and tools, with no SSH in between.
 #![cfg(target_os = "linux")]
 
+mod findings;
 mod globs;
 mod races;
 

@@ -336,7 +336,7 @@ impl Failure {
             Self::Local(reason) => Unread::new(
                 Reason::Settings,
                 format!("The machine that runs muster could not open a connection: {reason}."),
-                "Raise its limit on open files (ulimit -n), or lower --parallelism.",
+                "Raise its limit on open files (ulimit -n), or lower --parallelism (in a cluster, on the agent).",
             ),
         }
     }

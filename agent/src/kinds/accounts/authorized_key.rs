@@ -50,31 +50,35 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     for line in content.split(|&byte| byte == b'\n') {
         let text = String::from_utf8_lossy(line);
         let key = Key::parse(&text);
+        // A key shows as its fingerprint, which leaves these out.
+        let has_options = key.as_ref().is_some_and(|key| !key.options.is_empty());
         match key
             .as_ref()
             .and_then(|key| Some((key, *wanted.get(key.data.as_slice())?)))
         {
-            Some((key, _)) if is_absent => findings.add("key", NONE, &key.to_string()),
+            Some((key, _)) if is_absent => {
+                findings.push("key", NONE, &key.to_string(), has_options)
+            }
             Some((key, wanted)) => {
                 // sshd would let the key in through a second line without the options.
                 if !seen.insert(&wanted.data) && (is_exclusive || !wanted.options.is_empty()) {
-                    findings.add("key, again", NONE, &key.to_string());
+                    findings.push("key, again", NONE, &key.to_string(), has_options);
                 } else if !wanted.options.is_empty() && wanted.options != key.options {
                     let found = if key.options.is_empty() {
                         NONE.into()
                     } else {
                         key.options.join(",")
                     };
-                    findings.add(
-                        &format!("options of {key}"),
-                        &wanted.options.join(","),
-                        &found,
-                    );
+                    let label = format!("options of {key}");
+                    findings.add(&label, &wanted.options.join(","), &found);
                 }
             }
             None if !is_exclusive || text.trim().is_empty() || text.trim().starts_with('#') => {}
-            None => unlisted
-                .push(key.map_or_else(|| key::describe("unreadable", line), |key| key.to_string())),
+            None => {
+                let shown =
+                    key.map_or_else(|| key::describe("unreadable", line), |it| it.to_string());
+                unlisted.push((shown, has_options));
+            }
         }
     }
     for missing in listed
@@ -83,12 +87,15 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     {
         findings.add("key", &missing.to_string(), NONE);
     }
-    unlisted
-        .iter()
-        .for_each(|extra| findings.add("extra key", NONE, extra));
+    for (extra, has_options) in &unlisted {
+        findings.push("extra key", NONE, extra, *has_options);
+    }
     edit::require_final_newline(&String::from_utf8_lossy(content), &mut findings);
     if is_exclusive {
-        observed.set("unlisted", unlisted);
+        observed.set(
+            "unlisted",
+            Vec::from_iter(unlisted.into_iter().map(|it| it.0)),
+        );
     }
     findings.conclude_with(stored, observed)
 }

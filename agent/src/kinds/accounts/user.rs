@@ -65,7 +65,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         ("shell", user.shell),
         ("comment", user.comment),
     ] {
-        observed.set(attribute, as_stored(text.as_bytes()));
+        stored.observe_text(attribute, text.as_bytes(), &mut observed);
     }
     for (attribute, value) in SHADOW_ATTRIBUTES
         .into_iter()

@@ -90,20 +90,19 @@ quietly grep -h -e local_address -e ':0000 0A ' "$@""#;
 
 fn search(facts: &Facts, path: &str, pattern: &str, findings: &mut Findings) -> Read<()> {
     let regexp = GoRegexp::new("contains", &format!("(?m){pattern}"))?;
-    let found = match files::file_or_other(facts, path, Want::Content)? {
-        Err(other) => other,
+    let expected = format!("a match of {pattern}");
+    match files::file_or_other(facts, path, Want::Content)? {
+        Err(other) => findings.wrong_type(path, &expected, other),
         Ok(file) => {
             let tail = match file.content(facts, TAIL_BYTES)? {
                 Some(content) => content,
                 None => file.tail(facts, TAIL_BYTES)?,
             };
-            if regexp.regex.is_match(&go_regexp::text(tail)) {
-                return Ok(());
+            if !regexp.regex.is_match(&go_regexp::text(tail)) {
+                findings.add_partial(path, &expected, "no match");
             }
-            "no match"
         }
-    };
-    findings.add(path, &format!("a match of {pattern}"), found);
+    }
     Ok(())
 }
 
@@ -128,17 +127,17 @@ fn examine(stored: Stored<'_>, response: &Response, findings: &mut Findings) -> 
     })?;
     let codes = codes.filter(|codes| !codes.is_empty()).unwrap_or(vec![200]);
     let expected = Vec::from_iter(codes.iter().map(u64::to_string)).join(" or ");
-    match (response, stored.argument("body_contains")?) {
-        (Response::Failure(reason), _) => findings.add("status", &expected, reason),
-        (Response::Answer { status, .. }, _) if !codes.contains(&u64::from(*status)) => {
-            findings.add("status", &expected, &status.to_string());
+    let text = stored.argument("body_contains")?.unwrap_or_default();
+    match response {
+        Response::Failure(reason) => findings.add("status", &expected, reason),
+        Response::Answer { status, body } => {
+            let lacks_text = memchr::memmem::find(body, text.as_bytes()).is_none();
+            if !codes.contains(&u64::from(*status)) {
+                findings.push("status", &expected, &status.to_string(), lacks_text);
+            } else if lacks_text {
+                findings.add_partial("body", &format!("one that holds {text}"), "another");
+            }
         }
-        (Response::Answer { body, .. }, Some(text))
-            if memchr::memmem::find(body, text.as_bytes()).is_none() =>
-        {
-            findings.add("body", &format!("one that holds {text}"), "another");
-        }
-        (Response::Answer { .. }, _) => {}
     }
     Ok(())
 }

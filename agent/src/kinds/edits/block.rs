@@ -47,7 +47,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             )));
         }
         if is_absent {
-            findings.add("block", NONE, &begin);
+            findings.add_partial("block", NONE, &begin);
         } else {
             let found: String = lines
                 .take_while(|line| *line != end)

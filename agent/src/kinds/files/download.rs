@@ -33,7 +33,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             &expected.to_ascii_lowercase(),
             file.hash(facts)?.as_str(),
         ),
-        Err(other) => findings.add(path, "a file", other),
+        Err(other) => findings.wrong_type(path, "a file", other),
     }
     findings.conclude(stored)
 }

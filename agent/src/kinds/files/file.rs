@@ -83,7 +83,7 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
                 // The file may have changed again since it was hashed.
                 hash = sha256(bytes);
                 if hash != expected {
-                    observed.set("content", as_stored(bytes));
+                    observe_content(stored, bytes, observed)?;
                 }
             }
             None => observed.set_differing("content"),
@@ -93,6 +93,18 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
         observed.set("sha256", hash);
     }
     Ok(Some(file))
+}
+
+/// For content that differs. Its stored form is lossy, so only `sha256` tells all contents apart.
+fn observe_content(stored: Stored<'_>, bytes: &[u8], observed: &mut Observed) -> Read<()> {
+    if stored.has("sha256") {
+        observed.set("content", as_stored(bytes));
+    } else if stored.text("content")? == Some(&as_stored(bytes)) {
+        observed.set_differing("content");
+    } else {
+        stored.observe_text("content", bytes, observed);
+    }
+    Ok(())
 }
 
 fn read_write_only(

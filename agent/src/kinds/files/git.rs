@@ -64,17 +64,14 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let head = Some(head.trim()).filter(|it| !it.is_empty());
     findings.compare(&format!("commit of {reference}"), &wanted?, head);
     for line in submodules.transpose()?.unwrap_or_default().lines() {
-        let found = match line.chars().next() {
-            Some('-') => "not initialised",
-            Some('+') => "at another commit",
-            Some('U') => "in conflict",
+        let (found, is_partial) = match line.chars().next() {
+            Some('-') => ("not initialised", false),
+            Some('+') => ("at another commit", true),
+            Some('U') => ("in conflict", true),
             _ => continue,
         };
-        findings.add(
-            &format!("submodule {}", line.split(' ').nth(1).unwrap_or_default()),
-            "at its pinned commit",
-            found,
-        );
+        let label = format!("submodule {}", line.split(' ').nth(1).unwrap_or_default());
+        findings.push(&label, "at its pinned commit", found, is_partial);
     }
     findings.conclude_with(stored, observed)
 }

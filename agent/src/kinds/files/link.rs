@@ -1,6 +1,6 @@
 //! `conn3x_link`: a symbolic link and its target.
 
-use crate::kinds::shared::{Kind, Refreshed, Stored, Tested, as_stored};
+use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested};
 use crate::probe::stat::{self, FileType};
 use crate::probe::{Facts, Read, files};
 
@@ -25,7 +25,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         Some(link) => {
             let target =
                 stat::link_target(facts, link.user.as_deref(), path.as_bytes(), &link.stat)?;
-            Ok([("target", as_stored(&target).into())].into())
+            let mut observed = Observed::default();
+            stored.observe_text("target", &target, &mut observed);
+            Ok(Refreshed::Present(observed))
         }
     }
 }

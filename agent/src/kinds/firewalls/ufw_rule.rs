@@ -31,13 +31,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     }
 
     let mut findings = Findings::default();
-    let mut rules = listing.lines().map(str::trim);
+    let rules = listing.lines().map(str::trim);
     if !rules.clone().any(|rule| rule == expected) {
-        findings.compare(
-            "rule",
-            &expected,
-            rules.find(|rule| rule.split([' ', '/']).any(|word| word == number)),
-        );
+        let of_port = rules.filter(|rule| rule.split([' ', '/']).any(|word| word == number));
+        findings.compare_first("rule", &expected, of_port);
     }
     findings.conclude(stored)
 }

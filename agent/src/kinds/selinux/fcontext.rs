@@ -21,12 +21,12 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let listing = command::ask_program(facts, &["semanage", "fcontext", "-l", "-C"]);
     super::require_enabled(facts)?;
     let listing = listing?;
-    let found = listing.lines().find_map(|line| {
+    let found = listing.lines().filter_map(|line| {
         let mut fields = line.split_whitespace();
         fields.next().filter(|pattern| *pattern == target)?;
         fields.next_back()?.split(':').nth(2)
     });
     let mut findings = Findings::default();
-    findings.compare("type", setype, found);
+    findings.compare_first("type", setype, found);
     findings.conclude(stored)
 }

@@ -27,13 +27,13 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         (status, output) => return Err(command::failure("selinuxenabled", status, output)),
     }
     let listing = command::ask_program(facts, &["semanage", "port", "-l", "-C"])?;
-    let found = listing.lines().find_map(|line| {
+    let found = listing.lines().filter_map(|line| {
         let mut fields = line
             .split([' ', '\t', ','])
             .filter(|field| !field.is_empty());
         let found = fields.next()?;
         (fields.next()? == protocol && fields.any(|listed| listed == port)).then_some(found)
     });
-    findings.compare("type", setype, found);
+    findings.compare_first("type", setype, found);
     findings.conclude(stored)
 }

@@ -44,7 +44,7 @@ pub(crate) fn read(
             findings.compare_metadata(metadata, &file.entry.stat);
         }
         None if missing_file == MissingFile::IsFineIfAbsent && stored.is_absent()? => {}
-        None => findings.missing_file(path),
+        None => findings.add(path, "a file", NONE),
     }
     findings.conclude(stored)
 }

@@ -1,6 +1,6 @@
 //! What the kinds share whose files Conn3x writes whole. The text is rebuilt from the step.
 
-use super::{Findings, Stored, sha256};
+use super::{Findings, NONE, Stored, sha256};
 use crate::probe::files::{self, Want};
 use crate::probe::stat::Stat;
 use crate::probe::{Facts, Read};
@@ -19,7 +19,7 @@ pub(crate) fn compare(
     findings: &mut Findings,
 ) -> Read<Option<Stat>> {
     let Some(file) = files::file_or_nothing(facts, path, Want::Hash)? else {
-        findings.missing_file(path);
+        findings.add(path, "a file", NONE);
         return Ok(None);
     };
     if file.hash(facts)? != sha256(expected.as_bytes()) {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Observed;
-use crate::probe::stat::Stat;
+use crate::probe::stat::{NAMELESS, Stat};
 use crate::probe::{Facts, Read, Stop};
 
 /// Linux's limit, without the closing NUL.
@@ -199,12 +199,34 @@ impl<'a> Stored<'a> {
         if !is_met {
             observed.set("mode", format!("{actual:04o}"));
         }
-        for (name, actual) in [("owner", &stat.owner), ("group", &stat.group)] {
-            if self.text(name)?.is_some() {
-                observed.set(name, as_stored(actual.as_bytes()));
+        for (name, actual, id) in [
+            ("owner", &stat.owner, stat.uid),
+            ("group", &stat.group, stat.gid),
+        ] {
+            let Some(expected) = self.text(name)? else {
+                continue;
+            };
+            self.observe_text(name, actual.as_bytes(), observed);
+            if actual == NAMELESS && expected != NAMELESS {
+                let found = format!("id {id}, which has no name");
+                observed.findings.add_partial(name, expected, &found);
             }
         }
         Ok(())
+    }
+
+    /// Observes `bytes` as state would hold them. If other bytes would look the same, a finding says so.
+    pub(crate) fn observe_text(self, name: &'static str, bytes: &[u8], observed: &mut Observed) {
+        let text = as_stored(bytes);
+        let is_lossy = text.as_bytes() != bytes || text.contains('\u{fffd}');
+        let text = Value::from(text);
+        if is_lossy && self.differs(name, Some(&text)) {
+            let found = "bytes that a state cannot hold exactly";
+            observed
+                .findings
+                .add_partial(name, "the stored text", found);
+        }
+        observed.set(name, text);
     }
 }
 

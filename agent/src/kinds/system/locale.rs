@@ -20,12 +20,12 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let text = if has_update_locale { debians } else { systemds }?;
     let found = text
         .lines()
-        .find_map(|line| line.trim().strip_prefix("LANG="))
+        .filter_map(|line| line.trim().strip_prefix("LANG="))
         .map(|it| it.trim_matches(['"', '\'']));
 
     let mut findings = Findings::default();
-    if found.map(normalise) != Some(normalise(name)) {
-        findings.compare("LANG", name, found);
+    if found.clone().next().map(normalise) != Some(normalise(name)) {
+        findings.compare_first("LANG", name, found);
     }
     findings.conclude(stored)
 }

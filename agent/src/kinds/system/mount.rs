@@ -27,15 +27,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let is_its_entry = |line: &&str| {
         !line.trim_start().starts_with('#') && line.split_whitespace().nth(1) == Some(path)
     };
-    let entry = files::text(facts, "/etc/fstab")?
-        .lines()
-        .find(is_its_entry)
-        .map(single_spaced);
-    findings.compare(
-        "fstab entry",
-        &format!("{source} {path} {fstype} {options} {dump} {pass}"),
-        entry.as_deref(),
-    );
+    let fstab = files::text(facts, "/etc/fstab")?;
+    let entries = Vec::from_iter(fstab.lines().filter(is_its_entry).map(single_spaced));
+    let entry = format!("{source} {path} {fstype} {options} {dump} {pass}");
+    findings.compare_first("fstab entry", &entry, entries.iter().map(String::as_str));
 
     let expected = format!("{source} {fstype}");
     match mounted? {

@@ -57,7 +57,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     }
     if unit.needs_reload {
         let found = "in need of a daemon-reload";
-        findings.add("timer", "loaded as it is on disk", found);
+        findings.add_partial("timer", "loaded as it is on disk", found);
     }
     findings.conclude(stored)
 }

@@ -25,11 +25,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             let zone = target.split_once("zoneinfo/").map_or(&*target, |it| it.1);
             findings.compare("time zone", name, zone);
         }
-        other => findings.compare(
-            PATH,
-            &format!("a link to {name}"),
-            other.map(|it| it.file_type().describe()),
-        ),
+        other => {
+            let other = other.map(|it| it.file_type().describe());
+            findings.wrong_type(PATH, &format!("a link to {name}"), other);
+        }
     }
     findings.conclude(stored)
 }
