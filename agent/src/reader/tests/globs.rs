@@ -13,6 +13,7 @@ pub(super) fn recorded(folder: &Path, pattern: &str) -> (&'static str, Value) {
     ("glob", step)
 }
 
+/// The entries that changed. One that has gone is null.
 pub(super) fn entries(result: &StepResult) -> Value {
     serde_json::from_str(result.changes[0].after.as_ref().unwrap()).unwrap()
 }
@@ -46,8 +47,8 @@ fn assert_partial(
     let entries = entries(result);
     assert_eq!(entries[key(folder, "edited")]["content"], "two\n");
     for path in kept.iter().map(|name| key(folder, name)) {
-        assert!(entries[&path].is_object(), "{path} is absent");
-        assert_eq!(entries[&path], stored["entries"][&path]);
+        assert!(stored["entries"][&path].is_object(), "{path} is not stored");
+        assert_eq!(entries.get(&path), None, "{path} has changed");
     }
 }
 
@@ -95,7 +96,9 @@ fn what_is_denied_keeps_its_stored_entry_and_hides_nothing() {
     );
     let entries = entries(&results[0]);
     assert_eq!(entries[key(root, "new")]["content"], "new\n");
-    assert!(entries[key(root, "removed")].is_null() && entries[key(root, "closed2")].is_null());
+    for name in ["removed", "closed2"] {
+        assert_eq!(entries.get(key(root, name)), Some(&Value::Null), "{name}");
+    }
 }
 
 #[test]
