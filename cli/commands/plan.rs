@@ -258,6 +258,8 @@ fn refresh(
         unsupported: plan.excuses_unsupported,
     };
     let is_failure = |result: &StepResult| match &result.unread {
+        // The selection may leave those out, which only the whole plan tells.
+        _ if !result.unread_elements.is_empty() => false,
         Some(unread) => !excuses.cover(unread.reason()),
         None => result.verdict() == Verdict::Unread,
     };

@@ -125,7 +125,12 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
                 None => host.past.push(ended(record, DriftStatus::Accepted, now_ms)),
             }
         }
-        earlier.insert(host.key().to_owned(), host);
+        // A host whose route has changed is still known by its name.
+        let is_in_run = by_host.contains_key(&HostId(host.key()));
+        earlier.insert(
+            if is_in_run { host.key() } else { &host.name }.to_owned(),
+            host,
+        );
     }
 
     for (id, outcomes) in by_host {
@@ -157,12 +162,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
     history
         .hosts
         .sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
-    history.causes.extend(
-        outcomes
-            .causes()
-            .iter()
-            .map(|cause| (cause.id.to_string(), causes::record(cause))),
-    );
+    history.causes.extend(causes::records(&outcomes.causes()));
 }
 
 fn warnings(outcomes: &Outcomes<'_>) -> Vec<String> {

@@ -82,8 +82,11 @@ pub(crate) fn between(before: &History, after: &History) -> Vec<Alert> {
     let Some(check) = after.checks.last() else {
         return Vec::new();
     };
-    let earlier: HashMap<&str, &HostRecord> =
-        before.hosts.iter().map(|host| (host.key(), host)).collect();
+    let earlier = before
+        .hosts
+        .iter()
+        .flat_map(|host| [(host.key(), host), (host.name.as_str(), host)]);
+    let earlier: HashMap<&str, &HostRecord> = earlier.collect();
     let nothing = HostRecord::default();
     let before_of = |host: &HostRecord| {
         earlier

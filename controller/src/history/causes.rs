@@ -5,10 +5,21 @@ use muster_drift::{AttributeChange, Cause, LineKind, Value, waiver};
 use muster_proto::{CauseRecord, ChangeRecord, DiffLine, LineTone};
 
 use super::MAX_TEXT_CHARS;
+use super::retention::DiffBudget;
 
 const MAX_LINES: usize = 200;
 
-pub(super) fn record(cause: &Cause<'_>) -> CauseRecord {
+/// By id. Lines are dropped as soon as they are past what a history keeps, so that they are never all held.
+pub(super) fn records(causes: &[Cause<'_>]) -> impl Iterator<Item = (String, CauseRecord)> {
+    let mut budget = DiffBudget::default();
+    causes.iter().map(move |cause| {
+        let mut record = record(cause);
+        budget.charge(&mut record);
+        (cause.id.to_string(), record)
+    })
+}
+
+fn record(cause: &Cause<'_>) -> CauseRecord {
     let example = cause.differences[0];
     let (step, delta) = (example.step, &example.delta);
     let lines = delta.lines();

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use muster_proto::{History, HostVerdict};
+use muster_proto::{CauseRecord, History, HostVerdict};
 
 const MAX_CHECKS: usize = 1000;
 /// Ended differences and changes of verdict, for each host.
@@ -44,17 +44,28 @@ pub(super) fn trim(history: &mut History, now_ms: i64) {
     causes.sort_by_key(|(id, cause)| {
         Reverse((open_by_cause[*id] > 0, cause.severity(), open_by_cause[*id]))
     });
-    let mut bytes = 0;
+    let mut budget = DiffBudget::default();
     for (_, cause) in causes {
-        bytes += cause.accept.len()
+        budget.charge(cause);
+    }
+}
+
+/// The bytes of the causes so far.
+#[derive(Default)]
+pub(super) struct DiffBudget(usize);
+
+impl DiffBudget {
+    /// Empties the cause if it is past the limit.
+    pub(super) fn charge(&mut self, cause: &mut CauseRecord) {
+        self.0 += cause.accept.len()
             + cause
                 .lines
                 .iter()
                 .map(|line| line.text.len())
                 .sum::<usize>();
-        if bytes > MAX_DIFF_BYTES {
+        if self.0 > MAX_DIFF_BYTES {
             cause.lines_omitted += std::mem::take(&mut cause.lines).len() as u32;
-            cause.accept.clear();
+            cause.accept = String::new();
         }
     }
 }
