@@ -1,12 +1,9 @@
-//! The controller: it hands a run's hosts to agents, records their results, and checks projects.
+//! The controller: it hands a run's jobs to agents, records their results, and checks projects.
 
 pub mod access;
 mod api;
-mod controller;
 pub mod history;
-
 mod node;
-
 mod projects;
 mod runs;
 mod store;

@@ -1,4 +1,6 @@
-//! Starting a controller: as a server, or inside the command's own process.
+//! Starting a controller, as a server or inside the command's own process, and what it runs as leader.
+
+mod folder;
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -12,17 +14,17 @@ use muster_proto::{Role, Scope};
 use tokio::net::TcpListener;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::Site;
 use crate::api::grpc;
 use crate::api::listener::{Listener, serve_calls};
-use crate::api::web;
-use crate::controller::Controller;
+use crate::api::web::{self, Site};
+use crate::projects::{self, Projects};
 use crate::runs::dispatcher;
-use crate::store::folder::Folder;
+
 use crate::store::ledger::{Ledger, Shared};
-use crate::store::raft;
 use crate::store::vault::Vault;
+use crate::store::{Store, raft};
 use crate::wire::Member;
+use folder::Folder;
 
 pub struct Settings {
     pub data_dir: PathBuf,
@@ -71,12 +73,27 @@ pub async fn serve(
         .context("a link to a cluster has credentials")?;
     let ledger = Shared::default();
     let raft = raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
-    let controller = Controller::new(ledger, folder.vault.clone(), Some(raft.clone()), &settings);
+    let store = Store::new(
+        ledger,
+        folder.vault.clone(),
+        Some(raft.clone()),
+        settings.keep_runs,
+    );
+    let dispatcher = dispatcher::Current::default();
+    let projects = Projects::new(
+        store.clone(),
+        settings.allows_state_command,
+        settings.page_url.as_deref(),
+    );
+    let lifetime = settings.certificate_lifetime_seconds;
 
     if let Some(site) = site {
         tokio::spawn(web::serve(
             site,
-            controller.clone(),
+            store.clone(),
+            dispatcher.clone(),
+            projects.clone(),
+            lifetime,
             link.clone(),
             credentials.clone(),
         ));
@@ -84,12 +101,17 @@ pub async fn serve(
 
     let reflection = tonic_reflection::server::Builder::configure()
         .register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS);
-    let routes = grpc::routes(controller.clone())
-        .add_service(raft::service(raft.clone()))
-        .add_service(tonic_health::server::health_reporter().1)
-        .add_service(reflection.build_v1()?);
+    let routes = grpc::routes(
+        store.clone(),
+        dispatcher.clone(),
+        projects.clone(),
+        lifetime,
+    )
+    .add_service(raft::service(raft.clone()))
+    .add_service(tonic_health::server::health_reporter().1)
+    .add_service(reflection.build_v1()?);
     let listener = Listener {
-        controller: controller.clone(),
+        store: store.clone(),
         routes: routes.prepare(),
         credentials,
         connections: Default::default(),
@@ -97,8 +119,15 @@ pub async fn serve(
     tracing::info!(name = folder.credentials.name, listen = %socket.local_addr()?, address, "serving");
     tokio::spawn(listener.serve(socket));
 
+    let lead = async || {
+        tokio::select! {
+            error = dispatcher::lead(&store, &dispatcher) => error,
+            never = projects::lead(&projects) => match never {},
+            never = raft::maintain_group(&store.ledger, &raft) => match never {},
+        }
+    };
     let outcome = tokio::select! {
-        error = raft::take_part(&controller, &raft) => Err(anyhow!(
+        error = raft::take_part(&raft, lead) => Err(anyhow!(
             "the database in {} failed: {error}. All that was acknowledged is kept; if the disk is full, make room and start again",
             settings.data_dir.display()
         )),
@@ -129,28 +158,17 @@ pub async fn in_process() -> Channel {
     let shared = Shared::default();
     shared.replace(ledger);
 
-    let settings = Settings {
-        data_dir: PathBuf::new(),
-        cluster_key: None,
-        name: None,
-        start: Start::Plain,
-        certificate_lifetime_seconds: 0,
-        keep_runs: NonZeroUsize::MIN,
-        allows_state_command: false,
-        site: None,
-        page_url: None,
-    };
-    let controller = Controller::new(shared, Vault::new(random_bytes()), None, &settings);
-    tokio::spawn(dispatcher::lead(controller.clone()));
-    _ = controller
-        .dispatcher
-        .subscribe()
-        .wait_for(Option::is_some)
-        .await;
+    let store = Store::new(shared, Vault::new(random_bytes()), None, NonZeroUsize::MIN);
+    let dispatcher = dispatcher::Current::default();
+    let projects = Projects::new(store.clone(), false, None);
+    let routes = grpc::routes(store.clone(), dispatcher.clone(), projects, 0).prepare();
+    let current = dispatcher.clone();
+    tokio::spawn(async move { dispatcher::lead(&store, &current).await });
+    dispatcher.started().await;
 
-    let routes = grpc::routes(controller).prepare();
     let connect = move |_| {
-        let ((client, server), member) = (tokio::io::duplex(PIPE_BYTES), member.clone());
+        let (client, server) = tokio::io::duplex(PIPE_BYTES);
+        let member = member.clone();
         tokio::spawn(serve_calls(server, routes.clone(), None, move |_| {
             Ok(Some(member.clone()))
         }));

@@ -5,7 +5,6 @@
 mod check;
 mod courier;
 mod definition;
-
 mod schedule;
 mod slack;
 
@@ -16,14 +15,41 @@ use std::time::Duration;
 
 use muster_proto::{ChannelStatus, History, ProjectSpec, ProjectStatus};
 use tokio::task::{AbortHandle, JoinSet};
-use tonic::Status;
 
-use crate::controller::{Controller, now_ms};
+use crate::history::Histories;
 use crate::store::ledger::Ledger;
+use crate::store::{Error, Refusal, Store, now_ms};
 
 pub(crate) use courier::queued;
 pub(crate) use definition::Definition;
 pub use definition::{InvalidSetting, check_project};
+
+pub(crate) struct Projects {
+    store: Arc<Store>,
+    histories: Histories,
+    pub allows_state_command: bool,
+    /// Where people open the web page, without a closing slash.
+    page_url: Option<String>,
+}
+
+impl Projects {
+    pub(crate) fn new(
+        store: Arc<Store>,
+        allows_state_command: bool,
+        page_url: Option<&str>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            histories: Histories::default(),
+            allows_state_command,
+            page_url: page_url.map(|url| url.trim_end_matches('/').to_owned()),
+        })
+    }
+
+    pub(crate) async fn history(&self, project: &str) -> Result<Arc<History>, Error> {
+        self.histories.get(&self.store, project).await
+    }
+}
 
 /// A project, and one of its channels for a task that sends alerts.
 type ProjectTask = (String, Option<String>);
@@ -43,69 +69,60 @@ fn project_tasks(ledger: &Ledger) -> BTreeSet<ProjectTask> {
 }
 
 /// Its tasks end when it is dropped.
-pub(crate) async fn lead(controller: &Arc<Controller>) -> Infallible {
-    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<ProjectTask, AbortHandle>::new());
-    let mut ledger = controller.ledger.watch();
+pub(crate) async fn lead(projects: &Arc<Projects>) -> Infallible {
+    let mut tasks = JoinSet::new();
+    let mut running = BTreeMap::<ProjectTask, AbortHandle>::new();
+    let mut ledger = projects.store.ledger.watch();
     loop {
         let wanted = project_tasks(&ledger.borrow_and_update());
-        running
-            .extract_if(.., |key, _| !wanted.contains(key))
-            .for_each(|(_, task)| task.abort());
+        for (_, task) in running.extract_if(.., |key, _| !wanted.contains(key)) {
+            task.abort();
+        }
         while tasks.try_join_next().is_some() {}
         for key in wanted {
             running
                 .entry(key)
-                .or_insert_with_key(|key| tasks.spawn(attend(controller.clone(), key.clone())));
+                .or_insert_with_key(|key| tasks.spawn(run_task(projects.clone(), key.clone())));
         }
         _ = ledger.changed().await;
     }
 }
 
-async fn attend(controller: Arc<Controller>, (project, channel): ProjectTask) {
+async fn run_task(projects: Arc<Projects>, (project, channel): ProjectTask) {
     loop {
         let outcome = match &channel {
-            None => check::take_turn(&controller, &project).await,
-            Some(channel) => courier::send_next(&controller, &project, channel).await,
+            None => check::run_next(&projects, &project).await,
+            Some(channel) => courier::send_next(&projects.store, &project, channel).await,
         };
         if let Err(error) = outcome {
-            tracing::warn!(project, channel, "trying again, since {}", error.message());
+            tracing::warn!(project, channel, "trying again, since {error}");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 }
 
-pub(crate) fn spec(controller: &Controller, project: &str) -> Result<ProjectSpec, Status> {
-    let sealed = controller
-        .ledger
-        .get()
-        .project(project)?
-        .sealed_spec
-        .clone();
-    controller.vault.open_message(&sealed)
+pub(crate) fn spec(store: &Store, project: &str) -> Result<ProjectSpec, Error> {
+    let sealed = store.ledger.get().project(project)?.sealed_spec.clone();
+    store.vault.open_message(&sealed)
 }
 
 /// Each project as this controller knows it.
-pub(crate) async fn all(
-    controller: &Controller,
-) -> Result<Vec<(ProjectStatus, Arc<History>)>, Status> {
-    let names = Vec::from_iter(controller.ledger.get().records.projects.keys().cloned());
-    let mut projects = Vec::new();
+pub(crate) async fn all(projects: &Projects) -> Result<Vec<(ProjectStatus, Arc<History>)>, Error> {
+    let names = Vec::from_iter(projects.store.ledger.get().records.projects.keys().cloned());
+    let mut all = Vec::new();
     for name in names {
-        match status(controller, name).await {
-            Err(removed) if removed.code() == tonic::Code::NotFound => {}
-            found => projects.push(found?),
+        match status(projects, name).await {
+            Err(Error::Refused(Refusal::NoProject(_))) => {}
+            found => all.push(found?),
         }
     }
-    Ok(projects)
+    Ok(all)
 }
 
-async fn status(
-    controller: &Controller,
-    name: String,
-) -> Result<(ProjectStatus, Arc<History>), Status> {
-    let schedule = definition::schedule(&spec(controller, &name)?);
+async fn status(projects: &Projects, name: String) -> Result<(ProjectStatus, Arc<History>), Error> {
+    let schedule = definition::schedule(&spec(&projects.store, &name)?);
     let mut status = {
-        let ledger = controller.ledger.get();
+        let ledger = projects.store.ledger.get();
         let project = ledger.project(&name)?;
         let channels = project.outboxes.iter().map(|(name, outbox)| ChannelStatus {
             name: name.clone(),
@@ -129,9 +146,9 @@ async fn status(
             ..ProjectStatus::default()
         }
     };
-    let history = controller.histories.get(controller, &status.name).await?;
-    (status.last_check, status.last_complete_ms) =
-        (history.checks.last().cloned(), history.last_complete_ms);
+    let history = projects.history(&status.name).await?;
+    status.last_check = history.checks.last().cloned();
+    status.last_complete_ms = history.last_complete_ms;
     let first_due_ms = history
         .checks
         .first()

@@ -1,5 +1,6 @@
-//! Getting the hosts of a run read by agents.
+//! Getting the jobs of a run done by agents.
 
 pub(crate) mod dispatcher;
 pub(crate) mod placement;
-pub(crate) mod scheduler;
+mod scheduler;
+pub(crate) mod submission;

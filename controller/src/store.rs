@@ -1,6 +1,109 @@
-//! What controllers agree on and keep.
+//! What controllers agree on and keep, and the one way to change it.
 
-pub(crate) mod folder;
+mod blobs;
+mod error;
 pub(crate) mod ledger;
+pub(crate) mod migrate;
 pub(crate) mod raft;
 pub(crate) mod vault;
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use muster_proto::{AuditEntry, Manifest};
+use tokio::sync::RwLock;
+
+use crate::wire::command::Change;
+use crate::wire::{Blob, Chunk, Command};
+pub(crate) use error::{Error, Refusal};
+use ledger::Shared;
+use raft::Raft;
+use vault::Vault;
+
+/// With a quorum, a commit takes milliseconds.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
+
+pub(crate) struct Store {
+    pub ledger: Shared,
+    pub vault: Vault,
+    /// None in process, where a command is committed by applying it.
+    pub raft: Option<Raft>,
+    keep_runs: NonZeroUsize,
+    /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
+    storing: RwLock<()>,
+    /// The manifest of the newest submission, until the dispatcher takes it. That spares decoding a second copy.
+    submitted: Mutex<Option<(Blob, Manifest)>>,
+}
+
+pub(crate) fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// Runs what may take long enough to hold up heartbeats.
+pub(crate) async fn spawn_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    Ok(tokio::task::spawn_blocking(work).await?)
+}
+
+impl Store {
+    pub(crate) fn new(
+        ledger: Shared,
+        vault: Vault,
+        raft: Option<Raft>,
+        keep_runs: NonZeroUsize,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            ledger,
+            vault,
+            raft,
+            keep_runs,
+            storing: RwLock::default(),
+            submitted: Mutex::default(),
+        })
+    }
+
+    pub(crate) async fn commit(&self, change: Change) -> Result<u64, Error> {
+        self.commit_by("", change).await
+    }
+
+    /// For a change that the member `by` asked for, which the audit log is to show.
+    pub(crate) async fn commit_by(&self, by: &str, change: Change) -> Result<u64, Error> {
+        self.append(by, Vec::new(), Some(change)).await
+    }
+
+    /// Puts something in the audit log that changes nothing else.
+    pub(crate) async fn note(&self, by: &str, action: &str, subject: String) -> Result<u64, Error> {
+        let entry = AuditEntry {
+            action: action.into(),
+            subject,
+            ..AuditEntry::default()
+        };
+        self.commit_by(by, Change::Note(entry)).await
+    }
+
+    async fn append(
+        &self,
+        by: &str,
+        chunks: Vec<Chunk>,
+        change: Option<Change>,
+    ) -> Result<u64, Error> {
+        let command = Command {
+            now_ms: now_ms(),
+            chunks,
+            change,
+            by: by.to_owned(),
+        };
+        let reply = match &self.raft {
+            None => self.ledger.apply(command),
+            Some(raft) => {
+                match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
+                    Ok(Ok(written)) => written.data,
+                    Ok(Err(_)) | Err(_) => return Err(Error::NotLeading),
+                }
+            }
+        };
+        Ok(reply?)
+    }
+}

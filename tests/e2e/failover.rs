@@ -184,7 +184,7 @@ fn a_bad_data_folder_stops_its_controller_and_is_left_alone() {
     lab.sh(&format!("cp -a {name} intact"));
     let scramble = "perl -0777 -pi -e 'for ($i = 5000; $i < length; $i += 1000) { substr($_, $i, 1) ^= \"x\" }' ledger.redb";
     for (damage, words) in [
-        ("echo muster-controller 3 >format", "Run a newer muster"),
+        ("echo muster-controller 4 >format", "Run a newer muster"),
         ("truncate -s 0 ledger.redb", "is damaged"),
         ("truncate -s 20000 ledger.redb", "is damaged"),
         (scramble, "is damaged"),

@@ -92,6 +92,7 @@ fn params(name: &str, lifetime_seconds: i64) -> anyhow::Result<CertificateParams
     params.serial_number = Some(random_bytes::<16>().to_vec().into());
     let [start, end] =
         Certificate::validity(lifetime_seconds).map(OffsetDateTime::from_unix_timestamp);
-    (params.not_before, params.not_after) = (start?, end?);
+    params.not_before = start?;
+    params.not_after = end?;
     Ok(params)
 }

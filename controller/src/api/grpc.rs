@@ -6,6 +6,7 @@ mod enrolment;
 pub(crate) mod gate;
 mod projects;
 mod runs;
+mod status;
 
 use std::sync::Arc;
 
@@ -21,9 +22,10 @@ use tonic::service::Routes;
 use tonic::{Request, Status};
 
 use crate::access::name;
-use crate::controller::Controller;
+use crate::projects::Projects;
+use crate::runs::dispatcher;
+use crate::store::Store;
 use crate::wire::Member;
-pub(crate) use runs::start_run;
 
 /// For calls that carry no state or results, some of which anyone may make.
 const MAX_SMALL_MESSAGE_BYTES: usize = 64 << 10;
@@ -34,13 +36,24 @@ const MAX_UPLOADS: usize = 8;
 
 #[derive(Clone)]
 struct Services {
-    controller: Arc<Controller>,
+    store: Arc<Store>,
+    dispatcher: dispatcher::Current,
+    projects: Arc<Projects>,
+    certificate_lifetime_seconds: u32,
     uploads: Arc<Semaphore>,
 }
 
-pub(crate) fn routes(controller: Arc<Controller>) -> Routes {
+pub(crate) fn routes(
+    store: Arc<Store>,
+    dispatcher: dispatcher::Current,
+    projects: Arc<Projects>,
+    certificate_lifetime_seconds: u32,
+) -> Routes {
     let services = Services {
-        controller,
+        store,
+        dispatcher,
+        projects,
+        certificate_lifetime_seconds,
         uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
     };
     let runs = RunsServer::new(services.clone())

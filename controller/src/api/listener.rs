@@ -18,19 +18,19 @@ use tonic::service::Routes;
 use tower::ServiceExt;
 
 use crate::api::grpc::gate;
-use crate::controller::Controller;
+use crate::store::Store;
 use crate::wire::Member;
 
 /// Connections that have shown no member's certificate. The oldest makes room for the newest, so
 /// a flood cannot shut out a member, whose handshake is over in a moment.
-const MAX_STRANGERS: usize = 256;
+const MAX_ANONYMOUS: usize = 256;
 /// Time for a handshake, or for an enrolment.
-const STRANGER_LIFETIME: Duration = Duration::from_secs(20);
+const ANONYMOUS_LIFETIME: Duration = Duration::from_secs(20);
 const MAX_CONNECTIONS_PER_MEMBER: usize = 256;
 const MAX_STREAMS: u32 = 128;
 
 pub(crate) struct Listener {
-    pub controller: Arc<Controller>,
+    pub store: Arc<Store>,
     pub routes: Routes,
     pub credentials: watch::Receiver<Credentials>,
     pub connections: Mutex<HashMap<Vec<u8>, Weak<Semaphore>>>,
@@ -39,13 +39,13 @@ pub(crate) struct Listener {
 impl Listener {
     pub(crate) async fn serve(self, socket: TcpListener) -> Infallible {
         let listener = Arc::new(self);
-        let mut strangers: VecDeque<oneshot::Sender<()>> = VecDeque::new();
+        let mut anonymous: VecDeque<oneshot::Sender<()>> = VecDeque::new();
         let mut last_warning: Option<Instant> = None;
         loop {
             let accepted = socket.accept().await;
-            strangers.retain(|stranger| !stranger.is_closed());
-            if strangers.len() >= MAX_STRANGERS || accepted.is_err() {
-                strangers.pop_front();
+            anonymous.retain(|connection| !connection.is_closed());
+            if anonymous.len() >= MAX_ANONYMOUS || accepted.is_err() {
+                anonymous.pop_front();
                 if last_warning.is_none_or(|at| at.elapsed().as_secs() >= 10) {
                     last_warning = Some(Instant::now());
                     tracing::warn!(
@@ -58,10 +58,10 @@ impl Listener {
                 continue;
             };
             let (place, eviction) = oneshot::channel();
-            strangers.push_back(place);
+            anonymous.push_back(place);
             let listener = listener.clone();
             tokio::spawn(async move {
-                if let Err(reason) = listener.welcome(stream, eviction).await {
+                if let Err(reason) = listener.serve_connection(stream, eviction).await {
                     tracing::debug!(%peer, "connection ended: {reason:#}");
                 }
             });
@@ -70,7 +70,7 @@ impl Listener {
 
     /// A controller that has just joined knows the authorities only from its credentials.
     fn authorities(&self) -> Vec<Vec<u8>> {
-        let known = self.controller.ledger.get().authorities();
+        let known = self.store.ledger.get().authorities();
         if known.is_empty() {
             self.credentials.borrow().certificates.authorities.clone()
         } else {
@@ -78,14 +78,14 @@ impl Listener {
         }
     }
 
-    async fn welcome(
+    async fn serve_connection(
         &self,
         stream: TcpStream,
         eviction: oneshot::Receiver<()>,
     ) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
-        let mut overstayed = Box::pin(tokio::time::timeout(STRANGER_LIFETIME, eviction));
-        let mut trust_changes = self.controller.ledger.watch_trust();
+        let mut overstayed = Box::pin(tokio::time::timeout(ANONYMOUS_LIFETIME, eviction));
+        let mut trust_changes = self.store.ledger.watch_trust();
         let authorities = self.authorities();
         let acceptor = TlsAcceptor::from(Arc::new(tls::server(
             &self.credentials.borrow(),
@@ -104,23 +104,23 @@ impl Listener {
             .to_vec();
         let certificate = chain.first().and_then(|own| Certificate::parse(own));
         let member = || {
-            self.controller
+            self.store
                 .ledger
                 .get()
                 .member_with_key(&certificate.as_ref()?.public_key)
                 .cloned()
         };
-        let is_cut_off =
-            || member().is_some_and(|member| gate::is_cut_off(&self.controller, &member));
-        let (controller, shown) = (self.controller.clone(), certificate.clone());
+        let is_cut_off = || member().is_some_and(|member| gate::is_cut_off(&self.store, &member));
+        let store = self.store.clone();
+        let shown = certificate.clone();
         let serving = serve_calls(
             stream,
             self.routes.clone(),
             Some(tls::PING_INTERVAL),
-            move |path| gate::admit(&controller, path, shown.as_ref()),
+            move |path| gate::admit(&store, path, shown.as_ref()),
         );
 
-        // A revoked member may stay as a stranger, long enough to be told so.
+        // A revoked member may stay as anonymous, long enough to be told so.
         let Some(certificate) = certificate.as_ref().filter(|_| !is_cut_off()) else {
             return tokio::select! {
                 served = serving => served,
@@ -128,7 +128,7 @@ impl Listener {
             };
         };
         drop(overstayed);
-        let _place = self.places(&certificate.public_key).try_acquire_owned()?;
+        let _permit = self.permits(&certificate.public_key).try_acquire_owned()?;
         let lost_trust = async {
             while trust_changes.changed().await.is_ok()
                 && !is_cut_off()
@@ -141,17 +141,17 @@ impl Listener {
         }
     }
 
-    fn places(&self, public_key: &[u8]) -> Arc<Semaphore> {
+    fn permits(&self, public_key: &[u8]) -> Arc<Semaphore> {
         let mut connections = self
             .connections
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
         let known = connections.entry(public_key.to_vec()).or_default();
-        let places = known
+        let permits = known
             .upgrade()
             .unwrap_or_else(|| Arc::new(Semaphore::new(MAX_CONNECTIONS_PER_MEMBER)));
-        *known = Arc::downgrade(&places);
-        places
+        *known = Arc::downgrade(&permits);
+        permits
     }
 }
 
@@ -163,11 +163,14 @@ pub(crate) async fn serve_calls(
     admit: impl Fn(&str) -> Result<Option<Member>, Status> + Clone + Send + 'static,
 ) -> anyhow::Result<()> {
     let service = tower::service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-        let (routes, admitted) = (routes.clone(), admit(request.uri().path()));
+        let routes = routes.clone();
+        let admitted = admit(request.uri().path());
         async move {
             match admitted {
                 Ok(member) => {
-                    member.map(|member| request.extensions_mut().insert(member));
+                    if let Some(member) = member {
+                        request.extensions_mut().insert(member);
+                    }
                     routes.oneshot(request).await
                 }
                 Err(refusal) => Ok(refusal.into_http()),

@@ -22,7 +22,9 @@ use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{ClusterStatus, StatusRequest};
 use tokio::sync::{Semaphore, watch};
 
-use crate::controller::Controller;
+use crate::projects::Projects;
+use crate::runs::dispatcher;
+use crate::store::Store;
 pub use api::ApiResponse;
 use server::Transport;
 pub use server::{Protection, Site};
@@ -36,7 +38,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 /// A controller that is further behind the leader does not vouch for what it shows.
 const MAX_LAG: u64 = 64;
 
-const SAFEGUARDS: [(HeaderName, &str); 4] = [
+const SECURITY_HEADERS: [(HeaderName, &str); 4] = [
     (
         header::CONTENT_SECURITY_POLICY,
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -48,13 +50,16 @@ const SAFEGUARDS: [(HeaderName, &str); 4] = [
 ];
 
 struct App {
-    controller: Arc<Controller>,
+    store: Arc<Store>,
+    dispatcher: dispatcher::Current,
+    projects: Arc<Projects>,
+    certificate_lifetime_seconds: u32,
     link: Link,
     credentials: watch::Receiver<Credentials>,
     transport: Transport,
     /// What the leader said a moment ago; none while this controller is out of touch with it.
     cluster: watch::Sender<Option<Arc<ClusterStatus>>>,
-    /// A turn goes along with the work, which goes on when a client hangs up.
+    /// A permit goes along with the work, which goes on when a client hangs up.
     renderings: Arc<Semaphore>,
     /// Apart, since anyone may ask for metrics.
     scrapes: Arc<Semaphore>,
@@ -62,23 +67,26 @@ struct App {
 
 pub(crate) async fn serve(
     site: Site,
-    controller: Arc<Controller>,
+    store: Arc<Store>,
+    dispatcher: dispatcher::Current,
+    projects: Arc<Projects>,
+    certificate_lifetime_seconds: u32,
     link: Link,
     credentials: watch::Receiver<Credentials>,
 ) -> Infallible {
     let Site { socket, transport } = site;
-    let (cluster, [renderings, scrapes]) = (
-        watch::Sender::default(),
-        [MAX_RENDERINGS, 1].map(Semaphore::new).map(Arc::new),
-    );
+
     let app = Arc::new(App {
-        controller,
+        store,
+        dispatcher,
+        projects,
+        certificate_lifetime_seconds,
         link,
         credentials,
         transport,
-        cluster,
-        renderings,
-        scrapes,
+        cluster: watch::Sender::default(),
+        renderings: Arc::new(Semaphore::new(MAX_RENDERINGS)),
+        scrapes: Arc::new(Semaphore::new(1)),
     });
     tokio::select! {
         never = server::accept(socket, app.clone(), routes().with_state(app.clone())) => never,
@@ -154,7 +162,7 @@ fn routes() -> Router<Arc<App>> {
         .layer(axum::middleware::map_response(
             async |mut response: Response| {
                 response.headers_mut().extend(
-                    SAFEGUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))),
+                    SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))),
                 );
                 response
             },

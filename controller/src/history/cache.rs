@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use muster_proto::History;
 use tokio::sync::Mutex;
-use tonic::Status;
 
-use crate::controller::{Controller, spawn_blocking};
+use crate::store::{Error, Store, spawn_blocking};
 use crate::wire::Blob;
 
 #[derive(Default)]
@@ -16,14 +15,10 @@ pub(crate) struct Histories(Mutex<HashMap<String, Opened>>);
 type Opened = (Option<Blob>, Arc<History>);
 
 impl Histories {
-    pub(crate) async fn get(
-        &self,
-        controller: &Controller,
-        project: &str,
-    ) -> Result<Arc<History>, Status> {
+    pub(crate) async fn get(&self, store: &Store, project: &str) -> Result<Arc<History>, Error> {
         let mut opened = self.0.lock().await;
         let (blob, sealed) = {
-            let ledger = controller.ledger.get();
+            let ledger = store.ledger.get();
             opened.retain(|name, _| ledger.records.projects.contains_key(name));
             let blob = &ledger.project(project)?.history;
             if let Some((_, history)) = opened.get(project).filter(|(known, _)| known == blob) {
@@ -31,7 +26,7 @@ impl Histories {
             }
             (blob.clone(), ledger.sealed(blob.as_ref())?)
         };
-        let vault = controller.vault.clone();
+        let vault = store.vault.clone();
         let history: Arc<History> = Arc::new(spawn_blocking(move || vault.join(&sealed)).await??);
         opened.insert(project.to_owned(), (blob, history.clone()));
         Ok(history)

@@ -7,13 +7,12 @@ use muster_proto::{
     Check, CheckSummary, History, JobResult, Manifest, RunPhase, RunSummary, Trigger,
 };
 use muster_state::Source;
-use tonic::{Code, Status};
 
-use super::{Definition, definition, queued, spec};
-use crate::api::grpc::start_run;
-use crate::controller::{Controller, not_leading, now_ms, spawn_blocking};
+use super::{Definition, Projects, definition, queued, spec};
 use crate::history::{self, Reading, alerts, narrow};
+use crate::runs::submission::{self, start_run};
 use crate::store::ledger::Ledger;
+use crate::store::{Error, now_ms, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{FinishCheck, QueueCheck, Run};
 use muster_drift::waiver::{Waivers, waives};
@@ -25,12 +24,12 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const MAX_SLEEP_MS: i64 = 10_000;
 
 /// Queues the check that is due, if any, and then carries out the first in the queue or waits for one.
-pub(super) async fn take_turn(controller: &Arc<Controller>, name: &str) -> Result<(), Status> {
-    let mut ledger = controller.ledger.watch();
+pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Error> {
+    let store = &projects.store;
+    let mut ledger = store.ledger.watch();
     let project = ledger.borrow_and_update().project(name)?.clone();
-    let history = controller.histories.get(controller, name).await?;
-    let scheduled =
-        definition::schedule(&spec(controller, name)?).next(project.covered_ms, now_ms());
+    let history = projects.history(name).await?;
+    let scheduled = definition::schedule(&spec(store, name)?).next(project.covered_ms, now_ms());
     let scheduled = scheduled.map(|due| (due.start_ms, due.slot_ms, Trigger::Schedule));
     let expiry = first_expiry(&history).filter(|_| project.pending.is_empty());
     let next = scheduled
@@ -44,23 +43,17 @@ pub(super) async fn take_turn(controller: &Arc<Controller>, name: &str) -> Resul
             due_ms,
             ..Check::default()
         });
-        controller
+        store
             .commit(Change::QueueCheck(QueueCheck {
                 project: name.to_owned(),
                 check,
             }))
             .await?;
     }
-    let first = controller
-        .ledger
-        .get()
-        .project(name)?
-        .pending
-        .first()
-        .cloned();
+    let first = store.ledger.get().project(name)?.pending.first().cloned();
     if let Some(check) = first {
         return Checker {
-            controller,
+            projects,
             name,
             check,
             history,
@@ -98,7 +91,7 @@ fn first_expiry(history: &History) -> Option<i64> {
 }
 
 struct Checker<'a> {
-    controller: &'a Controller,
+    projects: &'a Projects,
     name: &'a str,
     check: Check,
     history: Arc<History>,
@@ -111,35 +104,51 @@ struct Settled {
     results: Vec<JobResult>,
 }
 
-fn failure(reason: impl Into<String>) -> Status {
-    Status::failed_precondition(reason)
+/// Why a check has no results to judge.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Fetch(String),
+    #[error("the state did not come in {} minutes", FETCH_TIMEOUT.as_secs() / 60)]
+    FetchTimedOut,
+    #[error(
+        "the state changed during each run of the check, and is now at serial {serial}. Check again when no apply is under way"
+    )]
+    StateMoved { serial: u64 },
+    #[error(transparent)]
+    Submission(#[from] submission::Error),
+    #[error(transparent)]
+    Store(#[from] Error),
 }
 
 impl Checker<'_> {
-    async fn carry_out(mut self) -> Result<(), Status> {
+    async fn carry_out(mut self) -> Result<(), Error> {
         let first_run = self
             .check
             .runs
             .first()
-            .and_then(|&run| Some(self.controller.ledger.get().run(run).ok()?.summary()));
+            .and_then(|&run| Some(self.projects.store.ledger.get().run(run).ok()?.summary()));
         let started_ms = first_run.map_or_else(now_ms, |run| run.started_ms);
         let outcome = match self.settle().await {
             // The cluster's trouble, not the project's: the check is taken up again.
-            Err(error) if matches!(error.code(), Code::Unavailable | Code::Aborted) => {
+            Err(Failure::Store(error) | Failure::Submission(submission::Error::Store(error)))
+                if error.is_transient() =>
+            {
                 return Err(error);
             }
-            outcome => outcome.map_err(|error| error.message().to_owned()),
+            outcome => outcome.map_err(|error| error.to_string()),
         };
 
         let Self {
-            controller,
+            projects,
             name,
             check,
             history: before,
         } = self;
-        let (number, spec) = (check.number, spec(controller, name)?);
+        let store = &projects.store;
+        let number = check.number;
         // Without its waivers, the check would alert on all that they accept.
-        let text = spec.waivers;
+        let text = spec(store, name)?.waivers;
         let (waivers, outcome) = match spawn_blocking(move || Waivers::parse(&text)).await? {
             Ok(waivers) => (Some(waivers), outcome),
             Err(error) => (
@@ -164,17 +173,11 @@ impl Checker<'_> {
         };
         let failure = outcome.as_ref().err().cloned();
         let (after, alerts) = spawn_blocking(move || {
-            let reading = outcome.as_ref().ok().map(
-                |Settled {
-                     run,
-                     manifest,
-                     results,
-                 }| Reading {
-                    manifest,
-                    results,
-                    is_complete: run.phase() == RunPhase::Complete,
-                },
-            );
+            let reading = outcome.as_ref().ok().map(|settled| Reading {
+                manifest: &settled.manifest,
+                results: &settled.results,
+                is_complete: settled.run.phase() == RunPhase::Complete,
+            });
 
             let after = history::advance(&before, summary, reading.as_ref(), waivers.as_ref());
             let alerts = alerts::between(&before, &after);
@@ -185,7 +188,7 @@ impl Checker<'_> {
         let count = alerts.len();
         let alerts = alerts
             .into_iter()
-            .map(|alert| queued(controller, name, alert))
+            .map(|alert| queued(projects, name, alert))
             .collect();
         let finish = FinishCheck {
             project: name.to_owned(),
@@ -193,7 +196,7 @@ impl Checker<'_> {
             history: None,
             alerts,
         };
-        controller
+        store
             .commit_with(after, |blob| {
                 Change::FinishCheck(FinishCheck {
                     history: Some(blob),
@@ -212,20 +215,22 @@ impl Checker<'_> {
     }
 
     /// Runs until the state has stood still for a whole run: an apply's own work is no drift.
-    async fn settle(&mut self) -> Result<Settled, Status> {
+    async fn settle(&mut self) -> Result<Settled, Failure> {
+        let store = &self.projects.store;
         let mut id = match self.check.runs.last() {
             Some(&inherited) => inherited,
             None => self.start().await?,
         };
         loop {
             let run = {
-                let mut ledger = self.controller.ledger.watch();
+                let mut ledger = store.ledger.watch();
                 let ledger = ledger
                     .wait_for(|ledger| !ledger.run(id).is_ok_and(Run::is_live))
                     .await;
-                ledger.map_err(|_| not_leading())?.run(id)?.summary()
+                let ledger = ledger.map_err(|_| Error::NotLeading)?;
+                ledger.run(id).map_err(Error::from)?.summary()
             };
-            let manifest = self.controller.manifest(id).await?;
+            let manifest = store.manifest(id).await?;
             let now = self
                 .fetch(|it| {
                     it.source
@@ -241,14 +246,11 @@ impl Checker<'_> {
                 return Ok(Settled {
                     run,
                     manifest,
-                    results: self.controller.results(id).await?,
+                    results: store.results(id).await?,
                 });
             }
             if self.check.runs.len() >= MAX_RUNS || run.phase() == RunPhase::Cancelled {
-                return Err(failure(format!(
-                    "the state changed during each run of the check, and is now at serial {}. Check again when no apply is under way",
-                    now.serial
-                )));
+                return Err(Failure::StateMoved { serial: now.serial });
             }
             tracing::info!(
                 project = self.name,
@@ -259,17 +261,19 @@ impl Checker<'_> {
         }
     }
 
-    async fn start(&mut self) -> Result<u64, Status> {
+    async fn start(&mut self) -> Result<u64, Failure> {
         let history = self.check.is_recheck.then(|| self.history.clone());
         let compile = move |definition: &Definition| {
             let (mut manifest, warnings) = definition.compile()?;
-            history.inspect(|history| narrow(&mut manifest, history));
+            if let Some(history) = history {
+                narrow(&mut manifest, &history);
+            }
             Ok((manifest, warnings))
         };
         let (manifest, warnings) = self.fetch(compile).await?;
-        warnings
-            .iter()
-            .for_each(|warning| tracing::warn!(project = self.name, warning));
+        for warning in warnings {
+            tracing::warn!(project = self.name, warning);
+        }
         // No member can have such a name, so only an admin can cancel a scheduled run.
         let is_requested = self.check.trigger() == Trigger::Request;
         let owner = if is_requested {
@@ -283,11 +287,11 @@ impl Checker<'_> {
                 project: self.name.to_owned(),
                 ..RunSummary::default()
             }),
-            options: spec(self.controller, self.name)?.options,
+            options: spec(&self.projects.store, self.name)?.options,
             check: self.check.number,
             ..Run::default()
         };
-        let id = start_run(self.controller, manifest, run).await?;
+        let id = start_run(&self.projects.store, manifest, run).await?;
         self.check.runs.push(id);
         Ok(id)
     }
@@ -296,28 +300,19 @@ impl Checker<'_> {
     async fn fetch<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Definition) -> Result<T, String> + Send + 'static,
-    ) -> Result<T, Status> {
-        let (spec, allows_command) = (
-            spec(self.controller, self.name)?,
-            self.controller.allows_state_command,
-        );
+    ) -> Result<T, Failure> {
+        let spec = spec(&self.projects.store, self.name)?;
+        let allows_command = self.projects.allows_state_command;
         let fetching = spawn_blocking(move || {
-            match Definition::new(&spec).map_err(|invalid| invalid.problem)? {
-            Definition { source: Source::Command(_), .. } if !allows_command => {
-                Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into())
+            let definition = Definition::new(&spec).map_err(|invalid| invalid.problem)?;
+            if matches!(definition.source, Source::Command(_)) && !allows_command {
+                return Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into());
             }
-            usable => work(&usable).map_err(|failure| definition::without_secrets(&spec, failure)),
-        }
+            work(&definition).map_err(|failure| definition::without_secrets(&spec, failure))
         });
-        let too_slow = |_| {
-            failure(format!(
-                "the state did not come in {} minutes",
-                FETCH_TIMEOUT.as_secs() / 60
-            ))
-        };
         tokio::time::timeout(FETCH_TIMEOUT, fetching)
             .await
-            .map_err(too_slow)??
-            .map_err(failure)
+            .map_err(|_| Failure::FetchTimedOut)??
+            .map_err(Failure::Fetch)
     }
 }

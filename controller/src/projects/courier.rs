@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use crate::history::alerts::Alert;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_link::{Backoff, random_bytes};
 use muster_proto::AlertChannel;
 use ring::hmac;
 use tokio::sync::Semaphore;
-use tonic::Status;
 
-use super::{slack, spec};
-use crate::controller::{Controller, not_leading, now_ms, spawn_blocking};
+use super::{Projects, slack, spec};
+use crate::history::alerts::Alert;
 use crate::store::ledger::Ledger;
+use crate::store::{Error, Store, now_ms, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{Delivery, QueuedAlert};
 
@@ -25,13 +24,13 @@ const MAX_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 static POSTS: Semaphore = Semaphore::const_new(128);
 
 /// Completes `alert` and seals it, since it quotes hosts' files.
-pub(crate) fn queued(controller: &Controller, project: &str, alert: Alert) -> QueuedAlert {
+pub(crate) fn queued(projects: &Projects, project: &str, alert: Alert) -> QueuedAlert {
     let id = format!("msg_{}", hex::encode(random_bytes::<12>()));
     let page = match (&alert.cause, &alert.step) {
         (Some(cause), Some(_)) => format!("/projects/{project}/causes/{cause}"),
         _ => format!("/projects/{project}"),
     };
-    let url = controller
+    let url = projects
         .page_url
         .as_ref()
         .map(|base| format!("{base}{page}"));
@@ -46,42 +45,41 @@ pub(crate) fn queued(controller: &Controller, project: &str, alert: Alert) -> Qu
     QueuedAlert {
         id,
         queued_ms: now_ms(),
-        sealed: controller.vault.seal(json).into(),
+        sealed: projects.store.vault.seal(json).into(),
     }
 }
 
 /// Waits for an alert, and tries until it has arrived or is given up.
-pub(super) async fn send_next(
-    controller: &Controller,
-    project: &str,
-    channel: &str,
-) -> Result<(), Status> {
+pub(super) async fn send_next(store: &Store, project: &str, channel: &str) -> Result<(), Error> {
     let first = |ledger: &Ledger| {
         let outbox = ledger.project(project).ok()?.outboxes.get(channel)?;
         Some((outbox.alerts.first()?.clone(), outbox.problem.clone()))
     };
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
-    let mut ledger = controller.ledger.watch();
+    let mut ledger = store.ledger.watch();
     loop {
         let waiting = first(
             &*ledger
                 .wait_for(|ledger| first(ledger).is_some())
                 .await
-                .map_err(|_| not_leading())?,
+                .map_err(|_| Error::NotLeading)?,
         );
-        let (alert, known_problem) = waiting.unwrap_or_default();
+        let Some((alert, known_problem)) = waiting else {
+            continue;
+        };
         // Afresh each time, so that a corrected address gets the alerts that wait.
-        let settings = spec(controller, project)?
-            .channels
-            .into_iter()
-            .find(|it| it.name == channel)
-            .unwrap_or_default();
-        let (id, json) = (
-            alert.id.clone(),
-            controller.vault.open(&alert.sealed).unwrap_or_default(),
-        );
-        let turn = POSTS.acquire().await;
-        let outcome = spawn_blocking(move || (post(&settings, &id, json), turn).0).await?;
+        let channels = spec(store, project)?.channels;
+        let Some(settings) = channels.into_iter().find(|it| it.name == channel) else {
+            return Ok(());
+        };
+        let id = alert.id.clone();
+        let json = store.vault.open(&alert.sealed);
+        let permit = POSTS.acquire().await;
+        let outcome = spawn_blocking(move || {
+            let _permit = permit;
+            post(&settings, &id, json.ok_or_else(Failure::damaged)?)
+        })
+        .await?;
 
         let Failure {
             problem,
@@ -108,7 +106,7 @@ pub(super) async fn send_next(
                 problem,
                 gives_up,
             };
-            controller.commit(Change::Delivery(delivery)).await?;
+            store.commit(Change::Delivery(delivery)).await?;
         }
         if is_done {
             return Ok(());
@@ -124,42 +122,52 @@ pub(super) async fn send_next(
 struct Failure {
     /// It never quotes the address, which may be a secret.
     problem: String,
-    /// The receiver refuses this very alert, which must not hold up the others.
+    /// This very alert can never arrive, and must not hold up the others.
     is_final: bool,
     /// What the receiver asked for.
     pause: Duration,
 }
 
+impl Failure {
+    fn new(problem: impl Into<String>) -> Self {
+        Self {
+            problem: problem.into(),
+            ..Self::default()
+        }
+    }
+
+    fn damaged() -> Self {
+        Self {
+            is_final: true,
+            ..Self::new("the stored alert is damaged")
+        }
+    }
+}
+
 fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> {
+    let alert: Alert = serde_json::from_slice(&json).map_err(|_| Failure::damaged())?;
     let request = muster_state::http_agent(TIMEOUT)
         .post(&channel.url)
         .content_type("application/json");
     let sent = if channel.is_slack {
-        request.send(slack::message(&serde_json::from_slice(&json).unwrap_or_default()).to_string())
+        request.send(slack::message(&alert).to_string())
     } else {
         let timestamp = (now_ms() / 1000).to_string();
-        let signature = sign(
-            &signing_key(&channel.secret).unwrap_or_default(),
-            id,
-            &timestamp,
-            &json,
-        );
+        let key = signing_key(&channel.secret)
+            .ok_or_else(|| Failure::new("its secret cannot be decoded"))?;
+        let signature = sign(&key, id, &timestamp, &json);
         let request = request
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp);
         request.header("webhook-signature", signature).send(json)
     };
     let response = sent.map_err(|error| {
-        let problem = match error {
+        Failure::new(match error {
             ureq::Error::Timeout(_) => format!("no answer in {} s", TIMEOUT.as_secs()),
             ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its address cannot be used".into(),
             ureq::Error::Io(error) => format!("it cannot be reached: {error}"),
             other => format!("it cannot be reached: {other}"),
-        };
-        Failure {
-            problem,
-            ..Failure::default()
-        }
+        })
     })?;
     if response.status().is_success() {
         return Ok(());
@@ -190,4 +198,60 @@ fn sign(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
         "v1,{}",
         BASE64_STANDARD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), &signed))
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::num::NonZeroUsize;
+
+    use muster_proto::ProjectSpec;
+    use prost::Message;
+
+    use super::*;
+    use crate::store::vault::Vault;
+    use crate::wire::Project;
+
+    #[tokio::test]
+    async fn a_damaged_alert_is_dropped_and_not_posted() {
+        let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
+        receiver.set_nonblocking(true).unwrap();
+        let vault = Vault::new([1; 32]);
+        let channels = vec![AlertChannel {
+            name: "c".into(),
+            url: format!("http://{}", receiver.local_addr().unwrap()),
+            ..AlertChannel::default()
+        }];
+        let spec = ProjectSpec {
+            channels,
+            ..ProjectSpec::default()
+        };
+        let mut project = Project {
+            sealed_spec: vault.seal(spec.encode_to_vec()),
+            ..Project::default()
+        };
+        let alerts = &mut project.outboxes.entry("c".into()).or_default().alerts;
+        for (id, sealed) in [
+            ("unsealed", b"{}".to_vec()),
+            ("cut", vault.seal(b"{".into())),
+        ] {
+            alerts.push(QueuedAlert {
+                id: id.into(),
+                queued_ms: 0,
+                sealed: sealed.into(),
+            });
+        }
+        let mut ledger = Ledger::default();
+        ledger.records.projects.insert("p".into(), project);
+        let store = Store::new(Default::default(), vault, None, NonZeroUsize::MIN);
+        store.ledger.replace(ledger);
+
+        for dropped in [1, 2] {
+            send_next(&store, "p", "c").await.unwrap();
+            assert!(receiver.accept().is_err());
+            let outbox = &store.ledger.get().records.projects["p"].outboxes["c"];
+            assert_eq!(outbox.dropped, dropped);
+            assert_eq!(outbox.problem, "the stored alert is damaged");
+        }
+    }
 }

@@ -7,7 +7,7 @@ mod committer;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use muster_drift::contents;
@@ -16,11 +16,10 @@ use muster_proto::{
     RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
 use tokio::sync::{mpsc, watch};
-use tonic::Status;
 
-use crate::controller::{Controller, not_leading, now_ms};
 use crate::runs::placement::Zones;
 use crate::runs::scheduler::{AgentId, Command, Decision, Event, Group, RunId, Scheduler, Work};
+use crate::store::{Error, Store, now_ms};
 use crate::wire::{self, Member};
 use committer::Task;
 
@@ -29,7 +28,30 @@ const TICK: Duration = Duration::from_millis(200);
 const INBOX: usize = 256;
 
 /// What is queued on it is bounded by the agent's credit.
-pub(crate) type Outbox = mpsc::UnboundedSender<Result<ControllerMessage, Status>>;
+pub(crate) type Outbox = mpsc::UnboundedSender<Result<ControllerMessage, Hangup>>;
+
+/// Why an agent's stream is ended.
+pub(crate) enum Hangup {
+    /// By a later stream of the same agent.
+    Replaced,
+    NotLeading,
+    /// What the agent sent could not be received.
+    Broken(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The dispatcher's handle, which is there while this controller leads.
+#[derive(Clone, Default)]
+pub(crate) struct Current(watch::Sender<Option<Handle>>);
+
+impl Current {
+    pub(crate) fn leading(&self) -> Result<Handle, Error> {
+        self.0.borrow().clone().ok_or(Error::NotLeading)
+    }
+
+    pub(crate) async fn started(&self) {
+        _ = self.0.subscribe().wait_for(Option::is_some).await;
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Handle {
@@ -47,19 +69,20 @@ pub(crate) enum Input {
 }
 
 impl Handle {
-    pub(crate) async fn send(&self, input: Input) -> Result<(), Status> {
-        self.inbox.send(input).await.map_err(|_| not_leading())
+    pub(crate) async fn send(&self, input: Input) -> Result<(), Error> {
+        self.inbox.send(input).await.map_err(|_| Error::NotLeading)
     }
 
     /// Resolves when this controller no longer leads.
-    pub(crate) async fn deposed(&self) -> Status {
+    pub(crate) async fn deposed(&self) -> Error {
         self.inbox.closed().await;
-        not_leading()
+        Error::NotLeading
     }
 }
 
 struct Dispatcher<'a> {
-    controller: &'a Controller,
+    store: &'a Store,
+    current: &'a Current,
     scheduler: Scheduler,
     runs: HashMap<RunId, Run>,
     agents: HashMap<AgentId, Agent>,
@@ -69,10 +92,10 @@ struct Dispatcher<'a> {
 
 struct Run {
     manifest: Manifest,
-    /// How many hosts have each attribute set.
-    hosts_by_set: Vec<u32>,
+    /// How many jobs have each attribute set.
+    jobs_by_set: Vec<u32>,
     options: RunOptions,
-    /// Of each host; empty for one that no zone takes.
+    /// Of each job; empty for one that no zone takes.
     zones: Vec<String>,
     deadline_ms: Option<i64>,
     /// The references of the long texts that agents have sent.
@@ -89,7 +112,7 @@ struct Agent {
 }
 
 /// Leads until a commit fails, or the future is dropped.
-pub(crate) async fn lead(controller: Arc<Controller>) -> Status {
+pub(crate) async fn lead(store: &Store, current: &Current) -> Error {
     let (inbox, inputs) = mpsc::channel(INBOX);
     let (committer, tasks) = mpsc::unbounded_channel();
     let (connected, connected_view) = watch::channel(HashMap::new());
@@ -97,20 +120,21 @@ pub(crate) async fn lead(controller: Arc<Controller>) -> Status {
         inbox,
         connected: connected_view,
     };
-    let (scheduler, runs, agents) = Default::default();
+
     let mut dispatcher = Dispatcher {
-        controller: &controller,
-        scheduler,
-        runs,
-        agents,
+        store,
+        current,
+        scheduler: Scheduler::default(),
+        runs: HashMap::new(),
+        agents: HashMap::new(),
         connected,
         committer,
     };
     let outcome = tokio::try_join!(
         dispatcher.run(handle.clone(), inputs),
-        committer::run(&controller, tasks, handle)
+        committer::run(store, tasks, handle)
     );
-    outcome.err().unwrap_or_else(not_leading)
+    outcome.err().unwrap_or(Error::NotLeading)
 }
 
 impl Dispatcher<'_> {
@@ -118,10 +142,10 @@ impl Dispatcher<'_> {
         &mut self,
         handle: Handle,
         mut inputs: mpsc::Receiver<Input>,
-    ) -> Result<(), Status> {
-        let mut ledger = self.controller.ledger.watch();
+    ) -> Result<(), Error> {
+        let mut ledger = self.store.ledger.watch();
         self.follow_ledger(true).await?;
-        self.controller.dispatcher.send_replace(Some(handle));
+        self.current.0.send_replace(Some(handle));
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -133,21 +157,18 @@ impl Dispatcher<'_> {
         }
     }
 
-    async fn follow_ledger(&mut self, is_takeover: bool) -> Result<(), Status> {
-        let (new, ended): (Vec<(RunId, wire::Run)>, Vec<RunId>) = {
-            let runs = &self.controller.ledger.get().records.runs;
-            let new = runs
+    async fn follow_ledger(&mut self, is_takeover: bool) -> Result<(), Error> {
+        let new: Vec<(RunId, wire::Run)>;
+        let ended: Vec<RunId>;
+        {
+            let runs = &self.store.ledger.get().records.runs;
+            let unknown = runs
                 .iter()
                 .filter(|(id, run)| run.is_live() && !self.runs.contains_key(id));
-            let ended = self
-                .runs
-                .keys()
-                .filter(|id| !runs.get(id).is_some_and(wire::Run::is_live));
-            (
-                new.map(|(&id, run)| (id, run.clone())).collect(),
-                ended.copied().collect(),
-            )
-        };
+            new = unknown.map(|(&id, run)| (id, run.clone())).collect();
+            let has_ended = |id: &RunId| !runs.get(id).is_some_and(wire::Run::is_live);
+            ended = self.runs.keys().copied().filter(has_ended).collect();
+        }
         for run in ended {
             tracing::info!(run, "run ended");
             self.runs.remove(&run);
@@ -160,14 +181,15 @@ impl Dispatcher<'_> {
             _ = self.committer.send(Task::Expire);
         }
         for (id, record) in new {
-            let manifest = self.controller.take_manifest(id, &record).await?;
+            let manifest = self.store.take_manifest(id, &record).await?;
             self.start(id, &record, manifest, is_takeover);
         }
         Ok(())
     }
 
     fn start(&mut self, id: RunId, record: &wire::Run, manifest: Manifest, is_inherited: bool) {
-        let (summary, options) = (record.summary(), record.options.unwrap_or_default());
+        let summary = record.summary();
+        let options = record.options.unwrap_or_default();
         tracing::info!(
             run = id,
             hosts = summary.hosts,
@@ -175,30 +197,30 @@ impl Dispatcher<'_> {
             owner = summary.owner,
             "run started"
         );
-        let all_zones = Zones::of(&self.controller.ledger.get());
+        let all_zones = Zones::of(&self.store.ledger.get());
         let mut groups: Vec<Group> = Vec::new();
         let mut positions: HashMap<Vec<&Scope>, usize> = HashMap::new();
         let mut zones = vec![String::new(); manifest.jobs.len()];
-        for (index, host) in (0..)
+        for (index, job) in (0..)
             .zip(&manifest.jobs)
             .filter(|(index, _)| !record.has_result(*index))
         {
-            match all_zones.place(host) {
+            match all_zones.place(job) {
                 Ok(placed) => {
                     zones[index as usize] = placed.zone.to_owned();
                     let key = BuildHasherDefault::<DefaultHasher>::default()
-                        .hash_one((&host.login, placed.zone));
+                        .hash_one((&job.login, placed.zone));
                     let position = *positions.entry(placed.scopes).or_insert_with_key(|scopes| {
                         groups.push(Group {
                             scopes: scopes.iter().copied().cloned().collect(),
-                            hosts: Vec::new(),
+                            jobs: Vec::new(),
                         });
                         groups.len() - 1
                     });
-                    groups[position].hosts.push((index, key));
+                    groups[position].jobs.push((index, key));
                 }
                 Err(unread) => {
-                    let steps = vec![unread.into(); host.steps.len()];
+                    let steps = vec![unread.into(); job.steps.len()];
                     _ = self.committer.send(Task::Result(
                         id,
                         JobResult {
@@ -212,17 +234,15 @@ impl Dispatcher<'_> {
         }
         let deadline_ms = (options.deadline_seconds > 0)
             .then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
-        let mut hosts_by_set = vec![0; manifest.attribute_sets.len()];
-        manifest
-            .jobs
-            .iter()
-            .flat_map(sets_of)
-            .for_each(|set| hosts_by_set[set as usize] += 1);
+        let mut jobs_by_set = vec![0; manifest.attribute_sets.len()];
+        for set in manifest.jobs.iter().flat_map(sets_of) {
+            jobs_by_set[set as usize] += 1;
+        }
         self.runs.insert(
             id,
             Run {
                 manifest,
-                hosts_by_set,
+                jobs_by_set,
                 options,
                 zones,
                 deadline_ms,
@@ -277,9 +297,11 @@ impl Dispatcher<'_> {
                 self.tell(Event::AgentLost { agent });
             }
             Input::Heard(..) | Input::Left(..) => {}
-            Input::Committed(run, hosts) => hosts
-                .into_iter()
-                .for_each(|host| self.tell(Event::Committed { run, host })),
+            Input::Committed(run, jobs) => {
+                for job in jobs {
+                    self.tell(Event::Committed { run, job });
+                }
+            }
         }
     }
 
@@ -303,11 +325,11 @@ impl Dispatcher<'_> {
             outbox,
             runs: live.into_iter().map(|run| (run, HashSet::new())).collect(),
         };
-        over.into_iter().for_each(|run| agent.end(run));
+        for run in over {
+            agent.end(run);
+        }
         if let Some(replaced) = self.agents.insert(id, agent) {
-            _ = replaced.outbox.send(Err(Status::unavailable(
-                "this agent has connected again; do two share a data folder?",
-            )));
+            _ = replaced.outbox.send(Err(Hangup::Replaced));
         }
         self.connected.send_modify(|connected| {
             _ = connected.insert(id, hello.version.chars().take(40).collect())
@@ -348,16 +370,12 @@ impl Dispatcher<'_> {
             match command {
                 Command::Assign { agent, attempt } => self.assign(agent, attempt),
                 Command::Release { agent, attempt } => {
-                    self.agents
-                        .get(&agent)
-                        .inspect(|agent| agent.send(controller_message::Message::Release(attempt)));
+                    if let Some(agent) = self.agents.get(&agent) {
+                        agent.send(controller_message::Message::Release(attempt));
+                    }
                 }
-                Command::Commit {
-                    run,
-                    host,
-                    decision,
-                } => {
-                    let mut result = self.result(&self.runs[&run], host, decision);
+                Command::Commit { run, job, decision } => {
+                    let mut result = self.result(&self.runs[&run], job, decision);
                     if let Some(run) = self.runs.get_mut(&run) {
                         result.contents = std::mem::take(&mut run.new_contents);
                     }
@@ -368,18 +386,19 @@ impl Dispatcher<'_> {
     }
 
     fn assign(&mut self, agent: AgentId, attempt: Attempt) {
-        let (Some(agent), run) = (self.agents.get_mut(&agent), &self.runs[&attempt.run]) else {
+        let Some(agent) = self.agents.get_mut(&agent) else {
             return;
         };
-        let host = &run.manifest.jobs[attempt.host as usize];
+        let run = &self.runs[&attempt.run];
+        let job = &run.manifest.jobs[attempt.host as usize];
         let sent = agent.runs.entry(attempt.run).or_default();
         let (shared, own): (Vec<_>, Vec<_>) =
-            sets_of(host).partition(|&set| run.hosts_by_set[set as usize] > 1);
+            sets_of(job).partition(|&set| run.jobs_by_set[set as usize] > 1);
         let with_json = |set: u32| (set, run.manifest.attribute_sets[set as usize].clone());
         let assignment = Assignment {
             attempt: Some(attempt),
             options: Some(run.options),
-            host: Some(host.clone()),
+            host: Some(job.clone()),
             shared_sets: shared
                 .into_iter()
                 .filter(|&set| sent.insert(set))
@@ -390,10 +409,10 @@ impl Dispatcher<'_> {
         agent.send(controller_message::Message::Assignment(assignment));
     }
 
-    fn result(&self, run: &Run, host: u32, decision: Decision) -> JobResult {
-        let zone = run.zones[host as usize].clone();
+    fn result(&self, run: &Run, job: u32, decision: Decision) -> JobResult {
+        let zone = run.zones[job as usize].clone();
         let name = |id: AgentId| {
-            self.controller
+            self.store
                 .ledger
                 .get()
                 .records
@@ -417,12 +436,12 @@ impl Dispatcher<'_> {
                 (
                     None,
                     None,
-                    vec![result; run.manifest.jobs[host as usize].steps.len()],
+                    vec![result; run.manifest.jobs[job as usize].steps.len()],
                 )
             }
         };
         JobResult {
-            job: host,
+            job,
             steps,
             agent: agent.unwrap_or_default(),
             zone,
@@ -432,14 +451,14 @@ impl Dispatcher<'_> {
     }
 }
 
-/// The attribute sets that a host's steps refer to, each once.
-pub(crate) fn sets_of(host: &Job) -> impl Iterator<Item = u32> {
-    HashSet::<u32>::from_iter(host.steps.iter().map(|step| step.attributes)).into_iter()
+/// The attribute sets that a job's steps refer to, each once.
+pub(crate) fn sets_of(job: &Job) -> impl Iterator<Item = u32> {
+    HashSet::<u32>::from_iter(job.steps.iter().map(|step| step.attributes)).into_iter()
 }
 
 impl Drop for Dispatcher<'_> {
     fn drop(&mut self) {
-        self.controller.dispatcher.send_replace(None);
+        self.current.0.send_replace(None);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which zone reads a host: by a rule of the run, else by its first jump host, else by the most
+//! Which zone takes a job: by a rule of the run, else by its first jump host, else by the most
 //! specific match for the first address dialled. No name is resolved here.
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ pub(crate) struct Zones(Vec<Scope>);
 pub(crate) struct Placed<'a> {
     pub zone: &'a str,
     pub reason: String,
-    /// The scopes in that zone whose agents may take the host.
+    /// The scopes in that zone whose agents may take the job.
     pub scopes: Vec<&'a Scope>,
 }
 
@@ -32,8 +32,8 @@ impl Zones {
         Self(scopes)
     }
 
-    pub(crate) fn place(&self, host: &Job) -> Result<Placed<'_>, Unread> {
-        let login = host
+    pub(crate) fn place(&self, job: &Job) -> Result<Placed<'_>, Unread> {
+        let login = job
             .login
             .as_ref()
             .ok_or_else(|| Unread::malformed("it has no login"))?;
@@ -54,7 +54,7 @@ impl Zones {
             .filter_map(|scope| Some((scope, claim(scope)?)))
             .collect();
 
-        let (zone, reason) = if let Some(zone_rule) = &host.zone_rule {
+        let (zone, reason) = if let Some(zone_rule) = &job.zone_rule {
             let named = self.0.iter().find(|scope| scope.zone == zone_rule.zone);
             let named = named.ok_or_else(|| {
                 no_zone(format!(
@@ -115,8 +115,8 @@ mod tests {
 
     use super::*;
 
-    /// The zone or the cause for a route such as `bastion target`, under a rule if `ruled`.
-    fn place(route: &str, ruled: Option<&str>) -> String {
+    /// The zone or the reason for a route such as `bastion target`, under a rule if `rule_zone` is given.
+    fn place(route: &str, rule_zone: Option<&str>) -> String {
         let scope = |zone: &str, networks: &[&str], via: &[&str]| Scope {
             zone: zone.into(),
             networks: networks.iter().map(ToString::to_string).collect(),
@@ -147,7 +147,7 @@ mod tests {
             jump_hosts,
             proxy_command: Vec::new(),
         };
-        let zone_rule = ruled.map(|zone| ZoneRule {
+        let zone_rule = rule_zone.map(|zone| ZoneRule {
             zone: zone.into(),
             rule: String::new(),
         });

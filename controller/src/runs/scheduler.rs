@@ -1,6 +1,6 @@
-//! Decides which agent reads which host. Events go in and commands come out; it does no I/O.
+//! Decides which agent does which job. Events go in and commands come out; it does no I/O.
 //!
-//! Messages may be lost with a stream, late or repeated. Each host still gets exactly one `Commit`.
+//! Messages may be lost with a stream, late or repeated. Each job still gets exactly one `Commit`.
 
 mod filling;
 #[cfg(test)]
@@ -52,7 +52,7 @@ pub(crate) enum Event {
     },
     Committed {
         run: RunId,
-        host: u32,
+        job: u32,
     },
     Tick {
         now: Instant,
@@ -71,7 +71,7 @@ pub(crate) enum Command {
     },
     Commit {
         run: RunId,
-        host: u32,
+        job: u32,
         decision: Decision,
     },
 }
@@ -86,19 +86,19 @@ pub(crate) enum Decision {
     NoAgent,
 }
 
-/// The hosts of a run that have no result yet.
+/// The jobs of a run that have no result yet.
 pub(crate) struct Work {
     pub groups: Vec<Group>,
     pub grace: Duration,
-    /// An earlier leader may have assigned its hosts.
+    /// An earlier leader may have assigned its jobs.
     pub is_inherited: bool,
 }
 
-/// Hosts that the agents of the same scopes may take.
+/// Jobs that the agents of the same scopes may take.
 pub(crate) struct Group {
     pub scopes: Vec<Scope>,
     /// Each with a key that is the same in every run.
-    pub hosts: Vec<(u32, u64)>,
+    pub jobs: Vec<(u32, u64)>,
 }
 
 #[derive(Default)]
@@ -114,7 +114,7 @@ struct Agent {
     scope: Scope,
     slots: usize,
     is_draining: bool,
-    /// The hosts that use up its credit, in the order of their assignment.
+    /// The jobs that use up its credit, in the order of their assignment.
     working: BTreeMap<u64, (RunId, u32)>,
     /// So do its answers until they are committed, which is how a slow log slows the agents.
     uncommitted: HashSet<(RunId, u32)>,
@@ -122,8 +122,8 @@ struct Agent {
 
 struct Run {
     queues: Vec<Queue>,
-    hosts: HashMap<u32, Host>,
-    /// How many hosts are with agents. The run with the fewest is served first.
+    jobs: HashMap<u32, Job>,
+    /// How many jobs are with agents. The run with the fewest is served first.
     out: usize,
     grace: Duration,
     is_inherited: bool,
@@ -131,12 +131,12 @@ struct Run {
 
 struct Queue {
     scopes: Vec<Scope>,
-    /// By the agent that read them last. Hosts that are no longer queued are skipped, not removed.
+    /// By the agent that read them last. Jobs that are no longer queued are skipped, not removed.
     waiting: BTreeMap<Option<AgentId>, VecDeque<u32>>,
     unserved_since: Option<Instant>,
 }
 
-struct Host {
+struct Job {
     queue: usize,
     key: u64,
     phase: Phase,
@@ -186,10 +186,9 @@ impl Scheduler {
                 holding,
             } => self.join(agent, scope, slots, holding),
             Event::AgentDraining { agent } => {
-                _ = self
-                    .agents
-                    .entry(agent)
-                    .and_modify(|it| it.is_draining = true)
+                if let Some(agent) = self.agents.get_mut(&agent) {
+                    agent.is_draining = true;
+                }
             }
             Event::AgentLost { agent } => self.lose(agent),
             Event::Waiting { agent, attempt } => self.return_credit(agent, attempt),
@@ -199,7 +198,7 @@ impl Scheduler {
                 attempt,
                 steps,
             } => self.answer(agent, attempt, steps),
-            Event::Committed { run, host } => self.acknowledge(run, host),
+            Event::Committed { run, job } => self.acknowledge(run, job),
             Event::Tick { now } => self.give_up_on_empty_zones(now),
         }
         std::mem::take(&mut self.commands)
@@ -213,21 +212,21 @@ impl Scheduler {
         } = work;
         let mut run = Run {
             queues: Vec::new(),
-            hosts: HashMap::new(),
+            jobs: HashMap::new(),
             out: 0,
             grace,
             is_inherited,
         };
-        for (queue, Group { scopes, hosts }) in groups.into_iter().enumerate() {
+        for (queue, Group { scopes, jobs }) in groups.into_iter().enumerate() {
             let mut waiting: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
-            for (host, key) in hosts {
+            for (job, key) in jobs {
                 waiting
                     .entry(self.last_readers.get(&key).copied())
                     .or_default()
-                    .push_back(host);
-                run.hosts.insert(
-                    host,
-                    Host {
+                    .push_back(job);
+                run.jobs.insert(
+                    job,
+                    Job {
                         queue,
                         key,
                         phase: Phase::Queued,
@@ -256,15 +255,15 @@ impl Scheduler {
 
     fn join(&mut self, agent: AgentId, scope: Scope, slots: usize, holding: Vec<Attempt>) {
         let replaced = self.drop_tries(agent);
-        let (working, uncommitted) = Default::default();
+
         self.agents.insert(
             agent,
             Agent {
                 scope,
                 slots,
                 is_draining: false,
-                working,
-                uncommitted,
+                working: BTreeMap::new(),
+                uncommitted: HashSet::new(),
             },
         );
         for attempt in holding {
@@ -272,30 +271,30 @@ impl Scheduler {
                 self.commands.push(Command::Release { agent, attempt });
             }
         }
-        replaced
-            .into_iter()
-            .for_each(|(run, host)| self.settle(run, host));
+        for (run, job) in replaced {
+            self.settle(run, job);
+        }
         self.fill_all();
     }
 
     /// Takes back an attempt from an earlier stream. False if the agent should let go of it.
     fn adopt(&mut self, agent: AgentId, attempt: Attempt) -> bool {
-        let Some((run, host)) = self
+        let Some((run, job)) = self
             .runs
             .get(&attempt.run)
-            .and_then(|run| Some((run, run.hosts.get(&attempt.host)?)))
+            .and_then(|run| Some((run, run.jobs.get(&attempt.host)?)))
         else {
             return false;
         };
-        let earlier = host
+        let earlier = job
             .tries
             .iter()
             .find(|it| it.agent == agent && it.attempt == attempt);
         let could_have_got_it = run.is_inherited
-            && run.queues[host.queue]
+            && run.queues[job.queue]
                 .scopes
                 .contains(&self.agents[&agent].scope);
-        match (host.phase, earlier) {
+        match (job.phase, earlier) {
             (Phase::Decided(holder), _) => return holder == Some((agent, attempt)),
             (_, Some(earlier)) if earlier.state != State::Dropped => {}
             _ if earlier.is_some() || could_have_got_it => self.hand_over(agent, attempt),
@@ -304,16 +303,16 @@ impl Scheduler {
         true
     }
 
-    /// Records that `agent` works on a host.
+    /// Records that `agent` works on a job.
     fn hand_over(&mut self, agent: AgentId, attempt: Attempt) {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        self.agents
-            .entry(agent)
-            .and_modify(|agent| _ = agent.working.insert(ticket, (attempt.run, attempt.host)));
-        if let Some(host) = self.enter(attempt.run, attempt.host, Phase::Out) {
-            host.tries.retain(|earlier| earlier.agent != agent);
-            host.tries.push(Try {
+        if let Some(agent) = self.agents.get_mut(&agent) {
+            agent.working.insert(ticket, (attempt.run, attempt.host));
+        }
+        if let Some(job) = self.enter(attempt.run, attempt.host, Phase::Out) {
+            job.tries.retain(|earlier| earlier.agent != agent);
+            job.tries.push(Try {
                 agent,
                 attempt,
                 ticket,
@@ -322,32 +321,35 @@ impl Scheduler {
         }
     }
 
-    fn enter(&mut self, run: RunId, host: u32, phase: Phase) -> Option<&mut Host> {
+    fn enter(&mut self, run: RunId, job: u32, phase: Phase) -> Option<&mut Job> {
         let run = self.runs.get_mut(&run)?;
-        let host = run.hosts.get_mut(&host)?;
-        run.out =
-            run.out + usize::from(phase == Phase::Out) - usize::from(host.phase == Phase::Out);
-        host.phase = phase;
-        Some(host)
+        let job = run.jobs.get_mut(&job)?;
+        if job.phase == Phase::Out {
+            run.out -= 1;
+        }
+        if phase == Phase::Out {
+            run.out += 1;
+        }
+        job.phase = phase;
+        Some(job)
     }
 
     fn lose(&mut self, agent: AgentId) {
         let orphans = self.drop_tries(agent);
         self.agents.remove(&agent);
-        orphans
-            .into_iter()
-            .for_each(|(run, host)| self.settle(run, host));
+        for (run, job) in orphans {
+            self.settle(run, job);
+        }
         self.fill_all();
     }
 
     fn drop_tries(&mut self, agent: AgentId) -> Vec<(RunId, u32)> {
         let mut orphans = Vec::new();
-        for (&id, run) in self
-            .runs
-            .iter_mut()
-            .filter(|_| self.agents.contains_key(&agent))
-        {
-            let tries = run.hosts.values_mut().flat_map(|host| &mut host.tries);
+        if !self.agents.contains_key(&agent) {
+            return orphans;
+        }
+        for (&id, run) in &mut self.runs {
+            let tries = run.jobs.values_mut().flat_map(|job| &mut job.tries);
             for live in tries.filter(|it| it.agent == agent && it.is_live()) {
                 live.state = State::Dropped;
                 orphans.push((id, live.attempt.host));
@@ -359,21 +361,21 @@ impl Scheduler {
 
     /// An agent has a say only about what it was given, and only until that is decided.
     fn undecided_try(&mut self, agent: AgentId, attempt: Attempt) -> Option<&mut Try> {
-        let host = self
+        let job = self
             .runs
             .get_mut(&attempt.run)?
-            .hosts
+            .jobs
             .get_mut(&attempt.host)?;
-        let is_decided = matches!(host.phase, Phase::Decided(_));
-        host.tries
+        let is_decided = matches!(job.phase, Phase::Decided(_));
+        job.tries
             .iter_mut()
             .find(|it| it.agent == agent && it.attempt == attempt && !is_decided)
     }
 
     fn free_ticket(&mut self, agent: AgentId, ticket: u64) {
-        self.agents
-            .entry(agent)
-            .and_modify(|agent| _ = agent.working.remove(&ticket));
+        if let Some(agent) = self.agents.get_mut(&agent) {
+            agent.working.remove(&ticket);
+        }
     }
 
     fn return_credit(&mut self, agent: AgentId, attempt: Attempt) {
@@ -412,17 +414,17 @@ impl Scheduler {
         self.fill(agent);
     }
 
-    /// Works out what an undecided host needs next: a second opinion, a verdict, or the queue.
+    /// Works out what an undecided job needs next: a second opinion, a verdict, or the queue.
     fn settle(&mut self, run: RunId, index: u32) {
-        let host = self.runs.get(&run).and_then(|run| run.hosts.get(&index));
-        let Some(host) = host.filter(|host| !matches!(host.phase, Phase::Decided(_))) else {
+        let job = self.runs.get(&run).and_then(|run| run.jobs.get(&index));
+        let Some(job) = job.filter(|job| !matches!(job.phase, Phase::Decided(_))) else {
             return;
         };
-        let marker = host.tries.iter().find_map(|it| match &it.state {
+        let unreachable = job.tries.iter().find_map(|it| match &it.state {
             State::Unreachable(steps) => Some((it.agent, it.attempt, steps.clone())),
             _ => None,
         });
-        let opinions: Vec<&Try> = host
+        let opinions: Vec<&Try> = job
             .tries
             .iter()
             .filter(|it| it.state != State::Dropped)
@@ -430,16 +432,16 @@ impl Scheduler {
         let is_live = opinions.iter().any(|it| it.is_live());
         let second = match opinions[..] {
             [only] if only.state != State::Running => {
-                self.least_busy(&self.runs[&run].queues[host.queue], only.agent)
+                self.least_busy(&self.runs[&run].queues[job.queue], only.agent)
             }
             _ => None,
         };
-        match (second, marker) {
+        match (second, unreachable) {
             (Some(second), _) => self.assign(second, run, index),
             _ if is_live => {}
-            (None, Some(marker)) => self.decide(run, index, Some(marker)),
+            (None, Some(unreachable)) => self.decide(run, index, Some(unreachable)),
             (None, None) => {
-                let queue = self.enter(run, index, Phase::Queued).map(|host| host.queue);
+                let queue = self.enter(run, index, Phase::Queued).map(|job| job.queue);
                 if let Some((run, queue)) = self.runs.get_mut(&run).zip(queue) {
                     run.queues[queue]
                         .waiting
@@ -458,10 +460,11 @@ impl Scheduler {
         answer: Option<(AgentId, Attempt, Vec<StepResult>)>,
     ) {
         let winner = answer.as_ref().map(|&(agent, attempt, _)| (agent, attempt));
-        let Some(host) = self.enter(run, index, Phase::Decided(winner)) else {
+        let Some(job) = self.enter(run, index, Phase::Decided(winner)) else {
             return;
         };
-        let (key, tries) = (host.key, std::mem::take(&mut host.tries));
+        let key = job.key;
+        let tries = std::mem::take(&mut job.tries);
         // A host that kept both agents waiting is slow, which is neither one's fault.
         let was_prompt = tries
             .iter()
@@ -488,9 +491,9 @@ impl Scheduler {
                 self.last_readers.clear();
             }
             self.last_readers.insert(key, agent);
-            self.agents
-                .entry(agent)
-                .and_modify(|agent| _ = agent.uncommitted.insert((run, index)));
+            if let Some(agent) = self.agents.get_mut(&agent) {
+                agent.uncommitted.insert((run, index));
+            }
             let was_read = steps.iter().any(|step| step.unread.is_none());
             Decision::Answer {
                 agent,
@@ -500,21 +503,21 @@ impl Scheduler {
         });
         self.commands.push(Command::Commit {
             run,
-            host: index,
+            job: index,
             decision,
         });
     }
 
-    fn acknowledge(&mut self, run: RunId, host: u32) {
+    fn acknowledge(&mut self, run: RunId, job: u32) {
         let phase = self
             .runs
             .get_mut(&run)
-            .and_then(|run| run.hosts.remove(&host))
-            .map(|host| host.phase);
+            .and_then(|run| run.jobs.remove(&job))
+            .map(|job| job.phase);
         if let Some(Phase::Decided(Some((agent, attempt)))) = phase {
-            self.agents
-                .entry(agent)
-                .and_modify(|agent| _ = agent.uncommitted.remove(&(run, host)));
+            if let Some(agent) = self.agents.get_mut(&agent) {
+                agent.uncommitted.remove(&(run, job));
+            }
             self.commands.push(Command::Release { agent, attempt });
             self.fill(agent);
         }
@@ -531,14 +534,14 @@ impl Scheduler {
                         std::mem::take(&mut queue.waiting)
                             .into_values()
                             .flatten()
-                            .map(|host| (id, host)),
+                            .map(|job| (id, job)),
                     );
                 }
             }
         }
-        for (run, host) in abandoned {
-            if self.runs[&run].is_queued(host) {
-                self.decide(run, host, None);
+        for (run, job) in abandoned {
+            if self.runs[&run].is_queued(job) {
+                self.decide(run, job, None);
             }
         }
     }
@@ -551,9 +554,9 @@ impl Agent {
 }
 
 impl Run {
-    fn is_queued(&self, host: u32) -> bool {
-        self.hosts
-            .get(&host)
-            .is_some_and(|host| host.phase == Phase::Queued)
+    fn is_queued(&self, job: u32) -> bool {
+        self.jobs
+            .get(&job)
+            .is_some_and(|job| job.phase == Phase::Queued)
     }
 }

@@ -9,8 +9,8 @@ use std::collections::HashMap;
 
 use prost::bytes::Bytes;
 use tokio::sync::watch;
-use tonic::{Code, Status};
 
+use super::Refusal;
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
 
@@ -24,19 +24,6 @@ pub(crate) struct Ledger {
 
 /// The id of what a command made, if it made anything.
 pub(crate) type Reply = Result<u64, Refusal>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Refusal(Code, String);
-
-fn refuse<T>(code: Code, message: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal(code, message.into()))
-}
-
-impl From<Refusal> for Status {
-    fn from(Refusal(code, message): Refusal) -> Self {
-        Self::new(code, message)
-    }
-}
 
 impl Ledger {
     pub(crate) fn apply(&mut self, command: Command) -> Reply {

@@ -15,13 +15,12 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{Config, Instant, ServerState, SnapshotPolicy};
 use tokio::sync::watch;
 
-use crate::controller::Controller;
-use crate::runs::dispatcher;
+use crate::store::Error;
 use crate::store::ledger::{Reply, Shared};
-use crate::{projects, wire};
+use crate::wire;
 use database::Database;
 pub(crate) use network::service;
-pub(crate) use roster::{check_removal, group, hand_over, is_in_group};
+pub(crate) use roster::{check_removal, group, hand_over, is_in_group, maintain_group};
 
 openraft::declare_raft_types!(pub(crate) Types: D = wire::Command, R = Reply);
 
@@ -89,31 +88,28 @@ async fn until(raft: &Raft, condition: impl Fn() -> bool) {
     }
 }
 
-/// Leads whenever it is this controller's turn. Returns only if its storage fails.
-pub(crate) async fn take_part(controller: &Arc<Controller>, raft: &Raft) -> anyhow::Error {
+/// Runs `lead` whenever this controller leads, and drops it when it no longer does. Returns only if
+/// its storage fails.
+pub(crate) async fn take_part(raft: &Raft, lead: impl AsyncFn() -> Error) -> anyhow::Error {
     let failure = || raft.metrics().borrow_watched().running_state.clone().err();
     let lead_in_turn = async {
         loop {
             until(raft, || leading_term(raft).is_some()).await;
             let term = leading_term(raft);
-            let lead = async {
+            let leading = async {
                 // Once this is applied, so is all that was ever committed. A read barrier would not
                 // do: a leader that restarts keeps its term, but may have lost its commit index.
                 raft.write_blank().await.ok()?;
                 tracing::info!(term, "leading");
-                tokio::select! {
-                    status = dispatcher::lead(controller.clone()) => Some(status),
-                    never = projects::lead(controller) => match never {},
-                    never = roster::maintain(controller, raft) => match never {},
-                }
+                Some(lead().await)
             };
             let reason = tokio::select! {
-                reason = lead => reason,
+                reason = leading => reason,
                 () = until(raft, || leading_term(raft) != term) => None,
             };
             tracing::info!(
                 term,
-                reason = reason.as_ref().map(tonic::Status::message),
+                reason = reason.map(|error| error.to_string()),
                 "no longer leading"
             );
             tokio::time::sleep(Duration::from_millis(50)).await;

@@ -9,8 +9,8 @@ use prost::Message;
 use prost::bytes::Bytes;
 use ring::aead::{self, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
-use tonic::Status;
 
+use super::Error;
 use crate::wire::Chunk;
 
 /// Small enough that replicating one never holds up the log for long.
@@ -98,10 +98,10 @@ impl Vault {
     }
 
     pub(crate) fn chunks(&self, message: &impl Message) -> Vec<Chunk> {
-        let chunk = |plain: &[u8]| Chunk {
-            hash: hmac::sign(&self.naming, plain).as_ref().to_vec(),
+        let chunk = |plaintext: &[u8]| Chunk {
+            hash: hmac::sign(&self.naming, plaintext).as_ref().to_vec(),
             sealed: self
-                .seal(zstd::bulk::compress(plain, 3).expect("compressing in memory works"))
+                .seal(zstd::bulk::compress(plaintext, 3).expect("compressing in memory works"))
                 .into(),
         };
         message
@@ -111,27 +111,23 @@ impl Vault {
             .collect()
     }
 
-    pub(crate) fn join<M: Message + Default>(&self, chunks: &[Bytes]) -> Result<M, Status> {
-        let mut plain = Vec::new();
+    pub(crate) fn join<M: Message + Default>(&self, chunks: &[Bytes]) -> Result<M, Error> {
+        let mut plaintext = Vec::new();
         for chunk in chunks {
             let opened = self
                 .open(chunk)
                 .and_then(|opened| zstd::bulk::decompress(&opened, CHUNK_BYTES).ok());
-            plain.extend(opened.ok_or_else(unopened)?);
+            plaintext.extend(opened.ok_or(Error::CannotUnseal)?);
         }
-        M::decode(plain.as_slice()).map_err(|_| unopened())
+        M::decode(plaintext.as_slice()).map_err(|_| Error::CannotUnseal)
     }
 
     /// For a message that was sealed whole.
-    pub(crate) fn open_message<M: Message + Default>(&self, sealed: &[u8]) -> Result<M, Status> {
+    pub(crate) fn open_message<M: Message + Default>(&self, sealed: &[u8]) -> Result<M, Error> {
         self.open(sealed)
-            .and_then(|plain| M::decode(plain.as_slice()).ok())
-            .ok_or_else(unopened)
+            .and_then(|plaintext| M::decode(plaintext.as_slice()).ok())
+            .ok_or(Error::CannotUnseal)
     }
-}
-
-fn unopened() -> Status {
-    Status::data_loss("the stored data cannot be opened with the cluster key")
 }
 
 #[cfg(test)]

@@ -32,9 +32,9 @@ fn an_older_data_folder_backup_and_credentials_open_whole() {
         );
         as_admin("project apply p.toml").assert_ok();
         as_admin("project check prod").assert_fails("no such file");
-        assert_ne!(
+        assert_eq!(
             lab.sh(&format!("cat {folder}/format")),
-            "muster-controller 1",
+            "muster-controller 3",
             "an older muster would open it"
         );
     }

@@ -5,23 +5,26 @@ use std::time::Duration;
 use muster_proto::agents_server::Agents;
 use muster_proto::{AgentMessage, ControllerMessage, agent_message};
 use tokio::sync::mpsc;
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
-use crate::runs::dispatcher::Input;
+use crate::runs::dispatcher::{Hangup, Input};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[tonic::async_trait]
 impl Agents for Services {
-    type WorkStream = UnboundedReceiverStream<Result<ControllerMessage, Status>>;
+    type WorkStream = BoxStream<ControllerMessage>;
 
     async fn work(
         &self,
         request: Request<Streaming<AgentMessage>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        let (member, dispatcher) = (caller(&request)?, self.controller.leading()?);
+        let member = caller(&request)?;
+        let dispatcher = self.dispatcher.leading()?;
         let mut incoming = request.into_inner();
         let first = tokio::time::timeout(HELLO_TIMEOUT, incoming.message())
             .await
@@ -32,30 +35,36 @@ impl Agents for Services {
                 "an agent's first message must be Hello",
             ));
         };
-        let (agent, (outbox, outgoing)) = (member.id, mpsc::unbounded_channel());
+        let agent = member.id;
+        let (outbox, outgoing) = mpsc::unbounded_channel();
         dispatcher
             .send(Input::Joined(Box::new(member), hello, outbox.clone()))
             .await?;
 
         tokio::spawn(async move {
             let relay = async {
-                while let Some(message) = incoming.message().await? {
+                let broken = |status: Status| Hangup::Broken(status.into());
+                while let Some(message) = incoming.message().await.map_err(broken)? {
+                    let heard = Input::Heard(agent, outbox.clone(), message);
                     dispatcher
-                        .send(Input::Heard(agent, outbox.clone(), message))
-                        .await?;
+                        .send(heard)
+                        .await
+                        .map_err(|_| Hangup::NotLeading)?;
                 }
                 Ok(())
             };
             let ending = tokio::select! {
                 ending = relay => ending.err(),
-                deposed = dispatcher.deposed() => Some(deposed),
+                _ = dispatcher.deposed() => Some(Hangup::NotLeading),
                 () = outbox.closed() => None,
             };
-            if let Some(status) = ending {
-                _ = outbox.send(Err(status));
+            if let Some(hangup) = ending {
+                _ = outbox.send(Err(hangup));
             }
             _ = dispatcher.send(Input::Left(agent, outbox)).await;
         });
-        Ok(Response::new(UnboundedReceiverStream::new(outgoing)))
+        let outgoing =
+            UnboundedReceiverStream::new(outgoing).map(|sent| sent.map_err(Status::from));
+        Ok(Response::new(Box::pin(outgoing)))
     }
 }

@@ -12,8 +12,8 @@ use tonic::{Request, Response, Status};
 use super::{Services, caller, check_name, internal};
 use crate::access::authority;
 use crate::access::pass;
-use crate::controller::{now_ms, spawn_blocking};
 use crate::store::raft::{self, backup};
+use crate::store::{now_ms, spawn_blocking};
 use crate::wire;
 use crate::wire::command::Change;
 
@@ -23,18 +23,18 @@ impl Cluster for Services {
         &self,
         _: Request<StatusRequest>,
     ) -> Result<Response<ClusterStatus>, Status> {
-        let dispatcher = self.controller.leading().ok();
+        let dispatcher = self.dispatcher.leading().ok();
         let agents = dispatcher
             .as_ref()
             .map(|it| it.connected.borrow().clone())
             .unwrap_or_default();
         let group = self
-            .controller
+            .store
             .raft
             .as_ref()
             .map(raft::group)
             .unwrap_or_default();
-        let ledger = self.controller.ledger.get();
+        let ledger = self.store.ledger.get();
         let member = |member: &wire::Member| {
             let peer = group.get(&member.id);
             MemberStatus {
@@ -72,7 +72,7 @@ impl Cluster for Services {
             }
         });
         let own_id = self
-            .controller
+            .store
             .raft
             .as_ref()
             .filter(|_| dispatcher.is_some())
@@ -93,7 +93,8 @@ impl Cluster for Services {
     }
 
     async fn create_token(&self, request: Request<TokenRequest>) -> Result<Response<Done>, Status> {
-        let (by, grant) = (caller(&request)?.name, request.into_inner());
+        let by = caller(&request)?.name;
+        let grant = request.into_inner();
         let is_for_agent = grant.role() == Role::Agent;
         if grant.role() == Role::None
             || grant.secret_hash.len() != 32
@@ -116,7 +117,7 @@ impl Cluster for Services {
             scope.validate().map_err(Status::invalid_argument)?;
         }
         let (id, role) = (token_id(&grant.secret_hash), grant.role());
-        self.controller
+        self.store
             .commit_by(&by, Change::CreateToken(grant))
             .await?;
         tracing::info!(by, id, %role, "token made");
@@ -124,14 +125,13 @@ impl Cluster for Services {
     }
 
     async fn revoke(&self, request: Request<RevokeRequest>) -> Result<Response<Done>, Status> {
-        let (by, request) = (caller(&request)?.name, request.into_inner());
+        let by = caller(&request)?.name;
+        let request = request.into_inner();
         let name = request.name.clone();
-        if let Some(raft) = &self.controller.raft {
-            raft::check_removal(raft, &self.controller.ledger.get(), &name)?;
+        if let Some(raft) = &self.store.raft {
+            raft::check_removal(raft, &self.store.ledger.get(), &name)?;
         }
-        self.controller
-            .commit_by(&by, Change::Revoke(request))
-            .await?;
+        self.store.commit_by(&by, Change::Revoke(request)).await?;
         tracing::info!(by, name, "revoked");
         Ok(Response::new(Done {}))
     }
@@ -140,23 +140,17 @@ impl Cluster for Services {
         &self,
         request: Request<RotateRequest>,
     ) -> Result<Response<Done>, Status> {
-        let (by, request) = (caller(&request)?.name, request.into_inner());
+        let by = caller(&request)?.name;
+        let request = request.into_inner();
         let change = if request.finish {
             Change::FinishRotation(request)
         } else {
-            let current = self
-                .controller
-                .ledger
-                .get()
-                .records
-                .authorities
-                .first()
-                .cloned();
+            let current = self.store.ledger.get().records.authorities.first().cloned();
             Change::StartRotation(
-                authority::create(&self.controller.vault, current.as_ref()).map_err(internal)?,
+                authority::create(&self.store.vault, current.as_ref()).map_err(internal)?,
             )
         };
-        self.controller.commit_by(&by, change).await?;
+        self.store.commit_by(&by, change).await?;
         tracing::info!(by, finished = request.finish, "authority rotated");
         Ok(Response::new(Done {}))
     }
@@ -167,11 +161,11 @@ impl Cluster for Services {
         &self,
         request: Request<BackupRequest>,
     ) -> Result<Response<Self::BackupStream>, Status> {
-        self.controller.leading()?;
-        self.controller
+        self.dispatcher.leading()?;
+        self.store
             .note(&caller(&request)?.name, "cluster.backup", String::new())
             .await?;
-        let ledger = self.controller.ledger.get().clone();
+        let ledger = self.store.ledger.get().clone();
         let parts = spawn_blocking(move || {
             Vec::from_iter(
                 backup::write(&ledger)
@@ -184,9 +178,9 @@ impl Cluster for Services {
     }
 
     async fn get_audit(&self, _: Request<AuditRequest>) -> Result<Response<AuditLog>, Status> {
-        self.controller.leading()?;
+        self.dispatcher.leading()?;
         Ok(Response::new(AuditLog {
-            entries: self.controller.ledger.get().records.audit.clone(),
+            entries: self.store.ledger.get().records.audit.clone(),
         }))
     }
 
@@ -195,13 +189,13 @@ impl Cluster for Services {
         let seconds = request
             .get_ref()
             .lifetime_seconds
-            .min(self.controller.certificate_lifetime_seconds);
+            .min(self.certificate_lifetime_seconds);
         let pass = pass::issue(
-            &self.controller.vault,
+            &self.store.vault,
             &member,
             now_ms() + i64::from(seconds) * 1000,
         );
-        self.controller
+        self.store
             .note(
                 &member.name,
                 "pass.create",

@@ -9,7 +9,7 @@ use tonic::{Code, Request, Response, Status};
 
 use super::{Services, caller, check_name, gate, internal};
 use crate::access::authority;
-use crate::controller::now_ms;
+use crate::store::now_ms;
 use crate::wire::command::Change;
 use crate::wire::{Enrol, Member, Renewed};
 
@@ -27,9 +27,9 @@ impl Enrolment for Services {
             };
             return Err(Status::new(code, gate::wrong_protocol(protocol)));
         }
-        let ledger = self.controller.ledger.get();
+        let ledger = self.store.ledger.get();
         Ok(Response::new(Location {
-            leads: self.controller.leading().is_ok(),
+            leads: self.dispatcher.leading().is_ok(),
             controllers: ledger
                 .members_in(Role::Controller)
                 .map(|member| member.address.clone())
@@ -40,12 +40,12 @@ impl Enrolment for Services {
     }
 
     async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<Enrolled>, Status> {
-        self.controller.leading()?;
+        self.dispatcher.leading()?;
         let mut request = request.into_inner();
         let secret_hash = sha256(&std::mem::take(&mut request.secret));
         {
             // Or anyone could fill the log with guesses.
-            let ledger = self.controller.ledger.get();
+            let ledger = self.store.ledger.get();
             if ledger
                 .member_with_key(&request.public_key)
                 .is_none_or(|member| member.token != secret_hash)
@@ -67,19 +67,19 @@ impl Enrolment for Services {
         }
 
         let id = self
-            .controller
+            .store
             .commit(Change::Enrol(Enrol {
                 secret_hash,
                 request: Some(request),
             }))
             .await?;
-        let member = self.controller.ledger.get().records.members[&id].clone();
+        let member = self.store.ledger.get().records.members[&id].clone();
         tracing::info!(name = member.name, role = %member.role(), "enrolled");
         let is_controller = member.role() == Role::Controller;
         Ok(Response::new(Enrolled {
             certificates: Some(self.certify(&member).await?),
             cluster_key: if is_controller {
-                self.controller.vault.key().to_vec()
+                self.store.vault.key().to_vec()
             } else {
                 Vec::new()
             },
@@ -94,25 +94,24 @@ impl Enrolment for Services {
         &self,
         request: Request<RenewRequest>,
     ) -> Result<Response<Certificates>, Status> {
-        self.controller.leading()?;
+        self.dispatcher.leading()?;
         self.certify(&caller(&request)?).await.map(Response::new)
     }
 }
 
 impl Services {
     async fn certify(&self, member: &Member) -> Result<Certificates, Status> {
-        let controller = &self.controller;
         let certified = authority::certify(
-            &controller.vault,
-            &controller.ledger.get(),
+            &self.store.vault,
+            &self.store.ledger.get(),
             member,
-            controller.certificate_lifetime_seconds,
+            self.certificate_lifetime_seconds,
         );
         let certificates = certified.map_err(internal)?;
         let authority = sha256(&certificates.authorities[0]);
         let kept = Certificate::parse(&certificates.chain[0]).filter(|_| !member.is_browser);
         let certificate_expires_ms = kept.map_or(0, |certificate| certificate.not_after * 1000);
-        controller
+        self.store
             .commit(Change::Renewed(Renewed {
                 member: member.id,
                 authority,

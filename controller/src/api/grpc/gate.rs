@@ -8,7 +8,7 @@ use muster_proto::PROTOCOL;
 use muster_proto::Role::{self, Admin, Agent, Runner, Viewer};
 use tonic::Status;
 
-use crate::controller::Controller;
+use crate::store::{Store, raft};
 use crate::wire::Member;
 
 enum Access {
@@ -92,22 +92,14 @@ fn refuse_controller(member: Option<&Member>, protocol: u32) -> Status {
 
 /// The caller's record, if the call is allowed and the caller has one.
 pub(crate) fn admit(
-    controller: &Controller,
+    store: &Store,
     path: &str,
     certificate: Option<&Certificate>,
 ) -> Result<Option<Member>, Status> {
     let access = access(path).ok_or_else(|| Status::unimplemented("there is no such call"))?;
-    let member = certificate.and_then(|it| {
-        controller
-            .ledger
-            .get()
-            .member_with_key(&it.public_key)
-            .cloned()
-    });
-    if let Some(revoked) = member
-        .as_ref()
-        .filter(|member| is_cut_off(controller, member))
-    {
+    let member =
+        certificate.and_then(|it| store.ledger.get().member_with_key(&it.public_key).cloned());
+    if let Some(revoked) = member.as_ref().filter(|member| is_cut_off(store, member)) {
         return Err(Status::permission_denied(format!(
             "{} has been revoked. Enrol again with a new token",
             revoked.name
@@ -159,12 +151,12 @@ pub(crate) fn admit(
 }
 
 /// A revoked controller keeps its voice until the others have voted it out, which may need it.
-pub(crate) fn is_cut_off(controller: &Controller, member: &Member) -> bool {
+pub(crate) fn is_cut_off(store: &Store, member: &Member) -> bool {
     member.revoked
-        && !controller
+        && !store
             .raft
             .as_ref()
-            .is_some_and(|raft| crate::store::raft::is_in_group(raft, member.id))
+            .is_some_and(|raft| raft::is_in_group(raft, member.id))
 }
 
 #[cfg(test)]

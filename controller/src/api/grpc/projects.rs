@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use crate::history::alerts::Alert;
 use muster_proto::projects_server::Projects;
 use muster_proto::{
     Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest,
@@ -12,9 +11,10 @@ use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::{Services, caller};
-use crate::controller::{Controller, now_ms, spawn_blocking};
+use crate::history::alerts::Alert;
 use crate::projects::{self, Definition};
 use crate::store::ledger::Ledger;
+use crate::store::{Error, Refusal, now_ms, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
 use muster_drift::words;
@@ -22,15 +22,13 @@ use muster_drift::words;
 #[tonic::async_trait]
 impl Projects for Services {
     async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<Applied>, Status> {
-        let (by, request, controller) = (
-            caller(&request)?.name,
-            request.into_inner(),
-            self.controller.clone(),
-        );
-        controller.leading()?;
-        let (changes, applied) = spawn_blocking(move || compare(&controller, request)).await??;
+        let by = caller(&request)?.name;
+        self.dispatcher.leading()?;
+        let services = self.clone();
+        let (changes, applied) =
+            spawn_blocking(move || compare(&services, request.into_inner())).await??;
         if changes != ApplyProjects::default() {
-            self.controller
+            self.store
                 .commit_by(&by, Change::ApplyProjects(changes))
                 .await?;
             tracing::info!(by, created = ?applied.created, changed = ?applied.changed, removed = ?applied.removed, "projects applied");
@@ -39,8 +37,8 @@ impl Projects for Services {
     }
 
     async fn list(&self, _: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
-        self.controller.leading()?;
-        let projects = projects::all(&self.controller)
+        self.dispatcher.leading()?;
+        let projects = projects::all(&self.projects)
             .await?
             .into_iter()
             .map(|(status, _)| status)
@@ -52,23 +50,13 @@ impl Projects for Services {
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckId>, Status> {
-        let (
-            by,
-            CheckRequest {
-                project,
-                is_recheck,
-            },
-        ) = (caller(&request)?.name, request.into_inner());
-        self.controller.leading()?;
-        if self
-            .controller
-            .histories
-            .get(&self.controller, &project)
-            .await?
-            .hosts
-            .is_empty()
-            && is_recheck
-        {
+        let by = caller(&request)?.name;
+        let CheckRequest {
+            project,
+            is_recheck,
+        } = request.into_inner();
+        self.dispatcher.leading()?;
+        if self.projects.history(&project).await?.hosts.is_empty() && is_recheck {
             let advice = format!("Run `muster project check {project}`");
             return Err(Status::failed_precondition(format!(
                 "no check of {project} has read a host yet. {advice}"
@@ -88,7 +76,7 @@ impl Projects for Services {
         });
         Ok(Response::new(CheckId {
             project,
-            number: self.controller.commit_by(&by, change).await?,
+            number: self.store.commit_by(&by, change).await?,
         }))
     }
 
@@ -96,9 +84,9 @@ impl Projects for Services {
         &self,
         request: Request<CheckId>,
     ) -> Result<Response<CheckSummary>, Status> {
-        let (CheckId { project, number }, dispatcher) =
-            (request.into_inner(), self.controller.leading()?);
-        let mut ledger = self.controller.ledger.watch();
+        let CheckId { project, number } = request.into_inner();
+        let dispatcher = self.dispatcher.leading()?;
+        let mut ledger = self.store.ledger.watch();
         let has_ended = |ledger: &Ledger| {
             !ledger
                 .project(&project)
@@ -106,13 +94,9 @@ impl Projects for Services {
         };
         tokio::select! {
             () = async { _ = ledger.wait_for(has_ended).await } => {}
-            deposed = dispatcher.deposed() => return Err(deposed),
+            deposed = dispatcher.deposed() => return Err(deposed.into()),
         }
-        let history = self
-            .controller
-            .histories
-            .get(&self.controller, &project)
-            .await?;
+        let history = self.projects.history(&project).await?;
         let ended = history.checks.iter().rfind(|it| {
             it.check
                 .as_ref()
@@ -128,23 +112,21 @@ impl Projects for Services {
         &self,
         request: Request<ProjectName>,
     ) -> Result<Response<History>, Status> {
-        self.controller.leading()?;
-        let history = self
-            .controller
-            .histories
-            .get(&self.controller, &request.get_ref().name)
-            .await?;
-        spawn_blocking(move || Response::new(History::clone(&history).without_digests())).await
+        self.dispatcher.leading()?;
+        let history = self.projects.history(&request.get_ref().name).await?;
+        let shown = spawn_blocking(move || History::clone(&history).without_digests()).await?;
+        Ok(Response::new(shown))
     }
 
     async fn send_test_alert(
         &self,
         request: Request<ProjectName>,
     ) -> Result<Response<Done>, Status> {
-        let (by, project) = (caller(&request)?.name, request.into_inner().name);
-        self.controller.leading()?;
+        let by = caller(&request)?.name;
+        let project = request.into_inner().name;
+        self.dispatcher.leading()?;
         if self
-            .controller
+            .store
             .ledger
             .get()
             .project(&project)?
@@ -160,8 +142,8 @@ impl Projects for Services {
             timestamp: words::time(now_ms()),
             ..Alert::default()
         };
-        let alerts = vec![projects::queued(&self.controller, &project, alert)];
-        self.controller
+        let alerts = vec![projects::queued(&self.projects, &project, alert)];
+        self.store
             .commit_by(&by, Change::QueueAlerts(QueueAlerts { project, alerts }))
             .await?;
         Ok(Response::new(Done {}))
@@ -169,15 +151,13 @@ impl Projects for Services {
 }
 
 /// What `request` would change.
-fn compare(
-    controller: &Controller,
-    request: ApplyRequest,
-) -> Result<(ApplyProjects, Applied), Status> {
-    let (mut changes, mut applied, mut names) =
-        (ApplyProjects::default(), Applied::default(), HashSet::new());
+fn compare(services: &Services, request: ApplyRequest) -> Result<(ApplyProjects, Applied), Status> {
+    let mut changes = ApplyProjects::default();
+    let mut applied = Applied::default();
+    let mut names = HashSet::new();
     for spec in &request.projects {
         let declaration =
-            declare(controller, spec).and_then(|declaration| match names.insert(&spec.name) {
+            declare(services, spec).and_then(|declaration| match names.insert(&spec.name) {
                 true => Ok(declaration),
                 false => Err("it is declared twice".into()),
             });
@@ -188,21 +168,21 @@ fn compare(
             ))
         };
         let declaration = declaration.map_err(refusal)?;
-        match projects::spec(controller, &spec.name) {
+        match projects::spec(&services.store, &spec.name) {
             Ok(present) if present == *spec => {
                 applied.unchanged.push(spec.name.clone());
                 continue;
             }
-            Ok(_) => applied.changed.push(spec.name.clone()),
-            Err(_) => applied.created.push(spec.name.clone()),
+            Err(Error::Refused(Refusal::NoProject(_))) => applied.created.push(spec.name.clone()),
+            // Settings that cannot be opened are replaced too.
+            Ok(_) | Err(_) => applied.changed.push(spec.name.clone()),
         }
         changes.declared.push(declaration);
     }
-    let ledger = controller.ledger.get();
-    request
-        .remove
-        .iter()
-        .try_for_each(|name| ledger.project(name).map(drop))?;
+    let ledger = services.store.ledger.get();
+    for name in &request.remove {
+        ledger.project(name)?;
+    }
     let is_unwanted =
         |name: &&String| !names.contains(name) && (request.prune || request.remove.contains(name));
     changes.removed = ledger
@@ -216,9 +196,9 @@ fn compare(
     Ok((changes, applied))
 }
 
-fn declare(controller: &Controller, spec: &ProjectSpec) -> Result<Declaration, String> {
+fn declare(services: &Services, spec: &ProjectSpec) -> Result<Declaration, String> {
     let Definition { schedule, .. } = Definition::new(spec).map_err(|invalid| invalid.problem)?;
-    if !spec.state_command.is_empty() && !controller.allows_state_command {
+    if !spec.state_command.is_empty() && !services.projects.allows_state_command {
         return Err(
             "`state-command` would run on the controllers. Start each with --allow-state-command"
                 .into(),
@@ -232,7 +212,7 @@ fn declare(controller: &Controller, spec: &ProjectSpec) -> Result<Declaration, S
     }
     Ok(Declaration {
         name: spec.name.clone(),
-        sealed_spec: controller.vault.seal(spec.encode_to_vec()),
+        sealed_spec: services.store.vault.seal(spec.encode_to_vec()),
         schedule: schedule.to_string(),
         channels: spec
             .channels

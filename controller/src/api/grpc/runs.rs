@@ -7,8 +7,8 @@ use muster_drift::Redactor;
 use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
-    Done, Job, ListRequest, MAX_MESSAGE_BYTES, Manifest, Placement, Placements, Role, RunEvent,
-    RunId, RunList, RunPhase, RunSummary, Submission, WatchRequest,
+    Done, Job, ListRequest, Manifest, Placement, Placements, Role, RunEvent, RunId, RunList,
+    RunPhase, RunSummary, Submission, WatchRequest,
 };
 use prost::Message;
 use tokio::sync::mpsc;
@@ -16,14 +16,14 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
-use crate::controller::{Controller, not_leading, spawn_blocking};
-use crate::runs::dispatcher::sets_of;
 use crate::runs::placement::Zones;
+use crate::runs::submission::start_run;
+use crate::store::{Error, Store, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{EndRun, Results, Run};
 
 const MAX_MANIFEST_BYTES: usize = 1 << 30;
-const MAX_JUMP_HOSTS: usize = 16;
+
 /// An upload that stalls for this long gives its turn to the next.
 const PART_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -34,7 +34,7 @@ impl Runs for Services {
         request: Request<Streaming<Submission>>,
     ) -> Result<Response<RunId>, Status> {
         let owner = caller(&request)?.name;
-        let _turn = self.uploads.acquire().await;
+        let _permit = self.uploads.acquire().await;
         let Submission {
             options,
             manifest,
@@ -50,7 +50,7 @@ impl Runs for Services {
             options,
             ..Run::default()
         };
-        let id = start_run(&self.controller, manifest.unwrap_or_default(), run).await?;
+        let id = start_run(&self.store, manifest.unwrap_or_default(), run).await?;
         Ok(Response::new(RunId { id }))
     }
 
@@ -60,13 +60,14 @@ impl Runs for Services {
         &self,
         request: Request<WatchRequest>,
     ) -> Result<Response<Self::WatchStream>, Status> {
-        let (controller, dispatcher) = (self.controller.clone(), self.controller.leading()?);
+        let store = self.store.clone();
+        let dispatcher = self.dispatcher.leading()?;
         let watcher = caller(&request)?.name;
         let (events, stream) = mpsc::channel(16);
         tokio::spawn(async move {
             let failure = tokio::select! {
-                relayed = relay(controller, request.into_inner(), &watcher, &events) => relayed.err(),
-                deposed = dispatcher.deposed() => Some(deposed),
+                relayed = relay(store, request.into_inner(), &watcher, &events) => relayed.err(),
+                deposed = dispatcher.deposed() => Some(deposed.into()),
                 () = events.closed() => None,
             };
             if let Some(failure) = failure {
@@ -77,15 +78,16 @@ impl Runs for Services {
     }
 
     async fn cancel(&self, request: Request<RunId>) -> Result<Response<Done>, Status> {
-        let (caller, run) = (caller(&request)?, request.get_ref().id);
-        self.controller.leading()?;
-        let owner = self.controller.ledger.get().run(run)?.summary().owner;
+        let caller = caller(&request)?;
+        let run = request.get_ref().id;
+        self.dispatcher.leading()?;
+        let owner = self.store.ledger.get().run(run)?.summary().owner;
         if caller.role() != Role::Admin && caller.name != owner {
             return Err(Status::permission_denied(format!(
                 "run {run} is {owner}'s. Only they or an admin may cancel it"
             )));
         }
-        self.controller
+        self.store
             .commit_by(
                 &caller.name,
                 Change::EndRun(EndRun {
@@ -98,18 +100,10 @@ impl Runs for Services {
     }
 
     async fn list(&self, _: Request<ListRequest>) -> Result<Response<RunList>, Status> {
-        self.controller.leading()?;
-        Ok(Response::new(RunList {
-            runs: self
-                .controller
-                .ledger
-                .get()
-                .records
-                .runs
-                .values()
-                .map(Run::summary)
-                .collect(),
-        }))
+        self.dispatcher.leading()?;
+        let ledger = self.store.ledger.get();
+        let runs = ledger.records.runs.values().map(Run::summary).collect();
+        Ok(Response::new(RunList { runs }))
     }
 
     type GetManifestStream = tokio_stream::Iter<std::vec::IntoIter<Result<Manifest, Status>>>;
@@ -118,8 +112,8 @@ impl Runs for Services {
         &self,
         request: Request<RunId>,
     ) -> Result<Response<Self::GetManifestStream>, Status> {
-        self.controller.leading()?;
-        let manifest = self.controller.manifest(request.get_ref().id).await?;
+        self.dispatcher.leading()?;
+        let manifest = self.store.manifest(request.get_ref().id).await?;
         let parts = spawn_blocking(move || {
             Vec::from_iter(
                 Redactor::of(&manifest)
@@ -136,14 +130,14 @@ impl Runs for Services {
         &self,
         request: Request<Streaming<Submission>>,
     ) -> Result<Response<Placements>, Status> {
-        let _turn = self.uploads.acquire().await;
+        let _permit = self.uploads.acquire().await;
         let manifest = self
             .receive(request.into_inner())
             .await?
             .manifest
             .unwrap_or_default();
-        let zones = Zones::of(&self.controller.ledger.get());
-        let place = move |host: &Job| match zones.place(host) {
+        let zones = Zones::of(&self.store.ledger.get());
+        let place = move |job: &Job| match zones.place(job) {
             Ok(placed) => Placement {
                 zone: placed.zone.to_owned(),
                 reason: placed.reason,
@@ -162,8 +156,9 @@ impl Runs for Services {
 impl Services {
     /// Joins the parts of a submission.
     async fn receive(&self, mut parts: Streaming<Submission>) -> Result<Submission, Status> {
-        self.controller.leading()?;
-        let (mut whole, mut bytes) = (Submission::default(), 0);
+        self.dispatcher.leading()?;
+        let mut whole = Submission::default();
+        let mut bytes = 0;
         let stalled = |_| Status::deadline_exceeded("the manifest stopped coming");
         while let Some(part) = tokio::time::timeout(PART_TIMEOUT, parts.message())
             .await
@@ -178,10 +173,9 @@ impl Services {
             whole.options = whole.options.or(part.options);
             whole.request = whole.request.max(part.request);
             let mut manifest = part.manifest.unwrap_or_default();
-            manifest
-                .jobs
-                .iter_mut()
-                .for_each(|host| host.steps.shrink_to_fit());
+            for job in &mut manifest.jobs {
+                job.steps.shrink_to_fit();
+            }
             whole.manifest.get_or_insert_default().append(manifest);
             if part.is_last {
                 return Ok(whole);
@@ -194,56 +188,8 @@ impl Services {
     }
 }
 
-/// Checks `manifest`, completes the summary of `run` from it, and commits both.
-pub(crate) async fn start_run(
-    controller: &Controller,
-    manifest: Manifest,
-    mut run: Run,
-) -> Result<u64, Status> {
-    let zones = Zones::of(&controller.ledger.get());
-    let (manifest, run) = spawn_blocking(move || {
-        let summary = run.summary.get_or_insert_default();
-        summary.hosts = manifest.jobs.len() as u32;
-        for host in &manifest.jobs {
-            check(&manifest, host)?;
-            *summary
-                .zones
-                .entry(
-                    zones
-                        .place(host)
-                        .map_or("", |placed| placed.zone)
-                        .to_owned(),
-                )
-                .or_default() += 1;
-        }
-        Ok::<_, Status>((manifest, run))
-    })
-    .await??;
-    controller.commit_run(manifest, run).await
-}
-
-/// Refuses a host that could not be sent to an agent.
-fn check(manifest: &Manifest, host: &Job) -> Result<(), Status> {
-    let sizes =
-        sets_of(host).map(|set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
-    let problem = match (sizes.sum::<Option<usize>>(), &host.login) {
-        (None, _) => "refers to attributes that the manifest lacks",
-        (Some(bytes), _) if bytes + host.encoded_len() > MAX_MESSAGE_BYTES / 2 => {
-            "has more than 128 MiB of steps"
-        }
-        (_, Some(login)) if login.target.is_some() && login.jump_hosts.len() <= MAX_JUMP_HOSTS => {
-            return Ok(());
-        }
-        _ => "has no address, or too many jump hosts",
-    };
-    let name = host.steps.first().map_or("", |step| &step.host);
-    Err(Status::invalid_argument(format!(
-        "the host {name:?} {problem}"
-    )))
-}
-
 async fn relay(
-    controller: Arc<Controller>,
+    store: Arc<Store>,
     request: WatchRequest,
     watcher: &str,
     events: &mpsc::Sender<Result<RunEvent, Status>>,
@@ -254,14 +200,14 @@ async fn relay(
             .await
             .map_err(|_| Status::cancelled(""))
     };
-    let mut ledger = controller.ledger.watch();
+    let mut ledger = store.ledger.watch();
     let mut summary = ledger.borrow().run(request.run)?.summary();
     let is_submitter = summary.owner == watcher
         && !request.request.is_empty()
         && ledger.borrow().run(request.run)?.request == request.request;
     let mut redaction = None;
     if !is_submitter {
-        let manifest = controller.manifest(request.run).await?;
+        let manifest = store.manifest(request.run).await?;
         redaction = Some(Arc::new((Redactor::of(&manifest), manifest)));
     }
     // Only the summary after the last result says that the run has ended.
@@ -275,7 +221,7 @@ async fn relay(
             let ledger = ledger
                 .wait_for(|ledger| ledger.run(request.run).ok().is_none_or(has_news))
                 .await;
-            let ledger = ledger.map_err(|_| not_leading())?;
+            let ledger = ledger.map_err(|_| Error::NotLeading)?;
             let run = ledger.run(request.run)?;
             match run.batches.get(position) {
                 Some(batch) => Ok((ledger.sealed(batch.results.as_ref())?, batch.count as usize)),
@@ -287,7 +233,7 @@ async fn relay(
             Err(summary) => return send(Event::Summary(summary)).await,
         };
         if skip < count {
-            let vault = controller.vault.clone();
+            let vault = store.vault.clone();
             let redaction = redaction.clone();
             let open = move || {
                 let mut results = vault.join::<Results>(&sealed)?.results;

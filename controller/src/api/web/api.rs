@@ -192,7 +192,7 @@ pub(super) fn cluster(visit: &Visit) -> Answer<Body<'_>> {
     let status = visit
         .cluster
         .as_ref()
-        .ok_or_else(|| Problem::from(crate::controller::not_leading()))?;
+        .ok_or(crate::store::Error::NotLeading)?;
     Ok(Body::Cluster(Cluster::of(status)))
 }
 

@@ -9,15 +9,15 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_link::Certificate;
-use muster_proto::{ClusterStatus, History, ProjectStatus, Reason, Role};
+use muster_proto::{ClusterStatus, History, HostRecord, ProjectStatus, Reason, Role};
 use openraft::async_runtime::WatchReceiver;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::App;
-use crate::controller::{now_ms, spawn_blocking};
 use crate::projects;
+use crate::store::{now_ms, spawn_blocking};
 use muster_drift::waiver::waives;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -33,38 +33,41 @@ pub(super) async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static 
 }
 
 pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
-    let turn = app.scrapes.clone().acquire_owned().await;
+    let permit = app.scrapes.clone().acquire_owned().await;
     let cluster = app.cluster.borrow().clone();
     let gather = async {
         // Figures that may be stale are left out, so that they cannot outvote the leader's.
         let projects = if cluster.is_some() {
-            projects::all(&app.controller).await?
+            projects::all(&app.projects).await?
         } else {
             Vec::new()
         };
         let app = app.clone();
         spawn_blocking(move || {
-            let (mut gauges, _turn) = (Gauges::default(), turn);
+            let _permit = permit;
+            let mut gauges = Gauges::default();
             gauges.controller(&app, cluster.is_some());
-            cluster.inspect(|status| gauges.cluster(&app, status));
-            projects
-                .iter()
-                .for_each(|(status, history)| gauges.project(status, history));
+            if let Some(status) = &cluster {
+                gauges.cluster(&app, status);
+            }
+            for (status, history) in &projects {
+                gauges.project(status, history);
+            }
             gauges.encode()
         })
         .await
     };
     match gather.await {
         Ok(text) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error.message().to_owned()).into_response(),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()).into_response(),
     }
 }
 
-type Gauged = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
+type GaugeFamily = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
 
 /// Made afresh for each scrape, so that what is gone from the ledger is gone from the metrics.
 #[derive(Default)]
-struct Gauges(BTreeMap<&'static str, (&'static str, Gauged)>);
+struct Gauges(BTreeMap<&'static str, (&'static str, GaugeFamily)>);
 
 fn seconds(unix_ms: i64) -> f64 {
     unix_ms as f64 / 1000.0
@@ -89,10 +92,11 @@ impl Gauges {
     }
 
     fn encode(self) -> String {
-        let (mut registry, mut text) = (Registry::with_prefix("muster"), String::new());
-        self.0
-            .into_iter()
-            .for_each(|(name, (help, family))| registry.register(name, help, family));
+        let mut registry = Registry::with_prefix("muster");
+        for (name, (help, family)) in self.0 {
+            registry.register(name, help, family);
+        }
+        let mut text = String::new();
         _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text
     }
@@ -126,9 +130,9 @@ impl Gauges {
             "raft_is_leader",
             "Whether this controller leads",
             &[],
-            app.controller.leading().is_ok(),
+            app.dispatcher.leading().is_ok(),
         );
-        if let Some(raft) = &app.controller.raft {
+        if let Some(raft) = &app.store.raft {
             let metrics = raft.metrics().borrow_watched().clone();
             self.set(
                 "raft_term",
@@ -196,7 +200,7 @@ impl Gauges {
             }
         }
 
-        let ledger = app.controller.ledger.get();
+        let ledger = app.store.ledger.get();
         let live = ledger
             .records
             .runs
@@ -218,7 +222,8 @@ impl Gauges {
     }
 
     fn project(&mut self, status: &ProjectStatus, history: &History) {
-        let (own, now_ms) = ([("project", status.name.as_str())], now_ms());
+        let own = [("project", status.name.as_str())];
+        let now_ms = now_ms();
         let with = |name, value| [own[0], (name, value)];
         let is_overdue = (1..now_ms).contains(&status.overdue_ms);
         self.set(
@@ -228,10 +233,8 @@ impl Gauges {
             is_overdue,
         );
         if status.last_complete_ms > 0 {
-            let (help, end_ms) = (
-                "When a check of all hosts last ran to its end",
-                status.last_complete_ms,
-            );
+            let help = "When a check of all hosts last ran to its end";
+            let end_ms = status.last_complete_ms;
             self.set(
                 "last_complete_check_timestamp_seconds",
                 help,
@@ -270,10 +273,8 @@ impl Gauges {
         let Some(check) = &status.last_check else {
             return;
         };
-        let (tally, duration) = (
-            check.tally.unwrap_or_default(),
-            seconds(check.ended_ms - check.started_ms),
-        );
+        let tally = check.tally.unwrap_or_default();
+        let duration = seconds(check.ended_ms - check.started_ms);
         self.set(
             "last_check_failed",
             "Whether the last check gave no verdicts",
@@ -321,19 +322,13 @@ impl Gauges {
                 steps,
             );
         }
-        for cause in (0..).map_while(|number| Reason::try_from(number).ok()) {
-            let (name, hosts) = (
-                cause.to_string(),
-                history
-                    .hosts
-                    .iter()
-                    .filter(|host| host.gap(cause).is_some())
-                    .count(),
-            );
+        for reason in (0..).map_while(|number| Reason::try_from(number).ok()) {
+            let has_gap = |host: &&HostRecord| host.gap(reason).is_some();
+            let hosts = history.hosts.iter().filter(has_gap).count();
             self.set(
                 "unread_hosts",
                 "Hosts with unread steps, by cause",
-                &[own[0], ("cause", &name)],
+                &[own[0], ("cause", &reason.to_string())],
                 hosts as f64,
             );
         }

@@ -25,7 +25,7 @@ use super::App;
 /// The oldest makes room for the newest, so idle connections cannot shut anyone out.
 const MAX_CONNECTIONS: usize = 512;
 /// For a handshake, and for the head of each request.
-const PATIENCE: Duration = Duration::from_secs(20);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 /// Where and how a controller serves its page.
@@ -119,7 +119,8 @@ fn modified(paths: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
 }
 
 fn load(paths: &[PathBuf; 2]) -> anyhow::Result<Loaded> {
-    let (modified, [chain_path, key_path]) = (modified(paths), paths);
+    let modified = modified(paths);
+    let [chain_path, key_path] = paths;
     let read = |path: &Path| {
         files::read_settings(path).with_context(|| format!("{} cannot be read", path.display()))
     };
@@ -178,26 +179,29 @@ pub(super) async fn accept(socket: TcpListener, app: Arc<App>, routes: Router) -
     loop {
         let accepted = socket.accept().await;
         connections.retain(|connection| !connection.is_finished());
-        if connections.len() >= MAX_CONNECTIONS || accepted.is_err() {
-            connections.pop_front().inspect(AbortHandle::abort);
+        if (connections.len() >= MAX_CONNECTIONS || accepted.is_err())
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
         }
         match accepted {
             Ok((stream, _)) => connections.push_back(
-                tokio::spawn(welcome(stream, app.clone(), routes.clone())).abort_handle(),
+                tokio::spawn(serve_connection(stream, app.clone(), routes.clone())).abort_handle(),
             ),
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
         }
     }
 }
 
-async fn welcome(stream: TcpStream, app: Arc<App>, routes: Router) -> anyhow::Result<()> {
+async fn serve_connection(stream: TcpStream, app: Arc<App>, routes: Router) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
     let config = app.transport.tls(&app.credentials.borrow())?;
     match config {
         None => serve(stream, routes).await,
         Some(config) => {
             serve(
-                tokio::time::timeout(PATIENCE, TlsAcceptor::from(config).accept(stream)).await??,
+                tokio::time::timeout(HEAD_TIMEOUT, TlsAcceptor::from(config).accept(stream))
+                    .await??,
                 routes,
             )
             .await
@@ -209,7 +213,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> a
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(HEAD_TIMEOUT)
         .max_buf_size(MAX_HEAD_BYTES);
     Ok(builder
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))

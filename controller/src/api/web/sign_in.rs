@@ -18,7 +18,7 @@ use serde::Deserialize;
 use super::pages::layout;
 use super::{App, filter};
 use crate::access::pass;
-use crate::controller::now_ms;
+use crate::store::now_ms;
 use crate::wire::Member;
 
 const COOKIE: &str = "muster_pass";
@@ -56,12 +56,7 @@ pub(super) fn holder(app: &App, headers: &HeaderMap) -> Result<Member, &'static 
 }
 
 fn verify(app: &App, text: &str) -> Result<(Member, i64), &'static str> {
-    pass::verify(
-        &app.controller.vault,
-        &app.controller.ledger.get(),
-        text,
-        now_ms(),
-    )
+    pass::verify(&app.store.vault, &app.store.ledger.get(), text, now_ms())
 }
 
 pub(super) fn path_back_to(uri: &Uri) -> String {
@@ -163,17 +158,17 @@ async fn enrol(app: &App, token: &Token) -> Result<String, String> {
         .map_err(|refusal| format!("That did not work: {}.", refusal.message()))?
         .id;
 
-    let (controller, mut ledger) = (&app.controller, app.controller.ledger.watch());
+    let mut ledger = app.store.ledger.watch();
     _ = tokio::time::timeout(
         REPLICATION_TIMEOUT,
         ledger.wait_for(|it| it.records.members.contains_key(&id)),
     )
     .await;
-    let member = controller.ledger.get().records.members.get(&id).cloned();
+    let member = app.store.ledger.get().records.members.get(&id).cloned();
     let member =
         member.ok_or("This controller is behind the leader. Try again later, with a new token.")?;
-    let expires_ms = now_ms() + i64::from(controller.certificate_lifetime_seconds) * 1000;
-    Ok(pass::issue(&controller.vault, &member, expires_ms).text)
+    let expires_ms = now_ms() + i64::from(app.certificate_lifetime_seconds) * 1000;
+    Ok(pass::issue(&app.store.vault, &member, expires_ms).text)
 }
 
 fn render(next: &str, refusal: Option<&str>) -> Markup {

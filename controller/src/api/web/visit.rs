@@ -16,10 +16,10 @@ use muster_proto::{AuditEntry, ClusterStatus, History, HostRecord, ProjectStatus
 use super::api::{ApiResponse, Body};
 use super::filter::Filter;
 use super::{App, pages, sign_in};
-use crate::controller::{now_ms, spawn_blocking};
 use crate::history::view::{self, CauseView, Standing};
 use crate::projects;
 use crate::store::ledger::Shared;
+use crate::store::{self, now_ms, spawn_blocking};
 use crate::wire::Member;
 
 #[derive(Default)]
@@ -51,9 +51,9 @@ impl Problem {
     }
 }
 
-impl From<tonic::Status> for Problem {
-    fn from(status: tonic::Status) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, status.message().to_owned())
+impl From<store::Error> for Problem {
+    fn from(error: store::Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
     }
 }
 
@@ -138,8 +138,8 @@ async fn visit(
 ) -> Answer<Response> {
     let member = sign_in::holder(app, &headers)
         .map_err(|refusal| Problem(StatusCode::UNAUTHORIZED, refusal.into()))?;
-    let turn = app.renderings.clone().acquire_owned().await;
-    let projects = projects::all(&app.controller)
+    let permit = app.renderings.clone().acquire_owned().await;
+    let projects = projects::all(&app.projects)
         .await?
         .into_iter()
         .map(|(status, history)| Project { status, history });
@@ -158,9 +158,13 @@ async fn visit(
             uri.path().starts_with("/api/"),
         )?,
         now_ms: now_ms(),
-        ledger: app.controller.ledger.clone(),
+        ledger: app.store.ledger.clone(),
     };
-    Ok(spawn_blocking(move || (respond(visit), turn).0).await?)
+    let rendering = spawn_blocking(move || {
+        let _permit = permit;
+        respond(visit)
+    });
+    Ok(rendering.await?)
 }
 
 pub(super) fn page(render: fn(&Visit) -> Answer<Markup>) -> MethodRouter<Arc<App>> {

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use muster_proto::{JobResult, RunPhase, Verdict};
 use tokio::sync::mpsc;
-use tonic::Status;
 
 use super::{Handle, Input};
-use crate::controller::Controller;
 use crate::runs::scheduler::RunId;
+use crate::store::{Error, Store};
 use crate::wire::command::Change;
 use crate::wire::{AddResults, EndRun, Results};
 
@@ -21,14 +20,15 @@ pub(super) enum Task {
 }
 
 pub(super) async fn run(
-    controller: &Controller,
+    store: &Store,
     mut tasks: mpsc::UnboundedReceiver<Task>,
     dispatcher: Handle,
-) -> Result<(), Status> {
+) -> Result<(), Error> {
     let mut pending = Vec::new();
     while tasks.recv_many(&mut pending, MAX_BATCH).await > 0 {
         let mut results: BTreeMap<RunId, Vec<JobResult>> = BTreeMap::new();
-        let (mut endings, mut should_expire) = (Vec::new(), false);
+        let mut endings = Vec::new();
+        let mut should_expire = false;
         for task in pending.drain(..) {
             match task {
                 Task::Result(run, result) => results.entry(run).or_default().push(result),
@@ -40,24 +40,20 @@ pub(super) async fn run(
             }
         }
         for (run, results) in results {
-            let hosts = commit(controller, run, results).await?;
-            dispatcher.send(Input::Committed(run, hosts)).await?;
+            let jobs = commit(store, run, results).await?;
+            dispatcher.send(Input::Committed(run, jobs)).await?;
         }
         for ending in endings {
-            controller.commit(Change::EndRun(ending)).await?;
+            store.commit(Change::EndRun(ending)).await?;
         }
         if should_expire {
-            controller.expire().await?;
+            store.expire().await?;
         }
     }
     Ok(())
 }
 
-async fn commit(
-    controller: &Controller,
-    run: RunId,
-    results: Vec<JobResult>,
-) -> Result<Vec<u32>, Status> {
+async fn commit(store: &Store, run: RunId, results: Vec<JobResult>) -> Result<Vec<u32>, Error> {
     let steps = |verdicts: &[Verdict]| {
         results
             .iter()
@@ -69,15 +65,15 @@ async fn commit(
         steps(&[Verdict::Changed, Verdict::Gone]),
         steps(&[Verdict::Unread]),
     );
-    let hosts: Vec<u32> = results.iter().map(|result| result.job).collect();
+    let jobs: Vec<u32> = results.iter().map(|result| result.job).collect();
     let batch = AddResults {
         run,
-        hosts: hosts.clone(),
+        hosts: jobs.clone(),
         results: None,
         steps_drifted,
         steps_unread,
     };
-    controller
+    store
         .commit_with(Results { results }, |blob| {
             Change::AddResults(AddResults {
                 results: Some(blob),
@@ -85,5 +81,5 @@ async fn commit(
             })
         })
         .await?;
-    Ok(hosts)
+    Ok(jobs)
 }

@@ -1,7 +1,7 @@
 //! Spending agents' credit: by affinity first, and fairly between runs.
 //!
-//! An agent has credit for twice its slots, so that its next hosts are there before it needs them.
-//! Only one with a free slot takes a host that another read last, or has in its queue.
+//! An agent has credit for twice its slots, so that its next jobs are there before it needs them.
+//! Only one with a free slot takes a job that another read last, or has in its queue.
 
 use muster_proto::Attempt;
 
@@ -18,28 +18,28 @@ impl Agent {
 }
 
 impl Scheduler {
-    /// Deals hosts round the table, to free slots before any queue.
+    /// Assigns jobs round-robin, to free slots before any queue.
     pub(super) fn fill_all(&mut self) {
         for only_free_slots in [true, false] {
-            let mut hungry = Vec::from_iter(self.agents.keys().copied());
-            while !hungry.is_empty() {
-                hungry.retain(|&id| {
-                    (!only_free_slots || self.agents[&id].has_free_slot()) && self.feed(id)
+            let mut with_credit = Vec::from_iter(self.agents.keys().copied());
+            while !with_credit.is_empty() {
+                with_credit.retain(|&id| {
+                    (!only_free_slots || self.agents[&id].has_free_slot()) && self.assign_next(id)
                 });
             }
         }
         // Those who found every queue reserved for others, before the others were full.
-        Vec::from_iter(self.agents.keys().copied())
-            .into_iter()
-            .for_each(|id| self.fill(id));
+        for id in Vec::from_iter(self.agents.keys().copied()) {
+            self.fill(id);
+        }
     }
 
     pub(super) fn fill(&mut self, agent: AgentId) {
-        while self.feed(agent) {}
+        while self.assign_next(agent) {}
     }
 
-    /// Gives the agent one more host, if it can take one.
-    fn feed(&mut self, id: AgentId) -> bool {
+    /// Gives the agent one more job, if it can take one.
+    fn assign_next(&mut self, id: AgentId) -> bool {
         if !self.agents.get(&id).is_some_and(Agent::has_credit) {
             return false;
         }
@@ -48,14 +48,16 @@ impl Scheduler {
         let queued = runs
             .into_iter()
             .find_map(|(_, run)| Some((run, self.take_queued(id, run)?)));
-        let found = queued.or_else(|| self.take_from_another(id));
-        found
-            .inspect(|&(run, host)| self.assign(id, run, host))
-            .is_some()
+        let Some((run, job)) = queued.or_else(|| self.steal(id)) else {
+            return false;
+        };
+        self.assign(id, run, job);
+        true
     }
 
     fn take_queued(&mut self, id: AgentId, run: RunId) -> Option<u32> {
-        let (agents, run) = (&self.agents, self.runs.get_mut(&run)?);
+        let agents = &self.agents;
+        let run = self.runs.get_mut(&run)?;
         let agent = &agents[&id];
         for index in 0..run.queues.len() {
             let queue = &run.queues[index];
@@ -75,13 +77,13 @@ impl Scheduler {
                 .filter(may_take)
                 .map(Some);
             for owner in Vec::from_iter([Some(id), None].into_iter().chain(others)) {
-                while let Some(host) = run.queues[index]
+                while let Some(job) = run.queues[index]
                     .waiting
                     .get_mut(&owner)
-                    .and_then(|hosts| hosts.pop_front())
+                    .and_then(|jobs| jobs.pop_front())
                 {
-                    if run.is_queued(host) {
-                        return Some(host);
+                    if run.is_queued(job) {
+                        return Some(job);
                     }
                 }
                 run.queues[index].waiting.remove(&owner);
@@ -90,35 +92,36 @@ impl Scheduler {
         None
     }
 
-    /// A host that waits for a slot at another agent, which is then told to let go of it.
-    fn take_from_another(&mut self, thief: AgentId) -> Option<(RunId, u32)> {
+    /// A job that waits for a slot at another agent, which is then told to let go of it.
+    fn steal(&mut self, thief: AgentId) -> Option<(RunId, u32)> {
         let agent = Some(&self.agents[&thief]).filter(|agent| agent.has_free_slot())?;
-        let is_movable = |(run, host): (RunId, u32)| {
-            let (run, host) = (&self.runs[&run], &self.runs[&run].hosts[&host]);
-            agent.serves(&run.queues[host.queue])
-                && host
+        let is_movable = |(run, job): (RunId, u32)| {
+            let run = &self.runs[&run];
+            let job = &run.jobs[&job];
+            agent.serves(&run.queues[job.queue])
+                && job
                     .tries
                     .iter()
                     .filter(|it| it.state != State::Dropped)
                     .count()
                     == 1
         };
-        let (victim, ticket, (run, host)) = self.agents.iter().find_map(|(&id, other)| {
+        let (victim, ticket, (run, job)) = self.agents.iter().find_map(|(&id, other)| {
             let mut unstarted = other
                 .working
                 .iter()
                 .rev()
                 .take(other.working.len().saturating_sub(other.slots));
             unstarted
-                .find(|(_, host)| is_movable(**host))
-                .map(|(&ticket, &host)| (id, ticket, host))
+                .find(|(_, job)| is_movable(**job))
+                .map(|(&ticket, &job)| (id, ticket, job))
         })?;
         self.free_ticket(victim, ticket);
         let taken = self
             .runs
             .get_mut(&run)?
-            .hosts
-            .get_mut(&host)?
+            .jobs
+            .get_mut(&job)?
             .tries
             .iter_mut()
             .find(|it| it.ticket == ticket)?;
@@ -127,7 +130,7 @@ impl Scheduler {
             agent: victim,
             attempt: taken.attempt,
         });
-        Some((run, host))
+        Some((run, job))
     }
 
     pub(super) fn least_busy(&self, queue: &Queue, except: AgentId) -> Option<AgentId> {
@@ -140,15 +143,15 @@ impl Scheduler {
             .map(|(&id, _)| id)
     }
 
-    pub(super) fn assign(&mut self, agent: AgentId, run: RunId, host: u32) {
-        let earlier = self.runs[&run].hosts[&host]
+    pub(super) fn assign(&mut self, agent: AgentId, run: RunId, job: u32) {
+        let earlier = self.runs[&run].jobs[&job]
             .tries
             .iter()
             .map(|it| it.attempt.number)
             .max();
         let attempt = Attempt {
             run,
-            host,
+            host: job,
             number: earlier.unwrap_or(0).saturating_add(1),
         };
         self.hand_over(agent, attempt);

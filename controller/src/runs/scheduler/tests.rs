@@ -11,14 +11,14 @@ fn zone(name: &str) -> Scope {
     }
 }
 
-fn started(run: RunId, hosts: impl IntoIterator<Item = u32>, is_inherited: bool) -> Event {
-    let hosts = hosts.into_iter().map(|host| (host, host.into())).collect();
+fn started(run: RunId, jobs: impl IntoIterator<Item = u32>, is_inherited: bool) -> Event {
+    let jobs = jobs.into_iter().map(|job| (job, job.into())).collect();
     Event::RunStarted {
         run,
         work: Work {
             groups: vec![Group {
                 scopes: vec![zone("eu")],
-                hosts,
+                jobs,
             }],
             grace: GRACE,
             is_inherited,
@@ -51,7 +51,7 @@ fn assigned(commands: &[Command]) -> Vec<(AgentId, Attempt)> {
     commands.iter().filter_map(assignment).collect()
 }
 
-fn hosts_of(wanted: AgentId, commands: &[Command]) -> Vec<u32> {
+fn jobs_of(wanted: AgentId, commands: &[Command]) -> Vec<u32> {
     assigned(commands)
         .into_iter()
         .filter(|(agent, _)| *agent == wanted)
@@ -75,21 +75,21 @@ fn finish(scheduler: &mut Scheduler, agent: AgentId, attempt: Attempt) -> Vec<Co
     });
     commands.extend(scheduler.on(Event::Committed {
         run: attempt.run,
-        host: attempt.host,
+        job: attempt.host,
     }));
     commands
 }
 
 #[test]
-fn a_host_goes_back_to_the_agent_that_read_it() {
+fn a_job_goes_back_to_the_agent_that_read_it() {
     let mut scheduler = with_agents(&[4, 4]);
     let first = scheduler.on(started(1, 0..6, false));
-    assert_eq!(hosts_of(1, &first), [0, 2, 4]);
+    assert_eq!(jobs_of(1, &first), [0, 2, 4]);
     for (agent, attempt) in assigned(&first) {
         finish(&mut scheduler, agent, attempt);
     }
     assert_eq!(
-        hosts_of(1, &scheduler.on(started(2, (0..6).rev(), false))),
+        jobs_of(1, &scheduler.on(started(2, (0..6).rev(), false))),
         [4, 2, 0]
     );
 }
@@ -156,7 +156,7 @@ fn a_doubt_starts_the_second_try_and_a_read_blames_the_first_agent() {
             },
             Command::Commit {
                 run: 1,
-                host: 0,
+                job: 0,
                 decision
             }
         ]
@@ -182,7 +182,7 @@ fn a_host_that_is_slow_for_both_agents_blames_neither() {
     };
     assert!(finish(&mut scheduler, 1, first).contains(&Command::Commit {
         run: 1,
-        host: 0,
+        job: 0,
         decision
     }));
 }
@@ -200,7 +200,7 @@ fn an_empty_zone_is_given_up_only_after_the_grace() {
             Command::Release { agent, attempt },
             Command::Commit {
                 run: 1,
-                host: 0,
+                job: 0,
                 decision: Decision::NoAgent
             }
         ]
@@ -250,12 +250,12 @@ struct SimulatedAgent {
     outbox: VecDeque<(u8, Attempt)>,
 }
 
-const HOSTS: u32 = 24;
+const JOBS: u32 = 24;
 
 impl Simulation {
-    /// Every fourth host is dead, and agent 0 also cannot reach those after them.
-    fn outcome(agent: AgentId, host: u32) -> Vec<StepResult> {
-        if host.is_multiple_of(4) || (agent == 0 && host % 4 == 1) {
+    /// Every fourth job's host is dead, and agent 0 also cannot reach those after them.
+    fn outcome(agent: AgentId, job: u32) -> Vec<StepResult> {
+        if job.is_multiple_of(4) || (agent == 0 && job % 4 == 1) {
             unreachable()
         } else {
             clean()
@@ -265,7 +265,7 @@ impl Simulation {
     fn tell(&mut self, event: Event) {
         for command in self.scheduler.on(event) {
             match command {
-                Command::Commit { host, decision, .. } => self.uncommitted.push((host, decision)),
+                Command::Commit { job, decision, .. } => self.uncommitted.push((job, decision)),
                 Command::Assign { agent, .. } | Command::Release { agent, .. } => {
                     self.agents[agent as usize].inbox.push_back(command);
                 }
@@ -297,7 +297,7 @@ impl Simulation {
                 }
                 _ => {}
             },
-            // Any of the three messages, about any host that it holds, any number of times.
+            // Any of the three messages, about any job that it holds, any number of times.
             16..24 => agent.outbox.extend(
                 self.random
                     .choice(agent.holding.values())
@@ -314,12 +314,12 @@ impl Simulation {
                 None => {}
             },
             36..40 => {
-                if let Some((host, decision)) = self.uncommitted.pop() {
+                if let Some((job, decision)) = self.uncommitted.pop() {
                     assert!(
-                        self.committed.insert(host, decision).is_none(),
-                        "host {host} has two results"
+                        self.committed.insert(job, decision).is_none(),
+                        "job {job} has two results"
                     );
-                    self.tell(Event::Committed { run: 1, host });
+                    self.tell(Event::Committed { run: 1, job });
                 }
             }
             // The stream breaks unnoticed; or noticed; or the agent is killed.
@@ -343,14 +343,14 @@ impl Simulation {
             .for_each(|agent| agent.is_connected = false);
         self.tell(started(
             1,
-            Vec::from_iter((0..HOSTS).filter(|host| !self.committed.contains_key(host))),
+            Vec::from_iter((0..JOBS).filter(|job| !self.committed.contains_key(job))),
             true,
         ));
     }
 }
 
 #[test]
-fn every_host_gets_exactly_one_result_whatever_happens_to_messages() {
+fn every_job_gets_exactly_one_result_whatever_happens_to_messages() {
     for seed in 0..500 {
         let mut simulation = Simulation {
             random: fastrand::Rng::with_seed(seed),
@@ -359,24 +359,24 @@ fn every_host_gets_exactly_one_result_whatever_happens_to_messages() {
             uncommitted: Vec::new(),
             committed: BTreeMap::new(),
         };
-        simulation.tell(started(1, 0..HOSTS, false));
+        simulation.tell(started(1, 0..JOBS, false));
         let stormy_steps = simulation.random.usize(0..1500);
         for step in 0..stormy_steps + 100_000 {
             simulation.step(step < stormy_steps);
-            if simulation.committed.len() == HOSTS as usize {
+            if simulation.committed.len() == JOBS as usize {
                 break;
             }
         }
         assert_eq!(
             (simulation.committed.len(), simulation.uncommitted.len()),
-            (HOSTS as usize, 0),
+            (JOBS as usize, 0),
             "seed {seed}"
         );
-        for (host, decision) in simulation.committed {
+        for (job, decision) in simulation.committed {
             let Decision::Answer { agent, steps, .. } = decision else {
                 panic!("seed {seed}: no grace has run out")
             };
-            assert_eq!(steps, Simulation::outcome(agent, host), "seed {seed}");
+            assert_eq!(steps, Simulation::outcome(agent, job), "seed {seed}");
         }
     }
 }

@@ -14,7 +14,7 @@ const CLUSTER: &str = "(muster)";
 
 /// An entry as far as it is known before its command is applied.
 pub(super) enum AuditEvent {
-    Plain(&'static str, String),
+    Action(&'static str, String),
     Noted(AuditEntry),
     Enrolment,
     Submission { owner: String },
@@ -22,27 +22,27 @@ pub(super) enum AuditEvent {
 
 impl Ledger {
     pub(super) fn audit_events(&self, change: &Change) -> Vec<AuditEvent> {
-        let plain = |action, subject: &str| vec![AuditEvent::Plain(action, subject.to_owned())];
+        let event = |action, subject: &str| vec![AuditEvent::Action(action, subject.to_owned())];
         match change {
-            Change::CreateToken(grant) => plain(
+            Change::CreateToken(grant) => event(
                 "token.create",
                 &format!("{} ({})", token_id(&grant.secret_hash), grant.role()),
             ),
             Change::Enrol(_) => vec![AuditEvent::Enrolment],
-            Change::Revoke(request) => plain("member.revoke", &request.name),
-            Change::StartRotation(_) => plain("authority.rotate", ""),
-            Change::FinishRotation(request) => plain(
+            Change::Revoke(request) => event("member.revoke", &request.name),
+            Change::StartRotation(_) => event("authority.rotate", ""),
+            Change::FinishRotation(request) => event(
                 "authority.finish",
                 if request.force { "forced" } else { "" },
             ),
             Change::StartRun(run) if run.check == 0 => vec![AuditEvent::Submission {
                 owner: run.summary().owner,
             }],
-            Change::EndRun(end) => plain("run.stop", &format!("run {} ({})", end.run, end.phase())),
+            Change::EndRun(end) => event("run.stop", &format!("run {} ({})", end.run, end.phase())),
             Change::ApplyProjects(changes) => {
                 let exists = |name| self.records.projects.contains_key(name);
                 let declared = changes.declared.iter().map(|it| {
-                    AuditEvent::Plain(
+                    AuditEvent::Action(
                         if exists(&it.name) {
                             "project.change"
                         } else {
@@ -53,7 +53,7 @@ impl Ledger {
                 });
                 let removed = changes.removed.iter().filter(|name| exists(name));
                 declared
-                    .chain(removed.map(|name| AuditEvent::Plain("project.remove", name.clone())))
+                    .chain(removed.map(|name| AuditEvent::Action("project.remove", name.clone())))
                     .collect()
             }
             Change::QueueCheck(queued) => match queued
@@ -61,7 +61,7 @@ impl Ledger {
                 .as_ref()
                 .filter(|it| it.trigger() == Trigger::Request)
             {
-                Some(check) => plain(
+                Some(check) => event(
                     if check.is_recheck {
                         "project.recheck"
                     } else {
@@ -71,8 +71,8 @@ impl Ledger {
                 ),
                 None => Vec::new(),
             },
-            Change::QueueAlerts(queued) => plain("alert.test", &queued.project),
-            Change::Delivery(it) if it.gives_up => plain(
+            Change::QueueAlerts(queued) => event("alert.test", &queued.project),
+            Change::Delivery(it) if it.gives_up => event(
                 "alert.drop",
                 &format!("{}, channel {}: {}", it.project, it.channel, it.problem),
             ),
@@ -91,7 +91,7 @@ impl Ledger {
         let by = if by.is_empty() { CLUSTER } else { by };
         for event in audit_events {
             let (by, action, subject) = match event {
-                AuditEvent::Plain(action, subject) => (by.to_owned(), action.to_owned(), subject),
+                AuditEvent::Action(action, subject) => (by.to_owned(), action.to_owned(), subject),
                 AuditEvent::Noted(entry) => (by.to_owned(), entry.action, entry.subject),
                 AuditEvent::Submission { owner } => {
                     (owner, "run.submit".into(), format!("run {id}"))
@@ -113,7 +113,7 @@ impl Ledger {
     }
 }
 
-/// Drops the oldest of the commonest kind of entry, so that nobody can flush out other audit_events by repeating one.
+/// Drops the oldest of the commonest kind of entry, so that nobody can flush out other entries by repeating one.
 fn make_room(entries: &mut Vec<AuditEntry>) {
     if entries.len() <= MAX_ENTRIES {
         return;
@@ -139,14 +139,14 @@ mod tests {
     fn a_flood_pushes_out_only_its_own_kind() {
         let mut ledger = Ledger::default();
         ledger.audit(
-            vec![AuditEvent::Plain("project.remove", "prod".into())],
+            vec![AuditEvent::Action("project.remove", "prod".into())],
             "ops",
             0,
             0,
         );
         for time in 1..=MAX_ENTRIES as i64 + 5 {
             ledger.audit(
-                vec![AuditEvent::Plain("pass.create", String::new())],
+                vec![AuditEvent::Action("pass.create", String::new())],
                 "ops",
                 0,
                 time,

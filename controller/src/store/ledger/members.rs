@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use muster_link::{sha256, token_id};
 use muster_proto::{Role, TokenRequest};
-use tonic::Code;
 
-use super::{Ledger, Refusal, Reply, refuse};
+use super::{Ledger, Refusal, Reply};
 use crate::wire::{Authority, Enrol, Member, Renewed, Token};
 
 impl Ledger {
@@ -53,22 +52,18 @@ impl Ledger {
 
     /// The position of a token that would let someone in now.
     pub(crate) fn usable_token(&self, secret_hash: &[u8], now_ms: i64) -> Result<usize, Refusal> {
-        let problem = match self
+        match self
             .records
             .tokens
             .iter()
             .enumerate()
             .find(|(_, token)| token.secret_hash() == secret_hash)
         {
-            None => "is unknown to this cluster, or was revoked",
-            Some((_, token)) if token.used => "has been used already",
-            Some((_, token)) if now_ms >= token.expires_ms => "has expired",
-            Some((position, _)) => return Ok(position),
-        };
-        refuse(
-            Code::PermissionDenied,
-            format!("the join token {problem}. Make a new one with `muster token`"),
-        )
+            None => Err(Refusal::UnknownToken),
+            Some((_, token)) if token.used => Err(Refusal::UsedToken),
+            Some((_, token)) if now_ms >= token.expires_ms => Err(Refusal::ExpiredToken),
+            Some((position, _)) => Ok(position),
+        }
     }
 
     pub(super) fn create_token(&mut self, grant: TokenRequest, now_ms: i64) -> Reply {
@@ -94,7 +89,7 @@ impl Ledger {
         if let Some(member) = self.member_with_key(&request.public_key) {
             return match member.token == enrol.secret_hash && !member.revoked {
                 true => Ok(member.id),
-                false => refuse(Code::AlreadyExists, "that key is enrolled already"),
+                false => Err(Refusal::KeyTaken),
             };
         }
         let position = self.usable_token(&enrol.secret_hash, now_ms)?;
@@ -103,28 +98,16 @@ impl Ledger {
             .clone()
             .unwrap_or_default();
         if !request.roles.contains(&grant.role) {
-            let command = match grant.role() {
-                Role::Agent => "muster agent --join",
-                Role::Controller => "muster controller --join",
-                _ => "muster login",
-            };
-            return refuse(
-                Code::InvalidArgument,
-                format!(
-                    "the token is for the role {}. Give it to `{command}`",
-                    grant.role()
-                ),
-            );
+            return Err(Refusal::TokenForOtherRole(grant.role()));
         }
         if let Some(other) = self
             .members_in(Role::Controller)
             .find(|other| other.address == request.address)
         {
-            let message = format!(
-                "{} is the address of {}. To replace it, revoke it first",
-                other.address, other.name
-            );
-            return refuse(Code::AlreadyExists, message);
+            return Err(Refusal::AddressTaken {
+                address: request.address,
+                holder: other.name.clone(),
+            });
         }
 
         let wanted = if grant.name.is_empty() {
@@ -134,10 +117,7 @@ impl Ledger {
         };
         let name = self.free_name(&wanted);
         if name != wanted && !request.any_name {
-            return refuse(
-                Code::AlreadyExists,
-                format!("the name {wanted} is taken. Choose another, or revoke its holder"),
-            );
+            return Err(Refusal::NameTaken(wanted));
         }
         self.records.tokens[position].used = !grant.reusable;
         Ok(self.add_member(Member {
@@ -179,8 +159,8 @@ impl Ledger {
 
     pub(super) fn note_renewal(&mut self, renewed: Renewed) -> Reply {
         if let Some(member) = self.records.members.get_mut(&renewed.member) {
-            (member.authority, member.certificate_expires_ms) =
-                (renewed.authority, renewed.certificate_expires_ms);
+            member.authority = renewed.authority;
+            member.certificate_expires_ms = renewed.certificate_expires_ms;
         }
         Ok(0)
     }
@@ -207,17 +187,12 @@ impl Ledger {
                 .any(|member| member.name == name)
             {
                 true => Ok(0),
-                false => refuse(
-                    Code::NotFound,
-                    format!("no member or token is named {name}. `muster status` lists them"),
-                ),
+                false => Err(Refusal::NoMember(name.to_owned())),
             };
         };
         if matches!(role, Role::Admin | Role::Controller) && self.members_in(role).count() == 1 {
-            return refuse(
-                Code::FailedPrecondition,
-                format!("{name} is the last {role}. Add another first"),
-            );
+            let name = name.to_owned();
+            return Err(Refusal::LastOfRole { name, role });
         }
         self.records
             .members
@@ -239,23 +214,18 @@ impl Ledger {
         let blocks = |member: &&Member| {
             self.is_on_old_authority(member) && (!force || member.role() == Role::Controller)
         };
-        let behind: Vec<&str> = self
+        let behind: Vec<String> = self
             .members()
             .filter(blocks)
-            .map(|member| member.name.as_str())
+            .map(|member| member.name.clone())
             .collect();
         if self.records.authorities.len() > 1 && !behind.is_empty() {
-            let message = format!(
-                "these have not renewed yet, and would be cut off: {}. Let them connect or revoke them; for all but controllers, --force cuts them off",
-                behind.join(", ")
-            );
-            return refuse(Code::FailedPrecondition, message);
+            return Err(Refusal::NotRenewed(behind));
         }
         self.records.authorities.truncate(1);
-        self.records
-            .authorities
-            .iter_mut()
-            .for_each(|authority| authority.bridge.clear());
+        for authority in &mut self.records.authorities {
+            authority.bridge.clear();
+        }
         Ok(0)
     }
 }

@@ -6,35 +6,27 @@
 use std::collections::HashSet;
 
 use muster_proto::{Check, RunPhase, Trigger};
-use tonic::Code;
 
-use super::{Ledger, Refusal, Reply, refuse};
+use super::{Ledger, Refusal, Reply};
 use crate::wire::{ApplyProjects, Blob, Delivery, EndRun, FinishCheck, Project, QueuedAlert};
 
 const MAX_PROJECTS: usize = 100;
 /// For each channel. Past it, the oldest are dropped.
 const MAX_QUEUED_ALERTS: usize = 500;
 
-fn no_project<T>(name: &str) -> Result<T, Refusal> {
-    refuse(
-        Code::NotFound,
-        format!("there is no project {name}. `muster project list` lists them"),
-    )
-}
-
 impl Ledger {
     pub(crate) fn project(&self, name: &str) -> Result<&Project, Refusal> {
         self.records
             .projects
             .get(name)
-            .map_or_else(|| no_project(name), Ok)
+            .ok_or_else(|| Refusal::NoProject(name.to_owned()))
     }
 
     fn project_mut(&mut self, name: &str) -> Result<&mut Project, Refusal> {
         self.records
             .projects
             .get_mut(name)
-            .map_or_else(|| no_project(name), Ok)
+            .ok_or_else(|| Refusal::NoProject(name.to_owned()))
     }
 
     /// The runs whose results a check has yet to judge.
@@ -63,10 +55,9 @@ impl Ledger {
             .len()
             > MAX_PROJECTS
         {
-            return refuse(
-                Code::ResourceExhausted,
-                format!("a cluster holds at most {MAX_PROJECTS} projects"),
-            );
+            return Err(Refusal::TooManyProjects {
+                limit: MAX_PROJECTS,
+            });
         }
         for name in &changes.removed {
             let Some(project) = self.records.projects.remove(name) else {
@@ -89,15 +80,15 @@ impl Ledger {
                 .projects
                 .entry(declared.name.clone())
                 .or_default();
-            (project.sealed_spec, project.schedule) = (declared.sealed_spec, declared.schedule);
+            project.sealed_spec = declared.sealed_spec;
+            project.schedule = declared.schedule;
             project.covered_ms = project.covered_ms.max(now_ms);
             project
                 .outboxes
                 .retain(|channel, _| declared.channels.contains(channel));
-            declared
-                .channels
-                .into_iter()
-                .for_each(|channel| _ = project.outboxes.entry(channel).or_default());
+            for channel in declared.channels {
+                project.outboxes.entry(channel).or_default();
+            }
             if declared.checks_at_once {
                 let check = Check {
                     trigger: Trigger::Apply.into(),
@@ -141,10 +132,7 @@ impl Ledger {
             .pending
             .first_mut()
             .filter(|check| check.number == number);
-        check.map_or_else(
-            || refuse(Code::Aborted, format!("check {number} is not under way")),
-            Ok,
-        )
+        check.ok_or(Refusal::CheckNotUnderWay(number))
     }
 
     /// This is what keeps the runs of a project from overlapping.
@@ -160,10 +148,10 @@ impl Ledger {
             .current_run()
             .filter(|&run| self.run(run).is_ok_and(|run| run.is_live()))
         {
-            Some(run) => refuse(
-                Code::Aborted,
-                format!("run {run} of {name} is still under way"),
-            ),
+            Some(run) => Err(Refusal::RunUnderWay {
+                run,
+                project: name.to_owned(),
+            }),
             None => Ok(()),
         }
     }
@@ -220,11 +208,11 @@ impl Ledger {
                 .alerts
                 .extract_if(.., |alert| alert.id == delivery.alert)
                 .count() as u64;
-            *if delivery.gives_up {
-                &mut outbox.dropped
+            if delivery.gives_up {
+                outbox.dropped += ended;
             } else {
-                &mut outbox.delivered
-            } += ended;
+                outbox.delivered += ended;
+            }
         }
         outbox.problem = delivery.problem;
         Ok(0)

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use muster_proto::{RunPhase, RunSummary};
 use prost::bytes::Bytes;
-use tonic::Code;
 
-use super::{Ledger, Refusal, Reply, refuse};
+use super::{Ledger, Refusal, Reply};
 use crate::wire::{AddResults, Batch, Blob, EndRun, Run};
 
 const MAX_LIVE_RUNS: usize = 64;
@@ -26,10 +25,10 @@ impl Run {
             .is_some_and(|summary| summary.phase() == RunPhase::Running)
     }
 
-    pub(crate) fn has_result(&self, host: u32) -> bool {
+    pub(crate) fn has_result(&self, job: u32) -> bool {
         self.answered
-            .get(host as usize / 8)
-            .is_some_and(|bits| bits >> (host % 8) & 1 == 1)
+            .get(job as usize / 8)
+            .is_some_and(|bits| bits >> (job % 8) & 1 == 1)
     }
 
     fn hashes(&self) -> impl Iterator<Item = &Vec<u8>> {
@@ -54,33 +53,20 @@ impl Run {
 
 impl Ledger {
     pub(crate) fn run(&self, id: u64) -> Result<&Run, Refusal> {
-        let missing = || {
-            refuse(
-                Code::NotFound,
-                format!("there is no run {id}; it may have expired. `muster runs` lists them"),
-            )
-        };
-        self.records.runs.get(&id).map_or_else(missing, Ok)
+        self.records.runs.get(&id).ok_or(Refusal::NoRun(id))
     }
 
     pub(crate) fn sealed(&self, blob: Option<&Blob>) -> Result<Vec<Bytes>, Refusal> {
         let hashes = blob.iter().flat_map(|blob| &blob.chunks);
         let chunks: Option<Vec<Bytes>> =
             hashes.map(|hash| self.chunks.get(hash).cloned()).collect();
-        chunks.map_or_else(
-            || {
-                refuse(
-                    Code::Unavailable,
-                    "the leader changed while the data was stored",
-                )
-            },
-            Ok,
-        )
+        chunks.ok_or(Refusal::MissingChunks)
     }
 
     /// The ended runs that are beyond the newest `keep`, or beyond the room for them.
     pub(crate) fn surplus_runs(&self, keep: usize) -> Vec<u64> {
-        let (mut counted, mut bytes) = (HashSet::new(), 0);
+        let mut counted = HashSet::new();
+        let mut bytes = 0;
         let awaited = self.awaited_runs();
         let ended = self
             .records
@@ -117,10 +103,9 @@ impl Ledger {
             .count()
             >= MAX_LIVE_RUNS
         {
-            return refuse(
-                Code::ResourceExhausted,
-                format!("{MAX_LIVE_RUNS} runs are under way. Wait for one, or cancel it"),
-            );
+            return Err(Refusal::TooManyRuns {
+                limit: MAX_LIVE_RUNS,
+            });
         }
         self.sealed(run.manifest.as_ref())?;
         let id = self.records.last_run + 1;
@@ -129,14 +114,15 @@ impl Ledger {
         }
         self.records.last_run = id;
         let summary = run.summary.get_or_insert_default();
-        (summary.id, summary.started_ms) = (id, now_ms);
+        summary.id = id;
+        summary.started_ms = now_ms;
         run.answered = vec![0; summary.hosts.div_ceil(8) as usize];
         run.end_if_complete(now_ms);
         self.records.runs.insert(id, run);
         Ok(id)
     }
 
-    /// The first result of a host wins: a batch that holds a second one is refused whole.
+    /// The first result of a job wins: a batch that holds a second one is refused whole.
     pub(super) fn add_results(&mut self, batch: AddResults, now_ms: i64) -> Reply {
         self.sealed(batch.results.as_ref())?;
         let Some(run) = self
@@ -147,19 +133,17 @@ impl Ledger {
         else {
             return Ok(0);
         };
-        let (hosts, mut seen) = (
-            run.summary.as_ref().map_or(0, |summary| summary.hosts),
-            HashSet::new(),
-        );
+        let jobs = run.summary.as_ref().map_or(0, |summary| summary.hosts);
+        let mut seen = HashSet::new();
         if batch
             .hosts
             .iter()
-            .any(|&host| host >= hosts || run.has_result(host) || !seen.insert(host))
+            .any(|&job| job >= jobs || run.has_result(job) || !seen.insert(job))
         {
-            return refuse(Code::Aborted, "a host has a result already");
+            return Err(Refusal::SecondResult);
         }
-        for &host in &batch.hosts {
-            run.answered[host as usize / 8] |= 1 << (host % 8);
+        for &job in &batch.hosts {
+            run.answered[job as usize / 8] |= 1 << (job % 8);
         }
         let count = batch.hosts.len() as u32;
         let summary = run.summary.get_or_insert_default();
@@ -182,7 +166,8 @@ impl Ledger {
             .filter(|run| run.is_live())
         {
             let summary = run.summary.get_or_insert_default();
-            (summary.phase, summary.ended_ms) = (end.phase, now_ms);
+            summary.phase = end.phase;
+            summary.ended_ms = now_ms;
         }
         Ok(0)
     }
@@ -217,7 +202,7 @@ mod tests {
         })
     }
 
-    /// A run of two hosts whose manifest is the one chunk `chunk`.
+    /// A run of two jobs whose manifest is the one chunk `chunk`.
     fn start(ledger: &mut Ledger, request: u8, chunk: u8) -> Reply {
         let run = Run {
             summary: Some(RunSummary {
@@ -241,19 +226,19 @@ mod tests {
         })
     }
 
-    fn answer(ledger: &mut Ledger, run: u64, hosts: &[u32]) -> Reply {
+    fn answer(ledger: &mut Ledger, run: u64, jobs: &[u32]) -> Reply {
         apply(
             ledger,
             Change::AddResults(AddResults {
                 run,
-                hosts: hosts.to_vec(),
+                hosts: jobs.to_vec(),
                 ..AddResults::default()
             }),
         )
     }
 
     #[test]
-    fn a_retried_submission_is_one_run_and_a_host_has_one_result() {
+    fn a_retried_submission_is_one_run_and_a_job_has_one_result() {
         let mut ledger = Ledger::default();
         assert_eq!(
             [start(&mut ledger, 1, 1), start(&mut ledger, 1, 1)],

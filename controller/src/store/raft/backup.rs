@@ -9,20 +9,20 @@ use ring::digest;
 
 use super::convert::{join_snapshot, snapshot_parts};
 use crate::store::ledger::Ledger;
+use crate::store::migrate::{self, FORMAT};
 use crate::wire::SnapshotPart;
 
 const MAGIC: &str = "muster-backup ";
-const FORMAT_VERSION: &str = "2\n";
-/// The same, without projects and the audit log.
-const OLDER_VERSION: &str = "1\n";
 
 /// The file, in pieces.
 pub(crate) fn write(ledger: &Ledger) -> Vec<Vec<u8>> {
     let parts = snapshot_parts(SnapshotPart::default(), ledger);
-    let mut pieces = vec![[MAGIC, FORMAT_VERSION].concat().into_bytes()];
+    let mut pieces = vec![format!("{MAGIC}{FORMAT}\n").into_bytes()];
     pieces.extend(parts.iter().map(Message::encode_length_delimited_to_vec));
     let mut checksum = digest::Context::new(&digest::SHA256);
-    pieces.iter().for_each(|piece| checksum.update(piece));
+    for piece in &pieces {
+        checksum.update(piece);
+    }
     pieces.push(checksum.finish().as_ref().to_vec());
     pieces
 }
@@ -33,10 +33,12 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
         let versioned = bytes
             .strip_prefix(MAGIC.as_bytes())
             .context("it was not written by `muster backup`")?;
+        let format = versioned
+            .split(|&byte| byte == b'\n')
+            .next()
+            .unwrap_or(versioned);
         ensure!(
-            [FORMAT_VERSION, OLDER_VERSION]
-                .iter()
-                .any(|version| versioned.starts_with(version.as_bytes())),
+            str::from_utf8(format).is_ok_and(migrate::is_readable),
             "it has a newer format. Restore it with a newer muster"
         );
         let Some((body, _)) = bytes
@@ -45,11 +47,10 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
         else {
             bail!("it is cut off or damaged. Use another copy");
         };
-        let (mut rest, mut parts) = (
-            body.get(MAGIC.len() + FORMAT_VERSION.len()..)
-                .unwrap_or_default(),
-            Vec::new(),
-        );
+        let mut rest = body
+            .get(MAGIC.len() + format.len() + 1..)
+            .context("it is empty")?;
+        let mut parts = Vec::new();
         while !rest.is_empty() {
             parts.push(SnapshotPart::decode_length_delimited(&mut rest)?);
         }

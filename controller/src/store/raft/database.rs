@@ -121,7 +121,8 @@ impl Database {
             .map_err(failed)?
             .open_table(LOG)
             .map_err(failed)?;
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         for row in table
             .range((range.start_bound().cloned(), range.end_bound().cloned()))
             .map_err(failed)?
@@ -154,8 +155,9 @@ impl Database {
         let Some(header) = self.value(SNAPSHOT_HEADER)? else {
             return Ok(None);
         };
+        let records = self.value(SNAPSHOT_RECORDS)?;
         let mut ledger = Ledger {
-            records: self.value(SNAPSHOT_RECORDS)?.unwrap_or_default(),
+            records: records.ok_or_else(|| io::Error::other("the snapshot lacks its records"))?,
             ..Ledger::default()
         };
         let chunks = self
@@ -178,10 +180,9 @@ impl Database {
     pub(crate) fn replay(&self) -> io::Result<Ledger> {
         let (header, mut ledger) = self.snapshot()?.unwrap_or_default();
         let entries = self.entries(header.last.map_or(0, |last| last.index + 1).., usize::MAX)?;
-        entries
-            .into_iter()
-            .filter_map(|entry| entry.command)
-            .for_each(|command| _ = ledger.apply(command));
+        for command in entries.into_iter().filter_map(|entry| entry.command) {
+            _ = ledger.apply(command);
+        }
         Ok(ledger)
     }
 

@@ -216,7 +216,8 @@ impl raft2_server::Raft2 for Service {
         match self.0.append_entries(request).await.map_err(stopped)? {
             AppendEntriesResponse::Success => {}
             AppendEntriesResponse::PartialSuccess(matched) => {
-                (reply.partial, reply.matched) = (true, matched.map(Into::into))
+                reply.partial = true;
+                reply.matched = matched.map(Into::into);
             }
             AppendEntriesResponse::Conflict => reply.conflict = true,
             AppendEntriesResponse::HigherVote(vote) => reply.higher_vote = Some(vote.into()),

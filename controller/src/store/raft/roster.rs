@@ -7,11 +7,10 @@ use std::time::Duration;
 use muster_proto::Role;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{BasicNode, ChangeMembers, Instant, ServerState};
-use tonic::Status;
 
 use super::{Metrics, QUORUM_TIMEOUT, Raft, until};
-use crate::controller::Controller;
-use crate::store::ledger::Ledger;
+use crate::store::Refusal;
+use crate::store::ledger::{Ledger, Shared};
 
 /// A learner this close to the leader would not hold up commits as a voter.
 const CAUGHT_UP_ENTRIES: u64 = 8;
@@ -67,7 +66,7 @@ pub(crate) fn is_in_group(raft: &Raft, id: u64) -> bool {
 }
 
 /// Refuses to revoke a controller if those that remain would have no quorum.
-pub(crate) fn check_removal(raft: &Raft, ledger: &Ledger, name: &str) -> Result<(), Status> {
+pub(crate) fn check_removal(raft: &Raft, ledger: &Ledger, name: &str) -> Result<(), Refusal> {
     let group = group(raft);
     let (leaving, staying): (Vec<_>, Vec<_>) = ledger
         .members_in(Role::Controller)
@@ -82,21 +81,17 @@ pub(crate) fn check_removal(raft: &Raft, ledger: &Ledger, name: &str) -> Result<
     {
         return Ok(());
     }
-    Err(Status::failed_precondition(format!(
-        "without {name} the controllers would have no quorum. Add one first, or revoke those that are down"
-    )))
+    Err(Refusal::NeededForQuorum(name.to_owned()))
 }
 
 /// Adds enrolled controllers as learners, promotes them once caught up, and removes revoked ones.
-pub(super) async fn maintain(controller: &Controller, raft: &Raft) -> Infallible {
+pub(crate) async fn maintain_group(ledger: &Shared, raft: &Raft) -> Infallible {
     loop {
-        let enrolled: BTreeMap<u64, BasicNode> = {
-            let ledger = controller.ledger.get();
-            ledger
-                .members_in(Role::Controller)
-                .map(|member| (member.id, BasicNode::new(&member.address)))
-                .collect()
-        };
+        let enrolled: BTreeMap<u64, BasicNode> = ledger
+            .get()
+            .members_in(Role::Controller)
+            .map(|member| (member.id, BasicNode::new(&member.address)))
+            .collect();
         let group = group(raft);
         let ids = |wanted: &dyn Fn(bool, &Peer) -> bool| -> BTreeSet<u64> {
             group

@@ -42,7 +42,8 @@ struct Snapshots {
 pub(crate) struct SnapshotBuilder(Snapshots, Snapshot);
 
 pub(super) fn open(database: Database, ledger: Shared) -> io::Result<(Log, StateMachine)> {
-    let (mut applied, mut latest) = (SnapshotMeta::default(), None);
+    let mut applied = SnapshotMeta::default();
+    let mut latest = None;
     if let Some((header, stored)) = database.snapshot()? {
         applied = header.try_into()?;
         ledger.replace(stored.clone());
@@ -123,9 +124,10 @@ impl RaftLogStorage<Types> for Log {
 
     /// Not synced by itself: losing it only means learning it again from a leader.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
-        let (Some(committed), database) = (committed.map(wire::LogId::from), self.0.clone()) else {
+        let Some(committed) = committed.map(wire::LogId::from) else {
             return Ok(());
         };
+        let database = self.0.clone();
         tokio::task::spawn_blocking(move || {
             database.write_with(Durability::None, |writer| writer.set(COMMITTED, &committed))
         })
@@ -240,7 +242,8 @@ impl Snapshots {
             .as_ref()
             .is_none_or(|latest| latest.meta.last_log_id <= snapshot.meta.last_log_id)
         {
-            let (header, ledger) = ((&snapshot.meta).into(), snapshot.snapshot.clone());
+            let header = (&snapshot.meta).into();
+            let ledger = snapshot.snapshot.clone();
             write(&self.database, move |writer| {
                 writer.set_snapshot(&header, &ledger)
             })

@@ -9,19 +9,18 @@ use muster_link::{Application, Credentials, Token, random_bytes};
 use muster_proto::{Enrolled, Role};
 use rcgen::{KeyPair, PublicKeyData};
 
+use super::{Settings, Start};
 use crate::access::authority;
 use crate::store::ledger::Ledger;
+use crate::store::migrate::{self, FORMAT};
 use crate::store::raft::backup;
 use crate::store::raft::database::Database;
 use crate::store::vault::Vault;
 use crate::wire::Member;
-use crate::{Settings, Start};
 
 /// Written last, so that a folder with it is whole.
 const FORMAT_FILE: &str = "format";
-const FORMAT: &str = "muster-controller 2";
-/// It lacks projects and the audit log. Opening it marks it as newer, since an older muster would drop them.
-const OLDER_FORMAT: &str = "muster-controller 1";
+const FORMAT_PREFIX: &str = "muster-controller ";
 const DATABASE_FILE: &str = "ledger.redb";
 const CREDENTIALS_FILE: &str = "controller.json";
 const ADMIN_FILE: &str = "admin.json";
@@ -29,7 +28,7 @@ const ADMIN_FILE: &str = "admin.json";
 /// Agents and users may remember runs and members that a backup or a lagging survivor never had.
 const ID_GAP: u64 = 100_000;
 
-pub(crate) struct Folder {
+pub(super) struct Folder {
     pub database: Database,
     pub vault: Vault,
     pub credentials: Credentials,
@@ -47,7 +46,7 @@ type Contents = (Database, Vault, Credentials);
 
 impl Folder {
     /// `address` is where the others reach this controller.
-    pub(crate) async fn open(settings: &Settings, address: &str) -> anyhow::Result<Self> {
+    pub(super) async fn open(settings: &Settings, address: &str) -> anyhow::Result<Self> {
         let lock = lock_folder(&settings.data_dir)?;
         let key_path = settings
             .cluster_key
@@ -63,7 +62,7 @@ impl Folder {
         } else {
             opener.fill().await?
         };
-        let format = format!("{FORMAT}\n");
+        let format = format!("{FORMAT_PREFIX}{FORMAT}\n");
         if !std::fs::read(opener.path(FORMAT_FILE)).is_ok_and(|found| found == format.as_bytes()) {
             write_private(&opener.path(FORMAT_FILE), format.as_bytes())?;
         }
@@ -155,8 +154,10 @@ impl Opener<'_> {
             .with_context(|| format!("{folder} cannot be read"))?;
         let format = format.trim();
         ensure!(
-            [FORMAT, OLDER_FORMAT].contains(&format),
-            "{folder} has the format {format:?}, and this muster reads {FORMAT:?}. Run a newer muster"
+            format
+                .strip_prefix(FORMAT_PREFIX)
+                .is_some_and(migrate::is_readable),
+            "{folder} has the format {format:?}, and this muster reads \"{FORMAT_PREFIX}{FORMAT}\". Run a newer muster"
         );
         ensure!(
             !matches!(self.settings.start, Start::Restore(_)),
@@ -214,24 +215,25 @@ impl Opener<'_> {
     ) -> anyhow::Result<Contents> {
         let records = &mut ledger.records;
         if !records.members.is_empty() {
-            (records.last_member, records.last_run) =
-                (records.last_member + ID_GAP, records.last_run + ID_GAP);
+            records.last_member += ID_GAP;
+            records.last_run += ID_GAP;
             records.last_check += ID_GAP;
         }
-        records
-            .members
-            .values_mut()
-            .for_each(|member| member.revoked |= member.role() == Role::Controller);
+        for member in records.members.values_mut() {
+            if member.role() == Role::Controller {
+                member.revoked = true;
+            }
+        }
 
         let mut enrol = |name: &str, role: Role, address: &str| {
             let key = KeyPair::generate()?;
             let name = ledger.free_name(name);
-            let (public_key, address) = (key.subject_public_key_info(), address.to_owned());
+
             let id = ledger.add_member(Member {
                 name: name.clone(),
                 role: role.into(),
-                public_key,
-                address,
+                public_key: key.subject_public_key_info(),
+                address: address.to_owned(),
                 ..Member::default()
             });
             let lifetime = self.settings.certificate_lifetime_seconds;

@@ -1,0 +1,60 @@
+//! Starting a run, for a user or for a project's check.
+
+use muster_proto::{Job, MAX_MESSAGE_BYTES, Manifest};
+use prost::Message;
+
+use super::dispatcher::sets_of;
+use super::placement::Zones;
+use crate::store::{self, Store, spawn_blocking};
+use crate::wire::Run;
+
+const MAX_JUMP_HOSTS: usize = 16;
+
+/// A job that could not be sent to an agent is named by its host.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("the host {0:?} refers to attributes that the manifest lacks")]
+    MissingAttributes(String),
+    #[error("the host {0:?} has more than 128 MiB of steps")]
+    TooLarge(String),
+    #[error("the host {0:?} has no address, or too many jump hosts")]
+    NoRoute(String),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+/// Checks `manifest`, completes the summary of `run` from it, and commits both.
+pub(crate) async fn start_run(
+    store: &Store,
+    manifest: Manifest,
+    mut run: Run,
+) -> Result<u64, Error> {
+    let zones = Zones::of(&store.ledger.get());
+    let (manifest, run) = spawn_blocking(move || {
+        let summary = run.summary.get_or_insert_default();
+        summary.hosts = manifest.jobs.len() as u32;
+        for job in &manifest.jobs {
+            check(&manifest, job)?;
+            let zone = zones.place(job).map_or("", |placed| placed.zone);
+            *summary.zones.entry(zone.to_owned()).or_default() += 1;
+        }
+        Ok::<_, Error>((manifest, run))
+    })
+    .await??;
+    Ok(store.commit_run(manifest, run).await?)
+}
+
+fn check(manifest: &Manifest, job: &Job) -> Result<(), Error> {
+    let host = || job.steps.first().map_or("", |step| &step.host).to_owned();
+    let sizes = sets_of(job).map(|set| Some(manifest.attribute_sets.get(set as usize)?.len() + 16));
+    let Some(bytes) = sizes.sum::<Option<usize>>() else {
+        return Err(Error::MissingAttributes(host()));
+    };
+    if bytes + job.encoded_len() > MAX_MESSAGE_BYTES / 2 {
+        return Err(Error::TooLarge(host()));
+    }
+    match &job.login {
+        Some(login) if login.target.is_some() && login.jump_hosts.len() <= MAX_JUMP_HOSTS => Ok(()),
+        _ => Err(Error::NoRoute(host())),
+    }
+}
