@@ -12,11 +12,6 @@ pub struct Cause<'a> {
     pub differences: Vec<&'a Difference<'a>>,
 }
 
-/// The hosts of a cause that have one and the same value.
-pub struct Variant<'a> {
-    pub hosts: Vec<&'a str>,
-}
-
 impl<'a> Outcomes<'a> {
     /// The worst and the widest first.
     pub fn causes(&'a self) -> Vec<Cause<'a>> {
@@ -50,19 +45,4 @@ impl Cause<'_> {
         HashSet::<HostId<'_>>::from_iter(self.differences.iter().map(|it| HostId::of(it.step)))
             .len()
     }
-}
-
-/// Groups hosts by their value, the rarest first. For a cause that is known only by hashes.
-pub fn variants<'a, V: Ord>(values: impl Iterator<Item = (V, &'a str)>) -> Vec<Variant<'a>> {
-    let mut by_value: BTreeMap<V, Vec<&str>> = BTreeMap::new();
-    for (value, host) in values {
-        by_value.entry(value).or_default().push(host);
-    }
-    let mut variants = Vec::from_iter(by_value.into_values().map(|mut hosts| {
-        hosts.sort_unstable();
-        hosts.dedup();
-        Variant { hosts }
-    }));
-    variants.sort_by_key(|variant| (variant.hosts.len(), variant.hosts[0]));
-    variants
 }

@@ -8,14 +8,16 @@ use serde_json::Value as Json;
 
 use crate::collection;
 use crate::contents::Contents;
-use crate::delta::{AttributeChange, Delta, Element, Finding, Value};
+use crate::delta::{Delta, Element};
 use crate::diff::counted_lines;
 use crate::fingerprint::{self, IN_SYNC};
 use crate::identity::{CauseId, delta_digest};
 use crate::kinds;
-use crate::redaction::{Redactor, Sensitivity};
+use crate::redaction::Redactor;
+use crate::sensitivity::Sensitivity;
 use crate::severity::severity;
 use crate::subject::{Subject, SubjectFilter};
+use crate::value::{AttributeChange, Finding, Value};
 
 const HASHES: [&str; 2] = ["sha256", "source_sha256"];
 

@@ -8,7 +8,7 @@ use muster_proto::{JobResult, Step, StepResult};
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
-use crate::redaction::Sensitivity;
+use crate::sensitivity::Sensitivity;
 
 const MARK: &str = "\0sha256:";
 /// A shorter text costs little more than its reference.

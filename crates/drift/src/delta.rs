@@ -1,14 +1,18 @@
 //! How one subject differs, apart from the host that it is on. Hosts with equal values share one `Delta`.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use muster_proto::{Attributes, ChangeKind, Severity};
-use serde::{Serialize, Serializer};
+use similar::ChangeTag;
 
-use crate::fingerprint::Fingerprint;
+use crate::diff::diff_lines;
+use crate::fingerprint::{
+    COLLECTION, DIFF, EXCERPT, Fingerprint, GONE, HIDDEN, IN_SYNC, as_text, digest,
+};
 use crate::identity::{CauseId, Digest};
-use crate::redaction::REDACTED;
 use crate::subject::Subject;
+use crate::value::{AttributeChange, Finding, Value};
 
 #[derive(Debug)]
 pub struct Delta {
@@ -29,35 +33,6 @@ pub struct Delta {
     /// Part of the change is behind `in_sync`, and no finding shows it.
     pub(crate) is_unexplained: bool,
     pub(crate) fingerprint: OnceLock<Fingerprint>,
-}
-
-#[derive(Debug)]
-pub struct AttributeChange {
-    pub attribute: String,
-    pub before: Value,
-    pub after: Value,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    /// Shared, since it can be a whole file.
-    Text(Arc<str>),
-    /// Any other known value. Null is a value that is not there.
-    Json(serde_json::Value),
-    /// The SHA-256 of a content.
-    Hash(String),
-    Sensitive,
-    /// Too large to fetch, no longer readable, or kept back by the agent.
-    Withheld,
-}
-
-/// What is behind a change that the attributes do not show.
-#[derive(Debug)]
-pub struct Finding {
-    /// What was compared, such as `line` or `live value`.
-    pub name: String,
-    pub expected: Arc<str>,
-    pub found: Arc<str>,
 }
 
 #[derive(Debug)]
@@ -82,53 +57,70 @@ impl Delta {
     }
 
     pub fn fingerprint(&self) -> &Fingerprint {
-        self.fingerprint.get_or_init(|| Fingerprint::of(self))
+        self.fingerprint.get_or_init(|| {
+            let texts = found_texts(self).into_iter();
+            let mut digests =
+                BTreeMap::from_iter(texts.map(|(name, text)| (name.to_owned(), digest(&text))));
+            if let Some(element) = &self.element {
+                digests.insert(COLLECTION.to_owned(), element.collection.clone());
+            }
+            Fingerprint(digests)
+        })
     }
 }
 
-impl AttributeChange {
-    /// Both sides of a content that is known and is text. One that is not there is empty.
-    pub(crate) fn texts(&self) -> Option<(&str, &str)> {
-        let before = match &self.before {
-            Value::Json(serde_json::Value::Null) => "",
-            other => other.as_text()?,
+/// The values as text, by name. Several of one name are joined as lines.
+pub(crate) fn found_texts(delta: &Delta) -> BTreeMap<&str, String> {
+    let mut found: Vec<(&str, String)> = Vec::new();
+    let mut diffs = Vec::new();
+    if delta.is_gone() {
+        found.push((GONE, "true".into()));
+    }
+    let has_hash = delta
+        .attribute("sha256")
+        .is_some_and(|it| matches!(it.after, Value::Hash(_)));
+    for change in &delta.attributes {
+        let name = change.attribute.as_str();
+        diffs.extend(change.texts());
+        match &change.after {
+            Value::Text(text) => found.push((name, text.to_string())),
+            Value::Hash(hash) => found.push((name, hash.clone())),
+            Value::Json(json) => found.push((name, as_text(json))),
+            Value::Withheld if name == "content" && has_hash => {}
+            Value::Withheld | Value::Sensitive => found.push((HIDDEN, name.to_owned())),
+        }
+    }
+    if delta.is_unexplained {
+        found.push((HIDDEN, IN_SYNC.to_owned()));
+    }
+    for finding in &delta.findings {
+        let name = if finding.is_excerpt() {
+            EXCERPT
+        } else {
+            &finding.name
         };
-        let after = self.after.as_text().filter(|text| !text.contains('\0'))?;
-        (self.attribute == "content").then_some((before, after))
+        found.push((name, finding.found.to_string()));
+        if finding.is_excerpt() && !finding.found.contains('\0') {
+            diffs.push((&finding.expected, &finding.found));
+        }
     }
-}
-
-impl Value {
-    pub(crate) const NONE: Self = Self::Json(serde_json::Value::Null);
-
-    pub fn as_text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            _ => None,
+    for (before, after) in diffs {
+        for change in diff_lines(before, after).iter_all_changes() {
+            let line = change.value().strip_suffix('\n').unwrap_or(change.value());
+            match change.tag() {
+                ChangeTag::Delete => found.push((DIFF, format!("-{line}"))),
+                ChangeTag::Insert => found.push((DIFF, format!("+{line}"))),
+                ChangeTag::Equal => {}
+            }
         }
     }
 
-    pub fn is_none(&self) -> bool {
-        *self == Self::NONE
-    }
-}
-
-/// The value, or a stand-in that says why there is none.
-impl Serialize for Value {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Text(text) => serializer.serialize_str(text),
-            Self::Json(json) => json.serialize(serializer),
-            Self::Hash(hash) => serializer.serialize_str(hash),
-            Self::Sensitive => serializer.serialize_str(REDACTED),
-            Self::Withheld => serializer.serialize_str("(not fetched)"),
+    let mut texts: BTreeMap<&str, String> = BTreeMap::new();
+    for (name, text) in found {
+        match texts.get_mut(name) {
+            Some(earlier) => earlier.extend(["\n", &text]),
+            None => _ = texts.insert(name, text),
         }
     }
-}
-
-impl Finding {
-    /// Whether it quotes several lines, which are then compared as a content is.
-    pub(crate) fn is_excerpt(&self) -> bool {
-        self.expected.contains('\n') || self.found.contains('\n')
-    }
+    texts
 }

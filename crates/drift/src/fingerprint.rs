@@ -7,17 +7,14 @@ use std::collections::BTreeMap;
 use muster_proto::Attributes;
 use ring::digest::SHA256;
 use serde_json::Value as Json;
-use similar::ChangeTag;
 
-use crate::delta::{Delta, Value};
-use crate::diff::diff_lines;
 use crate::kinds;
 
 /// The lines that a change removes and adds. Unlike the content, they are the same under a template.
 pub(crate) const DIFF: &str = "diff";
 pub(crate) const GONE: &str = "gone";
 /// A finding of several lines.
-const EXCERPT: &str = "excerpt";
+pub(crate) const EXCERPT: &str = "excerpt";
 /// Any one of these pins the others.
 pub(crate) const CONTENT: [&str; 4] = [DIFF, "sha256", "content", EXCERPT];
 /// It says that something differs, and findings say what.
@@ -32,16 +29,6 @@ pub(crate) const HIDDEN: &str = "";
 pub struct Fingerprint(pub BTreeMap<String, Vec<u8>>);
 
 impl Fingerprint {
-    pub(crate) fn of(delta: &Delta) -> Self {
-        let texts = found_texts(delta).into_iter();
-        let mut digests =
-            BTreeMap::from_iter(texts.map(|(name, text)| (name.to_owned(), digest(&text))));
-        if let Some(element) = &delta.element {
-            digests.insert(COLLECTION.to_owned(), element.collection.clone());
-        }
-        Self(digests)
-    }
-
     pub(crate) fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
@@ -82,62 +69,6 @@ impl Fingerprint {
                 .is_some_and(|stored| digest(&as_text(stored)) != *found),
         })
     }
-}
-
-/// The values as text, by name. Several of one name are joined as lines.
-pub(crate) fn found_texts(delta: &Delta) -> BTreeMap<&str, String> {
-    let mut found: Vec<(&str, String)> = Vec::new();
-    let mut diffs = Vec::new();
-    if delta.is_gone() {
-        found.push((GONE, "true".into()));
-    }
-    let has_hash = delta
-        .attribute("sha256")
-        .is_some_and(|it| matches!(it.after, Value::Hash(_)));
-    for change in &delta.attributes {
-        let name = change.attribute.as_str();
-        diffs.extend(change.texts());
-        match &change.after {
-            Value::Text(text) => found.push((name, text.to_string())),
-            Value::Hash(hash) => found.push((name, hash.clone())),
-            Value::Json(json) => found.push((name, as_text(json))),
-            Value::Withheld if name == "content" && has_hash => {}
-            Value::Withheld | Value::Sensitive => found.push((HIDDEN, name.to_owned())),
-        }
-    }
-    if delta.is_unexplained {
-        found.push((HIDDEN, IN_SYNC.to_owned()));
-    }
-    for finding in &delta.findings {
-        let name = if finding.is_excerpt() {
-            EXCERPT
-        } else {
-            &finding.name
-        };
-        found.push((name, finding.found.to_string()));
-        if finding.is_excerpt() && !finding.found.contains('\0') {
-            diffs.push((&finding.expected, &finding.found));
-        }
-    }
-    for (before, after) in diffs {
-        for change in diff_lines(before, after).iter_all_changes() {
-            let line = change.value().strip_suffix('\n').unwrap_or(change.value());
-            match change.tag() {
-                ChangeTag::Delete => found.push((DIFF, format!("-{line}"))),
-                ChangeTag::Insert => found.push((DIFF, format!("+{line}"))),
-                ChangeTag::Equal => {}
-            }
-        }
-    }
-
-    let mut texts: BTreeMap<&str, String> = BTreeMap::new();
-    for (name, text) in found {
-        match texts.get_mut(name) {
-            Some(earlier) => earlier.extend(["\n", &text]),
-            None => _ = texts.insert(name, text),
-        }
-    }
-    texts
 }
 
 /// So that `22` and `"22"` are the same, and so are a list and its lines.

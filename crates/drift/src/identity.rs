@@ -12,8 +12,8 @@ use muster_proto::ChangeKind;
 use ring::digest::{Context, SHA256};
 use serde_json::Value as Json;
 
-use crate::delta::{AttributeChange, Finding, Value};
 use crate::diff::counted_lines;
+use crate::value::{AttributeChange, Finding, Value};
 
 pub type Digest = [u8; 32];
 

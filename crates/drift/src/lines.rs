@@ -5,9 +5,10 @@ use std::fmt;
 use muster_proto::ChangeKind;
 use similar::ChangeTag;
 
-use crate::delta::{AttributeChange, Delta, Value};
+use crate::delta::Delta;
 use crate::diff::diff_lines;
 use crate::redaction::REDACTED;
+use crate::value::{AttributeChange, Value};
 
 const CONTEXT_LINES: usize = 3;
 /// What the first line of a new element says.

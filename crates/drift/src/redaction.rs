@@ -1,4 +1,4 @@
-//! What may be shown. This is the only place that decides it.
+//! What may be shown. Only this and `Sensitivity` decide it.
 //!
 //! An attribute that state marks sensitive is hidden whole. A sensitive value that turns up anywhere else, such as in
 //! another file's diff, is masked there.
@@ -14,71 +14,12 @@ use muster_proto::{
 use serde_json::Value;
 
 use crate::contents::{edit_texts, for_each_text, is_reference};
-use crate::kinds::{self, Kind, SECRET};
+use crate::sensitivity::Sensitivity;
 use secrets::Secrets;
 pub use secrets::secret_digest;
 
 /// What is shown in place of a sensitive value.
 pub const REDACTED: &str = "(sensitive)";
-
-/// What a step's marks hide.
-#[derive(Clone, Copy)]
-pub struct Sensitivity<'a> {
-    kind: &'static Kind,
-    marks: &'a [String],
-}
-
-impl<'a> Sensitivity<'a> {
-    pub fn of(step: &'a Step) -> Self {
-        Self::new(&step.kind, &step.sensitive)
-    }
-
-    /// `marks` are the attributes that state marks sensitive, wholly or in part.
-    pub fn new(kind: &str, marks: &'a [String]) -> Self {
-        Self {
-            kind: kinds::of(kind),
-            marks,
-        }
-    }
-
-    /// Whether `attribute` is sensitive, or would give away one that is.
-    pub fn hides(self, attribute: &str) -> bool {
-        let is_revealing = |(marked, hidden): &(&[&str], &[&str])| {
-            hidden.contains(&attribute) && marked.iter().any(|name| self.is_marked(name))
-        };
-        match attribute {
-            // It is made of the host and the step's subject.
-            "id" => self.is_marked("id") || self.has_quotable_mark(),
-            _ => {
-                is_always_secret(attribute)
-                    || self.is_marked(attribute)
-                    || self.kind.reveals.iter().any(is_revealing)
-            }
-        }
-    }
-
-    /// Findings quote a step's settings, and what stands in their place on the host.
-    pub fn shows_findings(self) -> bool {
-        self.marks
-            .iter()
-            .all(|name| name == "ssh" || is_always_secret(name))
-    }
-
-    fn is_marked(self, attribute: &str) -> bool {
-        self.marks.iter().any(|marked| marked == attribute)
-    }
-
-    /// Errors quote addresses, paths, names and tools' messages, but never a file's content.
-    fn has_quotable_mark(self) -> bool {
-        self.marks
-            .iter()
-            .any(|name| !matches!(name.as_str(), "content" | "sha256") && !is_always_secret(name))
-    }
-}
-
-fn is_always_secret(attribute: &str) -> bool {
-    SECRET.contains(&attribute) || attribute.ends_with("_wo")
-}
 
 /// Takes the secrets of one state out of whatever is about to be shown.
 pub struct Redactor {

@@ -3,8 +3,8 @@
 use muster_proto::Severity;
 use serde_json::Value as Json;
 
-use crate::delta::{AttributeChange, Value};
 use crate::subject::Subject;
+use crate::value::{AttributeChange, Value};
 
 /// Subjects that decide who may log in or become root, by how they start.
 const ACCESS: [&str; 10] = [

@@ -8,7 +8,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::kinds;
-use crate::redaction::Sensitivity;
+use crate::sensitivity::Sensitivity;
 
 const UNIT_TYPES: [&str; 11] = [
     "automount",

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use muster_proto::{CauseRecord, ChangeKind, Reason};
 
-use crate::cause::Variant;
+use crate::variant::Variant;
 
 const MAX_RARE_HOSTS: usize = 5;
 

@@ -1,7 +1,10 @@
-//! The few facts that muster needs from an X.509 certificate.
+//! The few facts that muster needs from an X.509 certificate, and the cryptography behind it.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use ring::digest;
+use tokio_rustls::rustls::crypto::{self, CryptoProvider};
 
 #[derive(Clone, Debug)]
 pub struct Certificate {
@@ -50,4 +53,12 @@ impl Certificate {
 
 pub fn sha256(bytes: &[u8]) -> Vec<u8> {
     digest::digest(&digest::SHA256, bytes).as_ref().to_vec()
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
 }

@@ -6,8 +6,10 @@ use anyhow::{Context, bail, ensure};
 use muster_files as files;
 use muster_proto::{Certificates, Enrolled, Role, Scope};
 use serde::{Deserialize, Serialize};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::CertifiedKey;
 
-use crate::{Certificate, sha256};
+use crate::certificate::{Certificate, provider, sha256};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -104,8 +106,9 @@ impl Credentials {
             },
             key: contents(&stored.key).concat(),
         };
+        let (chain, key) = credentials.identity();
         if credentials.certificate().is_none()
-            || crate::tls::client(&credentials.fingerprints(), Some(&credentials)).is_err()
+            || CertifiedKey::from_der(chain, key, &provider()).is_err()
         {
             bail!("its key or certificate is damaged. Log in again with a new token");
         }
@@ -139,6 +142,19 @@ impl Credentials {
         files::write_private(
             path,
             (serde_json::to_string_pretty(&stored)? + "\n").as_bytes(),
+        )
+    }
+
+    /// The chain and the key that it shows to a peer.
+    pub fn identity(&self) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+        let Certificates { chain, authorities } = self.certificates.clone();
+        let chain = chain
+            .into_iter()
+            .chain(authorities)
+            .map(CertificateDer::from);
+        (
+            chain.collect(),
+            PrivateKeyDer::Pkcs8(self.key.clone().into()),
         )
     }
 

@@ -9,8 +9,8 @@ use tokio_rustls::rustls::client::WebPkiServerVerifier;
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
-use tokio_rustls::rustls::crypto::{self, CryptoProvider};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::crypto;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use tokio_rustls::rustls::{
@@ -19,6 +19,7 @@ use tokio_rustls::rustls::{
 };
 use tonic::transport::{Channel, Endpoint};
 
+pub use crate::certificate::provider;
 use crate::{Certificate, Credentials, sha256};
 
 /// The name in every controller's certificate, so that its address can be anything.
@@ -30,29 +31,6 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
 /// Large enough that a long round trip does not limit throughput.
 pub const WINDOW_BYTES: u32 = 4 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build"
-)]
-pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
-}
-
-/// The chain and the key that `credentials` show to a peer.
-pub fn identity(
-    credentials: &Credentials,
-) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
-    let chain = credentials
-        .certificates
-        .chain
-        .iter()
-        .chain(&credentials.certificates.authorities);
-    (
-        chain.cloned().map(CertificateDer::from).collect(),
-        PrivateKeyDer::Pkcs8(credentials.key.clone().into()),
-    )
-}
 
 fn roots<'a>(authorities: impl IntoIterator<Item = &'a [u8]>) -> Arc<RootCertStore> {
     let mut roots = RootCertStore::empty();
@@ -70,7 +48,7 @@ pub fn client(
     let builder = builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Pinned(fingerprints.to_vec())));
-    let mut config = match credentials.map(identity) {
+    let mut config = match credentials.map(Credentials::identity) {
         Some((chain, key)) => builder.with_client_auth_cert(chain, key)?,
         None => builder.with_no_client_auth(),
     };
@@ -82,7 +60,7 @@ pub fn client(
 pub fn server(credentials: &Credentials, authorities: &[Vec<u8>]) -> Result<ServerConfig, Error> {
     let builder = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])?;
-    let (chain, key) = identity(credentials);
+    let (chain, key) = credentials.identity();
     let mut config = builder
         .with_client_cert_verifier(Arc::new(Members::under(authorities)?))
         .with_single_cert(chain, key)?;

@@ -96,7 +96,7 @@ impl Transport {
     fn tls(&self, credentials: &Credentials) -> anyhow::Result<Option<Arc<ServerConfig>>> {
         let (paths, mut loaded) = match self {
             Self::Loopback | Self::BehindProxy => return Ok(None),
-            Self::OwnCertificate => return config(tls::identity(credentials)).map(Some),
+            Self::OwnCertificate => return config(credentials.identity()).map(Some),
             Self::Files(paths, loaded) => {
                 (paths, loaded.lock().unwrap_or_else(PoisonError::into_inner))
             }

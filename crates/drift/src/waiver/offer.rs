@@ -1,7 +1,7 @@
 //! A waiver for a cause, ready to paste.
 
-use crate::delta::Delta;
-use crate::fingerprint::{CONTENT, GONE, HIDDEN, IN_SYNC, found_texts};
+use crate::delta::{Delta, found_texts};
+use crate::fingerprint::{CONTENT, GONE, HIDDEN, IN_SYNC};
 use crate::words;
 
 /// A waiver for more hosts than this is offered for all.
