@@ -9,6 +9,7 @@ mod failover;
 mod faults;
 mod gated;
 mod kinds;
+mod layout;
 mod logins;
 mod offline;
 mod packages;
