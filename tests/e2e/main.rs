@@ -4,6 +4,7 @@ mod agents;
 mod baseline;
 mod chaos;
 mod deploy;
+mod differences;
 mod enrolment;
 mod failover;
 mod faults;

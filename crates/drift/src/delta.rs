@@ -122,5 +122,11 @@ pub(crate) fn found_texts(delta: &Delta) -> BTreeMap<&str, String> {
             None => _ = texts.insert(name, text),
         }
     }
+    // Bytes that are not UTF-8 all read as this character, so only the hash tells them apart.
+    if has_hash {
+        texts.retain(|name, text| {
+            !(matches!(*name, DIFF | "content") && text.contains(char::REPLACEMENT_CHARACTER))
+        });
+    }
     texts
 }

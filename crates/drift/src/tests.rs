@@ -396,6 +396,21 @@ fn no_waiver_accepts_what_cannot_be_seen() {
 }
 
 #[test]
+fn only_the_hash_pins_bytes_that_are_no_text() {
+    let mut run = Run::default();
+    run.edit("h", "a\n", "\u{fffd}\n");
+    let status = |accept: &str| statuses(&run, &waiver("step = '*'", accept))[0];
+    assert_eq!(
+        status(r#"{ diff = "-a\n+\uFFFD" }"#),
+        Some(WaiverStatus::Exceeded)
+    );
+    assert_eq!(
+        status(&format!("{{ sha256 = '{}' }}", hash("\u{fffd}\n"))),
+        Some(WaiverStatus::Active)
+    );
+}
+
+#[test]
 fn the_offered_waiver_accepts_just_that_after_a_page_has_escaped_it() {
     let alphabet = [
         'a', ' ', '\n', '\r', '\t', '"', '\'', '\\', '*', ',', ':', '\u{feff}', '\u{7f}',

@@ -46,9 +46,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let found = described
         .into_iter()
         .filter_map(|(path, fields)| Some((path.to_owned(), fields?)));
-    let mut entries: Map<String, Value> = found.filter(|(path, _)| !gaps.covers(path)).collect();
     let kept = before.iter().filter(|(path, _)| gaps.covers(path));
-    entries.extend(kept.map(|(path, fields)| (path.clone(), fields.clone())));
+    let mut entries = Map::from_iter(kept.map(|(path, fields)| (path.clone(), fields.clone())));
+    // A directory that cannot be listed still shows its own mode and owner.
+    entries.extend(found.filter(|(path, _)| !gaps.is_below_one(path)));
 
     let mut observed = Observed {
         unread_elements: gaps.into_elements(),

@@ -81,7 +81,7 @@ fn what_is_denied_keeps_its_stored_entry_and_hides_nothing() {
         root,
         &step.1,
         &["closed", "secret"],
-        &["closed", "closed/sub/a", "secret"],
+        &["closed/sub/a", "secret"],
     );
     assert!(
         results[0]
@@ -95,6 +95,7 @@ fn what_is_denied_keeps_its_stored_entry_and_hides_nothing() {
         results[1]
     );
     let entries = entries(&results[0]);
+    assert_eq!(entries[key(root, "closed")]["mode"], "0000");
     assert_eq!(entries[key(root, "new")]["content"], "new\n");
     for name in ["removed", "closed2"] {
         assert_eq!(entries.get(key(root, name)), Some(&Value::Null), "{name}");

@@ -1,4 +1,4 @@
-//! The paths of a glob that could not be read. Nothing is known of them, or of what is below them.
+//! The paths of a glob that could not be read. Nothing is known of what they hold.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ impl Gaps {
         let mut answers = Vec::new();
         let mut is_waiting = false;
         for path in paths {
-            if self.covers(path) {
+            if self.is_below_one(path) {
                 continue;
             }
             match read(path) {
@@ -57,10 +57,14 @@ impl Gaps {
 
     /// Whether `path` is a gap, or lies below one.
     pub(super) fn covers(&self, path: &str) -> bool {
+        self.paths.contains_key(path) || self.is_below_one(path)
+    }
+
+    pub(super) fn is_below_one(&self, path: &str) -> bool {
         let parents = path.match_indices('/').map(|(end, _)| &path[..end]);
         parents
-            .chain(["/", path])
-            .any(|path| self.paths.contains_key(path))
+            .chain(["/"])
+            .any(|parent| self.paths.contains_key(parent))
     }
 
     pub(super) fn into_elements(self) -> Vec<UnreadElement> {
