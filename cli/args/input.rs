@@ -4,18 +4,25 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueHint};
-use muster_drift::HostPattern;
+use muster_drift::{HostPattern, SubjectFilter, SubjectPattern};
 use muster_files as files;
 use muster_proto::Manifest;
-use muster_state::{Environment, Rule, Selection, Source, SshConfigs, StateFile, Target};
+use muster_state::{
+    Environment, Rule, Selection, Source, SshConfigs, StateFile, Target, Workspace,
+};
 
 use crate::render::terminal;
 
 #[derive(Args)]
 pub(crate) struct Input {
     /// The state: a file, - for standard input, s3://BUCKET/KEY, or the address of an HTTP backend
-    #[arg(default_value = "terraform.tfstate", value_hint = ValueHint::FilePath)]
-    pub state: PathBuf,
+    /// [default: that of the selected workspace, such as terraform.tfstate]
+    #[arg(value_hint = ValueHint::FilePath)]
+    state: Option<PathBuf>,
+
+    /// Read this workspace's state, in place of the selected one's
+    #[arg(long, value_name = "NAME", help_heading = "State")]
+    workspace: Option<Workspace>,
 
     /// Read the state from this command's output, such as 'conn3x state pull'
     #[arg(
@@ -42,9 +49,13 @@ pub(crate) struct Input {
     )]
     exclude: Vec<Target>,
 
-    /// Only hosts whose inventory names match: globs, =name or ~regex, with & to narrow and ! to remove
+    /// Only hosts whose names match: globs, =name or ~regex, with & to narrow and ! to remove
     #[arg(long, value_name = "PATTERN", help_heading = "Selection")]
     limit: Option<HostPattern>,
+
+    /// Only subjects that match, such as 'file:/etc/ssh/*' or package:nginx; repeatable
+    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
+    subject: Vec<SubjectPattern>,
 }
 
 #[derive(Args)]
@@ -105,19 +116,58 @@ impl Origin {
 
 impl Input {
     pub(crate) fn origin(&self) -> anyhow::Result<Origin> {
+        let mut environment = self.passphrase.environment()?;
+        let source = self.source(&mut environment)?;
         Ok(Origin {
-            source: source(&self.state, self.state_command.as_deref())?,
-            environment: self.passphrase.environment()?,
+            source,
+            environment,
         })
     }
 
+    fn source(&self, environment: &mut Environment) -> anyhow::Result<Source> {
+        let named = match (&self.state_command, &self.state) {
+            (Some(line), _) => Some(Source::command(line)),
+            (None, Some(location)) => Some(source(location, None)?),
+            (None, None) => None,
+        };
+        match (named, &self.workspace) {
+            (Some(source), None) => Ok(source),
+            (Some(source), Some(workspace)) => workspace.beside(source, environment),
+            (None, Some(workspace)) => workspace.local_state(environment),
+            (None, None) => Workspace::selected(environment)?.local_state(environment),
+        }
+    }
+
+    /// The file that no output may replace. If the state cannot be found, `origin` says why.
+    pub(crate) fn state_file(&self) -> PathBuf {
+        match self.source(&mut Environment::default()) {
+            Ok(Source::File(path)) => path,
+            _ => self.state.clone().unwrap_or("terraform.tfstate".into()),
+        }
+    }
+
     pub(crate) fn selection(&self) -> Selection {
-        match &self.limit {
+        let steps = match &self.limit {
             Some(pattern) => Selection::Limit(pattern.clone()),
             None if !self.target.is_empty() => Selection::Targets(self.target.clone()),
             None if !self.exclude.is_empty() => Selection::Excludes(self.exclude.clone()),
             None => Selection::All,
+        };
+        if self.subject.is_empty() {
+            return steps;
         }
+        Selection::Subjects(Box::new(steps), SubjectFilter(self.subject.clone()))
+    }
+
+    /// For a check, which must have something to check.
+    pub(crate) fn compile_steps(
+        &self,
+        state: &StateFile,
+        rules: &[Rule],
+    ) -> anyhow::Result<Manifest> {
+        let manifest = self.compile_from(state, rules)?;
+        muster_state::require_steps(state, &manifest)?;
+        Ok(manifest)
     }
 
     pub(crate) fn compile(&self, rules: &[Rule]) -> anyhow::Result<Manifest> {
@@ -130,10 +180,9 @@ impl Input {
         rules: &[Rule],
     ) -> anyhow::Result<Manifest> {
         let compiled = muster_state::compile(state, &self.selection(), rules, SshConfigs::AsNamed)?;
-        compiled
-            .warnings
-            .iter()
-            .for_each(|warning| terminal::warning(warning));
+        for warning in &compiled.warnings {
+            terminal::warning(warning);
+        }
         Ok(compiled.manifest)
     }
 }

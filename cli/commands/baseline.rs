@@ -104,9 +104,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         arguments.limit.as_ref(),
     )?;
     let compiled = survey.manifest(&arguments.remote.place)?;
-    distinct(survey.warnings.iter().chain(&compiled.warnings))
-        .into_iter()
-        .for_each(|it| terminal::warning(it));
+    for warning in distinct(survey.warnings.iter().chain(&compiled.warnings)) {
+        terminal::warning(warning);
+    }
     let options = arguments.reading.run_options(&arguments.remote);
     let results = block_on(run::read_hosts(
         &compiled.manifest,
@@ -165,6 +165,10 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         read.iter()
             .map(|outcome| (outcome.step.address.clone(), edit(&outcomes, outcome)))
             .collect(),
+        &unread
+            .iter()
+            .map(|outcome| outcome.step.address.as_str())
+            .collect(),
     );
     write(out, &recorded.text, arguments.force)?;
     if !recorded.without_content.is_empty() {
@@ -193,7 +197,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         page.line(
             RED.bold(),
             format!(
-                "The baseline lacks what was not read on {}.",
+                "The baseline lacks what was not read on {}. Every check will report that, until it is recorded again.",
                 brevity.names(&lacking)
             ),
         );

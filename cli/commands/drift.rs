@@ -33,11 +33,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
-    reporting::deliver(&arguments.output, &arguments.input.state, || {
+    reporting::deliver(&arguments.output, &arguments.input.state_file(), || {
         let origin = arguments.input.origin()?;
         let mut manifest = arguments
             .input
-            .compile_from(&origin.fetch()?, &arguments.remote.place)?;
+            .compile_steps(&origin.fetch()?, &arguments.remote.place)?;
         let options = arguments.reading.run_options(&arguments.remote);
         let results = block_on(run::read_hosts(
             &manifest,

@@ -25,6 +25,7 @@ const MAX_HOSTS: usize = 30;
 struct Explanation {
     manifest: Manifest,
     attribute_sets: Vec<Attributes>,
+    redactor: Redactor,
     settings: Settings,
     options: RunOptions,
     brevity: Brevity,
@@ -41,6 +42,7 @@ pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
     let explanation = Explanation {
         attribute_sets: manifest.attribute_sets.iter().map(parse).collect(),
         placements: placements.transpose()?,
+        redactor: Redactor::of(&manifest),
         manifest,
         settings: arguments.reading.agent_settings(),
         options: arguments.reading.run_options(&arguments.remote),
@@ -113,7 +115,7 @@ impl Explanation {
                 names,
                 count(host.steps.len(), "step"),
                 sudo.to_owned(),
-                route(host),
+                self.route(host),
             ]
         };
         page.section("Hosts", shown.iter().map(row));
@@ -148,7 +150,7 @@ impl Explanation {
             [
                 if zone.is_empty() { "(none)" } else { zone }.to_owned(),
                 names,
-                reason.to_owned(),
+                self.redactor.mask(reason).into_owned(),
             ]
         });
         page.section("Zones", rows);
@@ -167,10 +169,9 @@ impl Explanation {
     fn unreadable(&self, page: &mut Page) {
         let mut warnings = BTreeSet::new();
         let mut unread: Vec<(&Step, String)> = Vec::new();
-        let redactor = Redactor::of(&self.manifest);
         let describe = |step: &Step, unread: &Unread| {
             let mut unread = unread.clone();
-            redactor.redact_unread(step, &mut unread);
+            self.redactor.redact_unread(step, &mut unread);
             format!("{}: {}", unread.reason(), unread.detail)
         };
         for (host, step, attributes) in self.steps_to_read() {
@@ -199,9 +200,9 @@ impl Explanation {
                 None => (step, "skipped: The state says so.".into()),
             });
         }
-        warnings
-            .iter()
-            .for_each(|warning| terminal::warning(warning));
+        for warning in &warnings {
+            terminal::warning(&self.redactor.mask(warning));
+        }
         let rows = group_by(&unread, |(_, reason)| reason)
             .into_iter()
             .map(|(reason, steps)| {
@@ -264,7 +265,7 @@ impl Explanation {
                 };
                 [
                     purpose.to_owned(),
-                    name,
+                    self.redactor.mask(&name).into_owned(),
                     count(hosts.len(), "host"),
                     presence(is_there),
                 ]
@@ -337,27 +338,48 @@ impl Explanation {
             .filter(|host| host.steps.iter().any(|step| step.host == name))
         {
             for session in muster_agent::preview_sessions(
-                host,
+                &self.with_secrets_marked(host),
                 &self.attribute_sets,
                 strict,
                 read_timeout_seconds,
                 &self.settings,
             ) {
                 has_session = true;
-                page.heading(format!("# {name}: {}", route(host)));
+                page.heading(format!("# {name}: {}", self.route(host)));
                 page.line(DIM, format!("# The session runs: {}", session.command));
                 page.line(DIM, "# This script goes to its standard input. The random tokens differ in each run.");
                 page.line(DIM, "# More batches of the same form follow only where an answer calls for another read.");
-                session
-                    .script
-                    .split_terminator('\n')
-                    .for_each(|line| page.line(PLAIN, line));
+                for line in session.script.split_terminator('\n') {
+                    page.line(PLAIN, line);
+                }
             }
         }
         if !has_session {
             page.line(PLAIN, format!("# {name} has no step that needs a script."));
         }
         Ok(())
+    }
+
+    /// A script quotes values, so a secret that another step marks must be replaced before the script is written.
+    fn with_secrets_marked(&self, job: &Job) -> Job {
+        let mut job = job.clone();
+        for step in &mut job.steps {
+            for (name, value) in &self.attribute_sets[step.attributes as usize] {
+                if self.redactor.finds_in(value) {
+                    step.sensitive.push(name.clone());
+                }
+            }
+        }
+        job
+    }
+
+    fn route(&self, job: &Job) -> String {
+        let is_masked = |word: &str| self.redactor.mask(word) != word;
+        // Printed as a list, a command is not the text that is looked for.
+        if is_masked(&login(job).proxy_command.join(" ")) {
+            return REDACTED.into();
+        }
+        self.redactor.mask(&route(job)).into_owned()
     }
 }
 

@@ -120,7 +120,12 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
     let mut json = arguments
         .report
         .as_deref()
-        .map(|path| JsonFile::open(path, &inputs(arguments)))
+        .map(|path| {
+            JsonFile::open(
+                path,
+                &Vec::from_iter(inputs(arguments).iter().map(PathBuf::as_path)),
+            )
+        })
         .transpose()?;
     let mut report_failure =
         |error: &anyhow::Error| _ = json.take().map(|json| json.write(Err(error), started));
@@ -175,18 +180,18 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
     )
 }
 
-fn inputs(arguments: &Arguments) -> Vec<&Path> {
-    [arguments.input.state.as_path()]
+fn inputs(arguments: &Arguments) -> Vec<PathBuf> {
+    [arguments.input.state_file()]
         .into_iter()
-        .chain(arguments.desired.as_deref())
+        .chain(arguments.desired.clone())
         .collect()
 }
 
 fn check_out(arguments: &Arguments, out: &Path) -> anyhow::Result<()> {
     if inputs(arguments)
         .into_iter()
-        .chain(arguments.report.as_deref())
-        .any(|other| is_same_file(out, other))
+        .chain(arguments.report.clone())
+        .any(|other| is_same_file(out, &other))
     {
         bail!(
             "--out {} is a file that this command also uses. Name another",
@@ -218,6 +223,9 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
     let manifest = arguments
         .input
         .compile_from(&state, &arguments.remote.place)?;
+    if arguments.desired.is_none() {
+        muster_state::require_steps(&state, &manifest)?;
+    }
     let desired = arguments
         .desired
         .as_deref()

@@ -171,7 +171,24 @@ impl Desired {
         let does_something = |it: &Change| {
             it.action() != Action::NoOp || it.previous_address.is_some() || it.importing.is_some()
         };
-        changes.retain(|change| covered.next() == Some(true) && does_something(change));
+        changes.retain(|change| {
+            let is_covered_by_name = covered.next() == Some(true);
+            let stored = change.stored_address().and_then(|it| refresh.instance(it));
+            let is_covered = match stored {
+                // Only the state tells what its hosts are called.
+                Some(stored) if selection.is_by_host() => {
+                    refresh.outcomes.of_step(stored.address()).is_some()
+                }
+                _ => {
+                    let mut sides = change.before.iter().chain(&change.after);
+                    let has_sides = change.before.is_some() || change.after.is_some();
+                    is_covered_by_name
+                        && (!has_sides
+                            || sides.any(|it| selection.covers_subject(&change.name, it)))
+                }
+            };
+            is_covered && does_something(change)
+        });
         changes
     }
 }

@@ -225,7 +225,34 @@ fn what_was_not_read_is_never_recorded_as_empty() {
         .assert_says("Recorded 2 steps on 1 host");
     check(&lab)
         .assert_fails("listing /srv/closed failed")
-        .assert_says("lacks what could not be read on dead, templated");
+        .assert_says("on 3 hosts: dead, localhost, templated");
+    let lacking = |flags: &str| {
+        let run = lab.run(&format!("drift base --report report.json {flags}"));
+        run.assert_fails("Record the baseline again");
+        let unread = run.report["unread"].as_array().unwrap().iter();
+        let gaps = unread.filter(|it| it["cause"] == "not_recorded");
+        Vec::from_iter(gaps.map(|it| it["host"].as_str().unwrap())).join(" ")
+    };
+    // The glob can now be read, and is empty. Nobody knows whether it was.
+    machine.sh("chmod 755 /srv/closed");
+    assert_eq!(lacking("--limit localhost"), "localhost");
+    assert_eq!(lacking("--limit !localhost"), "dead templated");
+    assert_eq!(
+        lacking("--allow-unreachable 100% --allow-unsupported"),
+        "dead localhost templated"
+    );
+    assert_eq!(
+        lacking("--subject /etc/hostname"),
+        "dead localhost templated"
+    );
+    assert_eq!(
+        lacking("--target conn3x_file.muster_baseline__files"),
+        "dead localhost templated"
+    );
+    assert_eq!(
+        lacking(r#"--target conn3x_file.muster_baseline__files["localhost//etc/hostname"]"#),
+        "localhost"
+    );
 
     let first = lab.sh("cat base");
     record(&lab, "--limit localhost --become").assert_fails("base exists");

@@ -24,9 +24,12 @@ mod routes;
 mod runbook;
 mod schemas;
 mod sealing;
+mod secrets;
+mod selection;
 mod steps;
 mod waivers;
 mod web;
+mod workspaces;
 
 use muster_lab::state::{Step, file};
 use muster_lab::{Lab, MachineBuilder};

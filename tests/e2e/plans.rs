@@ -1,6 +1,6 @@
 //! `plan`, `show` and `apply`.
 
-mod backend;
+pub(crate) mod backend;
 mod crashes;
 mod desired;
 mod flow;
@@ -39,7 +39,7 @@ fn finish(lab: &Lab, process: Process) -> Run {
     Run::new(process.wait(), &lab.path("report.json"))
 }
 
-fn shell(lab: &Lab, line: &str) -> Run {
+pub(crate) fn shell(lab: &Lab, line: &str) -> Run {
     finish(lab, start(lab, line))
 }
 

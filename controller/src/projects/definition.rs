@@ -102,16 +102,12 @@ impl Definition {
         }
         let configs = SshConfigs::Only(self.ssh_config.as_deref());
         let file = self.source.fetch(&self.environment);
-        let compiled = file
-            .and_then(|file| muster_state::compile(&file, &self.selection, &self.rules, configs));
+        let compiled = file.and_then(|file| {
+            let compiled = muster_state::compile(&file, &self.selection, &self.rules, configs)?;
+            muster_state::require_steps(&file, &compiled.manifest)?;
+            Ok(compiled)
+        });
         let compiled = compiled.map_err(|error| error.to_string())?;
-        // Or a state that was wiped would pass for a clean fleet.
-        if compiled.manifest.steps().next().is_none() {
-            return Err(format!(
-                "{}: has no host steps. Check that this is the project's state",
-                self.source
-            ));
-        }
         Ok((compiled.manifest, compiled.warnings))
     }
 }

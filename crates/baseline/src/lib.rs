@@ -123,13 +123,22 @@ impl Survey {
         Ok(compiled)
     }
 
-    /// `found` has what was read, by address. Any other step is left out, and its host noted.
-    pub fn record(self, mut found: BTreeMap<String, Edit>) -> Recorded {
+    /// `found` has what was read, by address. Any other step is left out, and its host noted. So is the host of a
+    /// step in `partly_read`, since what a glob lacks would otherwise pass for absent.
+    pub fn record(
+        self,
+        mut found: BTreeMap<String, Edit>,
+        partly_read: &BTreeSet<&str>,
+    ) -> Recorded {
         let mut left_out: BTreeSet<String> =
             self.unsupported.into_iter().map(|(host, _)| host).collect();
         let (mut steps, mut without_content) = (Vec::new(), BTreeSet::new());
         for mut step in self.steps {
-            match found.remove(&step.address()) {
+            let address = step.address();
+            if partly_read.contains(address.as_str()) {
+                left_out.insert(step.host.clone());
+            }
+            match found.remove(&address) {
                 None => {
                     left_out.insert(step.host);
                     continue;
@@ -216,9 +225,9 @@ impl BlankStep {
     }
 
     fn fill(&mut self, values: Attributes) {
-        values
-            .into_iter()
-            .for_each(|(name, value)| self.attributes[name] = value);
+        for (name, value) in values {
+            self.attributes[name] = value;
+        }
     }
 
     /// Unlike a file that should be absent, a glob goes on to watch what appears once that is accepted.

@@ -28,6 +28,32 @@ pub const IGNORED: [&str; 7] = [
     "triggers",
 ];
 
+/// Attributes whose values are words that every report is full of, such as `0644`, `root` or `present`.
+pub const VOCABULARY: [&str; 17] = [
+    "action",
+    "engine",
+    "executable",
+    "fstype",
+    "group",
+    "groups",
+    "interpreter",
+    "manager",
+    "marker",
+    "mode",
+    "on_remove",
+    "owner",
+    "protocol",
+    "restart",
+    "shell",
+    "state",
+    "user",
+];
+
+/// Whether an attribute is secret whatever a state marks, and is more than a hash.
+pub fn holds_secret_text(attribute: &str) -> bool {
+    attribute.ends_with("_wo") || (SECRET.contains(&attribute) && !attribute.ends_with("_hmac"))
+}
+
 pub struct Kind {
     name: &'static str,
     /// What its subjects start with, such as `file`.
@@ -184,14 +210,53 @@ pub(crate) fn wants_absence(stored: &Attributes) -> bool {
     stored.get("state").and_then(Value::as_str) == Some("absent")
 }
 
-/// The files on its host whose content a step reads.
-pub fn files<'a>(name: &str, stored: &'a Attributes) -> Vec<&'a str> {
-    let kind = of(name);
-    if kind.class != "file" || kind.elements.is_some() {
-        return Vec::new();
+/// The files on its host whose content a step reads. Where that depends on the host, all that it could be.
+pub fn files(kind: &str, stored: &Attributes) -> Vec<String> {
+    let text = |attribute: &str| stored.get(attribute).and_then(Value::as_str);
+    let name = text("name").unwrap_or_default();
+    match kind {
+        "conn3x_authorized_key" => match text("user").unwrap_or_default() {
+            "root" => vec!["/root/.ssh/authorized_keys".into()],
+            user => vec![format!("/home/{user}/.ssh/authorized_keys")],
+        },
+        "conn3x_cron" => vec![format!("/etc/cron.d/{name}")],
+        "conn3x_hostname" => vec!["/etc/hostname".into()],
+        "conn3x_locale" => vec!["/etc/default/locale".into(), "/etc/locale.conf".into()],
+        "conn3x_mount" => vec!["/etc/fstab".into()],
+        "conn3x_repository" => vec![
+            format!("/etc/apt/sources.list.d/{name}.sources"),
+            format!("/etc/apt/keyrings/conn3x-{name}.asc"),
+            format!("/etc/yum.repos.d/{name}.repo"),
+            format!("/etc/zypp/repos.d/{name}.repo"),
+            format!("/etc/pki/rpm-gpg/RPM-GPG-KEY-conn3x-{name}"),
+        ],
+        "conn3x_sudoers" => vec![format!("/etc/sudoers.d/{name}")],
+        "conn3x_sysctl" => vec![format!(
+            "/etc/sysctl.d/90-conn3x-{}.conf",
+            name.replace('/', "_")
+        )],
+        "conn3x_timer" => vec![
+            format!("/etc/systemd/system/{name}.service"),
+            format!("/etc/systemd/system/{name}.timer"),
+        ],
+        "conn3x_directory" | "conn3x_link" | GLOB => Vec::new(),
+        _ if of(kind).class == "file" => {
+            let attributes = of(kind).named_by.iter().chain(&["source_path"]);
+            attributes
+                .filter_map(|it| text(it))
+                .map(str::to_owned)
+                .collect()
+        }
+        _ => Vec::new(),
     }
-    let attributes = kind.named_by.iter().chain(&["source_path"]);
-    attributes
-        .filter_map(|name| stored.get(*name)?.as_str())
-        .collect()
+}
+
+/// Whether an attribute of a step is part of what its [`files`] hold, or tells of that.
+pub fn is_in_files(kind: &str, attribute: &str) -> bool {
+    const OF_EDITS: [&str; 5] = ["block", "line", "regexp", "replace", "value"];
+    if of(kind).class == "file" {
+        return FILE_CONTENT.contains(&attribute) || OF_EDITS.contains(&attribute);
+    }
+    // The others write their settings into their files.
+    attribute != "ssh" && !IGNORED.contains(&attribute) && !attribute.ends_with("_wo")
 }

@@ -1,34 +1,94 @@
 //! What a check needs to know of a baseline. Recording one is `muster-baseline`'s job.
 
-use serde::Deserialize;
+use muster_proto::{Reason, SettledStep, Step, Unread};
 use serde_json::Value;
 
-use crate::StateFile;
+use crate::file::Problem;
+use crate::selection::Candidate;
+use crate::{StateError, StateFile, instance_address};
 
 /// The circuit that its steps seem to be of, and the name of its output.
 pub const CIRCUIT: &str = "muster_baseline";
+const LEFT_OUT: &str = "left_out";
+const GAP_RESOURCE: &str = "muster_baseline.left_out";
 
 /// Whether the resource at this address, which has no keys, is a baseline's. Conn3x knows nothing of those.
 pub fn holds(resource: &str) -> bool {
-    resource
-        .rsplit('.')
-        .next()
-        .and_then(|name| name.strip_prefix(CIRCUIT))
-        .is_some_and(|list| list.starts_with("__"))
+    list(resource).is_some()
 }
 
-/// A warning for every check of a baseline that lacks some of what it was meant to hold.
-pub(crate) fn incompleteness(file: &StateFile) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Outline {
-        outputs: Value,
+/// The list of the watch file that a resource is for.
+fn list(resource: &str) -> Option<&str> {
+    resource
+        .rsplit('.')
+        .next()?
+        .strip_prefix(CIRCUIT)?
+        .strip_prefix("__")
+}
+
+/// The inventory name in the key of a baseline's step. The item after it is an absolute path, or has no slash.
+pub(crate) fn host_in<'a>(resource: &str, key: &'a str) -> &'a str {
+    let parts = match list(resource) {
+        Some("files" | "directories") => key.split_once("//").or(key.split_once('/')),
+        _ => key.rsplit_once('/'),
+    };
+    parts.map_or(key, |(host, _)| host)
+}
+
+/// A host on which something could not be read when the baseline was recorded.
+pub(crate) struct Gap<'a> {
+    pub host: &'a str,
+    address: String,
+}
+
+/// Empty for a state that is no baseline.
+pub(crate) fn gaps(file: &StateFile) -> Result<Vec<Gap<'_>>, StateError> {
+    let left_out = &file.outputs()?[CIRCUIT]["value"][LEFT_OUT];
+    let hosts: Option<Vec<&str>> = match left_out {
+        Value::Null => Some(Vec::new()),
+        Value::Array(hosts) => hosts.iter().map(Value::as_str).collect(),
+        _ => None,
+    };
+    let mut hosts = hosts.ok_or_else(|| {
+        file.error(Problem::Other(format!(
+            "is a damaged baseline: `{LEFT_OUT}` is not a list of hosts. Restore it from a backup, or record it again"
+        )))
+    })?;
+    hosts.sort_unstable();
+    hosts.dedup();
+    let gap = |host| Gap {
+        host,
+        address: instance_address(CIRCUIT, LEFT_OUT, host),
+    };
+    Ok(hosts.into_iter().map(gap).collect())
+}
+
+impl Gap<'_> {
+    pub(crate) fn candidate(&self) -> Candidate<'_> {
+        Candidate {
+            address: &self.address,
+            resource: GAP_RESOURCE,
+            dependencies: &[],
+            host_and_item: Some((self.host, "")),
+        }
     }
-    let outputs = file.parse::<Outline>().ok()?.outputs;
-    let hosts = Vec::<String>::deserialize(&outputs[CIRCUIT]["value"]["left_out"])
-        .ok()
-        .filter(|it| !it.is_empty())?;
-    Some(format!(
-        "This baseline lacks what could not be read on {}, so that is not checked. Record it again.",
-        hosts.join(", ")
-    ))
+
+    pub(crate) fn settle(&self) -> SettledStep {
+        let unread = Unread::new(
+            Reason::NotRecorded,
+            "Some or all of what is watched could not be read when the baseline was recorded.",
+            "Record the baseline again once these hosts can be read in full, or record it without them.",
+        );
+        SettledStep {
+            step: Some(Step {
+                address: self.address.clone(),
+                resource: GAP_RESOURCE.into(),
+                kind: CIRCUIT.into(),
+                host: self.host.to_owned(),
+                in_inventory: true,
+                ..Step::default()
+            }),
+            result: Some(unread.into()),
+        }
+    }
 }

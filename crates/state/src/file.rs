@@ -190,6 +190,10 @@ impl StateFile {
         self.envelope().ok()?.terraform_version.as_str()
     }
 
+    pub(crate) fn outputs(&self) -> Result<&Value, StateError> {
+        Ok(&self.envelope()?.outputs)
+    }
+
     fn envelope(&self) -> Result<&Envelope, StateError> {
         if let Some(envelope) = self.envelope.get() {
             return Ok(envelope);
@@ -240,6 +244,7 @@ struct Envelope {
     lineage: String,
     serial: u64,
     terraform_version: Value,
+    outputs: Value,
     encrypted_data: Option<IgnoredAny>,
     format_version: Option<IgnoredAny>,
     backend: Option<IgnoredAny>,

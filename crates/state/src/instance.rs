@@ -7,7 +7,6 @@ use serde_json::Value;
 use crate::address::Address;
 use crate::file::{Problem, StateError, StateFile};
 use crate::outline::{Object, Resource};
-use crate::selection::Candidate;
 
 fn is_step_kind(kind: &str) -> bool {
     kind.starts_with("conn3x_") || kind.starts_with("muster_")
@@ -125,13 +124,39 @@ impl<'a> Instance<'a> {
         }
     }
 
-    pub(crate) fn candidate(&self) -> Candidate<'a> {
-        Candidate {
-            address: self.address(),
-            resource: self.resource(),
-            dependencies: self.dependencies(),
-            host_key: host_key(self.is_step(), &self.resource.name, &self.object.key),
+    pub(crate) fn host_key(&self) -> Option<&'a str> {
+        host_key(self.is_step(), &self.resource.name, &self.object.key)
+    }
+
+    /// The JSON of its `ssh` block; empty if it has none.
+    pub(crate) fn ssh(&self) -> &'a str {
+        &self.text[self.object.ssh.clone()]
+    }
+
+    /// With null in place of its `ssh` block.
+    pub(crate) fn text_without_ssh(&self) -> String {
+        let ssh = &self.object.ssh;
+        if ssh.is_empty() {
+            return self.text.to_owned();
         }
+        [&self.text[..ssh.start], "null", &self.text[ssh.end..]].concat()
+    }
+
+    pub(crate) fn write_only_path(&self) -> Option<String> {
+        let json = &self.text[self.object.write_only_path.clone()];
+        if json.is_empty() {
+            return None;
+        }
+        serde_json::from_str(json).ok()
+    }
+
+    pub(crate) fn may_hold_secrets(&self) -> bool {
+        let Object {
+            marks,
+            has_secret_value,
+            ..
+        } = self.object;
+        marks.cover_a_value || (*has_secret_value && (marks.cover_anything || self.is_step()))
     }
 
     pub fn stored(&self) -> Stored {
@@ -175,16 +200,21 @@ pub(crate) fn marked_names<'a>(
 }
 
 impl StateFile {
-    /// In the order of the text. Deposed objects are left out.
-    pub(crate) fn current_objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
+    /// In the order of the text, deposed ones too.
+    pub(crate) fn objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
         Ok(self.resources()?.iter().flat_map(move |resource| {
-            let current = resource.objects.iter().filter(|object| !object.is_deposed);
-            current.map(move |object| Instance {
+            resource.objects.iter().map(move |object| Instance {
                 resource,
                 object,
                 text: &self.text()[object.span.clone()],
             })
         }))
+    }
+
+    pub(crate) fn current_objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
+        Ok(self
+            .objects()?
+            .filter(|instance| !instance.object.is_deposed))
     }
 
     /// Those of managed resources, sorted by address.

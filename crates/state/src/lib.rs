@@ -18,7 +18,7 @@ pub mod ssh_config;
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub use address::instance_address;
-pub use compile::{Compiled, SshConfigs, compile};
+pub use compile::{Compiled, SshConfigs, compile, require_steps};
 pub use edit::Edit;
 pub use encryption::Cipher;
 pub use file::{Identity, StateError, StateFile};
@@ -26,7 +26,7 @@ pub use instance::{Instance, Name, Stored};
 pub use recorded::is_out_of_sync;
 pub use rule::Rule;
 pub use selection::{Selection, Target};
-pub use source::{Environment, Locked, Locking, Source, http_agent};
+pub use source::{Environment, Locked, Locking, Source, Workspace, http_agent};
 
 /// The id of a lock, or the lineage of a new state.
 pub fn random_uuid() -> String {

@@ -1,15 +1,21 @@
 //! Where each resource and each of its objects is in a state's text. No attribute is parsed for this.
 
+pub(crate) mod landmarks;
+
 use std::ops::Range;
 use std::sync::Arc;
 
+use muster_drift::kinds;
 use rayon::prelude::*;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::address::{Address, Key};
 use crate::file::Problem;
+use crate::instance::marked_names;
+use landmarks::Landmarks;
 
 pub(crate) struct Resource {
     pub module: String,
@@ -28,6 +34,22 @@ pub(crate) struct Object {
     pub key: Value,
     pub is_deposed: bool,
     pub dependencies: Arc<[String]>,
+    /// Within the object. Empty if it has no such block.
+    pub ssh: Range<usize>,
+    /// Within the object. Empty unless it is a write-only file.
+    pub write_only_path: Range<usize>,
+    pub marks: Marks,
+    /// Whether an attribute that would be secret in a step has a value.
+    pub has_secret_value: bool,
+}
+
+/// What an object's `sensitive_attributes` cover.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Marks {
+    pub cover_ssh: bool,
+    /// Any attribute but those that are secret anyway, which a schema marks in every object.
+    pub cover_a_value: bool,
+    pub cover_anything: bool,
 }
 
 #[derive(Deserialize)]
@@ -58,12 +80,16 @@ enum Mode {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Heading<'a> {
+struct Heading<'a, Attributes> {
+    #[serde(default)]
     index_key: Value,
+    #[serde(default)]
     deposed: Value,
     #[serde(borrow)]
     dependencies: Option<&'a RawValue>,
+    #[serde(borrow)]
+    sensitive_attributes: Option<&'a RawValue>,
+    attributes: Option<Attributes>,
 }
 
 /// Where `part`, which was parsed from `text`, is in it.
@@ -103,7 +129,7 @@ impl StoredResource<'_> {
         let objects = self
             .instances
             .par_iter()
-            .map_init(Dependencies::default, |last, raw| {
+            .map_init(Previous::default, |last, raw| {
                 Object::of(raw, text, &prefix, last)
             });
         let provider = self
@@ -123,27 +149,68 @@ impl StoredResource<'_> {
 }
 
 /// As text, and parsed. Nearly always, an object has the same as the one before it.
-type Dependencies<'a> = (&'a str, Arc<[String]>);
+#[derive(Default)]
+struct Previous<'a> {
+    dependencies: (&'a str, Arc<[String]>),
+    marks: (&'a str, Marks),
+}
+
+impl<'a> Heading<'a, Landmarks<'a>> {
+    /// An object with malformed attributes keeps its key.
+    fn of(object: &'a str) -> Self {
+        serde_json::from_str(object).unwrap_or_else(|_| {
+            let rest: Heading<'a, IgnoredAny> = serde_json::from_str(object).unwrap_or_default();
+            Self {
+                index_key: rest.index_key,
+                deposed: rest.deposed,
+                dependencies: rest.dependencies,
+                sensitive_attributes: rest.sensitive_attributes,
+                attributes: None,
+            }
+        })
+    }
+}
+
+impl Marks {
+    fn of(json: &str) -> Self {
+        // Marks that cannot be understood, and an empty path, cover every attribute.
+        let paths = json.parse().ok();
+        let names = paths.and_then(|paths| marked_names(&paths, ["ssh"].into_iter()));
+        let names = names.unwrap_or_else(|| vec!["ssh".into()]);
+        Self {
+            cover_ssh: names.iter().any(|name| name == "ssh"),
+            cover_a_value: names.iter().any(|name| !kinds::holds_secret_text(name)),
+            cover_anything: !names.is_empty(),
+        }
+    }
+}
 
 impl Object {
-    fn of<'a>(raw: &'a RawValue, text: &str, prefix: &str, last: &mut Dependencies<'a>) -> Self {
-        let heading: Heading<'a> = serde_json::from_str(raw.get()).unwrap_or_default();
+    fn of<'a>(raw: &'a RawValue, text: &str, prefix: &str, previous: &mut Previous<'a>) -> Self {
+        let heading = Heading::of(raw.get());
         let dependencies = heading.dependencies.map_or("", RawValue::get);
-        if dependencies != last.0 {
-            *last = (
-                dependencies,
-                serde_json::from_str::<Vec<String>>(dependencies)
-                    .unwrap_or_default()
-                    .into(),
-            );
+        if dependencies != previous.dependencies.0 {
+            let parsed: Vec<String> = serde_json::from_str(dependencies).unwrap_or_default();
+            previous.dependencies = (dependencies, parsed.into());
         }
+        let marks = heading.sensitive_attributes.map_or("[]", RawValue::get);
+        if marks != previous.marks.0 {
+            previous.marks = (marks, Marks::of(marks));
+        }
+        let landmarks = heading.attributes.unwrap_or_default();
+        let span_of =
+            |part: Option<&RawValue>| part.map(|part| span(raw.get(), part)).unwrap_or_default();
         Self {
             span: span(text, raw),
             address: Key::from_json(&heading.index_key)
                 .map_or_else(|| prefix.to_owned(), |key| format!("{prefix}{key}")),
             key: heading.index_key,
             is_deposed: heading.deposed.as_str().is_some_and(|key| !key.is_empty()),
-            dependencies: last.1.clone(),
+            dependencies: previous.dependencies.1.clone(),
+            ssh: span_of(landmarks.ssh),
+            write_only_path: span_of(landmarks.path.filter(|_| landmarks.is_write_only)),
+            marks: previous.marks.1,
+            has_secret_value: landmarks.has_secret_value,
         }
     }
 }

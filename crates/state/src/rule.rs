@@ -64,7 +64,7 @@ impl Rule {
     pub(crate) fn covers(&self, step: &Candidate<'_>) -> bool {
         match &self.subject {
             Subject::Hosts(pattern) => step
-                .host_and_item()
+                .host_and_item
                 .is_some_and(|(host, item)| pattern.matches_step(host, item)),
             Subject::Circuit(prefix) => step
                 .resource

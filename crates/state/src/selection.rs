@@ -1,12 +1,14 @@
-//! Which objects of a state a run covers: `--target`, `--exclude` and `--limit`.
+//! Which objects of a state a run covers: `--target`, `--exclude`, `--limit` and `--subject`.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
+use muster_drift::{HostPattern, SubjectFilter};
+use muster_proto::{Attributes, Step};
+
 use crate::Name;
 use crate::address::{Address, encloses};
-use muster_drift::HostPattern;
 
 #[derive(Clone, Debug, Default)]
 pub enum Selection {
@@ -17,6 +19,8 @@ pub enum Selection {
     /// All but these and everything that depends on them.
     Excludes(Vec<Target>),
     Limit(HostPattern),
+    /// Those steps of another selection that have one of these subjects.
+    Subjects(Box<Selection>, SubjectFilter),
 }
 
 /// The address of a module, a resource or an instance of either.
@@ -47,8 +51,25 @@ impl fmt::Display for Selection {
             Self::Targets(targets) => f.write_str(&flags("target", targets)),
             Self::Excludes(targets) => f.write_str(&flags("exclude", targets)),
             Self::Limit(pattern) => write!(f, "--limit {pattern}"),
+            Self::Subjects(within, subjects) => {
+                write!(
+                    f,
+                    "{}",
+                    format!("{within} {}", subject_flags(subjects)).trim_start()
+                )
+            }
         }
     }
+}
+
+fn subject_flags(subjects: &SubjectFilter) -> String {
+    Vec::from_iter(
+        subjects
+            .0
+            .iter()
+            .map(|pattern| format!("--subject {pattern}")),
+    )
+    .join(" ")
 }
 
 /// What selection needs to know of an object.
@@ -57,15 +78,8 @@ pub(crate) struct Candidate<'a> {
     /// The address without keys.
     pub resource: &'a str,
     pub dependencies: &'a [String],
-    /// `HOST` or `HOST/ITEM`, for a step of a circuit.
-    pub host_key: Option<&'a str>,
-}
-
-impl<'a> Candidate<'a> {
-    pub(crate) fn host_and_item(&self) -> Option<(&'a str, &'a str)> {
-        self.host_key
-            .map(|key| key.split_once('/').unwrap_or((key, "")))
-    }
+    /// For a step: the name that its host is shown by, and the item of its loop, if any.
+    pub host_and_item: Option<(&'a str, &'a str)>,
 }
 
 pub(crate) struct Chosen {
@@ -86,17 +100,62 @@ impl Selection {
             instances.map(|(name, dependencies)| (name, name.resource(), dependencies)),
         );
         self.flag(&Vec::from_iter(owned.iter().map(
-            |(name, resource, dependencies)| Candidate {
-                address: &name.address,
-                resource,
-                dependencies,
-                host_key: name.host_key(),
+            |(name, resource, dependencies)| {
+                Candidate {
+                    address: &name.address,
+                    resource,
+                    dependencies,
+                    host_and_item: name
+                        .host_key()
+                        .map(|key| key.split_once('/').unwrap_or((key, ""))),
+                }
             },
         )))
     }
 
+    /// Whether the subject of a step with these attributes is selected. It need not be in the state.
+    pub fn covers_subject(&self, name: &Name, attributes: &Attributes) -> bool {
+        self.subjects().is_none_or(|subjects| {
+            let item = name.host_key().and_then(|key| key.split_once('/'));
+            let step = Step {
+                address: name.address.clone(),
+                resource: name.resource(),
+                kind: name.kind.clone(),
+                item: item.map_or("", |(_, item)| item).to_owned(),
+                ..Step::default()
+            };
+            name.is_step() && subjects.selects(&step, attributes)
+        })
+    }
+
+    pub fn is_by_host(&self) -> bool {
+        match self {
+            Self::Subjects(within, _) => within.is_by_host(),
+            other => matches!(other, Self::Limit(_)),
+        }
+    }
+
+    pub(crate) fn subjects(&self) -> Option<&SubjectFilter> {
+        match self {
+            Self::Subjects(_, subjects) => Some(subjects),
+            _ => None,
+        }
+    }
+
+    /// What a baseline lacks has no address of its own, so it may belong to any resource, or to a step of its host.
+    pub(crate) fn could_target_a_gap(&self, touches_host: impl FnOnce() -> bool) -> bool {
+        match self {
+            Self::Subjects(within, _) => within.could_target_a_gap(touches_host),
+            Self::Targets(targets) => {
+                targets.iter().any(|it| !it.0.ends_with(']')) || touches_host()
+            }
+            _ => false,
+        }
+    }
+
     fn flag(&self, candidates: &[Candidate<'_>]) -> Vec<bool> {
         match self {
+            Self::Subjects(within, _) => within.flag(candidates),
             Self::All => vec![true; candidates.len()],
             Self::Targets(targets) => reach(targets, candidates, Towards::Dependencies),
             Self::Excludes(targets) => reach(targets, candidates, Towards::Dependents)
@@ -106,7 +165,7 @@ impl Selection {
             Self::Limit(pattern) => candidates
                 .iter()
                 .map(|it| {
-                    it.host_and_item()
+                    it.host_and_item
                         .is_some_and(|(host, item)| pattern.matches_step(host, item))
                 })
                 .collect(),
@@ -115,6 +174,7 @@ impl Selection {
 
     pub(crate) fn choose(&self, candidates: &[Candidate<'_>]) -> Result<Chosen, String> {
         let warnings = match self {
+            Self::Subjects(within, _) => return within.choose(candidates),
             Self::All => Vec::new(),
             Self::Targets(targets) => match idle(targets, candidates).next() {
                 Some(idle) => return Err(format!("--target {idle} matches nothing. {LIST}")),
@@ -124,7 +184,7 @@ impl Selection {
                 .map(|idle| format!("--exclude {idle} matches nothing."))
                 .collect(),
             Self::Limit(pattern) => {
-                let keys = Vec::from_iter(candidates.iter().filter_map(Candidate::host_and_item));
+                let keys = Vec::from_iter(candidates.iter().filter_map(|it| it.host_and_item));
                 let warn = |term| {
                     format!(
                         "--limit term {term} matches no host. State has host names, but no groups."
@@ -140,8 +200,15 @@ impl Selection {
     }
 
     /// The error for a selection that leaves no host step; none when nothing was selected away.
-    pub(crate) fn leaves_nothing(&self) -> Option<String> {
+    pub(crate) fn leaves_nothing(&self, had_steps_before_subjects: bool) -> Option<String> {
         match self {
+            Self::Subjects(within, subjects) => match within.leaves_nothing(false) {
+                Some(message) if !had_steps_before_subjects => Some(message),
+                _ => Some(format!(
+                    "{} matches no selected step. A subject looks like 'file:/etc/ssh/*' or package:nginx",
+                    subject_flags(subjects)
+                )),
+            },
             Self::All => None,
             Self::Targets(_) => Some(format!("--target selects no host step. {LIST}")),
             Self::Excludes(_) => Some(format!(

@@ -6,6 +6,7 @@ mod http;
 mod local;
 mod lock;
 mod s3;
+mod workspace;
 
 use std::fmt;
 use std::fs::File;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use environment::Environment;
 pub use http::http_agent;
 pub use lock::{Locked, Locking};
+pub use workspace::Workspace;
 
 use crate::file::{Identity, MAX_BYTES, Problem, StateError, StateFile};
 

@@ -20,13 +20,13 @@ pub(super) struct Store {
     pub is_stalled: bool,
 }
 
-pub(super) struct Backend {
+pub(crate) struct Backend {
     pub address: String,
     store: Arc<Mutex<Store>>,
 }
 
 impl Backend {
-    pub(super) fn start(lab: &Lab) -> Self {
+    pub(crate) fn start(lab: &Lab) -> Self {
         let (listener, port) = (UnixListener::bind(lab.path("backend")).unwrap(), lab.port());
         let store = Arc::new(Mutex::default());
         let served = store.clone();

@@ -134,7 +134,13 @@ fn muster_waits_for_its_lock_on_a_file() {
     write(&lab, "gate.tf", GATE);
     let holder = start(&lab, "exec tofu apply -auto-approve");
     eventually("OpenTofu holds the lock", || lab.path("held").exists());
-    lab.run("plan --out p").assert_ok();
+    // Only a plan with a configuration takes a state without host steps.
+    shell(
+        &lab,
+        "tofu plan -lock=false -out=planned && tofu show -json planned >desired",
+    )
+    .assert_ok();
+    lab.run("plan --desired desired --out p").assert_ok();
     lab.run("apply p")
         .assert_fails("is locked by root@lab")
         .assert_says("OperationTypeApply");
@@ -273,6 +279,16 @@ fn muster_reads_the_state_that_it_put_on_s3() {
     assert_eq!(run("tofu state list").stdout, LEFT);
     run("muster drift \"$s3\"").assert_ok();
     run("muster apply p --state-out next").assert_fails("it is stale");
+
+    run("tofu workspace new prod && tofu state push first && cp first terraform.tfstate")
+        .assert_ok();
+    run("muster drift").assert_fails("Name it: s3://states/env:/prod/env:/a b+c.tfstate");
+    run("muster drift \"$s3\"").assert_ok();
+    run("muster drift \"$s3\" --workspace prod").assert_says("Drift found in 2 resources");
+    // Only the backend is set up again: OpenTofu has no provider for the steps that the state now holds.
+    run("rm terraform.tfstate && tofu workspace select default && tofu init -reconfigure -backend-config=workspace_key_prefix=teams/web").assert_says("Successfully configured the backend");
+    run("tofu workspace new test && tofu state push first").assert_ok();
+    run("muster drift \"$s3\" --workspace test").assert_says("Drift found in 2 resources");
 }
 
 #[test]

@@ -176,7 +176,8 @@ fn a_baseline_still_names_the_host_that_it_left_out() {
     let lab = lab_with_fixtures();
     let _machine = unchanged_machine(&lab);
     let run = check(&lab, "left-out.tfstate", "");
-    run.assert_says("db1");
+    run.assert_finds(&["muster_baseline.left_out@db1 unread:not_recorded"]);
+    assert_eq!(run.report["unread"][0]["host"], "db1");
     assert_has(
         &run.report["counts"],
         &json!({"unchanged": 6, "changed": 0, "gone": 0}),

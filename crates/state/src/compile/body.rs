@@ -1,6 +1,5 @@
 //! What a step stores, apart from its `ssh` block. A fleet has few different bodies, so each is parsed once.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use muster_drift::kinds::IGNORED;
@@ -10,11 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::secret_files::SecretFiles;
 use crate::instance::marked_names;
+use crate::outline::landmarks::AttributeName;
 use crate::{Instance, recorded};
-
-#[derive(Deserialize, Eq, Ord, PartialEq, PartialOrd)]
-struct AttributeName<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object, cut into pieces of its text.
 #[derive(Deserialize)]
@@ -29,24 +27,41 @@ struct Pieces<'a> {
     attributes: Option<BTreeMap<AttributeName<'a>, &'a RawValue>>,
 }
 
-/// What a step has in common with others, as text.
-pub(super) struct Fingerprint<'a> {
-    pub ssh: &'a str,
-    /// Two objects share it only if they have the same `Body`.
-    pub body: Vec<u8>,
-}
-
 pub(super) struct Body {
     pub sensitive: Vec<String>,
     pub is_skipped: bool,
     pub out_of_sync: &'static str,
-    pub attributes: AttributeSet,
+    attributes: AttributeSet,
+    /// Kept only if subjects are selected.
+    pub stored: Option<Attributes>,
+    /// The files that it reads and that are secret on some host.
+    pub secret_files: Vec<String>,
+    /// The same step on such a host.
+    with_secret_content: Option<Box<Body>>,
 }
 
-pub(super) enum AttributeSet {
-    /// JSON that no step of a host has needed yet.
-    Unused(String),
-    InManifest(u32),
+struct AttributeSet {
+    json: String,
+    /// Its place in the manifest, once a step of a job has needed it.
+    index: Option<u32>,
+}
+
+impl AttributeSet {
+    fn new(kind: &str, sensitive: &[String], mut attributes: Attributes) -> Self {
+        // The hash decides the verdict, so secret content need not leave this process.
+        if Sensitivity::new(kind, sensitive).hides("content")
+            && attributes.get("sha256").is_some_and(Value::is_string)
+            && let Some(content) = attributes
+                .get_mut("content")
+                .filter(|content| !content.is_null())
+        {
+            *content = REDACTED.into();
+        }
+        Self {
+            json: Value::Object(attributes).to_string(),
+            index: None,
+        }
+    }
 }
 
 fn text(raw: Option<&RawValue>) -> &str {
@@ -58,37 +73,81 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Unread> {
     serde_json::from_str(json).map_err(|_| Unread::malformed("it is not a readable JSON object"))
 }
 
-impl<'a> Fingerprint<'a> {
-    pub(super) fn of(instance: &Instance<'a>) -> Result<Self, Unread> {
-        let key = &instance.object.key;
-        if !(key.is_null() || key.is_string() || key.is_u64()) {
-            return Err(Unread::malformed(
-                "`index_key` is neither a string nor a whole number",
-            ));
-        }
-        let pieces: Pieces<'a> = parse(instance.text)?;
+/// Two objects share it only if they have the same `Body`.
+pub(super) fn fingerprint(instance: &Instance<'_>) -> Result<Vec<u8>, Unread> {
+    let key = &instance.object.key;
+    if !(key.is_null() || key.is_string() || key.is_u64()) {
+        return Err(Unread::malformed(
+            "`index_key` is neither a string nor a whole number",
+        ));
+    }
+    // The block is about half of the text, and copying the rest is cheaper than parsing past it.
+    Ok(parse::<Pieces<'_>>(&instance.text_without_ssh())?.key(&instance.resource.kind))
+}
+
+impl Body {
+    pub(super) fn of(
+        instance: &Instance<'_>,
+        secret_files: &SecretFiles,
+        keeps_stored: bool,
+    ) -> Result<Self, Unread> {
+        let kind = &instance.resource.kind;
+        let pieces: Pieces<'_> = parse(instance.text)?;
+        let attributes = pieces.attributes()?;
+        let names = attributes.keys().map(String::as_str).chain(["ssh"]);
+        let mut sensitive = marked_names(&parse(text(pieces.sensitive_attributes))?, names)
+            .ok_or_else(|| Unread::malformed("`sensitive_attributes` is not a list of paths"))?;
+        sensitive.retain(|name| !name.ends_with("_wo") && !IGNORED.contains(&name.as_str()));
+        let tainted = (parse::<Value>(text(pieces.status))? == "tainted")
+            .then_some("it is tainted: its last apply failed");
         Ok(Self {
-            ssh: pieces.ssh(),
-            body: pieces.key(&instance.resource.kind),
+            is_skipped: attributes.get("skipped") == Some(&Value::Bool(true)),
+            out_of_sync: recorded::out_of_sync(kind, &attributes)
+                .or(tainted)
+                .unwrap_or_default(),
+            stored: keeps_stored.then(|| attributes.clone()),
+            secret_files: secret_files.among(kind, &attributes),
+            with_secret_content: None,
+            attributes: AttributeSet::new(kind, &sensitive, attributes),
+            sensitive,
+        })
+    }
+
+    pub(super) fn with_secret_content(&mut self, kind: &str) -> &mut Self {
+        self.with_secret_content.get_or_insert_with(|| {
+            let mut sensitive = self.sensitive.clone();
+            sensitive.push("content".into());
+            sensitive.sort_unstable();
+            sensitive.dedup();
+            let attributes = serde_json::from_str(&self.attributes.json)
+                .expect("it was written from attributes");
+            Box::new(Self {
+                is_skipped: self.is_skipped,
+                out_of_sync: self.out_of_sync,
+                stored: self.stored.clone(),
+                secret_files: Vec::new(),
+                with_secret_content: None,
+                attributes: AttributeSet::new(kind, &sensitive, attributes),
+                sensitive,
+            })
+        })
+    }
+
+    /// Where its attributes are among a manifest's `sets`, to which the first call adds them.
+    pub(super) fn place_in(&mut self, sets: &mut Vec<String>) -> u32 {
+        *self.attributes.index.get_or_insert_with(|| {
+            // On another host, its file may yet turn out to be secret.
+            sets.push(if self.secret_files.is_empty() {
+                std::mem::take(&mut self.attributes.json)
+            } else {
+                self.attributes.json.clone()
+            });
+            sets.len() as u32 - 1
         })
     }
 }
 
-impl Body {
-    pub(super) fn of(instance: &Instance<'_>) -> Result<Self, Unread> {
-        parse::<Pieces<'_>>(instance.text)?.body(&instance.resource.kind)
-    }
-}
-
-impl<'a> Pieces<'a> {
-    fn ssh(&self) -> &'a str {
-        text(
-            self.attributes
-                .as_ref()
-                .and_then(|attributes| attributes.get(&AttributeName("ssh".into())).copied()),
-        )
-    }
-
+impl Pieces<'_> {
     fn kept(&self) -> impl Iterator<Item = (&str, &str)> {
         let attributes = self
             .attributes
@@ -119,7 +178,7 @@ impl<'a> Pieces<'a> {
         key
     }
 
-    fn body(&self, kind: &str) -> Result<Body, Unread> {
+    fn attributes(&self) -> Result<Attributes, Unread> {
         match serde_json::from_str(text(self.schema_version)) {
             Ok(None | Some(0_u64)) => {}
             Ok(Some(version)) => {
@@ -132,34 +191,8 @@ impl<'a> Pieces<'a> {
         if self.attributes.is_none() {
             return Err(Unread::malformed("it has no `attributes` object"));
         }
-        let mut attributes = self
-            .kept()
+        self.kept()
             .map(|(name, json)| Ok((name.to_owned(), parse(json)?)))
-            .collect::<Result<Attributes, _>>()?;
-        let names = attributes.keys().map(String::as_str).chain(["ssh"]);
-        let mut sensitive = marked_names(&parse(text(self.sensitive_attributes))?, names)
-            .ok_or_else(|| Unread::malformed("`sensitive_attributes` is not a list of paths"))?;
-        sensitive.retain(|name| !name.ends_with("_wo") && !IGNORED.contains(&name.as_str()));
-        let tainted = (parse::<Value>(text(self.status))? == "tainted")
-            .then_some("it is tainted: its last apply failed");
-        let out_of_sync = recorded::out_of_sync(kind, &attributes)
-            .or(tainted)
-            .unwrap_or_default();
-
-        // The hash decides the verdict, so secret content need not leave this process.
-        if Sensitivity::new(kind, &sensitive).hides("content")
-            && attributes.get("sha256").is_some_and(Value::is_string)
-            && let Some(content) = attributes
-                .get_mut("content")
-                .filter(|content| !content.is_null())
-        {
-            *content = REDACTED.into();
-        }
-        Ok(Body {
-            sensitive,
-            is_skipped: attributes.get("skipped") == Some(&Value::Bool(true)),
-            out_of_sync,
-            attributes: AttributeSet::Unused(Value::Object(attributes).to_string()),
-        })
+            .collect()
     }
 }

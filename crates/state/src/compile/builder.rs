@@ -1,17 +1,18 @@
-//! Gathers steps into a manifest's hosts.
+//! Gathers steps into a manifest's jobs.
 
 use std::collections::HashMap;
 
-use muster_drift::{REDACTED, Sensitivity};
+use muster_drift::SubjectFilter;
 use muster_proto::{
     Job, Login, Manifest, SettledStep, Step, StepResult, Unread, Verdict, ZoneRule,
 };
 use rayon::prelude::*;
-use serde_json::Value;
 
-use super::SshConfigs;
-use super::body::{AttributeSet, Body, Fingerprint};
-use crate::route::{Route, Routes};
+use super::blocks::{SshBlock, SshBlocks};
+use super::body::{Body, fingerprint};
+use super::hosts::Host;
+use super::secret_files::SecretFiles;
+use crate::route::Route;
 use crate::{Instance, Rule, baseline};
 
 /// Kinds that rightly have no `ssh` block.
@@ -19,42 +20,57 @@ const HOSTLESS_KINDS: [&str; 1] = ["conn3x_test_container"];
 /// Bounds the memory that parsed steps take while they wait.
 const STEPS_AT_ONCE: usize = 4096;
 
-#[derive(Default)]
+/// A step that the selection covers, unless its subject is left out.
+pub(super) struct Selected<'a, 'b> {
+    pub instance: &'b Instance<'a>,
+    pub host: &'b Host<'a>,
+    pub rule: Option<&'b Rule>,
+}
+
 pub(super) struct Builder<'a> {
     manifest: Manifest,
-    routes: Routes,
-    /// By the text of the block.
-    blocks: HashMap<&'a str, SshBlock>,
+    blocks: SshBlocks<'a>,
+    secret_files: SecretFiles,
+    subjects: Option<&'a SubjectFilter>,
     /// Two zones may each have a host with the very same login.
-    hosts: HashMap<(Login, Option<String>), usize>,
+    jobs: HashMap<(Login, Option<String>), usize>,
+    /// By the number of an `ssh` block, the job of the last step that had it.
+    last_jobs: Vec<Option<usize>>,
     bodies: HashMap<Vec<u8>, Result<Body, Unread>>,
 }
 
-struct SshBlock {
-    address: String,
-    /// None if it is no object.
-    route: Option<Result<Route, Unread>>,
-    /// The zone and the host of the last step that had it.
-    last_host: Option<(Option<String>, usize)>,
+enum Handling {
+    Job(usize),
+    Skipped,
+    Unselected,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(ssh_configs: SshConfigs<'_>) -> Self {
+    pub(super) fn new(
+        blocks: SshBlocks<'a>,
+        secret_files: SecretFiles,
+        subjects: Option<&'a SubjectFilter>,
+    ) -> Self {
         Self {
-            routes: Routes::new(ssh_configs),
-            ..Self::default()
+            manifest: Manifest::default(),
+            blocks,
+            secret_files,
+            subjects,
+            jobs: HashMap::new(),
+            last_jobs: Vec::new(),
+            bodies: HashMap::new(),
         }
     }
 
     /// Parsing is most of the work, and is done on all cores. The order of the steps is kept.
-    pub(super) fn build(mut self, steps: &[(&Instance<'a>, Option<&Rule>)]) -> Manifest {
+    pub(super) fn build(mut self, steps: &[Selected<'a, '_>]) -> Manifest {
         for chunk in steps.chunks(STEPS_AT_ONCE) {
-            let fingerprints: Vec<_> = chunk
+            let parsed: Vec<_> = chunk
                 .par_iter()
-                .map(|(instance, _)| Fingerprint::of(instance))
+                .map(|it| (it.step(), fingerprint(it.instance)))
                 .collect();
-            for (&(instance, rule), fingerprint) in chunk.iter().zip(fingerprints) {
-                self.add(instance, fingerprint, rule.map(Rule::zone_rule));
+            for (selected, (step, fingerprint)) in chunk.iter().zip(parsed) {
+                self.add(step, selected, fingerprint);
             }
         }
         self.manifest
@@ -62,26 +78,14 @@ impl<'a> Builder<'a> {
 
     fn add(
         &mut self,
-        instance: &Instance<'a>,
-        fingerprint: Result<Fingerprint<'a>, Unread>,
-        zone_rule: Option<ZoneRule>,
+        mut step: Step,
+        selected: &Selected<'a, '_>,
+        fingerprint: Result<Vec<u8>, Unread>,
     ) {
-        let host_key = instance.candidate().host_key;
-        let (host, item) = host_key
-            .map(|key| key.split_once('/').unwrap_or((key, "")))
-            .unwrap_or_default();
-        let mut step = Step {
-            address: instance.address().to_owned(),
-            resource: instance.resource().to_owned(),
-            kind: instance.resource.kind.clone(),
-            host: host.to_owned(),
-            in_inventory: host_key.is_some(),
-            item: item.to_owned(),
-            ..Step::default()
-        };
-        let result = match self.describe(&mut step, instance, fingerprint, zone_rule) {
-            Ok(Some(host)) => return self.manifest.jobs[host].steps.push(step),
-            Ok(None) => StepResult::from(Verdict::Skipped),
+        let result = match fingerprint.and_then(|it| self.describe(&mut step, selected, it)) {
+            Ok(Handling::Job(job)) => return self.manifest.jobs[job].steps.push(step),
+            Ok(Handling::Unselected) => return,
+            Ok(Handling::Skipped) => StepResult::from(Verdict::Skipped),
             Err(unread) => unread.into(),
         };
         self.manifest.settled.push(SettledStep {
@@ -90,41 +94,38 @@ impl<'a> Builder<'a> {
         });
     }
 
-    /// Completes `step` from its stored object, and returns its host. A skipped step has none.
+    /// Completes `step` from its stored object.
     fn describe(
         &mut self,
         step: &mut Step,
-        instance: &Instance<'a>,
-        fingerprint: Result<Fingerprint<'a>, Unread>,
-        zone_rule: Option<ZoneRule>,
-    ) -> Result<Option<usize>, Unread> {
-        let Fingerprint { ssh, body } = fingerprint?;
-        let body = self
-            .bodies
-            .entry(body)
-            .or_insert_with(|| Body::of(instance));
-        let body = body.as_mut().map_err(|unread| unread.clone())?;
-        let block = self.blocks.entry(ssh).or_insert_with_key(|json| {
-            let block: Value = json.parse().unwrap_or_default();
-            let address = block["host"].as_str().unwrap_or_default().to_owned();
-            SshBlock {
-                address,
-                route: block.as_object().map(|block| self.routes.resolve(block)),
-                last_host: None,
-            }
-        });
+        selected: &Selected<'a, '_>,
+        fingerprint: Vec<u8>,
+    ) -> Result<Handling, Unread> {
+        let Selected {
+            instance,
+            host,
+            rule,
+        } = selected;
+        let block = self.blocks.of(instance);
+        let parse = || Body::of(instance, &self.secret_files, self.subjects.is_some());
+        let body = self.bodies.entry(fingerprint).or_insert_with(parse);
+        let mut body = body.as_mut().map_err(|unread| unread.clone())?;
+        if body
+            .secret_files
+            .iter()
+            .any(|path| self.secret_files.is_secret(path, host, &block))
+        {
+            body = body.with_secret_content(&step.kind);
+        }
 
         step.sensitive.clone_from(&body.sensitive);
-        if !step.in_inventory {
-            step.host = if Sensitivity::of(step).hides("ssh") {
-                REDACTED
-            } else {
-                &block.address
-            }
-            .to_owned();
+        if let Some((subjects, stored)) = self.subjects.zip(body.stored.as_ref())
+            && !subjects.selects(step, stored)
+        {
+            return Ok(Handling::Unselected);
         }
         if body.is_skipped {
-            return Ok(None);
+            return Ok(Handling::Skipped);
         }
         // A baseline has no settings to disagree with.
         if !baseline::holds(instance.resource()) {
@@ -138,39 +139,49 @@ impl<'a> Builder<'a> {
             None => return Err(Unread::malformed("it has no `ssh` block")),
         };
         step.sudo.clone_from(&route.sudo);
-        step.attributes = match &mut body.attributes {
-            AttributeSet::InManifest(index) => *index,
-            AttributeSet::Unused(json) => {
-                self.manifest.attribute_sets.push(std::mem::take(json));
-                self.manifest.attribute_sets.len() as u32 - 1
-            }
-        };
-        body.attributes = AttributeSet::InManifest(step.attributes);
+        step.attributes = body.place_in(&mut self.manifest.attribute_sets);
+        Ok(Handling::Job(self.job(
+            &block,
+            route,
+            rule.map(Rule::zone_rule),
+        )))
+    }
 
-        let (zone, hosts) = (
-            zone_rule.as_ref().map(|zone_rule| zone_rule.zone.clone()),
-            &mut self.manifest.jobs,
-        );
-        if let Some((_, host)) = block
-            .last_host
-            .as_ref()
-            .filter(|(last_zone, _)| *last_zone == zone)
-        {
-            return Ok(Some(*host));
+    fn job(&mut self, block: &SshBlock, route: &Route, zone_rule: Option<ZoneRule>) -> usize {
+        let zone = |rule: &Option<ZoneRule>| rule.as_ref().map(|rule| rule.zone.clone());
+        let jobs = &mut self.manifest.jobs;
+        if self.last_jobs.len() <= block.number {
+            self.last_jobs.resize(block.number + 1, None);
         }
-        let host = *self
-            .hosts
-            .entry((route.login.clone(), zone.clone()))
+        if let Some(job) = self.last_jobs[block.number]
+            && zone(&jobs[job].zone_rule) == zone(&zone_rule)
+        {
+            return job;
+        }
+        let job = *self
+            .jobs
+            .entry((route.login.clone(), zone(&zone_rule)))
             .or_insert_with(|| {
-                hosts.push(Job {
+                jobs.push(Job {
                     login: Some(route.login.clone()),
                     zone_rule,
                     ..Job::default()
                 });
-                hosts.len() - 1
+                jobs.len() - 1
             });
-        hosts[host].window_ms = hosts[host].window_ms.max(route.window.as_millis() as u32);
-        block.last_host = Some((zone, host));
-        Ok(Some(host))
+        jobs[job].window_ms = jobs[job].window_ms.max(route.window.as_millis() as u32);
+        self.last_jobs[block.number] = Some(job);
+        job
+    }
+}
+
+impl Selected<'_, '_> {
+    fn step(&self) -> Step {
+        Step {
+            address: self.instance.address().to_owned(),
+            resource: self.instance.resource().to_owned(),
+            kind: self.instance.resource.kind.clone(),
+            ..self.host.step()
+        }
     }
 }
