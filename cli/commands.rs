@@ -56,7 +56,7 @@ enum Command {
     Apply(apply::Arguments),
 
     /// Show the hosts, routes, files and scripts that a run would use, without connecting
-    Explain(crate::args::Explain),
+    Explain(explain::Arguments),
 
     /// Read hosts that no state describes, and record what is found as one
     Baseline(baseline::Arguments),

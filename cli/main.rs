@@ -19,7 +19,6 @@ use clap::{CommandFactory, FromArgMatches};
 use commands::{Cli, execute};
 use exit::Exit;
 use render::terminal;
-use runtime::block_on;
 
 /// russh reserves 77 KB of queues for each connection, and touches little of it. glibc would put
 /// them in memory that is already resident.

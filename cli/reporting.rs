@@ -9,8 +9,8 @@ use muster_drift::Outcomes;
 use muster_drift::waiver::Waivers;
 use muster_proto::{JobResult, Manifest};
 
-use crate::Exit;
 use crate::args::Output;
+use crate::exit::Exit;
 use crate::render::report::{Report, ReportFile, is_same_file, json, junit, markdown};
 use crate::render::terminal::{self, Brevity};
 
@@ -27,12 +27,10 @@ pub(crate) fn deliver(
     input: &Path,
     obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<JobResult>)>,
 ) -> anyhow::Result<Exit> {
-    let (started, brevity) = (
-        Timestamp::now(),
-        Brevity {
-            verbose: output.verbose,
-        },
-    );
+    let started = Timestamp::now();
+    let brevity = Brevity {
+        verbose: output.verbose,
+    };
     // Opened first: a path that cannot be written should not cost a whole run.
     let files = open(output, input)?;
     let waivers = output.waivers.as_deref().map(read_waivers).transpose();
@@ -76,7 +74,8 @@ fn read_waivers(path: &Path) -> anyhow::Result<Waivers> {
 
 fn open(output: &Output, input: &Path) -> anyhow::Result<Vec<(Format, ReportFile)>> {
     let inputs = Vec::from_iter([input].into_iter().chain(output.waivers.as_deref()));
-    let (mut files, mut taken) = (Vec::new(), Vec::<(&str, &Path)>::new());
+    let mut files = Vec::new();
+    let mut taken = Vec::<(&str, &Path)>::new();
     for (format, flag, path) in [
         (Format::Json, "--report", &output.report),
         (Format::Markdown, "--markdown", &output.markdown),

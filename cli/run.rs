@@ -65,7 +65,8 @@ pub(crate) async fn read_hosts(
         return submit_and_follow(&open(credentials)?).await;
     }
     let link = Link::in_process(muster_controller::in_process().await);
-    let (agent_link, settings) = (link.clone(), reading.agent_settings());
+    let agent_link = link.clone();
+    let settings = reading.agent_settings();
     let agent = tokio::spawn(async move {
         muster_agent::work(&agent_link, settings, std::future::pending()).await
     });

@@ -213,11 +213,11 @@ impl Application<'_> {
 
     fn replace(&self, locked: &mut Locked, backup: &Path) -> anyhow::Result<Page> {
         let next = self.next_state(&locked.fetch()?)?;
-        next.iter()
-            .try_for_each(|next| locked.replace(next, backup))?;
         let mut page = self.headline(&self.source.to_string());
-        next.iter()
-            .for_each(|_| page.line(PLAIN, format!("The old state is in {}.", backup.display())));
+        if let Some(next) = &next {
+            locked.replace(next, backup)?;
+            page.line(PLAIN, format!("The old state is in {}.", backup.display()));
+        }
         Ok(page)
     }
 
@@ -260,7 +260,8 @@ impl Application<'_> {
     }
 
     fn headline(&self, place: &str) -> Page {
-        let (edits, mut page) = (&self.edits, Page::default());
+        let edits = &self.edits;
+        let mut page = Page::default();
         let serial = self
             .plan
             .manifest

@@ -22,7 +22,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let (link, path) = (open(&arguments.access.credentials)?, &arguments.out);
+    let link = open(&arguments.access.credentials)?;
+    let path = &arguments.out;
     files::ensure_writable(path)?;
     let call = async |leader| ClusterClient::new(leader).backup(BackupRequest {}).await;
     let mut parts = link.call(call).await.map_err(refusal)?;

@@ -13,9 +13,11 @@ use muster_proto::{Reason, Verdict};
 use muster_state::Edit;
 
 use crate::args::{Reading, Remote};
+use crate::exit::Exit;
 use crate::render::report::Report;
 use crate::render::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
-use crate::{Exit, block_on, run};
+use crate::run;
+use crate::runtime::block_on;
 use muster_drift::Tolerance;
 
 const HELP: &str = "\
@@ -116,12 +118,10 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         run::UNOBSERVED,
     ))?;
 
-    let (mut page, brevity) = (
-        Page::default(),
-        Brevity {
-            verbose: arguments.verbose,
-        },
-    );
+    let mut page = Page::default();
+    let brevity = Brevity {
+        verbose: arguments.verbose,
+    };
     let outcomes = Outcomes::assemble(&compiled.manifest, &results);
     Report::new(&compiled.manifest, &outcomes, Tolerance::default())
         .write_unread(&mut page, brevity);
@@ -181,10 +181,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     }
     let [recorded_hosts, lacking] =
         [&read, &unread].map(|it| distinct(it.iter().map(|outcome| outcome.step.host_name())));
-    let (steps, hosts) = (
-        count(read.len(), "step"),
-        count(recorded_hosts.len(), "host"),
-    );
+    let steps = count(read.len(), "step");
+    let hosts = count(recorded_hosts.len(), "host");
     page.line(
         if unread.is_empty() {
             GREEN.bold()
@@ -222,9 +220,8 @@ impl Arguments {
     /// The state gets what the flags say, so that a later check needs none.
     fn defaults(&self) -> Defaults {
         let has_agent = std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| !socket.is_empty());
-        let (settings, text) = (self.reading.agent_settings(), |path: &PathBuf| {
-            path.to_string_lossy().into_owned()
-        });
+        let settings = self.reading.agent_settings();
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
         let mut usual_keys = ["ed25519", "ecdsa", "rsa"]
             .map(|kind| format!("~/.ssh/id_{kind}"))
             .into_iter();

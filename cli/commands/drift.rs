@@ -2,8 +2,10 @@
 
 use crate::args::input::Input;
 use crate::args::{Output, Reading, Remote};
+use crate::exit::Exit;
 use crate::reporting;
-use crate::{Exit, block_on, run};
+use crate::run;
+use crate::runtime::block_on;
 
 const HELP: &str = "\
 Exit codes:

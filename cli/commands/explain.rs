@@ -14,13 +14,40 @@ use muster_proto::{
 };
 use serde_json::Value;
 
-use crate::args::Explain;
+use crate::args::input::Input;
+use crate::args::{Reading, Remote};
 use crate::client;
 use crate::render::report::left_out;
 use crate::render::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
 use crate::run;
 
 const MAX_HOSTS: usize = 30;
+
+const HELP: &str = "\
+Examples:
+  muster explain prod.tfstate
+  muster explain prod.tfstate --host web1";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    input: Input,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    #[command(flatten)]
+    remote: Remote,
+
+    /// Print the command and the script that this host would be sent
+    #[arg(long, value_name = "NAME", help_heading = "Output")]
+    host: Option<String>,
+
+    /// List every host and step
+    #[arg(long, short, help_heading = "Output")]
+    verbose: bool,
+}
 
 struct Explanation {
     manifest: Manifest,
@@ -33,10 +60,10 @@ struct Explanation {
     placements: Option<Vec<Placement>>,
 }
 
-pub(crate) fn run(arguments: &Explain) -> anyhow::Result<()> {
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let manifest = arguments.input.compile(&arguments.remote.place)?;
     let placements = arguments.remote.credentials.as_deref().map(|path| {
-        crate::block_on(async { run::placements(&client::open(path)?, &manifest).await })
+        crate::runtime::block_on(async { run::placements(&client::open(path)?, &manifest).await })
     });
     let parse = |json: &String| serde_json::from_str(json).unwrap_or_default();
     let explanation = Explanation {
@@ -284,8 +311,12 @@ impl Explanation {
     }
 
     fn hosts_with(&self, attribute: &str) -> Vec<&str> {
-        let is_set =
-            |attributes: &Attributes| attributes.get(attribute).and_then(Value::as_str) > Some("");
+        let is_set = |attributes: &Attributes| {
+            attributes
+                .get(attribute)
+                .and_then(Value::as_str)
+                .is_some_and(|text| !text.is_empty())
+        };
         distinct(
             self.steps_to_read()
                 .filter(|(_, _, it)| is_set(it))

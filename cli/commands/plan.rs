@@ -16,11 +16,13 @@ use muster_proto::{
 use std::path::PathBuf;
 
 use crate::args::input::Origin;
+use crate::exit::Exit;
 use crate::render::plan::stream::{Level, Stream};
 use crate::render::plan::{self as show, Showing};
 use crate::render::report::{JsonFile, Report, is_same_file};
 use crate::render::terminal::{self, Brevity, CYAN, PLAIN, Page};
-use crate::{Exit, block_on, run};
+use crate::run;
+use crate::runtime::block_on;
 
 const HELP: &str = "\
 A host that does not answer is a warning, and keeps its stored state. Any other failure ends the plan.
@@ -135,12 +137,10 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
     let out = arguments.out.as_deref().filter(|_| !has_failed);
     let (refresh, bytes) = rayon::join(|| Refresh::of(&plan), || out.map(|_| plan.to_bytes()));
     let refresh = refresh.inspect_err(report_failure)?;
-    let (report, brevity) = (
-        show::report(&plan, &refresh),
-        Brevity {
-            verbose: arguments.verbose,
-        },
-    );
+    let report = show::report(&plan, &refresh);
+    let brevity = Brevity {
+        verbose: arguments.verbose,
+    };
     json.map(|json| json.write(Ok(&report), started))
         .transpose()?;
     if has_failed {
@@ -214,10 +214,9 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
             "--refresh=false leaves nothing to plan. Add --desired, or let muster read the hosts"
         );
     }
-    arguments
-        .out
-        .iter()
-        .try_for_each(|out| check_out(arguments, out))?;
+    if let Some(out) = &arguments.out {
+        check_out(arguments, out)?;
+    }
     let origin = arguments.input.origin()?;
     let state = origin.fetch()?;
     let manifest = arguments
@@ -286,9 +285,9 @@ fn refresh(
             .transpose()?
             .unwrap_or_default();
         let observer = |result: &JobResult| {
-            stream
-                .iter()
-                .for_each(|stream| stream.read(&plan.manifest, &instances, result));
+            if let Some(stream) = stream {
+                stream.read(&plan.manifest, &instances, result);
+            }
             if result.steps.iter().any(is_fatal) {
                 ControlFlow::Break(())
             } else {

@@ -241,13 +241,11 @@ async fn apply(access: &Access, request: ApplyRequest) -> anyhow::Result<()> {
 
 async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
     let Named { project, access } = &arguments.shown.named;
-    let (link, request) = (
-        open(&access.credentials)?,
-        CheckRequest {
-            project: project.clone(),
-            is_recheck,
-        },
-    );
+    let link = open(&access.credentials)?;
+    let request = CheckRequest {
+        project: project.clone(),
+        is_recheck,
+    };
     let id = link
         .call(async |leader| client(leader).start_check(request.clone()).await)
         .await
@@ -274,7 +272,8 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
 }
 
 async fn test_alert(Named { project, access }: Named) -> anyhow::Result<()> {
-    let (link, request) = (open(&access.credentials)?, ProjectName { name: project });
+    let link = open(&access.credentials)?;
+    let request = ProjectName { name: project };
     link.call(async |leader| client(leader).send_test_alert(request.clone()).await)
         .await
         .map_err(refusal)?;

@@ -17,12 +17,10 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let (link, request) = (
-        open(&arguments.access.credentials)?,
-        RevokeRequest {
-            name: arguments.name,
-        },
-    );
+    let link = open(&arguments.access.credentials)?;
+    let request = RevokeRequest {
+        name: arguments.name,
+    };
     link.call(async |leader| ClusterClient::new(leader).revoke(request.clone()).await)
         .await
         .map_err(refusal)?;

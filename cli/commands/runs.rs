@@ -9,10 +9,11 @@ use muster_proto::WatchRequest;
 use muster_proto::{ListRequest, Manifest, RunId};
 
 use crate::client::{open, refusal};
+use crate::exit::Exit;
 use crate::render::terminal::{self, PLAIN, Page};
 use crate::reporting;
 use crate::run::{self, OnSignal, client};
-use crate::{Exit, block_on};
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -42,7 +43,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     };
     reporting::deliver(&arguments.output, path, || {
         block_on(async {
-            let (link, run) = (open(path)?, RunId { id });
+            let link = open(path)?;
+            let run = RunId { id };
             if arguments.cancel {
                 run::cancel(&link, run).await?;
             }
@@ -67,10 +69,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
 
 async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
     let fetch = async |leader| {
-        let (mut parts, mut manifest) = (
-            client(leader).get_manifest(run).await?.into_inner(),
-            Manifest::default(),
-        );
+        let mut parts = client(leader).get_manifest(run).await?.into_inner();
+        let mut manifest = Manifest::default();
         while let Some(part) = parts.message().await? {
             manifest.append(part);
         }

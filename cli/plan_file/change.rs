@@ -110,7 +110,8 @@ impl From<Entry> for Change {
 impl Change {
     /// An instance that stays as it is stored.
     pub(crate) fn none(instance: &Instance<'_>) -> Self {
-        let (name, stored) = (instance.name(), instance.stored());
+        let name = instance.name();
+        let stored = instance.stored();
         let values = as_values(&name.kind, stored.attributes);
         let mut change = Self {
             name,
@@ -152,7 +153,8 @@ impl Change {
                 &[action.word()]
             };
             self.actions = words.iter().map(|word| word.to_string()).collect();
-            (self.action_reason, self.replace_paths) = (None, Vec::new());
+            self.action_reason = None;
+            self.replace_paths.clear();
         }
     }
 
@@ -261,9 +263,9 @@ impl Change {
         if !self.replace_paths.is_empty() {
             entry["change"]["replace_paths"] = json!(self.replace_paths);
         }
-        self.importing
-            .iter()
-            .for_each(|importing| entry["change"]["importing"] = importing.clone());
+        if let Some(importing) = &self.importing {
+            entry["change"]["importing"] = importing.clone();
+        }
         let texts = [
             ("action_reason", &self.action_reason),
             ("previous_address", &self.previous_address),

@@ -23,7 +23,8 @@ pub(crate) fn of_state(instances: &[Instance<'_>]) -> Graph {
 /// A position for each resource, after all that it depends on. A state and a configuration that
 /// disagree on the order can form a circle, which is broken where the walk meets it.
 pub(crate) fn positions(graph: &Graph) -> HashMap<&str, usize> {
-    let (mut positions, mut seen) = (HashMap::new(), BTreeSet::new());
+    let mut positions = HashMap::new();
+    let mut seen = BTreeSet::new();
     let mut pending = Vec::from_iter(
         graph
             .keys()

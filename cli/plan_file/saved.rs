@@ -187,7 +187,8 @@ impl SavedPlan {
         refresh: &Refresh<'_>,
         current: &StateFile,
     ) -> anyhow::Result<()> {
-        let (then, now) = (self.state.identity()?, current.identity()?);
+        let then = self.state.identity()?;
+        let now = current.identity()?;
         if then.lineage != now.lineage {
             bail!(
                 "it is for another state: its lineage is {}, and the state's is {}. Name the right one with --state",
@@ -260,7 +261,8 @@ impl SavedPlan {
             results: some.into(),
             ..Default::default()
         });
-        let (mut length, mut encoded) = (Vec::new(), Vec::new());
+        let mut length = Vec::new();
+        let mut encoded = Vec::new();
         [record]
             .into_iter()
             .chain(manifest)

@@ -79,7 +79,8 @@ fn read_files(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<u8>>> {
                 .ends_with(ending)
         })
     };
-    let (mut files, mut bytes) = (BTreeMap::new(), 0);
+    let mut files = BTreeMap::new();
+    let mut bytes = 0;
     let entries = WalkDir::new(folder)
         .follow_links(true)
         .min_depth(1)

@@ -34,10 +34,8 @@ pub(crate) fn page(
 
 fn write_headline(page: &mut Page, project: &str, history: &History) {
     let last = history.checks.last();
-    let (standing, tally) = (
-        Standing::of(last),
-        last.and_then(|check| check.tally).unwrap_or_default(),
-    );
+    let standing = Standing::of(last);
+    let tally = last.and_then(|check| check.tally).unwrap_or_default();
     let style = match standing {
         Standing::Clean => GREEN.bold(),
         Standing::Drifted => YELLOW.bold(),
@@ -106,14 +104,12 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         } else {
             ""
         };
-        let (names, style) = (
-            group.host_names(),
-            if group.status() == Status::Waived {
-                CYAN
-            } else {
-                YELLOW
-            },
-        );
+        let names = group.host_names();
+        let style = if group.status() == Status::Waived {
+            CYAN
+        } else {
+            YELLOW
+        };
         page.line(
             style,
             format!(
@@ -208,10 +204,8 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
 }
 
 fn write_unread(page: &mut Page, unread: &UnreadView<'_>, brevity: Brevity) {
-    let (names, example) = (
-        Vec::from_iter(unread.gaps.iter().map(|(host, _)| host.name.as_str())),
-        unread.example(),
-    );
+    let names = Vec::from_iter(unread.gaps.iter().map(|(host, _)| host.name.as_str()));
+    let example = unread.example();
     page.gap();
     page.line(
         RED.bold(),

@@ -80,7 +80,8 @@ impl<'a> Report<'a> {
     }
 
     fn moved(&self) -> Option<String> {
-        let (before, after) = (self.state.serial, self.state.serial_afterwards?);
+        let before = self.state.serial;
+        let after = self.state.serial_afterwards?;
         Some(format!(
             "The state moved from serial {before} to {after} during the run, so drift may be an apply's own work. Run muster again."
         ))
@@ -111,10 +112,8 @@ impl<'a> Report<'a> {
             ),
             Conclusion::Incomplete | Conclusion::Drifted => return None,
             Conclusion::Clean if counts.unread > 0 => {
-                let (read, unread) = (
-                    count(counts.unchanged, "step"),
-                    count(counts.unread, "step"),
-                );
+                let read = count(counts.unchanged, "step");
+                let unread = count(counts.unread, "step");
                 (
                     BOLD,
                     format!("No drift: none in the {read} read, but {unread} not read."),

@@ -25,6 +25,7 @@ fn stuck_steps_time_out_alone() {
         let machine = lab.machine().sshd("MaxSessions 1");
         let machine = if busybox { machine.busybox() } else { machine }.start();
         machine.sh(DEAD_MOUNT);
+        machine.write("/srv/secret", "lab\n");
         let host = machine.host("h").sudo();
         let mut state = State::of([&host], "hang", &guarded("unless", "sleep 600 | sleep 601"));
         state.add(&host, "dead1", file("/srv/dead/a", "")).add(
@@ -35,7 +36,7 @@ fn stuck_steps_time_out_alone() {
         state.add(&host, "edited", file("/etc/hostname", "")).add(
             &host,
             "secret",
-            write_only("/etc/hostname", "lab\n"),
+            write_only("/srv/secret", "lab\n"),
         );
         state.add(&host, "guard", guarded("unless", "false")).add(
             &host,

@@ -23,7 +23,8 @@ const CRATES: [(&str, &str); 9] = [
 ];
 
 /// The crates whose top-level modules are held to have no cycle.
-const ACYCLIC: [&str; 8] = [
+const ACYCLIC: [&str; 9] = [
+    "crates/state/src/lib.rs",
     "proto/src/lib.rs",
     "crates/files/src/lib.rs",
     "crates/drift/src/lib.rs",

@@ -224,7 +224,7 @@ fn a_malformed_instance_is_unread_by_itself() {
 #[test]
 fn the_json_report_starts_with_the_fields_of_conn3x() {
     let run = muster(
-        &State::of([&host("h")], "f", &hostname().with("skipped", true))
+        State::of([&host("h")], "f", &hostname().with("skipped", true))
             .to_json()
             .to_string(),
         &["drift", "--report", "/dev/stderr"],

@@ -46,9 +46,10 @@ fn a_state_gets_only_what_the_agent_allows() {
     state
         .add(&hosts[0], "guard", guarded("unless", "touch /tmp/ran"))
         .add(&hosts[0], "creates", guarded("creates", "/etc"));
+    machine.write("/srv/secret", "lab\n");
     state
         .add(&hosts[0], "edited", file("/etc/hostname", ""))
-        .add(&hosts[0], "secret", write_only("/etc/hostname", "lab\n"));
+        .add(&hosts[0], "secret", write_only("/srv/secret", "lab\n"));
     let refused = |steps: &[&str]| {
         Vec::from_iter(
             steps

@@ -29,13 +29,14 @@ fn assert_standard_verdicts(lab: &Lab, machine: &Machine<'_>) {
         for (n, name) in ODD_NAMES.into_iter().enumerate() {
             let path = |last: &str| format!("/srv/{name}/{name}{last}");
             machine.write(&path(""), name);
+            machine.write(&path("S"), name);
             muster_lab::output_of(
                 machine
                     .command()
                     .args(["ln", "-sfn", "--", name, &path("L")]),
             );
             state.add(&host, &format!("clean{n}"), file(&path(""), name));
-            state.add(&host, &format!("secret{n}"), write_only(&path(""), name));
+            state.add(&host, &format!("secret{n}"), write_only(&path("S"), name));
             state.add(
                 &host,
                 &format!("through{n}"),

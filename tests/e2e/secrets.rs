@@ -1,5 +1,7 @@
 //! What one step marks sensitive, no other step shows.
 
+mod markers;
+
 use muster_lab::State;
 use muster_lab::state::{Step, file, guarded, write_only};
 use serde_json::json;

@@ -70,7 +70,8 @@ struct Notify {
 pub(super) fn read(path: &Path, secrets: Secrets) -> anyhow::Result<Vec<ProjectSpec>> {
     let read = || {
         let text = files::toml::read(path)?;
-        let (document, folder) = (Document(&text), path.parent().unwrap_or(Path::new("")));
+        let document = Document(&text);
+        let folder = path.parent().unwrap_or(Path::new(""));
         let entries = document.parse::<File>()?.project;
         // With --prune, an empty file would remove everything.
         ensure!(
@@ -110,7 +111,8 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn project(mut self, entry: Spanned<Entry>) -> anyhow::Result<ProjectSpec> {
-        let (whole, entry) = (entry.span(), entry.into_inner());
+        let whole = entry.span();
+        let entry = entry.into_inner();
         let state = entry
             .state
             .map(|state| self.secret("state", state))

@@ -17,10 +17,8 @@ struct Declared {
 
 impl Configuration {
     pub(super) fn parse(configuration: &Value) -> Self {
-        let (mut resources, mut modules) = (
-            BTreeMap::new(),
-            vec![(String::new(), &configuration["root_module"])],
-        );
+        let mut resources = BTreeMap::new();
+        let mut modules = vec![(String::new(), &configuration["root_module"])];
         while let Some((prefix, module)) = modules.pop() {
             for block in module["resources"].as_array().into_iter().flatten() {
                 let address = format!("{prefix}{}", block["address"].as_str().unwrap_or_default());
@@ -64,7 +62,8 @@ impl Configuration {
     }
 
     fn named_in(&self, part: &Value, prefix: &str) -> BTreeSet<String> {
-        let (mut named, mut pending) = (BTreeSet::new(), vec![part]);
+        let mut named = BTreeSet::new();
+        let mut pending = vec![part];
         while let Some(part) = pending.pop() {
             pending.extend(part.as_array().into_iter().flatten());
             for (key, value) in part.as_object().into_iter().flatten() {

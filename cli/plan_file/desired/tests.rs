@@ -378,10 +378,8 @@ fn a_handler_does_not_run_for_an_edit_that_the_host_already_has() {
 
 #[test]
 fn a_step_from_before_revisions_is_found_through_the_configuration() {
-    let (mut conf, mut reload) = (
-        file("conf").read(json!({"content": "edited"})),
-        handler("reload", ""),
-    );
+    let mut conf = file("conf").read(json!({"content": "edited"}));
+    let mut reload = handler("reload", "");
     (conf.stored["revision"], reload.stored["triggers"]) = (Value::Null, json!([null]));
     let triggers = json!({"triggers": {"references": ["conn3x_file.c__conf", "each.key"]}});
     let resources = json!([{"address": conf.resource()}, {"address": reload.resource(), "expressions": triggers}]);

@@ -10,8 +10,9 @@ use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::render::report::Report;
-use crate::render::report::json::{Counts, Unread};
+use crate::render::report::json::Unread;
 use crate::render::terminal;
+use muster_drift::Counts;
 
 /// Long lists are kept as text, which takes a fraction of a tree's memory.
 type Entries = Vec<Box<RawValue>>;
@@ -149,7 +150,8 @@ pub(crate) fn print(
         .iter()
         .map(|it| it.previous_address.as_ref().unwrap_or(&it.name.address))
         .collect();
-    let (mut prior, mut planned) = (Values::default(), Values::default());
+    let mut prior = Values::default();
+    let mut planned = Values::default();
     // Only steps: what is secret in another provider's objects, only that provider knows.
     for instance in refresh
         .outcomes
@@ -170,10 +172,8 @@ pub(crate) fn print(
         .try_for_each(|change| planned.add(change, change.after.as_ref(), shows_sensitive))?;
 
     let entry = |change: &Change| to_raw_value(&change.to_json(shows_sensitive));
-    let (state, terraform_version) = (
-        plan.manifest.state.clone().unwrap_or_default(),
-        plan.state.writer().unwrap_or_default(),
-    );
+    let state = plan.manifest.state.clone().unwrap_or_default();
+    let terraform_version = plan.state.writer().unwrap_or_default();
     let not_fetched = refresh
         .drift
         .iter()
@@ -206,7 +206,7 @@ pub(crate) fn print(
         errored: plan.has_errors,
         complete: super::is_complete(plan, refresh),
         unread: report.unread_json(),
-        counts: report.counts_json(),
+        counts: refresh.outcomes.counts(),
         state: State {
             lineage: state.lineage,
             serial: state.serial,

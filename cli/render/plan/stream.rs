@@ -1,7 +1,7 @@
 //! `plan --json`: OpenTofu's machine-readable output, a JSON object to a line. It holds no values.
 
 use jiff::Timestamp;
-use muster_drift::words;
+use muster_drift::{Counts, words};
 use muster_proto::{JobResult, Manifest, Verdict};
 use muster_state::{Instance, Name};
 use schemars::JsonSchema;
@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Tally, caveats, is_complete};
 use crate::plan_file::{Action, Change, Refresh, SavedPlan};
-use crate::render::report::json::Counts;
+
 use crate::render::report::{Block, Report};
 use crate::render::terminal::{self, Brevity};
 
@@ -170,7 +170,7 @@ impl Stream {
         };
         let event = Event::ChangeSummary {
             changes,
-            counts: report.counts_json(),
+            counts: refresh.outcomes.counts(),
             complete: is_complete(plan, refresh),
         };
         emit("info", tally.to_string(), event);

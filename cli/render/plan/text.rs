@@ -156,10 +156,9 @@ fn write_changes<'a>(
                 if is_drastic { RED.bold() } else { BOLD },
                 format!("  # {}{deposed} {}", change.name.address, heading(change)),
             );
-            change
-                .previous_address
-                .iter()
-                .for_each(|from| page.line(PLAIN, format!("  # (moved from {from})")));
+            if let Some(from) = &change.previous_address {
+                page.line(PLAIN, format!("  # (moved from {from})"));
+            }
         }
         if changes.len() > 1 {
             page.line(
@@ -206,10 +205,8 @@ fn write_tally(page: &mut Page, plan: &SavedPlan, brevity: Brevity) {
     let tally = Tally::of(plan);
     page.heading(tally.to_string());
     if tally.destroy > 0 {
-        let (destroyed, replaced) = (
-            count(tally.destroy - tally.replace, "resource"),
-            tally.replace,
-        );
+        let destroyed = count(tally.destroy - tally.replace, "resource");
+        let replaced = tally.replace;
         page.line(
             RED.bold(),
             format!("Conn3x would destroy {destroyed} and replace {replaced}."),

@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use muster_controller::history::json::Waiver;
 use muster_drift::words::escape;
-use muster_drift::{AttributeChange, Conclusion, Outcome, Value, kinds};
+use muster_drift::{AttributeChange, Conclusion, Counts, Outcome, Value, kinds};
 use muster_proto::{StateSummary, Step, Verdict};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -148,16 +148,6 @@ struct AgentFault<'a> {
     hosts: &'a BTreeSet<&'a str>,
 }
 
-/// They add up to the selected steps.
-#[derive(Default, JsonSchema, Serialize)]
-pub(crate) struct Counts {
-    unchanged: usize,
-    changed: usize,
-    gone: usize,
-    skipped: usize,
-    unread: usize,
-}
-
 #[derive(JsonSchema, Serialize)]
 struct State<'a> {
     lineage: &'a str,
@@ -212,23 +202,6 @@ impl Report<'_> {
             });
         entries.collect()
     }
-
-    pub(crate) fn counts_json(&self) -> Counts {
-        let muster_drift::Counts {
-            unchanged,
-            changed,
-            gone,
-            skipped,
-            unread,
-        } = self.outcomes.counts();
-        Counts {
-            unchanged,
-            changed,
-            gone,
-            skipped,
-            unread,
-        }
-    }
 }
 
 impl<'a> Document<'a> {
@@ -267,7 +240,7 @@ impl<'a> Document<'a> {
                 .iter()
                 .map(|(agent, hosts)| AgentFault { agent, hosts })
                 .collect(),
-            counts: report.counts_json(),
+            counts: report.outcomes.counts(),
             waived: report
                 .drifted()
                 .filter(|outcome| outcome.is_waived())
@@ -377,7 +350,8 @@ impl<'a> Change<'a> {
 
     /// The elements that changed, with their content only where that did.
     fn of_elements(attribute: &'a str, outcome: &'a Outcome<'a>) -> Self {
-        let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
+        let mut before = BTreeMap::new();
+        let mut after = BTreeMap::new();
         for delta in outcome
             .differences
             .iter()

@@ -90,13 +90,15 @@ fn out_of_sync(report: &Report<'_>, brevity: Brevity) -> Option<String> {
 }
 
 fn change(topic: Topic<'_>, entry: &Entry<'_>, brevity: Brevity) -> String {
-    let (first, hosts) = (entry.first(), entry.hosts());
+    let first = entry.first();
+    let hosts = entry.hosts();
     let remark = match first.delta.severity {
         _ if first.is_waived() => " (waived)",
         Severity::High => " (high severity)",
         Severity::Medium | Severity::Low => "",
     };
-    let (title, verb) = (span(&entry.title(topic)), entries::verb(&first.delta));
+    let title = span(&entry.title(topic));
+    let verb = entries::verb(&first.delta);
     let mut text = format!(
         "### {title} {verb} on {}{remark}\n\n",
         count(hosts.len(), "host")

@@ -209,7 +209,8 @@ fn write_entry(
     } else {
         ""
     };
-    let (title, names) = (entry.title(topic), entry.hosts());
+    let title = entry.title(topic);
+    let names = entry.hosts();
     match (topic, &names[..]) {
         (Topic::Step(..), _) if entry.differences.len() == 1 || brevity.verbose => {
             for difference in &entry.differences {

@@ -169,7 +169,8 @@ fn about_gaps<'a>(pairs: &[Pair<'a>]) -> Vec<Alert> {
                     .filter(|gap| other.gap(gap.reason()).is_none()),
             )
         };
-        let (opened, closed) = (only_in(after, before), only_in(before, after));
+        let opened = only_in(after, before);
+        let closed = only_in(before, after);
         after
             .gaps
             .iter()
@@ -190,10 +191,8 @@ fn about_gaps<'a>(pairs: &[Pair<'a>]) -> Vec<Alert> {
     }
     let alert = |((kind, cause), members): ((Kind, Reason), Vec<(&str, &GapRecord)>)| {
         let mut alert = on_hosts(kind, members.iter().map(|(host, _)| *host));
-        let (hosts, unread) = (
-            count(alert.host_count, "host"),
-            members[0].1.unread.clone().unwrap_or_default(),
-        );
+        let hosts = count(alert.host_count, "host");
+        let unread = members[0].1.unread.clone().unwrap_or_default();
         (alert.summary, alert.detail) = match kind {
             Kind::Unread => (
                 format!("{hosts} not read: {}", muster_drift::words::title(cause)),

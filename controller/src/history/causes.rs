@@ -21,7 +21,8 @@ pub(super) fn records(causes: &[Cause<'_>]) -> impl Iterator<Item = (String, Cau
 
 fn record(cause: &Cause<'_>) -> CauseRecord {
     let example = cause.differences[0];
-    let (step, delta) = (example.step, &example.delta);
+    let step = example.step;
+    let delta = &example.delta;
     let lines = delta.lines();
     let kept = lines.iter().take(MAX_LINES).map(|line| DiffLine {
         tone: tone(line.kind).into(),

@@ -132,7 +132,8 @@ impl Survey {
     ) -> Recorded {
         let mut left_out: BTreeSet<String> =
             self.unsupported.into_iter().map(|(host, _)| host).collect();
-        let (mut steps, mut without_content) = (Vec::new(), BTreeSet::new());
+        let mut steps = Vec::new();
+        let mut without_content = BTreeSet::new();
         for mut step in self.steps {
             let address = step.address();
             if partly_read.contains(address.as_str()) {

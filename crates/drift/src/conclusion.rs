@@ -50,7 +50,8 @@ impl Conclusion {
 
 impl Outcomes<'_> {
     pub fn conclusion(&self, excuses: Excuses) -> Conclusion {
-        let (mut accounted_for, mut unread) = (0, 0);
+        let mut accounted_for = 0;
+        let mut unread = 0;
         for outcome in self
             .steps
             .iter()

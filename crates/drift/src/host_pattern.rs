@@ -179,7 +179,9 @@ fn is_group(part: Option<&str>) -> bool {
 
 /// `separates` gets a character and all that follows it.
 fn split_outside_brackets(text: &str, separates: impl Fn(char, &str) -> bool) -> Vec<&str> {
-    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0usize;
     for (position, c) in text.char_indices() {
         let next = position + c.len_utf8();
         match c {

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use muster_proto::{
     Attributes, JobResult, Manifest, Reason, Step, StepResult, Unread, Verdict, WaiverNote,
 };
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::collection;
@@ -64,7 +66,8 @@ pub struct HostId<'a>(pub &'a str);
 /// The attributes of a step that differ, with their values on the host. None is a value that was not fetched.
 pub type Refreshed = BTreeMap<String, Option<Value>>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// They add up to the selected steps.
+#[derive(Clone, Copy, Debug, Default, JsonSchema, PartialEq, Serialize)]
 pub struct Counts {
     pub unchanged: usize,
     pub changed: usize,

@@ -39,7 +39,8 @@ impl Redactor {
         if found.is_empty() {
             return text.into();
         }
-        let (mut masked, mut end) = (String::new(), 0);
+        let mut masked = String::new();
+        let mut end = 0;
         for secret in found {
             masked.extend([&text[end..secret.start], REDACTED]);
             end = secret.end;

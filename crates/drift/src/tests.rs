@@ -340,7 +340,8 @@ fn each_element_is_waived_by_itself() {
         json!({"/etc/a": old, "/etc/b": old, "/etc/c": old}),
         after.clone(),
     );
-    let (active, exceeded) = (Some(WaiverStatus::Active), Some(WaiverStatus::Exceeded));
+    let active = Some(WaiverStatus::Active);
+    let exceeded = Some(WaiverStatus::Exceeded);
     assert_eq!(
         statuses(
             &run,
@@ -423,7 +424,9 @@ fn the_offered_waiver_accepts_just_that_after_a_page_has_escaped_it() {
                 (0..random.usize(1..12)).map(|_| alphabet[random.usize(..alphabet.len())]),
             )
         };
-        let (host, path, content) = (format!("h{}1", text()), format!("/etc/{}", text()), text());
+        let host = format!("h{}1", text());
+        let path = format!("/etc/{}", text());
+        let content = text();
         let run_with = |content: &str| {
             let mut run = Run::default();
             glob(

@@ -85,10 +85,8 @@ pub fn is_trusted(chain: &[CertificateDer<'_>], authorities: &[Vec<u8>]) -> bool
 pub fn channel(address: &str, config: Arc<ClientConfig>) -> Channel {
     let address = address.to_owned();
     let connect = move |_| {
-        let (address, connector) = (
-            address.clone(),
-            tokio_rustls::TlsConnector::from(config.clone()),
-        );
+        let address = address.clone();
+        let connector = tokio_rustls::TlsConnector::from(config.clone());
         let connect = async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;

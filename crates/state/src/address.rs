@@ -30,7 +30,8 @@ pub(crate) struct Address(pub Vec<Segment>);
 
 impl Address {
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
-        let (mut segments, mut rest) = (Vec::new(), text);
+        let mut segments = Vec::new();
+        let mut rest = text;
         loop {
             let end = rest
                 .find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-'))

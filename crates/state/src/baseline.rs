@@ -3,7 +3,7 @@
 use muster_proto::{Reason, SettledStep, Step, Unread};
 use serde_json::Value;
 
-use crate::file::Problem;
+use crate::error::Problem;
 use crate::selection::Candidate;
 use crate::{StateError, StateFile, instance_address};
 

@@ -9,10 +9,12 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
+use crate::error::{Problem, StateError};
+use crate::route::SshConfigs;
 use muster_proto::{Manifest, StateSummary};
 
 use crate::baseline;
-use crate::file::{Identity, Problem, StateError, StateFile};
+use crate::file::{Identity, StateFile};
 use crate::rule::Rule;
 use crate::selection::{Candidate, Selection};
 use blocks::SshBlocks;
@@ -23,15 +25,6 @@ use secret_files::SecretFiles;
 pub struct Compiled {
     pub manifest: Manifest,
     pub warnings: Vec<String>,
-}
-
-/// Which ssh_config a step gets whose `ssh` block names one.
-#[derive(Clone, Copy)]
-pub enum SshConfigs<'a> {
-    /// The file that it names.
-    AsNamed,
-    /// This text, whatever it names. No path from the state is opened.
-    Only(Option<&'a str>),
 }
 
 pub fn compile(

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use crate::error::{Problem, StateError};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::file::{Problem, StateError, StateFile};
+use crate::file::StateFile;
 use crate::outline::{Resource, span};
 
 /// What a refresh does to one instance.
@@ -49,7 +50,8 @@ impl StateFile {
         })?;
         splices.list.push((span(self.text(), old), new.to_string()));
 
-        let (mut emptied, mut done) = (Vec::new(), 0);
+        let mut emptied = Vec::new();
+        let mut done = 0;
         for (raw, resource) in resources.iter().zip(self.resources()?) {
             let (is_emptied, count) = splices
                 .edit(resource, edits)
@@ -80,7 +82,8 @@ impl Splices<'_> {
         resource: &Resource,
         edits: &BTreeMap<String, Edit>,
     ) -> Result<(bool, usize), Problem> {
-        let (mut removals, mut count) = (Vec::new(), 0);
+        let mut removals = Vec::new();
+        let mut count = 0;
         for object in &resource.objects {
             let edit = edits.get(&object.address).filter(|_| !object.is_deposed);
             count += usize::from(edit.is_some());
@@ -128,7 +131,8 @@ impl Splices<'_> {
 
     fn finish(mut self) -> String {
         self.list.sort_unstable_by_key(|(span, _)| span.start);
-        let (mut spliced, mut position) = (String::with_capacity(self.text.len()), 0);
+        let mut spliced = String::with_capacity(self.text.len());
+        let mut position = 0;
         for (span, replacement) in self.list {
             spliced.extend([&self.text[position..span.start], &replacement]);
             position = span.end;
@@ -145,7 +149,7 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, edits: &BTreeMap<String, Edit>) -> Result<String, StateError> {
-        Ok(StateFile::read("state", text.as_bytes())?
+        Ok(StateFile::from_bytes("state", text.into())?
             .edited(edits)?
             .text()
             .to_owned())
@@ -178,29 +182,32 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-        #[test]
-        fn splicing_equals_editing_the_parsed_state(
-            fates in prop::collection::vec(prop::collection::vec(0..3, 0..5), 0..5), value: String, is_indented: bool,
-        ) {
-            let (mut before, mut after, mut edits) = (Vec::new(), Vec::new(), BTreeMap::new());
-            for (number, fates) in fates.iter().enumerate() {
-                let (mut old, mut new) = (Vec::new(), Vec::new());
-                for (key, &fate) in fates.iter().enumerate() {
-                    let instance = |mode: &str| json!({"index_key": key, "attributes": {"mode": mode}});
-                    old.push(instance("],"));
-                    new.extend([Some(instance("],")), Some(instance(&value)), None][fate as usize].clone());
-                    let edit = [None, Some(set(value.clone())), Some(Edit::Remove)][fate as usize].clone();
-                    edits.extend(edit.map(|edit| (format!("a.r{number}[{key}]"), edit)));
+            #[test]
+            fn splicing_equals_editing_the_parsed_state(
+                fates in prop::collection::vec(prop::collection::vec(0..3, 0..5), 0..5), value: String, is_indented: bool,
+            ) {
+                let mut before = Vec::new();
+    let mut after = Vec::new();
+    let mut edits = BTreeMap::new();
+                for (number, fates) in fates.iter().enumerate() {
+                    let mut old = Vec::new();
+    let mut new = Vec::new();
+                    for (key, &fate) in fates.iter().enumerate() {
+                        let instance = |mode: &str| json!({"index_key": key, "attributes": {"mode": mode}});
+                        old.push(instance("],"));
+                        new.extend([Some(instance("],")), Some(instance(&value)), None][fate as usize].clone());
+                        let edit = [None, Some(set(value.clone())), Some(Edit::Remove)][fate as usize].clone();
+                        edits.extend(edit.map(|edit| (format!("a.r{number}[{key}]"), edit)));
+                    }
+                    let resource = |instances| json!({"mode": "managed", "type": "a", "name": format!("r{number}"), "instances": instances});
+                    after.extend((old.is_empty() || !new.is_empty()).then(|| resource(new)));
+                    before.push(resource(old));
                 }
-                let resource = |instances| json!({"mode": "managed", "type": "a", "name": format!("r{number}"), "instances": instances});
-                after.extend((old.is_empty() || !new.is_empty()).then(|| resource(new)));
-                before.push(resource(old));
+                let state = |serial, resources| json!({"version": 4, "serial": serial, "resources": resources});
+                let text = if is_indented { format!("{:#}", state(1, before)) } else { state(1, before).to_string() };
+                prop_assert_eq!(edited(&text, &edits).unwrap().parse::<Value>().unwrap(), state(2, after));
             }
-            let state = |serial, resources| json!({"version": 4, "serial": serial, "resources": resources});
-            let text = if is_indented { format!("{:#}", state(1, before)) } else { state(1, before).to_string() };
-            prop_assert_eq!(edited(&text, &edits).unwrap().parse::<Value>().unwrap(), state(2, after));
         }
-    }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::Environment;
-use crate::source::USE_COMMAND;
+use crate::error::USE_COMMAND;
 
 /// OpenTofu's default is 600,000.
 const MAX_ITERATIONS: u32 = 20_000_000;

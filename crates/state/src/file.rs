@@ -4,10 +4,9 @@
 //! not understand is lost, and no JSON tree is larger than one instance.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
-use std::path::Path;
 use std::sync::OnceLock;
 
+use crate::error::{Problem, StateError};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use muster_files as files;
@@ -15,57 +14,12 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::error::USE_COMMAND;
 use crate::outline::{Document, Resource};
-use crate::source::USE_COMMAND;
-use crate::{Cipher, Environment, Source};
+use crate::{Cipher, Environment};
 
 pub(crate) const MAX_BYTES: u64 = 2 << 30;
 const MAX_DEPTH: usize = 100;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{name}: {problem}")]
-pub struct StateError {
-    name: String,
-    problem: Problem,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Problem {
-    #[error("no such file. Name the state file, or pipe it in: conn3x state pull | muster drift -")]
-    Missing,
-    #[error("cannot be read: {0}. Check that this is the state file")]
-    Unreadable(io::Error),
-    #[error("is not UTF-8 text, or UTF-16 with a byte order mark. {PULL}")]
-    NotText,
-    #[error("is empty. {PULL}")]
-    Empty,
-    #[error("is cut off: its JSON ends unfinished at line {0}. {PULL}")]
-    Cut(usize),
-    #[error("nests JSON more than {MAX_DEPTH} levels deep, which no state does. {PULL}")]
-    TooDeep,
-    #[error("is not valid JSON: {0}. {PULL}")]
-    NotJson(serde_json::Error),
-    #[error("is not a state file: {0}. {PULL}")]
-    NotState(String),
-    #[error("is encrypted {0}")]
-    Encrypted(String),
-    #[error("has state version {0}, and muster reads version 4. {PULL}")]
-    Version(u64),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl From<io::Error> for Problem {
-    fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::NotFound {
-            Self::Missing
-        } else {
-            Self::Unreadable(error)
-        }
-    }
-}
-
-const PULL: &str = "Get a fresh copy with `conn3x state pull`";
 
 /// The text of a state.
 pub struct StateFile {
@@ -85,18 +39,6 @@ pub struct Identity {
 }
 
 impl StateFile {
-    /// Reads the file at `path`, or standard input for `-`.
-    pub fn open(path: &Path) -> Result<Self, StateError> {
-        Source::at(path).fetch(&Environment::default())
-    }
-
-    /// Reads a state from `source`, calling it `name` in errors.
-    pub fn read(name: &str, source: impl Read) -> Result<Self, StateError> {
-        let bytes = files::read_at_most(source, MAX_BYTES)
-            .map_err(|error| Problem::Unreadable(error).of(name))?;
-        Self::from_bytes(name, bytes)
-    }
-
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, StateError> {
         let (text, false) = files::decode(&bytes) else {
             return Err(Problem::NotText.of(name));
@@ -227,15 +169,6 @@ impl StateFile {
     }
 }
 
-impl Problem {
-    pub(crate) fn of(self, name: &str) -> StateError {
-        StateError {
-            name: name.to_owned(),
-            problem: self,
-        }
-    }
-}
-
 /// What tells a state from other JSON, read before the body so that errors can say which it is.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -274,7 +207,7 @@ impl Envelope {
             || serde_json::from_str::<Self>(text),
         );
         if is_too_deep {
-            return Err(Problem::TooDeep);
+            return Err(Problem::TooDeep(MAX_DEPTH));
         }
         let envelope = envelope.map_err(json_problem)?;
         match envelope.version {
@@ -301,7 +234,10 @@ fn json_problem(error: serde_json::Error) -> Problem {
 
 /// serde_json puts no limit on the depth of values that it skips or leaves raw.
 fn nests_too_deep(text: &str) -> bool {
-    let (mut depth, mut deepest, mut in_string, mut is_escaped) = (0, 0, false, false);
+    let mut depth = 0;
+    let mut deepest = 0;
+    let mut in_string = false;
+    let mut is_escaped = false;
     // Without branches, which a processor cannot predict here.
     for byte in text.bytes() {
         in_string ^= (byte == b'"') & !is_escaped;

@@ -1,11 +1,13 @@
 //! The resource instances of a state, one at a time, for plans.
 
+use crate::error::{Problem, StateError};
+use crate::marks::marked_names;
 use muster_proto::Attributes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::address::Address;
-use crate::file::{Problem, StateError, StateFile};
+use crate::file::StateFile;
 use crate::outline::{Object, Resource};
 
 fn is_step_kind(kind: &str) -> bool {
@@ -176,27 +178,6 @@ impl<'a> Instance<'a> {
             tainted: take("status") == "tainted",
         }
     }
-}
-
-/// A mark anywhere inside an attribute covers all of it, and an empty path covers them all.
-pub(crate) fn marked_names<'a>(
-    paths: &Value,
-    attributes: impl Iterator<Item = &'a str> + Clone,
-) -> Option<Vec<String>> {
-    let mut names = Vec::new();
-    for path in if paths.is_null() {
-        &[][..]
-    } else {
-        paths.as_array()?
-    } {
-        match path.as_array()?.first() {
-            Some(first) => names.push(first["value"].as_str()?.to_owned()),
-            None => names.extend(attributes.clone().map(str::to_owned)),
-        }
-    }
-    names.sort_unstable();
-    names.dedup();
-    Some(names)
 }
 
 impl StateFile {

@@ -5,8 +5,11 @@ pub mod baseline;
 mod compile;
 mod edit;
 mod encryption;
+mod environment;
+mod error;
 mod file;
 mod instance;
+mod marks;
 mod outline;
 mod recorded;
 pub mod route;
@@ -18,15 +21,18 @@ pub mod ssh_config;
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub use address::instance_address;
-pub use compile::{Compiled, SshConfigs, compile, require_steps};
+pub use compile::{Compiled, compile, require_steps};
 pub use edit::Edit;
 pub use encryption::Cipher;
-pub use file::{Identity, StateError, StateFile};
+pub use environment::Environment;
+pub use error::StateError;
+pub use file::{Identity, StateFile};
 pub use instance::{Instance, Name, Stored};
 pub use recorded::is_out_of_sync;
+pub use route::SshConfigs;
 pub use rule::Rule;
 pub use selection::{Selection, Target};
-pub use source::{Environment, Locked, Locking, Source, Workspace, http_agent};
+pub use source::{Locked, Locking, Source, Workspace, http_agent};
 
 /// The id of a lock, or the lineage of a new state.
 pub fn random_uuid() -> String {

@@ -13,8 +13,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::address::{Address, Key};
-use crate::file::Problem;
-use crate::instance::marked_names;
+use crate::error::Problem;
+use crate::marks::marked_names;
 use landmarks::Landmarks;
 
 pub(crate) struct Resource {

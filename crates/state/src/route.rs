@@ -10,8 +10,16 @@ use muster_proto::address::unbracket;
 use muster_proto::{Attributes, Endpoint, Login, Reason, Sudo, Unread};
 use serde_json::Value;
 
-use crate::SshConfigs;
 use crate::ssh_config::{Settings, SshConfig, unquote, words};
+
+/// Which ssh_config a step gets whose `ssh` block names one.
+#[derive(Clone, Copy)]
+pub enum SshConfigs<'a> {
+    /// The file that it names.
+    AsNamed,
+    /// This text, whatever it names. No path from the state is opened.
+    Only(Option<&'a str>),
+}
 
 /// The longest that a refresh waits for a host to answer.
 const WINDOW: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! Where a state is kept. Fetching one takes no lock.
 
 mod command;
-mod environment;
+
 mod http;
 mod local;
 mod lock;
@@ -13,15 +13,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use crate::error::{Problem, StateError};
 use muster_files as files;
 use serde::{Deserialize, Serialize};
 
-pub use environment::Environment;
+use crate::Environment;
+use crate::error::USE_COMMAND;
 pub use http::http_agent;
 pub use lock::{Locked, Locking};
 pub use workspace::Workspace;
 
-use crate::file::{Identity, MAX_BYTES, Problem, StateError, StateFile};
+use crate::file::{Identity, MAX_BYTES, StateFile};
 
 /// Plan files hold this as JSON.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -141,8 +143,6 @@ impl Source {
     }
 }
 
-pub(crate) const USE_COMMAND: &str = "Let Conn3x fetch it: --state-command 'conn3x state pull'";
-
 /// Leaves out what may be secret: a command's arguments, and an address's password and query.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -162,7 +162,8 @@ mod tests {
 
     #[test]
     fn a_file_still_holds_a_state_only_with_every_byte() {
-        let (file, text) = (tempfile::NamedTempFile::new().unwrap(), "x".repeat(200_000));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "x".repeat(200_000);
         let state = StateFile::from_bytes("state", text.clone().into()).unwrap();
         for now in [
             &text,

@@ -207,7 +207,8 @@ fn split_line(line: &str) -> (String, &str) {
         .unwrap_or(line.len());
     let value = line[end..].trim_start();
     let value = value.strip_prefix('=').unwrap_or(value).trim_start();
-    let (mut quoted, mut after_space) = (false, true);
+    let mut quoted = false;
+    let mut after_space = true;
     let comment = value.find(|c: char| {
         quoted ^= c == '"';
         std::mem::replace(&mut after_space, c.is_whitespace()) && c == '#' && !quoted

@@ -251,8 +251,6 @@ fn findings_keep_secrets() {
         "changed@h in_sync=false",
     ])
     .assert_never_says("hunter");
-    assert_eq!(
-        run.explanations("around@h"),
-        ["block: a\n -> (sensitive)\n"]
-    );
+    // Sensitive lines make the whole file secret, since their values may have changed in it.
+    assert_eq!(run.explanations("around@h"), [""; 0]);
 }

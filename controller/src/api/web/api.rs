@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::filter::Slice;
-use super::visit::{Answer, Problem, Visit};
+use super::visit::{Answer, Visit};
 use crate::access::view::{AuditEntry, Cluster};
 use crate::history::json::{Cause, Check, Difference, Host, Project, Unread};
 use crate::history::view;

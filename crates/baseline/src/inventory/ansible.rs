@@ -119,7 +119,8 @@ impl Ansible {
             Some(folder) => variable_files::read(&folder.join(kind), name, warnings),
             None => Ok(Variables::new()),
         };
-        let (mut depths, mut layers) = (HashMap::new(), HashMap::new());
+        let mut depths = HashMap::new();
+        let mut layers = HashMap::new();
         for (name, group) in &*groups {
             let priority = group
                 .variables

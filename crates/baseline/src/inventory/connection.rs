@@ -64,7 +64,8 @@ impl<'a> Connections<'a> {
         name: &str,
         variables: &Variables,
     ) -> Result<Attributes, Unread> {
-        let (host, defaults) = (Host(variables), self.defaults);
+        let host = Host(variables);
+        let defaults = self.defaults;
         for miscased in variables
             .keys()
             .filter(|name| name.contains(char::is_uppercase))

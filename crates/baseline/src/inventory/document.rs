@@ -155,7 +155,8 @@ impl Loader<'_> {
                     )
                 }
                 Event::MappingStart(anchor, _) => {
-                    let (line, items) = (self.line, self.children(depth)?);
+                    let line = self.line;
+                    let items = self.children(depth)?;
                     (anchor, self.map(line, &items)?, items)
                 }
             };
@@ -195,7 +196,8 @@ impl Loader<'_> {
 
     /// A map's own keys win over merged ones, and of two equal keys the last.
     fn map(&mut self, line: usize, keys_and_values: &[Measured]) -> anyhow::Result<Node> {
-        let (mut merged, mut own) = (Vec::new(), Vec::new());
+        let mut merged = Vec::new();
+        let mut own = Vec::new();
         for [key, value] in keys_and_values.as_chunks().0 {
             match (key.node.as_text(), &value.node) {
                 (Some("<<"), Node::List(maps)) => merged.extend(
@@ -212,7 +214,8 @@ impl Loader<'_> {
                 ),
             }
         }
-        let (mut entries, mut positions) = (Vec::new(), HashMap::new());
+        let mut entries = Vec::new();
+        let mut positions = HashMap::new();
         let all = merged
             .into_iter()
             .map(|entry| (entry, false))

@@ -40,7 +40,8 @@ pub(super) fn expand(pattern: &str) -> anyhow::Result<(Vec<String>, Option<&str>
         (None, None) => (pattern.to_owned(), None),
     };
 
-    let (mut names, mut rest) = (vec![String::new()], address.as_str());
+    let mut names = vec![String::new()];
+    let mut rest = address.as_str();
     while let Some((before, after)) = rest.split_once('[') {
         let malformed =
             || format!("`{pattern}` has a range that is not like [1:9], [01:20:2] or [a:f]");

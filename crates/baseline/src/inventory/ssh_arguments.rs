@@ -16,7 +16,8 @@ pub(super) struct SshArguments {
 
 impl SshArguments {
     pub(super) fn parse(words: impl IntoIterator<Item = String>) -> Self {
-        let (mut parsed, mut words) = (Self::default(), words.into_iter());
+        let mut parsed = Self::default();
+        let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let Some(letters) = word.strip_prefix('-') else {
                 parsed.operands.push(word);

@@ -59,7 +59,9 @@ pub(super) fn below(
     folder: &Path,
     is_wanted: &dyn Fn(&str, bool) -> bool,
 ) -> anyhow::Result<Vec<PathBuf>> {
-    let (mut files, mut unvisited, mut folders) = (Vec::new(), vec![folder.to_owned()], 0);
+    let mut files = Vec::new();
+    let mut unvisited = vec![folder.to_owned()];
+    let mut folders = 0;
     while let Some(path) = unvisited.pop() {
         if !path.is_dir() {
             files.push(path);

@@ -50,7 +50,8 @@ pub(crate) async fn find_leader(
     config: ClientConfig,
     patience: Duration,
 ) -> Result<Found, NotFound> {
-    let (config, deadline) = (Arc::new(config), Instant::now() + patience);
+    let config = Arc::new(config);
+    let deadline = Instant::now() + patience;
     let mut asking = JoinSet::new();
     let ask =
         |asking: &mut JoinSet<_>, address: String, channel: Channel, backoff: Option<Backoff>| {
@@ -69,7 +70,9 @@ pub(crate) async fn find_leader(
 
     let mut known = BTreeSet::new();
     let mut new = addresses.to_vec();
-    let (mut follower, mut refusal, mut silence) = (None, None, None);
+    let mut follower = None;
+    let mut refusal = None;
+    let mut silence = None;
     loop {
         for address in new
             .drain(..)

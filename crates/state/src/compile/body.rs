@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::secret_files::SecretFiles;
-use crate::instance::marked_names;
+use crate::marks::marked_names;
 use crate::outline::landmarks::AttributeName;
 use crate::{Instance, recorded};
 

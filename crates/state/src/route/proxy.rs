@@ -5,7 +5,8 @@ const SHELL_SYNTAX: &str = "|`\\&;<>()$*?[]{}~";
 /// Splits a ProxyCommand line into arguments.
 pub fn split(line: &str) -> Result<Vec<String>, String> {
     let mut arguments = Vec::new();
-    let (mut word, mut quote) = (None::<String>, None);
+    let mut word = None::<String>;
+    let mut quote = None;
     for c in line.chars() {
         match (quote, c) {
             (Some(open), _) if c == open => quote = None,

@@ -5,10 +5,11 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use crate::error::Problem;
 use muster_files as files;
 
 use super::Environment;
-use crate::file::{MAX_BYTES, Problem};
+use crate::file::MAX_BYTES;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_COMPLAINT_BYTES: u64 = 2000;
@@ -21,10 +22,8 @@ pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, P
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    let (stdout, mut stderr) = (
-        child.stdout.take().expect("piped"),
-        child.stderr.take().expect("piped"),
-    );
+    let stdout = child.stdout.take().expect("piped");
+    let mut stderr = child.stderr.take().expect("piped");
     let complaint = in_background(move || {
         let mut start = Vec::new();
         stderr
@@ -45,7 +44,8 @@ pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, P
         .and_then(|state| Ok(state?))
         .inspect_err(|_| _ = child.kill());
     let status = in_background(move || child.wait()).recv_timeout(TIMEOUT);
-    let (state, status) = (state?, status.map_err(|_| too_slow())??);
+    let state = state?;
+    let status = status.map_err(|_| too_slow())??;
     if status.success() {
         return Ok(state);
     }

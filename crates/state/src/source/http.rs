@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::error::Problem;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use muster_files as files;
@@ -12,7 +13,7 @@ use url::Url;
 
 use super::Environment;
 use super::lock::{Attempt, LockInfo};
-use crate::file::{MAX_BYTES, Problem};
+use crate::file::MAX_BYTES;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

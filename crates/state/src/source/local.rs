@@ -7,12 +7,13 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use crate::error::Problem;
 use muster_files as files;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 
 use super::lock::{Attempt, LockInfo};
-use crate::file::{MAX_BYTES, Problem};
+use crate::file::MAX_BYTES;
 
 /// In place of the opening brace, this makes OpenTofu refuse a file. An empty one it would take for a new state.
 const SPOILER: &[u8] = b"!";
@@ -89,7 +90,8 @@ impl LocalFile {
             ["muster-new", "muster-old"].map(|it| hidden_beside(&self.path, it));
         let folder = File::open(self.path.parent().unwrap_or(Path::new("/")))?;
         let swap = || {
-            let (stand_in, original) = (create_afresh(&stand_in_path)?, self.file.metadata()?);
+            let stand_in = create_afresh(&stand_in_path)?;
+            let original = self.file.metadata()?;
             if self.lock_info.is_some() {
                 fcntl_lock(&stand_in, FlockOperation::NonBlockingLockExclusive)?;
             }

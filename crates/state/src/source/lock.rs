@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::error::{Problem, StateError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::http::Backend;
 use super::local::LocalFile;
 use super::{Environment, Source};
-use crate::file::{Problem, StateError, StateFile};
+use crate::file::StateFile;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -136,7 +137,8 @@ fn wait<T>(
     patience: Duration,
     attempt: impl Fn() -> Result<Attempt<T>, Problem>,
 ) -> Result<T, Problem> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(50);
     loop {
         match (attempt()?, patience.checked_sub(started.elapsed())) {
             (Attempt::Taken(taken), _) => return Ok(taken),

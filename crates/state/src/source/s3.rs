@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use crate::error::USE_COMMAND;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 
+use super::Environment;
 use super::http::{TIMEOUT, body, http_agent, retrying};
-use super::{Environment, USE_COMMAND};
-use crate::file::Problem;
+use crate::error::Problem;
 
 pub(super) fn get(bucket: &str, key: &str, environment: &Environment) -> Result<Vec<u8>, Problem> {
     let region = environment

@@ -5,13 +5,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use crate::error::USE_COMMAND;
 use anyhow::{Context, bail};
 use muster_files as files;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Environment, Source, USE_COMMAND};
+use super::{Environment, Source};
 
 const VARIABLE: &str = "TF_WORKSPACE";
 const DEFAULT: &str = "default";

@@ -17,7 +17,8 @@ const MAX_WAIVERS: usize = 5;
 const OFFERED_DAYS: i64 = 30;
 
 pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
-    let (project, filter) = (visit.project()?, &visit.filter);
+    let project = visit.project()?;
+    let filter = &visit.filter;
     let row = |group: &CauseView<'_>| {
         html! {
             td { (badges(group)) }
@@ -48,8 +49,10 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
 }
 
 pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
-    let (project, group) = (visit.project()?, visit.cause()?);
-    let (cause, headline) = (group.cause, shown(&group.headline()));
+    let project = visit.project()?;
+    let group = visit.cause()?;
+    let cause = group.cause;
+    let headline = shown(&group.headline());
     let all = group.open.iter().chain(group.past.iter().rev());
     let mut drifts =
         Vec::from_iter(all.filter(|(host, _)| visit.filter.finds([&host.name, &host.zone])));

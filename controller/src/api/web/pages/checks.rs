@@ -12,10 +12,8 @@ use crate::history::view::Standing;
 pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     let project = visit.project()?;
     let row = |summary: &&CheckSummary| {
-        let (check, standing) = (
-            summary.check.clone().unwrap_or_default(),
-            Standing::of(Some(summary)),
-        );
+        let check = summary.check.clone().unwrap_or_default();
+        let standing = Standing::of(Some(summary));
         html! {
             td { (check.number) }
             td { (when(visit, summary.ended_ms)) }

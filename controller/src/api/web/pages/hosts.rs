@@ -20,7 +20,8 @@ use muster_drift::words::count;
 const MAX_DRIFTS: usize = 500;
 
 pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
-    let (project, filter) = (visit.project()?, &visit.filter);
+    let project = visit.project()?;
+    let filter = &visit.filter;
     let hosts = || view::present(&project.history);
     let verdicts = view::verdicts(&project.tally()).map(|(verdict, _)| verdict);
     let zones = BTreeSet::from_iter(hosts().map(filter::zone));
@@ -73,7 +74,8 @@ fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
 }
 
 pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
-    let (project, host) = (visit.project()?, visit.host()?);
+    let project = visit.project()?;
+    let host = visit.host()?;
     Ok(frame(
         visit,
         Some(project),

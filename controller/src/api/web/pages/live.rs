@@ -38,7 +38,8 @@ pub(super) fn version(visit: &Visit) -> u64 {
 }
 
 pub(super) fn progress(project: &Project) -> Markup {
-    let (check, run) = (project.status.pending.first(), project.status.run.as_ref());
+    let check = project.status.pending.first();
+    let run = project.status.run.as_ref();
     html! {
         div.progress data-progress=(project.status.name) {
             @match (check, run) {

@@ -33,7 +33,8 @@ pub(in crate::api::web) fn project(visit: &Visit) -> Answer<Markup> {
 }
 
 fn one(visit: &Visit, project: &Project) -> Markup {
-    let (status, standing) = (&project.status, project.standing());
+    let status = &project.status;
+    let standing = project.standing();
     let headline = standing.headline(&project.tally());
     frame(
         visit,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// This process's variables, and overrides of them.
 #[derive(Clone, Default)]
 pub struct Environment {
-    pub(super) overrides: BTreeMap<String, String>,
+    pub(crate) overrides: BTreeMap<String, String>,
 }
 
 impl Environment {
@@ -25,7 +25,7 @@ impl Environment {
             .filter(|value| !value.is_empty())
     }
 
-    pub(super) fn first(&self, names: &[&str]) -> Option<String> {
+    pub(crate) fn first(&self, names: &[&str]) -> Option<String> {
         names.iter().find_map(|name| self.get(name))
     }
 }

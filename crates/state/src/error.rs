@@ -1,0 +1,59 @@
+//! Why a state cannot be used.
+
+use std::io;
+
+const PULL: &str = "Get a fresh copy with `conn3x state pull`";
+
+pub(crate) const USE_COMMAND: &str = "Let Conn3x fetch it: --state-command 'conn3x state pull'";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{name}: {problem}")]
+pub struct StateError {
+    name: String,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("no such file. Name the state file, or pipe it in: conn3x state pull | muster drift -")]
+    Missing,
+    #[error("cannot be read: {0}. Check that this is the state file")]
+    Unreadable(io::Error),
+    #[error("is not UTF-8 text, or UTF-16 with a byte order mark. {PULL}")]
+    NotText,
+    #[error("is empty. {PULL}")]
+    Empty,
+    #[error("is cut off: its JSON ends unfinished at line {0}. {PULL}")]
+    Cut(usize),
+    #[error("nests JSON more than {0} levels deep, which no state does. {PULL}")]
+    TooDeep(usize),
+    #[error("is not valid JSON: {0}. {PULL}")]
+    NotJson(serde_json::Error),
+    #[error("is not a state file: {0}. {PULL}")]
+    NotState(String),
+    #[error("is encrypted {0}")]
+    Encrypted(String),
+    #[error("has state version {0}, and muster reads version 4. {PULL}")]
+    Version(u64),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::NotFound {
+            Self::Missing
+        } else {
+            Self::Unreadable(error)
+        }
+    }
+}
+
+impl Problem {
+    pub(crate) fn of(self, name: &str) -> StateError {
+        StateError {
+            name: name.to_owned(),
+            problem: self,
+        }
+    }
+}
