@@ -111,6 +111,7 @@ impl Reading {
             deadline_seconds: self.deadline,
             agent_grace_seconds: remote.agent_grace,
             for_plan: false,
+            digest_key: None,
         }
     }
 }

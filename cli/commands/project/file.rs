@@ -146,6 +146,7 @@ impl Reader<'_> {
                     .unwrap_or(30),
                 strict: entry.strict,
                 for_plan: false,
+                digest_key: None,
             }),
             ssh_config: self.file("ssh_config", entry.ssh_config, |_| Ok(()))?,
             waivers: self
