@@ -5,12 +5,14 @@
 //! into one record for each operand.
 
 pub(crate) mod accounts;
+pub(crate) mod audience;
 pub(crate) mod batch;
 pub(crate) mod command;
 pub(crate) mod content;
 mod facts;
 pub(crate) mod files;
 pub(crate) mod http;
+mod modes;
 pub(crate) mod packages;
 pub(crate) mod script;
 pub(crate) mod stat;
@@ -41,6 +43,7 @@ pub(crate) enum Tool {
         path_check: content::PathCheck,
         limit: usize,
     },
+    Modes,
     Account(accounts::Database),
     Packages(packages::Query),
     Unit,
@@ -94,7 +97,7 @@ impl Probe {
             Tool::Content { limit, .. } => limit,
             Tool::Command => 1 << 20,
             Tool::Account(_) | Tool::Packages(_) => 64 << 10,
-            Tool::Stat { .. } | Tool::Hash(_) | Tool::Unit => 8 << 10,
+            Tool::Stat { .. } | Tool::Hash(_) | Tool::Modes | Tool::Unit => 8 << 10,
         };
         payload + 8 * self.operand.len()
     }
@@ -108,6 +111,7 @@ impl Tool {
             Self::Content { path_check, limit } => {
                 content::fetch_script(script, operands, *path_check, *limit, separator);
             }
+            Self::Modes => modes::script(script, operands),
             Self::Account(database) => accounts::script(script, operands, *database),
             Self::Packages(query) => packages::script(script, operands, query, separator),
             Self::Unit => units::script(script, operands, separator),
@@ -120,6 +124,7 @@ impl Tool {
             Self::Stat { .. } => stat::split(printed, operands),
             Self::Hash(_) => content::split_hashes(printed, operands),
             Self::Content { .. } => content::split_fetched(printed, operands),
+            Self::Modes => modes::split(printed, operands),
             Self::Account(_) => accounts::split(printed, operands),
             Self::Packages(query) => packages::split(printed, operands, query),
             Self::Unit => units::split(printed),
@@ -138,6 +143,7 @@ impl Tool {
             Self::Stat { .. } => "stat",
             Self::Hash(_) => "sha256sum",
             Self::Content { .. } => "head",
+            Self::Modes => "ls",
             Self::Account(_) => "getent",
             Self::Packages(_) => "the package query",
             Self::Unit => "systemctl",

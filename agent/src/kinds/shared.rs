@@ -8,6 +8,7 @@ mod kind;
 mod observed;
 mod stored;
 pub(super) mod symbolic_mode;
+mod trace;
 
 pub(super) use findings::{Findings, NONE};
 pub(super) use kind::{Kind, Tested};

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
-use muster_proto::{Reason, Unread};
+use muster_proto::{DigestKey, Reason, Unread};
 
 use super::http::{Request, Response};
 use super::{Probe, Record};
@@ -98,6 +98,8 @@ pub(crate) struct Facts<'a> {
     pub hashes_only: bool,
     /// Whether changed values that state marks sensitive are returned, as a plan needs them.
     pub returns_sensitive: bool,
+    /// Set if drift that is not shown must be told apart from one run to the next.
+    pub digest_key: Option<DigestKey>,
 
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
@@ -122,6 +124,7 @@ impl<'a> Facts<'a> {
             hmac_key,
             hashes_only: false,
             returns_sensitive: false,
+            digest_key: None,
             responses: HashMap::new(),
             step_label: "",
             records: HashMap::new(),

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::audience::Source;
 use super::content::PathCheck;
 use super::script::Script;
 use super::stat::{self, FileType, Stat};
@@ -325,6 +326,11 @@ impl File {
     pub(crate) fn content_to_show<'a>(&self, facts: &'a Facts) -> Read<Option<&'a [u8]>> {
         match self.content(facts, FETCH_LIMITS[1]) {
             Err(Stop::Unread(_)) => Ok(None),
+            Err(Stop::Waiting) => {
+                // Who may read it is asked next, and fits in the same round.
+                _ = Source::content(self.entry.name.clone()).is_public(facts);
+                Err(Stop::Waiting)
+            }
             content => content,
         }
     }

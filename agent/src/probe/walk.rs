@@ -10,7 +10,7 @@ use super::script::Script;
 use super::stat::{self, FileType, Stat};
 use super::{Facts, Probe, Read, Stop, command};
 
-const MAX_LINKS: usize = 40;
+pub(super) const MAX_LINKS: usize = 40;
 const FIRST_USER_GID: u32 = 1000;
 const STICKY: u32 = 0o1000;
 const GROUP_WRITE: u32 = 0o020;
@@ -242,14 +242,14 @@ pub(super) fn root_session(facts: &Facts) -> Read<Option<u32>> {
     }
 }
 
-fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = Vec<u8>> {
+pub(super) fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = Vec<u8>> {
     let names = path.split(|&byte| byte == b'/');
     names
         .filter(|name| !matches!(*name, b"" | b"."))
         .map(<[u8]>::to_vec)
 }
 
-fn descend(path: &mut Vec<u8>, name: &[u8]) {
+pub(super) fn descend(path: &mut Vec<u8>, name: &[u8]) {
     if name == b".." {
         path.truncate(memchr::memrchr(b'/', path).unwrap_or(0));
     } else {

@@ -1,6 +1,8 @@
 //! The reader against this machine's own `/bin/sh` and tools, with no SSH in between.
 #![cfg(target_os = "linux")]
 
+mod audience;
+mod digests;
 mod findings;
 mod globs;
 mod races;
@@ -11,7 +13,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use muster_proto::{Attributes, Reason, Step, Verdict};
+use muster_proto::{Attributes, DigestKey, Reason, Step, Verdict};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -33,6 +35,24 @@ fn read_with(
 }
 
 fn read_in(
+    shell: Command,
+    timeout_seconds: u32,
+    steps: &[(&str, Value)],
+    tamper: impl FnMut(&mut Vec<u8>),
+) -> (Vec<StepResult>, usize) {
+    read_as(&Run::default(), shell, timeout_seconds, steps, tamper)
+}
+
+/// What the agent and the run add to the steps.
+#[derive(Default)]
+struct Run {
+    hashes_only: bool,
+    digest_key: Option<DigestKey>,
+    sensitive: &'static [&'static str],
+}
+
+fn read_as(
+    run: &Run,
     mut shell: Command,
     timeout_seconds: u32,
     steps: &[(&str, Value)],
@@ -42,6 +62,7 @@ fn read_in(
         let maker = if *kind == "glob" { "muster" } else { "conn3x" };
         let step = Step {
             kind: format!("{maker}_{kind}"),
+            sensitive: run.sensitive.iter().map(|name| name.to_string()).collect(),
             ..Step::default()
         };
         (step, attributes.as_object().unwrap().clone())
@@ -52,7 +73,10 @@ fn read_in(
         .map(|(step, attributes)| Readable::new(step, attributes, true).unwrap())
         .collect();
     let key = hmac_key();
-    let mut reader = Reader::new(&steps, Facts::new("test", &key), timeout_seconds);
+    let mut facts = Facts::new("test", &key);
+    facts.hashes_only = run.hashes_only;
+    facts.digest_key = run.digest_key;
+    let mut reader = Reader::new(&steps, facts, timeout_seconds);
 
     let mut shell = shell
         .stdin(Stdio::piped())
@@ -276,6 +300,8 @@ let mut expected = Vec::new();
         let mut shares = shares.into_iter();
         let (results, _) = read_with(&steps, |output| output.truncate((output.len() as f64 * shares.next().unwrap_or(1.0)) as usize));
         for (result, right) in results.iter().zip(read(&steps).0) {
+            prop_assert!(right.is_public || !result.is_public);
+            let right = StepResult { is_public: result.is_public, ..right };
             prop_assert!(*result == right || result.verdict() == Verdict::Unread, "{result:?}");
         }
     }

@@ -5,6 +5,7 @@ mod key;
 use std::collections::{HashMap, HashSet};
 
 use crate::kinds::shared::{Findings, Kind, NONE, Observed, Refreshed, Stored, Tested, edit};
+use crate::probe::audience::Source;
 use crate::probe::{Facts, Read, Stop, accounts, files};
 use key::Key;
 
@@ -14,6 +15,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The user's `authorized_keys`, as that user: the key, its options if the step has any, and with `exclusive` every other key",
     tested: Tested::Real("keys and fingerprints from ssh-keygen"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -51,26 +53,28 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         let text = String::from_utf8_lossy(line);
         let key = Key::parse(&text);
         // A key shows as its fingerprint, which leaves these out.
-        let has_options = key.as_ref().is_some_and(|key| !key.options.is_empty());
+        let options = key
+            .as_ref()
+            .map(|key| key.options.join(","))
+            .unwrap_or_default();
+        let has_options = !options.is_empty();
         match key
             .as_ref()
             .and_then(|key| Some((key, *wanted.get(key.data.as_slice())?)))
         {
             Some((key, _)) if is_absent => {
-                findings.push("key", NONE, &key.to_string(), has_options)
+                findings.push("key", NONE, &key.to_string(), has_options);
+                findings.trace.add("options", options.as_bytes());
             }
             Some((key, wanted)) => {
                 // sshd would let the key in through a second line without the options.
                 if !seen.insert(&wanted.data) && (is_exclusive || !wanted.options.is_empty()) {
                     findings.push("key, again", NONE, &key.to_string(), has_options);
+                    findings.trace.add("options", options.as_bytes());
                 } else if !wanted.options.is_empty() && wanted.options != key.options {
-                    let found = if key.options.is_empty() {
-                        NONE.into()
-                    } else {
-                        key.options.join(",")
-                    };
+                    let found = if has_options { &options } else { NONE };
                     let label = format!("options of {key}");
-                    findings.add(&label, &wanted.options.join(","), &found);
+                    findings.add(&label, &wanted.options.join(","), found);
                 }
             }
             None if !is_exclusive || text.trim().is_empty() || text.trim().starts_with('#') => {}
@@ -78,6 +82,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
                 let shown =
                     key.map_or_else(|| key::describe("unreadable", line), |it| it.to_string());
                 unlisted.push((shown, has_options));
+                findings.trace.add("options", options.as_bytes());
             }
         }
     }
@@ -91,6 +96,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         findings.push("extra key", NONE, extra, *has_options);
     }
     edit::require_final_newline(&String::from_utf8_lossy(content), &mut findings);
+    edit::trace_undecodable_lines(content, &mut findings);
+    findings.sources.push(Source::content(path));
     if is_exclusive {
         observed.set(
             "unlisted",

@@ -9,6 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its gid",
     tested: Tested::Real("getent, set with the shadow tools"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

@@ -1,6 +1,7 @@
 //! `conn3x_sudoers`: one rule in a file of its own.
 
 use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested, generated};
+use crate::probe::audience::Source;
 use crate::probe::{Facts, Read};
 
 pub(super) const KIND: Kind = Kind {
@@ -18,6 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its file in `/etc/sudoers.d`, with mode and owner",
     tested: Tested::Real("files that visudo accepts"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -45,6 +47,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut findings = Findings::default();
     if let Some(stat) = generated::compare(stored, facts, &path, &expected, &mut findings)? {
         findings.compare_metadata([Some("0440"), Some("root"), None], &stat);
+        findings.sources.push(Source::metadata(path));
     }
     findings.conclude(stored)
 }

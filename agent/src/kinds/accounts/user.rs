@@ -7,6 +7,7 @@ use muster_proto::Unread;
 use serde_json::Value;
 
 use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, as_stored};
+use crate::probe::audience::Source;
 use crate::probe::script::Script;
 use crate::probe::{Facts, Read, Stop, accounts, command};
 
@@ -30,6 +31,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its uid, groups, home, shell and comment; its lock, expiry and ageing where the step sets them",
     tested: Tested::Real("getent and id, set with the shadow tools"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -72,6 +74,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         .zip(shadow.transpose()?.into_iter().flatten())
     {
         if stored.has(attribute) {
+            if stored.differs(attribute, Some(&value)) {
+                observed.quote(Source::Privileged);
+            }
             observed.set(attribute, value);
         }
     }

@@ -6,6 +6,7 @@ use url::Url;
 use crate::kinds::shared::go_regexp::{self, GoRegexp};
 use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
 use crate::policy::Permission;
+use crate::probe::audience::Source;
 use crate::probe::files::{self, Want};
 use crate::probe::http::{self, Request, Response};
 use crate::probe::{Facts, Read, Stop, command, stat};
@@ -27,6 +28,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Once, without waiting: a path, the last MiB of a file, the listening ports, or a GET through the SSH connection",
     tested: Tested::Real("the kernel, OpenSSH forwarding, HTTP and TLS servers"),
     read,
+    is_public: true,
     needs: |stored| stored.has("url").then_some(Permission::Network),
     request,
     ..Kind::DEFAULT
@@ -56,6 +58,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         (Some(path), None, None, None) => {
             let exists = stat::ask_target(facts, None, path.as_bytes())?.is_some();
             compare_presence(path, exists, ["present", "absent"]);
+            findings.sources.push(Source::metadata(path));
         }
         (None, None, Some(port), None) => {
             let label = format!("port {port}");
@@ -65,7 +68,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             search(facts, path, pattern, &mut findings)?
         }
         (None, None, None, Some(request)) if is_wanted => {
-            examine(stored, http::ask(facts, &request)?, &mut findings)?
+            examine(stored, http::ask(facts, &request)?, &mut findings)?;
+            findings.sources.push(Source::Privileged);
         }
         _ => {
             return Err(Stop::malformed(
@@ -100,6 +104,7 @@ fn search(facts: &Facts, path: &str, pattern: &str, findings: &mut Findings) -> 
             };
             if !regexp.regex.is_match(&go_regexp::text(tail)) {
                 findings.add_partial(path, &expected, "no match");
+                findings.are_from(path);
             }
         }
     }

@@ -102,18 +102,22 @@ fn compare_process(stored: Stored<'_>, config: &Value, findings: &mut Findings) 
     }
     let variables =
         Vec::from_iter(items(&config["Env"]).filter_map(|entry| text(entry).split_once('=')));
-    let is_set =
-        |wanted: &(&str, &str)| variables.iter().rfind(|(key, _)| *key == wanted.0) == Some(wanted);
-    let differing = stored
-        .map("env")?
-        .into_iter()
-        .filter(|wanted| !is_set(wanted))
-        .count();
+    let mut differing = 0;
+    for (name, wanted) in stored.map("env")? {
+        let found = variables.iter().rfind(|(key, _)| *key == name);
+        if let Some((_, value)) = found {
+            findings.trace.add(name, value.as_bytes());
+        }
+        if found != Some(&(name, wanted)) {
+            differing += 1;
+        }
+    }
     if differing > 0 {
-        findings.add_partial(
+        findings.push_untraced(
             "env",
             "the variables in the state (sensitive)",
             &format!("{differing} of them changed or unset"),
+            true,
         );
     }
     Ok(())

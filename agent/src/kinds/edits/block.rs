@@ -19,6 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The lines between its first pair of markers",
     tested: edit::TESTED,
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -46,13 +47,14 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
                 "{path} has the line `{begin}` and no `{end}` after it"
             )));
         }
+        let found: String = lines
+            .take_while(|line| *line != end)
+            .flat_map(|line| [line, "\n"])
+            .collect();
         if is_absent {
             findings.add_partial("block", NONE, &begin);
+            findings.trace.add("block", found.as_bytes());
         } else {
-            let found: String = lines
-                .take_while(|line| *line != end)
-                .flat_map(|line| [line, "\n"])
-                .collect();
             findings.compare("block", &wanted, found.as_str());
             edit::require_final_newline(text, findings);
         }

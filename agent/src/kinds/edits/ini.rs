@@ -18,6 +18,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The option's lines in the first section of that name",
     tested: edit::TESTED,
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

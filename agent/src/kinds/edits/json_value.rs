@@ -13,6 +13,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The value at `key`, compared as JSON",
     tested: edit::TESTED,
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

@@ -19,6 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The last line that matches `regexp`, or else whether `line` is there",
     tested: edit::TESTED,
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

@@ -15,6 +15,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether replacing every match, between `after` and `before`, changes anything",
     tested: edit::TESTED,
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

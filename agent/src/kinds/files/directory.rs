@@ -3,6 +3,7 @@
 mod tree;
 
 use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, symbolic_mode};
+use crate::probe::audience::Source;
 use crate::probe::files::{self, Entry};
 use crate::probe::stat::FileType;
 use crate::probe::{Facts, Read};
@@ -22,6 +23,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Mode, owner and group; with `recurse`, the number of entries below that differ",
     tested: Tested::Real("GNU coreutils and find, BusyBox"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -34,12 +36,18 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         Some(directory) => directory,
     };
     let mut observed = Observed::default();
+    observed.quote(Source::metadata(path));
     stored.observe_metadata(&directory.stat, &mut observed)?;
     if stored.flag("recurse")? == Some(true) {
         stored.require("changes_under", |stored, name| {
             stored.typed(name, "a count", |it| it.as_u64())
         })?;
-        observed.set("changes_under", changes_under(stored, facts, &directory)?);
+        let count = changes_under(stored, facts, &directory)?;
+        if count > 0 {
+            // Nothing shows that every directory below is open to all.
+            observed.quote(Source::Privileged);
+        }
+        observed.set("changes_under", count);
     }
     Ok(Refreshed::Present(observed))
 }

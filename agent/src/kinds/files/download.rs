@@ -20,6 +20,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The hash of `dest`; not its mode or owner, nor the URL",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -28,11 +29,11 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let expected = stored.required("sha256")?;
     let mut findings = Findings::default();
     match files::file_or_other(facts, path, Want::Hash)? {
-        Ok(file) => findings.compare(
-            "sha256",
-            &expected.to_ascii_lowercase(),
-            file.hash(facts)?.as_str(),
-        ),
+        Ok(file) => {
+            let hash = file.hash(facts)?;
+            findings.compare("sha256", &expected.to_ascii_lowercase(), hash.as_str());
+            findings.are_from(path);
+        }
         Err(other) => findings.wrong_type(path, "a file", other),
     }
     findings.conclude(stored)

@@ -1,6 +1,7 @@
 //! `conn3x_file`, which templates are stored as too: plain, write-only, copied or absent.
 
 use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, as_stored, sha256};
+use crate::probe::audience::Source;
 use crate::probe::files::{self, File, Found, Want};
 use crate::probe::{Facts, Read, Stop};
 
@@ -28,6 +29,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Hash and content, or the HMAC if write-only, or the hashes of a copy and its source; mode, owner and group. Templates are stored as files",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -44,12 +46,13 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         stored.text("content_hmac")?,
     ) {
         (Some(source), _) => read_copy(stored, facts, source, &mut observed)?,
-        (None, Some(hmac)) => read_write_only(path, facts, hmac, &mut observed)?,
+        (None, Some(hmac)) => read_write_only(stored, facts, hmac, &mut observed)?,
         (None, None) => read_plain(stored, facts, &mut observed)?,
     };
     let Some(file) = file else {
         return Ok(Refreshed::Gone);
     };
+    observed.quote(Source::metadata(path));
     stored.observe_metadata(&file.entry.stat, &mut observed)?;
     Ok(Refreshed::Present(observed))
 }
@@ -89,6 +92,11 @@ fn read_plain(stored: Stored<'_>, facts: &Facts, observed: &mut Observed) -> Rea
             None => observed.set_differing("content"),
         }
     }
+    if hash != expected {
+        observed.quote(stored.content_source(stored.path()?));
+        observed.hashes.insert("content", hash.clone());
+        observed.hashes.insert("sha256", hash.clone());
+    }
     if stored_hash.is_some() {
         observed.set("sha256", hash);
     }
@@ -108,11 +116,12 @@ fn observe_content(stored: Stored<'_>, bytes: &[u8], observed: &mut Observed) ->
 }
 
 fn read_write_only(
-    path: &str,
+    stored: Stored<'_>,
     facts: &Facts,
     hmac: &str,
     observed: &mut Observed,
 ) -> Read<Option<File>> {
+    let path = stored.path()?;
     let key = facts.hmac_key.as_ref().map_err(Clone::clone);
     let key = key.and_then(|key| key.check_wrote(hmac).map(|()| key));
     // A missing file is gone whatever the key, and without the key no secret is fetched.
@@ -126,7 +135,11 @@ fn read_write_only(
     };
     let key = key.map_err(Stop::Unread)?;
     let content = file.whole_content(facts)?;
-    observed.set("content_hmac", key.sign(path, content));
+    let found = key.sign(path, content);
+    if found != hmac {
+        observed.quote(Source::Privileged);
+    }
+    observed.set("content_hmac", found);
     observed.warning.clone_from(&key.warning);
     Ok(Some(file))
 }
@@ -148,7 +161,14 @@ fn read_copy(
         .ok()
         .and_then(Option::as_ref)
         .map(|copy| copy.hash(facts));
-    observed.set("source_sha256", source_hash?);
-    observed.set("sha256", copy_hash.transpose()?);
+    for (attribute, path, hash) in [
+        ("source_sha256", source, source_hash?),
+        ("sha256", stored.path()?, copy_hash.transpose()?),
+    ] {
+        if hash.is_some() && hash.as_deref() != stored.text(attribute)? {
+            observed.quote(Source::content(path));
+        }
+        observed.set(attribute, hash);
+    }
     copy
 }

@@ -72,6 +72,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         };
         let label = format!("submodule {}", line.split(' ').nth(1).unwrap_or_default());
         findings.push(&label, "at its pinned commit", found, is_partial);
+        findings.trace.add(
+            &label,
+            line.split(' ').next().unwrap_or_default().as_bytes(),
+        );
     }
     findings.conclude_with(stored, observed)
 }

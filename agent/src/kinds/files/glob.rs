@@ -6,6 +6,7 @@ mod search;
 use serde_json::{Map, Value, json};
 
 use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested, sha256};
+use crate::probe::audience::{READ_BY_ALL, Source};
 use crate::probe::files::{self, File, Want};
 use crate::probe::stat::{self, FileType};
 use crate::probe::{Facts, Read};
@@ -55,8 +56,52 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         unread_elements: gaps.into_elements(),
         ..Observed::default()
     };
+    let gone = before.keys().filter(|path| !entries.contains_key(*path));
+    for path in entries.keys().chain(gone) {
+        let (old, new) = (before.get(path), entries.get(path));
+        if old != new {
+            let source = source(path, old, new);
+            observed.element_sources.push((path.clone(), source));
+        }
+    }
+    if stored.is_sensitive("entries") {
+        observed
+            .hashes
+            .insert("entries", hash_without_content(&entries));
+    }
     observed.set("entries", entries);
     Ok(Refreshed::Present(observed))
+}
+
+/// A changed match quotes what it held as well as what it holds.
+fn source(path: &str, old: Option<&Value>, new: Option<&Value>) -> Source {
+    let has_content = |fields: &&Value| fields.get("sha256").is_some();
+    let was_readable = |fields: &Value| {
+        let mode = u32::from_str_radix(fields["mode"].as_str().unwrap_or_default(), 8);
+        match fields["type"].as_str() {
+            Some("file") => mode.is_ok_and(|mode| mode & READ_BY_ALL == READ_BY_ALL),
+            // A link's entry lacks its target's mode, so only the same target can vouch for it.
+            _ => new
+                .filter(has_content)
+                .is_some_and(|new| new["target"] == fields["target"]),
+        }
+    };
+    match (old.filter(has_content), new.filter(has_content)) {
+        (Some(old), _) if !was_readable(old) => Source::Privileged,
+        (_, Some(_)) => Source::content(path),
+        (_, None) => Source::metadata(path),
+    }
+}
+
+/// Whether content is fetched depends on the agent, and each entry has its hash.
+fn hash_without_content(entries: &Map<String, Value>) -> String {
+    let mut entries = entries.clone();
+    for fields in entries.values_mut().filter_map(Value::as_object_mut) {
+        fields.remove("content");
+    }
+    let mut entries = Value::from(entries);
+    entries.sort_all_objects();
+    sha256(entries.to_string().as_bytes())
 }
 
 struct Entry {

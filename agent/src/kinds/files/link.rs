@@ -1,6 +1,7 @@
 //! `conn3x_link`: a symbolic link and its target.
 
 use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested};
+use crate::probe::audience::Source;
 use crate::probe::stat::{self, FileType};
 use crate::probe::{Facts, Read, files};
 
@@ -10,6 +11,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its target",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -26,6 +28,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             let target =
                 stat::link_target(facts, link.user.as_deref(), path.as_bytes(), &link.stat)?;
             let mut observed = Observed::default();
+            observed.quote(Source::metadata(path));
             stored.observe_text("target", &target, &mut observed);
             Ok(Refreshed::Present(observed))
         }

@@ -1,6 +1,7 @@
 //! `conn3x_package`: the installed version, the index's candidate, and a local source's version.
 
-use crate::kinds::shared::{Kind, Refreshed, Stored, Tested};
+use crate::kinds::shared::{Kind, Observed, Refreshed, Stored, Tested};
+use crate::probe::audience::Source;
 use crate::probe::files::{self, Found, Want};
 use crate::probe::packages::{self, Family, Query, RPM_VERSION};
 use crate::probe::script::Script;
@@ -26,6 +27,7 @@ pub(super) const KIND: Kind = Kind {
         recorded: "`apk list`",
     },
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -68,15 +70,21 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             "`enable_repositories` needs dnf and `target_release` apt, and the host has another",
         ));
     }
+    let mut observed = Observed::default();
     let source_version = match source.transpose()? {
-        Some(Found::File(file)) => Some(source_version(facts, family, &file.entry)?),
+        Some(Found::File(file)) => {
+            let version = source_version(facts, family, &file.entry)?;
+            if stored.text("source_version")? != Some(&version) {
+                observed.quote(Source::content(stored.required_path("source")?));
+            }
+            Some(version)
+        }
         _ => None,
     };
-    Ok(Refreshed::from([
-        ("installed_version", installed.into()),
-        ("latest_version", candidate.transpose()?.flatten().into()),
-        ("source_version", source_version.into()),
-    ]))
+    observed.set("installed_version", installed);
+    observed.set("latest_version", candidate.transpose()?.flatten());
+    observed.set("source_version", source_version);
+    Ok(Refreshed::Present(observed))
 }
 
 fn installed(facts: &Facts, name: &str, was_installed: bool) -> Read<(Family, Option<String>)> {

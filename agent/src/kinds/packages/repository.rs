@@ -19,6 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its source file and key file, in the layout of the host's family",
     tested: Tested::Real("files that apt, dnf and zypper accept"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

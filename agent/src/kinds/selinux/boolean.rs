@@ -9,12 +9,14 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its running value under `/sys/fs/selinux`",
     tested: Tested::Recorded("files in the format of selinuxfs"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name("_")?;
-    let values = files::kernel_file(facts, &format!("{}/booleans/{name}", super::ROOT));
+    let path = format!("{}/booleans/{name}", super::ROOT);
+    let values = files::kernel_file(facts, &path);
     super::require_enabled(facts)?;
     let values =
         values?.ok_or_else(|| Stop::failed(format!("the SELinux policy has no boolean {name}")))?;
@@ -31,5 +33,6 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut findings = Findings::default();
     let expected = if stored.is_on("value")? { "on" } else { "off" };
     findings.compare("live value", expected, found);
+    findings.are_from(&path);
     findings.conclude(stored)
 }

@@ -1,6 +1,7 @@
 //! What the kinds that edit a file share. Each says whether its edit would change the text.
 
 use super::{Findings, NONE, Refreshed, Stored, Tested, go_regexp};
+use crate::probe::audience::Source;
 use crate::probe::files::{self, Want};
 use crate::probe::{Facts, Read};
 
@@ -40,13 +41,31 @@ pub(crate) fn read(
     let mut findings = Findings::default();
     match files::file_or_nothing(facts, path, Want::Content)? {
         Some(file) => {
-            examine(&go_regexp::text(file.whole_content(facts)?), &mut findings)?;
+            let content = file.whole_content(facts)?;
+            examine(&go_regexp::text(content), &mut findings)?;
+            if !findings.is_empty() {
+                findings.sources.push(stored.content_source(path));
+            }
+            trace_undecodable_lines(content, &mut findings);
             findings.compare_metadata(metadata, &file.entry.stat);
         }
         None if missing_file == MissingFile::IsFineIfAbsent && stored.is_absent()? => {}
         None => findings.add(path, "a file", NONE),
     }
+    findings.sources.push(Source::metadata(path));
     findings.conclude(stored)
+}
+
+/// In a finding, all bytes that are not UTF-8 look the same.
+pub(crate) fn trace_undecodable_lines(content: &[u8], findings: &mut Findings) {
+    if !findings.has_partial() {
+        return;
+    }
+    for line in content.split(|&byte| byte == b'\n') {
+        if std::str::from_utf8(line).is_err() {
+            findings.trace.add("undecodable line", line);
+        }
+    }
 }
 
 /// Unlike `str::lines`, it leaves a carriage return on its line.

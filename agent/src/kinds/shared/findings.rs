@@ -1,13 +1,16 @@
 //! What is behind `in_sync: false`. A step is in sync exactly when it has no finding.
 //!
 //! A waiver pins each `found`. So one that would be the same for another value on the host must be
-//! marked partial, and then no waiver applies.
+//! marked partial, and then no waiver applies. What it leaves out goes into the trace, so that a
+//! further change is still noticed.
 
 use muster_proto::Finding;
 
 use super::stored::Stored;
+use super::trace::Trace;
 use super::{Observed, Refreshed};
 use crate::probe::Read;
+use crate::probe::audience::Source;
 use crate::probe::stat::{NAMELESS, Stat};
 
 /// Stands for a line, a file or a value that is not there.
@@ -17,7 +20,13 @@ const MAX_FINDINGS: usize = 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub(crate) struct Findings(Vec<Finding>);
+pub(crate) struct Findings {
+    list: Vec<Finding>,
+    /// All that was found, uncut, and nothing that was expected.
+    pub trace: Trace,
+    /// Where these findings and the step's changes are from, beyond what any user may ask.
+    pub sources: Vec<Source>,
+}
 
 impl Findings {
     pub(crate) fn add(&mut self, label: &str, expected: &str, found: &str) {
@@ -31,12 +40,24 @@ impl Findings {
 
     /// For a `found` that is partial only sometimes. Cut or undecodable text always is.
     pub(crate) fn push(&mut self, label: &str, expected: &str, found: &str, is_partial: bool) {
-        if self.0.len() == MAX_FINDINGS {
-            self.0[MAX_FINDINGS - 1].is_partial = true;
+        self.trace.add(label, found.as_bytes());
+        self.push_untraced(label, expected, found, is_partial);
+    }
+
+    /// For a `found` that depends on what was fetched. The caller traces what it stands for.
+    pub(crate) fn push_untraced(
+        &mut self,
+        label: &str,
+        expected: &str,
+        found: &str,
+        is_partial: bool,
+    ) {
+        if self.list.len() == MAX_FINDINGS {
+            self.list[MAX_FINDINGS - 1].is_partial = true;
             return;
         }
         let is_lossy = |text: &str| text.len() > MAX_TEXT_BYTES || text.contains('\u{fffd}');
-        self.0.push(Finding {
+        self.list.push(Finding {
             subject: cut(label),
             expected: cut(expected),
             found: cut(found),
@@ -65,17 +86,32 @@ impl Findings {
     ) {
         let first = found.next();
         if first != Some(expected) {
-            self.push(
-                label,
-                expected,
-                first.unwrap_or(NONE),
-                found.next().is_some(),
-            );
+            let others = Vec::from_iter(found);
+            self.push(label, expected, first.unwrap_or(NONE), !others.is_empty());
+            for other in others {
+                self.trace.add(label, other.as_bytes());
+            }
         }
+    }
+
+    /// Notes that the findings so far, if there are any, quote the file at `path`.
+    pub(crate) fn are_from(&mut self, path: &str) {
+        if !self.is_empty() {
+            self.sources.push(Source::content(path));
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    pub(crate) fn has_partial(&self) -> bool {
+        self.list.iter().any(|finding| finding.is_partial)
     }
 
     /// `other` is the type of what is there instead, if anything is.
     pub(crate) fn wrong_type(&mut self, path: &str, expected: &str, other: Option<&str>) {
+        self.sources.push(Source::metadata(path));
         self.push(path, expected, other.unwrap_or(NONE), other.is_some());
     }
 
@@ -90,11 +126,13 @@ impl Findings {
         {
             self.add("mode", mode, &format!("{:04o}", stat.permissions()));
         }
-        for (label, expected, found) in
-            [("owner", owner, &stat.owner), ("group", group, &stat.group)]
-        {
+        for (label, expected, found, id) in [
+            ("owner", owner, &stat.owner, stat.uid),
+            ("group", group, &stat.group, stat.gid),
+        ] {
             if let Some(expected) = expected.filter(|expected| expected != found) {
                 self.push(label, expected, found, found == NAMELESS);
+                self.trace.add(label, &id.to_be_bytes());
             }
         }
     }
@@ -110,7 +148,7 @@ impl Findings {
         mut observed: Observed,
     ) -> Read<Refreshed> {
         stored.require("in_sync", Stored::flag)?;
-        observed.set("in_sync", self.0.is_empty());
+        observed.set("in_sync", self.list.is_empty());
         Ok(Refreshed::Present(Observed {
             findings: self,
             ..observed
@@ -118,7 +156,7 @@ impl Findings {
     }
 
     pub(crate) fn into_vec(self) -> Vec<Finding> {
-        self.0
+        self.list
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the kinds share whose files Conn3x writes whole. The text is rebuilt from the step.
 
 use super::{Findings, NONE, Stored, sha256};
+use crate::probe::audience::Source;
 use crate::probe::files::{self, Want};
 use crate::probe::stat::Stat;
 use crate::probe::{Facts, Read};
@@ -20,20 +21,27 @@ pub(crate) fn compare(
 ) -> Read<Option<Stat>> {
     let Some(file) = files::file_or_nothing(facts, path, Want::Hash)? else {
         findings.add(path, "a file", NONE);
+        findings.sources.push(Source::metadata(path));
         return Ok(None);
     };
-    if file.hash(facts)? != sha256(expected.as_bytes()) {
+    let hash = file.hash(facts)?;
+    if hash != sha256(expected.as_bytes()) {
         let content = if stored.shows_findings(facts) {
             file.content_to_show(facts)?
         } else {
             None
         };
         match content {
-            Some(content) => findings.add(path, expected, &String::from_utf8_lossy(content)),
+            Some(content) => {
+                findings.push_untraced(path, expected, &String::from_utf8_lossy(content), false);
+            }
             None => {
-                findings.add_partial(path, "the text that Conn3x writes", "another (not fetched)")
+                let expected = "the text that Conn3x writes";
+                findings.push_untraced(path, expected, "another (not fetched)", true);
             }
         }
+        findings.trace.add(path, hash.as_bytes());
+        findings.sources.push(Source::content(path));
     }
     Ok(Some(file.entry.stat))
 }

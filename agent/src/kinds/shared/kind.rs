@@ -16,6 +16,8 @@ pub(crate) struct Kind {
     pub reads: &'static str,
     pub tested: Tested,
     pub read: fn(Stored<'_>, &Facts) -> Read<Refreshed>,
+    /// Whether any user of a host can learn what `read` reports, apart from the sources that it notes.
+    pub is_public: bool,
     /// What the agent must allow before the step is read.
     pub needs: fn(Stored<'_>) -> Option<Permission>,
     /// The HTTP request that `read` wants the response to.
@@ -42,6 +44,7 @@ impl Kind {
         reads: "Nothing; the login must work",
         tested: Tested::Real("OpenSSH"),
         read: |_, _| Ok(Refreshed::from([])),
+        is_public: false,
         needs: |_| None,
         request: |_| Ok(None),
     };

@@ -1,9 +1,12 @@
 //! What a kind's `read` returns.
 
+use std::collections::BTreeMap;
+
 use muster_proto::UnreadElement;
 use serde_json::Value;
 
 use super::findings::Findings;
+use crate::probe::audience::Source;
 
 pub(crate) enum Refreshed {
     Gone,
@@ -15,7 +18,11 @@ pub(crate) enum Refreshed {
 pub(crate) struct Observed {
     /// None: it differs from the stored value, but was not fetched.
     pub values: Vec<(&'static str, Option<Value>)>,
+    /// For a value that is inexact, or depends on what was fetched: the SHA-256 of what it stands for.
+    pub hashes: BTreeMap<&'static str, String>,
     pub findings: Findings,
+    /// For a collection: each changed element that may be public, and where it is from.
+    pub element_sources: Vec<(String, Source)>,
     pub warning: Option<String>,
     pub unread_elements: Vec<UnreadElement>,
 }
@@ -23,6 +30,11 @@ pub(crate) struct Observed {
 impl Observed {
     pub(crate) fn set(&mut self, attribute: &'static str, value: impl Into<Value>) {
         self.values.push((attribute, Some(value.into())));
+    }
+
+    /// Notes where a value that may have changed is from.
+    pub(crate) fn quote(&mut self, source: Source) {
+        self.findings.sources.push(source);
     }
 
     pub(crate) fn set_differing(&mut self, attribute: &'static str) {

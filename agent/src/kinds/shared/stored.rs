@@ -6,6 +6,7 @@ use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Observed;
+use crate::probe::audience::{READ_BY_ALL, Source};
 use crate::probe::stat::{NAMELESS, Stat};
 use crate::probe::{Facts, Read, Stop};
 
@@ -187,6 +188,15 @@ impl<'a> Stored<'a> {
         }
     }
 
+    /// The source of a diff of the step's own file. Its old lines stay private if the stored mode kept them so.
+    pub(crate) fn content_source(self, path: &str) -> Source {
+        let mode = self.attributes.get("mode").and_then(Value::as_str);
+        match mode.map(|mode| u32::from_str_radix(mode, 8)) {
+            Some(Ok(mode)) if mode & READ_BY_ALL != READ_BY_ALL => Source::Privileged,
+            _ => Source::content(path),
+        }
+    }
+
     /// Observes the mode, and the owner and group where the step manages them.
     pub(crate) fn observe_metadata(self, stat: &Stat, observed: &mut Observed) -> Read<()> {
         let actual = stat.permissions();
@@ -224,7 +234,8 @@ impl<'a> Stored<'a> {
             let found = "bytes that a state cannot hold exactly";
             observed
                 .findings
-                .add_partial(name, "the stored text", found);
+                .push_untraced(name, "the stored text", found, true);
+            observed.hashes.insert(name, sha256(bytes));
         }
         observed.set(name, text);
     }

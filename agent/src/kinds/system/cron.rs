@@ -10,6 +10,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its file in `/etc/cron.d`",
     tested: Tested::Real("GNU coreutils, BusyBox"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

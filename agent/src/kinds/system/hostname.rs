@@ -9,6 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "`/etc/hostname` and the kernel's node name",
     tested: Tested::Real("uname, set with hostname"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -24,6 +25,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         .find(|line| !line.is_empty())
     {
         findings.compare(PATH, name, first);
+        findings.are_from(PATH);
     }
     findings.compare("live name", name, live?.trim());
     findings.conclude(stored)

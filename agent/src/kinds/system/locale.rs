@@ -9,15 +9,17 @@ pub(super) const KIND: Kind = Kind {
     reads: "`LANG` in `/etc/default/locale`, or without update-locale in `/etc/locale.conf`",
     tested: Tested::Real("files from update-locale"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.required("name")?;
     let [debians, systemds] =
-        ["/etc/default/locale", "/etc/locale.conf"].map(|path| files::text(facts, path));
+        ["/etc/default/locale", "/etc/locale.conf"].map(|path| (path, files::text(facts, path)));
     let has_update_locale = command::ask(facts, None, b"command -v update-locale".into())?.0 == 0;
-    let text = if has_update_locale { debians } else { systemds }?;
+    let (path, text) = if has_update_locale { debians } else { systemds };
+    let text = text?;
     let found = text
         .lines()
         .filter_map(|line| line.trim().strip_prefix("LANG="))
@@ -26,6 +28,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mut findings = Findings::default();
     if found.clone().next().map(normalise) != Some(normalise(name)) {
         findings.compare_first("LANG", name, found);
+    }
+    if !text.is_empty() {
+        findings.are_from(path);
     }
     findings.conclude(stored)
 }

@@ -10,6 +10,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its entry in `/etc/fstab`, and the source and type of what is mounted",
     tested: Tested::Real("findmnt and mount"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -31,6 +32,9 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let entries = Vec::from_iter(fstab.lines().filter(is_its_entry).map(single_spaced));
     let entry = format!("{source} {path} {fstype} {options} {dump} {pass}");
     findings.compare_first("fstab entry", &entry, entries.iter().map(String::as_str));
+    if !fstab.is_empty() {
+        findings.are_from("/etc/fstab");
+    }
 
     let expected = format!("{source} {fstype}");
     match mounted? {

@@ -19,6 +19,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Whether the systemd unit runs, is enabled and is masked",
     tested: Tested::Real("systemd"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

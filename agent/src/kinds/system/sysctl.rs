@@ -2,6 +2,7 @@
 
 use crate::kinds::shared::generated::{self, HEADING, single_spaced};
 use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::audience::Source;
 use crate::probe::{Facts, Read, Stop, files};
 
 pub(super) const KIND: Kind = Kind {
@@ -10,6 +11,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its file in `/etc/sysctl.d`, and the live value under `/proc/sys`",
     tested: Tested::Real("the kernel, set with sysctl"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -26,7 +28,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     generated::compare(stored, facts, &path, &expected, &mut findings)?;
     let live = live?.ok_or_else(|| Stop::failed(format!("the kernel has no setting {name}")))?;
     let live = single_spaced(&String::from_utf8_lossy(live));
-    findings.compare("live value", &value, live.as_str());
+    if live != value {
+        findings.add("live value", &value, &live);
+        findings.sources.push(Source::content(live_path));
+    }
     findings.conclude(stored)
 }
 

@@ -17,6 +17,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "Its two unit files; whether the timer is active, enabled and reloaded",
     tested: Tested::Real("systemd"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 

@@ -1,6 +1,7 @@
 //! `conn3x_timezone`: where `/etc/localtime` points.
 
 use crate::kinds::shared::{Findings, Kind, Refreshed, Stored, Tested};
+use crate::probe::audience::Source;
 use crate::probe::stat::{self, FileType};
 use crate::probe::{Facts, Read};
 
@@ -10,6 +11,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The target of `/etc/localtime`",
     tested: Tested::Real("Debian's tzdata"),
     read,
+    is_public: true,
     ..Kind::DEFAULT
 };
 
@@ -24,6 +26,7 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             let target = String::from_utf8_lossy(&target);
             let zone = target.split_once("zoneinfo/").map_or(&*target, |it| it.1);
             findings.compare("time zone", name, zone);
+            findings.sources.push(Source::metadata(PATH));
         }
         other => {
             let other = other.map(|it| it.file_type().describe());

@@ -117,7 +117,7 @@ fn a_file_that_goes_just_before_its_hash_or_fetch_is_absent() {
                 [&key(root, "conf")]
             );
         } else {
-            assert_eq!(result, Verdict::Gone.into());
+            assert_eq!(result, gone());
         }
     }
 }
@@ -131,5 +131,12 @@ fn a_link_that_goes_just_before_readlink_is_gone() {
     let (shell, _tools) = shell_with_wrapped("stat", r#"QUOTING_STYLE=c; export QUOTING_STYLE"#);
     let steps = [("link", json!({"path": link, "target": "target"}))];
     let (results, _) = read_in(shell, 60, &steps, |_| _ = fs::remove_file(&link));
-    assert_eq!(results, [Verdict::Gone.into()]);
+    assert_eq!(results, [gone()]);
+}
+
+fn gone() -> StepResult {
+    StepResult {
+        is_public: true,
+        ..Verdict::Gone.into()
+    }
 }
