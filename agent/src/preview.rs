@@ -10,13 +10,13 @@ use crate::secrets::HmacKey;
 use crate::session::{Context, Session, SessionPreview};
 use crate::settings::Settings;
 
-/// The warnings that reading `step` would give, or why it would not be read.
+/// What keeps `step` from ever being unchanged, or why it would not be read at all.
 pub fn check_step(
     step: &Step,
     attributes: &Attributes,
     strict: bool,
 ) -> Result<Vec<String>, Unread> {
-    Readable::new(step, attributes, strict).map(|readable| readable.warnings)
+    Readable::new(step, attributes, strict).map(|readable| readable.unknown)
 }
 
 /// What an agent must allow before it reads `step`.

@@ -40,7 +40,7 @@ pub(crate) struct Reading {
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_seconds)]
     deadline: u32,
 
-    /// Treat a step with an attribute that muster does not know as unsupported
+    /// Call a step with an attribute that muster does not know unsupported even if the rest has drifted
     #[arg(long)]
     strict: bool,
 }

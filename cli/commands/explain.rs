@@ -1,6 +1,5 @@
 //! `muster explain`: what a run would do, from the state and local files alone.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::render::{distinct, group_by};
@@ -194,7 +193,7 @@ impl Explanation {
     }
 
     fn unreadable(&self, page: &mut Page) {
-        let mut warnings = BTreeSet::new();
+        let mut partly_read: Vec<(&Step, String)> = Vec::new();
         let mut unread: Vec<(&Step, String)> = Vec::new();
         let describe = |step: &Step, unread: &Unread| {
             let mut unread = unread.clone();
@@ -212,7 +211,11 @@ impl Explanation {
             match muster_agent::check_step(step, attributes, self.options.strict)
                 .and_then(|it| permitted.and(Ok(it)))
             {
-                Ok(more) => warnings.extend(more),
+                Ok(gaps) => {
+                    for gap in gaps {
+                        partly_read.push((step, self.redactor.mask(&gap).into_owned()));
+                    }
+                }
                 Err(problem) => unread.push((step, describe(step, &problem))),
             }
         }
@@ -227,10 +230,16 @@ impl Explanation {
                 None => (step, "skipped: The state says so.".into()),
             });
         }
-        for warning in &warnings {
-            terminal::warning(&self.redactor.mask(warning));
-        }
-        let rows = group_by(&unread, |(_, reason)| reason)
+        self.steps_by_reason(page, "Will not be read", &unread);
+        self.steps_by_reason(
+            page,
+            "Will be unsupported unless they have drifted",
+            &partly_read,
+        );
+    }
+
+    fn steps_by_reason(&self, page: &mut Page, title: &str, steps: &[(&Step, String)]) {
+        let rows = group_by(steps, |(_, reason)| reason)
             .into_iter()
             .map(|(reason, steps)| {
                 let hosts = distinct(steps.iter().map(|(step, _)| step.host_name()));
@@ -243,7 +252,7 @@ impl Explanation {
                     reason.clone(),
                 ]
             });
-        page.section("Will not be read", rows);
+        page.section(title, rows);
     }
 
     fn local_files(&self, page: &mut Page) {

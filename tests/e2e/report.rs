@@ -166,19 +166,22 @@ fn a_terminal_gets_colour_and_a_progress_bar() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn an_unknown_attribute_warns_once_or_is_unsupported() {
+fn a_step_with_an_unknown_attribute_drifts_or_is_unsupported() {
     let lab = lab();
-    let hosts = lab.machine().start().hosts("h", 2);
-    let state = State::of(
-        &hosts,
-        "f",
-        &hostname().with("selinux_type", "etc_t").with("unset", ()),
-    );
+    let machine = lab.machine().start();
+    let hosts = machine.hosts("h", 1);
+    let mut state = State::of(&hosts, "same", &hostname().with("selinux_type", "etc_t"));
+    state
+        .add(&hosts[0], "gone", missing().with("selinux_type", "etc_t"))
+        .add(&hosts[0], "null", hostname().with("unset", ()));
     let run = lab.drift(&state, &[]);
-    assert_eq!(
-        run.assert_clean(2).stderr,
-        "Warning: conn3x_file has the attribute `selinux_type`, which muster does not check.\n"
-    );
+    run.assert_finds(&["gone@h1 gone", "same@h1 unread:unsupported"]);
+    assert!(run.detail("same@h1").contains("`selinux_type`"));
     lab.drift(&state, &["--strict"])
-        .assert_finds(&["f@h1 unread:unsupported", "f@h2 unread:unsupported"]);
+        .assert_finds(&["gone@h1 unread:unsupported", "same@h1 unread:unsupported"]);
+
+    lab.append("state", &state.to_json().to_string());
+    lab.run("explain state")
+        .assert_says("Will be unsupported unless they have drifted")
+        .assert_says("`selinux_type`");
 }

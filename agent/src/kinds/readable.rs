@@ -18,7 +18,8 @@ const VERDICT_ATTRIBUTES: [&str; 2] = ["in_sync", "satisfied"];
 /// A step of a kind that muster can read.
 pub(crate) struct Readable<'a> {
     pub step: &'a Step,
-    pub warnings: Vec<String>,
+    /// A sentence for each attribute that muster does not know. With any, the step is never unchanged.
+    pub unknown: Vec<String>,
     attributes: &'a Attributes,
     kind: &'static Kind,
 }
@@ -40,14 +41,14 @@ impl<'a> Readable<'a> {
             .iter()
             .filter(|(name, value)| !value.is_null() && !is_known(name));
         let name = kind.name;
-        let warnings = Vec::from_iter(unknown.map(|(attribute, _)| {
+        let unknown = Vec::from_iter(unknown.map(|(attribute, _)| {
             format!("{name} has the attribute `{attribute}`, which muster does not check.")
         }));
-        match warnings.first() {
-            Some(warning) if strict => Err(Unread::unsupported(warning)),
+        match unknown.first() {
+            Some(gap) if strict => Err(Unread::unsupported(gap)),
             _ => Ok(Self {
                 step,
-                warnings,
+                unknown,
                 attributes,
                 kind,
             }),
@@ -86,8 +87,14 @@ impl<'a> Readable<'a> {
             Err(Stop::Unread(unread)) => unread.into(),
             Ok(result) => result,
         };
+        match self.unknown.first() {
+            Some(gap) if result.verdict() == Verdict::Unchanged => {
+                let detail = format!("{gap} The rest of the step is unchanged.");
+                result = Unread::unsupported(detail).into();
+            }
+            _ => result.warnings.extend_from_slice(&self.unknown),
+        }
         result.reader = kinds::of(self.kind.name).reader_revision;
-        result.warnings.extend_from_slice(&self.warnings);
         Some(result)
     }
 
