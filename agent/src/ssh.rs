@@ -5,6 +5,7 @@ mod algorithms;
 mod channel;
 mod connection;
 mod descriptors;
+mod destination;
 mod dial;
 pub(crate) mod exec;
 mod host_key;

@@ -268,3 +268,57 @@ fn servers_get_to_close_sessions_and_tunnels_first() {
         assert_eq!(closings(), "channel 0: send close\nchannel 0: rcvd close");
     }
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_warm_connection_is_used_only_while_its_name_leads_there() {
+    let lab = lab();
+    let cluster = lab.cluster(1, "");
+    let networks = [lab.network(), lab.network()];
+    let port = lab.port();
+    let [old, new] = networks
+        .each_ref()
+        .map(|network| lab.machine().inside(network).port(port).start());
+    let bastion = lab.machine().start();
+    old.write("/srv/conf", "managed\n");
+    lab.append("relay", "exec 3<>/dev/tcp/$1/$2; cat <&3 & cat >&3");
+    let mut agent = cluster.agent("a", None, "", "");
+    agent.kill();
+    let proxy = ["--proxy-command".into(), "bash relay %h %p".into()];
+    agent.arguments.extend(proxy);
+    agent.start();
+
+    let named = |name: &str| Host::new(name, "web.lab", port);
+    let hosts = [
+        named("direct"),
+        named("behind").via(&[&bastion.as_jump_host()]),
+        named("proxied").with("proxy_command", ["bash", "relay", "%h", "%p"]),
+        Host::new("gated", "127.0.0.1", port).via(&[&format!("web.lab:{port}")]),
+    ];
+    let state = State::of(&hosts, "f", &file("/srv/conf", "managed\n"));
+    let point_at = |address: &str| {
+        let lines = format!("127.0.0.1 localhost lab\n{address} web.lab\n");
+        lab.sh(&format!("printf '{lines}' >/run/hosts"));
+        bastion.sh(&format!("printf '{lines}' >/etc/hosts"));
+    };
+    let [first, second] = networks.each_ref().map(|network| &network.address);
+    point_at(first);
+    cluster.drift(&state, "").assert_clean(4);
+
+    // One of several addresses will do, wherever it comes in the answer.
+    lab.sh(&format!(
+        "printf '{second} web.lab\n{first} web.lab\n' >/run/hosts"
+    ));
+    let logins = old.logins();
+    let resolved_here = State::of([&hosts[0], &hosts[3]], "f", &file("/srv/conf", "managed\n"));
+    cluster.drift(&resolved_here, "").assert_clean(2);
+    assert_eq!((old.logins(), new.logins()), (logins, 0));
+
+    point_at(second);
+    cluster.drift(&state, "").assert_finds(&[
+        "f@behind gone",
+        "f@direct gone",
+        "f@gated gone",
+        "f@proxied gone",
+    ]);
+}

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::Failure;
 use super::algorithms::{self, Offer};
 use super::descriptors::DescriptorPermit;
+use super::destination::Destination;
 use super::host_key::{Shown, Trust};
 use super::identities::Identity;
 use super::link::{AbortGuard, Link, Stream};
@@ -44,11 +45,17 @@ pub(crate) struct Connection {
 
 /// What a connection was made with, so that a later run can see whether it would make it again.
 pub(super) struct Origin {
-    pub opened: Instant,
-    /// The jump host's connection, which the tunnel keeps alive.
-    pub jump: Weak<Connection>,
+    pub route: Route,
     host_key: Option<Shown>,
     identity: KeyData,
+}
+
+/// When and how the server was reached.
+pub(super) struct Route {
+    pub dialled: Instant,
+    pub destination: Destination,
+    /// The jump host's connection, which the tunnel keeps alive.
+    pub jump: Weak<Connection>,
 }
 
 impl Origin {
@@ -110,11 +117,7 @@ impl Greeted {
         }
     }
 
-    pub(super) async fn log_in(
-        self,
-        server: &Server,
-        jump: Weak<Connection>,
-    ) -> Result<Connection, Failure> {
+    pub(super) async fn log_in(self, server: &Server, route: Route) -> Result<Connection, Failure> {
         let mut handle = self
             .handshake
             .await
@@ -128,8 +131,7 @@ impl Greeted {
                     let host_key = self.diagnostics.host_key.get().cloned();
                     return Ok(Connection {
                         origin: Origin {
-                            opened: Instant::now(),
-                            jump,
+                            route,
                             host_key,
                             identity: identity.public_key(),
                         },

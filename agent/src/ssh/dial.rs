@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use muster_proto::{Endpoint, Login, Reason, Unread};
 use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::algorithms::Offer;
-use super::connection::{Greeted, Server};
+use super::connection::{Greeted, Route, Server};
 use super::descriptors::DescriptorPermit;
+use super::destination::{Destination, Names};
 use super::keyring::Keyring;
 use super::pool::PooledConnection;
 use super::retry::Window;
@@ -36,6 +37,7 @@ pub(crate) struct Dialler {
     pool: Arc<Pool>,
     settings: Arc<Settings>,
     keyring: Keyring,
+    names: Names,
     memo: Mutex<RunMemo>,
 }
 
@@ -52,6 +54,7 @@ impl Dialler {
             pool,
             settings,
             keyring: Keyring::default(),
+            names: Names::new(),
             memo: Mutex::default(),
         }
     }
@@ -91,7 +94,9 @@ impl Dialler {
             .position(|pooled| pooled.users() < MAX_TUNNELS)
         {
             let pooled = &mut connections[position];
-            if self.would_make_again(&pooled.connection, login).await
+            if slot
+                .patiently(self.would_make_again(&pooled.connection, login))
+                .await
                 && slot.patiently(pooled.is_alive(role == Role::Target)).await
             {
                 return Ok(pooled.connection.clone());
@@ -128,7 +133,7 @@ impl Dialler {
         }
     }
 
-    /// Whether this run's keys and known_hosts allow the connection, and each one that it runs through.
+    /// Whether this run's keys, known_hosts and names allow the connection, and each one that it runs through.
     async fn would_make_again(&self, connection: &Arc<Connection>, login: &Login) -> bool {
         let mut hop = Some(connection.clone());
         for endpoint in login.target.iter().chain(login.jump_hosts.iter().rev()) {
@@ -136,12 +141,20 @@ impl Dialler {
                 .keyring
                 .server(&self.settings, endpoint, String::new())
                 .await;
-            match hop.zip(server.ok()) {
-                Some((it, server)) if self.pool.is_young(&it) && it.origin.still_fits(&server) => {
-                    hop = it.origin.jump.upgrade()
-                }
-                _ => return false,
+            let (Some(connection), Ok(server)) = (hop, server) else {
+                return false;
+            };
+            let route = &connection.origin.route;
+            let fits = self.pool.is_young(&connection)
+                && connection.origin.still_fits(&server)
+                && self
+                    .names
+                    .still_lead_to(&route.destination, route.dialled)
+                    .await;
+            if !fits {
+                return false;
             }
+            hop = route.jump.upgrade();
         }
         true
     }
@@ -267,25 +280,40 @@ impl Attempt<'_> {
     ) -> Result<Connection, Failure> {
         let (complaint_sink, mut complaints) = watch::channel(Vec::new());
         let through = jump.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let dialled = Instant::now();
         let greeting = async {
             let endpoint = &self.server.endpoint;
             let jump = jump.zip(self.login.jump_hosts.last());
-            let stream = match (jump, self.login.proxy_command.split_first()) {
-                (Some((jump, jump_host)), _) => tunnel::open(jump, jump_host, endpoint).await?,
-                (None, Some((program, arguments))) => {
-                    proxy::open(program, arguments, complaint_sink)?
+            let (stream, address) = match (jump, self.login.proxy_command.split_first()) {
+                (Some((jump, jump_host)), _) => {
+                    (tunnel::open(jump, jump_host, endpoint).await?, None)
                 }
-                (None, None) => tcp::open(endpoint, &self.descriptors, self.policy).await?,
+                (None, Some((program, arguments))) => {
+                    (proxy::open(program, arguments, complaint_sink)?, None)
+                }
+                (None, None) => {
+                    let (stream, address) =
+                        tcp::open(endpoint, &self.descriptors, self.policy).await?;
+                    (stream, Some(address))
+                }
             };
-            Greeted::wait_for(&self.server, &self.offer, stream, self.descriptors.clone()).await
+            let greeted =
+                Greeted::wait_for(&self.server, &self.offer, stream, self.descriptors.clone());
+            greeted.await.map(|greeted| (greeted, address))
         };
         let outcome = async {
             let greeted = slot
                 .patiently(timeout_at(window.greeting_deadline(), greeting))
                 .await;
-            let greeted = greeted.map_err(|_| Failure::NoAnswer("timed out".into()))??;
+            let (greeted, address) =
+                greeted.map_err(|_| Failure::NoAnswer("timed out".into()))??;
             window.excusing(slot.hold()).await;
-            let log_in = greeted.log_in(&self.server, through);
+            let route = Route {
+                dialled,
+                destination: Destination::of(self.login, address, &self.descriptors),
+                jump: through,
+            };
+            let log_in = greeted.log_in(&self.server, route);
             match timeout_at(window.login_deadline(), log_in).await {
                 Err(_) => Err(Failure::BrokenOff("timed out".into())),
                 Ok(Err(Failure::NoAnswer(reason))) => Err(Failure::BrokenOff(reason)),

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::Connection;
 use super::descriptors::{DescriptorPermit, Descriptors};
+use super::destination::Destination;
 
 /// A ping before every tunnel would queue them all, so a jump host's answer counts for this long.
 const RECENT: Duration = Duration::from_secs(5);
@@ -77,7 +78,7 @@ impl Pool {
     }
 
     pub(super) fn is_young(&self, connection: &Connection) -> bool {
-        connection.origin.opened.elapsed() < self.max_age
+        connection.origin.route.dialled.elapsed() < self.max_age
     }
 
     /// Idle connections give way to those that are needed.
@@ -118,6 +119,11 @@ impl Pool {
                 pooled.last_used = Instant::now();
                 return true;
             }
+            // No later run can use it, but this one may have more hosts behind it.
+            let max_idle = match pooled.connection.origin.route.destination {
+                Destination::Hidden => max_idle.min(RECENT),
+                _ => max_idle,
+            };
             pooled.last_used.elapsed() < max_idle
                 && self.is_young(&pooled.connection)
                 && !pooled.connection.is_closed()

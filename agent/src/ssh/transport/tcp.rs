@@ -29,11 +29,12 @@ pub(in crate::ssh) fn descriptors(endpoint: &Endpoint) -> u32 {
     }
 }
 
+/// The stream, and which of the server's addresses took it.
 pub(in crate::ssh) async fn open(
     endpoint: &Endpoint,
     permit: &DescriptorPermit,
     policy: Option<&Policy>,
-) -> Result<Box<dyn Stream>, Failure> {
+) -> Result<(Box<dyn Stream>, IpAddr), Failure> {
     let mut addresses = match endpoint.host.parse() {
         Ok(address) => vec![address],
         Err(_) => resolve(endpoint.host.clone(), permit.clone()).await?,
@@ -52,18 +53,22 @@ pub(in crate::ssh) async fn open(
         };
         let connect =
             tokio::time::timeout(turn, TcpStream::connect((address, endpoint.port as u16)));
-        outcome = connect.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let connected = connect.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        outcome = connected.map(|stream| (stream, address));
         if outcome.is_ok() {
             break;
         }
     }
-    let stream = outcome?;
+    let (stream, address) = outcome?;
     stream.set_nodelay(true)?;
     let (read, write) = stream.into_split();
-    Ok(Box::new(tokio::io::join(QuickAck(read), write)))
+    Ok((Box::new(tokio::io::join(QuickAck(read), write)), address))
 }
 
-async fn resolve(name: String, permit: DescriptorPermit) -> Result<Vec<IpAddr>, Failure> {
+pub(in crate::ssh) async fn resolve(
+    name: String,
+    permit: DescriptorPermit,
+) -> Result<Vec<IpAddr>, Failure> {
     let look_up = move || {
         // A look-up cannot be stopped, so it keeps its descriptors past any time-out.
         let _permit = permit;
