@@ -17,6 +17,8 @@ pub struct Policy {
     pub known_hosts_files: HashMap<String, PathBuf>,
     pub password_files: HashMap<String, PathBuf>,
     pub hashes_only: bool,
+    /// Whether a state's `host_key` may vouch for a server that known_hosts does not.
+    pub trusts_pins: bool,
 }
 
 /// The proxy commands that the agent runs for a state.

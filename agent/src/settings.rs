@@ -42,7 +42,7 @@ impl Settings {
         }
     }
 
-    /// Where the host key of `endpoint` is looked up. None when state pins it.
+    /// Where the host key of `endpoint` is looked up. None when the user's own state pins it.
     pub fn known_hosts_file(&self, endpoint: &Endpoint) -> Option<PathBuf> {
         let (mapped, fallback) = match &self.policy {
             Some(policy) => (
@@ -55,7 +55,7 @@ impl Settings {
             .or(self.known_hosts.as_ref())
             .cloned()
             .unwrap_or_else(|| files::expand_home(fallback));
-        endpoint.pinned_host_key.is_none().then_some(path)
+        (endpoint.pinned_host_key.is_none() || self.policy.is_some()).then_some(path)
     }
 
     pub(crate) fn password_file(&self, named: &str) -> Result<PathBuf, Unread> {

@@ -68,7 +68,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "TIME", help_heading = "SSH", default_value = "1h", value_parser = parse_seconds)]
     max_age: u32,
 
-    /// Let states run something on the hosts; repeatable
+    /// Let states do more than read known hosts; repeatable
     #[arg(
         long,
         value_name = "WHAT",
@@ -94,6 +94,8 @@ pub(crate) enum AgentPermission {
     Scripts,
     /// Reads that make a host contact a git remote or a URL that the state names
     Network,
+    /// A `host_key` that known_hosts lacks. Whoever submits runs can then send mapped sudo passwords to their own server
+    PinnedKeys,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -178,9 +180,10 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
             .with_context(|| format!("--proxy-command {command} has an open quote"))
     };
     let permission = |allowed: &AgentPermission| match allowed {
-        AgentPermission::Guards => Permission::Guards,
-        AgentPermission::Scripts => Permission::Scripts,
-        AgentPermission::Network => Permission::Network,
+        AgentPermission::Guards => Some(Permission::Guards),
+        AgentPermission::Scripts => Some(Permission::Scripts),
+        AgentPermission::Network => Some(Permission::Network),
+        AgentPermission::PinnedKeys => None,
     };
     Ok(muster_agent::Settings {
         parallelism: arguments.parallelism,
@@ -188,7 +191,7 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
         known_hosts: arguments.known_hosts.clone(),
         max_idle: Duration::from_secs(arguments.max_idle.into()),
         max_age: Duration::from_secs(arguments.max_age.into()),
-        permissions: arguments.allow.iter().map(permission).collect(),
+        permissions: arguments.allow.iter().filter_map(permission).collect(),
         proxy_commands: ProxyCommands::Listed(
             arguments
                 .proxy_command
@@ -204,6 +207,7 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
             known_hosts_files: arguments.map_known_hosts.iter().cloned().collect(),
             password_files: arguments.map_sudo_password.iter().cloned().collect(),
             hashes_only: arguments.hashes_only,
+            trusts_pins: arguments.allow.contains(&AgentPermission::PinnedKeys),
         }),
     })
 }

@@ -107,3 +107,54 @@ fn an_agent_inside_a_bastion_skips_it_and_maps_paths() {
     agent.start_with("--inside other.invalid");
     agent.assert_stops("not a jump host of this agent's scope");
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_pin_narrows_what_the_agent_trusts_and_widens_it_only_if_allowed() {
+    let lab = lab();
+    let cluster = lab.cluster(1, "");
+    let [listed, unlisted, changed, revoked] = [(); 4].map(|()| lab.machine().start());
+    let other = lab.sh("cat id.pub");
+    lab.sh(&format!(
+        "sed -i -e '/:{} /d' -e '/:{} /d' known_hosts",
+        unlisted.port, changed.port
+    ));
+    lab.append("known_hosts", &format!("[*]:{} {other}\n", changed.port));
+    lab.append(
+        "known_hosts",
+        &format!("@revoked * {}\n", revoked.host_key()),
+    );
+    let hosts = [
+        listed.host("listed").with("host_key", listed.host_key()),
+        listed.host("mispinned").with("host_key", other),
+        unlisted
+            .host("unlisted")
+            .with("host_key", unlisted.host_key()),
+        changed.host("changed").with("host_key", changed.host_key()),
+        revoked.host("revoked").with("host_key", revoked.host_key()),
+    ];
+    let state = State::of(&hosts, "f", &hostname());
+    let refused = |names: &[&str]| {
+        Vec::from_iter(names.iter().map(|name| format!("f@{name} unread:host_key")))
+    };
+
+    let mut agent = cluster.agent("a", None, "", "");
+    cluster
+        .drift(&state, "")
+        .assert_finds(&refused(&["changed", "mispinned", "revoked", "unlisted"]))
+        .assert_says("--allow pinned-keys");
+    assert_eq!(unlisted.logins() + changed.logins(), 0);
+
+    agent.kill();
+    agent.start_with("--allow pinned-keys");
+    cluster
+        .drift(&state, "")
+        .assert_finds(&refused(&["mispinned", "revoked"]));
+    assert_eq!(revoked.logins(), 0);
+    lab.sh("rm known_hosts");
+    cluster
+        .drift(&state, "")
+        .assert_finds(&refused(&["mispinned"]));
+    lab.drift(&state, &[])
+        .assert_finds(&refused(&["mispinned"]));
+}

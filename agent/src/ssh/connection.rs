@@ -291,7 +291,7 @@ impl Diagnostics {
             Failure::Refused(Unread::new(
                 Reason::HostKey,
                 format!("The host key of {name} {problem}."),
-                "Confirm the key with the host's owner, then record it in known_hosts or `host_key`.",
+                server.trust.advice(),
             ))
         };
         let no_login =
@@ -305,7 +305,7 @@ impl Diagnostics {
                 kind: AlgorithmKind::Key,
                 theirs,
                 ..
-            } if matches!(server.trust, Trust::Pinned(_)) && theirs != ["ssh-rsa"] => {
+            } if server.trust.pin().is_some() && theirs != ["ssh-rsa"] => {
                 host_key("is not of the type that `host_key` pins")
             }
             russh::Error::NoCommonAlgo { theirs, .. } => no_login(

@@ -30,8 +30,13 @@ impl From<&PublicKeyOrCertificate> for Shown {
 
 #[derive(Clone)]
 pub(super) enum Trust {
+    /// The state is the user's own, so its pin has the last word.
     Pinned(KeyData),
     Listed(Listing),
+    /// Someone else's pin, which the agent's known_hosts must bear out.
+    PinnedAndListed(KeyData, Listing),
+    /// The same where the agent trusts pins, so that its known_hosts only revokes.
+    PinnedUnlessRevoked(KeyData, Listing),
 }
 
 /// One server's view of a known_hosts file.
@@ -46,36 +51,92 @@ pub(super) struct Listing {
 }
 
 impl Trust {
-    pub(super) fn listed(known: Arc<KnownHosts>, file: String, endpoint: &Endpoint) -> Self {
+    pub(super) fn pin(&self) -> Option<&KeyData> {
+        match self {
+            Self::Pinned(pin)
+            | Self::PinnedAndListed(pin, _)
+            | Self::PinnedUnlessRevoked(pin, _) => Some(pin),
+            Self::Listed(_) => None,
+        }
+    }
+
+    /// Asks first for the kinds of key that are on record: a server shows only one of its keys.
+    pub(super) fn offer(&self, thorough: bool) -> Offer {
+        match self {
+            Self::Listed(listing) => listing.offer(thorough),
+            Self::Pinned(pin) => Offer {
+                key_types: vec![pin.algorithm()],
+                certificates: false,
+            },
+            Self::PinnedAndListed(pin, listing) | Self::PinnedUnlessRevoked(pin, listing) => {
+                Offer {
+                    key_types: vec![pin.algorithm()],
+                    ..listing.offer(thorough)
+                }
+            }
+        }
+    }
+
+    /// An error completes "The host key of HOST ...".
+    pub(super) fn check(&self, Shown { key, certificate }: &Shown) -> Result<(), String> {
+        let outcome = match self {
+            _ if self.pin().is_some_and(|pin| pin != key.key_data()) => {
+                Err("is not the one that `host_key` pins".to_owned())
+            }
+            Self::Pinned(_) => Ok(()),
+            Self::Listed(listing) | Self::PinnedAndListed(_, listing) => {
+                listing.check(key.key_data(), certificate.as_ref())
+            }
+            Self::PinnedUnlessRevoked(_, listing) => {
+                listing.check_unrevoked(key.key_data(), certificate.as_ref())
+            }
+        };
+        outcome.map_err(|problem| {
+            format!(
+                "{problem} ({} {})",
+                key.algorithm(),
+                key.fingerprint(HashAlg::Sha256)
+            )
+        })
+    }
+
+    /// What to do about a key that `check` refused.
+    pub(super) fn advice(&self) -> &'static str {
+        match self {
+            Self::Pinned(_) | Self::PinnedUnlessRevoked(..) => {
+                "Confirm the key with the host's owner, then record it in `host_key`."
+            }
+            Self::Listed(_) => {
+                "Confirm the key with the host's owner, then record it in known_hosts."
+            }
+            Self::PinnedAndListed(..) => {
+                "Confirm the key with the host's owner, then record it in both `host_key` and the agent's known_hosts. An agent with --allow pinned-keys needs only `host_key`."
+            }
+        }
+    }
+}
+
+impl Listing {
+    pub(super) fn new(known: Arc<KnownHosts>, file: String, endpoint: &Endpoint) -> Self {
         let host = endpoint.host.to_lowercase();
         let name = if endpoint.port == 22 {
             host.clone()
         } else {
             format!("[{host}]:{}", endpoint.port)
         };
-        Self::Listed(Listing {
+        Self {
             known,
             file,
             host,
             name,
             allows_sha1: endpoint.legacy_algorithms,
-        })
+        }
     }
 
-    /// Asks first for the kinds of key that are on record: a server shows only one of its keys.
-    pub(super) fn offer(&self, thorough: bool) -> Offer {
-        let listing = match self {
-            Self::Listed(listing) => listing,
-            Self::Pinned(key) => {
-                return Offer {
-                    key_types: vec![key.algorithm()],
-                    certificates: false,
-                };
-            }
-        };
-        let mut lines = listing.known.of_host(&listing.name, thorough);
+    fn offer(&self, thorough: bool) -> Offer {
+        let mut lines = self.known.of_host(&self.name, thorough);
         if lines.iter().all(|line| line.marker.is_some()) {
-            lines.extend(listing.known.of_host(&listing.host, thorough));
+            lines.extend(self.known.of_host(&self.host, thorough));
         }
         let is_on_record = |key_type: &Algorithm| {
             lines
@@ -92,24 +153,22 @@ impl Trust {
         }
     }
 
-    /// An error completes "The host key of HOST ...".
-    pub(super) fn check(&self, Shown { key, certificate }: &Shown) -> Result<(), String> {
-        let outcome = match self {
-            Self::Pinned(pinned) if pinned == key.key_data() => Ok(()),
-            Self::Pinned(_) => Err("is not the one that `host_key` pins".to_owned()),
-            Self::Listed(listing) => listing.check(key.key_data(), certificate.as_ref()),
-        };
-        outcome.map_err(|problem| {
-            format!(
-                "{problem} ({} {})",
-                key.algorithm(),
-                key.fingerprint(HashAlg::Sha256)
-            )
-        })
+    fn check_unrevoked(
+        &self,
+        key: &KeyData,
+        certificate: Option<&Certificate>,
+    ) -> Result<(), String> {
+        let authority = certificate.map(Certificate::signature_key);
+        for name in [&self.name, &self.host] {
+            for key in [key].into_iter().chain(authority) {
+                if let Some(line) = self.known.find(name, key, Some(Marker::Revoked)) {
+                    return Err(format!("is revoked by {} line {}", self.file, line.number));
+                }
+            }
+        }
+        Ok(())
     }
-}
 
-impl Listing {
     fn check(&self, key: &KeyData, certificate: Option<&Certificate>) -> Result<(), String> {
         let Self {
             known,
@@ -118,15 +177,7 @@ impl Listing {
             name,
             ..
         } = self;
-        let authority = certificate.map(Certificate::signature_key);
-        for (name, key) in [name, host]
-            .into_iter()
-            .flat_map(|name| [(name, Some(key)), (name, authority)])
-        {
-            if let Some(line) = key.and_then(|key| known.find(name, key, Some(Marker::Revoked))) {
-                return Err(format!("is revoked by {file} line {}", line.number));
-            }
-        }
+        self.check_unrevoked(key, certificate)?;
 
         let mut problem = None;
         // Like OpenSSH, try without the port, but only if the port has no key of its own.
@@ -210,7 +261,8 @@ mod tests {
             port: 2222,
             ..Endpoint::default()
         };
-        let trust = Trust::listed(Arc::new(KnownHosts::parse(&text)), "FILE".into(), &endpoint);
+        let known = Arc::new(KnownHosts::parse(&text));
+        let trust = Trust::Listed(Listing::new(known, "FILE".into(), &endpoint));
         let outcome = trust.check(&Shown {
             key: key(1),
             certificate: None,

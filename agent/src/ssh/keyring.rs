@@ -8,10 +8,11 @@ use std::time::Duration;
 use muster_files as files;
 use muster_proto::{Endpoint, Reason, Unread};
 use russh::keys::PublicKey;
+use russh::keys::ssh_key::public::KeyData;
 use tokio::sync::OnceCell;
 
 use super::connection::Server;
-use super::host_key::Trust;
+use super::host_key::{Listing, Trust};
 use super::identities::{self, Identity};
 use super::known_hosts::KnownHosts;
 use crate::settings::Settings;
@@ -63,25 +64,42 @@ impl Keyring {
 
     fn trust(&self, settings: &Settings, endpoint: &Endpoint) -> Result<Trust, Unread> {
         let Some(path) = settings.known_hosts_file(endpoint) else {
-            return pinned(endpoint);
+            return pin(endpoint).map(Trust::Pinned);
         };
         let read = |path: &Path| match files::read_settings(path) {
             Ok(text) => Ok(Arc::new(KnownHosts::parse(&text))),
             Err(error) => Err(Unread::unusable_file("known_hosts", path, error)),
         };
+        let is_pinned = endpoint.pinned_host_key.is_some();
+        let trusts_pin = is_pinned
+            && settings
+                .policy
+                .as_ref()
+                .is_some_and(|policy| policy.trusts_pins);
+        if trusts_pin && matches!(path.try_exists(), Ok(false)) {
+            // Without the file, nothing is revoked.
+            return pin(endpoint).map(Trust::Pinned);
+        }
         let known = load(&self.known_hosts, &path, read)?;
-        Ok(Trust::listed(known, path.display().to_string(), endpoint))
+        let listing = Listing::new(known, path.display().to_string(), endpoint);
+        Ok(if trusts_pin {
+            Trust::PinnedUnlessRevoked(pin(endpoint)?, listing)
+        } else if is_pinned {
+            Trust::PinnedAndListed(pin(endpoint)?, listing)
+        } else {
+            Trust::Listed(listing)
+        })
     }
 }
 
-fn pinned(endpoint: &Endpoint) -> Result<Trust, Unread> {
+fn pin(endpoint: &Endpoint) -> Result<KeyData, Unread> {
     let words: Vec<&str> = endpoint
         .pinned_host_key()
         .split_whitespace()
         .take(2)
         .collect();
     match PublicKey::from_openssh(&words.join(" ")) {
-        Ok(key) => Ok(Trust::Pinned(key.key_data().clone())),
+        Ok(key) => Ok(key.key_data().clone()),
         Err(_) => Err(Unread::new(
             Reason::Settings,
             format!("The `host_key` of {endpoint} is not a public key."),
