@@ -187,7 +187,7 @@ fn a_bad_source_alerts_once_and_a_moving_state_is_run_again() {
     central.apply("manual", "read-timeout = '5m'").assert_ok();
     central
         .check(1, &["The check failed, so drift would go unnoticed"])
-        .assert_says("prod.tfstate: no such file");
+        .assert_says("`state`: no such file");
     central.set_state(&State::default(), 1);
     central.check(1, &[]).assert_says("has no host steps");
 
@@ -257,19 +257,61 @@ fn a_state_command_that_fails_or_never_stands_still_fails_the_check() {
         .run("project check prod")
         .assert_fails("the state changed during each run");
     assert_eq!(central.history()["checks"][0]["runs"], json!([1, 2, 3]));
+}
 
-    let talkative =
-        "env.API_TOKEN = 'hunter2'\nstate-command = 'echo bad token $API_TOKEN >&2; false'";
-    central.write("projects.toml", &format!("{project}\n{talkative}"));
-    central
-        .cluster
-        .run("project apply projects.toml")
-        .assert_ok();
-    central
-        .cluster
-        .run("project check prod")
-        .assert_fails("the last check failed")
-        .assert_never_says("hunter2");
+#[test]
+#[ignore = "needs the lab"]
+fn a_failed_check_shows_nothing_that_its_project_supplies() {
+    let lab = lab();
+    let central = Central::new(&lab, 1, "--allow-state-command");
+    let receiver = &central.receiver;
+    let sources = [
+        (
+            "state-command = 'echo $CONN | cut -c3- >&2; exit 3'".to_owned(),
+            "exit status: 3",
+        ),
+        (
+            "state-command = 'echo $CONN | base64 >&2; exit 4'".to_owned(),
+            "exit status: 4",
+        ),
+        (
+            r#"state-command = 'echo "{\"version\": \"$CONN\"}"'"#.to_owned(),
+            "is not a state file",
+        ),
+        (
+            "state = 'http://ci:hunter2@127.0.0.1:1/hunter2'".to_owned(),
+            "HTTP backend: cannot be reached",
+        ),
+        (
+            "state = 's3://hunter2/hunter2'\nenv.AWS_ENDPOINT_URL = 'http://127.0.0.1:1'"
+                .to_owned(),
+            "S3: cannot be reached",
+        ),
+        ("state = '/hunter2'".to_owned(), "no such file"),
+    ];
+    let mut shown = String::new();
+    for (source, reason) in sources {
+        let project = format!(
+            "[[project]]\nname = 'prod'\nschedule = 'manual'\nenv.CONN = 'hunter2'\n{source}
+             [[project.notify]]\nwebhook = '{receiver}/hook'\nsecret = {{ file = 'secret' }}"
+        );
+        central.write("projects.toml", &project);
+        central
+            .cluster
+            .run("project apply projects.toml")
+            .assert_ok();
+        let run = central.cluster.run("project check prod");
+        run.assert_fails("the last check failed")
+            .assert_says(reason);
+        shown += &format!("{}{}{}", run.stdout, run.stderr, central.history());
+    }
+    let alerts = Value::from(central.alerts()).to_string();
+    assert!(alerts.contains("exit status: 3"), "{alerts}");
+    shown += &alerts;
+    shown += &central.cluster.controllers[0].0.log();
+    for form in ["nter2", "aHVudGVyMg"] {
+        assert!(!shown.contains(form), "{shown}");
+    }
 }
 
 #[test]

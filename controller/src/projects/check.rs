@@ -231,13 +231,7 @@ impl Checker<'_> {
                 ledger.run(id).map_err(Error::from)?.summary()
             };
             let manifest = store.manifest(id).await?;
-            let now = self
-                .fetch(|it| {
-                    it.source
-                        .identity(&it.environment)
-                        .map_err(|error| error.to_string())
-                })
-                .await?;
+            let now = self.fetch(Definition::identity).await?;
             if manifest
                 .state
                 .as_ref()
@@ -308,7 +302,7 @@ impl Checker<'_> {
             if matches!(definition.source, Source::Command(_)) && !allows_command {
                 return Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into());
             }
-            work(&definition).map_err(|failure| definition::without_secrets(&spec, failure))
+            work(&definition)
         });
         tokio::time::timeout(FETCH_TIMEOUT, fetching)
             .await

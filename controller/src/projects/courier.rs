@@ -165,8 +165,10 @@ fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> 
         Failure::new(match error {
             ureq::Error::Timeout(_) => format!("no answer in {} s", TIMEOUT.as_secs()),
             ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its address cannot be used".into(),
-            ureq::Error::Io(error) => format!("it cannot be reached: {error}"),
-            other => format!("it cannot be reached: {other}"),
+            other => format!(
+                "it cannot be reached: {}",
+                muster_state::http_failure(&other)
+            ),
         })
     })?;
     if response.status().is_success() {

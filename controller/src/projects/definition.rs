@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use muster_drift::REDACTED;
 use muster_proto::{AlertChannel, Manifest, ProjectSpec};
-use muster_state::{Environment, Rule, Selection, Source, SshConfigs};
+use muster_state::{Environment, Identity, Rule, Selection, Source, SshConfigs, StateError};
 use ureq::http::Uri;
 
 use super::courier::signing_key;
@@ -18,7 +17,7 @@ const MIN_SECRET_BYTES: usize = 16;
 
 pub(crate) struct Definition {
     pub source: Source,
-    pub environment: Environment,
+    environment: Environment,
     pub schedule: Schedule,
     selection: Selection,
     rules: Vec<Rule>,
@@ -95,10 +94,9 @@ impl Definition {
     pub(super) fn compile(&self) -> Result<(Manifest, Vec<String>), String> {
         if matches!(&self.source, Source::File(path) if path.try_exists().is_ok_and(|exists| !exists))
         {
-            return Err(format!(
-                "{}: no such file on the leading controller. Put it on each of them",
-                self.source
-            ));
+            return Err(
+                "`state`: no such file on the leading controller. Put it on each of them".into(),
+            );
         }
         let configs = SshConfigs::Only(self.ssh_config.as_deref());
         let file = self.source.fetch(&self.environment);
@@ -107,25 +105,27 @@ impl Definition {
             muster_state::require_steps(&file, &compiled.manifest)?;
             Ok(compiled)
         });
-        let compiled = compiled.map_err(|error| error.to_string())?;
+        let compiled = compiled.map_err(|error| self.failure(&error))?;
         Ok((compiled.manifest, compiled.warnings))
     }
-}
 
-/// A failure goes to viewers and channels, and a state command or a server may have quoted a credential in it.
-pub(super) fn without_secrets(spec: &ProjectSpec, failure: String) -> String {
-    let is_secret = |name: &str| {
-        ["KEY", "PASS", "SECRET", "TOKEN"]
-            .iter()
-            .any(|it| name.to_uppercase().contains(it))
-    };
-    let own = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let variables = spec.environment.clone().into_iter().chain(own);
-    let secrets = variables.filter(|(name, value)| is_secret(name) && value.len() >= 4);
-    secrets.fold(failure, |failure, (_, secret)| {
-        failure.replace(&secret, REDACTED)
-    })
+    /// The state's lineage and serial as they are now.
+    pub(super) fn identity(&self) -> Result<Identity, String> {
+        let identity = self.source.identity(&self.environment);
+        identity.map_err(|error| self.failure(&error))
+    }
+
+    /// A failure goes to viewers, channels and logs. The state's location may be a secret, and a
+    /// command or a server can repeat one in a form that no search would find, so neither is quoted.
+    fn failure(&self, error: &StateError) -> String {
+        let source = match self.source {
+            Source::File(_) | Source::StandardInput => "the state file",
+            Source::Command(_) => "the output of the state command",
+            Source::S3 { .. } => "the state in S3",
+            Source::Http(_) => "the state's HTTP backend",
+        };
+        format!("{source}: {}", error.without_quotes())
+    }
 }
 
 fn source(spec: &ProjectSpec) -> Result<Source, String> {

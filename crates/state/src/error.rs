@@ -35,8 +35,23 @@ pub(crate) enum Problem {
     Encrypted(String),
     #[error("has state version {0}, and muster reads version 4. {PULL}")]
     Version(u64),
+    /// `quoting` is `plain` with the words of a command or a server, which may repeat a credential.
+    #[error("{quoting}")]
+    Foreign { plain: String, quoting: String },
     #[error("{0}")]
     Other(String),
+}
+
+impl StateError {
+    /// The problem without the state's location, and without what a command or a server said.
+    pub fn without_quotes(&self) -> String {
+        match &self.problem {
+            Problem::Foreign { plain, .. } => plain.clone(),
+            Problem::NotState(_) => format!("is not a state file. {PULL}"),
+            Problem::Unreadable(error) => Problem::Unreadable(error.kind().into()).to_string(),
+            other => other.to_string(),
+        }
+    }
 }
 
 impl From<io::Error> for Problem {

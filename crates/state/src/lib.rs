@@ -32,7 +32,7 @@ pub use recorded::is_out_of_sync;
 pub use route::SshConfigs;
 pub use rule::Rule;
 pub use selection::{Selection, Target};
-pub use source::{Locked, Locking, Source, Workspace, http_agent};
+pub use source::{Locked, Locking, Source, Workspace, http_agent, http_failure};
 
 /// The id of a lock, or the lineage of a new state.
 pub fn random_uuid() -> String {

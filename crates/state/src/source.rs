@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Environment;
 use crate::error::USE_COMMAND;
-pub use http::http_agent;
+pub use http::{http_agent, http_failure};
 pub use lock::{Locked, Locking};
 pub use workspace::Workspace;
 

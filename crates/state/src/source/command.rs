@@ -59,13 +59,12 @@ pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, P
             .map(str::to_owned),
     )
     .join(" ");
-    Err(Problem::Other(
-        format!(
-            "is not used, since the command failed ({status}). Run it by itself to see why. {words}"
-        )
-        .trim_end()
-        .into(),
-    ))
+    let plain =
+        format!("is not used, since the command failed ({status}). Run it by itself to see why.");
+    Err(Problem::Foreign {
+        quoting: format!("{plain} {words}").trim_end().into(),
+        plain,
+    })
 }
 
 fn in_background<T: Send + 'static>(

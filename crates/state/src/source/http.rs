@@ -1,5 +1,6 @@
 //! OpenTofu's `http` backend, set up by the same `TF_HTTP_*` variables.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use crate::error::Problem;
@@ -62,11 +63,33 @@ pub(super) fn retrying(
             outcome = send();
         }
     }
-    outcome.map_err(|error| {
-        Problem::Other(format!(
-            "cannot be reached: {error}. Check the address and the network"
-        ))
+    let unreachable =
+        |why: String| format!("cannot be reached: {why}. Check the address and the network");
+    outcome.map_err(|error| Problem::Foreign {
+        plain: unreachable(http_failure(&error)),
+        quoting: unreachable(error.to_string()),
     })
+}
+
+/// Why a request failed. The error's own text may quote the address, or one that it was redirected to.
+pub fn http_failure(error: &ureq::Error) -> String {
+    const TLS: &str =
+        "TLS failed, as with a certificate that is not trusted or is for another name";
+    match error {
+        ureq::Error::Io(error) if error.kind() == ErrorKind::InvalidData => TLS.into(),
+        // What is left comes from the kernel or the resolver, which name no address.
+        ureq::Error::Io(error) => error.to_string(),
+        ureq::Error::Tls(_) | ureq::Error::Rustls(_) => TLS.into(),
+        ureq::Error::Timeout(_) => "it did not answer in time".into(),
+        ureq::Error::HostNotFound => "its name is unknown".into(),
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
+            "its address or a header is not valid".into()
+        }
+        ureq::Error::RedirectFailed | ureq::Error::TooManyRedirects => {
+            "its redirects lead nowhere".into()
+        }
+        _ => "the connection or the HTTP exchange failed".into(),
+    }
 }
 
 pub(super) fn body(response: Response<Body>) -> Result<Vec<u8>, Problem> {

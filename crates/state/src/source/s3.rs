@@ -59,7 +59,10 @@ pub(super) fn get(bucket: &str, key: &str, environment: &Environment) -> Result<
     let code = code
         .map(|code| format!(" ({code:.60})"))
         .unwrap_or_default();
-    Err(Problem::Other(format!(
-        "cannot be fetched: the server answered {status}{code}. {advice}"
-    )))
+    let refusal =
+        |code: &str| format!("cannot be fetched: the server answered {status}{code}. {advice}");
+    Err(Problem::Foreign {
+        plain: refusal(""),
+        quoting: refusal(&code),
+    })
 }
