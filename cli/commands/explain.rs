@@ -17,7 +17,7 @@ use crate::args::input::Input;
 use crate::args::{Reading, Remote};
 use crate::client;
 use crate::render::report::left_out;
-use crate::render::terminal::{self, BOLD, Brevity, DIM, PLAIN, Page, count};
+use crate::render::terminal::{BOLD, Brevity, DIM, PLAIN, Page, count};
 use crate::run;
 
 const MAX_HOSTS: usize = 30;

@@ -4,11 +4,11 @@ use muster_proto::DigestKey;
 use ring::{digest, hmac};
 
 #[derive(Clone)]
-pub(crate) struct Trace(digest::Context);
+pub(crate) struct Trace(Box<digest::Context>);
 
 impl Default for Trace {
     fn default() -> Self {
-        Self(digest::Context::new(&digest::SHA256))
+        Self(Box::new(digest::Context::new(&digest::SHA256)))
     }
 }
 
