@@ -450,12 +450,11 @@ fn dead_webhooks_hold_up_nothing_and_secrets_stay_sealed() {
     let mut state = State::of(
         [&host],
         "key",
-        &file("/etc/key", "hunter1").sensitive("content"),
+        &file("/etc/key", "hunter1")
+            .sensitive("content")
+            .with("from_the_future", true),
     );
-    central.set_state(
-        state.add(&host, "f", hostname().with("from_the_future", true)),
-        1,
-    );
+    central.set_state(state.add(&host, "f", hostname()), 1);
     let channel =
         |name, url: &str| format!("[[project.notify]]\nname = '{name}'\nslack = '{url}/hunter3'\n");
     let dead = channel("mute", &format!("{}/mute", central.receiver))
