@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod config;
+mod destination;
 mod exit;
 mod plan_file;
 mod render;

@@ -1,38 +1,30 @@
 //! Obtains a run's results, and writes every report that was asked for.
 
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use jiff::Timestamp;
 use muster_drift::Outcomes;
 use muster_drift::waiver::Waivers;
 use muster_proto::{JobResult, Manifest};
 
 use crate::args::Output;
+use crate::destination::is_same_file;
 use crate::exit::Exit;
-use crate::render::report::{Report, ReportFile, is_same_file, json, junit, markdown};
+use crate::render::report::{Format, Report, ReportFile, Stage};
 use crate::render::terminal::{self, Brevity};
 
-#[derive(Clone, Copy)]
-enum Format {
-    Json,
-    Markdown,
-    JUnit,
-}
-
-/// Prints the report of what `obtain` gives. `input` is a file that no report may replace.
+/// Prints the report of what `obtain` gives. `inputs` are files that no report may replace.
 pub(crate) fn deliver(
     output: &Output,
-    input: &Path,
+    inputs: &[PathBuf],
     obtain: impl FnOnce() -> anyhow::Result<(Manifest, Vec<JobResult>)>,
 ) -> anyhow::Result<Exit> {
-    let started = Timestamp::now();
     let brevity = Brevity {
         verbose: output.verbose,
     };
     // Opened first: a path that cannot be written should not cost a whole run.
-    let files = open(output, input)?;
+    let files = begin(output, brevity, inputs)?;
     let waivers = output.waivers.as_deref().map(read_waivers).transpose();
     let obtained = waivers.and_then(|waivers| Ok((waivers.unwrap_or_default(), obtain()?)));
     let judged = obtained.as_ref().map(|(waivers, (manifest, results))| {
@@ -44,16 +36,11 @@ pub(crate) fn deliver(
         .as_ref()
         .map(|(manifest, outcomes)| Report::new(manifest, outcomes, output.tolerance()));
 
-    // On failure too, or the report of an earlier, clean run would stay in place.
-    let outcome = report.as_ref().map_err(|error| **error);
-    let write = |(format, file): (Format, ReportFile)| {
-        file.replace(|out: &mut dyn Write| match format {
-            Format::Json => json::write(out, outcome, started),
-            Format::Markdown => out.write_all(markdown::render(outcome, brevity).as_bytes()),
-            Format::JUnit => junit::write(out, outcome, started),
-        })
+    let stage = match &report {
+        Ok(report) => Stage::Finished(report),
+        Err(error) => Stage::Failed(error),
     };
-    let written = Vec::from_iter(files.into_iter().map(write));
+    let written = Vec::from_iter(files.iter().map(|file| file.finish(stage)));
     let mut exit = Exit::Failed;
     if let Ok(report) = report {
         report.warnings().for_each(terminal::warning);
@@ -72,21 +59,43 @@ fn read_waivers(path: &Path) -> anyhow::Result<Waivers> {
     waivers.with_context(|| format!("the waiver file {} cannot be used", path.display()))
 }
 
-fn open(output: &Output, input: &Path) -> anyhow::Result<Vec<(Format, ReportFile)>> {
-    let inputs = Vec::from_iter([input].into_iter().chain(output.waivers.as_deref()));
+/// If one file is refused, the others say so, in place of an earlier run's result.
+fn begin(output: &Output, brevity: Brevity, inputs: &[PathBuf]) -> anyhow::Result<Vec<ReportFile>> {
+    let inputs = [inputs, output.waivers.as_slice()].concat();
+    let mut asked = Vec::new();
+    asked.extend(output.report.iter().map(|it| (Format::Json, it)));
+    asked.extend(
+        output
+            .markdown
+            .iter()
+            .map(|it| (Format::Markdown(brevity), it)),
+    );
+    asked.extend(output.junit.iter().map(|it| (Format::JUnit, it)));
+
     let mut files = Vec::new();
-    let mut taken = Vec::<(&str, &Path)>::new();
-    for (format, flag, path) in [
-        (Format::Json, "--report", &output.report),
-        (Format::Markdown, "--markdown", &output.markdown),
-        (Format::JUnit, "--junit", &output.junit),
-    ] {
-        let Some(path) = path else { continue };
-        if let Some((other, _)) = taken.iter().find(|(_, other)| is_same_file(path, other)) {
-            bail!("{other} and {flag} name the same file. Give each its own");
+    let mut refusal = None;
+    for &(format, path) in &asked {
+        let twin = asked.iter().find(|(other, its_path)| {
+            other.flag() != format.flag() && is_same_file(path, its_path)
+        });
+        let file = match twin {
+            Some((other, _)) => Err(anyhow!(
+                "{} and {} name the same file. Give each its own",
+                format.flag(),
+                other.flag()
+            )),
+            None => ReportFile::begin(format, path, &inputs),
+        };
+        match file {
+            Ok(file) => files.push(file),
+            Err(error) => refusal = refusal.or(Some(error)),
         }
-        files.push((format, ReportFile::open(flag, path, &inputs)?));
-        taken.push((flag, path));
     }
-    Ok(files)
+    let Some(refusal) = refusal else {
+        return Ok(files);
+    };
+    for file in files {
+        _ = file.finish(Stage::Failed(&refusal));
+    }
+    Err(refusal)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Args, ValueHint};
 use muster_drift::{HostPattern, SubjectFilter, SubjectPattern};
 use muster_files as files;
@@ -60,7 +60,7 @@ pub(crate) struct Input {
 
 #[derive(Args)]
 pub(crate) struct Passphrase {
-    /// The passphrase of an encrypted state or plan, in place of MUSTER_STATE_PASSPHRASE or TF_ENCRYPTION
+    /// The passphrase that opens a state or a plan, and that a new plan is encrypted with, in place of MUSTER_STATE_PASSPHRASE or TF_ENCRYPTION
     #[arg(long, value_name = "FILE", help_heading = "State", value_hint = ValueHint::FilePath)]
     passphrase_file: Option<PathBuf>,
 }
@@ -71,6 +71,11 @@ impl Passphrase {
         if let Some(path) = &self.passphrase_file {
             let text = files::read_settings(path)
                 .with_context(|| format!("--passphrase-file {} cannot be read", path.display()))?;
+            ensure!(
+                !text.trim().is_empty(),
+                "--passphrase-file {} is empty. Put the passphrase in it",
+                path.display()
+            );
             environment.set(Environment::PASSPHRASE, text.trim_matches(['\r', '\n']));
         }
         Ok(environment)
@@ -88,7 +93,7 @@ pub(crate) fn source(location: &Path, command: Option<&str>) -> anyhow::Result<S
 /// Where a state comes from, and what it takes to get it.
 pub(crate) struct Origin {
     pub source: Source,
-    environment: Environment,
+    pub environment: Environment,
 }
 
 impl Origin {
@@ -138,12 +143,15 @@ impl Input {
         }
     }
 
-    /// The file that no output may replace. If the state cannot be found, `origin` says why.
-    pub(crate) fn state_file(&self) -> PathBuf {
-        match self.source(&mut Environment::default()) {
+    /// The files that no output may replace. If the state cannot be found, `origin` says why.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let state = match self.source(&mut Environment::default()) {
             Ok(Source::File(path)) => path,
             _ => self.state.clone().unwrap_or("terraform.tfstate".into()),
-        }
+        };
+        let mut files = vec![state];
+        files.extend(self.passphrase.passphrase_file.clone());
+        files
     }
 
     pub(crate) fn selection(&self) -> Selection {

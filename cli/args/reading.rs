@@ -96,6 +96,14 @@ impl Reading {
         }
     }
 
+    /// The files that these flags name, which no output may replace.
+    pub(crate) fn files(&self, remote: &Remote) -> Vec<PathBuf> {
+        let mut files = self.identity.clone();
+        files.extend(self.known_hosts.clone());
+        files.extend(remote.credentials.clone());
+        files
+    }
+
     /// Whether a flag is set that only the agent in this process would heed.
     pub(crate) fn sets_up_an_agent(&self) -> bool {
         !self.identity.is_empty()

@@ -15,7 +15,7 @@ use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile, baseli
 use std::path::PathBuf;
 
 use crate::args::input::source;
-use crate::render::report::is_same_file;
+use crate::destination::{self, Content};
 use crate::render::terminal::{self, BOLD, GREEN, PLAIN, Page, YELLOW, count};
 use crate::runtime::Signals;
 
@@ -52,9 +52,13 @@ pub(crate) struct Arguments {
     )]
     state_command: Option<String>,
 
-    /// Leave the state alone, and write the new one here, unencrypted, for `conn3x state push`; - prints it
+    /// Leave the state alone, and write the new one here for `conn3x state push`; - prints it
     #[arg(long, value_name = "FILE", help_heading = "State", value_hint = ValueHint::FilePath)]
     state_out: Option<PathBuf>,
+
+    /// Let --state-out write an encrypted state to a file, in plain text
+    #[arg(long, help_heading = "State", requires = "state_out")]
+    plain_text: bool,
 
     /// Where the old state is kept [default: STATE.backup, or PLAN.backup for an HTTP backend]
     #[arg(
@@ -125,7 +129,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         None => application.write_in_place()?,
     };
     application.explain(&mut page);
-    if arguments.state_out.as_deref() != Some(Path::new("-")) {
+    if arguments.state_out.as_deref() == Some(Path::new("-")) {
+        page.print_aside();
+    } else {
         page.print()?;
     }
     Ok(())
@@ -157,39 +163,48 @@ impl Application<'_> {
             .transpose()?)
     }
 
-    fn check_output(&self, flag: &str, path: &Path) -> anyhow::Result<()> {
-        let is_the_state = matches!(&self.source, Source::File(state) if is_same_file(path, state));
-        if is_the_state
-            || is_same_file(path, &self.arguments.plan)
-            || (path.exists() && !path.is_file())
-        {
-            bail!(
-                "{flag} {} is the plan, the state, or no regular file. Name another",
-                path.display()
-            );
+    fn inputs(&self) -> Vec<PathBuf> {
+        let mut inputs = vec![self.arguments.plan.clone()];
+        if let Source::File(state) = &self.source {
+            inputs.push(state.clone());
         }
-        Ok(())
+        inputs
+    }
+
+    /// Where the old state goes. It is checked before the lock is taken, which opening the state again would end.
+    fn backup(&self) -> anyhow::Result<PathBuf> {
+        let default = match &self.source {
+            Source::File(state) => state.with_added_extension("backup"),
+            _ => self.arguments.plan.with_added_extension("backup"),
+        };
+        let path = self.arguments.backup.as_ref().unwrap_or(&default);
+        let content = if destination::is_same_file(path, &default) {
+            Content::DefaultBackup
+        } else {
+            Content::State {
+                current: &self.plan.state,
+                next: &self.plan.state,
+            }
+        };
+        destination::check("--backup", path, content, &self.inputs())?;
+        Ok(path.clone())
+    }
+
+    /// A command or a pipe gives the state decrypted, so there a passphrase is the only sign.
+    fn is_encrypted(&self, current: &StateFile) -> bool {
+        let is_piped = matches!(self.source, Source::Command(_) | Source::StandardInput);
+        current.cipher().is_some() || (is_piped && self.environment.has_passphrase())
     }
 
     fn write_in_place(&self) -> anyhow::Result<Page> {
         if !self.source.is_writable() {
             bail!(
-                "{}, since muster cannot write to {}. Write the new state with --state-out FILE, then `conn3x state push FILE`",
+                "{}, since muster cannot write to {}. Push the new state: add `--state-out - | conn3x state push -`",
                 self.refusal(),
                 self.source
             );
         }
-        let beside = if let Source::File(state) = &self.source {
-            state
-        } else {
-            &self.arguments.plan
-        };
-        let backup = self
-            .arguments
-            .backup
-            .clone()
-            .unwrap_or_else(|| beside.with_added_extension("backup"));
-        self.check_output("--backup", &backup)?;
+        let backup = self.backup()?;
 
         let patience = Duration::from_secs(self.arguments.lock_timeout.into());
         let locking = if self.arguments.lock {
@@ -231,7 +246,8 @@ impl Application<'_> {
             .transpose()?;
         let current = fetched.as_ref().unwrap_or(&self.plan.state);
         let next = self.next_state(current)?;
-        let text = next.as_ref().unwrap_or(current).text();
+        let next = next.as_ref().unwrap_or(current);
+        let text = next.text();
         if path == Path::new("-") {
             std::io::stdout()
                 .write_all(text.as_bytes())
@@ -239,7 +255,16 @@ impl Application<'_> {
             return Ok(Page::default());
         }
 
-        self.check_output("--state-out", path)?;
+        let content = Content::State { current, next };
+        destination::check("--state-out", path, content, &self.inputs())?;
+        let is_encrypted = self.is_encrypted(current);
+        if is_encrypted && !self.arguments.plain_text {
+            bail!(
+                "--state-out {} would hold an encrypted state in plain text. Keep it off the disk with `muster apply {} --state-out - | conn3x state push -`, or pass --plain-text",
+                path.display(),
+                shlex::try_quote(&self.arguments.plan.to_string_lossy())?
+            );
+        }
         muster_files::write_private(path, text.as_bytes())?;
         let path = path.to_string_lossy();
         let mut page = self.headline(&path);
@@ -253,7 +278,7 @@ impl Application<'_> {
         if !is_fetched {
             page.line(PLAIN, "The push fails if the state has moved since the plan; --state-command checks that here.");
         }
-        if self.plan.is_encrypted || current.cipher().is_some() {
+        if is_encrypted {
             page.line(YELLOW, "The file is not encrypted, since `state push` takes no other. Delete it afterwards.");
         }
         Ok(page)
@@ -287,19 +312,23 @@ impl Application<'_> {
 
     fn explain(&self, page: &mut Page) {
         let drift = &self.refresh.drift;
-        let addresses = |edit: Option<&'static Edit>| {
+        let addresses = |is_listed: fn(&Option<Edit>) -> bool| {
             drift
                 .iter()
-                .filter(move |drift| drift.edit.as_ref() == edit)
+                .filter(move |drift| is_listed(&drift.edit))
                 .map(|drift| [drift.change.name.address.clone()])
         };
         page.section(
-            "Gone, and so no longer watched by muster:",
-            addresses(Some(&Edit::Remove)),
+            "Gone, and recorded as absent, so that a return is drift:",
+            addresses(|edit| matches!(edit, Some(Edit::Replace(_)))),
+        );
+        page.section(
+            "Gone, and until Conn3x creates them again no longer watched by muster:",
+            addresses(|edit| *edit == Some(Edit::Remove)),
         );
         page.section(
             "Left wholly as stored, since their content was withheld or too large to fetch:",
-            addresses(None),
+            addresses(Option::is_none),
         );
         let unread = self.refresh.outcomes.counts().unread;
         if unread > 0 {

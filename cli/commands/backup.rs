@@ -9,11 +9,12 @@ use muster_proto::cluster_client::ClusterClient;
 
 use crate::args::Access;
 use crate::client::{open, refusal};
+use crate::destination::{self, Content};
 use crate::render::terminal::say;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The file to write
+    /// The file to write; it replaces only an earlier backup
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     out: PathBuf,
 
@@ -24,6 +25,8 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
     let path = &arguments.out;
+    let inputs = std::slice::from_ref(&arguments.access.credentials);
+    destination::check("--out", path, Content::ClusterBackup, inputs)?;
     files::ensure_writable(path)?;
     let call = async |leader| ClusterClient::new(leader).backup(BackupRequest {}).await;
     let mut parts = link.call(call).await.map_err(refusal)?;

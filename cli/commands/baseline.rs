@@ -13,6 +13,7 @@ use muster_proto::{Reason, Verdict};
 use muster_state::Edit;
 
 use crate::args::{Reading, Remote};
+use crate::destination::{self, Content};
 use crate::exit::Exit;
 use crate::render::report::Report;
 use crate::render::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, RED, count};
@@ -45,7 +46,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "STATE", required_unless_present = "starter", value_hint = ValueHint::FilePath)]
     out: Option<PathBuf>,
 
-    /// Replace STATE if it exists, and keep the old one as STATE.backup
+    /// Replace STATE if it is a baseline, and keep the old one as STATE.backup
     #[arg(long)]
     force: bool,
 
@@ -96,6 +97,14 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
             "{} exists. Name another file, or pass --force to replace it",
             out.display()
         );
+    }
+    let mut inputs = arguments.reading.files(&arguments.remote);
+    inputs.extend([inventory.clone(), watch.clone()]);
+    inputs.extend(arguments.become_password_file.iter().map(PathBuf::from));
+    destination::check("--out", out, Content::Baseline, &inputs)?;
+    if out.exists() {
+        let backup = out.with_added_extension("backup");
+        destination::check("the backup", &backup, Content::DefaultBackup, &inputs)?;
     }
     files::ensure_writable(out)?;
 

@@ -35,7 +35,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
-    reporting::deliver(&arguments.output, &arguments.input.state_file(), || {
+    let inputs = [
+        arguments.input.files(),
+        arguments.reading.files(&arguments.remote),
+    ];
+    reporting::deliver(&arguments.output, &inputs.concat(), || {
         let origin = arguments.input.origin()?;
         let mut manifest = arguments
             .input

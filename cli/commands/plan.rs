@@ -6,20 +6,21 @@ use std::path::Path;
 use crate::args::input::Input;
 use crate::args::{Reading, Remote};
 use crate::plan_file::{Desired, Refresh, SavedPlan, Snapshot};
-use anyhow::bail;
+use anyhow::{Context, bail};
 use clap::{ArgAction, ValueHint};
-use jiff::Timestamp;
 use muster_drift::Excuses;
 use muster_proto::{
     JobResult, Manifest, Reason, RunOptions, SettledStep, StepResult, Unread, Verdict,
 };
+use muster_state::Cipher;
 use std::path::PathBuf;
 
 use crate::args::input::Origin;
+use crate::destination::{self, Content};
 use crate::exit::Exit;
 use crate::render::plan::stream::{Level, Stream};
 use crate::render::plan::{self as show, Showing};
-use crate::render::report::{JsonFile, Report, is_same_file};
+use crate::render::report::{Format, Report, ReportFile, Stage};
 use crate::render::terminal::{self, Brevity, CYAN, PLAIN, Page};
 use crate::run;
 use crate::runtime::block_on;
@@ -49,7 +50,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     remote: Remote,
 
-    /// Save the plan, for `show` and `apply`; it holds the whole state, secrets included
+    /// Save the plan, for `show` and `apply`; it holds the whole state, and is encrypted if a passphrase is given
     #[arg(long, value_name = "FILE", help_heading = "Planning", value_hint = ValueHint::FilePath)]
     out: Option<PathBuf>,
 
@@ -118,20 +119,20 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
 }
 
 fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<Exit> {
-    let started = Timestamp::now();
-    let mut json = arguments
+    let json = arguments
         .report
         .as_deref()
-        .map(|path| {
-            JsonFile::open(
-                path,
-                &Vec::from_iter(inputs(arguments).iter().map(PathBuf::as_path)),
-            )
-        })
-        .transpose()?;
-    let mut report_failure =
-        |error: &anyhow::Error| _ = json.take().map(|json| json.write(Err(error), started));
-    let plan = make(arguments, stream).inspect_err(&mut report_failure)?;
+        .map(|path| ReportFile::begin(Format::Json, path, &inputs(arguments)))
+        .transpose();
+    let cleared = arguments.out.as_deref().map(|out| clear(arguments, out));
+    let json = json?;
+    let report_failure = |error: &anyhow::Error| {
+        if let Some(json) = &json {
+            _ = json.finish(Stage::Failed(error));
+        }
+    };
+    cleared.transpose().inspect_err(report_failure)?;
+    let plan = make(arguments, stream).inspect_err(report_failure)?;
 
     let has_failed = plan.has_errors && !arguments.keep_going;
     let out = arguments.out.as_deref().filter(|_| !has_failed);
@@ -141,8 +142,9 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
     let brevity = Brevity {
         verbose: arguments.verbose,
     };
-    json.map(|json| json.write(Ok(&report), started))
-        .transpose()?;
+    if let Some(json) = &json {
+        json.finish(Stage::Finished(&report))?;
+    }
     if has_failed {
         return fail(&report, brevity, stream);
     }
@@ -181,30 +183,23 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
 }
 
 fn inputs(arguments: &Arguments) -> Vec<PathBuf> {
-    [arguments.input.state_file()]
-        .into_iter()
-        .chain(arguments.desired.clone())
-        .collect()
+    let mut inputs = arguments.input.files();
+    inputs.extend(arguments.reading.files(&arguments.remote));
+    inputs.extend(arguments.desired.clone());
+    inputs
 }
 
-fn check_out(arguments: &Arguments, out: &Path) -> anyhow::Result<()> {
-    if inputs(arguments)
-        .into_iter()
-        .chain(arguments.report.clone())
-        .any(|other| is_same_file(out, &other))
-    {
-        bail!(
-            "--out {} is a file that this command also uses. Name another",
-            out.display()
-        );
+/// Removes an earlier plan, which would be reviewed and applied in place of one that fails or is killed.
+fn clear(arguments: &Arguments, out: &Path) -> anyhow::Result<()> {
+    let mut others = inputs(arguments);
+    others.extend(arguments.report.clone());
+    destination::check("--out", out, Content::Plan, &others)?;
+    muster_files::ensure_writable(out)?;
+    if out.metadata().is_ok_and(|earlier| earlier.len() > 0) {
+        std::fs::remove_file(out)
+            .with_context(|| format!("the earlier plan {} cannot be removed", out.display()))?;
     }
-    if out.exists() && !out.is_file() {
-        bail!(
-            "--out {} is not a regular file. Name another",
-            out.display()
-        );
-    }
-    muster_files::ensure_writable(out)
+    Ok(())
 }
 
 /// All that can fail without a host comes first, so that it costs no run.
@@ -213,9 +208,6 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
         bail!(
             "--refresh=false leaves nothing to plan. Add --desired, or let muster read the hosts"
         );
-    }
-    if let Some(out) = &arguments.out {
-        check_out(arguments, out)?;
     }
     let origin = arguments.input.origin()?;
     let state = origin.fetch()?;
@@ -242,6 +234,9 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
         .map(Snapshot::take)
         .transpose()?;
     plan.excuses_unsupported = arguments.allow_unsupported;
+    if arguments.out.is_some() && plan.cipher.is_none() {
+        plan.cipher = Cipher::create(&origin.environment);
+    }
 
     refresh(arguments, &origin, &mut plan, stream)?;
     desired

@@ -41,7 +41,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         block_on(async { list(&open(path)?, arguments.json).await })?;
         return Ok(Exit::Clean);
     };
-    reporting::deliver(&arguments.output, path, || {
+    reporting::deliver(&arguments.output, std::slice::from_ref(path), || {
         block_on(async {
             let link = open(path)?;
             let run = RunId { id };

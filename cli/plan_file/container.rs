@@ -34,8 +34,11 @@ pub(crate) fn pack(parts: &[&[u8]], cipher: Option<&Cipher>) -> anyhow::Result<V
     Ok(bytes)
 }
 
-/// The joined parts, and whether they were encrypted.
-pub(crate) fn unpack(bytes: &[u8], environment: &Environment) -> anyhow::Result<(Vec<u8>, bool)> {
+/// The joined parts, and their key if they were encrypted.
+pub(crate) fn unpack(
+    bytes: &[u8],
+    environment: &Environment,
+) -> anyhow::Result<(Vec<u8>, Option<Cipher>)> {
     if !bytes.starts_with(MAGIC.as_bytes()) {
         match bytes.starts_with(b"PK") {
             true => bail!(
@@ -69,7 +72,8 @@ pub(crate) fn unpack(bytes: &[u8], environment: &Environment) -> anyhow::Result<
         .transpose()
         .map_err(|how| anyhow!("it is encrypted {how}"))?;
     let decoder = zstd::Decoder::new(opened.as_ref().map_or(body, |(_, plain)| plain))?;
-    Ok((files::read_at_most(decoder, MAX_BYTES)?, opened.is_some()))
+    let joined = files::read_at_most(decoder, MAX_BYTES)?;
+    Ok((joined, opened.map(|(cipher, _)| cipher)))
 }
 
 #[cfg(test)]
@@ -78,12 +82,9 @@ mod tests {
 
     #[test]
     fn any_one_byte_changed_or_lost_is_refused() {
-        let unpack = |bytes: &[u8]| unpack(bytes, &Environment::default());
+        let unpack = |bytes: &[u8]| unpack(bytes, &Environment::default()).map(|(parts, _)| parts);
         let bytes = pack(&[b"a record\n", b"and a state"], None).unwrap();
-        assert_eq!(
-            unpack(&bytes).unwrap(),
-            (b"a record\nand a state".to_vec(), false)
-        );
+        assert_eq!(unpack(&bytes).unwrap(), b"a record\nand a state");
         for position in 0..bytes.len() {
             assert!(unpack(&bytes[..position]).is_err());
             for difference in 1..=u8::MAX {
@@ -107,7 +108,8 @@ mod tests {
             &[content, &sha256(content)[..]].concat(),
             &Environment::default(),
         )
-        .unwrap_err();
+        .err()
+        .unwrap();
         assert!(error.to_string().contains("format version 3"), "{error}");
     }
 }

@@ -39,12 +39,12 @@ impl<'a> Refresh<'a> {
             .iter()
             .filter(|outcome| outcome.has_drift())
         {
-            let mut change =
-                Change::none(refresh.instance(&outcome.step.address).context(DAMAGED)?);
+            let instance = refresh.instance(&outcome.step.address).context(DAMAGED)?;
+            let mut change = Change::none(instance);
             let edit = if outcome.verdict == Verdict::Gone {
                 change.set_action(Action::Delete);
                 change.after = None;
-                Some(Edit::Remove)
+                Some(Edit::gone(instance))
             } else {
                 let refreshed = refresh.outcomes.refreshed(outcome);
                 let is_whole = !refreshed.is_empty() && refreshed.values().all(Option::is_some);

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use muster_drift::{HostAllowance, Outcomes, Tolerance};
 use muster_files as files;
 use muster_proto::{JobResult, Manifest, Step, StepResult, Verdict};
-use muster_state::{Environment, Selection, Source, StateFile};
+use muster_state::{Cipher, Environment, Selection, Source, StateFile};
 use prost::Message;
 
 use crate::plan_file::container::{self, DAMAGED};
@@ -20,7 +20,8 @@ pub(crate) struct SavedPlan {
     /// The prior state, and where it is kept.
     pub state: StateFile,
     pub source: Source,
-    pub is_encrypted: bool,
+    /// The key of the plan's file: the state's own, or one from the passphrase.
+    pub cipher: Option<Cipher>,
     /// The flags that made the plan partial; empty if it covers every step.
     pub selection: String,
     pub started: Timestamp,
@@ -50,7 +51,7 @@ impl SavedPlan {
         let now = Timestamp::now();
         Ok(Self {
             muster_version: env!("CARGO_PKG_VERSION").into(),
-            is_encrypted: state.cipher().is_some(),
+            cipher: state.cipher().cloned(),
             graph: graph::of_state(&state.instances()?),
             state,
             source: source.lasting(),
@@ -271,7 +272,7 @@ impl SavedPlan {
         prost::encode_length_delimiter(encoded.len(), &mut length)?;
         container::pack(
             &[&length, &encoded, self.state.text().as_bytes()],
-            self.state.cipher(),
+            self.cipher.as_ref(),
         )
     }
 
@@ -284,7 +285,7 @@ impl SavedPlan {
     }
 
     fn from_bytes(bytes: &[u8], environment: &Environment) -> anyhow::Result<Self> {
-        let (mut body, is_encrypted) = container::unpack(bytes, environment)?;
+        let (mut body, cipher) = container::unpack(bytes, environment)?;
         let mut state = &body[..];
         let record = wire::Record::decode_length_delimited(&mut state).context(DAMAGED)?;
         body.drain(..body.len() - state.len());
@@ -302,7 +303,7 @@ impl SavedPlan {
             muster_version: record.muster_version,
             state: StateFile::from_bytes("the plan's state", body)?,
             source: serde_json::from_str(&record.source).context(DAMAGED)?,
-            is_encrypted,
+            cipher,
             selection: record.selection,
             started: Timestamp::from_millisecond(record.started_ms).context(DAMAGED)?,
             finished: Timestamp::from_millisecond(record.finished_ms).context(DAMAGED)?,

@@ -3,8 +3,8 @@
 mod entries;
 mod file;
 pub(crate) mod json;
-pub(crate) mod junit;
-pub(crate) mod markdown;
+mod junit;
+mod markdown;
 mod remedy;
 mod text;
 mod unread;
@@ -16,8 +16,7 @@ use muster_drift::words::count;
 use muster_drift::{Conclusion, Excuses, HostId, Outcome, Outcomes, Tolerance};
 use muster_proto::{Manifest, Reason, StateSummary, Step};
 
-pub(crate) use file::{ReportFile, is_same_file};
-pub(crate) use json::JsonFile;
+pub(crate) use file::{Format, ReportFile, Stage};
 pub(crate) use unread::Block;
 
 use super::terminal::{BOLD, GREEN, YELLOW};

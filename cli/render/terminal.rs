@@ -65,6 +65,11 @@ impl Page {
     pub(crate) fn print(&self) -> io::Result<()> {
         print(&self.0)
     }
+
+    /// To standard error, while standard output carries data.
+    pub(crate) fn print_aside(&self) {
+        _ = anstream::stderr().write_all(self.0.as_bytes());
+    }
 }
 
 /// A reader that has gone, such as `head`, is no error.

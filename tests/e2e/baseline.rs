@@ -124,10 +124,54 @@ fn a_baseline_is_a_state_like_any_other() {
 
     accept(&lab);
     check(&lab)
-        .assert_clean(21)
+        .assert_clean(22)
         .assert_never_says("out of sync");
     db.sh("echo more | tee /srv/not-yet >/srv/conf.d/b.conf");
     assert_eq!(drifted(&check(&lab)), expected[1..3]);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_path_is_still_watched_after_its_removal_is_accepted() {
+    let lab = lab();
+    let setup = "cd /srv; mkdir folder; echo one | tee hashed >kept";
+    let machine = lab.machine().setup(setup).start();
+    let watch = "files = ['/srv/hashed', { path = '/srv/kept', content = true }]
+        directories = ['/srv/folder']";
+    list(&lab, &machine, watch);
+    record(&lab, "").assert_ok();
+    let addresses = || lab.sh("tofu state list -state=base");
+    let recorded = addresses();
+    let all = [
+        "directories@localhost//srv/folder",
+        "files@localhost//srv/hashed",
+        "files@localhost//srv/kept",
+    ];
+    for (change, words) in [
+        ("rm -r folder hashed kept", "- file:/srv/kept  gone"),
+        (
+            "mkdir folder; echo hunter2 >hashed; echo two >kept",
+            "+ file:/srv/kept  added",
+        ),
+        (
+            "chmod 700 folder; echo hunter3 >hashed; echo three >kept",
+            "-two\n        +three",
+        ),
+        ("rm -r folder hashed kept", "- file:/srv/folder  gone"),
+        (
+            "touch folder; mkdir hashed; ln -s nowhere kept",
+            "a new link",
+        ),
+    ] {
+        machine.sh(&format!("cd /srv; {change}"));
+        let run = check(&lab);
+        run.assert_says(words).assert_never_says("hunter");
+        assert_eq!(run.code, 2, "{change}");
+        assert_eq!(drifted(&run), all, "{change}");
+        accept(&lab);
+        check(&lab).assert_clean(3);
+        assert_eq!(addresses(), recorded);
+    }
 }
 
 #[test]

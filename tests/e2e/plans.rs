@@ -5,6 +5,7 @@ mod crashes;
 mod desired;
 mod flow;
 mod opentofu;
+mod outputs;
 mod refusals;
 
 use std::fs;

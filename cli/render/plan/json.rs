@@ -46,6 +46,7 @@ struct State {
     serial: u64,
     serial_afterwards: Option<u64>,
     location: String,
+    /// Whether the plan holds it encrypted.
     encrypted: bool,
 }
 
@@ -212,7 +213,7 @@ pub(crate) fn print(
             serial: state.serial,
             serial_afterwards: state.serial_afterwards,
             location: plan.source.to_string(),
-            encrypted: plan.is_encrypted,
+            encrypted: plan.cipher.is_some(),
         },
         muster: Origin {
             version: &plan.muster_version,

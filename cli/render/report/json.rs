@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::path::Path;
 
 use jiff::Timestamp;
 use muster_controller::history::json::Waiver;
@@ -15,14 +14,11 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::Report;
-use super::file::ReportFile;
+use super::file::{Stage, UNFINISHED};
 use crate::render::terminal::Brevity;
 
 /// The Conn3x release whose refresh muster follows.
 const CONN3X_VERSION: &str = "v0.39.0";
-
-/// `--report`, for a command that writes no other.
-pub(crate) struct JsonFile(ReportFile);
 
 /// The report of one run.
 #[derive(Default, JsonSchema, Serialize)]
@@ -51,7 +47,7 @@ pub(crate) struct Document<'a> {
     waived: usize,
     /// Null if the state could not be read.
     state: Option<State<'a>>,
-    /// Whether the run was stopped.
+    /// Whether the run was stopped, or has not finished.
     partial: bool,
     muster_version: &'static str,
 }
@@ -157,28 +153,15 @@ struct State<'a> {
     serial_afterwards: Option<u64>,
 }
 
-impl JsonFile {
-    pub(crate) fn open(path: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
-        ReportFile::open("--report", path, inputs).map(Self)
-    }
-
-    pub(crate) fn write(
-        self,
-        outcome: Result<&Report<'_>, &anyhow::Error>,
-        started: Timestamp,
-    ) -> anyhow::Result<()> {
-        self.0.replace(|out| write(out, outcome, started))
-    }
-}
-
-pub(crate) fn write(
-    out: &mut dyn Write,
-    outcome: Result<&Report<'_>, &anyhow::Error>,
-    started: Timestamp,
-) -> io::Result<()> {
-    let document = match outcome {
-        Ok(report) => Document::of(report, started),
-        Err(error) => Document {
+pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -> io::Result<()> {
+    let document = match stage {
+        Stage::Finished(report) => Document::of(report, started),
+        Stage::Unfinished => Document {
+            errors: vec![format!("Error: {UNFINISHED}")],
+            partial: true,
+            ..Document::since(started)
+        },
+        Stage::Failed(error) => Document {
             errors: vec![escape(&format!("Error: {error:#}"))],
             ..Document::since(started)
         },

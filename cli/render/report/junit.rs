@@ -13,6 +13,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::Report;
 use super::entries::{self, MAX_LINE_CHARS, MAX_LINES};
+use super::file::{Stage, UNFINISHED};
 
 /// The suite of what is about no one host.
 const OWN_SUITE: &str = "muster";
@@ -21,11 +22,7 @@ const MAX_SUBJECTS: usize = 50;
 /// What hosts that share a delta would each work out again.
 type Descriptions = HashMap<*const Delta, Vec<String>>;
 
-pub(crate) fn write(
-    out: &mut dyn Write,
-    outcome: Result<&Report<'_>, &anyhow::Error>,
-    started: Timestamp,
-) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -> io::Result<()> {
     let mut suites: BTreeMap<&str, TestSuite> = BTreeMap::new();
     let mut add = |suite, name: &str, status| {
         let mut case = TestCase::new(xml(name), status);
@@ -35,8 +32,8 @@ pub(crate) fn write(
             .or_insert_with(|| TestSuite::new(xml(suite)))
             .add_test_case(case);
     };
-    match outcome {
-        Ok(report) => {
+    match stage {
+        Stage::Finished(report) => {
             let mut descriptions = Descriptions::new();
             for outcome in &report.outcomes.steps {
                 add(
@@ -62,7 +59,12 @@ pub(crate) fn write(
                 );
             }
         }
-        Err(failure) => add(
+        Stage::Unfinished => add(
+            OWN_SUITE,
+            "the drift check ran",
+            explained(error(), &[UNFINISHED.into()]),
+        ),
+        Stage::Failed(failure) => add(
             OWN_SUITE,
             "the drift check ran",
             explained(error(), &[format!("{failure:#}")]),

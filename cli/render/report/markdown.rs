@@ -11,6 +11,7 @@ use muster_drift::words::{count, escape, shorten};
 use muster_proto::Severity;
 
 use super::entries::{self, Entry, MAX_LINE_CHARS, MAX_LINES, Topic};
+use super::file::{Stage, UNFINISHED};
 use super::{Report, left_out, remedy};
 use crate::render::terminal::Brevity;
 
@@ -19,10 +20,11 @@ const MAX_BYTES: usize = 60_000;
 const MAX_NAME_CHARS: usize = 300;
 const MAX_NAMES: usize = 10;
 
-pub(crate) fn render(outcome: Result<&Report<'_>, &anyhow::Error>, brevity: Brevity) -> String {
-    let report = match outcome {
-        Ok(report) => report,
-        Err(error) => {
+pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
+    let report = match stage {
+        Stage::Finished(report) => report,
+        Stage::Unfinished => return format!("## The drift check has no result\n\n{UNFINISHED}\n"),
+        Stage::Failed(error) => {
             return format!(
                 "## The drift check failed\n\n{}",
                 fence("text", [format!("{error:#}")])

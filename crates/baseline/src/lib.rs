@@ -12,7 +12,7 @@ use anyhow::bail;
 use muster_drift::HostPattern;
 use muster_drift::kinds::GLOB;
 use muster_proto::{Attributes, SettledStep, Step, Unread};
-use muster_state::baseline::CIRCUIT;
+use muster_state::baseline::{CIRCUIT, absent};
 use muster_state::{Edit, Rule, Selection, StateFile, instance_address};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
@@ -145,7 +145,7 @@ impl Survey {
                     continue;
                 }
                 Some(Edit::Remove) => step.watch_for_appearance(),
-                Some(Edit::Set(values)) => step.fill(values),
+                Some(Edit::Set(values) | Edit::Replace(values)) => step.fill(values),
             }
             if step.drop_unfaithful_content() {
                 without_content.insert(step.item.clone());
@@ -231,13 +231,10 @@ impl BlankStep {
         }
     }
 
-    /// Unlike a file that should be absent, a glob goes on to watch what appears once that is accepted.
     fn watch_for_appearance(&mut self) {
-        let old = self.attributes.take();
+        let blank = self.attributes.as_object().expect("made as an object");
+        self.attributes = absent(blank).into();
         self.kind = GLOB;
-        self.attributes = json!({
-            "id": old["id"], "ssh": old["ssh"], "pattern": self.item, "entries": {}, "keep_content": old["content"].is_string(),
-        });
     }
 
     /// Content that was not fetched, or that is not text, would make every later diff wrong.

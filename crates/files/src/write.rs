@@ -1,8 +1,8 @@
 //! Data folders, and the secret files in them.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -37,6 +37,20 @@ pub fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
 /// As `write_private`, but it fails if `path` exists.
 pub fn create_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
     write(path, content, |file| file.persist_noclobber(path))
+}
+
+/// As `write_private`, for a file that exists and content that comes in pieces. It keeps the owner where it may.
+pub fn rewrite_private(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let old = path.metadata()?;
+    let new = NamedTempFile::new_in(folder_of(path))?;
+    _ = fchown(&new, Some(old.uid()), Some(old.gid()));
+    let mut writer = BufWriter::new(new);
+    write(&mut writer)?;
+    writer.into_inner()?.persist(path)?;
+    Ok(())
 }
 
 /// For finding out before work that would be lost.

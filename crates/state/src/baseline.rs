@@ -1,16 +1,21 @@
 //! What a check needs to know of a baseline. Recording one is `muster-baseline`'s job.
 
-use muster_proto::{Reason, SettledStep, Step, Unread};
+use muster_drift::kinds::GLOB;
+use muster_proto::{Attributes, Reason, SettledStep, Step, Unread};
 use serde_json::Value;
 
 use crate::error::Problem;
 use crate::selection::Candidate;
-use crate::{StateError, StateFile, instance_address};
+use crate::{Edit, Instance, StateError, StateFile, instance_address};
 
 /// The circuit that its steps seem to be of, and the name of its output.
 pub const CIRCUIT: &str = "muster_baseline";
 const LEFT_OUT: &str = "left_out";
 const GAP_RESOURCE: &str = "muster_baseline.left_out";
+
+pub fn is_baseline(file: &StateFile) -> bool {
+    file.outputs().is_ok_and(|it| it[CIRCUIT].is_object())
+}
 
 /// Whether the resource at this address, which has no keys, is a baseline's. Conn3x knows nothing of those.
 pub fn holds(resource: &str) -> bool {
@@ -24,6 +29,43 @@ fn list(resource: &str) -> Option<&str> {
         .next()?
         .strip_prefix(CIRCUIT)?
         .strip_prefix("__")
+}
+
+/// The attributes of a glob that stands for the missing file or directory of `step`.
+/// Unlike a file that should be absent, a glob goes on to watch what appears once that is accepted.
+pub fn absent(step: &Attributes) -> Attributes {
+    let stored = |name: &str| step.get(name).cloned().unwrap_or_default();
+    Attributes::from_iter([
+        ("id".into(), stored("id")),
+        ("ssh".into(), stored("ssh")),
+        ("pattern".into(), stored("path")),
+        ("entries".into(), Attributes::new().into()),
+        ("keep_content".into(), stored("content").is_string().into()),
+    ])
+}
+
+/// Which reader an instance gets. A baseline's path keeps its address when it becomes a glob.
+pub(crate) fn step_kind<'a>(instance: &Instance<'a>) -> &'a str {
+    if instance.object.has_pattern && holds(instance.resource()) {
+        return GLOB;
+    }
+    &instance.resource.kind
+}
+
+impl Edit {
+    /// For an instance that is gone. Conn3x forgets it, and creates it again at its next apply.
+    /// Nothing would bring a baseline's step back, so that stays.
+    pub fn gone(instance: &Instance<'_>) -> Self {
+        if !holds(instance.resource()) {
+            return Self::Remove;
+        }
+        let mut stored = instance.stored();
+        // The mark would not cover the content of a match.
+        if stored.sensitive.iter().any(|name| name == "content") {
+            stored.attributes.remove("content");
+        }
+        Self::Replace(absent(&stored.attributes))
+    }
 }
 
 /// The inventory name in the key of a baseline's step. The item after it is an absolute path, or has no slash.

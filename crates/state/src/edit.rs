@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::error::{Problem, StateError};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::file::StateFile;
@@ -16,6 +17,8 @@ pub enum Edit {
     Remove,
     /// New values for attributes that the instance has.
     Set(muster_proto::Attributes),
+    /// These attributes in place of all that it has.
+    Replace(muster_proto::Attributes),
 }
 
 #[derive(Deserialize)]
@@ -27,9 +30,8 @@ struct Top<'a> {
 }
 
 #[derive(Deserialize)]
-struct Object<'a> {
-    #[serde(borrow)]
-    attributes: HashMap<String, &'a RawValue>,
+struct Object<Attributes> {
+    attributes: Attributes,
 }
 
 impl StateFile {
@@ -88,8 +90,19 @@ impl Splices<'_> {
             let edit = edits.get(&object.address).filter(|_| !object.is_deposed);
             count += usize::from(edit.is_some());
             removals.push((object.span.clone(), edit == Some(&Edit::Remove)));
+            let text = &self.text[object.span.clone()];
+            if let Some(Edit::Replace(attributes)) = edit {
+                let stored: Object<&RawValue> = serde_json::from_str(text).map_err(|_| {
+                    Problem::Other(format!(
+                        "has no attributes in {}. Plan again",
+                        object.address
+                    ))
+                })?;
+                let new = Value::Object(attributes.clone()).to_string();
+                self.list.push((span(self.text, stored.attributes), new));
+            }
             if let Some(Edit::Set(values)) = edit {
-                let stored = serde_json::from_str::<Object<'_>>(&self.text[object.span.clone()]);
+                let stored = serde_json::from_str::<Object<HashMap<String, &RawValue>>>(text);
                 for (name, value) in values {
                     let old = stored
                         .as_ref()
@@ -144,7 +157,7 @@ impl Splices<'_> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

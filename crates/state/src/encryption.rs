@@ -7,13 +7,14 @@ use base64::prelude::BASE64_STANDARD;
 use regex::Regex;
 use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::pbkdf2;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Environment;
 use crate::error::USE_COMMAND;
 
-/// OpenTofu's default is 600,000.
+/// As OpenTofu's default.
+const ITERATIONS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
 const MAX_ITERATIONS: u32 = 20_000_000;
 /// The key providers, and the passphrases, that are tried.
 const MAX_CANDIDATES: usize = 4;
@@ -25,7 +26,7 @@ pub struct Cipher {
     key: LessSafeKey,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Derivation {
     salt: String,
     iterations: NonZeroU32,
@@ -34,6 +35,23 @@ struct Derivation {
 }
 
 impl Cipher {
+    /// A new key from the passphrase, if there is one.
+    pub fn create(environment: &Environment) -> Option<Self> {
+        let passphrase = passphrases(environment).into_iter().next()?;
+        let derivation = Derivation {
+            salt: BASE64_STANDARD.encode(crate::random_bytes::<32>()),
+            iterations: ITERATIONS,
+            hash_function: "sha512".into(),
+            key_length: AES_256_GCM.key_len(),
+        };
+        let json = serde_json::to_vec(&derivation).expect("only texts and numbers");
+        let provider = "key_provider.pbkdf2.muster".to_owned();
+        Some(Self {
+            meta: Map::from_iter([(provider, BASE64_STANDARD.encode(json).into())]),
+            key: derivation.key(&passphrase).expect("supported settings"),
+        })
+    }
+
     /// Finds the key that `meta` describes and opens `sealed` with it. Errors follow "it is encrypted".
     pub fn open(
         meta: Map<String, Value>,
@@ -132,6 +150,12 @@ impl Derivation {
             &mut key,
         );
         Some(LessSafeKey::new(UnboundKey::new(algorithm, &key).ok()?))
+    }
+}
+
+impl Environment {
+    pub fn has_passphrase(&self) -> bool {
+        !passphrases(self).is_empty()
     }
 }
 

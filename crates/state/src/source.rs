@@ -109,6 +109,11 @@ impl Source {
         StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.decrypted(environment)
     }
 
+    /// A file's state, which stays encrypted if it is.
+    pub fn fetch_as_stored(&self) -> Result<StateFile, StateError> {
+        StateFile::from_bytes(&self.to_string(), self.bytes(&Environment::default())?)
+    }
+
     /// The lineage and the serial that the state has now, which need no passphrase.
     pub fn identity(&self, environment: &Environment) -> Result<Identity, StateError> {
         StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.identity()

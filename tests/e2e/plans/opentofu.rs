@@ -46,7 +46,14 @@ fn it_reads_what_muster_wrote_plain_or_encrypted() {
             )
         };
         let _machine = push_drifted(&lab, run);
-        run("muster plan --out p && muster apply p").assert_ok();
+        let copy = run("muster plan --out p && muster apply p --state-out next");
+        if !encryption.is_empty() {
+            copy.assert_fails("--state-out - | conn3x state push -");
+            assert!(!lab.path("next").exists());
+            run("muster apply p --state-out next --plain-text").assert_ok();
+        }
+        assert!(has_recorded_the_edit(&read(&lab, "next")));
+        run("muster apply p").assert_ok();
         assert_eq!(run("tofu state list").stdout, LEFT);
         assert!(has_recorded_the_edit(&run("tofu state pull").stdout));
         if encryption.is_empty() {

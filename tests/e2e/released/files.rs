@@ -172,6 +172,21 @@ fn a_baseline_is_clean_until_its_machine_changes() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn a_baseline_sees_the_return_of_a_file_whose_removal_was_accepted() {
+    let lab = lab_with_fixtures();
+    let machine = unchanged_machine(&lab);
+    machine.sh("rm /srv/issue");
+    lab.run("plan /run/states/baseline.tfstate --out baseline.plan")
+        .assert_ok();
+    lab.run("apply baseline.plan")
+        .assert_says("recorded as absent");
+    check(&lab, "baseline.tfstate", "").assert_clean(12);
+    machine.sh("echo Ubuntu >/srv/issue");
+    check(&lab, "baseline.tfstate", "").assert_says("+ file:/srv/issue  added");
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn a_baseline_still_names_the_host_that_it_left_out() {
     let lab = lab_with_fixtures();
     let _machine = unchanged_machine(&lab);

@@ -180,7 +180,7 @@ impl Selected<'_, '_> {
         Step {
             address: self.instance.address().to_owned(),
             resource: self.instance.resource().to_owned(),
-            kind: self.instance.resource.kind.clone(),
+            kind: baseline::step_kind(self.instance).to_owned(),
             ..self.host.step()
         }
     }
