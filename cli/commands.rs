@@ -11,6 +11,7 @@ mod explain;
 mod login;
 mod plan;
 mod project;
+mod readmit;
 mod revoke;
 mod rotate_ca;
 mod runs;
@@ -92,7 +93,10 @@ enum Command {
     /// Cut off an agent, a user or a controller at once, or withdraw a token
     Revoke(revoke::Arguments),
 
-    /// Save a cluster's data; its secrets stay sealed with the cluster key
+    /// List the agents and users who wait after a restore, or let them in again
+    Readmit(readmit::Arguments),
+
+    /// Save a cluster's data, sealed with the cluster key
     Backup(backup::Arguments),
 
     /// Replace a cluster's certificate authority, in two steps
@@ -130,6 +134,7 @@ pub(crate) fn execute(cli: Cli) -> anyhow::Result<Exit> {
         Command::Login(arguments) => block_on(login::run(arguments))?,
         Command::Status(arguments) => block_on(status::run(arguments))?,
         Command::Revoke(arguments) => block_on(revoke::run(arguments))?,
+        Command::Readmit(arguments) => block_on(readmit::run(arguments))?,
         Command::Backup(arguments) => block_on(backup::run(arguments))?,
         Command::RotateCa(arguments) => block_on(rotate_ca::run(arguments))?,
         Command::Completions { shell } => {

@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
 
-    /// The key that seals secrets in the database and in backups [default: DIR/cluster.key]
+    /// The key that seals secrets in the database, and backups; a new key is added unless the file is read-only [default: DIR/cluster.key]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     cluster_key: Option<PathBuf>,
 
@@ -49,11 +49,11 @@ pub(crate) struct Arguments {
     #[arg(long)]
     allow_state_command: bool,
 
-    /// Found a cluster from this backup, in an empty folder; needs its --cluster-key
+    /// Found a cluster from this backup, in an empty folder; needs its --cluster-key, and then `muster readmit`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["join", "recover"], value_hint = ValueHint::FilePath)]
     restore: Option<PathBuf>,
 
-    /// Go on alone after the other controllers are lost for good; give it once
+    /// Go on alone after the other controllers are lost for good; give it once, and then run `muster readmit`
     #[arg(long)]
     recover: bool,
 

@@ -5,11 +5,14 @@ use crate::render::json;
 use anyhow::ensure;
 use muster_controller::access::view;
 use muster_drift::words::time;
+use muster_link::Link;
 use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
 
 use crate::client::{open, refusal};
 use crate::render::terminal::{self, Page};
+
+pub(super) const SAVE_KEY: &str = "The cluster key has changed, and later backups need the new one. Save both with `muster backup --out FILE --key-out FILE`.";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -43,6 +46,24 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
+pub(super) async fn of_leader(link: &Link) -> anyhow::Result<ClusterStatus> {
+    link.call(async |leader| {
+        ClusterClient::new(leader)
+            .get_status(StatusRequest {})
+            .await
+    })
+    .await
+    .map_err(refusal)
+}
+
+pub(super) fn member_row(member: &MemberStatus) -> [String; 3] {
+    [
+        member.name.clone(),
+        member.role().to_string(),
+        describe(member.scope.as_ref()),
+    ]
+}
+
 fn with_roles<'a>(
     status: &'a ClusterStatus,
     roles: &'a [Role],
@@ -57,6 +78,7 @@ fn as_text(status: &ClusterStatus) -> Page {
     // Only a leader knows who is connected.
     let presence = |member: &MemberStatus| match member.connected {
         true => "connected",
+        false if member.is_waiting => "waiting",
         false if status.leader.is_empty() => "unknown",
         false => "DOWN",
     };
@@ -110,11 +132,24 @@ fn as_text(status: &ClusterStatus) -> Page {
         }),
     );
 
+    page.section(
+        "Waiting for `muster readmit`",
+        status
+            .members
+            .iter()
+            .filter(|it| it.is_waiting)
+            .map(member_row),
+    );
+    if status.is_key_exposed {
+        page.heading("A revoked controller knows the cluster key. It is replaced once that one has left the group.");
+    } else if status.is_key_unsaved {
+        page.heading(SAVE_KEY);
+    }
     if status.rotating && behind.is_empty() {
         page.heading("Everyone has renewed. Run `muster rotate-ca --finish`.");
     }
     page.section(
-        "On the old authority",
+        "On the old authority, until they next connect",
         behind.into_iter().map(|name| [name.to_owned()]),
     );
     page

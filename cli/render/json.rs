@@ -71,9 +71,13 @@ pub(crate) struct Status<'a> {
     cluster: Cluster<'a>,
     pub users: Vec<User<'a>>,
     tokens: Vec<Token<'a>>,
-    /// Whether two authorities are trusted.
+    /// Whether an authority is being replaced.
     rotating: bool,
     pub on_old_authority: Vec<&'a str>,
+    /// Members who are refused until `muster readmit`.
+    waiting: Vec<&'a str>,
+    /// The cluster key has changed since `muster backup --key-out` last saved it.
+    key_unsaved: bool,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -112,6 +116,11 @@ impl<'a> Status<'a> {
                 .collect(),
             tokens: tokens.collect(),
             rotating: status.rotating,
+            waiting: members()
+                .filter(|member| member.is_waiting)
+                .map(|member| member.name.as_str())
+                .collect(),
+            key_unsaved: status.is_key_unsaved,
             on_old_authority: behind.map(|member| member.name.as_str()).collect(),
         }
     }

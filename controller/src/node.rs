@@ -1,6 +1,7 @@
 //! Starting a controller, as a server or inside the command's own process, and what it runs as leader.
 
 mod folder;
+mod key_file;
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -14,17 +15,20 @@ use muster_proto::{Role, Scope};
 use tokio::net::TcpListener;
 use tonic::transport::{Channel, Endpoint};
 
+use crate::access::lock_out;
 use crate::api::grpc;
 use crate::api::listener::{Listener, serve_calls};
 use crate::api::web::{self, Site};
 use crate::projects::{self, Projects};
 use crate::runs::dispatcher;
 
+use crate::store::envelope::Recipient;
 use crate::store::ledger::{Ledger, Shared};
 use crate::store::vault::Vault;
 use crate::store::{Store, raft};
 use crate::wire::Member;
 use folder::Folder;
+use key_file::KeyFile;
 
 pub struct Settings {
     pub data_dir: PathBuf,
@@ -71,7 +75,7 @@ pub async fn serve(
     let credentials = link
         .credentials()
         .context("a link to a cluster has credentials")?;
-    let ledger = Shared::default();
+    let ledger = Shared::for_recipient(Recipient::new(&folder.vault, &folder.credentials));
     let raft = raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
     let store = Store::new(
         ledger,
@@ -114,19 +118,25 @@ pub async fn serve(
         store: store.clone(),
         routes: routes.prepare(),
         credentials,
+        certificate_lifetime_seconds: lifetime,
         connections: Default::default(),
     };
     tracing::info!(name = folder.credentials.name, listen = %socket.local_addr()?, address, "serving");
     tokio::spawn(listener.serve(socket));
 
     let lead = async || {
+        // Before anything more is sealed.
+        lock_out::catch_up(&store).await;
         tokio::select! {
+            never = lock_out::lead(&store, lifetime) => match never {},
             error = dispatcher::lead(&store, &dispatcher) => error,
             never = projects::lead(&projects) => match never {},
             never = raft::maintain_group(&store.ledger, &raft) => match never {},
         }
     };
+    let key_file = KeyFile::of(&settings);
     let outcome = tokio::select! {
+        never = key_file.keep_up(&store) => match never {},
         error = raft::take_part(&raft, lead) => Err(anyhow!(
             "the database in {} failed: {error}. All that was acknowledged is kept; if the disk is full, make room and start again",
             settings.data_dir.display()

@@ -1,6 +1,7 @@
 //! What controllers agree on and keep, and the one way to change it.
 
 mod blobs;
+pub(crate) mod envelope;
 mod error;
 pub(crate) mod ledger;
 pub(crate) mod migrate;

@@ -262,12 +262,13 @@ async fn every_call_checks_the_role() {
         ("muster.v1.Agents", "Work", "G"),
         ("muster.v1.Cluster", "GetStatus", "ARVC"),
         ("muster.v1.Cluster", "CreatePass", "ARV"),
+        ("muster.v1.Cluster", "EndPass", "C"),
         ("muster.v1.Projects", "List AwaitCheck GetHistory", "ARV"),
         ("muster.v1.Projects", "StartCheck", "AR"),
         ("muster.v1.Projects", "Apply SendTestAlert", "A"),
         (
             "muster.v1.Cluster",
-            "CreateToken Revoke RotateAuthority Backup GetAudit",
+            "CreateToken Revoke RotateAuthority Backup GetAudit Readmit ExportKey",
             "A",
         ),
         ("muster.v1.Enrolment", "Locate Enrol", "ARVGC-"),
@@ -301,6 +302,58 @@ async fn every_call_checks_the_role() {
             assert_eq!(admitted, expected, "{call}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_new_certificate_from_a_revoked_controllers_authority_makes_no_controller() {
+    let local = Local::start();
+    let folder = local.folder.path();
+    local.muster("status");
+    // A lone controller that moves certifies a new key for itself.
+    output_of(
+        Command::new("cp")
+            .args(["-r", "data", "copy"])
+            .current_dir(folder),
+    );
+    let _copy = Process::start(
+        Command::new(MUSTER)
+            .args([
+                "controller",
+                "--data-dir",
+                "copy",
+                "--listen",
+                "127.0.0.1:0",
+            ])
+            .current_dir(folder),
+    );
+    let minted = || Credentials::load(&folder.join("copy/controller.json")).unwrap();
+    eventually("the copy has a key of its own", || {
+        minted().id != local.credentials("controller.json").id
+    });
+    let replicate = async || {
+        local
+            .call(
+                Some(&minted()),
+                "/muster.ledger.v1.Raft2/Append",
+                frame(&[0xff; 3]),
+            )
+            .await
+            .unwrap()
+    };
+    assert_eq!(replicate().await, Code::Internal, "only its message is bad");
+
+    let silent = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let application = muster_link::Application {
+        roles: &[muster_proto::Role::Controller],
+        name: Some("leaver"),
+        default_name: "",
+        address: &silent.local_addr().unwrap().to_string(),
+        more_addresses: &[],
+    };
+    let token = local.muster("token --role controller").parse().unwrap();
+    muster_link::enrol(&token, application).await.unwrap();
+    local.muster("revoke leaver");
+    assert_eq!(replicate().await, Code::PermissionDenied);
 }
 
 #[tokio::test]

@@ -20,6 +20,7 @@ mod projects;
 mod reader;
 mod released;
 mod report;
+mod revocation;
 mod routes;
 mod runbook;
 mod schemas;

@@ -572,7 +572,7 @@ fn the_audit_log_says_who_did_what_and_a_backup_keeps_everything() {
         "--restore backup --cluster-key {}/cluster.key",
         lost.name
     ));
-    central.cluster.leader();
+    lab.readmit_all("restored");
     assert_eq!(central.history(), history);
     central.write(
         "other.toml",
@@ -608,6 +608,9 @@ fn the_audit_log_says_who_did_what_and_a_backup_keeps_everything() {
         "ci run.submit run 2",
         "admin member.revoke ci",
         "admin cluster.backup ",
+        "(muster) key.rotate ",
+        "(muster) authority.rotate ",
+        "admin-2 member.readmit admin",
         "admin project.create other",
         "admin project.remove prod",
     ];

@@ -122,6 +122,7 @@ fn back_up_and_restore() {
     restored.start_with("--restore muster.backup --cluster-key other.key");
     restored.assert_stops("not the one that this data was sealed with");
     restored.start_with("--restore muster.backup --cluster-key saved.key");
+    lab.readmit_all("restored");
     assert_eq!(cluster.run("runs 1").stdout, expected);
     assert_reads(&lab, &cluster);
 }
@@ -144,6 +145,10 @@ fn recover_from_a_lost_quorum() {
 
     cluster.controllers[0].0.kill();
     cluster.controllers[0].0.start_with("--recover");
+    eventually("the old admin is told what to do", || {
+        cluster.run("runs").stderr.contains("muster readmit admin")
+    });
+    lab.readmit_all(&name);
     assert_eq!(
         (cluster.run("runs 1").stdout, voters(&cluster)),
         (expected, vec![name])

@@ -10,13 +10,13 @@ use rcgen::{
 use time::OffsetDateTime;
 
 use crate::store::ledger::Ledger;
-use crate::store::vault::Vault;
+use crate::store::vault::{Vault, WRONG_KEY};
 use crate::wire::{Authority, Member};
 
 const AUTHORITY_LIFETIME_SECONDS: i64 = 30 * 365 * 24 * 3600;
 
-/// A new authority. With `previous`, those who trust only that one can verify what it signs.
-pub(crate) fn create(vault: &Vault, previous: Option<&Authority>) -> anyhow::Result<Authority> {
+/// A new authority. Those who trust only one of `earlier` can verify what it signs.
+pub(crate) fn create(vault: &Vault, earlier: &[Authority]) -> anyhow::Result<Authority> {
     let key = KeyPair::generate()?;
     let mut params = params(
         &format!("muster authority {}", hex::encode(random_bytes::<4>())),
@@ -24,7 +24,7 @@ pub(crate) fn create(vault: &Vault, previous: Option<&Authority>) -> anyhow::Res
     )?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let bridge = previous.map(|previous| {
+    let bridges = earlier.iter().map(|previous| {
         anyhow::Ok(
             params
                 .signed_by(&key, &issuer(vault, previous)?)?
@@ -35,7 +35,8 @@ pub(crate) fn create(vault: &Vault, previous: Option<&Authority>) -> anyhow::Res
     Ok(Authority {
         certificate: params.self_signed(&key)?.der().to_vec(),
         sealed_key: vault.seal(key.serialize_der()),
-        bridge: bridge.transpose()?.unwrap_or_default(),
+        bridges: bridges.collect::<Result<_, _>>()?,
+        exposed_ms: 0,
     })
 }
 
@@ -69,17 +70,23 @@ pub(crate) fn certify(
         &SubjectPublicKeyInfo::from_der(&member.public_key)?,
         &issuer(vault, signer)?,
     )?;
-    let chain = [own.der().to_vec(), signer.bridge.clone()];
-    Ok(Certificates {
-        chain: chain.into_iter().filter(|der| !der.is_empty()).collect(),
-        authorities: ledger.authorities(),
-    })
+    let authorities = ledger.authorities_for(member.role());
+    let mut chain = vec![own.der().to_vec()];
+    chain.extend(signer.bridges.iter().cloned());
+    if member.role() == Role::Controller {
+        // A member that has not renewed looks for the authority that it knows among those that are sent.
+        chain.extend(
+            ledger
+                .authorities()
+                .into_iter()
+                .filter(|it| !authorities.contains(it)),
+        );
+    }
+    Ok(Certificates { chain, authorities })
 }
 
 fn issuer(vault: &Vault, authority: &Authority) -> anyhow::Result<Issuer<'static, KeyPair>> {
-    let key = vault
-        .open(&authority.sealed_key)
-        .context("the cluster key is not the one that this data was sealed with")?;
+    let key = vault.open(&authority.sealed_key).context(WRONG_KEY)?;
     Ok(Issuer::from_ca_cert_der(
         &authority.certificate.as_slice().into(),
         KeyPair::try_from(key)?,

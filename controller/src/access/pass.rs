@@ -1,6 +1,6 @@
 //! Passes for the web page and its API: a member's id and an expiry, signed with the cluster key.
 //!
-//! Any controller can check one, and revoking the member ends it.
+//! Any controller can check one, and signing out or revoking the member ends it.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use muster_proto::{Pass, Role};
@@ -14,15 +14,21 @@ const PREFIX: &str = "musterpass1.";
 
 pub(crate) fn issue(vault: &Vault, member: &Member, expires_ms: i64) -> Pass {
     let claim = [member.id.to_be_bytes(), expires_ms.to_be_bytes()].concat();
-    let signature = hmac::sign(
-        &vault.passes,
-        &[claim.as_slice(), &member.public_key].concat(),
-    );
+    let signature = hmac::sign(&vault.pass_key(), &signed_bytes(&claim, member));
     let text = format!(
         "{PREFIX}{}",
         BASE64_URL_SAFE_NO_PAD.encode([claim.as_slice(), signature.as_ref()].concat())
     );
     Pass { text, expires_ms }
+}
+
+fn signed_bytes(claim: &[u8], member: &Member) -> Vec<u8> {
+    let mut bytes = [claim, &member.public_key].concat();
+    // Passes from before there were generations are of the first.
+    if member.pass_generation > 0 {
+        bytes.extend(member.pass_generation.to_be_bytes());
+    }
+    bytes
 }
 
 /// The pass's holder and its expiry, or why it is refused.
@@ -41,12 +47,7 @@ pub(crate) fn verify(
             .records
             .members
             .get(&u64::from_be_bytes(*claim.first_chunk()?))?;
-        hmac::verify(
-            &vault.passes,
-            &[claim.as_slice(), &member.public_key].concat(),
-            signature,
-        )
-        .ok()?;
+        hmac::verify(&vault.pass_key(), &signed_bytes(claim, member), signature).ok()?;
         Some((member, i64::from_be_bytes(*claim.last_chunk()?)))
     };
     match genuine()
@@ -54,6 +55,9 @@ pub(crate) fn verify(
     {
         None => {
             Err("That is no pass of this cluster, or it is cut off. `muster sign-in` prints one.")
+        }
+        Some((member, expires_ms)) if member.ended_passes.contains(&expires_ms) => {
+            Err("That pass was signed out. `muster sign-in` prints a new one.")
         }
         Some((member, _)) if member.revoked => Err("The holder of that pass has been revoked."),
         Some((_, expires_ms)) if now_ms >= expires_ms => {
@@ -66,6 +70,36 @@ pub(crate) fn verify(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire::command::Change;
+    use crate::wire::{Command, EndPass};
+
+    #[test]
+    fn any_number_of_ended_passes_stay_ended_in_bounded_room() {
+        let (vault, mut ledger) = (Vault::new([1; 32]), Ledger::default());
+        let member = ledger.add_member(Member {
+            role: Role::Viewer.into(),
+            ..Member::default()
+        });
+        let mut ended = Vec::new();
+        for expires_ms in 1..1000 {
+            let pass = issue(&vault, &ledger.records.members[&member], expires_ms).text;
+            assert!(verify(&vault, &ledger, &pass, 0).is_ok());
+            let change = Some(Change::EndPass(EndPass { member, expires_ms }));
+            ledger
+                .apply(Command {
+                    change,
+                    ..Command::default()
+                })
+                .unwrap();
+            assert!(ledger.records.members[&member].ended_passes.len() <= 256);
+            ended.push(pass);
+        }
+        assert!(
+            ended
+                .iter()
+                .all(|pass| verify(&vault, &ledger, pass, 0).is_err())
+        );
+    }
 
     #[test]
     fn only_a_whole_and_current_pass_of_a_present_user_counts() {

@@ -17,8 +17,10 @@ use tonic::Status;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
+use crate::access::authority;
 use crate::api::grpc::gate;
 use crate::store::Store;
+use crate::store::ledger::Ledger;
 use crate::wire::Member;
 
 /// Connections that have shown no member's certificate. The oldest makes room for the newest, so
@@ -33,6 +35,7 @@ pub(crate) struct Listener {
     pub store: Arc<Store>,
     pub routes: Routes,
     pub credentials: watch::Receiver<Credentials>,
+    pub certificate_lifetime_seconds: u32,
     pub connections: Mutex<HashMap<Vec<u8>, Weak<Semaphore>>>,
 }
 
@@ -68,29 +71,54 @@ impl Listener {
         }
     }
 
-    /// A controller that has just joined knows the authorities only from its credentials.
-    fn authorities(&self) -> Vec<Vec<u8>> {
-        let known = self.store.ledger.get().authorities();
-        if known.is_empty() {
-            self.credentials.borrow().certificates.authorities.clone()
-        } else {
-            known
+    /// What `select` takes from the ledger. A controller that is catching up knows the latest
+    /// authorities only from its credentials.
+    fn authorities(&self, select: fn(&Ledger) -> Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+        let own = self.credentials.borrow().certificates.authorities.clone();
+        let ledger = self.store.ledger.get();
+        let mut authorities = select(&ledger);
+        if own
+            .first()
+            .is_some_and(|signer| !ledger.authorities().contains(signer))
+        {
+            authorities.extend(own);
         }
+        authorities
+    }
+
+    /// Members may stop trusting an exposed authority before this controller has renewed, so until
+    /// then it certifies itself.
+    fn identity(&self) -> anyhow::Result<Credentials> {
+        let mut credentials = self.credentials.borrow().clone();
+        let ledger = self.store.ledger.get();
+        let signer = credentials.certificates.authorities.first();
+        let is_exposed = ledger
+            .records
+            .authorities
+            .iter()
+            .any(|it| it.exposed_ms != 0 && Some(&it.certificate) == signer);
+        let own = ledger.members().find(|member| member.id == credentials.id);
+        if let Some(own) = own.filter(|_| is_exposed) {
+            credentials.certificates = authority::certify(
+                &self.store.vault,
+                &ledger,
+                own,
+                self.certificate_lifetime_seconds,
+            )?;
+        }
+        Ok(credentials)
     }
 
     async fn serve_connection(
-        &self,
+        self: &Arc<Self>,
         stream: TcpStream,
         eviction: oneshot::Receiver<()>,
     ) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
         let mut overstayed = Box::pin(tokio::time::timeout(ANONYMOUS_LIFETIME, eviction));
         let mut trust_changes = self.store.ledger.watch_trust();
-        let authorities = self.authorities();
-        let acceptor = TlsAcceptor::from(Arc::new(tls::server(
-            &self.credentials.borrow(),
-            &authorities,
-        )?));
+        let authorities = self.authorities(Ledger::authorities);
+        let acceptor = TlsAcceptor::from(Arc::new(tls::server(&self.identity()?, &authorities)?));
         let stream = tokio::select! {
             stream = acceptor.accept(stream) => stream?,
             _ = &mut overstayed => anyhow::bail!("no handshake in time"),
@@ -111,13 +139,21 @@ impl Listener {
                 .cloned()
         };
         let is_cut_off = || member().is_some_and(|member| gate::is_cut_off(&self.store, &member));
-        let store = self.store.clone();
+        let listener = self.clone();
+        let shown_chain: Arc<[_]> = chain.clone().into();
         let shown = certificate.clone();
         let serving = serve_calls(
             stream,
             self.routes.clone(),
             Some(tls::PING_INTERVAL),
-            move |path| gate::admit(&store, path, shown.as_ref()),
+            move |path| {
+                gate::admit(&listener.store, path, shown.as_ref(), || {
+                    tls::is_trusted(
+                        &shown_chain,
+                        &listener.authorities(Ledger::sound_authorities),
+                    )
+                })
+            },
         );
 
         // A revoked member may stay as anonymous, long enough to be told so.
@@ -132,7 +168,7 @@ impl Listener {
         let lost_trust = async {
             while trust_changes.changed().await.is_ok()
                 && !is_cut_off()
-                && tls::is_trusted(&chain, &self.authorities())
+                && tls::is_trusted(&chain, &self.authorities(Ledger::authorities))
             {}
         };
         tokio::select! {

@@ -9,8 +9,10 @@ use muster_link::{Application, Credentials, Token, random_bytes};
 use muster_proto::{Enrolled, Role};
 use rcgen::{KeyPair, PublicKeyData};
 
+use super::key_file::KeyFile;
 use super::{Settings, Start};
 use crate::access::authority;
+use crate::store::envelope::Recipient;
 use crate::store::ledger::Ledger;
 use crate::store::migrate::{self, FORMAT};
 use crate::store::raft::backup;
@@ -39,7 +41,7 @@ pub(super) struct Folder {
 struct Opener<'a> {
     settings: &'a Settings,
     address: &'a str,
-    key_path: PathBuf,
+    key_file: KeyFile,
 }
 
 type Contents = (Database, Vault, Credentials);
@@ -48,14 +50,10 @@ impl Folder {
     /// `address` is where the others reach this controller.
     pub(super) async fn open(settings: &Settings, address: &str) -> anyhow::Result<Self> {
         let lock = lock_folder(&settings.data_dir)?;
-        let key_path = settings
-            .cluster_key
-            .clone()
-            .unwrap_or_else(|| settings.data_dir.join("cluster.key"));
         let opener = Opener {
             settings,
             address,
-            key_path,
+            key_file: KeyFile::of(settings),
         };
         let (database, vault, credentials) = if opener.path(FORMAT_FILE).exists() {
             opener.reopen()?
@@ -95,11 +93,14 @@ impl Opener<'_> {
             ),
             Start::Join(token) => self.join(token).await?,
             Start::Restore(path) => {
-                self.found(Vault::load(&self.key_path)?, backup::read(path)?, None)?
+                let vault = self.key_file.load()?;
+                let mut ledger = backup::read(&vault, path)?;
+                ledger.suspend_members();
+                self.found(vault, ledger, None)?
             }
             Start::Plain => {
-                let vault = if self.key_path.exists() {
-                    Vault::load(&self.key_path)?
+                let vault = if self.key_file.exists() {
+                    self.key_file.load()?
                 } else {
                     Vault::new(random_bytes())
                 };
@@ -107,22 +108,10 @@ impl Opener<'_> {
                 ledger
                     .records
                     .authorities
-                    .push(authority::create(&vault, None)?);
+                    .push(authority::create(&vault, &[])?);
                 self.found(vault, ledger, None)?
             }
         })
-    }
-
-    fn keep_key(&self, vault: &Vault) -> anyhow::Result<()> {
-        if !self.key_path.exists() {
-            return vault.save(&self.key_path);
-        }
-        ensure!(
-            Vault::load(&self.key_path)?.key() == vault.key(),
-            "{} holds another cluster's key",
-            self.key_path.display()
-        );
-        Ok(())
     }
 
     async fn join(&self, token: &Token) -> anyhow::Result<Contents> {
@@ -133,13 +122,9 @@ impl Opener<'_> {
             address: self.address,
             more_addresses: &[],
         };
-        let (credentials, key) = muster_link::enrol(token, application).await?;
-        let vault = Vault::new(
-            key.try_into()
-                .ok()
-                .context("the leader sent no cluster key")?,
-        );
-        self.keep_key(&vault)?;
+        let (credentials, keys) = muster_link::enrol(token, application).await?;
+        let vault = Vault::of(keys.as_chunks().0).context("the leader sent no cluster key")?;
+        self.key_file.keep(&vault)?;
         credentials.save(&self.path(CREDENTIALS_FILE))?;
         Ok((
             Database::create(&self.path(DATABASE_FILE))?,
@@ -164,10 +149,11 @@ impl Opener<'_> {
             "{folder} is in use already. Restore into an empty folder"
         );
 
-        let vault = Vault::load(&self.key_path)?;
+        let vault = self.key_file.load()?;
         let mut credentials = Credentials::load(&self.path(CREDENTIALS_FILE))?;
         let database = Database::open(&self.path(DATABASE_FILE))?;
-        let ledger = database.replay()?;
+        let mut ledger = database.replay()?;
+        Recipient::new(&vault, &credentials).follow(&ledger.records);
         let own = ledger.records.members.get(&credentials.id).cloned();
         let has_moved = own.as_ref().is_some_and(|own| own.address != self.address);
         let is_alone = ledger
@@ -179,6 +165,12 @@ impl Opener<'_> {
                 own.is_some(),
                 "{folder} never caught up with its cluster. Recover from another controller's folder"
             );
+            if matches!(self.settings.start, Start::Recover) {
+                ledger.suspend_members();
+            } else if let Some(own) = ledger.records.members.get_mut(&credentials.id) {
+                // It only moves, so its keys stay in the same hands.
+                own.is_locked_out = true;
+            }
             return self.found(vault, ledger, Some(database));
         }
         if let Some(own) = own {
@@ -206,13 +198,16 @@ impl Opener<'_> {
     }
 
     /// Starts a group of one from `ledger`. Its earlier controllers are revoked, so that none can
-    /// come back with another history.
+    /// come back with another history, and the leader then locks them out.
     fn found(
         &self,
         vault: Vault,
         mut ledger: Ledger,
         database: Option<Database>,
     ) -> anyhow::Result<Contents> {
+        if let Some(signer) = ledger.records.authorities.first() {
+            vault.seal_like(&signer.sealed_key);
+        }
         let records = &mut ledger.records;
         if !records.members.is_empty() {
             records.last_member += ID_GAP;
@@ -263,12 +258,15 @@ impl Opener<'_> {
         )?;
         let admin = enrol("admin", Role::Admin, "")?;
 
-        self.keep_key(&vault)?;
+        self.key_file.keep(&vault)?;
         let database = database.map_or_else(|| Database::create(&self.path(DATABASE_FILE)), Ok)?;
         database.start_group(own.id, self.address, &ledger)?;
         own.save(&self.path(CREDENTIALS_FILE))?;
         admin.save(&self.path(ADMIN_FILE))?;
         tracing::info!(admin = %self.path(ADMIN_FILE).display(), "founded a group of one");
+        if ledger.members().any(|member| member.is_waiting) {
+            tracing::warn!("agents and users wait until that admin runs `muster readmit`");
+        }
         Ok((database, vault, own))
     }
 }

@@ -41,6 +41,8 @@ pub(crate) enum Refusal {
     NeededForQuorum(String),
     #[error("these have not renewed yet, and would be cut off: {}. Let them connect or revoke them; for all but controllers, --force cuts them off", .0.join(", "))]
     NotRenewed(Vec<String>),
+    #[error("the controllers or the authorities changed meanwhile. Try again")]
+    Overtaken,
     #[error("the leader changed while the data was stored")]
     MissingChunks,
     #[error("there is no run {0}; it may have expired. `muster runs` lists them")]

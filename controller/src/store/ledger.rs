@@ -4,13 +4,16 @@ mod audit;
 mod members;
 mod projects;
 mod runs;
+mod trust;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use prost::bytes::Bytes;
 use tokio::sync::watch;
 
 use super::Refusal;
+use super::envelope::Recipient;
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
 
@@ -45,6 +48,10 @@ impl Ledger {
             Some(Change::Enrol(enrol)) => self.enrol(enrol, now_ms),
             Some(Change::Renewed(renewed)) => self.note_renewal(renewed),
             Some(Change::Revoke(request)) => self.revoke(&request.name),
+            Some(Change::Readmit(request)) => self.readmit(&request),
+            Some(Change::EndPass(pass)) => self.end_pass(pass, now_ms),
+            Some(Change::LockOut(lock_out)) => self.lock_out(lock_out, now_ms),
+            Some(Change::KeyExported(new_keys)) => self.note_key_export(new_keys),
             Some(Change::StartRotation(authority)) => self.start_rotation(authority),
             Some(Change::FinishRotation(request)) => self.finish_rotation(request.force),
             Some(Change::StartRun(run)) => self.start_run(run, now_ms),
@@ -71,9 +78,24 @@ pub(crate) struct Shared {
     ledger: watch::Sender<Ledger>,
     /// Apart, since every connection waits on it and most commands are results.
     trust_changes: watch::Sender<()>,
+    /// Learns a new cluster key before anyone sees what is sealed with it.
+    recipient: Option<Arc<Recipient>>,
 }
 
 impl Shared {
+    pub(crate) fn for_recipient(recipient: Recipient) -> Self {
+        Self {
+            recipient: Some(Arc::new(recipient)),
+            ..Self::default()
+        }
+    }
+
+    fn follow_keys(&self, ledger: &Ledger) {
+        if let Some(recipient) = &self.recipient {
+            recipient.follow(&ledger.records);
+        }
+    }
+
     pub(crate) fn get(&self) -> watch::Ref<'_, Ledger> {
         self.ledger.borrow()
     }
@@ -82,7 +104,7 @@ impl Shared {
         self.ledger.subscribe()
     }
 
-    /// Fires when a member may have lost its right to be connected.
+    /// Fires when a member may have lost its right to be connected, or the cluster key may have changed.
     pub(crate) fn watch_trust(&self) -> watch::Receiver<()> {
         self.trust_changes.subscribe()
     }
@@ -90,16 +112,22 @@ impl Shared {
     pub(crate) fn apply(&self, command: Command) -> Reply {
         let narrows_trust = matches!(
             command.change,
-            Some(Change::Revoke(_) | Change::FinishRotation(_))
+            Some(Change::Revoke(_) | Change::FinishRotation(_) | Change::LockOut(_))
         );
         let mut reply = Ok(0);
-        self.ledger
-            .send_modify(|ledger| reply = ledger.apply(command));
+        let brings_key = matches!(command.change, Some(Change::LockOut(_)));
+        self.ledger.send_modify(|ledger| {
+            reply = ledger.apply(command);
+            if brings_key {
+                self.follow_keys(ledger);
+            }
+        });
         self.trust_changes.send_if_modified(|()| narrows_trust);
         reply
     }
 
     pub(crate) fn replace(&self, ledger: Ledger) {
+        self.follow_keys(&ledger);
         self.ledger.send_replace(ledger);
         self.trust_changes.send_replace(());
     }

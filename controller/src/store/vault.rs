@@ -1,9 +1,7 @@
 //! Sealing with the cluster key, which is kept outside the database and its backups.
 
-use std::path::Path;
+use std::sync::{Arc, RwLock};
 
-use anyhow::Context;
-use muster_files as files;
 use muster_link::random_bytes;
 use prost::Message;
 use prost::bytes::Bytes;
@@ -17,59 +15,38 @@ use crate::wire::Chunk;
 const CHUNK_BYTES: usize = 1 << 20;
 const KEY_PREFIX: &str = "muster-cluster-key-1:";
 
+pub(crate) const WRONG_KEY: &str = "the cluster key is not the one that this data was sealed with. It changes when a controller is revoked: use the latest copy";
+
+/// The cluster key, which seals, and after it the earlier ones, which only open. Clones share them.
 #[derive(Clone)]
-pub(crate) struct Vault {
-    key: [u8; 32],
+pub(crate) struct Vault(Arc<RwLock<Vec<Arc<Key>>>>);
+
+struct Key {
+    bytes: [u8; 32],
     sealing: LessSafeKey,
     naming: hmac::Key,
-    /// Signs passes for the web page.
-    pub passes: hmac::Key,
+    passes: hmac::Key,
 }
 
-impl Vault {
-    pub(crate) fn new(key: [u8; 32]) -> Self {
+impl Key {
+    fn new(bytes: [u8; 32]) -> Arc<Self> {
         let derive = |purpose: &str| {
-            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), purpose.as_bytes())
+            hmac::sign(
+                &hmac::Key::new(hmac::HMAC_SHA256, &bytes),
+                purpose.as_bytes(),
+            )
         };
         let sealing = UnboundKey::new(&aead::CHACHA20_POLY1305, derive("seal").as_ref())
             .expect("SHA-256 gives 32 bytes");
-        Self {
-            key,
+        Arc::new(Self {
+            bytes,
             sealing: LessSafeKey::new(sealing),
             naming: hmac::Key::new(hmac::HMAC_SHA256, derive("name").as_ref()),
             passes: hmac::Key::new(hmac::HMAC_SHA256, derive("pass").as_ref()),
-        }
-    }
-
-    pub(crate) fn key(&self) -> &[u8] {
-        &self.key
-    }
-
-    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
-        let load = || {
-            let text = files::read_settings(path)?;
-            let key = text
-                .trim()
-                .strip_prefix(KEY_PREFIX)
-                .and_then(|digits| hex::decode(digits).ok()?.try_into().ok());
-            key.map(Self::new).context("it does not hold a cluster key")
-        };
-        load().with_context(|| {
-            format!(
-                "the cluster key {} cannot be used. Copy it from another controller",
-                path.display()
-            )
         })
     }
 
-    pub(crate) fn save(&self, path: &Path) -> anyhow::Result<()> {
-        files::write_private(
-            path,
-            format!("{KEY_PREFIX}{}\n", hex::encode(self.key)).as_bytes(),
-        )
-    }
-
-    pub(crate) fn seal(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+    fn seal(&self, mut bytes: Vec<u8>) -> Vec<u8> {
         let nonce = random_bytes::<NONCE_LEN>();
         let sealed = self.sealing.seal_in_place_append_tag(
             Nonce::assume_unique_for_key(nonce),
@@ -80,8 +57,7 @@ impl Vault {
         [&nonce[..], &bytes].concat()
     }
 
-    /// None if it was sealed with another key, or has changed since.
-    pub(crate) fn open(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+    fn open(&self, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, rest) = sealed.split_first_chunk()?;
         let mut bytes = rest.to_vec();
         let length = self
@@ -96,11 +72,88 @@ impl Vault {
         bytes.truncate(length);
         Some(bytes)
     }
+}
+
+impl Vault {
+    pub(crate) fn new(key: [u8; 32]) -> Self {
+        Self(Arc::new(RwLock::new(vec![Key::new(key)])))
+    }
+
+    /// None if there is no key.
+    pub(crate) fn of(keys: &[[u8; 32]]) -> Option<Self> {
+        let vault = Self::new(*keys.first()?);
+        vault.learn(keys);
+        Some(vault)
+    }
+
+    /// Reads what `to_text` wrote.
+    pub(crate) fn from_text(text: &str) -> Option<Self> {
+        let key = |line: &str| {
+            hex::decode(line.strip_prefix(KEY_PREFIX)?)
+                .ok()?
+                .try_into()
+                .ok()
+        };
+        let keys: Option<Vec<_>> = text.split_whitespace().map(key).collect();
+        Self::of(&keys?)
+    }
+
+    /// A line for each key.
+    pub(crate) fn to_text(&self) -> String {
+        let line = |key| format!("{KEY_PREFIX}{}\n", hex::encode(key));
+        self.keys().into_iter().map(line).collect()
+    }
+
+    pub(crate) fn keys(&self) -> Vec<[u8; 32]> {
+        self.ring().iter().map(|key| key.bytes).collect()
+    }
+
+    /// From now on these open too.
+    pub(crate) fn learn(&self, keys: &[[u8; 32]]) {
+        let mut ring = self.0.write().expect("no holder panics");
+        for &key in keys {
+            if ring.iter().all(|known| known.bytes != key) {
+                ring.push(Key::new(key));
+            }
+        }
+    }
+
+    /// Makes the key that opens `sealed`, if there is one, the key that seals.
+    pub(crate) fn seal_like(&self, sealed: &[u8]) {
+        let mut ring = self.0.write().expect("no holder panics");
+        if let Some(position) = ring.iter().position(|key| key.open(sealed).is_some()) {
+            let key = ring.remove(position);
+            ring.insert(0, key);
+        }
+    }
+
+    fn ring(&self) -> Vec<Arc<Key>> {
+        self.0.read().expect("no holder panics").clone()
+    }
+
+    fn current(&self) -> Arc<Key> {
+        self.0.read().expect("no holder panics")[0].clone()
+    }
+
+    /// Signs passes for the web page.
+    pub(crate) fn pass_key(&self) -> hmac::Key {
+        self.current().passes.clone()
+    }
+
+    pub(crate) fn seal(&self, bytes: Vec<u8>) -> Vec<u8> {
+        self.current().seal(bytes)
+    }
+
+    /// None if it was sealed with an unknown key, or has changed since.
+    pub(crate) fn open(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+        self.ring().iter().find_map(|key| key.open(sealed))
+    }
 
     pub(crate) fn chunks(&self, message: &impl Message) -> Vec<Chunk> {
+        let key = self.current();
         let chunk = |plaintext: &[u8]| Chunk {
-            hash: hmac::sign(&self.naming, plaintext).as_ref().to_vec(),
-            sealed: self
+            hash: hmac::sign(&key.naming, plaintext).as_ref().to_vec(),
+            sealed: key
                 .seal(zstd::bulk::compress(plaintext, 3).expect("compressing in memory works"))
                 .into(),
         };

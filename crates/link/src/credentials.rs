@@ -158,6 +158,11 @@ impl Credentials {
         )
     }
 
+    /// In PKCS #8.
+    pub fn private_key(&self) -> &[u8] {
+        &self.key
+    }
+
     pub fn certificate(&self) -> Option<Certificate> {
         Certificate::parse(self.certificates.chain.first()?)
     }

@@ -33,7 +33,7 @@ pub fn is_transient(status: &Status) -> bool {
 }
 
 /// Whether a failed search for the leader means that the cluster will never have this member.
-/// Controllers of another protocol refuse it only until one side is upgraded.
+/// Controllers of another protocol refuse it only until one side is upgraded, and restored ones until it is readmitted.
 pub fn is_disowned(status: &Status) -> bool {
     !is_transient(status) && status.code() != Code::FailedPrecondition
 }

@@ -20,6 +20,9 @@ fn an_older_data_folder_backup_and_credentials_open_whole() {
         let folder = if flags.is_empty() { "old" } else { "restored" };
         let mut controller = Service::new(&lab, folder, None, "controller --listen 127.0.0.1:7400");
         controller.start_with(flags);
+        if !flags.is_empty() {
+            lab.readmit_all(folder);
+        }
         let as_admin = |command: &str| lab.run(&format!("{command} --credentials old/admin.json"));
         eventually("it leads", || as_admin("status").code == 0);
 

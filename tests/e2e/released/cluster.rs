@@ -35,6 +35,9 @@ impl<'a> OldCluster<'a> {
             &format!("{listen} --cluster-key controller/cluster.key"),
         );
         controller.start_with(flags);
+        if matches!(origin, Origin::Backup) {
+            lab.readmit_all(folder);
+        }
         let cluster = Self { lab, controller };
         cluster.wait_for_leader();
         cluster

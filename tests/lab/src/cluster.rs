@@ -115,6 +115,16 @@ pub struct Cluster<'a> {
 }
 
 impl Lab {
+    /// Lets everyone in again, as the admin that a restore or a recovery leaves in `folder`.
+    #[track_caller]
+    pub fn readmit_all(&self, folder: &str) {
+        eventually("the members are readmitted", || {
+            self.run(&format!("readmit --all --credentials {folder}/admin.json"))
+                .code
+                == 0
+        });
+    }
+
     /// `flags` go to every controller.
     pub fn cluster(&self, controllers: usize, flags: &str) -> Cluster<'_> {
         let mut cluster = Cluster {

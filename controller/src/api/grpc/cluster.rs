@@ -4,8 +4,9 @@ use muster_drift::words;
 use muster_link::token_id;
 use muster_proto::cluster_server::Cluster;
 use muster_proto::{
-    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, MemberStatus, Pass,
-    PassRequest, RevokeRequest, Role, RotateRequest, StatusRequest, TokenRequest, TokenStatus,
+    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, KeyFile, KeyRequest,
+    MemberStatus, Pass, PassRequest, ReadmitRequest, RevokeRequest, Role, RotateRequest,
+    StatusRequest, TokenRequest, TokenStatus,
 };
 use tonic::{Request, Response, Status};
 
@@ -48,6 +49,7 @@ impl Cluster for Services {
                 lag: peer.and_then(|peer| peer.lag),
                 version: agents.get(&member.id).cloned().unwrap_or_default(),
                 on_old_authority: ledger.is_on_old_authority(member),
+                is_waiting: member.is_waiting,
             }
         };
         let usable = ledger
@@ -88,7 +90,9 @@ impl Cluster for Services {
                 .unwrap_or_default(),
             members: listed.map(member).collect(),
             tokens: tokens.collect(),
-            rotating: ledger.records.authorities.len() > 1,
+            rotating: ledger.is_rotating(),
+            is_key_exposed: ledger.to_lock_out().next().is_some(),
+            is_key_unsaved: ledger.records.is_key_unsaved,
         }))
     }
 
@@ -136,6 +140,14 @@ impl Cluster for Services {
         Ok(Response::new(Done {}))
     }
 
+    async fn readmit(&self, request: Request<ReadmitRequest>) -> Result<Response<Done>, Status> {
+        let by = caller(&request)?.name;
+        self.store
+            .commit_by(&by, Change::Readmit(request.into_inner()))
+            .await?;
+        Ok(Response::new(Done {}))
+    }
+
     async fn rotate_authority(
         &self,
         request: Request<RotateRequest>,
@@ -145,10 +157,8 @@ impl Cluster for Services {
         let change = if request.finish {
             Change::FinishRotation(request)
         } else {
-            let current = self.store.ledger.get().records.authorities.first().cloned();
-            Change::StartRotation(
-                authority::create(&self.store.vault, current.as_ref()).map_err(internal)?,
-            )
+            let earlier = self.store.ledger.get().records.authorities.clone();
+            Change::StartRotation(authority::create(&self.store.vault, &earlier).map_err(internal)?)
         };
         self.store.commit_by(&by, change).await?;
         tracing::info!(by, finished = request.finish, "authority rotated");
@@ -166,15 +176,26 @@ impl Cluster for Services {
             .note(&caller(&request)?.name, "cluster.backup", String::new())
             .await?;
         let ledger = self.store.ledger.get().clone();
+        let vault = self.store.vault.clone();
         let parts = spawn_blocking(move || {
             Vec::from_iter(
-                backup::write(&ledger)
+                backup::write(&vault, &ledger)
                     .into_iter()
                     .map(|data| Ok(BackupPart { data })),
             )
         })
         .await?;
         Ok(Response::new(tokio_stream::iter(parts)))
+    }
+
+    async fn export_key(&self, request: Request<KeyRequest>) -> Result<Response<KeyFile>, Status> {
+        let new_keys = self.store.ledger.get().records.new_keys.len() as u64;
+        self.store
+            .commit_by(&caller(&request)?.name, Change::KeyExported(new_keys))
+            .await?;
+        Ok(Response::new(KeyFile {
+            text: self.store.vault.to_text(),
+        }))
     }
 
     async fn get_audit(&self, _: Request<AuditRequest>) -> Result<Response<AuditLog>, Status> {
@@ -203,5 +224,21 @@ impl Cluster for Services {
             )
             .await?;
         Ok(Response::new(pass))
+    }
+
+    async fn end_pass(&self, request: Request<Pass>) -> Result<Response<Done>, Status> {
+        self.dispatcher.leading()?;
+        let text = &request.get_ref().text;
+        let holder = pass::verify(&self.store.vault, &self.store.ledger.get(), text, now_ms());
+        if let Ok((member, expires_ms)) = holder {
+            let ended = wire::EndPass {
+                member: member.id,
+                expires_ms,
+            };
+            self.store
+                .commit_by(&member.name, Change::EndPass(ended))
+                .await?;
+        }
+        Ok(Response::new(Done {}))
     }
 }

@@ -9,7 +9,7 @@ use tonic::{Code, Request, Response, Status};
 
 use super::{Services, caller, check_name, gate, internal};
 use crate::access::authority;
-use crate::store::now_ms;
+use crate::store::{envelope, now_ms, raft};
 use crate::wire::command::Change;
 use crate::wire::{Enrol, Member, Renewed};
 
@@ -27,6 +27,7 @@ impl Enrolment for Services {
             };
             return Err(Status::new(code, gate::wrong_protocol(protocol)));
         }
+        let role = caller(&request).map_or(Role::None, |member| member.role());
         let ledger = self.store.ledger.get();
         Ok(Response::new(Location {
             leads: self.dispatcher.leading().is_ok(),
@@ -34,7 +35,11 @@ impl Enrolment for Services {
                 .members_in(Role::Controller)
                 .map(|member| member.address.clone())
                 .collect(),
-            authorities: ledger.authorities().iter().map(|der| sha256(der)).collect(),
+            authorities: ledger
+                .authorities_for(role)
+                .iter()
+                .map(|der| sha256(der))
+                .collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
         }))
     }
@@ -44,11 +49,19 @@ impl Enrolment for Services {
         let mut request = request.into_inner();
         let secret_hash = sha256(&std::mem::take(&mut request.secret));
         {
+            // A voter has had its answer, and its used token must not fetch the cluster key again.
+            let group = self
+                .store
+                .raft
+                .as_ref()
+                .map(raft::group)
+                .unwrap_or_default();
+            let is_voter = |member: &Member| group.get(&member.id).is_some_and(|it| it.is_voter);
             // Or anyone could fill the log with guesses.
             let ledger = self.store.ledger.get();
             if ledger
                 .member_with_key(&request.public_key)
-                .is_none_or(|member| member.token != secret_hash)
+                .is_none_or(|member| member.token != secret_hash || is_voter(member))
             {
                 ledger.usable_token(&secret_hash, now_ms())?;
             }
@@ -56,6 +69,11 @@ impl Enrolment for Services {
         check_name("name", &request.name)?;
         if rcgen::SubjectPublicKeyInfo::from_der(&request.public_key).is_err() {
             return Err(Status::invalid_argument("the public key cannot be parsed"));
+        }
+        if !request.address.is_empty() && envelope::recipient_key(&request.public_key).is_none() {
+            return Err(Status::invalid_argument(
+                "a controller's key must be on the curve P-384",
+            ));
         }
         let is_address = |text: &str| {
             text.len() < 300 && text.chars().all(|c| c.is_ascii_graphic()) && text.contains(':')
@@ -79,7 +97,7 @@ impl Enrolment for Services {
         Ok(Response::new(Enrolled {
             certificates: Some(self.certify(&member).await?),
             cluster_key: if is_controller {
-                self.store.vault.key().to_vec()
+                self.store.vault.keys().concat()
             } else {
                 Vec::new()
             },

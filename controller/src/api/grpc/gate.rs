@@ -40,7 +40,8 @@ fn access(path: &str) -> Option<Access> {
             Access::Members(&[Admin, Runner, Viewer, Role::Controller])
         }
         ("muster.v1.Cluster", "CreatePass") => Access::Members(READERS),
-        ("muster.v1.Cluster", "GetAudit") => Access::Members(&[Admin]),
+        ("muster.v1.Cluster", "EndPass") => Access::Members(&[Role::Controller]),
+        ("muster.v1.Cluster", "GetAudit" | "Readmit" | "ExportKey") => Access::Members(&[Admin]),
         ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => {
             Access::Members(&[Admin])
         }
@@ -90,11 +91,13 @@ fn refuse_controller(member: Option<&Member>, protocol: u32) -> Status {
     Status::failed_precondition(message)
 }
 
-/// The caller's record, if the call is allowed and the caller has one.
+/// The caller's record, if the call is allowed and the caller has one. `has_sound_issuer` tells
+/// whether its certificate is one that no revoked controller could have made.
 pub(crate) fn admit(
     store: &Store,
     path: &str,
     certificate: Option<&Certificate>,
+    has_sound_issuer: impl FnOnce() -> bool,
 ) -> Result<Option<Member>, Status> {
     let access = access(path).ok_or_else(|| Status::unimplemented("there is no such call"))?;
     let member =
@@ -103,6 +106,13 @@ pub(crate) fn admit(
         return Err(Status::permission_denied(format!(
             "{} has been revoked. Enrol again with a new token",
             revoked.name
+        )));
+    }
+    if let Some(waiting) = member.as_ref().filter(|member| member.is_waiting) {
+        // Agents outwait this code.
+        return Err(Status::failed_precondition(format!(
+            "the cluster was restored, and {0} waits to be readmitted. Ask the holder of its new admin.json to run `muster readmit {0}`",
+            waiting.name
         )));
     }
     let certificate = match (&access, certificate) {
@@ -122,9 +132,13 @@ pub(crate) fn admit(
             "the certificate has expired. Log in again with a new token",
         ));
     }
-    match (access, member) {
+    let is_controller = match &member {
+        Some(member) => member.role() == Role::Controller,
         // By the certificate alone, since a controller that lags may not have heard of the caller.
-        (Access::Controllers { .. }, _) if !certificate.may_serve => {
+        None => certificate.may_serve && has_sound_issuer(),
+    };
+    match (access, member) {
+        (Access::Controllers { .. }, _) if !is_controller => {
             Err(Status::permission_denied("only controllers may do this"))
         }
         (Access::Controllers { protocol: PROTOCOL }, member) => Ok(member),

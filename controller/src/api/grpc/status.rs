@@ -16,7 +16,7 @@ impl From<Refusal> for Status {
             NoMember(_) | NoRun(_) | NoProject(_) => Code::NotFound,
             LastOfRole { .. } | NeededForQuorum(_) | NotRenewed(_) => Code::FailedPrecondition,
             TooManyRuns { .. } | TooManyProjects { .. } => Code::ResourceExhausted,
-            MissingChunks => Code::Unavailable,
+            MissingChunks | Overtaken => Code::Unavailable,
             SecondResult | CheckNotUnderWay(_) | RunUnderWay { .. } => Code::Aborted,
         };
         Self::new(code, refusal.to_string())

@@ -10,8 +10,9 @@ use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use maud::{Markup, html};
 use muster_link::Token;
+use muster_proto::cluster_client::ClusterClient;
 use muster_proto::enrolment_client::EnrolmentClient;
-use muster_proto::{EnrolRequest, Role};
+use muster_proto::{EnrolRequest, Pass, Role};
 use rcgen::{KeyPair, PublicKeyData};
 use serde::Deserialize;
 
@@ -22,7 +23,7 @@ use crate::store::now_ms;
 use crate::wire::Member;
 
 const COOKIE: &str = "muster_pass";
-/// How long a follower may take to hear of a viewer who has just enrolled.
+/// How long a follower may take to hear of a viewer who has just enrolled or signed out.
 const REPLICATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize)]
@@ -34,6 +35,12 @@ pub(super) struct Fields {
 
 /// Who the request's pass belongs to.
 pub(super) fn holder(app: &App, headers: &HeaderMap) -> Result<Member, &'static str> {
+    let text = shown_pass(headers)
+        .ok_or("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")?;
+    verify(app, &text).map(|(member, _)| member)
+}
+
+fn shown_pass(headers: &HeaderMap) -> Option<String> {
     let values = |name| {
         headers
             .get_all(name)
@@ -50,9 +57,7 @@ pub(super) fn holder(app: &App, headers: &HeaderMap) -> Result<Member, &'static 
         .next()
         .map(|(_, text)| text)
         .or(cookie.as_ref().map(Cookie::value));
-    let text =
-        text.ok_or("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")?;
-    verify(app, text.trim()).map(|(member, _)| member)
+    text.map(|text| text.trim().to_owned())
 }
 
 fn verify(app: &App, text: &str) -> Result<(Member, i64), &'static str> {
@@ -109,10 +114,36 @@ pub(super) async fn submit(
 
 pub(super) async fn leave(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
     if is_cross_site(&headers) {
-        StatusCode::FORBIDDEN.into_response()
-    } else {
-        with_cookie(&app, "", 0, "/sign-in")
+        return StatusCode::FORBIDDEN.into_response();
     }
+    if let Some(text) = shown_pass(&headers)
+        && let Err(failure) = end(&app, text).await
+    {
+        // The cookie stays, or the pass could not be ended later.
+        let code = StatusCode::SERVICE_UNAVAILABLE;
+        let message = format!(
+            "You are still signed in: {}. Then sign out again.",
+            failure.message()
+        );
+        return (code, layout::problem(code, &message)).into_response();
+    }
+    with_cookie(&app, "", 0, "/sign-in")
+}
+
+/// The leader judges the pass, since this controller may not have heard of its holder.
+async fn end(app: &App, text: String) -> Result<(), tonic::Status> {
+    let pass = Pass {
+        text,
+        ..Pass::default()
+    };
+    app.link
+        .call(async |leader| ClusterClient::new(leader).end_pass(pass.clone()).await)
+        .await?;
+    let mut ledger = app.store.ledger.watch();
+    let has_ended =
+        ledger.wait_for(|it| pass::verify(&app.store.vault, it, &pass.text, now_ms()).is_err());
+    _ = tokio::time::timeout(REPLICATION_TIMEOUT, has_ended).await;
+    Ok(())
 }
 
 fn is_cross_site(headers: &HeaderMap) -> bool {
@@ -122,7 +153,7 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
 }
 
 fn with_cookie(app: &App, pass: &str, seconds: i64, next: &str) -> Response {
-    // Lax, so that a link in an alert opens signed in. No page changes anything.
+    // Lax, so that a link in an alert opens signed in. No link changes anything.
     let cookie = Cookie::build((COOKIE, pass))
         .same_site(SameSite::Lax)
         .http_only(true)

@@ -30,6 +30,17 @@ impl Ledger {
             ),
             Change::Enrol(_) => vec![AuditEvent::Enrolment],
             Change::Revoke(request) => event("member.revoke", &request.name),
+            Change::Readmit(request) => self
+                .members()
+                .filter(|member| member.is_readmitted_by(request))
+                .map(|member| AuditEvent::Action("member.readmit", member.name.clone()))
+                .collect(),
+            Change::EndPass(_) => event("pass.end", ""),
+            Change::LockOut(_) => vec![
+                AuditEvent::Action("key.rotate", String::new()),
+                AuditEvent::Action("authority.rotate", String::new()),
+            ],
+            Change::KeyExported(_) => event("key.export", ""),
             Change::StartRotation(_) => event("authority.rotate", ""),
             Change::FinishRotation(request) => event(
                 "authority.finish",

@@ -1,12 +1,15 @@
-//! Tokens, members and the authorities that certify them.
+//! Tokens, members and their passes.
 
 use std::collections::HashSet;
 
-use muster_link::{sha256, token_id};
-use muster_proto::{Role, TokenRequest};
+use muster_link::token_id;
+use muster_proto::{ReadmitRequest, Role, TokenRequest};
 
 use super::{Ledger, Refusal, Reply};
-use crate::wire::{Authority, Enrol, Member, Renewed, Token};
+use crate::wire::{EndPass, Enrol, Member, Renewed, Token};
+
+/// For each member. One more sign-out ends all of its passes.
+const MAX_ENDED_PASSES: usize = 256;
 
 impl Ledger {
     /// Those who are not revoked.
@@ -27,27 +30,6 @@ impl Ledger {
             .members
             .values()
             .find(|member| member.public_key == public_key)
-    }
-
-    /// Their certificates, the signer's first.
-    pub(crate) fn authorities(&self) -> Vec<Vec<u8>> {
-        self.records
-            .authorities
-            .iter()
-            .map(|authority| authority.certificate.clone())
-            .collect()
-    }
-
-    fn signer(&self) -> Vec<u8> {
-        self.records
-            .authorities
-            .first()
-            .map(|authority| sha256(&authority.certificate))
-            .unwrap_or_default()
-    }
-
-    pub(crate) fn is_on_old_authority(&self, member: &Member) -> bool {
-        !member.is_browser && member.authority != self.signer()
     }
 
     /// The position of a token that would let someone in now.
@@ -190,7 +172,10 @@ impl Ledger {
                 false => Err(Refusal::NoMember(name.to_owned())),
             };
         };
-        if matches!(role, Role::Admin | Role::Controller) && self.members_in(role).count() == 1 {
+        let is_last = self
+            .members_in(role)
+            .all(|other| other.id == id || other.is_waiting);
+        if matches!(role, Role::Admin | Role::Controller) && is_last {
             let name = name.to_owned();
             return Err(Refusal::LastOfRole { name, role });
         }
@@ -201,32 +186,57 @@ impl Ledger {
         Ok(id)
     }
 
-    /// Starting twice is starting once.
-    pub(super) fn start_rotation(&mut self, authority: Authority) -> Reply {
-        if self.records.authorities.len() == 1 {
-            self.records.authorities.insert(0, authority);
+    /// For a ledger that may lack the latest revocations.
+    pub(crate) fn suspend_members(&mut self) {
+        self.void_tokens();
+        for member in self.records.members.values_mut() {
+            member.is_waiting = !member.revoked && member.role() != Role::Controller;
+            member.pass_generation += 1;
+        }
+    }
+
+    /// Also for an enrolment that is tried again. A browser has nothing but what its token got it.
+    pub(super) fn void_tokens(&mut self) {
+        self.records.tokens.clear();
+        for member in self.records.members.values_mut() {
+            member.token.clear();
+            member.revoked |= member.is_browser;
+        }
+    }
+
+    pub(super) fn readmit(&mut self, request: &ReadmitRequest) -> Reply {
+        let is_member = |name: &String| self.members().any(|member| member.name == *name);
+        if let Some(unknown) = request.names.iter().find(|name| !is_member(name)) {
+            return Err(Refusal::NoMember(unknown.clone()));
+        }
+        for member in self.records.members.values_mut() {
+            if member.is_readmitted_by(request) {
+                member.is_waiting = false;
+            }
         }
         Ok(0)
     }
 
-    pub(super) fn finish_rotation(&mut self, force: bool) -> Reply {
-        // Forcing a controller out could cost the quorum.
-        let blocks = |member: &&Member| {
-            self.is_on_old_authority(member) && (!force || member.role() == Role::Controller)
-        };
-        let behind: Vec<String> = self
-            .members()
-            .filter(blocks)
-            .map(|member| member.name.clone())
-            .collect();
-        if self.records.authorities.len() > 1 && !behind.is_empty() {
-            return Err(Refusal::NotRenewed(behind));
-        }
-        self.records.authorities.truncate(1);
-        for authority in &mut self.records.authorities {
-            authority.bridge.clear();
+    pub(super) fn end_pass(&mut self, pass: EndPass, now_ms: i64) -> Reply {
+        if let Some(member) = self.records.members.get_mut(&pass.member) {
+            member
+                .ended_passes
+                .retain(|&expires_ms| expires_ms > now_ms);
+            member.ended_passes.push(pass.expires_ms);
+            if member.ended_passes.len() > MAX_ENDED_PASSES {
+                member.ended_passes.clear();
+                member.pass_generation += 1;
+            }
+            // It can get no other pass, and its name is free for the next token.
+            member.revoked |= member.is_browser;
         }
         Ok(0)
+    }
+}
+
+impl Member {
+    pub(super) fn is_readmitted_by(&self, request: &ReadmitRequest) -> bool {
+        self.is_waiting && !self.revoked && (request.all || request.names.contains(&self.name))
     }
 }
 

@@ -1,4 +1,6 @@
 //! The backup file: a line that names the format, the parts of a snapshot, and a SHA-256 of both.
+//!
+//! Each part is sealed, since a revoked controller knows the key of what was stored in its time.
 
 use std::path::Path;
 
@@ -10,15 +12,22 @@ use ring::digest;
 use super::convert::{join_snapshot, snapshot_parts};
 use crate::store::ledger::Ledger;
 use crate::store::migrate::{self, FORMAT};
+use crate::store::vault::{Vault, WRONG_KEY};
 use crate::wire::SnapshotPart;
 
 const MAGIC: &str = "muster-backup ";
 
 /// The file, in pieces.
-pub(crate) fn write(ledger: &Ledger) -> Vec<Vec<u8>> {
+pub(crate) fn write(vault: &Vault, ledger: &Ledger) -> Vec<Vec<u8>> {
     let parts = snapshot_parts(SnapshotPart::default(), ledger);
     let mut pieces = vec![format!("{MAGIC}{FORMAT}\n").into_bytes()];
-    pieces.extend(parts.iter().map(Message::encode_length_delimited_to_vec));
+    for part in parts {
+        pieces.push(
+            vault
+                .seal(part.encode_to_vec())
+                .encode_length_delimited_to_vec(),
+        );
+    }
     let mut checksum = digest::Context::new(&digest::SHA256);
     for piece in &pieces {
         checksum.update(piece);
@@ -27,7 +36,7 @@ pub(crate) fn write(ledger: &Ledger) -> Vec<Vec<u8>> {
     pieces
 }
 
-pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
+pub(crate) fn read(vault: &Vault, path: &Path) -> anyhow::Result<Ledger> {
     let read = || {
         let bytes = std::fs::read(path)?;
         let versioned = bytes
@@ -52,7 +61,12 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Ledger> {
             .context("it is empty")?;
         let mut parts = Vec::new();
         while !rest.is_empty() {
-            parts.push(SnapshotPart::decode_length_delimited(&mut rest)?);
+            parts.push(if matches!(format, b"1" | b"2") {
+                SnapshotPart::decode_length_delimited(&mut rest)?
+            } else {
+                let sealed = Vec::<u8>::decode_length_delimited(&mut rest)?;
+                vault.open_message(&sealed).ok().context(WRONG_KEY)?
+            });
         }
         Ok(join_snapshot(parts)?)
     };

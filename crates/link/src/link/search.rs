@@ -73,6 +73,7 @@ pub(crate) async fn find_leader(
     let mut follower = None;
     let mut refusal = None;
     let mut silence = None;
+    let mut refusers = BTreeSet::new();
     loop {
         for address in new
             .drain(..)
@@ -114,12 +115,14 @@ pub(crate) async fn find_leader(
                     error.code(),
                     format!("the controller at {address} {}", error.message()),
                 ));
+                refusers.insert(address);
                 continue;
             }
         }
         ask(&mut asking, address, channel, Some(backoff));
     }
 
+    let silent = &known - &refusers;
     let all = Vec::from_iter(known).join(", ");
     let error = match refusal {
         Some(refusal) if follower.is_some() && refusal.code() == Code::FailedPrecondition => {
@@ -131,6 +134,14 @@ pub(crate) async fn find_leader(
         _ if follower.is_some() => Status::unavailable(format!(
             "the cluster has no leader: its controllers ({all}) have no quorum. Start those that are down"
         )),
+        // The one that answered may have missed a change of authority, or have been revoked.
+        Some(refusal) if refusal.code() == Code::Unauthenticated && !silent.is_empty() => {
+            let silent = Vec::from_iter(silent).join(", ");
+            Status::unavailable(format!(
+                "no controller answers at {silent}, and {}",
+                refusal.message()
+            ))
+        }
         Some(refusal) => refusal,
         None => Status::unavailable(format!(
             "no controller answers at {all}{}. Check that one runs, and that this machine can reach it",
