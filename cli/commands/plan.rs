@@ -54,7 +54,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE", help_heading = "Planning", value_hint = ValueHint::FilePath)]
     out: Option<PathBuf>,
 
-    /// Keep this configuration's files in the plan, so that `apply` refuses if they have changed
+    /// Keep this configuration's files in the plan, so that `apply` refuses if they have changed; --desired reads them in place of the current folder's
     #[arg(long, value_name = "DIR", help_heading = "Planning", value_hint = ValueHint::DirPath)]
     config_dir: Option<PathBuf>,
 
@@ -239,9 +239,10 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
     }
 
     refresh(arguments, &origin, &mut plan, stream)?;
-    desired
-        .map(|desired| plan.compare(desired, &arguments.input.selection()))
-        .transpose()?;
+    if let Some(desired) = desired {
+        let folder = arguments.config_dir.as_deref().unwrap_or(Path::new("."));
+        plan.compare(desired, &arguments.input.selection(), folder)?;
+    }
     Ok(plan)
 }
 

@@ -30,6 +30,11 @@ pub(crate) struct Change {
     pub previous_address: Option<String>,
     pub deposed: Option<String>,
     pub importing: Option<Value>,
+    /// Why Conn3x may plan otherwise.
+    pub uncertain: Option<String>,
+    /// Whether a false `only_if` keeps it from changing its host.
+    #[serde(skip)]
+    pub is_held_back: bool,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -93,6 +98,8 @@ impl From<Entry> for Change {
             previous_address: previous_address.as_deref().map(Name::respell),
             deposed,
             importing: change.importing,
+            uncertain: None,
+            is_held_back: false,
         };
         let is_marked = |marks: &Value, name: &str| {
             *marks == true || any_leaf(&marks[name], &|leaf| *leaf == true)
@@ -143,6 +150,10 @@ impl Change {
 
     pub(crate) fn action(&self) -> Action {
         self.known_action().unwrap_or(Action::Update)
+    }
+
+    pub(crate) fn does_something(&self) -> bool {
+        self.action() != Action::NoOp || self.previous_address.is_some() || self.importing.is_some()
     }
 
     pub(crate) fn set_action(&mut self, action: Action) {
@@ -266,7 +277,11 @@ impl Change {
         if let Some(importing) = &self.importing {
             entry["change"]["importing"] = importing.clone();
         }
+        if self.uncertain.is_some() {
+            entry["uncertain"] = true.into();
+        }
         let texts = [
+            ("uncertain_reason", &self.uncertain),
             ("action_reason", &self.action_reason),
             ("previous_address", &self.previous_address),
             ("deposed", &self.deposed),

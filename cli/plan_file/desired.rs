@@ -2,10 +2,13 @@
 //! corrects its answer for what was read since.
 
 mod configuration;
+mod lifecycle;
 mod origin;
 mod rules;
+mod sources;
 mod triggers;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -19,6 +22,8 @@ use crate::plan_file::change::{Action, Change, Entry};
 use crate::plan_file::graph::{self, Graph};
 use crate::plan_file::refresh::Refresh;
 use configuration::Configuration;
+use lifecycle::Lifecycle;
+use sources::Sources;
 
 const MAX_BYTES: u64 = 2 << 30;
 
@@ -43,6 +48,8 @@ struct Document<'a> {
     prior_state: Option<&'a RawValue>,
     #[serde(default)]
     configuration: Value,
+    #[serde(default)]
+    variables: Value,
     #[serde(default)]
     errored: bool,
 }
@@ -114,7 +121,7 @@ impl Desired {
         let unplanned = origin::check(&mut changes, document.prior_state, &state.instances()?)?;
         Ok(Self {
             changes,
-            configuration: Configuration::parse(&document.configuration),
+            configuration: Configuration::parse(&document.configuration, document.variables),
             unplanned,
         })
     }
@@ -123,11 +130,13 @@ impl Desired {
         self.configuration.graph()
     }
 
+    /// Those that do something, or that `only_if` holds back. `folder` has the configuration's files.
     pub(crate) fn changes(
         self,
         refresh: &Refresh<'_>,
         selection: &Selection,
         graph: &Graph,
+        folder: &Path,
     ) -> Vec<Change> {
         let positions = graph::positions(graph);
         let mut changes = self.changes;
@@ -144,17 +153,23 @@ impl Desired {
             )
         });
 
+        let mut sources = Sources::new(folder);
+        let mut lifecycles = HashMap::new();
         let revisions = triggers::Revisions::of(&changes);
-        for change in &mut changes {
-            if let Some(drift) = change
+        for (position, change) in changes.iter_mut().enumerate() {
+            let drift = change
                 .stored_address()
-                .and_then(|address| refresh.drift_of(address))
-            {
-                rules::replan(change, drift, &self.configuration);
+                .and_then(|address| refresh.drift_of(address));
+            if drift.is_some() || triggers::watches(change) {
+                let lifecycle = Lifecycle::of(change, &self.configuration, &mut sources);
+                if let Some(drift) = drift {
+                    rules::replan(change, drift, &self.configuration, &lifecycle);
+                }
+                lifecycles.insert(position, lifecycle);
             }
             refresh.mark_secrets(change);
         }
-        revisions.pass_on(&mut changes, &self.configuration);
+        revisions.pass_on(&mut changes, &self.configuration, &lifecycles);
 
         let dependencies = |change: &Change| {
             Vec::from_iter(
@@ -168,9 +183,6 @@ impl Desired {
         let mut covered = selection
             .covers(changes.iter().map(|it| (&it.name, dependencies(it))))
             .into_iter();
-        let does_something = |it: &Change| {
-            it.action() != Action::NoOp || it.previous_address.is_some() || it.importing.is_some()
-        };
         changes.retain(|change| {
             let is_covered_by_name = covered.next() == Some(true);
             let stored = change.stored_address().and_then(|it| refresh.instance(it));
@@ -187,7 +199,7 @@ impl Desired {
                             || sides.any(|it| selection.covers_subject(&change.name, it)))
                 }
             };
-            is_covered && does_something(change)
+            is_covered && (change.does_something() || change.is_held_back)
         });
         changes
     }

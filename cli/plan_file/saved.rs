@@ -38,6 +38,8 @@ pub(crate) struct SavedPlan {
     pub changes: Option<Vec<Change>>,
     /// How many stored steps the configuration's plan says nothing of, as a targeted one does.
     pub unplanned: usize,
+    /// The steps that a false `only_if` keeps from changing their hosts.
+    pub held_back: Vec<String>,
 }
 
 impl SavedPlan {
@@ -66,6 +68,7 @@ impl SavedPlan {
             configuration: None,
             changes: None,
             unplanned: 0,
+            held_back: Vec::new(),
         })
     }
 
@@ -100,17 +103,22 @@ impl SavedPlan {
         }
     }
 
-    /// Works out what `desired` would change after what was read.
+    /// Works out what `desired` would change after what was read. `folder` has its configuration.
     pub(crate) fn compare(
         &mut self,
         desired: Desired,
         selection: &Selection,
+        folder: &Path,
     ) -> anyhow::Result<()> {
         for (resource, dependencies) in desired.graph() {
             self.graph.entry(resource).or_default().extend(dependencies);
         }
         self.unplanned = desired.unplanned;
-        self.changes = Some(desired.changes(&Refresh::of(self)?, selection, &self.graph));
+        let mut changes = desired.changes(&Refresh::of(self)?, selection, &self.graph, folder);
+        let held_back = changes.iter().filter(|change| change.is_held_back);
+        self.held_back = held_back.map(|it| it.name.address.clone()).collect();
+        changes.retain(Change::does_something);
+        self.changes = Some(changes);
         Ok(())
     }
 
@@ -251,6 +259,7 @@ impl SavedPlan {
             changes: Option::<Result<_, _>>::transpose(changes)?.map(|changes| wire::Changes {
                 changes,
                 unplanned: self.unplanned as u64,
+                held_back: self.held_back.clone(),
             }),
         };
         // Messages that follow each other decode as one, so the large fields need not be copied whole.
@@ -293,6 +302,11 @@ impl SavedPlan {
             .changes
             .as_ref()
             .map_or(0, |changes| changes.unplanned as usize);
+        let held_back = record
+            .changes
+            .iter()
+            .flat_map(|it| it.held_back.clone())
+            .collect();
         let changes = record.changes.map(|it| {
             it.changes
                 .iter()
@@ -311,6 +325,7 @@ impl SavedPlan {
             has_errors: record.has_errors,
             excuses_unsupported: record.excuses_unsupported,
             unplanned,
+            held_back,
             manifest: record.manifest.unwrap_or_default(),
             results: record.results,
             graph: record

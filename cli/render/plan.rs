@@ -41,7 +41,24 @@ pub(crate) fn caveats(plan: &SavedPlan, refresh: &Refresh<'_>) -> Vec<(&'static 
         .iter()
         .filter(|drift| drift.edit.is_none())
         .count();
+    let changes = plan.changes.iter().flatten();
+    let uncertain = changes.filter(|it| it.uncertain.is_some()).count();
     let caveats = [
+        (uncertain > 0).then(|| {
+            (
+                "Some changes are uncertain",
+                format!("ignore_changes or only_if may prevent {}. Each says why.", count(uncertain, "change")),
+            )
+        }),
+        (!plan.held_back.is_empty()).then(|| {
+            (
+                "Some steps would be skipped",
+                format!(
+                    "Their only_if is false, so Conn3x would leave their hosts as they are, and stop reading them: {}.",
+                    Brevity { verbose: false }.names(&plan.held_back)
+                ),
+            )
+        }),
         (!plan.selection.is_empty()).then(|| {
             (
                 "This plan is partial",

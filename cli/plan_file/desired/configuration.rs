@@ -6,8 +6,11 @@ use serde_json::Value;
 
 use crate::plan_file::graph::Graph;
 
-/// By resource address, without keys.
-pub(super) struct Configuration(BTreeMap<String, Declared>);
+pub(super) struct Configuration {
+    /// By resource address, without keys.
+    resources: BTreeMap<String, Declared>,
+    variables: Value,
+}
 
 struct Declared {
     /// Such as `module.edge.`, or empty.
@@ -16,7 +19,7 @@ struct Declared {
 }
 
 impl Configuration {
-    pub(super) fn parse(configuration: &Value) -> Self {
+    pub(super) fn parse(configuration: &Value, variables: Value) -> Self {
         let mut resources = BTreeMap::new();
         let mut modules = vec![(String::new(), &configuration["root_module"])];
         while let Some((prefix, module)) = modules.pop() {
@@ -35,12 +38,32 @@ impl Configuration {
                 calls.map(|(name, call)| (format!("{prefix}module.{name}."), &call["module"])),
             );
         }
-        Self(resources)
+        Self {
+            resources,
+            variables,
+        }
+    }
+
+    /// A plan has only those of the root module.
+    pub(super) fn variables_in(&self, module: &str) -> &Value {
+        if module.is_empty() {
+            &self.variables
+        } else {
+            &Value::Null
+        }
+    }
+
+    pub(super) fn declares(&self, resource: &str) -> bool {
+        self.resources.contains_key(resource)
+    }
+
+    pub(super) fn expression(&self, resource: &str, argument: &str) -> Option<&Value> {
+        self.resources.get(resource)?.block["expressions"].get(argument)
     }
 
     /// True also if the file does not say.
     pub(super) fn sets(&self, resource: &str, argument: &str) -> bool {
-        self.0.get(resource).is_none_or(|declared| {
+        self.resources.get(resource).is_none_or(|declared| {
             let expression = declared.block["expressions"].get(argument);
             expression.is_some_and(|it| it.get("constant_value") != Some(&Value::Null))
         })
@@ -48,14 +71,14 @@ impl Configuration {
 
     /// The resources that the `triggers` of `resource` name.
     pub(super) fn watched_by(&self, resource: &str) -> BTreeSet<String> {
-        self.0
+        self.resources
             .get(resource)
             .map(|it| self.named_in(&it.block["expressions"]["triggers"], &it.prefix))
             .unwrap_or_default()
     }
 
     pub(super) fn graph(&self) -> Graph {
-        self.0
+        self.resources
             .iter()
             .map(|(resource, it)| (resource.clone(), self.named_in(&it.block, &it.prefix)))
             .collect()
@@ -81,7 +104,7 @@ impl Configuration {
                 }
             }
         }
-        named.retain(|resource| self.0.contains_key(resource));
+        named.retain(|resource| self.resources.contains_key(resource));
         named
     }
 }

@@ -7,6 +7,7 @@ use muster_proto::Attributes;
 use serde_json::Value;
 
 use super::configuration::Configuration;
+use super::lifecycle::{Ignored, Lifecycle};
 use crate::plan_file::change::{Action, Change, UNKNOWN, alike, has_unknown};
 
 /// What an account takes from the host unless the configuration sets it.
@@ -15,7 +16,59 @@ const ACCOUNT_DETAILS: [&str; 7] = ["comment", "gid", "group", "groups", "home",
 const DESTINATION: [&str; 3] = ["host", "port", "ssh_config_file"];
 
 /// `change` was planned from the values before `drift`. Plans it from those after.
-pub(super) fn replan(change: &mut Change, drift: &Change, configuration: &Configuration) {
+pub(super) fn replan(
+    change: &mut Change,
+    drift: &Change,
+    configuration: &Configuration,
+    lifecycle: &Lifecycle,
+) {
+    let planned = change.clone();
+    let ignoring = |ignored| {
+        let mut change = planned.clone();
+        replan_ignoring(&mut change, drift, configuration, ignored);
+        change
+    };
+    let nothing = Ignored::Paths(Vec::new());
+    *change = ignoring(lifecycle.ignored.as_ref().unwrap_or(&nothing));
+    if let Err(why) = &lifecycle.ignored
+        && *change != ignoring(&Ignored::All)
+    {
+        change.uncertain = Some(why.clone());
+    }
+    if change.after.is_some() && change.action() != Action::NoOp {
+        gate(change, &planned, lifecycle);
+    }
+}
+
+/// Where `only_if` is false, `change` goes back to what Conn3x had `planned`, which leaves the host alone.
+pub(super) fn gate(change: &mut Change, planned: &Change, lifecycle: &Lifecycle) {
+    match &lifecycle.may_run {
+        Ok(true) => {}
+        Ok(false) if planned.action() == Action::NoOp => {
+            change.after.clone_from(&change.before);
+            change.set_action(Action::NoOp);
+            change.is_held_back = true;
+            change.uncertain = None;
+        }
+        Ok(false) => {
+            change.after.clone_from(&planned.after);
+            if change.before.is_some() {
+                change.set_action(planned.action());
+            }
+            change.is_held_back = true;
+            change.uncertain = None;
+        }
+        Err(why) => change.uncertain = Some(why.clone()),
+    }
+}
+
+fn replan_ignoring(
+    change: &mut Change,
+    drift: &Change,
+    configuration: &Configuration,
+    ignored: &Ignored,
+) {
+    let planned = change.clone();
     change.sensitive.extend(drift.sensitive.iter().cloned());
     let observations = observations(change, configuration);
     match (&drift.after, &mut change.before) {
@@ -26,6 +79,7 @@ pub(super) fn replan(change: &mut Change, drift: &Change, configuration: &Config
                     .map(|(name, it)| (name.clone(), it.clone())),
             );
             if change.after.is_some() && change.action() != Action::Replace {
+                ignored.keep(change, &planned);
                 update(change, &observations);
             }
         }

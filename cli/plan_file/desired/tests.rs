@@ -148,8 +148,17 @@ fn desired(cases: &[Case], resources: Value) -> String {
 
 /// A line for each change: its action, its step, and the attributes that differ, with `?` if unknown.
 fn plan_with(cases: &[Case], resources: Value) -> Vec<String> {
+    let declare = |it: &Case| format!("resource \"conn3x_{}\" \"c__{}\" {{}}\n", it.kind, it.name);
+    let source = String::from_iter(cases.iter().map(declare));
+    plan_in(cases, &desired(cases, resources), &source)
+}
+
+/// `source` is the configuration's only file.
+fn plan_in(cases: &[Case], desired: &str, source: &str) -> Vec<String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("main.circuit.hcl"), source).unwrap();
     let state = state(cases);
-    let desired = Desired::parse(&desired(cases, resources), &state).unwrap();
+    let desired = Desired::parse(desired, &state).unwrap();
     let manifest = muster_state::compile(
         &state,
         &Selection::All,
@@ -172,7 +181,8 @@ fn plan_with(cases: &[Case], resources: Value) -> Vec<String> {
     let mut plan =
         SavedPlan::new(state, &Source::StandardInput, &Selection::All, manifest).unwrap();
     plan.record(vec![result]);
-    plan.compare(desired, &Selection::All).unwrap();
+    plan.compare(desired, &Selection::All, folder.path())
+        .unwrap();
     let line = |change: &Change| {
         let is_unknown = |name: &str| crate::plan_file::change::has_unknown(change.sides(name).1);
         let is_listed = |name: &&str| {
@@ -184,13 +194,27 @@ fn plan_with(cases: &[Case], resources: Value) -> Vec<String> {
             .map(|name| format!(" {name}{}", if is_unknown(name) { "?" } else { "" }))
             .collect();
         format!(
-            "{} {}@{}{names}",
+            "{}{} {}@{}{names}",
+            if change.uncertain.is_some() {
+                "maybe "
+            } else {
+                ""
+            },
             change.action().word(),
             &change.name.name[3..],
             change.name.host().unwrap()
         )
     };
-    plan.changes.unwrap().iter().map(line).collect()
+    let held_back = plan
+        .held_back
+        .iter()
+        .map(|address| format!("skip {address}"));
+    plan.changes
+        .unwrap()
+        .iter()
+        .map(line)
+        .chain(held_back)
+        .collect()
 }
 
 fn plan(cases: &[Case]) -> Vec<String> {
@@ -424,4 +448,113 @@ fn a_file_from_another_state_is_refused() {
         .replace("resource_changes", "planned_values\":0,\"resource_drift")
         .replace("no-op", "update");
     assert!(refusal(&refreshed, &[]).contains("made with a refresh"));
+}
+
+/// The plan for the step `f`, which says `step`, and its handler, which says `in_handler`.
+fn plan_of_circuit(case: &Case, step: &str, in_handler: &str) -> String {
+    let cases = [case.clone(), handler("h", "f")];
+    let mut desired: Value = desired(&cases, json!([])).parse().unwrap();
+    desired["variables"] = json!({"on": {"value": true}, "off": {"value": "false"}});
+    let source = format!(
+        "\u{feff}circuit \"c\" {{\r\nstep \"f\" {{\n{step}\n}}\nhandler \"h\" {{\n{in_handler}\n}}\n}}"
+    );
+    plan_in(&cases, &desired.to_string(), &source).join(", ")
+}
+
+const RESTART: &str = "replace h@a revision? triggers?";
+
+#[test]
+fn what_is_ignored_is_not_put_back() {
+    let ignoring = |list: &str| format!("lifecycle {{ ignore_changes = {list} }}");
+    let stored = json!({"content": "old", "sha256": "1", "mode": "0644"});
+    let edited = step("file", "f", stored).read(json!({"content": "new", "sha256": "2"}));
+    let update = "update f@a content revision? sha256";
+    for list in ["[content]", "all", "[mode, \"content\"]"] {
+        assert_eq!(plan_of_circuit(&edited, &ignoring(list), ""), "");
+    }
+    let template = format!("template {{}}\n{}", ignoring("[vars]"));
+    assert_eq!(plan_of_circuit(&edited, &template, ""), "");
+    assert_eq!(
+        plan_of_circuit(&edited, &ignoring("[mode]"), ""),
+        format!("{update}, {RESTART}")
+    );
+    assert_eq!(
+        plan_of_circuit(&edited, "", &ignoring("[triggers]")),
+        update
+    );
+    assert_eq!(
+        plan_of_circuit(&edited, &ignoring("var.list"), ""),
+        format!("maybe {update}, maybe {RESTART}")
+    );
+
+    let both = edited
+        .clone()
+        .read(json!({"content": "new", "sha256": "2", "mode": "0600"}));
+    assert_eq!(
+        plan_of_circuit(&both, &ignoring("[content]"), ""),
+        format!("update f@a mode revision?, {RESTART}")
+    );
+    assert_eq!(
+        plan_of_circuit(&edited.read(Value::Null), &ignoring("all"), ""),
+        format!("create f@a revision?, {RESTART}")
+    );
+    let line = step("line", "f", json!({"in_sync": true})).read(json!({"in_sync": false}));
+    assert_eq!(
+        plan_of_circuit(&line, &ignoring("all"), ""),
+        format!("update f@a in_sync? revision?, {RESTART}")
+    );
+}
+
+#[test]
+fn a_false_only_if_leaves_the_host_alone() {
+    let edited = file("f").read(json!({"mode": "0600"}));
+    let with = |condition: &str| plan_of_circuit(&edited, &format!("only_if = {condition}"), "");
+    let skip = r#"skip conn3x_file.c__f["a"]"#;
+    let update = "update f@a mode revision?";
+    for condition in ["false", "var.off", "!var.on", "var.on && each.key != \"a\""] {
+        assert_eq!(with(condition), skip, "{condition}");
+    }
+    for condition in ["true", "null", "!var.on || var.on", "(each.key == \"a\")"] {
+        assert_eq!(
+            with(condition),
+            format!("{update}, {RESTART}"),
+            "{condition}"
+        );
+    }
+    for condition in [
+        "probe.p.exit_code == 0",
+        "var.unset",
+        "var.off == false",
+        "!",
+    ] {
+        assert_eq!(
+            with(condition),
+            format!("maybe {update}, maybe {RESTART}"),
+            "{condition}"
+        );
+    }
+    assert_eq!(
+        plan_of_circuit(&file("f").read(Value::Null), "only_if = false", ""),
+        skip
+    );
+    assert_eq!(
+        plan_of_circuit(&edited, "", "only_if = false"),
+        format!(r#"{update}, skip conn3x_service_action.c__h["a"]"#)
+    );
+
+    let cases = [edited];
+    let in_plan = |expression: Value| {
+        let resource =
+            json!({"address": "conn3x_file.c__f", "expressions": {"only_if": expression}});
+        plan_with(&cases, json!([resource])).concat()
+    };
+    assert_eq!(in_plan(json!({"constant_value": false})), skip);
+    assert_eq!(
+        in_plan(json!({"references": ["local.a"]})),
+        format!("maybe {update}")
+    );
+    assert_eq!(
+        plan_in(&cases, &desired(&cases, json!([])), ""),
+        [format!("maybe {update}")]
+    );
 }

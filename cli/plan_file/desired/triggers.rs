@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::configuration::Configuration;
+use super::lifecycle::Lifecycle;
 use super::rules;
 use crate::plan_file::change::{Action, Change, UNKNOWN};
 
@@ -25,6 +26,10 @@ pub(super) struct Revisions {
 
 fn host(change: &Change) -> &str {
     change.name.host().unwrap_or_default()
+}
+
+pub(super) fn watches(change: &Change) -> bool {
+    change.name.is_step() && change.before.is_some() && !change.sides("triggers").1.is_null()
 }
 
 fn gets_new_revision(change: &Change) -> bool {
@@ -68,12 +73,13 @@ impl Revisions {
     }
 
     /// Brings each step's `triggers` in line with the revisions, until no more follow.
-    pub(super) fn pass_on(&self, changes: &mut [Change], configuration: &Configuration) {
-        let watches = |change: &Change| {
-            change.name.is_step()
-                && change.before.is_some()
-                && !change.sides("triggers").1.is_null()
-        };
+    /// `lifecycles` has one for each change that `watches`, by position.
+    pub(super) fn pass_on(
+        &self,
+        changes: &mut [Change],
+        configuration: &Configuration,
+        lifecycles: &HashMap<usize, Lifecycle>,
+    ) {
         let watchers =
             Vec::from_iter((0..changes.len()).filter(|&position| watches(&changes[position])));
         for &position in &watchers {
@@ -90,18 +96,62 @@ impl Revisions {
         let mut has_news = true;
         while std::mem::take(&mut has_news) {
             for &position in &watchers {
-                let watcher = &changes[position];
-                let mut triggers = watcher.sides("triggers").1.clone();
-                self.blank(&mut triggers, watcher, changes);
-                if self.watches_an_unrevised_change(watcher, changes, configuration) {
-                    triggers = UNKNOWN.into();
-                }
-                if set_triggers(&mut changes[position], triggers) {
-                    rules::retrigger(&mut changes[position], configuration);
-                    has_news = true;
-                }
+                let lifecycle = &lifecycles[&position];
+                let Some(next) =
+                    self.triggered(&changes[position], changes, configuration, lifecycle)
+                else {
+                    continue;
+                };
+                has_news |= next != changes[position];
+                changes[position] = next;
             }
         }
+    }
+
+    /// `watcher` once the revisions that it watches have changed. None if that makes no difference.
+    fn triggered(
+        &self,
+        watcher: &Change,
+        changes: &[Change],
+        configuration: &Configuration,
+        lifecycle: &Lifecycle,
+    ) -> Option<Change> {
+        let planned = watcher.sides("triggers").1;
+        let blanked = |will_change: fn(&Change) -> bool| {
+            let changing = |position: usize| will_change(&changes[position]);
+            let mut triggers = planned.clone();
+            self.blank(&mut triggers, watcher, &changing);
+            if self.watches_an_unrevised_change(watcher, &changing, configuration) {
+                triggers = UNKNOWN.into();
+            }
+            triggers
+        };
+        let triggers = blanked(gets_new_revision);
+        if triggers == *planned {
+            return None;
+        }
+        let mut next = watcher.clone();
+        set_triggers(&mut next, triggers);
+        if let Ok(ignored) = &lifecycle.ignored {
+            ignored.keep(&mut next, watcher);
+        }
+        if next.sides("triggers").1 == planned {
+            return None;
+        }
+        rules::retrigger(&mut next, configuration);
+
+        let is_certain = |it: &Change| gets_new_revision(it) && it.uncertain.is_none();
+        let was_certain = watcher.action() == Action::Replace && watcher.uncertain.is_none();
+        next.uncertain = match &lifecycle.ignored {
+            _ if was_certain => None,
+            Err(why) => Some(why.clone()),
+            Ok(_) if blanked(is_certain) == *planned => {
+                Some("the change to the step that it watches is uncertain".into())
+            }
+            Ok(_) => None,
+        };
+        rules::gate(&mut next, watcher, lifecycle);
+        Some(next)
     }
 
     /// The steps that `watcher` means by this value: those of its own host, if several have it.
@@ -124,18 +174,18 @@ impl Revisions {
     }
 
     /// Makes unknown each revision that will change.
-    fn blank(&self, value: &mut Value, watcher: &Change, changes: &[Change]) {
+    fn blank(&self, value: &mut Value, watcher: &Change, changing: &dyn Fn(usize) -> bool) {
         match value {
             Value::Array(items) => items
                 .iter_mut()
-                .for_each(|item| self.blank(item, watcher, changes)),
+                .for_each(|item| self.blank(item, watcher, changing)),
             Value::Object(fields) => fields
                 .values_mut()
-                .for_each(|field| self.blank(field, watcher, changes)),
+                .for_each(|field| self.blank(field, watcher, changing)),
             _ if self
                 .meant(value, watcher)
                 .iter()
-                .any(|&owner| gets_new_revision(&changes[owner])) =>
+                .any(|&owner| changing(owner)) =>
             {
                 *value = UNKNOWN.into()
             }
@@ -171,7 +221,7 @@ impl Revisions {
     fn watches_an_unrevised_change(
         &self,
         watcher: &Change,
-        changes: &[Change],
+        changing: &dyn Fn(usize) -> bool,
         configuration: &Configuration,
     ) -> bool {
         if watcher.name.kind != "conn3x_service_action" || watcher.action() == Action::Replace {
@@ -185,10 +235,7 @@ impl Revisions {
                     .unrevised
                     .get(&resource)
                     .and_then(|steps| steps.get(host(watcher)));
-                steps
-                    .into_iter()
-                    .flatten()
-                    .any(|&step| gets_new_revision(&changes[step]))
+                steps.into_iter().flatten().any(|&step| changing(step))
             })
     }
 }

@@ -60,6 +60,8 @@ struct Origin<'a> {
     selection: Option<&'a str>,
     /// The steps that an apply leaves as stored.
     not_fetched: Vec<&'a String>,
+    /// The steps that a false `only_if` keeps from changing their hosts.
+    held_back: &'a [String],
     readers: Vec<Reader<'a>>,
     dependencies: &'a BTreeMap<String, BTreeSet<String>>,
     configuration: Option<Configuration<'a>>,
@@ -222,6 +224,7 @@ pub(crate) fn print(
             refreshed: plan.is_refreshed,
             selection: Some(plan.selection.as_str()).filter(|selection| !selection.is_empty()),
             not_fetched: not_fetched.collect(),
+            held_back: &plan.held_back,
             readers: readers.collect(),
             dependencies: &plan.graph,
             configuration,

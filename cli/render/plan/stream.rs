@@ -70,6 +70,9 @@ struct Summary<'a> {
     action: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// True if `ignore_changes` or `only_if` may prevent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uncertain: Option<bool>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -236,6 +239,7 @@ fn summary(change: &Change) -> Summary<'_> {
         resource: resource(&change.name),
         action,
         reason,
+        uncertain: change.uncertain.is_some().then_some(true),
     }
 }
 

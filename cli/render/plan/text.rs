@@ -67,6 +67,9 @@ pub(crate) fn page(
         );
     }
     match plan.changes.as_deref() {
+        Some([]) if !plan.held_back.is_empty() => {
+            page.heading("Conn3x would change no host, going by what was read.")
+        }
         Some([]) => page.heading("Conn3x would change nothing, going by what was read."),
         Some(changes) => {
             page.heading("Conn3x would perform the following actions:");
@@ -156,6 +159,9 @@ fn write_changes<'a>(
                 if is_drastic { RED.bold() } else { BOLD },
                 format!("  # {}{deposed} {}", change.name.address, heading(change)),
             );
+            if let Some(why) = &change.uncertain {
+                page.line(YELLOW, format!("  # (uncertain: {why})"));
+            }
             if let Some(from) = &change.previous_address {
                 page.line(PLAIN, format!("  # (moved from {from})"));
             }
@@ -186,6 +192,9 @@ fn drift_heading(change: &Change) -> String {
 
 fn action_heading(change: &Change) -> String {
     match change.action() {
+        Action::Create if change.uncertain.is_some() => "may be created",
+        Action::Update if change.uncertain.is_some() => "may be updated in-place",
+        Action::Replace if change.uncertain.is_some() => "may be replaced",
         Action::NoOp if change.importing.is_some() => "will be imported",
         Action::NoOp => "has moved",
         Action::Create => "will be created",

@@ -4,7 +4,7 @@ use muster_lab::state::{file, handler, package};
 use muster_lab::{Dead, Host, State};
 use serde_json::{Value, json};
 
-use super::{STATE, json, shown, write};
+use super::{STATE, json, shell, shown, write};
 use crate::lab;
 
 /// What `-refresh=false` plans for a configuration that matches `state`.
@@ -158,4 +158,145 @@ fn a_reviewer_sees_what_conn3x_would_do_after_the_refresh() {
     lab.run("plan next --desired desired.json")
         .assert_fails("made from another state");
     assert_eq!(machine.logins(), logins);
+}
+
+/// Files of a configuration, in which `TYPE` and `ARGUMENT` stand for a resource's type and one of its arguments.
+const CONFIGURATION: [(&str, &str); 7] = [
+    (
+        "main.tf",
+        r#"resource "TYPE" "plain" { ARGUMENT = "managed" }
+        resource "TYPE" "listed" {
+          ARGUMENT = <<-TEXT
+            ${"}"} lifecycle {
+          TEXT
+          lifecycle { ignore_changes = [ARGUMENT] }
+        }
+        resource "TYPE" "commented" {
+          ARGUMENT = "managed"
+          # lifecycle { ignore_changes = all }
+        }
+        resource "TYPE" "overridden" { ARGUMENT = "managed" }
+        module "local" { source = "./local" }
+        module "remote" { source = "git::file://REPOSITORY" }"#,
+    ),
+    (
+        "a_override.tf",
+        "resource \"TYPE\" \"overridden\" {\r\nlifecycle { ignore_changes = all }\r\n}",
+    ),
+    (
+        "more.tf.json",
+        r#"{"resource": {"TYPE": {"json": {"ARGUMENT": "managed", "lifecycle": {"ignore_changes": ["ARGUMENT"]}}}}}"#,
+    ),
+    (
+        "hidden.tf",
+        "resource \"TYPE\" \"hidden\" {\nlifecycle { ignore_changes = all }\n}",
+    ),
+    (
+        "hidden.tofu",
+        r#"resource "TYPE" "hidden" { ARGUMENT = "managed" }"#,
+    ),
+    ("local/main.tf", IGNORING),
+    ("repository/main.tf", IGNORING),
+];
+const IGNORING: &str = r#"resource "TYPE" "plain" {
+  ARGUMENT = "managed"
+  lifecycle { ignore_changes = [ARGUMENT] }
+}"#;
+
+#[test]
+#[ignore = "needs the lab"]
+fn ignore_changes_prevents_the_same_updates_as_in_opentofu() {
+    let lab = lab();
+    let machine = lab.machine().start();
+    machine.write("/etc/motd", "edited");
+    lab.sh("mkdir -p site/local site/repository; cp -p id known_hosts site");
+    let repository = lab.path("site/repository");
+    let configure = |kind: &str, argument: &str| {
+        for (name, text) in CONFIGURATION {
+            let text = text
+                .replace("TYPE", kind)
+                .replace("ARGUMENT", argument)
+                .replace("REPOSITORY", repository.to_str().unwrap());
+            write(&lab, &format!("site/{name}"), text);
+        }
+    };
+    let updated = |plan: &Value| {
+        let changes = plan["resource_changes"].as_array().unwrap().iter();
+        let updates = changes.filter(|it| it["change"]["actions"] == json!(["update"]));
+        let name = |it: &Value| format!("{} {}", it["module_address"], it["name"]);
+        std::collections::BTreeSet::from_iter(updates.map(name))
+    };
+
+    // OpenTofu plans from a state in which every argument has drifted.
+    configure("terraform_data", "input");
+    shell(&lab, "cd site/repository && git init -q && git add . && git -c user.name=a -c user.email=a@localhost commit -qm a && cd .. && tofu init && tofu apply -auto-approve").assert_ok();
+    let mut theirs = json(&lab, "site/terraform.tfstate");
+    let mut ours = State::of(
+        [&machine.host("web1")],
+        "motd",
+        &file("/etc/motd", "managed"),
+    )
+    .to_json();
+    let step = ours["resources"][0].take();
+    let mut steps = Vec::new();
+    for resource in theirs["resources"].as_array_mut().unwrap() {
+        resource["instances"][0]["attributes"]["input"] =
+            json!({"value": "edited", "type": "string"});
+        let mut step = step.clone();
+        step["name"] = resource["name"].clone();
+        step["module"] = resource["module"].clone();
+        steps.push(step);
+    }
+    ours["resources"] = steps.into();
+    write(&lab, "site/terraform.tfstate", theirs);
+    shell(
+        &lab,
+        "cd site && tofu plan -refresh=false -out=p && tofu show -json p >../theirs.json",
+    )
+    .assert_ok();
+    let expected = updated(&json(&lab, "theirs.json"));
+    assert_eq!(expected.len(), 3, "{expected:?}");
+
+    configure("conn3x_file", "content");
+    lab.sh("cp site/repository/main.tf site/.terraform/modules/remote");
+    write(&lab, STATE, &ours);
+    let mut changes = no_changes(&ours);
+    for (change, resource) in changes
+        .iter_mut()
+        .zip(ours["resources"].as_array().unwrap())
+    {
+        if let Some(module) = resource["module"].as_str() {
+            change["address"] = format!("{module}.{}", change["address"].as_str().unwrap()).into();
+            change["module_address"] = module.into();
+        }
+    }
+    write(
+        &lab,
+        "desired.json",
+        json!({"format_version": "1.2", "resource_changes": changes}),
+    );
+    for line in [
+        "muster plan --desired desired.json --config-dir site --out p",
+        "cd site && muster plan ../terraform.tfstate --desired ../desired.json --out ../p",
+    ] {
+        shell(&lab, line).assert_ok().assert_never_says("uncertain");
+        assert_eq!(updated(&shown(&lab, "p")), expected);
+    }
+
+    let uncertain = |flags: &str, why: &str| {
+        lab.run(&format!("plan --desired desired.json --out p {flags}"))
+            .assert_says("may be updated in-place\n  # (uncertain: ")
+            .assert_says(why);
+        let plan = shown(&lab, "p");
+        let changes = plan["resource_changes"].as_array().unwrap().iter();
+        changes.filter(|it| it["uncertain"] == true).count()
+    };
+    assert_eq!(uncertain("", "name the configuration with --config-dir"), 8);
+    lab.sh("rm -r site/.terraform");
+    assert_eq!(
+        uncertain("--config-dir site", "the module remote is not installed"),
+        1
+    );
+    lab.run("plan --desired desired.json --json")
+        .assert_says(r#""uncertain":true"#);
 }
