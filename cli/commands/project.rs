@@ -41,7 +41,7 @@ pub(crate) enum Command {
         #[arg(value_hint = ValueHint::FilePath)]
         file: PathBuf,
 
-        /// Also remove the projects that are not in the file, with their history
+        /// Also remove the projects that are not in the file
         #[arg(long)]
         prune: bool,
 
@@ -73,7 +73,7 @@ pub(crate) enum Command {
     /// Send an alert that reports nothing to each channel of a project
     TestAlert(Named),
 
-    /// Remove a project, with its history and its waiting alerts
+    /// Remove a project and its waiting alerts; its history returns with its name for 90 days
     Remove(Named),
 }
 

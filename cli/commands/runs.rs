@@ -48,21 +48,20 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
             if arguments.cancel {
                 run::cancel(&link, run).await?;
             }
-            let manifest = manifest(&link, run).await?;
-            Ok((
-                manifest,
-                run::follow(
-                    &link,
-                    WatchRequest {
-                        run: id,
-                        ..WatchRequest::default()
-                    },
-                    Signals::listen()?,
-                    OnSignal::Leave,
-                    run::UNOBSERVED,
-                )
-                .await?,
-            ))
+            let watch = WatchRequest {
+                run: id,
+                ..WatchRequest::default()
+            };
+            let results = run::follow(
+                &link,
+                watch,
+                Signals::listen()?,
+                OnSignal::Leave,
+                run::UNOBSERVED,
+            )
+            .await?;
+            // Afterwards, since what a viewer gets of it depends on the results.
+            Ok((manifest(&link, run).await?, results))
         })
     })
 }

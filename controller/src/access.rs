@@ -1,5 +1,6 @@
 //! Who is who: certificates, and passes for the page.
 
+pub(crate) mod audience;
 pub(crate) mod authority;
 pub(crate) mod lock_out;
 pub(crate) mod name;

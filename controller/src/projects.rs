@@ -13,6 +13,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_drift::Audience;
 use muster_proto::{ChannelStatus, History, ProjectSpec, ProjectStatus};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -47,7 +48,15 @@ impl Projects {
     }
 
     pub(crate) async fn history(&self, project: &str) -> Result<Arc<History>, Error> {
-        self.histories.get(&self.store, project).await
+        self.history_for(project, Audience::Trusted).await
+    }
+
+    pub(crate) async fn history_for(
+        &self,
+        project: &str,
+        audience: Audience,
+    ) -> Result<Arc<History>, Error> {
+        self.histories.get(&self.store, project, audience).await
     }
 }
 
@@ -92,7 +101,7 @@ async fn run_task(projects: Arc<Projects>, (project, channel): ProjectTask) {
     loop {
         let outcome = match &channel {
             None => check::run_next(&projects, &project).await,
-            Some(channel) => courier::send_next(&projects.store, &project, channel).await,
+            Some(channel) => courier::send_next(&projects, &project, channel).await,
         };
         if let Err(error) = outcome {
             tracing::warn!(project, channel, "trying again, since {error}");
@@ -107,11 +116,14 @@ pub(crate) fn spec(store: &Store, project: &str) -> Result<ProjectSpec, Error> {
 }
 
 /// Each project as this controller knows it.
-pub(crate) async fn all(projects: &Projects) -> Result<Vec<(ProjectStatus, Arc<History>)>, Error> {
+pub(crate) async fn all(
+    projects: &Projects,
+    audience: Audience,
+) -> Result<Vec<(ProjectStatus, Arc<History>)>, Error> {
     let names = Vec::from_iter(projects.store.ledger.get().records.projects.keys().cloned());
     let mut all = Vec::new();
     for name in names {
-        match status(projects, name).await {
+        match status(projects, name, audience).await {
             Err(Error::Refused(Refusal::NoProject(_))) => {}
             found => all.push(found?),
         }
@@ -119,7 +131,11 @@ pub(crate) async fn all(projects: &Projects) -> Result<Vec<(ProjectStatus, Arc<H
     Ok(all)
 }
 
-async fn status(projects: &Projects, name: String) -> Result<(ProjectStatus, Arc<History>), Error> {
+async fn status(
+    projects: &Projects,
+    name: String,
+    audience: Audience,
+) -> Result<(ProjectStatus, Arc<History>), Error> {
     let schedule = definition::schedule(&spec(&projects.store, &name)?);
     let mut status = {
         let ledger = projects.store.ledger.get();
@@ -146,7 +162,7 @@ async fn status(projects: &Projects, name: String) -> Result<(ProjectStatus, Arc
             ..ProjectStatus::default()
         }
     };
-    let history = projects.history(&status.name).await?;
+    let history = projects.history_for(&status.name, audience).await?;
     status.last_check = history.checks.last().cloned();
     status.last_complete_ms = history.last_complete_ms;
     let first_due_ms = history

@@ -1,6 +1,6 @@
 //! Looking things up in a project's history.
 
-use crate::{GapRecord, History, HostRecord, HostVerdict, Reason, Tally};
+use crate::{DifferenceRecord, GapRecord, History, HostRecord, HostVerdict, Reason, Tally};
 
 impl History {
     pub fn host(&self, name: &str) -> Option<&HostRecord> {
@@ -12,10 +12,11 @@ impl History {
 
     /// Takes out the digests, some of which are made from sensitive values.
     pub fn without_digests(mut self) -> Self {
+        self.digest_key = None;
         for host in &mut self.hosts {
             host.id.clear();
             host.steps_digest.clear();
-            for record in &mut host.differences {
+            for record in host.differences.iter_mut().chain(&mut host.past) {
                 record.found.clear();
                 record.expected.clear();
             }
@@ -43,6 +44,17 @@ impl HostRecord {
 
     pub fn gap(&self, reason: Reason) -> Option<&GapRecord> {
         self.gaps.iter().find(|gap| gap.reason() == reason)
+    }
+}
+
+impl DifferenceRecord {
+    /// The `cause` of its alerts, which stays the same for as long as it is open.
+    pub fn incident(&self) -> &str {
+        if self.first_cause.is_empty() {
+            &self.cause
+        } else {
+            &self.first_cause
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 pub(crate) mod central;
 mod file;
+mod losses;
+mod privacy;
 
 use muster_lab::state::{file, guarded};
 use muster_lab::{State, eventually};

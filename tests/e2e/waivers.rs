@@ -160,7 +160,10 @@ fn waived_drift_is_quiet_until_a_further_change_or_the_expiry() {
     });
     assert_eq!(
         summaries(&central.alerts()),
-        ["No longer waived: /etc/hostname changed on 3 hosts"]
+        [
+            "Waived: /etc/hostname changed on 3 hosts",
+            "No longer waived: /etc/hostname changed on 3 hosts"
+        ]
     );
     central.check(2, &[]);
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use muster_drift::waiver::explain;
 use muster_drift::words::{escape, shorten};
-use muster_drift::{Conclusion, Delta, Outcome};
+use muster_drift::{Audience, Conclusion, Delta, Outcome};
 use muster_proto::Verdict;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -111,7 +111,7 @@ fn status(
         ));
         lines.extend_from_slice(descriptions.entry(Arc::as_ptr(delta)).or_insert_with(|| {
             delta
-                .lines()
+                .lines(Audience::Anyone)
                 .iter()
                 .take(MAX_LINES)
                 .map(|line| shorten(&line.to_string(), MAX_LINE_CHARS))

@@ -5,9 +5,9 @@
 
 use std::cmp::Reverse;
 
-use muster_drift::LineKind;
 use muster_drift::waiver::explain;
 use muster_drift::words::{count, escape, shorten};
+use muster_drift::{Audience, LineKind};
 use muster_proto::Severity;
 
 use super::entries::{self, Entry, MAX_LINE_CHARS, MAX_LINES, Topic};
@@ -115,14 +115,24 @@ fn change(topic: Topic<'_>, entry: &Entry<'_>, brevity: Brevity) -> String {
     }
 
     // A diff is coloured by its first column.
-    let lines = first.delta.lines().into_iter().map(|line| match line.kind {
-        LineKind::Statement | LineKind::Label | LineKind::Position => line.text,
-        LineKind::Context => format!(" {}", line.text),
-        LineKind::Removed => format!("-{}", line.text),
-        LineKind::Added => format!("+{}", line.text),
-        LineKind::Expected => format!("-expected {}", line.text),
-        LineKind::Found => format!("+found    {}", line.text),
-    });
+    // Lines that are public on one host would tell what a private file on another holds.
+    let private = entry
+        .differences
+        .iter()
+        .find(|difference| !difference.delta.is_public);
+    let lines = private
+        .unwrap_or(&first)
+        .delta
+        .lines(Audience::Anyone)
+        .into_iter()
+        .map(|line| match line.kind {
+            LineKind::Statement | LineKind::Label | LineKind::Position => line.text,
+            LineKind::Context => format!(" {}", line.text),
+            LineKind::Removed => format!("-{}", line.text),
+            LineKind::Added => format!("+{}", line.text),
+            LineKind::Expected => format!("-expected {}", line.text),
+            LineKind::Found => format!("+found    {}", line.text),
+        });
     let lines = cut(lines.collect(), brevity);
     if lines.is_empty() {
         text

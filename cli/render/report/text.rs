@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use muster_drift::waiver::explain;
 use muster_drift::words::{count, shorten};
-use muster_drift::{LineKind, Outcome};
+use muster_drift::{Audience, LineKind, Outcome};
 use muster_proto::{ChangeKind, Severity, Step};
 
 use super::entries::{self, Entry, MAX_LINE_CHARS, MAX_LINES, Topic};
@@ -241,7 +241,7 @@ fn write_entry(
         page.line(style, format!("      {}", explain(note)));
     }
 
-    let lines = first.delta.lines();
+    let lines = first.delta.lines(Audience::Trusted);
     let (shown, hidden) = brevity.cut(&lines, MAX_LINES);
     for line in shown {
         let style = match line.kind {

@@ -109,7 +109,31 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
         expected: HashMap::new(),
         now_ms,
     };
+    let is_whole_state = reading
+        .manifest
+        .state
+        .as_ref()
+        .is_none_or(|state| state.unselected == 0);
+    let is_gone = |record: &DifferenceRecord| {
+        record.element.is_empty()
+            && history
+                .causes
+                .get(&record.cause)
+                .is_some_and(|cause| cause.is_gone)
+    };
     for mut host in history.hosts.drain(..) {
+        let has_returned = |record: &mut DifferenceRecord| {
+            let outcome = outcomes.of_step(&record.address);
+            record.status() == DriftStatus::Left
+                && outcome.is_some_and(|outcome| outcome.verdict != Verdict::Skipped)
+        };
+        let returned = host.past.extract_if(.., has_returned);
+        host.differences
+            .extend(returned.map(|record| DifferenceRecord {
+                ended_ms: 0,
+                ..record
+            }));
+        let is_in_run = by_host.contains_key(&HostId(host.key()));
         for mut record in std::mem::take(&mut host.differences) {
             record.set_status(DriftStatus::Known);
             // A difference follows its step, whatever the step's host is called now.
@@ -119,14 +143,15 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
                     .entry(record.address.clone())
                     .or_default()
                     .push(record),
-                None if is_recheck && !by_host.contains_key(&HostId(host.key())) => {
-                    host.differences.push(record)
+                None if is_recheck && !is_in_run => host.differences.push(record),
+                // A refresh takes a step that is gone out of the state.
+                None if is_in_run && is_whole_state && is_gone(&record) => {
+                    host.past.push(ended(record, DriftStatus::Accepted, now_ms))
                 }
-                None => host.past.push(ended(record, DriftStatus::Accepted, now_ms)),
+                None => host.past.push(ended(record, DriftStatus::Left, now_ms)),
             }
         }
         // A host whose route has changed is still known by its name.
-        let is_in_run = by_host.contains_key(&HostId(host.key()));
         earlier.insert(
             if is_in_run { host.key() } else { &host.name }.to_owned(),
             host,
@@ -229,6 +254,9 @@ impl Update<'_> {
                 Some(earlier) => {
                     record.status = earlier.status;
                     record.first_seen_ms = earlier.first_seen_ms;
+                    if earlier.incident() != record.cause {
+                        record.first_cause = earlier.incident().to_owned();
+                    }
                     is_whole_continued |= own.is_none();
                 }
                 None => host.past.extend(
@@ -252,7 +280,7 @@ impl Update<'_> {
                 });
             } else if outcome.verdict == Verdict::Skipped {
                 host.past
-                    .push(ended(record, DriftStatus::Accepted, self.now_ms));
+                    .push(ended(record, DriftStatus::Left, self.now_ms));
             } else {
                 let status = self.ending(&record, outcome.step, &stored);
                 host.past.push(ended(record, status, self.now_ms));
@@ -320,12 +348,15 @@ impl Update<'_> {
     }
 }
 
-fn ended(record: DifferenceRecord, status: DriftStatus, now_ms: i64) -> DifferenceRecord {
+fn ended(mut record: DifferenceRecord, status: DriftStatus, now_ms: i64) -> DifferenceRecord {
+    // One that has left needs these to be known again.
+    if status != DriftStatus::Left {
+        record.found.clear();
+        record.expected.clear();
+    }
     DifferenceRecord {
         status: status.into(),
         ended_ms: now_ms,
-        found: BTreeMap::new(),
-        expected: Vec::new(),
         is_unconfirmed: false,
         ..record
     }

@@ -1,8 +1,8 @@
 //! What a history keeps of a cause: enough to show it and to offer its waiver.
 
 use muster_drift::words::shorten;
-use muster_drift::{AttributeChange, Cause, LineKind, Value, waiver};
-use muster_proto::{CauseRecord, ChangeRecord, DiffLine, LineTone};
+use muster_drift::{AttributeChange, Audience, Cause, Line, LineKind, Value, waiver};
+use muster_proto::{CauseRecord, ChangeRecord, DiffLine, History, LineTone};
 
 use super::MAX_TEXT_CHARS;
 use super::retention::DiffBudget;
@@ -23,11 +23,12 @@ fn record(cause: &Cause<'_>) -> CauseRecord {
     let example = cause.differences[0];
     let step = example.step;
     let delta = &example.delta;
-    let lines = delta.lines();
-    let kept = lines.iter().take(MAX_LINES).map(|line| DiffLine {
-        tone: tone(line.kind).into(),
-        text: shorten(&line.to_string(), MAX_TEXT_CHARS),
-    });
+    let lines = delta.lines(Audience::Trusted);
+    let private = cause
+        .differences
+        .iter()
+        .find(|difference| !difference.delta.is_public);
+    let public_lines = private.map(|difference| difference.delta.lines(Audience::Anyone));
     CauseRecord {
         step: if step.address == step.resource {
             step.address.clone()
@@ -43,11 +44,39 @@ fn record(cause: &Cause<'_>) -> CauseRecord {
         is_gone: delta.is_gone(),
         severity: delta.severity.into(),
         changes: delta.attributes.iter().map(change).collect(),
-        lines: kept.collect(),
+        lines: kept(&lines),
+        is_public: private.is_none(),
+        public_lines: kept(&public_lines.unwrap_or_default()),
         lines_omitted: lines.len().saturating_sub(MAX_LINES) as u32,
         example_host: step.host_name().to_owned(),
         accept: waiver::accept(delta).unwrap_or_default(),
     }
+}
+
+fn kept(lines: &[Line]) -> Vec<DiffLine> {
+    let line = |line: &Line| DiffLine {
+        tone: tone(line.kind).into(),
+        text: shorten(&line.to_string(), MAX_TEXT_CHARS),
+    };
+    lines.iter().take(MAX_LINES).map(line).collect()
+}
+
+pub(super) fn public_lines(cause: &CauseRecord) -> &[DiffLine] {
+    if cause.is_public {
+        &cause.lines
+    } else {
+        &cause.public_lines
+    }
+}
+
+/// A history without what only some users of its hosts may read.
+pub(super) fn for_anyone(mut history: History) -> History {
+    for cause in history.causes.values_mut().filter(|cause| !cause.is_public) {
+        cause.lines = std::mem::take(&mut cause.public_lines);
+        cause.lines_omitted = 0;
+        cause.accept.clear();
+    }
+    history
 }
 
 fn tone(kind: LineKind) -> LineTone {
@@ -63,7 +92,7 @@ fn tone(kind: LineKind) -> LineTone {
 /// Contents and hashes may differ between the hosts of one cause, so only the run has them.
 fn change(change: &AttributeChange) -> ChangeRecord {
     let is_shared = |value: &Value| match value {
-        Value::Text(text) => change.attribute != "content" && !text.contains('\n'),
+        Value::Text(text) => !text.contains('\n'),
         Value::Json(json) => !json.is_object(),
         Value::Hash(_) | Value::Sensitive | Value::Withheld => false,
     };
@@ -74,6 +103,6 @@ fn change(change: &AttributeChange) -> ChangeRecord {
         .then(|| serde_json::json!(values).to_string());
     ChangeRecord {
         attribute: change.attribute.clone(),
-        values: json.filter(|json| json.len() <= 2 * MAX_TEXT_CHARS),
+        values: json.filter(|json| !change.is_quote && json.len() <= 2 * MAX_TEXT_CHARS),
     }
 }

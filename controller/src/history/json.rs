@@ -150,7 +150,7 @@ impl<'a> Check<'a> {
 #[derive(JsonSchema, Serialize)]
 pub struct Cause<'a> {
     id: &'a str,
-    /// `new`, `known` or `waived`; or how it ended: `resolved`, `accepted` or `superseded`.
+    /// `new`, `known` or `waived`; or how it ended: `resolved`, `accepted`, `superseded` or `left`.
     status: String,
     step: &'a str,
     /// Null if it is sensitive.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use muster_proto::{CauseRecord, History, HostVerdict};
+use muster_proto::{CauseRecord, DriftStatus, History, HostVerdict};
 
 const MAX_CHECKS: usize = 1000;
 /// Ended differences and changes of verdict, for each host.
@@ -12,19 +12,20 @@ const MAX_PAST_MS: i64 = 90 * 24 * 3600 * 1000;
 /// For the lines of all causes. Those of the mildest and rarest go first.
 const MAX_DIFF_BYTES: usize = 16 << 20;
 
-/// What ended just now stays, since its alerts are yet to be made.
+/// What ended just now stays, since its alerts are yet to be made. So does what may return.
 pub(super) fn trim(history: &mut History, now_ms: i64) {
     keep_last(&mut history.checks, MAX_CHECKS);
     let mut open_by_cause: HashMap<String, usize> = HashMap::new();
     for host in &mut history.hosts {
-        let fresh = host
-            .past
-            .iter()
-            .filter(|record| record.ended_ms == now_ms)
-            .count();
         host.past
             .retain(|record| now_ms - record.ended_ms < MAX_PAST_MS);
-        keep_last(&mut host.past, MAX_PAST.max(fresh));
+        let mut surplus = host.past.len().saturating_sub(MAX_PAST);
+        host.past.retain(|record| {
+            let is_dropped =
+                surplus > 0 && record.ended_ms != now_ms && record.status() != DriftStatus::Left;
+            surplus -= usize::from(is_dropped);
+            !is_dropped
+        });
         keep_last(&mut host.verdicts, MAX_PAST);
         for record in &host.past {
             open_by_cause.entry(record.cause.clone()).or_default();

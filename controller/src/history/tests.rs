@@ -1,5 +1,7 @@
 //! History and alerts, on simulated runs.
 
+mod incidents;
+
 use std::collections::BTreeSet;
 
 use muster_proto::{
@@ -65,13 +67,15 @@ impl Project {
             results: &results,
             is_complete: true,
         };
-        let after = advance(
+        let mut after = advance(
             &self.history,
             summary,
             answers.and(Some(&reading)),
             Some(&self.waivers),
         );
-        between(&std::mem::replace(&mut self.history, after), &self.history)
+        let alerts = between(&self.history, &mut after);
+        self.history = after;
+        alerts
     }
 
     fn kinds(&mut self, answers: Vec<Answer>) -> Vec<(Kind, usize)> {
@@ -163,7 +167,9 @@ fn alerts_are_exactly_what_changed_between_reads() {
                 }
             }
             let alerts = project.check(Some(answers.clone()), is_recheck);
-            let about_drift = alerts.iter().filter(|alert| alert.step.is_some());
+            let about_drift = alerts
+                .iter()
+                .filter(|alert| alert.step.is_some() && alert.kind != Kind::Superseded);
             let told = about_drift
                 .flat_map(|alert| alert.hosts.iter().map(|host| (alert.kind, host.clone())));
             assert_eq!(
@@ -209,11 +215,18 @@ fn a_host_that_leaves_the_state_is_neither_resolved_nor_read_again() {
         project.kinds(first.clone()),
         [(Kind::Unread, 1), (Kind::New, 1)]
     );
-    assert_eq!(project.kinds(vec![clean()]), [(Kind::Accepted, 1)]);
+    let first_seen_ms = project.now_ms;
+    assert_eq!(
+        project.kinds(vec![clean()]),
+        [(Kind::UnreadEnded, 1), (Kind::Left, 1)]
+    );
     let verdicts = Vec::from_iter(project.history.hosts.iter().map(|host| host.verdict()));
     assert_eq!(verdicts, [HostVerdict::Removed, HostVerdict::Clean]);
     assert_eq!(project.kinds(first), [(Kind::Unread, 1), (Kind::New, 1)]);
-    assert_eq!(project.history.hosts[0].verdict(), HostVerdict::Drifted);
+    let returned = &project.history.hosts[0];
+    assert_eq!(returned.verdict(), HostVerdict::Drifted);
+    assert_eq!(returned.differences[0].first_seen_ms, first_seen_ms);
+    assert_eq!(returned.past, []);
 }
 
 #[test]
@@ -233,10 +246,10 @@ fn one_edit_to_a_template_is_one_cause_and_one_waiver() {
     let accept = &project.history.causes.values().next().unwrap().accept;
     let waiver = "[[waiver]]\nstep = '*'\nhosts = 'all'\nowner = 'a'\nreason = 'b'\nexpires = 1970-01-01T04:30:00Z";
     project.waivers = Waivers::parse(&format!("{waiver}\n{accept}")).unwrap();
-    assert_eq!(project.kinds(edited("new")), []);
+    assert_eq!(project.kinds(edited("new")), [(Kind::Waived, 300)]);
     assert_eq!(Standing::of(project.history.checks.last()), Standing::Clean);
     assert_eq!(project.kinds(edited("newer")), [(Kind::New, 300)]);
-    assert_eq!(project.kinds(edited("new")), []);
+    assert_eq!(project.kinds(edited("new")), [(Kind::Superseded, 300)]);
     // It ends on time even if the hosts cannot be read then.
     let unread = Vec::from_iter(
         edited("new")

@@ -124,6 +124,7 @@ pub enum Status {
     Resolved,
     Accepted,
     Superseded,
+    Left,
 }
 
 impl fmt::Display for Status {
@@ -135,6 +136,7 @@ impl fmt::Display for Status {
             Self::Resolved => "resolved",
             Self::Accepted => "accepted",
             Self::Superseded => "superseded",
+            Self::Left => "left",
         })
     }
 }
@@ -148,6 +150,7 @@ impl Status {
             DriftStatus::Resolved => Self::Resolved,
             DriftStatus::Accepted => Self::Accepted,
             DriftStatus::Superseded => Self::Superseded,
+            DriftStatus::Left => Self::Left,
         }
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_proto::{
-    Check, CheckSummary, History, JobResult, Manifest, RunPhase, RunSummary, Trigger,
+    Check, CheckSummary, DigestKey, History, JobResult, Manifest, RunOptions, RunPhase, RunSummary,
+    Trigger,
 };
 use muster_state::Source;
 
@@ -102,6 +103,7 @@ struct Settled {
     run: RunSummary,
     manifest: Manifest,
     results: Vec<JobResult>,
+    digest_key: Option<DigestKey>,
 }
 
 /// Why a check has no results to judge.
@@ -179,8 +181,12 @@ impl Checker<'_> {
                 is_complete: settled.run.phase() == RunPhase::Complete,
             });
 
-            let after = history::advance(&before, summary, reading.as_ref(), waivers.as_ref());
-            let alerts = alerts::between(&before, &after);
+            let mut after = history::advance(&before, summary, reading.as_ref(), waivers.as_ref());
+            after.digest_key = outcome
+                .ok()
+                .and_then(|settled| settled.digest_key)
+                .or(after.digest_key);
+            let alerts = alerts::between(&before, &mut after);
             (after, alerts)
         })
         .await?;
@@ -237,7 +243,9 @@ impl Checker<'_> {
                 .as_ref()
                 .is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial))
             {
+                let options = store.ledger.get().run(id).map_err(Error::from)?.options;
                 return Ok(Settled {
+                    digest_key: options.and_then(|options| options.digest_key),
                     run,
                     manifest,
                     results: store.results(id).await?,
@@ -275,13 +283,24 @@ impl Checker<'_> {
         } else {
             format!("({})", self.name)
         };
+        let random = || u64::from_be_bytes(muster_link::random_bytes());
+        let digest_key = self.history.digest_key.or_else(|| {
+            Some(DigestKey {
+                high: random(),
+                low: random(),
+            })
+        });
+        let options = spec(&self.projects.store, self.name)?.options;
         let run = Run {
             summary: Some(RunSummary {
                 owner,
                 project: self.name.to_owned(),
                 ..RunSummary::default()
             }),
-            options: spec(&self.projects.store, self.name)?.options,
+            options: options.map(|options| RunOptions {
+                digest_key,
+                ..options
+            }),
             check: self.check.number,
             ..Run::default()
         };

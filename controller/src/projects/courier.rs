@@ -9,11 +9,11 @@ use ring::hmac;
 use tokio::sync::Semaphore;
 
 use super::{Projects, slack, spec};
-use crate::history::alerts::Alert;
+use crate::history::alerts::{self, Alert};
 use crate::store::ledger::Ledger;
-use crate::store::{Error, Store, now_ms, spawn_blocking};
+use crate::store::{Error, now_ms, spawn_blocking};
 use crate::wire::command::Change;
-use crate::wire::{Delivery, QueuedAlert};
+use crate::wire::{Delivery, QueueAlerts, QueuedAlert};
 
 const FORMAT_VERSION: u32 = 1;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,9 +26,10 @@ static POSTS: Semaphore = Semaphore::const_new(128);
 /// Completes `alert` and seals it, since it quotes hosts' files.
 pub(crate) fn queued(projects: &Projects, project: &str, alert: Alert) -> QueuedAlert {
     let id = format!("msg_{}", hex::encode(random_bytes::<12>()));
-    let page = match (&alert.cause, &alert.step) {
-        (Some(cause), Some(_)) => format!("/projects/{project}/causes/{cause}"),
-        _ => format!("/projects/{project}"),
+    let is_essential = alert.is_closing();
+    let page = match &alert.page {
+        Some(cause) => format!("/projects/{project}/causes/{cause}"),
+        None => format!("/projects/{project}"),
     };
     let url = projects
         .page_url
@@ -44,13 +45,24 @@ pub(crate) fn queued(projects: &Projects, project: &str, alert: Alert) -> Queued
     let json = serde_json::to_vec(&alert).expect("an alert has only texts and numbers");
     QueuedAlert {
         id,
+        is_essential,
         queued_ms: now_ms(),
         sealed: projects.store.vault.seal(json).into(),
     }
 }
 
 /// Waits for an alert, and tries until it has arrived or is given up.
-pub(super) async fn send_next(store: &Store, project: &str, channel: &str) -> Result<(), Error> {
+pub(super) async fn send_next(
+    projects: &Projects,
+    project: &str,
+    channel: &str,
+) -> Result<(), Error> {
+    let store = &projects.store;
+    let needs_catching_up = |ledger: &Ledger| {
+        ledger
+            .project(project)
+            .is_ok_and(|it| it.needs_catching_up(channel))
+    };
     let first = |ledger: &Ledger| {
         let outbox = ledger.project(project).ok()?.outboxes.get(channel)?;
         Some((outbox.alerts.first()?.clone(), outbox.problem.clone()))
@@ -58,14 +70,15 @@ pub(super) async fn send_next(store: &Store, project: &str, channel: &str) -> Re
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     let mut ledger = store.ledger.watch();
     loop {
+        let has_work = |ledger: &Ledger| first(ledger).is_some() || needs_catching_up(ledger);
         let waiting = first(
             &*ledger
-                .wait_for(|ledger| first(ledger).is_some())
+                .wait_for(has_work)
                 .await
                 .map_err(|_| Error::NotLeading)?,
         );
         let Some((alert, known_problem)) = waiting else {
-            continue;
+            return catch_up(projects, project, channel).await;
         };
         // Afresh each time, so that a corrected address gets the alerts that wait.
         let channels = spec(store, project)?.channels;
@@ -77,7 +90,7 @@ pub(super) async fn send_next(store: &Store, project: &str, channel: &str) -> Re
         let permit = POSTS.acquire().await;
         let outcome = spawn_blocking(move || {
             let _permit = permit;
-            post(&settings, &id, json.ok_or_else(Failure::damaged)?)
+            post_as_it_fits(&settings, &id, &json.ok_or_else(Failure::damaged)?)
         })
         .await?;
 
@@ -85,8 +98,10 @@ pub(super) async fn send_next(store: &Store, project: &str, channel: &str) -> Re
             problem,
             is_final,
             pause,
+            ..
         } = outcome.err().unwrap_or_default();
-        let gives_up = !problem.is_empty() && (is_final || now_ms() - alert.queued_ms > MAX_AGE_MS);
+        let is_stale = !alert.is_essential && now_ms() - alert.queued_ms > MAX_AGE_MS;
+        let gives_up = !problem.is_empty() && (is_final || is_stale);
         let is_done = problem.is_empty() || gives_up;
         if is_done || problem != known_problem {
             match problem.is_empty() {
@@ -118,12 +133,43 @@ pub(super) async fn send_next(store: &Store, project: &str, channel: &str) -> Re
     }
 }
 
+/// Tells a channel that has missed alerts all that is still open.
+async fn catch_up(projects: &Projects, project: &str, channel: &str) -> Result<(), Error> {
+    // Before the history, so that the ledger can tell if a check has ended meanwhile.
+    let blob = projects
+        .store
+        .ledger
+        .get()
+        .project(project)?
+        .history
+        .clone();
+    let history = projects.history(project).await?;
+    let open = spawn_blocking(move || alerts::still_open(&history)).await?;
+    let essential = |alert| QueuedAlert {
+        is_essential: true,
+        ..queued(projects, project, alert)
+    };
+    let catch_up = QueueAlerts {
+        project: project.into(),
+        alerts: open.into_iter().map(essential).collect(),
+        channel: channel.into(),
+        history: blob,
+    };
+    projects
+        .store
+        .commit(Change::QueueAlerts(catch_up))
+        .await
+        .map(drop)
+}
+
 #[derive(Default)]
 struct Failure {
     /// It never quotes the address, which may be a secret.
     problem: String,
     /// This very alert can never arrive, and must not hold up the others.
     is_final: bool,
+    /// A shorter alert might be taken.
+    is_refusal: bool,
     /// What the receiver asked for.
     pause: Duration,
 }
@@ -144,13 +190,27 @@ impl Failure {
     }
 }
 
-fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> {
-    let alert: Alert = serde_json::from_slice(&json).map_err(|_| Failure::damaged())?;
+fn post_as_it_fits(channel: &AlertChannel, id: &str, json: &[u8]) -> Result<(), Failure> {
+    let alert: Alert = serde_json::from_slice(json).map_err(|_| Failure::damaged())?;
+    let mut forms = Vec::from(alert.forms());
+    forms.dedup();
+    let mut outcome = Ok(());
+    for form in &forms {
+        outcome = post(channel, id, form);
+        if !outcome.as_ref().is_err_and(|failure| failure.is_refusal) {
+            break;
+        }
+    }
+    outcome
+}
+
+fn post(channel: &AlertChannel, id: &str, alert: &Alert) -> Result<(), Failure> {
+    let json = serde_json::to_vec(alert).expect("an alert has only texts and numbers");
     let request = muster_state::http_agent(TIMEOUT)
         .post(&channel.url)
         .content_type("application/json");
     let sent = if channel.is_slack {
-        request.send(slack::message(&alert).to_string())
+        request.send(slack::message(alert).to_string())
     } else {
         let timestamp = (now_ms() / 1000).to_string();
         let key = signing_key(&channel.secret)
@@ -180,6 +240,7 @@ fn post(channel: &AlertChannel, id: &str, json: Vec<u8>) -> Result<(), Failure> 
         .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
     Err(Failure {
         problem: format!("it answered {}", response.status()),
+        is_refusal: matches!(response.status().as_u16(), 400 | 413 | 422),
         is_final: matches!(response.status().as_u16(), 413 | 422)
             || (channel.is_slack && response.status() == 400),
         pause: Duration::from_secs(pause.unwrap_or(0)),
@@ -211,6 +272,7 @@ mod tests {
     use prost::Message;
 
     use super::*;
+    use crate::store::Store;
     use crate::store::vault::Vault;
     use crate::wire::Project;
 
@@ -240,6 +302,7 @@ mod tests {
             alerts.push(QueuedAlert {
                 id: id.into(),
                 queued_ms: 0,
+                is_essential: false,
                 sealed: sealed.into(),
             });
         }
@@ -248,8 +311,9 @@ mod tests {
         let store = Store::new(Default::default(), vault, None, NonZeroUsize::MIN);
         store.ledger.replace(ledger);
 
+        let projects = Projects::new(store.clone(), false, None);
         for dropped in [1, 2] {
-            send_next(&store, "p", "c").await.unwrap();
+            send_next(&projects, "p", "c").await.unwrap();
             assert!(receiver.accept().is_err());
             let outbox = &store.ledger.get().records.projects["p"].outboxes["c"];
             assert_eq!(outbox.dropped, dropped);

@@ -17,7 +17,12 @@ pub(super) fn message(alert: &Alert) -> Value {
         Kind::Failed | Kind::Unread => '🔴',
         Kind::New | Kind::WaiverEnded | Kind::More => '🟠',
         Kind::Recovered | Kind::ReadAgain | Kind::Resolved => '🟢',
-        Kind::Accepted | Kind::Test => '🔵',
+        Kind::Accepted
+        | Kind::Left
+        | Kind::Superseded
+        | Kind::Waived
+        | Kind::UnreadEnded
+        | Kind::Test => '🔵',
     };
     let title = shorten(
         &escape(&format!("{sign} {}: {}", alert.project, alert.summary)),

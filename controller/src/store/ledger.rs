@@ -63,6 +63,9 @@ impl Ledger {
                 self.queue_check(&queued.project, queued.check.unwrap_or_default())
             }
             Some(Change::FinishCheck(finish)) => self.finish_check(finish),
+            Some(Change::QueueAlerts(queued)) if !queued.channel.is_empty() => {
+                self.catch_up(queued)
+            }
             Some(Change::QueueAlerts(queued)) => self.queue_alerts(&queued.project, &queued.alerts),
             Some(Change::Delivery(delivery)) => self.note_delivery(delivery),
             Some(Change::Note(_)) => Ok(0),

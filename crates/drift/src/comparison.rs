@@ -12,12 +12,12 @@ use crate::delta::{Delta, Element};
 use crate::diff::counted_lines;
 use crate::fingerprint::{self, IN_SYNC};
 use crate::identity::{CauseId, delta_digest};
-use crate::kinds;
 use crate::redaction::Redactor;
 use crate::sensitivity::Sensitivity;
 use crate::severity::severity;
 use crate::subject::{Subject, SubjectFilter};
 use crate::value::{AttributeChange, Finding, Value};
+use crate::{kinds, privacy};
 
 const HASHES: [&str; 2] = ["sha256", "source_sha256"];
 
@@ -42,6 +42,9 @@ struct Question<'a> {
     verdict: i32,
     changes: &'a [Change],
     findings: &'a [muster_proto::Finding],
+    is_public: bool,
+    public_elements: &'a [String],
+    hidden_digest: &'a [u8],
 }
 
 /// The parts of a delta that the rest follows from.
@@ -52,6 +55,7 @@ struct Draft {
     findings: Vec<Finding>,
     element: Option<Element>,
     is_unexplained: bool,
+    is_public: bool,
 }
 
 impl<'a> Comparison<'a> {
@@ -81,16 +85,23 @@ impl<'a> Comparison<'a> {
             verdict: result.verdict,
             changes: &result.changes,
             findings: &result.findings,
+            is_public: result.is_public,
+            public_elements: &result.public_elements,
+            hidden_digest: &result.hidden_digest,
         };
         if let Some(deltas) = self.known.get(&question) {
             return deltas.clone();
         }
         let stored = self.manifest.attributes(step);
         let drafts = match self.changed_elements(step, &stored, result) {
-            Some((before, patch)) => self.elements(step, &before, &patch),
+            Some((before, patch)) => self.elements(step, &before, &patch, result),
             None => vec![self.whole(step, &stored, result)],
         };
-        let deltas = Vec::from_iter(drafts.into_iter().map(|draft| Arc::new(draft.finish(step))));
+        let deltas = Vec::from_iter(
+            drafts
+                .into_iter()
+                .map(|draft| Arc::new(draft.finish(step, result))),
+        );
         self.known.insert(question, deltas.clone());
         deltas
     }
@@ -184,6 +195,7 @@ impl<'a> Comparison<'a> {
         Draft {
             findings,
             is_unexplained,
+            is_public: privacy::is_public(stored, result),
             ..Draft::new(subject, change, attributes)
         }
     }
@@ -198,7 +210,14 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    fn elements(&mut self, step: &Step, before: &Attributes, patch: &Attributes) -> Vec<Draft> {
+    fn elements(
+        &mut self,
+        step: &Step,
+        before: &Attributes,
+        patch: &Attributes,
+        result: &StepResult,
+    ) -> Vec<Draft> {
+        let public = privacy::public_elements(before, result);
         let collection =
             fingerprint::digest(&Json::Object(collection::patched(before, patch)).to_string());
         let mut drafts = Vec::new();
@@ -222,6 +241,7 @@ impl<'a> Comparison<'a> {
             };
             drafts.push(Draft {
                 element: Some(element),
+                is_public: public.contains(name.as_str()),
                 ..Draft::new(Some(subject), change, attributes)
             });
         }
@@ -251,6 +271,7 @@ impl<'a> Comparison<'a> {
     fn change(&mut self, attribute: &str, before: &Json, after: Option<&Json>) -> AttributeChange {
         let change = AttributeChange {
             attribute: attribute.to_owned(),
+            is_quote: false,
             before: self.value(attribute, before),
             after: after.map_or(Value::Withheld, |after| self.value(attribute, after)),
         };
@@ -293,6 +314,7 @@ impl<'a> Comparison<'a> {
 fn sensitive(attribute: &str) -> AttributeChange {
     AttributeChange {
         attribute: attribute.to_owned(),
+        is_quote: false,
         before: Value::Sensitive,
         after: Value::Sensitive,
     }
@@ -319,18 +341,26 @@ impl Draft {
             findings: Vec::new(),
             element: None,
             is_unexplained: false,
+            is_public: false,
         }
     }
 
-    fn finish(self, step: &Step) -> Delta {
+    fn finish(self, step: &Step, result: &StepResult) -> Delta {
         let Self {
             subject,
             change,
-            attributes,
+            mut attributes,
             findings,
             element,
             is_unexplained,
+            is_public,
         } = self;
+        for change in &mut attributes {
+            change.is_quote = kinds::of(&step.kind).quotes(&change.attribute)
+                && !matches!(change.after, Value::Sensitive | Value::Withheld);
+        }
+        let quotes_nothing =
+            findings.is_empty() && !attributes.iter().any(|change| change.is_quote);
         let digest = delta_digest(change, &attributes, &findings);
         let name = subject
             .as_ref()
@@ -346,6 +376,8 @@ impl Draft {
             element,
             digest,
             is_unexplained,
+            hidden_digest: result.hidden_digest.clone(),
+            is_public: is_public || quotes_nothing,
             fingerprint: OnceLock::new(),
         }
     }

@@ -8,7 +8,7 @@ use similar::ChangeTag;
 
 use crate::diff::diff_lines;
 use crate::fingerprint::{
-    COLLECTION, DIFF, EXCERPT, Fingerprint, GONE, HIDDEN, IN_SYNC, as_text, digest,
+    COLLECTION, DIFF, EXCERPT, Fingerprint, GONE, HIDDEN, HIDDEN_DIGEST, IN_SYNC, as_text, digest,
 };
 use crate::identity::{CauseId, Digest};
 use crate::subject::Subject;
@@ -32,6 +32,10 @@ pub struct Delta {
     pub digest: Digest,
     /// Part of the change is behind `in_sync`, and no finding shows it.
     pub(crate) is_unexplained: bool,
+    /// Keyed, and for no output. Empty outside projects.
+    pub(crate) hidden_digest: Vec<u8>,
+    /// Whether it quotes only what every user of its host may read.
+    pub is_public: bool,
     pub(crate) fingerprint: OnceLock<Fingerprint>,
 }
 
@@ -63,6 +67,9 @@ impl Delta {
                 BTreeMap::from_iter(texts.map(|(name, text)| (name.to_owned(), digest(&text))));
             if let Some(element) = &self.element {
                 digests.insert(COLLECTION.to_owned(), element.collection.clone());
+            }
+            if digests.contains_key(HIDDEN) && !self.hidden_digest.is_empty() {
+                digests.insert(HIDDEN_DIGEST.to_owned(), self.hidden_digest.clone());
             }
             Fingerprint(digests)
         })

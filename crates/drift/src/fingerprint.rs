@@ -24,6 +24,9 @@ pub(crate) const COLLECTION: &str = "entries";
 /// There if part of the change cannot be seen. No waiver can name it.
 pub(crate) const HIDDEN: &str = "";
 
+/// The keyed digest of that part.
+pub(crate) const HIDDEN_DIGEST: &str = "\0";
+
 /// Digests of values, by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fingerprint(pub BTreeMap<String, Vec<u8>>);
@@ -48,6 +51,7 @@ impl Fingerprint {
             "content" => !have_hashes,
             // Then it only says that findings are missing.
             HIDDEN => !have_in_sync,
+            HIDDEN_DIGEST => self.has(HIDDEN_DIGEST) && earlier.has(HIDDEN_DIGEST),
             _ => true,
         };
         self.0

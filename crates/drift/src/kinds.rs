@@ -76,6 +76,13 @@ pub struct Kind {
     pub reader_revision: u32,
 }
 
+impl Kind {
+    /// Whether an attribute holds text from the host, rather than facts about it.
+    pub fn quotes(&self, attribute: &str) -> bool {
+        attribute == "content" || (self.class == "script" && self.observed.contains(&attribute))
+    }
+}
+
 const PLAIN: Kind = Kind {
     name: "",
     class: "step",

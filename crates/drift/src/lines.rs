@@ -7,9 +7,11 @@ use similar::ChangeTag;
 
 use crate::delta::Delta;
 use crate::diff::diff_lines;
+use crate::privacy::Audience;
 use crate::redaction::REDACTED;
 use crate::value::{AttributeChange, Value};
 
+const PRIVATE: &str = "(not every user of the host may read it)";
 const CONTEXT_LINES: usize = 3;
 /// What the first line of a new element says.
 const INTRODUCED: [&str; 5] = ["type", "target", "mode", "owner", "group"];
@@ -52,7 +54,8 @@ impl fmt::Display for Line {
 }
 
 impl Delta {
-    pub fn lines(&self) -> Vec<Line> {
+    pub fn lines(&self, audience: Audience) -> Vec<Line> {
+        let shows_quotes = self.is_public || audience == Audience::Trusted;
         let mut lines = Lines::default();
         let is_new_element = self.element.is_some() && self.change == ChangeKind::Added;
         if is_new_element {
@@ -63,10 +66,19 @@ impl Delta {
             match change.attribute.as_str() {
                 name if is_new_element && INTRODUCED.contains(&name) => {}
                 "sha256" if has_content || is_new_element => {}
+                name if change.is_quote && !shows_quotes => {
+                    lines.add(LineKind::Statement, format!("{name}: differs {PRIVATE}"))
+                }
                 _ => lines.add_change(change),
             }
         }
-        for finding in &self.findings {
+        if !shows_quotes && !self.findings.is_empty() {
+            lines.add(
+                LineKind::Statement,
+                format!("findings: not shown {PRIVATE}"),
+            );
+        }
+        for finding in self.findings.iter().filter(|_| shows_quotes) {
             if finding.is_excerpt() {
                 lines.add_diff(&finding.name, &finding.expected, &finding.found);
             } else {
@@ -112,6 +124,7 @@ impl Lines {
             attribute,
             before,
             after,
+            ..
         } = change;
         let statement = match (attribute.as_str(), after) {
             ("content_hmac", _) => "content: differs (write-only)".into(),

@@ -156,6 +156,7 @@ impl Redactor {
                 after => *after = None,
             }
         }
+        answer.hidden_digest.clear();
         if !sensitivity.shows_findings() {
             answer.findings.clear();
         }

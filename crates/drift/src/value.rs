@@ -9,6 +9,8 @@ use crate::redaction::REDACTED;
 #[derive(Debug)]
 pub struct AttributeChange {
     pub attribute: String,
+    /// Whether its values are text from the host, rather than facts about it.
+    pub is_quote: bool,
     pub before: Value,
     pub after: Value,
 }

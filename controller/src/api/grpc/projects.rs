@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::access::audience::audience;
 use muster_proto::projects_server::Projects;
 use muster_proto::{
     Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest,
@@ -38,7 +39,7 @@ impl Projects for Services {
 
     async fn list(&self, _: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
         self.dispatcher.leading()?;
-        let projects = projects::all(&self.projects)
+        let projects = projects::all(&self.projects, muster_drift::Audience::Trusted)
             .await?
             .into_iter()
             .map(|(status, _)| status)
@@ -113,7 +114,10 @@ impl Projects for Services {
         request: Request<ProjectName>,
     ) -> Result<Response<History>, Status> {
         self.dispatcher.leading()?;
-        let history = self.projects.history(&request.get_ref().name).await?;
+        let history = self
+            .projects
+            .history_for(&request.get_ref().name, audience(caller(&request)?.role()))
+            .await?;
         let shown = spawn_blocking(move || History::clone(&history).without_digests()).await?;
         Ok(Response::new(shown))
     }
@@ -144,7 +148,14 @@ impl Projects for Services {
         };
         let alerts = vec![projects::queued(&self.projects, &project, alert)];
         self.store
-            .commit_by(&by, Change::QueueAlerts(QueueAlerts { project, alerts }))
+            .commit_by(
+                &by,
+                Change::QueueAlerts(QueueAlerts {
+                    project,
+                    alerts,
+                    ..QueueAlerts::default()
+                }),
+            )
             .await?;
         Ok(Response::new(Done {}))
     }

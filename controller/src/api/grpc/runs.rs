@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_drift::Redactor;
+use crate::access::audience::audience;
+use crate::wire::Member;
+use muster_drift::{Audience, PublicResults, Redactor, public_manifest};
 use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
@@ -62,7 +64,7 @@ impl Runs for Services {
     ) -> Result<Response<Self::WatchStream>, Status> {
         let store = self.store.clone();
         let dispatcher = self.dispatcher.leading()?;
-        let watcher = caller(&request)?.name;
+        let watcher = caller(&request)?;
         let (events, stream) = mpsc::channel(16);
         tokio::spawn(async move {
             let failure = tokio::select! {
@@ -113,7 +115,12 @@ impl Runs for Services {
         request: Request<RunId>,
     ) -> Result<Response<Self::GetManifestStream>, Status> {
         self.dispatcher.leading()?;
-        let manifest = self.store.manifest(request.get_ref().id).await?;
+        let id = request.get_ref().id;
+        let mut manifest = self.store.manifest(id).await?;
+        if audience(caller(&request)?.role()) == Audience::Anyone {
+            let results = self.store.results(id).await?;
+            manifest = spawn_blocking(move || public_manifest(manifest, &results)).await?;
+        }
         let parts = spawn_blocking(move || {
             Vec::from_iter(
                 Redactor::of(&manifest)
@@ -191,7 +198,7 @@ impl Services {
 async fn relay(
     store: Arc<Store>,
     request: WatchRequest,
-    watcher: &str,
+    watcher: &Member,
     events: &mpsc::Sender<Result<RunEvent, Status>>,
 ) -> Result<(), Status> {
     let send = async |event| {
@@ -202,7 +209,7 @@ async fn relay(
     };
     let mut ledger = store.ledger.watch();
     let mut summary = ledger.borrow().run(request.run)?.summary();
-    let is_submitter = summary.owner == watcher
+    let is_submitter = summary.owner == watcher.name
         && !request.request.is_empty()
         && ledger.borrow().run(request.run)?.request == request.request;
     let mut redaction = None;
@@ -214,6 +221,7 @@ async fn relay(
     summary.set_phase(RunPhase::Running);
     send(Event::Summary(summary)).await?;
 
+    let mut public = (audience(watcher.role()) == Audience::Anyone).then(PublicResults::default);
     let mut skip = request.skip as usize;
     for position in 0.. {
         let has_news = |run: &Run| run.batches.len() > position || !run.is_live();
@@ -232,7 +240,8 @@ async fn relay(
             Ok(batch) => batch,
             Err(summary) => return send(Event::Summary(summary)).await,
         };
-        if skip < count {
+        // A result that is skipped may hold the text that a later public one refers to.
+        if skip < count || public.is_some() {
             let vault = store.vault.clone();
             let redaction = redaction.clone();
             let open = move || {
@@ -240,11 +249,16 @@ async fn relay(
                 if let Some((redactor, manifest)) = redaction.as_deref() {
                     for result in &mut results {
                         redactor.redact_result(manifest, result);
+                        if let Some(public) = &mut public {
+                            public.filter(manifest, result);
+                        }
                     }
                 }
-                Ok::<_, Status>(results)
+                Ok::<_, Status>((results, public))
             };
-            for result in spawn_blocking(open).await??.into_iter().skip(skip) {
+            let results;
+            (results, public) = spawn_blocking(open).await??;
+            for result in results.into_iter().skip(skip) {
                 send(Event::Result(result)).await?;
             }
         }

@@ -38,7 +38,7 @@ pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
     let gather = async {
         // Figures that may be stale are left out, so that they cannot outvote the leader's.
         let projects = if cluster.is_some() {
-            projects::all(&app.projects).await?
+            projects::all(&app.projects, muster_drift::Audience::Trusted).await?
         } else {
             Vec::new()
         };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::access::audience::audience;
 use crate::history::json::FORMAT_VERSION;
 use axum::Json;
 use axum::extract::rejection::RawPathParamsRejection;
@@ -139,7 +140,7 @@ async fn visit(
     let member = sign_in::holder(app, &headers)
         .map_err(|refusal| Problem(StatusCode::UNAUTHORIZED, refusal.into()))?;
     let permit = app.renderings.clone().acquire_owned().await;
-    let projects = projects::all(&app.projects)
+    let projects = projects::all(&app.projects, audience(member.role()))
         .await?
         .into_iter()
         .map(|(status, history)| Project { status, history });

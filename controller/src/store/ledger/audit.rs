@@ -82,6 +82,7 @@ impl Ledger {
                 ),
                 None => Vec::new(),
             },
+            Change::QueueAlerts(queued) if !queued.channel.is_empty() => Vec::new(),
             Change::QueueAlerts(queued) => event("alert.test", &queued.project),
             Change::Delivery(it) if it.gives_up => event(
                 "alert.drop",

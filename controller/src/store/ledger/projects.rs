@@ -8,11 +8,17 @@ use std::collections::HashSet;
 use muster_proto::{Check, RunPhase, Trigger};
 
 use super::{Ledger, Refusal, Reply};
-use crate::wire::{ApplyProjects, Blob, Delivery, EndRun, FinishCheck, Project, QueuedAlert};
+use crate::wire::{
+    ApplyProjects, Blob, Delivery, EndRun, FinishCheck, Outbox, Project, QueueAlerts, QueuedAlert,
+    RemovedProject,
+};
 
 const MAX_PROJECTS: usize = 100;
-/// For each channel. Past it, the oldest are dropped.
+/// For each channel. Past these, the oldest are dropped.
 const MAX_QUEUED_ALERTS: usize = 500;
+const MAX_ESSENTIAL_ALERTS: usize = 5000;
+/// How long the history of a removed project is kept: as long as ended drift is in any other.
+const REMOVED_HISTORY_MS: i64 = 90 * 24 * 3600 * 1000;
 
 impl Ledger {
     pub(crate) fn project(&self, name: &str) -> Result<&Project, Refusal> {
@@ -72,14 +78,22 @@ impl Ledger {
                     now_ms,
                 )?;
             }
-            self.discard(project.history);
+            let removed = RemovedProject {
+                history: project.history,
+                removed_ms: now_ms,
+            };
+            self.records.removed_projects.insert(name.clone(), removed);
         }
+        self.forget_removed_projects(now_ms);
         for declared in changes.declared {
             let project = self
                 .records
                 .projects
                 .entry(declared.name.clone())
                 .or_default();
+            if let Some(removed) = self.records.removed_projects.remove(&declared.name) {
+                project.history = removed.history;
+            }
             project.sealed_spec = declared.sealed_spec;
             project.schedule = declared.schedule;
             project.covered_ms = project.covered_ms.max(now_ms);
@@ -169,11 +183,26 @@ impl Ledger {
     }
 
     pub(super) fn history_chunks(&self) -> impl Iterator<Item = &Vec<u8>> {
-        self.records
+        let present = self
+            .records
             .projects
             .values()
-            .flat_map(|project| &project.history)
-            .flat_map(|blob| &blob.chunks)
+            .flat_map(|project| &project.history);
+        let removed = self
+            .records
+            .removed_projects
+            .values()
+            .flat_map(|project| &project.history);
+        present.chain(removed).flat_map(|blob| &blob.chunks)
+    }
+
+    pub(super) fn forget_removed_projects(&mut self, now_ms: i64) {
+        let is_old = |_: &String, project: &mut RemovedProject| {
+            now_ms - project.removed_ms > REMOVED_HISTORY_MS
+        };
+        for (_, project) in Vec::from_iter(self.records.removed_projects.extract_if(.., is_old)) {
+            self.discard(project.history);
+        }
     }
 
     /// Not left to expiry, which follows runs: a project whose state cannot be fetched has none.
@@ -188,9 +217,22 @@ impl Ledger {
     pub(super) fn queue_alerts(&mut self, name: &str, alerts: &[QueuedAlert]) -> Reply {
         for outbox in self.project_mut(name)?.outboxes.values_mut() {
             outbox.alerts.extend_from_slice(alerts);
-            let surplus = outbox.alerts.len().saturating_sub(MAX_QUEUED_ALERTS);
-            outbox.alerts.drain(..surplus);
-            outbox.dropped += surplus as u64;
+            outbox.keep_last(MAX_QUEUED_ALERTS, |alert| !alert.is_essential);
+            outbox.keep_last(MAX_ESSENTIAL_ALERTS, |alert| alert.is_essential);
+        }
+        Ok(0)
+    }
+
+    /// Does nothing if a check has ended since the alerts were made: they could open what that one closed.
+    pub(super) fn catch_up(&mut self, told: QueueAlerts) -> Reply {
+        let project = self.project_mut(&told.project)?;
+        if project.history == told.history
+            && project.needs_catching_up(&told.channel)
+            && let Some(outbox) = project.outboxes.get_mut(&told.channel)
+        {
+            outbox.alerts = told.alerts;
+            outbox.is_behind = false;
+            outbox.caught_up = told.history;
         }
         Ok(0)
     }
@@ -210,6 +252,7 @@ impl Ledger {
                 .count() as u64;
             if delivery.gives_up {
                 outbox.dropped += ended;
+                outbox.is_behind = true;
             } else {
                 outbox.delivered += ended;
             }
@@ -219,7 +262,32 @@ impl Ledger {
     }
 }
 
+impl Outbox {
+    fn keep_last(&mut self, most: usize, counts: fn(&QueuedAlert) -> bool) {
+        let surplus = self
+            .alerts
+            .iter()
+            .filter(|alert| counts(alert))
+            .count()
+            .saturating_sub(most);
+        let dropped = self
+            .alerts
+            .extract_if(.., |alert| counts(alert))
+            .take(surplus)
+            .count();
+        self.dropped += dropped as u64;
+        self.is_behind |= dropped > 0;
+    }
+}
+
 impl Project {
+    /// At most once for each check, or a channel that refuses an alert would be told without end.
+    pub(crate) fn needs_catching_up(&self, channel: &str) -> bool {
+        self.outboxes.get(channel).is_some_and(|outbox| {
+            outbox.is_behind && outbox.alerts.is_empty() && outbox.caught_up != self.history
+        })
+    }
+
     /// The latest run of the check under way.
     pub(crate) fn current_run(&self) -> Option<u64> {
         self.pending.first()?.runs.last().copied()
@@ -407,6 +475,9 @@ mod tests {
                 0,
             )
             .unwrap();
+        ledger.expire(&[], REMOVED_HISTORY_MS).unwrap();
+        assert_eq!(ledger.chunks.len(), 2);
+        ledger.expire(&[], REMOVED_HISTORY_MS + 1).unwrap();
         assert!(ledger.chunks.is_empty());
     }
 
@@ -427,5 +498,50 @@ mod tests {
             ),
             (500, 3, "3")
         );
+    }
+
+    #[test]
+    fn a_channel_that_missed_alerts_keeps_the_closing_ones_and_is_then_told_what_is_open() {
+        let mut ledger = ledger();
+        let alert = |id: &str, is_essential| QueuedAlert {
+            id: id.into(),
+            is_essential,
+            ..QueuedAlert::default()
+        };
+        let history = Some(Blob {
+            chunks: vec![vec![1]],
+        });
+        ledger.project_mut("p").unwrap().history = history.clone();
+        ledger.queue_alerts("p", &[alert("closing", true)]).unwrap();
+        ledger
+            .queue_alerts("p", &vec![alert("new", false); 501])
+            .unwrap();
+        let outbox = |ledger: &Ledger| ledger.records.projects["p"].outboxes["c"].clone();
+        assert_eq!(outbox(&ledger).alerts[0].id, "closing");
+        assert!(!ledger.records.projects["p"].needs_catching_up("c"));
+
+        ledger
+            .project_mut("p")
+            .unwrap()
+            .outboxes
+            .get_mut("c")
+            .unwrap()
+            .alerts
+            .clear();
+        let told = |history| QueueAlerts {
+            project: "p".into(),
+            channel: "c".into(),
+            alerts: vec![alert("open", true)],
+            history,
+        };
+        ledger.catch_up(told(None)).unwrap();
+        assert_eq!(
+            outbox(&ledger).alerts,
+            [],
+            "those were made from an older history"
+        );
+        ledger.catch_up(told(history)).unwrap();
+        assert_eq!(outbox(&ledger).alerts, [alert("open", true)]);
+        assert!(!outbox(&ledger).is_behind);
     }
 }

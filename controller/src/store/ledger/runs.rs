@@ -177,6 +177,7 @@ impl Ledger {
         self.records
             .tokens
             .retain(|token| now_ms < token.expires_ms + EXPIRED_TOKEN_MEMORY_MS);
+        self.forget_removed_projects(now_ms);
         let in_use = self
             .records
             .runs

@@ -1,0 +1,147 @@
+//! Alerts about differences that begin or end.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use muster_drift::waiver::{explain, waives};
+use muster_drift::words::{self, count, shorten};
+use muster_proto::{DifferenceRecord, DriftStatus, History};
+
+use super::{Alert, Kind, MAX_NAME_CHARS, on_hosts};
+use crate::history::causes::public_lines;
+use crate::history::json::filled;
+use crate::history::view;
+
+const MAX_LINES: usize = 30;
+
+/// For each incident, the hosts that have it without a waiver.
+pub(super) fn open_hosts(history: &History) -> HashMap<&str, HashSet<&str>> {
+    let mut open: HashMap<&str, HashSet<&str>> = HashMap::new();
+    for host in &history.hosts {
+        for record in host.differences.iter().filter(|record| is_unwaived(record)) {
+            open.entry(record.incident())
+                .or_default()
+                .insert(host.key());
+        }
+    }
+    open
+}
+
+fn is_unwaived(record: &DifferenceRecord) -> bool {
+    !waives(record.waiver.as_ref())
+}
+
+pub(super) fn between(before: &History, after: &History, now_ms: i64) -> Vec<Alert> {
+    let earlier = before.hosts.iter().flat_map(|host| &host.differences);
+    let earlier = HashMap::<_, _>::from_iter(
+        earlier.map(|it| ((&*it.address, &*it.element, it.first_seen_ms), it)),
+    );
+    let transition = |record: &DifferenceRecord| {
+        // A record of a whole step stands for each of its elements.
+        let earlier = [&record.element, ""]
+            .map(|element| earlier.get(&(&record.address, element, record.first_seen_ms)));
+        let was_unwaived = earlier
+            .into_iter()
+            .flatten()
+            .next()
+            .map(|earlier| is_unwaived(earlier));
+        match (was_unwaived, is_unwaived(record)) {
+            (None, true) => Some(Kind::New),
+            (Some(false), true) => Some(Kind::WaiverEnded),
+            (Some(true), false) => Some(Kind::Waived),
+            _ => None,
+        }
+    };
+    let mut groups: BTreeMap<(&str, Kind), Vec<(&str, &DifferenceRecord)>> = BTreeMap::new();
+    for host in &after.hosts {
+        let open = host
+            .differences
+            .iter()
+            .map(|record| (transition(record), record));
+        let ended = host
+            .past
+            .iter()
+            .filter(|record| record.ended_ms == now_ms && is_unwaived(record));
+        for (kind, record) in open.chain(ended.map(|record| (ending(record.status()), record))) {
+            if let Some(kind) = kind {
+                groups
+                    .entry((record.incident(), kind))
+                    .or_default()
+                    .push((&host.name, record));
+            }
+        }
+    }
+
+    let open = open_hosts(after);
+    let views = view::causes(after, after.hosts.iter());
+    let rare_values: HashMap<&str, String> = views
+        .iter()
+        .filter_map(|it| Some((it.id, it.rare_values()?)))
+        .collect();
+    let mut alerts: Vec<Alert> = Vec::new();
+    for ((incident, kind), members) in groups {
+        let open_host_count = open.get(incident).map_or(0, HashSet::len);
+        // These are news only where nothing else says that the incident is over.
+        let is_told = alerts
+            .last()
+            .is_some_and(|last| last.cause.as_deref() == Some(incident));
+        if matches!(kind, Kind::Waived | Kind::Superseded) && (open_host_count > 0 || is_told) {
+            continue;
+        }
+        let mut alert = Alert {
+            open_host_count,
+            ..describe(kind, after, &members)
+        };
+        alert
+            .change
+            .extend(rare_values.get(members[0].1.cause.as_str()).cloned());
+        alert.change.truncate(MAX_LINES);
+        alerts.push(alert);
+    }
+    alerts
+}
+
+fn ending(status: DriftStatus) -> Option<Kind> {
+    match status {
+        DriftStatus::Resolved => Some(Kind::Resolved),
+        DriftStatus::Accepted => Some(Kind::Accepted),
+        DriftStatus::Superseded => Some(Kind::Superseded),
+        DriftStatus::Left => Some(Kind::Left),
+        DriftStatus::New | DriftStatus::Known => None,
+    }
+}
+
+fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]) -> Alert {
+    let record = members[0].1;
+    let cause = history
+        .causes
+        .get(&record.cause)
+        .cloned()
+        .unwrap_or_default();
+    let alert = on_hosts(kind, members.iter().map(|(host, _)| *host));
+    let news = match kind {
+        Kind::WaiverEnded => "No longer waived",
+        Kind::Resolved => "Put back",
+        Kind::Accepted => "Accepted into the state",
+        Kind::Left => "No longer checked",
+        Kind::Superseded => "Changed further",
+        Kind::Waived => "Waived",
+        _ => "New drift",
+    };
+    let headline = shorten(&words::headline(&cause), MAX_NAME_CHARS);
+    let waiver = record.waiver.as_ref().filter(|_| record.ended_ms == 0);
+    Alert {
+        summary: format!("{news}: {headline} on {}", count(alert.host_count, "host")),
+        cause: Some(record.incident().to_owned()),
+        step: Some(shorten(&cause.step, MAX_NAME_CHARS)),
+        subject: filled(&cause.subject).map(|subject| shorten(subject, MAX_NAME_CHARS)),
+        severity: Some(cause.severity().to_string()),
+        change: public_lines(&cause)
+            .iter()
+            .take(MAX_LINES)
+            .map(|line| shorten(&line.text, MAX_NAME_CHARS))
+            .collect(),
+        detail: waiver.map(explain),
+        page: Some(record.cause.clone()),
+        ..alert
+    }
+}
