@@ -185,3 +185,30 @@ fn a_step_with_an_unknown_attribute_drifts_or_is_unsupported() {
         .assert_says("Will be unsupported unless they have drifted")
         .assert_says("`selinux_type`");
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_waiver_does_not_let_an_unknown_attribute_pass() {
+    let lab = lab();
+    let machine = lab.machine().start();
+    machine.sh("chmod 664 /etc/hostname");
+    let fields = "step = '*'\nhosts = 'all'\nowner = 'a'\nreason = 'b'\nexpires = 2999-01-01";
+    lab.append(
+        "waivers.toml",
+        &format!("[[waiver]]\n{fields}\naccept.mode = '0664'"),
+    );
+    let check = |step| {
+        lab.drift(
+            &State::of([&machine.host("h")], "f", &step),
+            &["--waivers", "waivers.toml"],
+        )
+    };
+
+    check(hostname()).assert_ok();
+    let run = check(hostname().with("selinux_type", "etc_t"));
+    assert_eq!(run.code, 2);
+    assert_eq!(
+        run.report["differences"][0]["waiver"]["status"],
+        "unverifiable"
+    );
+}

@@ -376,6 +376,7 @@ impl Draft {
             element,
             digest,
             is_unexplained,
+            is_partly_compared: change != ChangeKind::Removed && !result.warnings.is_empty(),
             hidden_digest: result.hidden_digest.clone(),
             is_public: is_public || quotes_nothing,
             fingerprint: OnceLock::new(),

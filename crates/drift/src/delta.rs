@@ -8,7 +8,8 @@ use similar::ChangeTag;
 
 use crate::diff::diff_lines;
 use crate::fingerprint::{
-    COLLECTION, DIFF, EXCERPT, Fingerprint, GONE, HIDDEN, HIDDEN_DIGEST, IN_SYNC, as_text, digest,
+    COLLECTION, DIFF, EXCERPT, Fingerprint, GONE, HIDDEN, HIDDEN_DIGEST, IN_SYNC, UNCOMPARED,
+    as_text, digest,
 };
 use crate::identity::{CauseId, Digest};
 use crate::subject::Subject;
@@ -32,6 +33,8 @@ pub struct Delta {
     pub digest: Digest,
     /// Part of the change is behind `in_sync`, and no finding shows it.
     pub(crate) is_unexplained: bool,
+    /// The step has settings that muster could not compare.
+    pub(crate) is_partly_compared: bool,
     /// Keyed, and for no output. Empty outside projects.
     pub(crate) hidden_digest: Vec<u8>,
     /// Whether it quotes only what every user of its host may read.
@@ -70,6 +73,9 @@ impl Delta {
             }
             if digests.contains_key(HIDDEN) && !self.hidden_digest.is_empty() {
                 digests.insert(HIDDEN_DIGEST.to_owned(), self.hidden_digest.clone());
+            }
+            if self.is_partly_compared {
+                digests.insert(UNCOMPARED.to_owned(), Vec::new());
             }
             Fingerprint(digests)
         })

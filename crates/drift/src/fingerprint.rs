@@ -26,6 +26,8 @@ pub(crate) const HIDDEN: &str = "";
 
 /// The keyed digest of that part.
 pub(crate) const HIDDEN_DIGEST: &str = "\0";
+/// There if part of the step was not compared. With its drift waived, it would pass for read.
+pub(crate) const UNCOMPARED: &str = "\0uncompared";
 
 /// Digests of values, by name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,7 +48,7 @@ impl Fingerprint {
         let have_in_sync = self.has(IN_SYNC) && earlier.has(IN_SYNC);
         let counts = |(name, _): &(&String, &Vec<u8>)| match name.as_str() {
             // These also move with the state, or with other elements.
-            DIFF | COLLECTION => false,
+            DIFF | COLLECTION | UNCOMPARED => false,
             // Content is not always fetched.
             "content" => !have_hashes,
             // Then it only says that findings are missing.

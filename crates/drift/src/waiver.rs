@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use muster_proto::{WaiverNote, WaiverStatus};
 
-use crate::fingerprint::{COLLECTION, CONTENT, Fingerprint, HIDDEN, IN_SYNC};
+use crate::fingerprint::{COLLECTION, CONTENT, Fingerprint, HIDDEN, IN_SYNC, UNCOMPARED};
 use crate::host_pattern::HostPattern;
 use crate::subject::SubjectPattern;
 use crate::words;
@@ -114,7 +114,7 @@ impl Waivers {
 
 impl Waiver {
     fn status(&self, found: &Fingerprint, now_ms: i64) -> WaiverStatus {
-        if found.has(HIDDEN) {
+        if found.has(HIDDEN) || found.has(UNCOMPARED) {
             WaiverStatus::Unverifiable
         } else if !self.accepts(found) {
             WaiverStatus::Exceeded
@@ -162,7 +162,7 @@ pub fn explain(note: &WaiverNote) -> String {
         }
         WaiverStatus::Unverifiable => {
             format!(
-                "The waiver of {owner} cannot apply, since the value is sensitive or was not fetched."
+                "The waiver of {owner} cannot apply, since a value is sensitive, or was not fetched or compared."
             )
         }
     }

@@ -49,7 +49,7 @@ impl Offer<'_> {
 /// The lines of a waiver that accept just this. None if part of it is hidden, or it is too long.
 pub fn accept(delta: &Delta) -> Option<String> {
     let mut found = found_texts(delta);
-    if found.contains_key(HIDDEN) {
+    if found.contains_key(HIDDEN) || delta.is_partly_compared {
         return None;
     }
     if found.contains_key(GONE) {
