@@ -61,7 +61,11 @@ fn run(names: &[&str]) {
         "the benchmarks are {}",
         known.join(", ")
     );
-    let binary = std::env::var_os("MUSTER_BINARY").unwrap_or(env!("CARGO_BIN_EXE_muster").into());
+    let other_build = std::env::var_os("MUSTER_BINARY");
+    if other_build.is_some() {
+        muster_lab::schema::excuse_other_build();
+    }
+    let binary = other_build.unwrap_or(env!("CARGO_BIN_EXE_muster").into());
     let mut rows = Vec::new();
     for (name, benchmark) in BENCHMARKS
         .iter()

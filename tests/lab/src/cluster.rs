@@ -254,7 +254,7 @@ impl<'a> Cluster<'a> {
         let (process, report) =
             self.lab
                 .start_drift(&[], state, &Vec::from_iter(flags.split_whitespace()));
-        move || Run::new(process.wait(), &report).conforming()
+        move || Run::new(process.wait(), &report)
     }
 
     pub fn drift(&self, state: &State, flags: &str) -> Run {

@@ -214,7 +214,7 @@ impl Lab {
 
     pub fn drift_through(&self, wrapper: &[&str], state: &State, flags: &[&str]) -> Run {
         let (process, report) = self.start_drift(wrapper, state, flags);
-        Run::new(process.wait(), &report).conforming()
+        Run::new(process.wait(), &report)
     }
 
     /// Runs `muster` with these arguments, which are split at spaces.
@@ -223,7 +223,6 @@ impl Lab {
             Process::start(self.muster(&[]).args(arguments.split_whitespace())).wait(),
             &self.path("report.json"),
         )
-        .conforming()
     }
 
     pub fn machine(&self) -> MachineBuilder<'_> {

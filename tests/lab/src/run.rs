@@ -18,21 +18,14 @@ impl Run {
     pub fn new(output: Output, report: &Path) -> Self {
         let report = std::fs::read(report)
             .ok()
-            .and_then(|json| serde_json::from_slice(&json).ok());
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .map(|report| crate::schema::conforming("report", report));
         Self {
             code: output.status.code().unwrap_or(-1),
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),
             report: report.unwrap_or_default(),
         }
-    }
-
-    /// Not part of `new`, since benchmarks also measure builds that have another schema.
-    pub(crate) fn conforming(mut self) -> Self {
-        if !self.report.is_null() {
-            self.report = crate::schema::conforming("report", self.report);
-        }
-        self
     }
 
     /// A sorted line for each step that drifted or was not read, such as `motd@web1 gone`,
