@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
         .type_attribute(".muster.v1.Login", "#[derive(Eq, Hash)]")
+        .boxed(".muster.v1.Endpoint.openssh")
         .btree_map(".muster.v1.DifferenceRecord")
         .btree_map(".muster.v1.History")
         .btree_map(".muster.v1.JobResult")

@@ -211,6 +211,7 @@ impl<'a> Block<'a> {
             known_hosts_file: known_hosts_file.unwrap_or_else(|| "~/.ssh/known_hosts".into()),
             pinned_host_key: self.text("host_key")?.map(str::to_owned),
             legacy_algorithms: self.flag("legacy_algorithms")?,
+            openssh: None,
         })
     }
 
