@@ -127,7 +127,7 @@ pub(crate) fn execute(cli: Cli) -> anyhow::Result<Exit> {
         Command::Audit(arguments) => block_on(audit::run(arguments))?,
         Command::Schema(arguments) => schema::run(&arguments)?,
         Command::Runs(arguments) => return runs::run(&arguments),
-        Command::Explain(arguments) => explain::run(&arguments)?,
+        Command::Explain(arguments) => explain::run(arguments)?,
         Command::Controller(arguments) => block_on(controller::run(arguments))?,
         Command::Agent(arguments) => block_on(agent::run(arguments))?,
         Command::Token(arguments) => block_on(token::run(arguments))?,

@@ -26,7 +26,16 @@ pub(crate) fn deliver(
     // Opened first: a path that cannot be written should not cost a whole run.
     let files = begin(output, brevity, inputs)?;
     let waivers = output.waivers.as_deref().map(read_waivers).transpose();
-    let obtained = waivers.and_then(|waivers| Ok((waivers.unwrap_or_default(), obtain()?)));
+    let obtained = waivers.and_then(|waivers| {
+        let (manifest, results) = obtain()?;
+        let waivers = waivers
+            .unwrap_or_default()
+            .among(manifest.groups.as_ref())?;
+        for warning in waivers.warnings(&manifest) {
+            terminal::warning(&warning);
+        }
+        Ok((waivers, (manifest, results)))
+    });
     let judged = obtained.as_ref().map(|(waivers, (manifest, results))| {
         let mut outcomes = Outcomes::assemble(manifest, results);
         outcomes.waive(waivers, Timestamp::now().as_millisecond());

@@ -20,7 +20,7 @@ mod worker;
 pub use policy::{Permission, Policy, ProxyCommands};
 pub use preview::{check_step, has_hmac_key, permission_needed, preview_sessions};
 pub use session::SessionPreview;
-pub use settings::Settings;
+pub use settings::{Need, Settings};
 pub use worker::work;
 
 #[cfg(test)]

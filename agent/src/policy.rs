@@ -1,7 +1,7 @@
 //! What an agent lets a state do. A state file is code, so it does not get the last word.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use muster_proto::{Endpoint, Login, Reason, Scope, Unread};
@@ -70,7 +70,7 @@ impl ProxyCommands {
             Self::Any => true,
             Self::Listed(commands) => commands.contains(&login.proxy_command),
         };
-        if is_listed && login.jump_hosts.is_empty() {
+        if is_listed {
             return Ok(());
         }
         let advice = if is_networked {
@@ -111,6 +111,7 @@ impl Policy {
         }
         if is_jump_host && is_covered && self.inside.iter().any(|entry| first.is_named_by(entry)) {
             login.jump_hosts.remove(0);
+            login.proxy_command.clear();
         }
         Ok(())
     }
@@ -119,14 +120,14 @@ impl Policy {
     pub(crate) fn permit_addresses(
         &self,
         endpoint: &Endpoint,
-        mut addresses: Vec<IpAddr>,
-    ) -> Result<Vec<IpAddr>, Unread> {
+        mut addresses: Vec<SocketAddr>,
+    ) -> Result<Vec<SocketAddr>, Unread> {
         // Inside a jump host, the agent dials whatever that jump host would.
         if !self.inside.is_empty() {
             return Ok(addresses);
         }
         if self.scope.fronts(endpoint).is_none() && self.scope.dials(&endpoint.host).is_none() {
-            addresses.retain(|address| self.scope.dials(&address.to_string()).is_some());
+            addresses.retain(|address| self.scope.dials(&address.ip().to_string()).is_some());
         }
         if addresses.is_empty() {
             return Err(out_of_scope(endpoint));

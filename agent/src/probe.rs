@@ -208,7 +208,7 @@ fn records_or_errors<'a>(
         }
         // BusyBox prints the name as it is, line breaks and all.
         let first_line = split_line(output).0;
-        let is_error = is_error_of(tool, first_line);
+        let is_error = is_error_of(tool, first_line) && !is_warning(first_line);
         let name_start = memchr::memmem::find(first_line, b" '").map(|quote| quote + 2);
         let after_name = name_start.and_then(|start| output[start..].strip_prefix(path));
         let (line, rest) = split_line(after_name.filter(|_| is_error).unwrap_or(output));
@@ -219,4 +219,9 @@ fn records_or_errors<'a>(
         output = rest;
     }
     records
+}
+
+/// It is about no operand. uutils has no `QUOTING_STYLE=literal`, and says so.
+fn is_warning(line: &[u8]) -> bool {
+    line.starts_with(b"stat: ignoring invalid value")
 }

@@ -1,13 +1,23 @@
 //! What the agent's operator decides.
 
+use std::collections::HashMap;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_files as files;
-use muster_proto::{Endpoint, Login, Unread};
+use muster_proto::{Endpoint, Login, OpenSshOptions, Unread};
 
 use crate::policy::{Permission, Policy, ProxyCommands};
+
+const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
+const DEFAULT_KEYS: [&str; 5] = [
+    "~/.ssh/id_rsa",
+    "~/.ssh/id_ecdsa",
+    "~/.ssh/id_ecdsa_sk",
+    "~/.ssh/id_ed25519",
+    "~/.ssh/id_ed25519_sk",
+];
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -26,36 +36,87 @@ pub struct Settings {
     pub policy: Option<Policy>,
 }
 
+/// The files and the SSH agent that a login draws on.
+pub struct KeySources {
+    pub files: Vec<PathBuf>,
+    pub need: Need,
+    pub certificates: Vec<PathBuf>,
+    /// Its socket.
+    pub agent: Option<PathBuf>,
+    /// Otherwise the agent only signs for the keys in `files`.
+    pub offers_all_agent_keys: bool,
+}
+
+/// Where a server's key is looked up.
+pub struct KnownHostsSources {
+    pub files: Vec<PathBuf>,
+    pub need: Need,
+    pub revoked_keys: Option<PathBuf>,
+}
+
+/// How many of a list of files must be of use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Each,
+    /// ssh passes over the rest.
+    Any,
+    /// They are only where ssh looks by default.
+    None,
+}
+
 impl Settings {
-    /// The keys to log in to `endpoint` with. None means those of the SSH agent.
-    pub fn identity_files(&self, endpoint: &Endpoint) -> Vec<PathBuf> {
-        let named = endpoint.identity_file.as_ref();
-        match &self.policy {
-            Some(policy) => named
-                .and_then(|path| policy.identity_files.get(path))
-                .map_or(self.identities.clone(), |it| vec![it.clone()]),
-            None if self.identities.is_empty() => named
-                .map(|path| files::expand_home(path))
-                .into_iter()
-                .collect(),
-            None => self.identities.clone(),
+    pub fn keys(&self, endpoint: &Endpoint) -> KeySources {
+        let files = match (&self.policy, &endpoint.openssh) {
+            (Some(policy), _) => {
+                let options = endpoint.openssh.iter();
+                let named = options.flat_map(|it| &it.identity_files);
+                let named = named.chain(&endpoint.identity_file);
+                mapped(named, &policy.identity_files).unwrap_or(self.identities.clone())
+            }
+            _ if !self.identities.is_empty() => self.identities.clone(),
+            (None, Some(options)) => return openssh_keys(options),
+            (None, None) => expand_all(&endpoint.identity_file),
+        };
+        KeySources {
+            offers_all_agent_keys: files.is_empty(),
+            files,
+            need: Need::Each,
+            certificates: Vec::new(),
+            agent: path_in(AGENT_VARIABLE),
         }
     }
 
-    /// Where the host key of `endpoint` is looked up. None when the user's own state pins it.
-    pub fn known_hosts_file(&self, endpoint: &Endpoint) -> Option<PathBuf> {
-        let (mapped, fallback) = match &self.policy {
-            Some(policy) => (
-                policy.known_hosts_files.get(&endpoint.known_hosts_file),
-                "~/.ssh/known_hosts",
-            ),
-            None => (None, endpoint.known_hosts_file.as_str()),
+    /// None when the user's own state pins the key.
+    pub fn known_hosts(&self, endpoint: &Endpoint) -> Option<KnownHostsSources> {
+        let options = endpoint.openssh.as_deref();
+        let revoked_keys = options.and_then(|it| it.revoked_host_keys.as_ref());
+        let named = match options {
+            Some(options) => options.known_hosts_files.as_slice(),
+            None => std::slice::from_ref(&endpoint.known_hosts_file),
         };
-        let path = mapped
-            .or(self.known_hosts.as_ref())
-            .cloned()
-            .unwrap_or_else(|| files::expand_home(fallback));
-        (endpoint.pinned_host_key.is_none() || self.policy.is_some()).then_some(path)
+        if let Some(policy) = &self.policy {
+            let own = self.known_hosts.clone();
+            let own = own.unwrap_or_else(|| files::expand_home("~/.ssh/known_hosts"));
+            let maps = &policy.known_hosts_files;
+            return Some(KnownHostsSources {
+                files: mapped(named, maps).unwrap_or(vec![own]),
+                need: Need::Each,
+                revoked_keys: revoked_keys.and_then(|path| maps.get(path).cloned()),
+            });
+        }
+        if endpoint.pinned_host_key.is_some() {
+            return None;
+        }
+        let (files, need) = match (&self.known_hosts, options) {
+            (Some(path), _) => (vec![path.clone()], Need::Each),
+            (None, Some(_)) => (expand_all(named), Need::None),
+            (None, None) => (expand_all(named), Need::Each),
+        };
+        Some(KnownHostsSources {
+            files,
+            need,
+            revoked_keys: revoked_keys.map(|path| files::expand_home(path)),
+        })
     }
 
     pub(crate) fn password_file(&self, named: &str) -> Result<PathBuf, Unread> {
@@ -91,4 +152,48 @@ impl Settings {
         }
         Ok(admitted)
     }
+}
+
+fn openssh_keys(options: &OpenSshOptions) -> KeySources {
+    let (files, need) = match options.identity_files.as_slice() {
+        [] => (expand_all(DEFAULT_KEYS), Need::None),
+        named => {
+            let named = named.iter().filter(|it| !it.eq_ignore_ascii_case("none"));
+            (expand_all(named), Need::Any)
+        }
+    };
+    let agent = match options.identity_agent.as_deref() {
+        None => path_in(AGENT_VARIABLE),
+        Some("none") => None,
+        Some(socket) => match socket.strip_prefix('$') {
+            Some(variable) => path_in(variable),
+            None => Some(files::expand_home(socket)),
+        },
+    };
+    KeySources {
+        files,
+        need,
+        certificates: expand_all(&options.certificate_files),
+        agent,
+        offers_all_agent_keys: !options.identities_only,
+    }
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(variable);
+    value.filter(|it| !it.is_empty()).map(PathBuf::from)
+}
+
+fn expand_all(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<PathBuf> {
+    let paths = paths.into_iter();
+    paths.map(|it| files::expand_home(it.as_ref())).collect()
+}
+
+/// None if the agent maps none of them.
+fn mapped<'a>(
+    named: impl IntoIterator<Item = &'a String>,
+    maps: &HashMap<String, PathBuf>,
+) -> Option<Vec<PathBuf>> {
+    let paths = Vec::from_iter(named.into_iter().filter_map(|it| maps.get(it).cloned()));
+    Some(paths).filter(|paths| !paths.is_empty())
 }

@@ -10,11 +10,15 @@ mod dial;
 pub(crate) mod exec;
 mod host_key;
 mod identities;
+mod key_file;
 mod keyring;
 mod known_hosts;
 mod link;
+mod login;
+mod pace;
 mod pool;
 mod retry;
+mod ssh_agent;
 mod transport;
 
 use muster_proto::Unread;

@@ -18,7 +18,7 @@ pub(crate) struct Input {
     /// The state: a file, - for standard input, s3://BUCKET/KEY, or the address of an HTTP backend
     /// [default: that of the selected workspace, such as terraform.tfstate]
     #[arg(value_hint = ValueHint::FilePath)]
-    state: Option<PathBuf>,
+    pub state: Option<PathBuf>,
 
     /// Read this workspace's state, in place of the selected one's
     #[arg(long, value_name = "NAME", help_heading = "State")]
@@ -31,7 +31,7 @@ pub(crate) struct Input {
         help_heading = "State",
         conflicts_with = "state"
     )]
-    state_command: Option<String>,
+    pub state_command: Option<String>,
 
     #[command(flatten)]
     pub passphrase: Passphrase,
@@ -49,8 +49,8 @@ pub(crate) struct Input {
     )]
     exclude: Vec<Target>,
 
-    /// Only hosts whose names match: globs, =name or ~regex, with & to narrow and ! to remove
-    #[arg(long, value_name = "PATTERN", help_heading = "Selection")]
+    /// Only these hosts: globs, a baseline's groups, =name, ~regex or @file, with & to narrow and ! to remove
+    #[arg(long, value_name = "PATTERN", value_parser = parse_limit, help_heading = "Selection")]
     limit: Option<HostPattern>,
 
     /// Only subjects that match, such as 'file:/etc/ssh/*' or package:nginx; repeatable
@@ -67,7 +67,7 @@ pub(crate) struct Passphrase {
 
 impl Passphrase {
     pub(crate) fn environment(&self) -> anyhow::Result<Environment> {
-        let mut environment = Environment::default();
+        let mut environment = Environment::of_user();
         if let Some(path) = &self.passphrase_file {
             let text = files::read_settings(path)
                 .with_context(|| format!("--passphrase-file {} cannot be read", path.display()))?;
@@ -80,6 +80,13 @@ impl Passphrase {
         }
         Ok(environment)
     }
+}
+
+pub(crate) fn parse_limit(text: &str) -> Result<HostPattern, String> {
+    HostPattern::with_files(text, |path| {
+        files::read_settings(Path::new(path))
+            .map_err(|error| format!("{path} cannot be read: {error}"))
+    })
 }
 
 pub(crate) fn source(location: &Path, command: Option<&str>) -> anyhow::Result<Source> {
@@ -135,17 +142,16 @@ impl Input {
             (None, Some(location)) => Some(source(location, None)?),
             (None, None) => None,
         };
-        match (named, &self.workspace) {
-            (Some(source), None) => Ok(source),
-            (Some(source), Some(workspace)) => workspace.beside(source, environment),
-            (None, Some(workspace)) => workspace.local_state(environment),
-            (None, None) => Workspace::selected(environment)?.local_state(environment),
+        let workspace = self.workspace.as_ref();
+        match named {
+            Some(source) => source.in_workspace(workspace, environment),
+            None => Source::of_folder(workspace, environment),
         }
     }
 
     /// The files that no output may replace. If the state cannot be found, `origin` says why.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        let state = match self.source(&mut Environment::default()) {
+        let state = match self.source(&mut Environment::of_user()) {
             Ok(Source::File(path)) => path,
             _ => self.state.clone().unwrap_or("terraform.tfstate".into()),
         };
@@ -167,27 +173,13 @@ impl Input {
         Selection::Subjects(Box::new(steps), SubjectFilter(self.subject.clone()))
     }
 
-    /// For a check, which must have something to check.
-    pub(crate) fn compile_steps(
+    pub(crate) fn compile(
         &self,
         state: &StateFile,
         rules: &[Rule],
+        ssh_configs: SshConfigs<'_>,
     ) -> anyhow::Result<Manifest> {
-        let manifest = self.compile_from(state, rules)?;
-        muster_state::require_steps(state, &manifest)?;
-        Ok(manifest)
-    }
-
-    pub(crate) fn compile(&self, rules: &[Rule]) -> anyhow::Result<Manifest> {
-        self.compile_from(&self.origin()?.fetch()?, rules)
-    }
-
-    pub(crate) fn compile_from(
-        &self,
-        state: &StateFile,
-        rules: &[Rule],
-    ) -> anyhow::Result<Manifest> {
-        let compiled = muster_state::compile(state, &self.selection(), rules, SshConfigs::AsNamed)?;
+        let compiled = muster_state::compile(state, &self.selection(), rules, ssh_configs)?;
         for warning in &compiled.warnings {
             terminal::warning(warning);
         }

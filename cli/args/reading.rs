@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, ValueHint};
 use muster_agent::{Permission, ProxyCommands, Settings};
 use muster_proto::RunOptions;
-use muster_state::Rule;
+use muster_state::{Rule, SshConfigs};
 
 use super::parse_seconds;
 
@@ -63,7 +63,7 @@ pub(crate) struct Remote {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Allowance {
-    /// Proxy commands, on this machine
+    /// Proxy commands and ssh_config's `Match exec`, on this machine
     ProxyCommand,
     /// `unless` guards, on hosts; they run without this too
     Guards,
@@ -96,6 +96,12 @@ impl Reading {
         }
     }
 
+    pub(crate) fn ssh_configs(&self) -> SshConfigs<'static> {
+        SshConfigs::Local {
+            may_run_commands: self.allow.contains(&Allowance::ProxyCommand),
+        }
+    }
+
     /// The files that these flags name, which no output may replace.
     pub(crate) fn files(&self, remote: &Remote) -> Vec<PathBuf> {
         let mut files = self.identity.clone();
@@ -108,7 +114,7 @@ impl Reading {
     pub(crate) fn sets_up_an_agent(&self) -> bool {
         !self.identity.is_empty()
             || self.known_hosts.is_some()
-            || !self.allow.is_empty()
+            || self.allow.iter().any(|it| *it != Allowance::ProxyCommand)
             || self.parallelism != DEFAULT_PARALLELISM
     }
 

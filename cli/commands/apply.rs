@@ -103,7 +103,7 @@ struct Application<'a> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let environment = arguments.passphrase.environment()?;
+    let mut environment = arguments.passphrase.environment()?;
     let plan = SavedPlan::open(&arguments.plan, &environment)?;
     let source = match (&arguments.state, &arguments.state_command) {
         (None, None) => plan.source.clone(),
@@ -112,6 +112,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
             command.as_deref(),
         )?,
     };
+    let source = source.in_workspace(None, &mut environment)?;
     let refresh = Refresh::of(&plan)?;
     let application = Application {
         arguments,

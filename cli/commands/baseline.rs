@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use crate::render::distinct;
 use anyhow::{Context, bail};
 use clap::ValueHint;
-use muster_baseline::{Defaults, Inventory, Survey, Watch};
+use muster_baseline::{Survey, Watch};
 use muster_drift::HostPattern;
 use muster_drift::{Outcome, Outcomes};
 use muster_files as files;
 use muster_proto::{Reason, Verdict};
 use muster_state::Edit;
 
-use crate::args::{Reading, Remote};
+use crate::args::input::parse_limit;
+use crate::args::{InventoryFlags, Reading, Remote};
 use crate::destination::{self, Content};
 use crate::exit::Exit;
 use crate::render::report::Report;
@@ -34,9 +35,9 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
 pub(crate) struct Arguments {
-    /// The hosts: an Ansible inventory, an ssh_config or a list; - for standard input
+    /// The hosts: an Ansible inventory, an ssh_config or a list; - for standard input; repeatable
     #[arg(long, short, value_name = "FILE", required_unless_present = "starter", value_hint = ValueHint::AnyPath)]
-    inventory: Option<PathBuf>,
+    inventory: Vec<PathBuf>,
 
     /// What to record, in TOML: files, directories, packages, services and users
     #[arg(long, value_name = "FILE", required_unless_present = "starter", value_hint = ValueHint::FilePath)]
@@ -54,25 +55,16 @@ pub(crate) struct Arguments {
     #[arg(long, conflicts_with_all = ["inventory", "watch", "out"])]
     starter: bool,
 
-    /// Only hosts whose inventory names match: globs, =name or ~regex, with & to narrow and ! to remove
-    #[arg(long, value_name = "PATTERN")]
+    /// Only these hosts: groups, globs, =name, ~regex or @file, with & to narrow and ! to remove
+    #[arg(long, value_name = "PATTERN", value_parser = parse_limit)]
     limit: Option<HostPattern>,
 
     /// List every host that was not read
     #[arg(long, short)]
     verbose: bool,
 
-    /// Log in as this user where the inventory names none [default: your own name]
-    #[arg(long, value_name = "NAME", help_heading = "Logging in")]
-    user: Option<String>,
-
-    /// Read as root, through sudo, where the inventory does not set ansible_become
-    #[arg(long = "become", help_heading = "Logging in")]
-    sudo: bool,
-
-    /// A file with the sudo password; the state names it, and does not hold it
-    #[arg(long, value_name = "FILE", help_heading = "Logging in", value_hint = ValueHint::FilePath)]
-    become_password_file: Option<String>,
+    #[command(flatten)]
+    inventory_flags: InventoryFlags,
 
     #[command(flatten)]
     reading: Reading,
@@ -82,9 +74,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
-    let (Some(inventory), Some(watch), Some(out)) =
-        (&arguments.inventory, &arguments.watch, &arguments.out)
-    else {
+    let (Some(watch), Some(out)) = (&arguments.watch, &arguments.out) else {
         terminal::print(include_str!("baseline/starter.toml"))?;
         return Ok(Exit::Clean);
     };
@@ -99,8 +89,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         );
     }
     let mut inputs = arguments.reading.files(&arguments.remote);
-    inputs.extend([inventory.clone(), watch.clone()]);
-    inputs.extend(arguments.become_password_file.iter().map(PathBuf::from));
+    inputs.extend(arguments.inventory.iter().chain([watch]).cloned());
+    inputs.extend(arguments.inventory_flags.files());
     destination::check("--out", out, Content::Baseline, &inputs)?;
     if out.exists() {
         let backup = out.with_added_extension("backup");
@@ -109,12 +99,11 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     files::ensure_writable(out)?;
 
     let watch = Watch::open(watch)?;
-    let survey = Survey::new(
-        Inventory::open(inventory, &arguments.defaults())?,
-        &watch,
-        arguments.limit.as_ref(),
-    )?;
-    let compiled = survey.manifest(&arguments.remote.place)?;
+    let flags = &arguments.inventory_flags;
+    let inventory = flags.open(&arguments.inventory, &arguments.reading)?;
+    let survey = Survey::new(&inventory, &watch, arguments.limit.as_ref())?;
+    drop(inventory);
+    let compiled = survey.manifest(&arguments.remote.place, arguments.reading.ssh_configs())?;
     for warning in distinct(survey.warnings.iter().chain(&compiled.warnings)) {
         terminal::warning(warning);
     }
@@ -223,37 +212,6 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     } else {
         Exit::Failed
     })
-}
-
-impl Arguments {
-    /// The state gets what the flags say, so that a later check needs none.
-    fn defaults(&self) -> Defaults {
-        let has_agent = std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| !socket.is_empty());
-        let settings = self.reading.agent_settings();
-        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let mut usual_keys = ["ed25519", "ecdsa", "rsa"]
-            .map(|kind| format!("~/.ssh/id_{kind}"))
-            .into_iter();
-        Defaults {
-            user: self.user.clone().or_else(own_name),
-            key: settings.identities.first().map(text),
-            fallback_key: usual_keys.find(|it| !has_agent && files::expand_home(it).exists()),
-            known_hosts: settings.known_hosts.as_ref().map(text),
-            ssh_config: Some("~/.ssh/config".into()),
-            sudo: self.sudo,
-            sudo_password_file: self.become_password_file.clone(),
-        }
-    }
-}
-
-/// As for `ssh`, the account counts and not `USER`, which cron and containers leave unset.
-fn own_name() -> Option<String> {
-    let output = std::process::Command::new("id")
-        .arg("-un")
-        .output()
-        .ok()
-        .filter(|it| it.status.success())?;
-    Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
 }
 
 /// How a blank step differs from its host.

@@ -45,7 +45,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "TIME", default_value = "90d", value_parser = parse_seconds)]
     certificate_lifetime: u32,
 
-    /// Let projects fetch their state with a `state-command`, which runs on this machine
+    /// Let projects fetch their state with a `state-command`, which runs on this machine, or with its AWS profiles and roles
     #[arg(long)]
     allow_state_command: bool,
 

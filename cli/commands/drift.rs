@@ -41,9 +41,14 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     ];
     reporting::deliver(&arguments.output, &inputs.concat(), || {
         let origin = arguments.input.origin()?;
+        let state = origin.fetch()?;
+        let ssh_configs = arguments.reading.ssh_configs();
         let mut manifest = arguments
             .input
-            .compile_steps(&origin.fetch()?, &arguments.remote.place)?;
+            .compile(&state, &arguments.remote.place, ssh_configs)?;
+        muster_state::require_steps(&state, &manifest)?;
+        // A large state need not stay in memory while hosts are read.
+        drop(state);
         let options = arguments.reading.run_options(&arguments.remote);
         let results = block_on(run::read_hosts(
             &manifest,

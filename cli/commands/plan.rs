@@ -211,9 +211,11 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
     }
     let origin = arguments.input.origin()?;
     let state = origin.fetch()?;
-    let manifest = arguments
-        .input
-        .compile_from(&state, &arguments.remote.place)?;
+    let manifest = arguments.input.compile(
+        &state,
+        &arguments.remote.place,
+        arguments.reading.ssh_configs(),
+    )?;
     if arguments.desired.is_none() {
         muster_state::require_steps(&state, &manifest)?;
     }
@@ -235,7 +237,7 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
         .transpose()?;
     plan.excuses_unsupported = arguments.allow_unsupported;
     if arguments.out.is_some() && plan.cipher.is_none() {
-        plan.cipher = Cipher::create(&origin.environment);
+        plan.cipher = Cipher::create(&origin.environment)?;
     }
 
     refresh(arguments, &origin, &mut plan, stream)?;

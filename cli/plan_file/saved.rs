@@ -357,7 +357,7 @@ mod tests {
             &state,
             &Selection::All,
             &[],
-            muster_state::SshConfigs::AsNamed,
+            muster_state::SshConfigs::LOCAL,
         )
         .unwrap()
         .manifest;

@@ -5,11 +5,8 @@ use crate::{Endpoint, Login};
 impl Login {
     /// The proxy command with `%h`, `%p`, `%r` and `%%` filled in; empty if there is none.
     pub fn expanded_proxy_command(&self) -> Result<Vec<String>, String> {
-        let Some(target) = self
-            .target
-            .as_ref()
-            .filter(|_| !self.proxy_command.is_empty())
-        else {
+        let first_hop = self.jump_hosts.first().or(self.target.as_ref());
+        let Some(target) = first_hop.filter(|_| !self.proxy_command.is_empty()) else {
             return Ok(Vec::new());
         };
         // The command may well hand these to a shell.

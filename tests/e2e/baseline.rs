@@ -1,6 +1,8 @@
 //! `muster baseline`, and the commands that take what it writes.
 
+mod connections;
 mod inventories;
+mod ssh_config;
 
 use muster_lab::{Dead, Lab, Machine, Run};
 use serde_json::Value;
@@ -257,7 +259,7 @@ fn what_was_not_read_is_never_recorded_as_empty() {
     lab.append("hosts", "templated ansible_host='{{ address }}'\n");
 
     record(&lab, "--limit templated")
-        .assert_fails("ansible_host is a template")
+        .assert_fails("hosts line 3 (ansible_host) needs `address`, which is not defined")
         .assert_says("No baseline was written");
     assert!(!lab.path("base").exists());
     record(&lab, "")

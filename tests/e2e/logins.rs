@@ -1,5 +1,8 @@
 //! Host keys, identities and sudo.
 
+mod as_ssh;
+mod refusals;
+
 use muster_lab::state::handler;
 use muster_lab::{Host, Lab, Run, State, eventually};
 
@@ -364,4 +367,25 @@ fn sudo_with_and_without_a_password() {
         .assert_says("a password is required");
     machine.sh("test ! -e /pwned");
     assert_eq!(machine.logins(), hosts.len());
+}
+
+/// Debian 12's ssh still takes it.
+#[test]
+#[ignore = "needs the lab"]
+fn a_host_certificate_must_name_its_host() {
+    let lab = lab();
+    let sign = "ssh-keygen -q -t ed25519 -N '' -f /ca; ssh-keygen -q -s /ca -I lab -h /etc/ssh/ssh_host_ed25519_key.pub";
+    let certificate = "HostCertificate /etc/ssh/ssh_host_ed25519_key-cert.pub";
+    let machine = lab.machine().setup(sign).sshd(certificate).start();
+    lab.append(
+        "by_ca",
+        &format!("@cert-authority * {}\n", machine.sh("cat /ca.pub")),
+    );
+    read(
+        &lab,
+        &[machine.host("h").with("known_hosts_file", "by_ca")],
+        &[],
+    )
+    .assert_finds(&["f@h unread:host_key"])
+    .assert_says("names no host");
 }

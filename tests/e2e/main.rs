@@ -28,6 +28,7 @@ mod sealing;
 mod secrets;
 mod selection;
 mod steps;
+mod unstable;
 mod waivers;
 mod web;
 mod workspaces;

@@ -275,7 +275,7 @@ fn explain_shows_routes_files_and_the_script() {
 
     let script = muster(&state, &["explain", "--host", "web1"]);
     script
-        .assert_says("exec sudo -n /bin/sh")
+        .assert_says("exec sudo -n -u root /bin/sh")
         .assert_says("f0='/etc/hostname'")
         .assert_says(r"'test -d '\''/a b'\'''");
     script

@@ -72,7 +72,9 @@ fn apt() {
         "cd /srv/repo; deb upgraded 1:2.0-1; deb unwanted 3; deb fresh 1:1.1-1; rm local.deb; publish
         dpkg -i upgraded.deb unwanted.deb; dpkg -r removed; dpkg --unpack unpacked.deb",
     );
-    lab.drift(&state, &[]).assert_finds(&[
+    // dpkg has run since apt wrote its caches.
+    let run = machine.assert_untouched_by(&[], || lab.drift(&state, &[]));
+    run.assert_finds(&[
         r#"absent@h installed_version="3""#,
         r#"latest@h latest_version="1:1.1-1""#,
         "removed@h installed_version=null",
@@ -80,6 +82,14 @@ fn apt() {
         "unpacked@h installed_version=null",
         r#"upgraded@h installed_version="1:2.0-1""#,
     ]);
+
+    machine.sh("echo 'deb [trusted=yes] file:/srv/unfetched ./' >>/etc/apt/sources.list");
+    lab.drift(
+        &State::of([&host], "latest", &latest("fresh", "1:1.0-1")),
+        &[],
+    )
+    .assert_finds(&["latest@h unread:read_failed"])
+    .assert_says("_srv_unfetched_. has no index");
 
     for breakage in [
         "rm /var/lib/dpkg/status",
@@ -104,6 +114,12 @@ fn rpm_family(
     refresh: &str,
 ) {
     let on_host = |script: &str| machine.sh(&format!("{BUILD_RPM}{script}"));
+    // Every reader of rpm's database notes its lock in these.
+    let locks = [
+        "/var/lib/rpm/rpmdb.sqlite-shm",
+        "/var/lib/rpm/rpmdb.sqlite-wal",
+    ];
+    let drift = |state: &State| machine.assert_untouched_by(&locks, || drift(state));
     machine.write("/etc/os-release", os_release);
     on_host(
         "package plain 0 1.0; package removed 0 1.0; package fresh 2 1.9
@@ -162,6 +178,34 @@ fn dnf() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn dnf_may_skip_no_repository() {
+    let lab = lab();
+    let machine = lab
+        .machine()
+        .setup("echo ID=fedora >/etc/os-release")
+        .start();
+    let vendor = "[vendor]\nbaseurl=http://127.0.0.1:1/\nskip_if_unavailable=True\nenabled=0\n";
+    machine.write(
+        "/etc/yum.repos.d/lab.repo",
+        &format!("{REPOSITORY}{vendor}"),
+    );
+    machine.sh(&format!(
+        "{BUILD_RPM}package fresh 0 1; rpm -i /srv/repo/noarch/*; createrepo_c -q /srv/repo; dnf -q makecache"
+    ));
+    let host = machine.host("h").sudo();
+    let step = latest("fresh", "0:1-1");
+    let mut state = State::of([&host], "usual", &step);
+    state.add(
+        &host,
+        "vendor",
+        step.with("enable_repositories", vec!["vendor"]),
+    );
+    lab.drift(&state, &[])
+        .assert_finds(&["vendor@h unread:read_failed"]);
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn zypper() {
     let lab = lab();
     let machine = lab.machine().start();
@@ -172,6 +216,25 @@ fn zypper() {
         "ID=opensuse-leap\n",
         "zypper -q -n refresh --force",
     );
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn zypper_counts_an_installed_package_that_is_ahead_of_the_index() {
+    let lab = lab();
+    let machine = lab.machine().setup("echo ID=sles >/etc/os-release").start();
+    machine.write("/etc/zypp/repos.d/lab.repo", REPOSITORY);
+    let listed = machine.sh(&format!(
+        "{BUILD_RPM}package ahead 0 1; createrepo_c -q /srv/repo; zypper -q -n refresh
+        package ahead 0 2; rpm -i /srv/repo/noarch/ahead-2*; zypper -q -x --no-refresh search -s ahead"
+    ));
+    assert!(listed.contains(r#"edition="2-1""#), "{listed}");
+    let state = State::of(
+        [&machine.host("h").sudo()],
+        "ahead",
+        &latest("ahead", "0:2-1"),
+    );
+    lab.drift(&state, &[]).assert_clean(1);
 }
 
 /// Debian has no apk. The stand-in prints lines in the format of `apk list`.

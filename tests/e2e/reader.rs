@@ -137,14 +137,16 @@ fn programs_started(lab: &Lab, machine: &Machine<'_>, files: usize) -> Vec<Strin
             },
         );
     }
+    let unit = |name: &str| service(name, false, false);
     for n in 0..files / 10 {
-        let unit = service(&format!("u{n}"), false, false)
+        let missing = unit(&format!("u{n}"))
             .with("running", ())
             .with("is_enabled", ())
             .with("is_masked", ());
         state
             .add(&host, &format!("p{n}"), package(&format!("p{n}"), None))
-            .add(&host, &format!("u{n}"), unit);
+            .add(&host, &format!("u{n}"), missing)
+            .add(&host, &format!("i{n}"), unit(&format!("idle@{n}")));
     }
 
     let trace = "rm -f /tmp/trace; strace -f -qq -z -e trace=execve -e signal=none -o /tmp/trace -p $(cat /run/sshd.pid) >/dev/null 2>&1 &
@@ -176,18 +178,21 @@ fn programs_started(lab: &Lab, machine: &Machine<'_>, files: usize) -> Vec<Strin
 fn thousands_of_steps_start_no_more_processes_than_twenty() {
     let lab = lab();
     let machine = lab.machine().systemd().start();
+    let template = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n";
+    machine.write("/etc/systemd/system/idle@.service", template);
     let few = programs_started(&lab, &machine, 20);
     assert_eq!(programs_started(&lab, &machine, 3000), few);
-    for once in [
-        "/usr/bin/sudo",
-        "/usr/bin/sha256sum",
-        "/usr/bin/dpkg-query",
-        "/usr/bin/systemctl",
+    for (name, count) in [
+        ("/usr/bin/sudo", 1),
+        ("/usr/bin/sha256sum", 1),
+        ("/usr/bin/dpkg-query", 1),
+        // What is loaded, and what is on disk.
+        ("/usr/bin/systemctl", 2),
     ] {
         assert_eq!(
-            few.iter().filter(|program| *program == once).count(),
-            1,
-            "{once} in {few:?}"
+            few.iter().filter(|program| *program == name).count(),
+            count,
+            "{name} in {few:?}"
         );
     }
 }

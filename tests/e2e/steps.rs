@@ -261,6 +261,17 @@ fn services_under_a_real_systemd() {
         "template@h unread:read_failed",
     ]);
 
+    // Behind systemd's back, which knows nothing of it until a reload.
+    machine.sh("rm /etc/systemd/system/multi-user.target.wants/stops.service /etc/systemd/system/masked.service
+        ln -s /dev/null /etc/systemd/system/disabled.service");
+    let mut unloaded = State::of([&host], "stops", &service("stops", false, true));
+    unloaded.add(&host, "masked", service("masked", true, true));
+    unloaded.add(&host, "disabled", service("disabled", true, false));
+    unloaded.add(&host, "alias", service("sshd", true, true));
+    lab.drift(&unloaded, &[])
+        .assert_finds(&["disabled@h is_masked=true", "stops@h is_enabled=false"]);
+    machine.sh("systemctl enable stops");
+
     // systemd goes away in the middle of the first answer, and stays away for the second.
     machine.write("/usr/local/bin/systemctl", RESTARTING);
     machine.sh("chmod +x /usr/local/bin/systemctl");

@@ -1,5 +1,8 @@
 //! Without a named state, muster reads the one that OpenTofu would.
 
+mod encryption;
+mod servers;
+
 use muster_lab::{Host, Lab, State};
 
 use crate::plans::shell;
@@ -70,7 +73,7 @@ fn a_stale_file_does_not_stand_in_for_a_backend() {
         .assert_fails("`http` backend that is not initialised");
 
     let variables = format!(
-        "TF_HTTP_ADDRESS={} TF_HTTP_USERNAME=ci TF_HTTP_PASSWORD=hunter2",
+        "TF_HTTP_ADDRESS={0} TF_HTTP_LOCK_ADDRESS={0} TF_HTTP_UNLOCK_ADDRESS={0} TF_HTTP_USERNAME=ci TF_HTTP_PASSWORD=hunter2",
         backend.address
     );
     shell(
@@ -78,9 +81,15 @@ fn a_stale_file_does_not_stand_in_for_a_backend() {
         &format!("mv terraform.tfstate stale; {variables} tofu init && mv stale terraform.tfstate"),
     )
     .assert_ok();
+    lab.run("drift").assert_fails("Set TF_HTTP_ADDRESS");
+    lab.sh("mv terraform.tfstate stale");
+    push(&lab, &variables, "backend");
+    lab.sh("mv stale terraform.tfstate");
+    assert_both_read(&lab, &variables, "backend");
+    lab.sh("sed -i s/http/pg/ main.tf .terraform/terraform.tfstate");
     for command in ["drift", "plan", "explain"] {
         lab.run(command)
-            .assert_fails("in the `http` backend")
+            .assert_fails("in the `pg` backend")
             .assert_says("--state-command");
     }
     lab.run("explain terraform.tfstate").assert_says("on-stale");

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
-LC_ALL=C
-export LC_ALL
+# uutils goes by LANG alone.
+LC_ALL=C LANG=C
+export LC_ALL LANG
 umask 022
 exec 2>/dev/null
 set -f

@@ -96,13 +96,16 @@ pub(super) fn script(script: &mut Script, names: &[&[u8]], query: &Query, separa
             release,
         } => {
             script
-                .code("apt) apt-cache")
+                // As root it would write its caches anew.
+                .code("apt) apt_has_index && apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=")
                 .arguments(release.iter().flat_map(|release| ["-t", release]));
-            script.code(" policy -- \"$@\" ;;\ndnf) dnf -q --cacheonly");
+            script.code(" policy -- \"$@\" ;;\ndnf) dnf_has_cache && dnf -q --cacheonly");
+            // It would leave out a repository without an index, and not say so.
+            script.code(" --setopt=skip_if_unavailable=0 '--setopt=*.skip_if_unavailable=0'");
             script.arguments(repositories.iter().map(|id| format!("--enablerepo={id}")));
             script.code(r" repoquery --latest-limit 1 --qf '%{name}|%{arch}|%{epoch}|%{version}|%{release}\n'");
             script.code(" \"$@\" ;;\n");
-            script.code("zypper) zypper_has_index && zypper -n -q -x --no-refresh search -s --match-exact -t package \"$@\" ;;\n");
+            script.code("zypper) zypper_has_index && zypper_search \"$@\" ;;\n");
             script.code("apk) apk list --no-network \"$@\" ;;\n");
         }
     }
@@ -148,7 +151,9 @@ pub(super) fn split(
             by_name(listings::dpkg(&text))
         }
         (_, Family::Apk) => {
-            expect("apk", printed.status == 0)?;
+            // It only warns of a repository without an index.
+            let lacks_index = *query != Query::Installed && text.contains("WARNING: ");
+            expect("apk", printed.status == 0 && !lacks_index)?;
             by_name(listings::apk(&text))
         }
         (Query::Candidate { .. }, Family::Apt) => {

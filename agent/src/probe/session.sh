@@ -68,8 +68,56 @@ as_user() {
   fi 2>&1 | cat
 }
 
+# systemd answers `show` from what it has loaded, and `is-enabled` from the disk.
 show_units() {
-  systemctl show --no-pager -p LoadState -p ActiveState -p UnitFileState -p NeedDaemonReload -- "$@" 2>&1
+  properties=$(systemctl show --no-pager -p Id -p LoadState -p ActiveState -p UnitFileState \
+    -p NeedDaemonReload -- "$@" 2>&1)
+  show_status=$?
+  printf '%s\n' "$properties"
+  [ "$show_status" = 0 ] || return "$show_status"
+  set --
+  for property in $properties; do
+    case $property in
+      Id=*) unit=${property#Id=} ;;
+      LoadState=*)
+        if [ -e "/etc/init.d/${unit%.service}" ]; then
+          # Old versions answer for an init script out of turn.
+          show_on_disk "$unit"
+        elif [ "$property" = LoadState=not-found ] && ! has_unit_file "$unit"; then
+          # In old versions each of these would cost two processes.
+          printf 'OnDisk %s not-found\n' "$unit"
+        else
+          set -- "$@" "$unit"
+        fi
+        ;;
+    esac
+  done
+  show_on_disk "$@"
+}
+
+# Whether the unit, or its template, has a file where people and packages put them.
+has_unit_file() {
+  for unit_folder in /etc /run /usr/local/lib /usr/lib /lib; do
+    for unit_file in "$1" "${1%%@*}@.${1##*.}"; do
+      unit_file=$unit_folder/systemd/system/$unit_file
+      if [ -e "$unit_file" ] || [ -L "$unit_file" ]; then return; fi
+    done
+  done
+  return 1
+}
+
+# Prints "OnDisk UNIT STATE" for each unit, with systemctl's complaint where it has no state.
+show_on_disk() {
+  while [ $# != 0 ]; do
+    for state in $(SYSTEMCTL_SKIP_SYSV=1 systemctl is-enabled -- "$@"); do
+      printf 'OnDisk %s %s\n' "$1" "$state"
+      shift
+    done
+    # Before version 253, systemctl stops at a unit without a file.
+    [ $# != 0 ] || break
+    printf 'OnDisk %s %s\n' "$1" "$(SYSTEMCTL_SKIP_SYSV=1 systemctl is-enabled -- "$1" 2>&1)"
+    shift
+  done
 }
 
 # After a failure, shows units with a few more tries while systemd restarts.
@@ -105,3 +153,36 @@ zypper_has_index() (
   done
   [ -z "$lacking" ] || ! echo "repository $lacking has no index; run zypper refresh"
 )
+
+# As root zypper would take its lock, write its log and renew its caches, so it gets links to those.
+zypper_search() (
+  caches=$(mktemp -d) || exit
+  trap 'rm -rf "$caches"' EXIT
+  [ ! -d /var/cache/zypp/solv ] || cp -Rs /var/cache/zypp/solv/. "$caches" || exit
+  rm -rf "$caches/@System"
+  ZYPP_READONLY_HACK=1 ZYPP_LOGFILE=/dev/null zypper -n -q -x --no-refresh --solv-cache-dir "$caches" \
+    search -s --match-exact -t package "$@"
+)
+
+# Whether each of apt's sources has an index. apt leaves out one that has none, without a word.
+apt_has_index() (
+  set +f
+  lists=$(apt-config shell folder Dir::State::lists/d) && lists=${lists#*\'}
+  apt-get --print-uris update | while read -r _ name _; do
+    case $name in
+      *InRelease)
+        set -- "${lists%\'}${name%InRelease}"*
+        [ -e "$1" ] || ! echo "${name%_InRelease} has no index; run apt-get update" || exit
+        ;;
+    esac
+  done
+)
+
+# Whether dnf has a cache at all. It would begin one.
+dnf_has_cache() (
+  set +f
+  for folder in /var/cache/dnf/*/repodata /var/cache/libdnf5/*/repodata; do
+    [ ! -d "$folder" ] || exit 0
+  done
+  grep -q cachedir /etc/dnf/dnf.conf || ! echo 'no repository has an index; run dnf makecache'
+) 2>/dev/null

@@ -13,6 +13,8 @@ use crate::ssh::{Connection, OpenError};
 
 /// What start-up files and sudo may print before the shell is ready.
 const MAX_NOISE_BYTES: usize = 4 << 20;
+/// How long sudo may stop in the middle of a line, before that counts as a question.
+const MAX_PAUSE_IN_LINE: Duration = Duration::from_secs(2);
 
 pub(super) enum Privilege {
     LoginUser,
@@ -30,6 +32,14 @@ enum Interruption {
     Silence(Duration),
 }
 
+/// How far the start of a shell got.
+enum Start {
+    Ready,
+    PasswordRefused,
+    /// sudo asks for something other than the password.
+    Question,
+}
+
 /// The command that starts the shell. sh, bash, tcsh and fish all read it alike.
 ///
 /// What it prints differs from how it is spelt (`%%`, two spaces), so that a login shell that
@@ -41,7 +51,8 @@ pub(super) fn start_command(privilege: &Privilege, token: &str) -> String {
         Privilege::Sudo { password: None } => "-n".to_owned(),
         Privilege::Sudo { password: Some(_) } => format!("-S -k -p '{token}-%%-password'"),
     };
-    format!("echo {token}  login; exec sudo {sudo} /bin/sh -c '{start}'")
+    let whoami = format!("echo {token}  uid $(id -u 2>&1)");
+    format!("echo {token}  login; exec sudo {sudo} -u root /bin/sh -c '{whoami}; {start}'")
 }
 
 impl<'a> Shell<'a> {
@@ -55,7 +66,7 @@ impl<'a> Shell<'a> {
             Ok(Ok(channel)) => channel,
             Ok(Err(OpenError::Lost)) => return Err(Interruption::Closed.unread()),
             Ok(Err(OpenError::Refused(..))) => {
-                let detail = "The host let us log in, but refused a session.";
+                let detail = "The host let us log in, but refused a session";
                 return Err(no_shell(detail.into()));
             }
             Err(_) => return Err(Interruption::Silence(limit).unread()),
@@ -68,56 +79,73 @@ impl<'a> Shell<'a> {
         let token = random_token();
         let mut output = Output::default();
         let started = timeout(limit, shell.start(privilege, &token, &mut output)).await;
-        let interruption = match started.unwrap_or(Err(Interruption::Silence(limit))) {
-            Ok(true) => return Ok(shell),
-            Ok(false) => return Err(sudo_problem("sudo refused the password".into())),
-            Err(interruption) => interruption,
-        };
-        let Output { stdout, stderr } = &output;
-        let words = excerpt(if stderr.is_empty() { stdout } else { stderr }).replace(&token, "");
-        Err(match interruption {
-            Interruption::Closed if connection.is_closed() => interruption.unread(),
-            Interruption::Closed if count(stdout, &format!("{token} login\n")) > 0 => {
-                sudo_problem(format!("sudo did not start a shell: {words}"))
+        let started = started.unwrap_or(Err(Interruption::Silence(limit)));
+        let is_at_sudo = count(&output.stdout, &format!("{token} login\n")) > 0;
+        let quoting = |what_happened: &str| quoted_after(what_happened, &output, &token);
+        Err(match started {
+            Ok(Start::Ready) => {
+                if let Privilege::Sudo { .. } = privilege {
+                    require_root(&output.stdout, &token)?;
+                }
+                return Ok(shell);
             }
-            Interruption::Closed => {
-                no_shell(format!("The login did not lead to a shell: {words}."))
+            Ok(Start::PasswordRefused) => sudo_problem(quoting("sudo refused the password")),
+            Ok(Start::Question) => sudo_problem(quoting("sudo asked a question")),
+            Err(Interruption::Closed) if connection.is_closed() => Interruption::Closed.unread(),
+            Err(Interruption::Closed) if is_at_sudo => {
+                sudo_problem(quoting("sudo did not start a shell"))
             }
-            _ => interruption.unread(),
+            Err(Interruption::Closed) => no_shell(quoting("The login did not lead to a shell")),
+            Err(interruption) => interruption.unread_with(quoting),
         })
     }
 
     /// Nothing is sent before the shell is ready: a start-up file could swallow part of it, and
-    /// the rest would then be parsed from the middle of a quoted value. False for a wrong password.
+    /// the rest would then be parsed from the middle of a quoted value.
     async fn start(
         &mut self,
         privilege: &Privilege,
         token: &str,
         output: &mut Output,
-    ) -> Result<bool, Interruption> {
+    ) -> Result<Start, Interruption> {
         let (from_host, input) = self.channel.halves();
         input.start(start_command(privilege, token)).await?;
         let ready = format!("{token} ready\n");
         let prompt = format!("{token}-%-password");
         let mut has_answered = false;
+        let password = match privilege {
+            Privilege::Sudo { password } => password.as_ref(),
+            Privilege::LoginUser => None,
+        };
+        let mut patience = Duration::MAX;
         while count(&output.stdout, &ready) == 0 {
-            receive(from_host, output, MAX_NOISE_BYTES).await?;
-            if let Privilege::Sudo {
-                password: Some(password),
-            } = privilege
-            {
-                match count(&output.stderr, &prompt) {
-                    0 => {}
-                    1 if has_answered => {}
-                    1 => {
-                        has_answered = true;
-                        input.send(format!("{password}\n").as_bytes()).await?;
-                    }
-                    _ => return Ok(false),
-                }
+            match timeout(patience, receive(from_host, output, MAX_NOISE_BYTES)).await {
+                Ok(received) => received?,
+                Err(_) => return Ok(Start::Question),
             }
+            // Without a password, sudo is told to ask nothing.
+            let Some(password) = password else { continue };
+            match count(&output.stderr, &prompt) {
+                0 => {}
+                1 if has_answered => {}
+                1 => {
+                    has_answered = true;
+                    input.send(format!("{password}\n").as_bytes()).await?;
+                }
+                _ => return Ok(Start::PasswordRefused),
+            }
+            let open_line = output.stderr.rsplit(|byte| *byte == b'\n').next();
+            let open_line = open_line.unwrap_or_default();
+            let may_be_asking = count(&output.stdout, &format!("{token} login\n")) > 0
+                && count(open_line, &prompt) == 0
+                && open_line.trim_ascii_end().ends_with(b":");
+            patience = if may_be_asking {
+                MAX_PAUSE_IN_LINE
+            } else {
+                Duration::MAX
+            };
         }
-        Ok(true)
+        Ok(Start::Ready)
     }
 
     /// Sends `script`, and returns what is printed up to a line that starts with `end_marker`.
@@ -145,10 +173,40 @@ impl<'a> Shell<'a> {
         };
         // Both at once: a channel that is not read holds up its whole connection.
         let exchanged = timeout(limit, async { tokio::try_join!(send, receive_all) }).await;
-        exchanged
-            .unwrap_or(Err(Interruption::Silence(limit)))
-            .map_err(|it| it.unread())?;
-        Ok(output.stdout)
+        match exchanged.unwrap_or(Err(Interruption::Silence(limit))) {
+            Ok(_) => Ok(output.stdout),
+            // The shell has run nothing, so these are its own words and no file's content.
+            Err(interruption) if output.stdout.is_empty() => {
+                Err(interruption.unread_with(|it| quoted_after(it, &output, end_marker)))
+            }
+            Err(interruption) => Err(interruption.unread()),
+        }
+    }
+}
+
+/// sudoers can name another user as the one to become, and a stand-in for sudo may do anything.
+fn require_root(stdout: &[u8], token: &str) -> Result<(), Unread> {
+    let stdout = String::from_utf8_lossy(stdout);
+    let answer = stdout.split_once(&format!("{token} uid "));
+    match answer.and_then(|(_, rest)| rest.lines().next()) {
+        Some("0") => Ok(()),
+        answer => Err(sudo_problem(format!(
+            "sudo started a shell, but `id -u` did not print 0 in it; the host said: {}",
+            excerpt(answer.unwrap_or("nothing").as_bytes())
+        ))),
+    }
+}
+
+/// `what_happened`, and the last words of the host if it had any but muster's own markers.
+fn quoted_after(what_happened: &str, output: &Output, token: &str) -> String {
+    let both = [&output.stdout[..], &output.stderr].join(&b'\n');
+    let words = String::from_utf8_lossy(&both)
+        .replace(&format!("{token} login"), "")
+        .replace(&format!("{token}-%-password"), " ")
+        .replace(token, "");
+    match excerpt(words.as_bytes()) {
+        words if words.is_empty() => what_happened.to_owned(),
+        words => format!("{what_happened}; the host said: {words}"),
     }
 }
 
@@ -172,34 +230,39 @@ impl From<Closed> for Interruption {
 
 impl Interruption {
     fn unread(&self) -> Unread {
-        let advice = "Check the host's load and the login's start-up files, then run muster again.";
-        match self {
-            Self::Closed => Unread::new(
+        self.unread_with(str::to_owned)
+    }
+
+    fn unread_with(&self, quoting: impl Fn(&str) -> String) -> Unread {
+        let (reason, what_happened) = match self {
+            Self::Closed => (
                 Reason::ReadFailed,
-                "The session ended in the middle of the read.",
-                advice,
+                "The session ended in the middle of the read".into(),
             ),
-            Self::Flood => Unread::new(
+            Self::Flood => (
                 Reason::ReadFailed,
-                "The host sent far more output than was asked for.",
-                advice,
+                "The host sent far more output than was asked for".into(),
             ),
-            Self::Silence(limit) => Unread::new(
+            Self::Silence(limit) => (
                 Reason::TimedOut,
                 format!(
-                    "The host let us log in, but its shell did not answer within {} s.",
+                    "The host let us log in, but its shell did not answer within {} s",
                     limit.as_secs()
                 ),
-                advice,
             ),
-        }
+        };
+        Unread::new(
+            reason,
+            format!("{}.", quoting(&what_happened)),
+            "Check the login's start-up files, any forced command and the host's load, then run muster again.",
+        )
     }
 }
 
-fn no_shell(detail: String) -> Unread {
+fn no_shell(problem: String) -> Unread {
     Unread::new(
         Reason::Login,
-        detail,
+        format!("{problem}."),
         "muster needs an account that may run /bin/sh on a Linux host.",
     )
 }
@@ -208,7 +271,7 @@ fn sudo_problem(problem: String) -> Unread {
     Unread::new(
         Reason::Sudo,
         format!("{problem}."),
-        "The user must be able to run /bin/sh as root without a terminal. Check sudoers and `become_password_file`.",
+        "The user must be able to run /bin/sh as root, without a terminal and without NOEXEC. Check sudoers and `become_password_file`.",
     )
 }
 

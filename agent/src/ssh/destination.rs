@@ -1,7 +1,7 @@
 //! Whether the name that a kept connection was made for still leads to the same machine.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -74,9 +74,9 @@ impl Names {
                 descriptors,
             } => {
                 let look_up = || async {
-                    let resolving = tcp::resolve(name.clone(), descriptors.clone());
+                    let resolving = tcp::resolve(name, descriptors);
                     match timeout(LOOKUP_TIMEOUT, resolving).await {
-                        Ok(Ok(addresses)) => addresses,
+                        Ok(Ok(addresses)) => addresses.iter().map(SocketAddr::ip).collect(),
                         Ok(Err(_)) | Err(_) => Vec::new(),
                     }
                 };

@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use muster_proto::{Endpoint, Login, Reason, Unread};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::algorithms::Offer;
-use super::connection::{Greeted, Route, Server};
+use super::connection::Route;
 use super::descriptors::DescriptorPermit;
 use super::destination::{Destination, Names};
 use super::keyring::Keyring;
+use super::login::{Greeted, Server, Transcript};
+use super::pace::Pace;
 use super::pool::PooledConnection;
 use super::retry::Window;
 use super::transport::{proxy, tcp, tunnel};
@@ -24,8 +26,6 @@ use crate::slot::Slot;
 
 /// Each tunnel costs the jump host's process a descriptor, and it often has only 1024.
 const MAX_TUNNELS: usize = 250;
-/// Logins in progress at one jump host. A stock sshd starts dropping them at 10, dropbear at 5.
-const MAX_JUMP_LOGINS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Role {
@@ -45,7 +45,7 @@ pub(crate) struct Dialler {
 struct RunMemo {
     /// Failures, and the window that was tried, so that each is waited for once in a run.
     failures: HashMap<(Login, Role), (Duration, Unread)>,
-    jump_logins: HashMap<String, Arc<Semaphore>>,
+    paces: HashMap<String, Arc<Pace>>,
 }
 
 impl Dialler {
@@ -185,11 +185,11 @@ impl Dialler {
             offer: server.trust.offer(false),
             server,
             descriptors: slot.patiently(self.pool.descriptors(descriptors)).await,
+            heard: Transcript::default(),
         };
-        let pace = (role == Role::JumpHost).then(|| self.pace(&attempt.server.name));
-        let _turn = match &pace {
-            Some(pace) => pace.acquire().await.ok(),
-            None => None,
+        let turn = match role {
+            Role::JumpHost => Some(self.pace(&attempt.server.name).turn().await),
+            Role::Target => None,
         };
 
         let mut window = Window::open(length);
@@ -227,16 +227,18 @@ impl Dialler {
                 slot.doubt();
             }
             if is_final || !window.pause().await {
+                if let Some(turn) = turn.filter(|_| is_final) {
+                    turn.end_in_refusal(&attempt.heard.greeting());
+                }
                 return Err(failure.into_unread(&attempt.server.name));
             }
         }
     }
 
-    fn pace(&self, jump_host: &str) -> Arc<Semaphore> {
+    fn pace(&self, jump_host: &str) -> Arc<Pace> {
         let mut memo = self.memo();
-        let pace = memo.jump_logins.entry(jump_host.to_owned());
-        pace.or_insert_with(|| Arc::new(Semaphore::new(MAX_JUMP_LOGINS)))
-            .clone()
+        let pace = memo.paces.entry(jump_host.to_owned());
+        pace.or_insert_with(Pace::new).clone()
     }
 
     /// A connection to the last jump host, by way of those before it.
@@ -252,7 +254,7 @@ impl Dialler {
             let login = Login {
                 target: Some(last.clone()),
                 jump_hosts: earlier.to_vec(),
-                proxy_command: Vec::new(),
+                proxy_command: login.proxy_command.clone(),
             };
             let mut slot = Slot::outside_the_limit();
             let connection = self.connection(&login, Role::JumpHost, window, &mut slot);
@@ -269,11 +271,13 @@ struct Attempt<'a> {
     server: Server,
     offer: Offer,
     descriptors: DescriptorPermit,
+    /// From the server, the last time that it answered.
+    heard: Transcript,
 }
 
 impl Attempt<'_> {
     async fn run(
-        &self,
+        &mut self,
         jump: Option<Arc<Connection>>,
         window: &mut Window,
         slot: &mut Slot,
@@ -307,6 +311,7 @@ impl Attempt<'_> {
                 .await;
             let (greeted, address) =
                 greeted.map_err(|_| Failure::NoAnswer("timed out".into()))??;
+            self.heard = greeted.heard.clone();
             window.excusing(slot.hold()).await;
             let route = Route {
                 dialled,
@@ -315,7 +320,7 @@ impl Attempt<'_> {
             };
             let log_in = greeted.log_in(&self.server, route);
             match timeout_at(window.login_deadline(), log_in).await {
-                Err(_) => Err(Failure::BrokenOff("timed out".into())),
+                Err(_) => Err(Failure::BrokenOff(self.heard.quoted_after("timed out"))),
                 Ok(Err(Failure::NoAnswer(reason))) => Err(Failure::BrokenOff(reason)),
                 Ok(outcome) => outcome,
             }
@@ -323,6 +328,7 @@ impl Attempt<'_> {
         let mut outcome = outcome.await;
         if let Err(Failure::NoAnswer(reason) | Failure::BrokenOff(reason)) = &mut outcome
             && !self.login.proxy_command.is_empty()
+            && self.login.jump_hosts.is_empty()
         {
             // The program has been killed, and its last words are on their way.
             _ = tokio::time::timeout(Duration::from_millis(200), complaints.wait_for(|_| false))
@@ -377,9 +383,9 @@ fn describe(login: &Login, endpoint: &Endpoint, role: Role) -> String {
     };
     let hops: Vec<String> = login.jump_hosts.iter().map(Endpoint::to_string).collect();
     match login.proxy_command.first() {
-        Some(program) => format!("{endpoint} through the proxy command {program}"),
-        None if hops.is_empty() => format!("{role}{endpoint}"),
-        None => format!("{role}{endpoint} through jump hosts {}", hops.join(", ")),
+        _ if !hops.is_empty() => format!("{role}{endpoint} through jump hosts {}", hops.join(", ")),
+        Some(program) => format!("{role}{endpoint} through the proxy command {program}"),
+        None => format!("{role}{endpoint}"),
     }
 }
 
@@ -387,6 +393,10 @@ fn without_identities(login: &Login) -> Login {
     let mut login = login.clone();
     for endpoint in login.target.iter_mut().chain(&mut login.jump_hosts) {
         endpoint.identity_file = None;
+        if let Some(options) = &mut endpoint.openssh {
+            options.identity_files.clear();
+            options.certificate_files.clear();
+        }
     }
     login
 }

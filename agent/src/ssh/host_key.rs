@@ -1,5 +1,6 @@
 //! Whether a server is the one that was meant. There is no way to skip this check.
 
+use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use muster_proto::Endpoint;
@@ -10,7 +11,7 @@ use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertifi
 use wildmatch::WildMatch;
 
 use super::algorithms::{KEY_TYPES, Offer};
-use super::known_hosts::KnownHosts;
+use super::known_hosts::{KnownHosts, Line};
 
 /// What a server proved its identity with.
 #[derive(Clone)]
@@ -39,15 +40,17 @@ pub(super) enum Trust {
     PinnedUnlessRevoked(KeyData, Listing),
 }
 
-/// One server's view of a known_hosts file.
+/// One server's view of the known_hosts files.
 #[derive(Clone)]
 pub(super) struct Listing {
-    known: Arc<KnownHosts>,
-    file: String,
-    host: String,
-    /// `[host]:port`, or the host alone on port 22.
-    name: String,
-    allows_sha1: bool,
+    /// At least one.
+    known: Vec<Arc<KnownHosts>>,
+    revocations: Option<Arc<KnownHosts>>,
+    /// What it is looked up by, until one of them has a key.
+    names: Vec<String>,
+    /// A certificate must name one of these.
+    principals: Vec<String>,
+    authority_signatures: Vec<Algorithm>,
 }
 
 impl Trust {
@@ -117,26 +120,39 @@ impl Trust {
 }
 
 impl Listing {
-    pub(super) fn new(known: Arc<KnownHosts>, file: String, endpoint: &Endpoint) -> Self {
-        let host = endpoint.host.to_lowercase();
-        let name = if endpoint.port == 22 {
-            host.clone()
-        } else {
-            format!("[{host}]:{}", endpoint.port)
+    pub(super) fn new(
+        known: Vec<Arc<KnownHosts>>,
+        revocations: Option<Arc<KnownHosts>>,
+        endpoint: &Endpoint,
+        authority_signatures: &[Algorithm],
+    ) -> Self {
+        let options = endpoint.openssh.as_ref();
+        let alias = options.and_then(|it| it.host_key_alias.as_ref());
+        let principals = match alias {
+            Some(alias) => vec![alias.to_lowercase()],
+            None => spellings(&endpoint.host),
         };
+        let mut names = Vec::new();
+        if alias.is_none() && endpoint.port != 22 {
+            let with_port = |host| format!("[{host}]:{}", endpoint.port);
+            names.extend(principals.iter().map(with_port));
+        }
+        names.extend(principals.clone());
         Self {
             known,
-            file,
-            host,
-            name,
-            allows_sha1: endpoint.legacy_algorithms,
+            revocations,
+            names,
+            principals,
+            authority_signatures: authority_signatures.to_vec(),
         }
     }
 
     fn offer(&self, thorough: bool) -> Offer {
-        let mut lines = self.known.of_host(&self.name, thorough);
-        if lines.iter().all(|line| line.marker.is_some()) {
-            lines.extend(self.known.of_host(&self.host, thorough));
+        let mut lines: Vec<&Line> = Vec::new();
+        for name in &self.names {
+            if lines.iter().all(|line| line.marker.is_some()) {
+                lines.extend(self.known.iter().flat_map(|it| it.of_host(name, thorough)));
+            }
         }
         let is_on_record = |key_type: &Algorithm| {
             lines
@@ -159,80 +175,91 @@ impl Listing {
         certificate: Option<&Certificate>,
     ) -> Result<(), String> {
         let authority = certificate.map(Certificate::signature_key);
-        for name in [&self.name, &self.host] {
+        for known in self.known.iter().chain(&self.revocations) {
             for key in [key].into_iter().chain(authority) {
-                if let Some(line) = self.known.find(name, key, Some(Marker::Revoked)) {
-                    return Err(format!("is revoked by {} line {}", self.file, line.number));
+                let revoking = |name: &String| known.find(name, key, Some(Marker::Revoked));
+                if let Some(line) = self.names.iter().find_map(revoking) {
+                    return Err(format!("is revoked by {} line {}", known.file, line.number));
                 }
             }
         }
         Ok(())
     }
 
+    fn lists(&self, name: &str, key: &KeyData, marker: Option<Marker>) -> bool {
+        let mut files = self.known.iter();
+        files.any(|known| known.find(name, key, marker).is_some())
+    }
+
     fn check(&self, key: &KeyData, certificate: Option<&Certificate>) -> Result<(), String> {
-        let Self {
-            known,
-            file,
-            host,
-            name,
-            ..
-        } = self;
         self.check_unrevoked(key, certificate)?;
 
         let mut problem = None;
         // Like OpenSSH, try without the port, but only if the port has no key of its own.
-        for name in [name, host] {
+        for name in &self.names {
             if let Some(certificate) = certificate
-                && known
-                    .find(
-                        name,
-                        certificate.signature_key(),
-                        Some(Marker::CertAuthority),
-                    )
-                    .is_some()
+                && self.lists(
+                    name,
+                    certificate.signature_key(),
+                    Some(Marker::CertAuthority),
+                )
             {
                 match self.check_certificate(certificate) {
                     Ok(()) => return Ok(()),
                     Err(flaw) => problem = Some(format!("has a certificate that {flaw}")),
                 }
             }
-            if known.find(name, key, None).is_some() {
+            if self.lists(name, key, None) {
                 return Ok(());
             }
-            if let Some(line) = known
-                .of_host(name, true)
-                .into_iter()
-                .find(|line| line.marker.is_none())
-            {
-                return Err(format!("differs from {file} line {}", line.number));
+            for known in &self.known {
+                let lines = known.of_host(name, true);
+                if let Some(line) = lines.iter().find(|line| line.marker.is_none()) {
+                    return Err(format!("differs from {} line {}", known.file, line.number));
+                }
             }
         }
-        Err(problem.unwrap_or_else(|| format!("is not in {file}")))
+        let files = Vec::from_iter(self.known.iter().map(|known| known.file.as_str()));
+        Err(problem.unwrap_or_else(|| format!("is not in {}", files.join(" or "))))
     }
 
     fn check_certificate(&self, certificate: &Certificate) -> Result<(), &'static str> {
-        let principals = certificate.valid_principals();
+        let patterns = certificate.valid_principals();
+        let is_this_host = |pattern: &String| {
+            let pattern = WildMatch::new(pattern);
+            self.principals.iter().any(|host| pattern.matches(host))
+        };
         let authority = certificate.signature_key().fingerprint(HashAlg::Sha256);
+        let signature = certificate.signature().algorithm();
         if certificate.cert_type() != CertType::Host {
             Err("is a user's, not a host's")
-        } else if !principals.is_empty()
-            && !principals
-                .iter()
-                .any(|it| WildMatch::new(it).matches(&self.host))
-        {
+        } else if patterns.is_empty() {
+            Err("names no host")
+        } else if !patterns.iter().any(is_this_host) {
             Err("names another host")
         } else if !certificate.critical_options().is_empty() {
             Err("has critical options")
-        } else if certificate.signature().algorithm() == (Algorithm::Rsa { hash: None })
-            && !self.allows_sha1
-        {
-            Err("is signed with SHA-1")
+        } else if !self.authority_signatures.contains(&signature) {
+            Err(match signature {
+                Algorithm::Rsa { hash: None } => "is signed with SHA-1",
+                _ => "is signed in a way that CASignatureAlgorithms leaves out",
+            })
         } else {
             certificate
                 .validate([&authority])
                 .map_err(|_| "has expired, is not yet valid, or is badly signed")
         }
     }
+}
+
+/// ssh records an IPv6 address in its short form, and Conn3x as it is typed.
+fn spellings(host: &str) -> Vec<String> {
+    let (address, interface) = host.split_at(host.find('%').unwrap_or(host.len()));
+    let short = address.parse::<Ipv6Addr>().ok();
+    let short = short.map(|address| format!("{address}{}", interface.to_lowercase()));
+    let mut spellings = Vec::from_iter(short.into_iter().chain([host.to_lowercase()]));
+    spellings.dedup();
+    spellings
 }
 
 #[cfg(test)]
@@ -261,8 +288,8 @@ mod tests {
             port: 2222,
             ..Endpoint::default()
         };
-        let known = Arc::new(KnownHosts::parse(&text));
-        let trust = Trust::Listed(Listing::new(known, "FILE".into(), &endpoint));
+        let known = Arc::new(KnownHosts::parse("FILE".as_ref(), &text));
+        let trust = Trust::Listed(Listing::new(vec![known], None, &endpoint, &[]));
         let outcome = trust.check(&Shown {
             key: key(1),
             certificate: None,

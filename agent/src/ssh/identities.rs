@@ -1,99 +1,126 @@
-//! What muster logs in with: key files, their certificates, and the SSH agent.
+//! What muster logs in with, and in which order: key files, certificates, and the SSH agent's keys.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muster_files as files;
-use muster_proto::{Reason, Unread};
 use russh::AgentAuthError;
 use russh::client::{AuthResult, Handle, Handler};
 use russh::keys::agent::AgentIdentity;
-use russh::keys::agent::client::AgentClient;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg};
-use tokio::net::UnixStream;
-use tokio::sync::Mutex;
 
-use super::Failure;
+use super::algorithms::Signatures;
+use super::key_file::KeyFile;
+use super::ssh_agent::HeldKey;
 
 #[derive(Clone)]
-pub(super) enum Identity {
-    Key(Arc<PrivateKey>),
-    Certified(Arc<PrivateKey>, Arc<Certificate>),
-    InAgent(SshAgent, Arc<AgentIdentity>),
+pub(super) struct Identity {
+    pub public_key: KeyData,
+    certificate: Option<Arc<Certificate>>,
+    signer: Signer,
 }
 
-/// The key at `path`, after the certificate beside it if there is one, as OpenSSH offers them.
-pub(super) fn from_file(path: &Path) -> Result<Vec<Identity>, Unread> {
-    let unusable = |problem: &dyn std::fmt::Display| Unread::unusable_file("key", path, problem);
-    let text = files::read_settings(path).map_err(|error| unusable(&error))?;
-    let lines: Vec<&str> = text
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect();
-    let key =
-        russh::keys::decode_secret_key(&lines.join("\n"), None).map_err(|error| match error {
-            russh::keys::Error::KeyIsEncrypted => {
-                unusable(&"it has a passphrase; add it to an SSH agent instead")
+#[derive(Clone)]
+enum Signer {
+    File(Arc<PrivateKey>),
+    Agent(HeldKey),
+}
+
+pub(super) enum LoginError {
+    ConnectionLost,
+    AgentRefused,
+}
+
+/// All that one login could use.
+pub(super) struct Candidates<'a> {
+    pub files: &'a [KeyFile],
+    /// If there are any, they take the place of those beside the files.
+    pub certificates: &'a [Arc<Certificate>],
+    pub in_agent: &'a [HeldKey],
+    pub offers_all_agent_keys: bool,
+}
+
+impl Candidates<'_> {
+    /// ssh's order: certificates that are named, named keys that the agent holds, its other keys, and other named keys.
+    pub(super) fn in_order(&self) -> Vec<Identity> {
+        let mut named = Vec::new();
+        for file in self.files {
+            if self.certificates.is_empty() {
+                named.extend(file.certificate.iter().filter_map(|it| self.certified(it)));
             }
-            _ => {
-                unusable(&"it is not a private key in OpenSSH or PEM format, without a passphrase")
+            named.extend(file.public.iter().filter_map(|key| self.plain(key)));
+        }
+        let held = Vec::from_iter(self.in_agent.iter().map(Identity::held));
+        let has = |identities: &[Identity], identity: &Identity| {
+            let mut keys = identities.iter().map(|it| &it.public_key);
+            keys.any(|key| *key == identity.public_key)
+        };
+        let certified = self.certificates.iter().filter_map(|it| self.certified(it));
+        let named_and_held = named.iter().filter(|it| has(&held, it));
+        let offered_by_agent = held
+            .iter()
+            .filter(|it| self.offers_all_agent_keys || has(&named, it));
+        let uncertified = named_and_held.chain(offered_by_agent).chain(&named);
+
+        let mut ordered: Vec<Identity> = Vec::new();
+        for identity in certified.chain(uncertified.cloned()) {
+            if !ordered.iter().any(|it| it.is_same_as(&identity)) {
+                ordered.push(identity);
             }
-        })?;
-    match key.algorithm() {
-        Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. } => {}
-        Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256 => {
-            return Err(unusable(
-                &"only its security key can sign; add it to an SSH agent instead",
-            ));
         }
-        other => {
-            return Err(unusable(&format!(
-                "muster cannot sign with a key of type {other}"
-            )));
-        }
+        ordered
     }
-    let key = Arc::new(key);
 
-    let mut certificate_path = PathBuf::from(path);
-    certificate_path.as_mut_os_string().push("-cert.pub");
-    let certificate = files::read_settings(&certificate_path).ok();
-    let certificate = certificate.and_then(|text| Certificate::from_openssh(text.trim()).ok());
-    let certified =
-        certificate.map(|certificate| Identity::Certified(key.clone(), Arc::new(certificate)));
-    Ok(certified.into_iter().chain([Identity::Key(key)]).collect())
-}
-
-pub(super) async fn from_agent() -> Result<Vec<Identity>, Unread> {
-    let mut client = AgentClient::connect_env().await.map_err(agent_problem)?;
-    let held = client.request_identities().await.map_err(agent_problem)?;
-    if held.is_empty() {
-        return Err(agent_problem("it holds no keys"));
+    pub(super) fn can_sign_for(&self, file: &KeyFile) -> bool {
+        file.public.iter().any(|key| self.plain(key).is_some())
     }
-    let agent = SshAgent(Arc::new(Mutex::new(Some(client))));
-    Ok(held
-        .into_iter()
-        .map(|identity| Identity::InAgent(agent.clone(), Arc::new(identity)))
-        .collect())
-}
 
-pub(super) fn agent_problem(problem: impl std::fmt::Display) -> Unread {
-    Unread::new(
-        Reason::Settings,
-        format!(
-            "There is no key file to log in with, and the SSH agent cannot be used: {problem}."
-        ),
-        "Name the key with --identity (in a cluster, on the agent), or load it into the SSH agent at SSH_AUTH_SOCK.",
-    )
+    /// A file signs sooner than an agent.
+    fn plain(&self, key: &KeyData) -> Option<Identity> {
+        let mut private_keys = self.files.iter().filter_map(|it| it.private.as_ref().ok());
+        let signer = match private_keys.find(|it| it.public_key().key_data() == key) {
+            Some(private) => Signer::File(private.clone()),
+            None => {
+                let mut held = self.in_agent.iter();
+                let held = held.find(|it| it.identity.public_key().key_data() == key)?;
+                Signer::Agent(held.clone())
+            }
+        };
+        Some(Identity {
+            public_key: key.clone(),
+            certificate: None,
+            signer,
+        })
+    }
+
+    fn certified(&self, certificate: &Arc<Certificate>) -> Option<Identity> {
+        Some(Identity {
+            certificate: Some(certificate.clone()),
+            ..self.plain(certificate.public_key())?
+        })
+    }
 }
 
 impl Identity {
-    pub(super) fn public_key(&self) -> KeyData {
-        match self {
-            Self::Key(key) | Self::Certified(key, _) => key.public_key().key_data().clone(),
-            Self::InAgent(_, identity) => identity.public_key().key_data().clone(),
+    fn held(held: &HeldKey) -> Self {
+        Self {
+            public_key: held.identity.public_key().key_data().clone(),
+            certificate: match &*held.identity {
+                AgentIdentity::PublicKey { .. } => None,
+                AgentIdentity::Certificate { certificate, .. } => {
+                    Some(Arc::new(certificate.clone()))
+                }
+            },
+            signer: Signer::Agent(held.clone()),
         }
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.public_key == other.public_key && self.certificate == other.certificate
+    }
+
+    /// Those of the allowed signatures that it can make.
+    pub(super) fn signatures(&self, allowed: &Signatures) -> Vec<Algorithm> {
+        allowed.of(&self.public_key.algorithm(), self.certificate.is_some())
     }
 
     /// Whether the server accepts this identity for `user`.
@@ -101,73 +128,58 @@ impl Identity {
         &self,
         handle: &mut Handle<H>,
         user: &str,
-        legacy: bool,
-    ) -> Result<AuthResult, Failure> {
-        let is_rsa = self.public_key().algorithm().is_rsa();
-        let hash = match is_rsa {
-            false => None,
-            true => match handle.best_supported_rsa_hash().await? {
-                Some(None) | None if legacy => None,
-                best => best.flatten().or(Some(HashAlg::Sha256)),
-            },
+        allowed: &Signatures,
+    ) -> Result<AuthResult, LoginError> {
+        let hash = if self.public_key.is_rsa() {
+            let servers_best = handle.best_supported_rsa_hash().await?.flatten();
+            rsa_hash(&self.signatures(allowed), servers_best)
+        } else {
+            None
         };
-        let by_agent = match self {
+        let certificate = self.certificate.as_deref().cloned();
+        Ok(match (self.signer.clone(), certificate) {
             // Signing at once saves the round trip of asking whether the key would do.
-            Self::Key(key) => {
-                return Ok(handle
-                    .authenticate_publickey_direct(
-                        user,
-                        PrivateKeyWithHashAlg::new(key.clone(), hash),
-                    )
-                    .await?);
+            (Signer::File(key), None) => {
+                let key = PrivateKeyWithHashAlg::new(key, hash);
+                handle.authenticate_publickey_direct(user, key).await?
             }
-            Self::Certified(key, certificate) => {
-                let key = PrivateKeyWithHashAlg::new(key.clone(), hash);
-                return Ok(handle
-                    .authenticate_openssh_cert(user, key, (**certificate).clone())
-                    .await?);
+            (Signer::File(key), Some(certificate)) => {
+                let key = PrivateKeyWithHashAlg::new(key, hash);
+                let login = handle.authenticate_openssh_cert(user, key, certificate);
+                login.await?
             }
-            Self::InAgent(agent, identity) => match (**identity).clone() {
-                AgentIdentity::PublicKey { key, .. } => {
-                    handle
-                        .authenticate_publickey_with(user, key, hash, &mut agent.clone())
-                        .await
-                }
-                AgentIdentity::Certificate { certificate, .. } => {
-                    handle
-                        .authenticate_certificate_with(user, certificate, hash, &mut agent.clone())
-                        .await
-                }
-            },
-        };
-        by_agent.map_err(|error| match error {
-            AgentAuthError::Send(_) => russh::Error::SendError.into(),
-            AgentAuthError::Key(error) => Failure::Refused(agent_problem(error)),
+            (Signer::Agent(mut held), None) => {
+                let key = self.public_key.clone().into();
+                let login = handle.authenticate_publickey_with(user, key, hash, &mut held);
+                login.await?
+            }
+            (Signer::Agent(mut held), Some(certificate)) => {
+                let login =
+                    handle.authenticate_certificate_with(user, certificate, hash, &mut held);
+                login.await?
+            }
         })
     }
 }
 
-/// One connection to the SSH agent, shared by all logins.
-#[derive(Clone)]
-pub(super) struct SshAgent(Arc<Mutex<Option<AgentClient<UnixStream>>>>);
+/// None is SHA-1. A server that names no hash may still know SHA-256.
+fn rsa_hash(allowed: &[Algorithm], servers_best: Option<HashAlg>) -> Option<HashAlg> {
+    let by_preference = [servers_best, Some(HashAlg::Sha256), Some(HashAlg::Sha512)];
+    let is_allowed = |&hash: &Option<HashAlg>| allowed.contains(&Algorithm::Rsa { hash });
+    by_preference.into_iter().find(is_allowed).flatten()
+}
 
-impl russh::Signer for SshAgent {
-    type Error = AgentAuthError;
+impl From<russh::Error> for LoginError {
+    fn from(_: russh::Error) -> Self {
+        Self::ConnectionLost
+    }
+}
 
-    async fn auth_sign(
-        &mut self,
-        key: &AgentIdentity,
-        hash: Option<HashAlg>,
-        data: Vec<u8>,
-    ) -> Result<Vec<u8>, AgentAuthError> {
-        let mut shared = self.0.lock().await;
-        // Taken out meanwhile: a request cut off by a time-out would leave its reply for the next.
-        let mut client = match shared.take() {
-            Some(client) => client,
-            None => AgentClient::connect_env().await?,
-        };
-        let signed = client.sign_request(key, hash, data).await?;
-        *shared = Some(client);
-        Ok(signed)
+impl From<AgentAuthError> for LoginError {
+    fn from(error: AgentAuthError) -> Self {
+        match error {
+            AgentAuthError::Send(_) => Self::ConnectionLost,
+            AgentAuthError::Key(_) => Self::AgentRefused,
+        }
     }
 }

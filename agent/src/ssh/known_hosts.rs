@@ -1,6 +1,8 @@
 //! known_hosts as OpenSSH reads it: patterns, negation, hashed names and both markers.
 
 use std::collections::HashMap;
+use std::io;
+use std::path::Path;
 
 use ring::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
@@ -8,6 +10,7 @@ use russh::keys::ssh_key::public::KeyData;
 use wildmatch::WildMatch;
 
 pub(super) struct KnownHosts {
+    pub file: String,
     lines: Vec<Line>,
     by_name: HashMap<String, Vec<usize>>,
     by_key: HashMap<KeyData, Vec<usize>>,
@@ -33,8 +36,9 @@ enum Names {
 
 impl KnownHosts {
     /// Lines that cannot be parsed are skipped.
-    pub(super) fn parse(text: &str) -> Self {
+    pub(super) fn parse(file: &Path, text: &str) -> Self {
         let mut known = Self {
+            file: file.display().to_string(),
             lines: Vec::new(),
             by_name: HashMap::new(),
             by_key: HashMap::new(),
@@ -50,6 +54,23 @@ impl KnownHosts {
             }
         }
         known
+    }
+
+    /// From a file with a public key on each line, all of which are revoked for every host.
+    pub(super) fn revoking(file: &Path, text: &str) -> io::Result<Self> {
+        let mut known = Self::parse(file, "");
+        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+            if line.is_empty() || line.starts_with('#') {
+                continue;
+            }
+            let entry = format!("@revoked * {line}").parse().map_err(|_| {
+                io::Error::other(format!(
+                    "line {number} is not a public key, and muster reads no binary revocation list"
+                ))
+            })?;
+            known.add(Line::new(number, &entry));
+        }
+        Ok(known)
     }
 
     fn add(&mut self, line: Line) {

@@ -16,7 +16,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// outside, which ends that task.
 pub(super) struct Link {
     stream: BufReader<Box<dyn Stream>>,
-    greeted: Option<oneshot::Sender<()>>,
+    greeted: Option<oneshot::Sender<String>>,
     cut: Option<oneshot::Receiver<()>>,
     _descriptors: DescriptorPermit,
 }
@@ -25,11 +25,11 @@ pub(super) struct Link {
 pub(super) type AbortGuard = oneshot::Sender<()>;
 
 impl Link {
-    /// The receiver fires when the server's first bytes are there, before they are handed on.
+    /// The receiver gets the first line of the server's first bytes, before they are handed on.
     pub(super) fn new(
         stream: Box<dyn Stream>,
         descriptors: DescriptorPermit,
-    ) -> (Self, AbortGuard, oneshot::Receiver<()>) {
+    ) -> (Self, AbortGuard, oneshot::Receiver<String>) {
         let (abort_guard, cut) = oneshot::channel();
         let (greeted, greeting) = oneshot::channel();
         let link = Self {
@@ -62,7 +62,8 @@ impl AsyncRead for Link {
             && !ready!(Pin::new(&mut self.stream).poll_fill_buf(context))?.is_empty()
         {
             if let Some(greeted) = self.greeted.take() {
-                _ = greeted.send(());
+                let first_bytes = String::from_utf8_lossy(self.stream.buffer());
+                _ = greeted.send(first_bytes.lines().take(1).collect());
             }
             context.waker().wake_by_ref();
             return Poll::Pending;

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Block, Body};
 use muster_files as files;
-use muster_state::Name;
+use muster_state::{Name, configuration_files, parse_hcl};
 use serde_json::Value;
 
 /// Modules are read when they are first asked for.
@@ -118,7 +118,7 @@ impl Module {
             folder,
             ..Self::default()
         };
-        let names = file_names(&module.folder)
+        let names = configuration_files(&module.folder)
             .with_context(|| format!("{} cannot be listed", module.folder.display()))?;
         for name in names {
             let path = module.folder.join(name);
@@ -171,34 +171,6 @@ impl Module {
     }
 }
 
-/// The files that Conn3x loads, in its order: overrides come last, and a `.tofu` file hides its `.tf`.
-fn file_names(folder: &Path) -> std::io::Result<Vec<String>> {
-    let mut all = Vec::new();
-    for entry in folder.read_dir()? {
-        let entry = entry?;
-        if entry.path().is_file() {
-            all.push(entry.file_name().to_string_lossy().into_owned());
-        }
-    }
-    let mut loaded = Vec::new();
-    for name in all.iter().filter(|name| !name.starts_with('.')) {
-        let is_hidden = |ending: &str, stem: &str| {
-            ending.starts_with(".tf")
-                && all.contains(&format!("{stem}{}", ending.replace(".tf", ".tofu")))
-        };
-        for ending in [".tf", ".tf.json", ".tofu", ".tofu.json", ".circuit.hcl"] {
-            if let Some(stem) = name.strip_suffix(ending)
-                && !is_hidden(ending, stem)
-            {
-                let is_override = stem == "override" || stem.ends_with("_override");
-                loaded.push((is_override, name.clone()));
-            }
-        }
-    }
-    loaded.sort();
-    Ok(loaded.into_iter().map(|(_, name)| name).collect())
-}
-
 /// The parsers' own words would quote the file, which may hold secrets.
 fn parse(path: &Path) -> anyhow::Result<Body> {
     let text = files::read_settings(path)?;
@@ -207,10 +179,5 @@ fn parse(path: &Path) -> anyhow::Result<Body> {
             .map_err(|error| anyhow!("line {} is not valid JSON", error.line()))?;
         return Ok(json::body(&document));
     }
-    hcl_edit::parser::parse_body(&text.replace("\r\n", "\n")).map_err(|error| {
-        anyhow!(
-            "line {} is not HCL that muster knows",
-            error.location().line()
-        )
-    })
+    parse_hcl(&text)
 }

@@ -163,7 +163,7 @@ fn plan_in(cases: &[Case], desired: &str, source: &str) -> Vec<String> {
         &state,
         &Selection::All,
         &[],
-        muster_state::SshConfigs::AsNamed,
+        muster_state::SshConfigs::LOCAL,
     )
     .unwrap()
     .manifest;

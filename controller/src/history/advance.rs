@@ -39,6 +39,10 @@ pub(crate) fn advance(
     if let Some(reading) = reading {
         let is_recheck = check.check.as_ref().is_some_and(|check| check.is_recheck);
         take_in(&mut history, reading, is_recheck, now_ms);
+        history.groups = reading.manifest.groups.clone();
+        if let Some(waivers) = waivers.filter(|_| !is_recheck) {
+            history.warnings.extend(waivers.warnings(reading.manifest));
+        }
         if reading.is_complete && !is_recheck {
             history.last_complete_ms = now_ms;
         }

@@ -151,7 +151,12 @@ impl Checker<'_> {
         let number = check.number;
         // Without its waivers, the check would alert on all that they accept.
         let text = spec(store, name)?.waivers;
-        let (waivers, outcome) = match spawn_blocking(move || Waivers::parse(&text)).await? {
+        let groups = match &outcome {
+            Ok(settled) => settled.manifest.groups.clone(),
+            Err(_) => before.groups.clone(),
+        };
+        let parse = move || Waivers::parse(&text)?.among(groups.as_ref());
+        let (waivers, outcome) = match spawn_blocking(parse).await? {
             Ok(waivers) => (Some(waivers), outcome),
             Err(error) => (
                 None,
@@ -317,7 +322,11 @@ impl Checker<'_> {
         let spec = spec(&self.projects.store, self.name)?;
         let allows_command = self.projects.allows_state_command;
         let fetching = spawn_blocking(move || {
-            let definition = Definition::new(&spec).map_err(|invalid| invalid.problem)?;
+            let mut definition = Definition::new(&spec).map_err(|invalid| invalid.problem)?;
+            // An AWS profile can run a program, and a role can send any file as its token.
+            if allows_command {
+                definition.environment.allow_machine();
+            }
             if matches!(definition.source, Source::Command(_)) && !allows_command {
                 return Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into());
             }

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::Method;
 use muster_link::{Backoff, random_bytes};
 use muster_proto::AlertChannel;
+use muster_state::Environment;
+use muster_state::http::{self, Address, Client, Request};
 use ring::hmac;
 use tokio::sync::Semaphore;
 
@@ -190,6 +193,15 @@ impl Failure {
     }
 }
 
+impl From<http::Failure> for Failure {
+    fn from(failure: http::Failure) -> Self {
+        Self::new(match failure {
+            http::Failure::TimedOut => format!("no answer in {} s", TIMEOUT.as_secs()),
+            other => format!("it cannot be reached: {other}"),
+        })
+    }
+}
+
 fn post_as_it_fits(channel: &AlertChannel, id: &str, json: &[u8]) -> Result<(), Failure> {
     let alert: Alert = serde_json::from_slice(json).map_err(|_| Failure::damaged())?;
     let mut forms = Vec::from(alert.forms());
@@ -205,45 +217,36 @@ fn post_as_it_fits(channel: &AlertChannel, id: &str, json: &[u8]) -> Result<(), 
 }
 
 fn post(channel: &AlertChannel, id: &str, alert: &Alert) -> Result<(), Failure> {
-    let json = serde_json::to_vec(alert).expect("an alert has only texts and numbers");
-    let request = muster_state::http_agent(TIMEOUT)
-        .post(&channel.url)
-        .content_type("application/json");
-    let sent = if channel.is_slack {
-        request.send(slack::message(alert).to_string())
+    let unusable = |_| Failure::new("its address cannot be used");
+    let address: Address = channel.url.parse().map_err(unusable)?;
+    let mut headers = vec![("content-type", "application/json".to_owned())];
+    let body = if channel.is_slack {
+        slack::message(alert).to_string().into_bytes()
     } else {
+        let json = serde_json::to_vec(alert).expect("an alert has only texts and numbers");
         let timestamp = (now_ms() / 1000).to_string();
         let key = signing_key(&channel.secret)
             .ok_or_else(|| Failure::new("its secret cannot be decoded"))?;
-        let signature = sign(&key, id, &timestamp, &json);
-        let request = request
-            .header("webhook-id", id)
-            .header("webhook-timestamp", timestamp);
-        request.header("webhook-signature", signature).send(json)
+        headers.push(("webhook-id", id.to_owned()));
+        headers.push(("webhook-signature", sign(&key, id, &timestamp, &json)));
+        headers.push(("webhook-timestamp", timestamp));
+        json
     };
-    let response = sent.map_err(|error| {
-        Failure::new(match error {
-            ureq::Error::Timeout(_) => format!("no answer in {} s", TIMEOUT.as_secs()),
-            ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its address cannot be used".into(),
-            other => format!(
-                "it cannot be reached: {}",
-                muster_state::http_failure(&other)
-            ),
-        })
-    })?;
+    let mut request = Request::new(Method::POST, &address).body(body);
+    for (name, value) in headers {
+        request = request.header(name, &value)?;
+    }
+    let client = Client::new(&Environment::default(), TIMEOUT).without_redirects();
+    let response = client.send(&request)?;
     if response.status().is_success() {
         return Ok(());
     }
-    let pause = response
-        .headers()
-        .get("retry-after")
-        .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
     Err(Failure {
         problem: format!("it answered {}", response.status()),
         is_refusal: matches!(response.status().as_u16(), 400 | 413 | 422),
         is_final: matches!(response.status().as_u16(), 413 | 422)
             || (channel.is_slack && response.status() == 400),
-        pause: Duration::from_secs(pause.unwrap_or(0)),
+        pause: http::retry_after(&response).unwrap_or_default(),
     })
 }
 

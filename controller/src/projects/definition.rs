@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::str::FromStr;
 
 use muster_proto::{AlertChannel, Manifest, ProjectSpec};
+use muster_state::http::Address;
 use muster_state::{Environment, Identity, Rule, Selection, Source, SshConfigs, StateError};
-use ureq::http::Uri;
 
 use super::courier::signing_key;
 use super::schedule::Schedule;
@@ -17,7 +17,7 @@ const MIN_SECRET_BYTES: usize = 16;
 
 pub(crate) struct Definition {
     pub source: Source,
-    environment: Environment,
+    pub environment: Environment,
     pub schedule: Schedule,
     selection: Selection,
     rules: Vec<Rule>,
@@ -177,11 +177,7 @@ fn parse_each<T: FromStr<Err = String>>(
 
 fn check_channel(channel: &AlertChannel) -> Result<(), String> {
     check_name("channel's name", &channel.name)?;
-    let is_web = |uri: &Uri| {
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && uri.host().is_some_and(|it| !it.is_empty())
-    };
-    if !channel.url.parse().is_ok_and(|uri| is_web(&uri)) {
+    if channel.url.parse::<Address>().is_err() {
         return Err("the channel's address must be an http:// or https:// URL".into());
     }
     match (channel.is_slack, signing_key(&channel.secret)) {

@@ -9,24 +9,24 @@ mod watch;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
-use muster_drift::HostPattern;
 use muster_drift::kinds::GLOB;
-use muster_proto::{Attributes, SettledStep, Step, Unread};
-use muster_state::baseline::{CIRCUIT, absent};
-use muster_state::{Edit, Rule, Selection, StateFile, instance_address};
+use muster_drift::{Groups, HostPattern};
+use muster_proto::{Attributes, HostGroups, SettledStep, Step, Unread};
+use muster_state::baseline::{CIRCUIT, FORMAT_VERSION, absent};
+use muster_state::{Edit, Rule, Selection, SshConfigs, StateFile, instance_address};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-pub use inventory::{Defaults, Inventory};
+pub use inventory::{AnsibleConfig, Defaults, Inventory};
 pub use watch::Watch;
 use watch::{Item, List};
-
-const FORMAT_VERSION: &str = "1";
 
 /// What is to be read on which host.
 pub struct Survey {
     steps: Vec<BlankStep>,
     unsupported: Vec<(String, Unread)>,
+    /// Of the hosts that `--limit` leaves.
+    groups: HostGroups,
     pub warnings: Vec<String>,
 }
 
@@ -47,47 +47,51 @@ pub struct Recorded {
 
 impl Survey {
     pub fn new(
-        inventory: Inventory,
+        inventory: &Inventory,
         watch: &Watch,
         limit: Option<&HostPattern>,
     ) -> anyhow::Result<Self> {
-        if let Some(unknown) = watch
-            .groups()
-            .find(|group| !inventory.groups.contains(*group))
-        {
+        let groups = &inventory.table.groups;
+        let is_known = |name: &str| groups.iter().any(|group| group.name == name);
+        if let Some(unknown) = watch.groups().find(|name| !is_known(name)) {
             bail!(
                 "the watch file has lists for the group `{unknown}`, and the inventory has no such group"
             );
         }
+        let limit = limit.map(|it| among(it, &inventory.table)).transpose()?;
+        let is_chosen = |name: &String| limit.as_ref().is_none_or(|it| it.matches(name));
         let mut survey = Self {
             steps: Vec::new(),
             unsupported: Vec::new(),
-            warnings: inventory.warnings,
+            groups: inventory.table.clone(),
+            warnings: inventory.warnings.clone(),
         };
+        survey.groups.hosts.retain(is_chosen);
+        for group in &mut survey.groups.groups {
+            group.hosts.retain(is_chosen);
+        }
         let mut unwatched = Vec::new();
-        for host in inventory
-            .hosts
-            .into_iter()
-            .filter(|host| limit.is_none_or(|limit| limit.matches(&host.name)))
-        {
-            let items = watch.items(&host.groups);
-            match host.ssh {
-                _ if items.is_empty() => unwatched.push(host.name),
-                Ok(ssh) => survey.steps.extend(
-                    items
-                        .iter()
-                        .map(|item| BlankStep::new(&host.name, &ssh, item)),
-                ),
-                Err(unread) => survey.unsupported.push((host.name, unread)),
+        let hosts = inventory.table.hosts.iter().enumerate();
+        for (position, name) in hosts.filter(|(_, name)| is_chosen(name)) {
+            let items = watch.items(inventory.groups_of(position));
+            if items.is_empty() {
+                unwatched.push(name.clone());
+                continue;
+            }
+            match inventory.ssh_block(position) {
+                Ok(block) => {
+                    let ssh = serde_json::to_value(block)?;
+                    let steps = items.iter().map(|item| BlankStep::new(name, &ssh, item));
+                    survey.steps.extend(steps);
+                }
+                Err(unread) => survey.unsupported.push((name.clone(), unread)),
             }
         }
         match (
             survey.steps.len() + survey.unsupported.len(),
             unwatched.is_empty(),
         ) {
-            (0, true) => {
-                bail!("--limit matches no host of the inventory. It takes host names, not groups")
-            }
+            (0, true) => bail!("--limit leaves no host of the inventory"),
             (0, false) => bail!("the watch file lists nothing for any of the hosts"),
             (_, true) => {}
             (_, false) => survey.warnings.push(format!(
@@ -99,15 +103,14 @@ impl Survey {
     }
 
     /// The run that fills in the blanks. It settles the hosts that cannot be logged in to as unread.
-    pub fn manifest(&self, rules: &[Rule]) -> anyhow::Result<muster_state::Compiled> {
-        let blank =
-            StateFile::from_bytes("the baseline", state(&self.steps, &[]).to_string().into())?;
-        let mut compiled = muster_state::compile(
-            &blank,
-            &Selection::All,
-            rules,
-            muster_state::SshConfigs::AsNamed,
-        )?;
+    pub fn manifest(
+        &self,
+        rules: &[Rule],
+        ssh_configs: SshConfigs<'_>,
+    ) -> anyhow::Result<muster_state::Compiled> {
+        let blank = state(&self.steps, &self.groups, &[]).to_string();
+        let blank = StateFile::from_bytes("the baseline", blank.into())?;
+        let mut compiled = muster_state::compile(&blank, &Selection::All, rules, ssh_configs)?;
         compiled
             .manifest
             .settled
@@ -153,7 +156,10 @@ impl Survey {
             steps.push(step);
         }
         Recorded {
-            text: format!("{:#}\n", state(&steps, &Vec::from_iter(left_out))),
+            text: format!(
+                "{:#}\n",
+                state(&steps, &self.groups, &Vec::from_iter(left_out))
+            ),
             without_content,
         }
     }
@@ -162,7 +168,7 @@ impl Survey {
 impl BlankStep {
     fn new(
         host: &str,
-        ssh: &Attributes,
+        ssh: &Value,
         Item {
             list,
             name,
@@ -203,7 +209,7 @@ impl BlankStep {
             ),
         };
         attributes["id"] = format!("muster-baseline/{host}/{name}").into();
-        attributes["ssh"] = ssh.clone().into();
+        attributes["ssh"] = ssh.clone();
         Self {
             kind,
             list: *list,
@@ -250,7 +256,15 @@ impl BlankStep {
     }
 }
 
-fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
+fn among(limit: &HostPattern, table: &HostGroups) -> anyhow::Result<HostPattern> {
+    let groups = Groups::new(table);
+    if let Some(term) = limit.idle_term_among(&groups) {
+        bail!("--limit term {term} matches no host of the inventory, by its name or by a group");
+    }
+    Ok(limit.among(&groups))
+}
+
+fn state(steps: &[BlankStep], table: &HostGroups, left_out: &[String]) -> Value {
     let mut instances: BTreeMap<(&str, String), BTreeMap<String, Value>> = BTreeMap::new();
     for step in steps {
         let instance = json!({
@@ -271,6 +285,10 @@ fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
         resource["instances"] = instances.into_values().collect();
         resource
     });
+    let groups = table.groups.iter();
+    let groups = Value::from_iter(groups.map(|it| json!({"name": it.name, "hosts": it.hosts})));
+    let names = json!(["list", "string"]);
+    let group = json!(["object", {"name": "string", "hosts": names}]);
     let mut state = json!({
         "version": 4,
         // The oldest OpenTofu, so that any can read it.
@@ -278,8 +296,12 @@ fn state(steps: &[BlankStep], left_out: &[String]) -> Value {
         "serial": 1,
         "lineage": muster_state::random_uuid(),
         "outputs": {CIRCUIT: {
-            "value": {"format_version": FORMAT_VERSION, "left_out": left_out},
-            "type": ["object", {"format_version": "string", "left_out": ["list", "string"]}],
+            "value": {
+                "format_version": FORMAT_VERSION, "left_out": left_out, "hosts": table.hosts, "groups": groups,
+            },
+            "type": ["object", {
+                "format_version": "string", "left_out": names, "hosts": names, "groups": ["list", group],
+            }],
         }},
     });
     state["resources"] = resources.collect();

@@ -1,16 +1,27 @@
 //! The patterns that choose hosts by name, for `--limit`, placement rules and waivers.
 
+mod groups;
+
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use regex::Regex;
 use regex_syntax::hir::literal::Extractor;
 
-/// Terms such as `web*,=db1:!web3:&~eu$`.
+pub use groups::Groups;
+
+/// With more names than this, an index would cost more than it saves.
+const MAX_INDEXED_NAMES: usize = 100;
+
+/// Terms such as `web*,=db1:!web3:&~eu$`. They match names as in Conn3x, until they are put [`among`](Self::among) groups.
 #[derive(Clone, Debug)]
 pub struct HostPattern {
     text: String,
     terms: Vec<Term>,
+    /// The hosts that the terms come to among groups.
+    chosen: Option<Arc<HashSet<String>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +60,27 @@ impl fmt::Display for HostPattern {
 }
 
 impl HostPattern {
+    /// As on a command line, where the term `@FILE` stands for a term on each line of the text that `read` gives.
+    pub fn with_files(
+        text: &str,
+        read: impl Fn(&str) -> Result<String, String>,
+    ) -> Result<Self, String> {
+        let mut terms = Vec::new();
+        for term in split_terms(text)? {
+            let Some(path) = term.strip_prefix('@') else {
+                terms.push(term.to_owned());
+                continue;
+            };
+            let listed = read(path)?;
+            if listed.trim().is_empty() {
+                return Err(format!("{path} names no hosts"));
+            }
+            let lines = listed.split(['\r', '\n']).map(str::trim);
+            terms.extend(lines.filter(|line| !line.is_empty()).map(str::to_owned));
+        }
+        Self::new(text.to_owned(), terms.iter().map(String::as_str).collect())
+    }
+
     /// From a list of terms. One that starts with `=` is a single name, whatever it holds.
     pub(crate) fn from_list(items: &[String]) -> Result<Self, String> {
         let mut terms = Vec::new();
@@ -72,6 +104,7 @@ impl HostPattern {
                 .into_iter()
                 .map(Term::parse)
                 .collect::<Result<_, _>>()?,
+            chosen: None,
         })
     }
 
@@ -82,6 +115,9 @@ impl HostPattern {
     /// For a step whose key goes on after its host's name. State cannot always tell a `/` in a name from the
     /// one before an item, so a term with more of them is matched against that much of the key.
     pub fn matches_step(&self, name: &str, item: &str) -> bool {
+        if let Some(chosen) = &self.chosen {
+            return chosen.contains(name);
+        }
         let with = |effect| self.terms.iter().filter(move |term| term.effect == effect);
         let is_added = with(Effect::Add).next().is_none()
             || with(Effect::Add).any(|term| term.matches(name, item));
@@ -108,8 +144,21 @@ impl HostPattern {
             .collect()
     }
 
+    /// Those of the idle terms that were meant to remove hosts.
+    pub(crate) fn idle_removals(&self, steps: &[(&str, &str)]) -> impl Iterator<Item = &str> {
+        let removals = self.terms.iter().filter(|it| it.effect == Effect::Remove);
+        removals
+            .filter(|term| !steps.iter().any(|(name, item)| term.matches(name, item)))
+            .map(|term| term.text.as_str())
+    }
+
     /// Texts of which each name that it matches holds one. An empty one is in every name.
     pub(crate) fn literals(&self) -> Vec<Vec<u8>> {
+        match &self.chosen {
+            Some(chosen) if chosen.len() > MAX_INDEXED_NAMES => return vec![Vec::new()],
+            Some(chosen) => return chosen.iter().map(|name| name.clone().into()).collect(),
+            None => {}
+        }
         let adding = Vec::from_iter(self.terms.iter().filter(|term| term.effect == Effect::Add));
         if adding.is_empty() {
             return vec![Vec::new()];
@@ -233,6 +282,11 @@ impl Term {
             effect,
             matcher,
         })
+    }
+
+    /// Without its `&` or `!`.
+    fn body(&self) -> &str {
+        self.text.strip_prefix(['&', '!']).unwrap_or(&self.text)
     }
 
     fn matches(&self, name: &str, item: &str) -> bool {

@@ -37,7 +37,7 @@ pub use conclusion::{Conclusion, Excuses, HostAllowance, Tolerance};
 pub use delta::{Delta, Element};
 pub use diff::diff_lines;
 pub use fingerprint::Fingerprint;
-pub use host_pattern::HostPattern;
+pub use host_pattern::{Groups, HostPattern};
 pub use identity::{CauseId, Digest, change_digest};
 pub use lines::{Line, LineKind};
 pub use outcome::{Counts, Difference, Gap, HostId, Outcome, Outcomes, Refreshed};

@@ -4,12 +4,12 @@ mod file;
 mod index;
 mod offer;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use muster_proto::{WaiverNote, WaiverStatus};
+use muster_proto::{HostGroups, Manifest, WaiverNote, WaiverStatus};
 
 use crate::fingerprint::{COLLECTION, CONTENT, Fingerprint, HIDDEN, IN_SYNC, UNCOMPARED};
-use crate::host_pattern::HostPattern;
+use crate::host_pattern::{Groups, HostPattern};
 use crate::subject::SubjectPattern;
 use crate::words;
 use index::Index;
@@ -70,6 +70,34 @@ impl Waivers {
             hosts: hosts.finish()?,
             waivers,
         })
+    }
+
+    /// The waivers for a state with these groups, if it has any.
+    pub fn among(mut self, groups: Option<&HostGroups>) -> anyhow::Result<Self> {
+        if let Some(groups) = groups {
+            let groups = Groups::new(groups);
+            let patterns = self.hosts.patterns().iter();
+            self.hosts = Index::new(patterns.map(|it| it.among(&groups)).collect())?;
+        }
+        Ok(self)
+    }
+
+    /// Where a state has no groups, `!prod` removes no host, and its waiver accepts more than it seems to.
+    pub fn warnings(&self, manifest: &Manifest) -> Vec<String> {
+        let has_all_hosts = manifest.state.as_ref().is_some_and(|it| it.unselected == 0);
+        if manifest.groups.is_some() || !has_all_hosts || self.waivers.is_empty() {
+            return Vec::new();
+        }
+        let hosts = BTreeSet::from_iter(manifest.steps().map(|step| (step.host_name(), "")));
+        let hosts = Vec::from_iter(hosts);
+        let patterns = self.hosts.patterns().iter();
+        let idle = BTreeSet::from_iter(patterns.flat_map(|it| it.idle_removals(&hosts)));
+        let warn = |term| {
+            format!(
+                "The term {term} in a waiver's hosts leaves out no host. This state has host names, but no groups."
+            )
+        };
+        idle.into_iter().map(warn).collect()
     }
 
     /// What the best of the waivers that name a difference says of what was `found`.

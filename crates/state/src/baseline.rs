@@ -1,7 +1,7 @@
 //! What a check needs to know of a baseline. Recording one is `muster-baseline`'s job.
 
 use muster_drift::kinds::GLOB;
-use muster_proto::{Attributes, Reason, SettledStep, Step, Unread};
+use muster_proto::{Attributes, HostGroup, HostGroups, Reason, SettledStep, Step, Unread};
 use serde_json::Value;
 
 use crate::error::Problem;
@@ -10,6 +10,8 @@ use crate::{Edit, Instance, StateError, StateFile, instance_address};
 
 /// The circuit that its steps seem to be of, and the name of its output.
 pub const CIRCUIT: &str = "muster_baseline";
+/// In 1, `ssh` blocks are Conn3x's, and there are no groups.
+pub const FORMAT_VERSION: &str = "2";
 const LEFT_OUT: &str = "left_out";
 const GAP_RESOURCE: &str = "muster_baseline.left_out";
 
@@ -77,6 +79,47 @@ pub(crate) fn host_in<'a>(resource: &str, key: &'a str) -> &'a str {
     parts.map_or(key, |(host, _)| host)
 }
 
+/// Refuses a baseline that a later muster wrote.
+pub(crate) fn check_version(file: &StateFile) -> Result<(), StateError> {
+    match file.outputs()?[CIRCUIT]["value"]["format_version"].as_str() {
+        None | Some("1" | FORMAT_VERSION) => Ok(()),
+        Some(later) => Err(file.error(Problem::Other(format!(
+            "is a baseline of format {later}, and this muster reads up to {FORMAT_VERSION}. Upgrade muster"
+        )))),
+    }
+}
+
+/// None for a state that is no baseline, and for a baseline from before they were recorded.
+pub(crate) fn groups(file: &StateFile) -> Result<Option<HostGroups>, StateError> {
+    let output = &file.outputs()?[CIRCUIT]["value"];
+    if output["groups"].is_null() {
+        return Ok(None);
+    }
+    let names = |list: &Value| -> Option<Vec<String>> {
+        let names = list.as_array()?.iter();
+        names.map(|it| it.as_str().map(str::to_owned)).collect()
+    };
+    let group = |group: &Value| {
+        Some(HostGroup {
+            name: group["name"].as_str()?.to_owned(),
+            hosts: names(&group["hosts"])?,
+        })
+    };
+    let read = || {
+        let groups = output["groups"].as_array()?.iter();
+        Some(HostGroups {
+            hosts: names(&output["hosts"])?,
+            groups: groups.map(group).collect::<Option<_>>()?,
+        })
+    };
+    read().map(Some).ok_or_else(|| {
+        file.error(Problem::Other(
+            "is a damaged baseline: its `hosts` or `groups` cannot be read. Restore it from a backup, or record it again"
+                .into(),
+        ))
+    })
+}
+
 /// A host on which something could not be read when the baseline was recorded.
 pub(crate) struct Gap<'a> {
     pub host: &'a str,
@@ -115,12 +158,15 @@ impl Gap<'_> {
         }
     }
 
-    pub(crate) fn settle(&self) -> SettledStep {
-        let unread = Unread::new(
+    pub(crate) fn unread() -> Unread {
+        Unread::new(
             Reason::NotRecorded,
             "Some or all of what is watched could not be read when the baseline was recorded.",
             "Record the baseline again once these hosts can be read in full, or record it without them.",
-        );
+        )
+    }
+
+    pub(crate) fn settle(&self) -> SettledStep {
         SettledStep {
             step: Some(Step {
                 address: self.address.clone(),
@@ -130,7 +176,7 @@ impl Gap<'_> {
                 in_inventory: true,
                 ..Step::default()
             }),
-            result: Some(unread.into()),
+            result: Some(Self::unread().into()),
         }
     }
 }

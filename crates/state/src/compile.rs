@@ -9,14 +9,17 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-use crate::error::{Problem, StateError};
-use crate::route::SshConfigs;
-use muster_proto::{Manifest, StateSummary};
+use std::collections::BTreeSet;
+
+use muster_drift::Groups;
+use muster_proto::{Manifest, StateSummary, Unread};
 
 use crate::baseline;
+use crate::error::{Problem, StateError};
 use crate::file::{Identity, StateFile};
+use crate::route::{Itinerary, Routes, SshConfigs};
 use crate::rule::Rule;
-use crate::selection::{Candidate, Selection};
+use crate::selection::{Candidate, Names, Selection};
 use blocks::SshBlocks;
 use builder::{Builder, Selected};
 use hosts::Host;
@@ -35,6 +38,7 @@ pub fn compile(
 ) -> Result<Compiled, StateError> {
     let instances = Vec::from_iter(file.current_objects()?);
     let Identity { lineage, serial } = file.identity()?;
+    baseline::check_version(file)?;
     let gaps = baseline::gaps(file)?;
     let left_out = Vec::from_iter(gaps.iter().map(|gap| gap.host));
     let mut blocks = SshBlocks::new(ssh_configs);
@@ -55,7 +59,17 @@ pub fn compile(
         );
     candidates.extend(gaps.iter().map(baseline::Gap::candidate));
     let nothing_selected = |message| file.error(Problem::Other(message));
-    let chosen = selection.choose(&candidates).map_err(nothing_selected)?;
+    let recorded_groups = baseline::groups(file)?;
+    let groups = recorded_groups.as_ref().map(Groups::new);
+    let names = match &groups {
+        Some(groups) => Names::Groups(groups),
+        None if baseline::is_baseline(file) => Names::BaselineHosts,
+        None => Names::Conn3xHosts,
+    };
+    let chosen = selection
+        .choose(&candidates, names)
+        .map_err(nothing_selected)?;
+    let rules = Vec::from_iter(rules.iter().map(|rule| rule.among(groups.as_ref())));
 
     let mut summary = StateSummary {
         serial,
@@ -97,6 +111,7 @@ pub fn compile(
     ) {
         return Err(nothing_selected(message));
     }
+    manifest.groups = recorded_groups;
     manifest.secrets = secrets::digests(file, &lineage)?;
     let patterns = selection
         .subjects()
@@ -115,6 +130,35 @@ pub fn compile(
             .map(|index| format!("--place {} places no step.", rules[index])),
     );
     Ok(Compiled { manifest, warnings })
+}
+
+/// How the host of this name is reached: one for each distinct `ssh` block of its steps, or why a baseline lacks it.
+pub fn itineraries(
+    file: &StateFile,
+    name: &str,
+    ssh_configs: SshConfigs<'_>,
+) -> Result<Vec<Result<Itinerary, Unread>>, StateError> {
+    let instances = Vec::from_iter(file.current_objects()?);
+    let gaps = baseline::gaps(file)?;
+    let left_out = Vec::from_iter(gaps.iter().map(|gap| gap.host));
+    let lineage = file.identity()?.lineage;
+    let mut blocks = SshBlocks::new(SshConfigs::LOCAL);
+    let hosts = hosts::identify(&instances, &left_out, &lineage, &mut blocks);
+    let mut texts = BTreeSet::new();
+    for (instance, host) in instances.iter().zip(&hosts) {
+        if host.as_ref().is_some_and(|it| it.name_and_item().0 == name) {
+            texts.insert(instance.ssh());
+        }
+    }
+    let mut routes = Routes::new(ssh_configs);
+    let mut itineraries = Vec::from_iter(texts.into_iter().map(|text| {
+        let block = serde_json::from_str(text);
+        routes.itinerary(&block.map_err(|_| Unread::malformed("it has no `ssh` block"))?)
+    }));
+    if itineraries.is_empty() && left_out.contains(&name) {
+        itineraries.push(Err(baseline::Gap::unread()));
+    }
+    Ok(itineraries)
 }
 
 /// Refuses what was compiled from `file` if there is nothing to check, or a wiped state would pass for a clean fleet.

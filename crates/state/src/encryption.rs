@@ -1,10 +1,12 @@
 //! OpenTofu's state encryption: a key from a passphrase by PBKDF2, and AES-GCM.
 
+mod passphrases;
+
+use std::collections::VecDeque;
 use std::num::NonZeroU32;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use regex::Regex;
 use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::pbkdf2;
 use serde::{Deserialize, Serialize};
@@ -16,8 +18,12 @@ use crate::error::USE_COMMAND;
 /// As OpenTofu's default.
 const ITERATIONS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
 const MAX_ITERATIONS: u32 = 20_000_000;
-/// The key providers, and the passphrases, that are tried.
-const MAX_CANDIDATES: usize = 4;
+const MAX_KEY_BYTES: usize = 128;
+const MAX_PROVIDERS: usize = 4;
+/// How many keys are derived in search of the right one.
+const MAX_TRIES: usize = 24;
+
+const NAME_IT: &str = "Set MUSTER_STATE_PASSPHRASE, or pass --passphrase-file";
 
 /// The key of an encrypted state.
 #[derive(Clone)]
@@ -36,8 +42,13 @@ struct Derivation {
 
 impl Cipher {
     /// A new key from the passphrase, if there is one.
-    pub fn create(environment: &Environment) -> Option<Self> {
-        let passphrase = passphrases(environment).into_iter().next()?;
+    pub fn create(environment: &Environment) -> anyhow::Result<Option<Self>> {
+        let passphrases = passphrases::find(environment).map_err(|error| {
+            anyhow::anyhow!("the plan cannot be encrypted, since {error:#}. {NAME_IT}")
+        })?;
+        let Some(passphrase) = passphrases.first() else {
+            return Ok(None);
+        };
         let derivation = Derivation {
             salt: BASE64_STANDARD.encode(crate::random_bytes::<32>()),
             iterations: ITERATIONS,
@@ -46,10 +57,13 @@ impl Cipher {
         };
         let json = serde_json::to_vec(&derivation).expect("only texts and numbers");
         let provider = "key_provider.pbkdf2.muster".to_owned();
-        Some(Self {
+        let key = derivation.derive(passphrase.as_bytes());
+        Ok(Some(Self {
             meta: Map::from_iter([(provider, BASE64_STANDARD.encode(json).into())]),
-            key: derivation.key(&passphrase).expect("supported settings"),
-        })
+            key: key
+                .and_then(|key| aes_key(&key))
+                .expect("supported settings"),
+        }))
     }
 
     /// Finds the key that `meta` describes and opens `sealed` with it. Errors follow "it is encrypted".
@@ -64,7 +78,7 @@ impl Cipher {
         let derivations: Vec<Derivation> = meta
             .values()
             .filter_map(derivation)
-            .take(MAX_CANDIDATES)
+            .take(MAX_PROVIDERS)
             .collect();
         if derivations.is_empty() {
             let provider = meta
@@ -75,24 +89,30 @@ impl Cipher {
                 "with {provider:.80}, and muster knows only PBKDF2 passphrases. {USE_COMMAND}"
             ));
         }
-        let passphrases = passphrases(environment);
+        let passphrases = passphrases::find(environment)
+            .map_err(|error| format!("with a passphrase, and {error:#}. {NAME_IT}"))?;
         if passphrases.is_empty() {
-            return Err(format!(
-                "with a passphrase. Set {}, or pass --passphrase-file",
-                Environment::PASSPHRASE
-            ));
+            return Err(format!("with a passphrase. {NAME_IT}"));
         }
-        for derivation in &derivations {
-            for passphrase in &passphrases {
-                let key = derivation.key(passphrase).ok_or_else(|| {
-                    format!("with a hash, a key length or a number of iterations that muster does not support. {USE_COMMAND}")
+        // With `chain`, one provider's key is the passphrase of the next. The state does not say which is first.
+        let unchained = |passphrase: String| (passphrase.into_bytes(), Vec::new());
+        let mut secrets = VecDeque::from_iter(passphrases.into_iter().map(unchained));
+        let mut tries = 0;
+        while let Some((secret, chain)) = secrets.pop_front().filter(|_| tries < MAX_TRIES) {
+            for position in (0..derivations.len()).filter(|it| !chain.contains(it)) {
+                tries += 1;
+                let bytes = derivations[position].derive(&secret).ok_or_else(|| {
+                    format!("with a hash or a number of iterations that muster does not support. {USE_COMMAND}")
                 })?;
-                if let Some(plain) = unseal(&key, sealed) {
+                if let Some(key) = aes_key(&bytes)
+                    && let Some(plain) = unseal(&key, sealed)
+                {
                     return Ok((Self { meta, key }, plain));
                 }
+                secrets.push_back((bytes, [&chain[..], &[position]].concat()));
             }
         }
-        Err("and the passphrase does not open it. Check the passphrase. For a method with `aad`, use --state-command"
+        Err("and the passphrase does not open it. Check the passphrase. For a method with `aad` or a key of 24 bytes, use --state-command"
             .into())
     }
 
@@ -131,45 +151,33 @@ fn unseal(key: &LessSafeKey, sealed: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Derivation {
-    fn key(&self, passphrase: &str) -> Option<LessSafeKey> {
+    fn derive(&self, secret: &[u8]) -> Option<Vec<u8>> {
         let hash = match self.hash_function.as_str() {
             "sha256" => pbkdf2::PBKDF2_HMAC_SHA256,
             "sha512" => pbkdf2::PBKDF2_HMAC_SHA512,
             _ => return None,
         };
-        let algorithm = [&AES_128_GCM, &AES_256_GCM]
-            .into_iter()
-            .find(|it| it.key_len() == self.key_length)?;
-        let iterations = Some(self.iterations).filter(|it| it.get() <= MAX_ITERATIONS)?;
+        if self.iterations.get() > MAX_ITERATIONS || self.key_length > MAX_KEY_BYTES {
+            return None;
+        }
+        let salt = BASE64_STANDARD.decode(&self.salt).ok()?;
         let mut key = vec![0; self.key_length];
-        pbkdf2::derive(
-            hash,
-            iterations,
-            &BASE64_STANDARD.decode(&self.salt).ok()?,
-            passphrase.as_bytes(),
-            &mut key,
-        );
-        Some(LessSafeKey::new(UnboundKey::new(algorithm, &key).ok()?))
+        pbkdf2::derive(hash, self.iterations, &salt, secret, &mut key);
+        Some(key)
     }
+}
+
+fn aes_key(bytes: &[u8]) -> Option<LessSafeKey> {
+    let algorithms = [&AES_128_GCM, &AES_256_GCM];
+    let algorithm = algorithms
+        .into_iter()
+        .find(|it| it.key_len() == bytes.len())?;
+    Some(LessSafeKey::new(UnboundKey::new(algorithm, bytes).ok()?))
 }
 
 impl Environment {
+    /// One that cannot be worked out counts too.
     pub fn has_passphrase(&self) -> bool {
-        !passphrases(self).is_empty()
+        !passphrases::find(self).is_ok_and(|found| found.is_empty())
     }
-}
-
-/// muster's own variable, or else the literal passphrases in OpenTofu's, which is HCL or JSON.
-fn passphrases(environment: &Environment) -> Vec<String> {
-    if let Some(passphrase) = environment.get(Environment::PASSPHRASE) {
-        // White space around it may be part of it, or an editor's. Only the right one opens the state.
-        let trimmed = Some(passphrase.trim().to_owned()).filter(|trimmed| *trimmed != passphrase);
-        return [passphrase].into_iter().chain(trimmed).collect();
-    }
-    let literal = Regex::new(r#"\bpassphrase"?\s*[=:]\s*("(?:[^"\\]|\\.)*")"#).expect("valid");
-    let settings = environment.get("TF_ENCRYPTION").unwrap_or_default();
-    let found = literal
-        .captures_iter(&settings)
-        .filter_map(|found| serde_json::from_str(&found[1]).ok());
-    found.take(MAX_CANDIDATES).collect()
 }

@@ -3,25 +3,28 @@
 mod address;
 pub mod baseline;
 mod compile;
+mod configuration;
 mod edit;
 mod encryption;
 mod environment;
 mod error;
 mod file;
+pub mod http;
 mod instance;
 mod marks;
 mod outline;
 mod recorded;
-pub mod route;
+mod route;
 mod rule;
 mod selection;
 mod source;
-pub mod ssh_config;
+mod workspace;
 
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub use address::instance_address;
-pub use compile::{Compiled, compile, require_steps};
+pub use compile::{Compiled, compile, itineraries, require_steps};
+pub use configuration::{configuration_files, parse_hcl};
 pub use edit::Edit;
 pub use encryption::Cipher;
 pub use environment::Environment;
@@ -29,10 +32,11 @@ pub use error::StateError;
 pub use file::{Identity, StateFile};
 pub use instance::{Instance, Name, Stored};
 pub use recorded::is_out_of_sync;
-pub use route::SshConfigs;
+pub use route::{BaselineBlock, Hop, Itinerary, Setting, SshConfigs, openssh};
 pub use rule::Rule;
 pub use selection::{Selection, Target};
-pub use source::{Locked, Locking, Source, Workspace, http_agent, http_failure};
+pub use source::{Locked, Locking, Source};
+pub use workspace::Workspace;
 
 /// The id of a lock, or the lineage of a new state.
 pub fn random_uuid() -> String {

@@ -7,7 +7,7 @@ use muster_proto::ZoneRule;
 
 use crate::address::{Address, encloses};
 use crate::selection::Candidate;
-use muster_drift::HostPattern;
+use muster_drift::{Groups, HostPattern};
 
 /// `ZONE=host:PATTERN`, `ZONE=circuit:NAME` or `ZONE=module:ADDRESS`.
 #[derive(Clone, Debug)]
@@ -61,6 +61,16 @@ impl fmt::Display for Rule {
 }
 
 impl Rule {
+    pub(crate) fn among(&self, groups: Option<&Groups<'_>>) -> Self {
+        match (&self.subject, groups) {
+            (Subject::Hosts(pattern), Some(groups)) => Self {
+                subject: Subject::Hosts(pattern.among(groups)),
+                ..self.clone()
+            },
+            _ => self.clone(),
+        }
+    }
+
     pub(crate) fn covers(&self, step: &Candidate<'_>) -> bool {
         match &self.subject {
             Subject::Hosts(pattern) => step

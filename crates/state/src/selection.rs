@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
-use muster_drift::{HostPattern, SubjectFilter};
+use muster_drift::{Groups, HostPattern, SubjectFilter};
 use muster_proto::{Attributes, Step};
 
 use crate::Name;
@@ -80,6 +80,16 @@ pub(crate) struct Candidate<'a> {
     pub dependencies: &'a [String],
     /// For a step: the name that its host is shown by, and the item of its loop, if any.
     pub host_and_item: Option<(&'a str, &'a str)>,
+}
+
+/// What the terms of `--limit` can name in a state.
+#[derive(Clone, Copy)]
+pub(crate) enum Names<'a> {
+    /// As in Conn3x, a term that matches nothing is only a warning.
+    Conn3xHosts,
+    /// A baseline from before groups were recorded.
+    BaselineHosts,
+    Groups(&'a Groups<'a>),
 }
 
 pub(crate) struct Chosen {
@@ -172,9 +182,13 @@ impl Selection {
         }
     }
 
-    pub(crate) fn choose(&self, candidates: &[Candidate<'_>]) -> Result<Chosen, String> {
+    pub(crate) fn choose(
+        &self,
+        candidates: &[Candidate<'_>],
+        names: Names<'_>,
+    ) -> Result<Chosen, String> {
         let warnings = match self {
-            Self::Subjects(within, _) => return within.choose(candidates),
+            Self::Subjects(within, _) => return within.choose(candidates, names),
             Self::All => Vec::new(),
             Self::Targets(targets) => match idle(targets, candidates).next() {
                 Some(idle) => return Err(format!("--target {idle} matches nothing. {LIST}")),
@@ -183,15 +197,7 @@ impl Selection {
             Self::Excludes(targets) => idle(targets, candidates)
                 .map(|idle| format!("--exclude {idle} matches nothing."))
                 .collect(),
-            Self::Limit(pattern) => {
-                let keys = Vec::from_iter(candidates.iter().filter_map(|it| it.host_and_item));
-                let warn = |term| {
-                    format!(
-                        "--limit term {term} matches no host. State has host names, but no groups."
-                    )
-                };
-                pattern.idle_terms(&keys).into_iter().map(warn).collect()
-            }
+            Self::Limit(pattern) => return limit(pattern, candidates, names),
         };
         Ok(Chosen {
             selected: self.flag(candidates),
@@ -217,6 +223,37 @@ impl Selection {
             Self::Limit(pattern) => Some(format!("--limit {pattern} matches no host. {LIST}")),
         }
     }
+}
+
+fn limit(
+    pattern: &HostPattern,
+    candidates: &[Candidate<'_>],
+    names: Names<'_>,
+) -> Result<Chosen, String> {
+    if let Names::Groups(groups) = names {
+        return match pattern.idle_term_among(groups) {
+            Some(term) => Err(format!(
+                "--limit term {term} matches no host of this baseline, by its name or by a group. {LIST}"
+            )),
+            None => Ok(Chosen {
+                selected: Selection::Limit(pattern.among(groups)).flag(candidates),
+                warnings: Vec::new(),
+            }),
+        };
+    }
+    let keys = Vec::from_iter(candidates.iter().filter_map(|it| it.host_and_item));
+    let idle = pattern.idle_terms(&keys);
+    if let (Names::BaselineHosts, Some(term)) = (names, idle.first()) {
+        return Err(format!(
+            "--limit term {term} matches no host. This baseline was recorded without its groups; record it again to name them"
+        ));
+    }
+    let warn =
+        |term| format!("--limit term {term} matches no host. State has host names, but no groups.");
+    Ok(Chosen {
+        selected: Selection::Limit(pattern.clone()).flag(candidates),
+        warnings: idle.into_iter().map(warn).collect(),
+    })
 }
 
 fn idle<'a>(

@@ -1,12 +1,12 @@
 //! Where a state is kept. Fetching one takes no lock.
 
+mod backend;
 mod command;
-
+mod folder;
 mod http;
 mod local;
 mod lock;
 mod s3;
-mod workspace;
 
 use std::fmt;
 use std::fs::File;
@@ -19,9 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Environment;
 use crate::error::USE_COMMAND;
-pub use http::{http_agent, http_failure};
 pub use lock::{Locked, Locking};
-pub use workspace::Workspace;
 
 use crate::file::{Identity, MAX_BYTES, StateFile};
 
@@ -54,7 +52,7 @@ impl Source {
         let source = match scheme.to_ascii_lowercase().as_str() {
             "http" | "https" => location
                 .parse()
-                .map(|url: url::Url| Self::Http(url.into()))
+                .map(|_: crate::http::Address| Self::Http(location.trim().into()))
                 .map_err(|error| Problem::Other(format!("is not a valid address: {error}"))),
             "s3" => match rest
                 .split_once('/')

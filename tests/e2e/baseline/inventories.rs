@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use muster_baseline::{Defaults, Inventory, Survey, Watch};
 use muster_lab::output_of;
+use muster_state::SshConfigs;
 use serde_json::Value;
 
 /// Each host's login, in words, and its groups.
@@ -66,11 +67,15 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
         ..Defaults::default()
     };
     let survey = Survey::new(
-        Inventory::open(inventory, &defaults).unwrap(),
+        &Inventory::open(&[inventory.to_owned()], defaults).unwrap(),
         &Watch::open(watch.path()).unwrap(),
         None,
     );
-    let manifest = survey.unwrap().manifest(&[]).unwrap().manifest;
+    let manifest = survey
+        .unwrap()
+        .manifest(&[], SshConfigs::LOCAL)
+        .unwrap()
+        .manifest;
     assert_eq!(manifest.settled, []);
     let mut hosts = Hosts::new();
     for (login, step) in manifest
@@ -92,7 +97,7 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
             to.user,
             to.host,
             to.port,
-            to.identity_file()
+            to.openssh.as_ref().unwrap().identity_files.concat()
         );
         hosts
             .entry(step.host.clone())

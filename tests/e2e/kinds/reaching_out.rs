@@ -92,6 +92,12 @@ fn checkouts() {
         "git -C origin branch -qD doomed",
         "no branch or tag doomed",
     );
+    machine.sh("git daemon --detach --export-all --base-path=/srv --listen=127.0.0.1");
+    eventually("git's daemon listens", || {
+        !machine.sh("ss -Hltn sport = 9418").is_empty()
+    });
+    let served = git("dirty", "stable").with("repo", "git://127.0.0.1/origin");
+    cases.survives("served", served, "");
     // git refuses root a checkout that is someone else's.
     cases.survives("owned", git("owned", "stable"), "");
     let keyed = git("keyed", "stable").with(

@@ -289,7 +289,7 @@ fn muster_reads_the_state_that_it_put_on_s3() {
 
     run("tofu workspace new prod && tofu state push first && cp first terraform.tfstate")
         .assert_ok();
-    run("muster drift").assert_fails("Name it: s3://states/env:/prod/env:/a b+c.tfstate");
+    run("muster drift").assert_says("Drift found in 2 resources");
     run("muster drift \"$s3\"").assert_ok();
     run("muster drift \"$s3\" --workspace prod").assert_says("Drift found in 2 resources");
     // Only the backend is set up again: OpenTofu has no provider for the steps that the state now holds.

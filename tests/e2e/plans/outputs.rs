@@ -166,6 +166,13 @@ fn a_passphrase_encrypts_the_plan_however_the_state_came() {
         assert!(piped.stderr.contains("site__gone"), "{}", piped.stderr);
         lab.sh("rm next");
     }
+    let misplaced = "TF_ENCRYPTION='state { passphrase = \"long enough\" }'";
+    shell(
+        &lab,
+        &format!("{misplaced} muster plan {command} --out other"),
+    )
+    .assert_fails("no `key_provider` of TF_ENCRYPTION has a passphrase");
+    assert!(!lab.path("other").exists());
     write(&lab, "passphrase", "\n");
     lab.run("plan --passphrase-file passphrase --out p")
         .assert_fails("is empty");

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use tempfile::TempDir;
 
 use crate::state::HMAC_KEY;
+use crate::system::System;
 use crate::{Host, MachineBuilder, Process, Run, State, eventually, output_of};
 
 /// Process 1 of the lab. It ends, and takes everything along, when its input is closed.
@@ -30,6 +31,7 @@ read -r _ || true
 pub struct Lab {
     init: Child,
     muster: PathBuf,
+    pub(crate) system: System,
     pub(crate) image: String,
     folder: TempDir,
     last_number: AtomicU16,
@@ -53,10 +55,16 @@ pub enum Dead {
 impl Lab {
     /// `muster` is the binary under test.
     pub fn new(muster: impl Into<PathBuf>) -> Self {
-        let image = output_of(&mut Command::new(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/build-image"
-        )));
+        Self::of(System::from_environment(), muster.into())
+    }
+
+    /// A lab whose machines run Debian unstable.
+    pub fn unstable(muster: impl Into<PathBuf>) -> Self {
+        Self::of(System::Unstable, muster.into())
+    }
+
+    fn of(system: System, muster: PathBuf) -> Self {
+        let image = system.image();
         let mut init = Command::new("unshare")
             .args([
                 "--net",
@@ -80,7 +88,8 @@ impl Lab {
         );
         let lab = Self {
             init,
-            muster: muster.into(),
+            muster,
+            system,
             image,
             folder: TempDir::new().unwrap(),
             last_number: AtomicU16::new(0),
@@ -154,6 +163,7 @@ impl Lab {
                 "PATH",
                 format!("/usr/sbin:/usr/bin:/sbin:/bin:{}", tools.display()),
             )
+            .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("HOME", self.folder.path());
         command
     }

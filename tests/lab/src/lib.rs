@@ -11,6 +11,7 @@ mod process;
 mod run;
 pub mod schema;
 pub mod state;
+mod system;
 
 pub use cluster::{Cluster, Service};
 pub use lab::{Dead, Lab};

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::path::Path;
 use std::process::Command;
 
 use crate::lab::numbered_hosts;
+use crate::system::{self, System};
 use crate::{Host, Lab, Network, eventually, output_of};
 
 const PREPARE: &str = r#"
@@ -17,15 +19,6 @@ for user in root deploy careful plain; do
   install -m 600 -o "$user" /etc/ssh/lab.pub "$home/.ssh/authorized_keys"
 done
 "#;
-
-/// The tools that muster's scripts use, as on a system built on BusyBox.
-const USE_BUSYBOX: &str = "
-rm /usr/sbin/runuser
-for tool in base64 cat cut find head id ls readlink sha256sum sleep sort stat uniq sh; do
-  ln -sf busybox /usr/bin/$tool
-done
-ln -s busybox /usr/bin/ash
-";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Server {
@@ -65,7 +58,7 @@ impl<'a> MachineBuilder<'a> {
             server: Server::OpenSsh,
             port: lab.port(),
             sshd_config: Vec::new(),
-            setup: PREPARE.to_owned(),
+            setup: format!("{PREPARE}{}\n", lab.system.setup()),
         }
     }
 
@@ -97,7 +90,17 @@ impl<'a> MachineBuilder<'a> {
     }
 
     pub fn busybox(self) -> Self {
-        self.setup(USE_BUSYBOX)
+        self.setup(system::USE_BUSYBOX)
+    }
+
+    /// uutils in place of GNU's coreutils and findutils. Only [`Lab::unstable`] has them.
+    pub fn uutils(self) -> Self {
+        self.setup(system::USE_UUTILS)
+    }
+
+    /// sudo-rs as `sudo` and `su`. Only [`Lab::unstable`] has it.
+    pub fn sudo_rs(self) -> Self {
+        self.setup(system::USE_SUDO_RS)
     }
 
     pub fn dropbear(mut self) -> Self {
@@ -172,13 +175,18 @@ impl<'a> MachineBuilder<'a> {
 impl Machine<'_> {
     fn boot(&mut self) {
         // Containers started this way share a control group, so only one may run at a time.
-        let lock = File::create(format!("{}.boot-lock", self.lab.image)).unwrap();
+        let lock = File::create(Path::new(&self.lab.image).with_file_name("boot.lock")).unwrap();
         lock.lock().unwrap();
         self._boot_lock = Some(lock);
 
         let root = &self.root;
+        // Since version 258, systemd boots only with control groups of version 2.
+        let hierarchy = match self.lab.system {
+            System::Bookworm => "",
+            _ => "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1",
+        };
         let boot = format!(
-            "systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off -D {root}"
+            "{hierarchy} systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off -D {root}"
         );
         let start = format!("{boot} >{root}.log 2>&1 & echo $!");
         self.lab.sh(&format!("umount {root}/proc"));

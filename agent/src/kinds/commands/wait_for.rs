@@ -1,5 +1,6 @@
 //! `conn3x_wait_for`: one check of a path, a port or a URL, with no waiting.
 
+use go_duration::GoDuration;
 use serde_json::Value;
 use url::Url;
 
@@ -37,10 +38,11 @@ pub(super) const KIND: Kind = Kind {
 const TAIL_BYTES: usize = 1 << 20;
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
-    if stored
-        .argument("timeout")?
-        .is_some_and(|text| !go_parse_duration::parse_duration(text).is_ok_and(|it| it > 0))
-    {
+    if stored.argument("timeout")?.is_some_and(|text| {
+        !text
+            .parse()
+            .is_ok_and(|it: GoDuration| it.nanoseconds() > 0)
+    }) {
         return Err(Stop::malformed("`timeout` is not a positive duration"));
     }
     let mut findings = Findings::default();

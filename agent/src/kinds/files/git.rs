@@ -18,7 +18,7 @@ pub(super) const KIND: Kind = Kind {
         "submodules",
     ],
     reads: "The commit checked out and its submodules. Unless `ref` is a commit, the host lists the refs of `repo`",
-    tested: Tested::Real("git, over file and SSH"),
+    tested: Tested::Real("git, over file, SSH and git://"),
     read,
     needs: |stored| {
         (!matches!(stored.text("ref"), Ok(Some(name)) if is_commit(name)))
@@ -28,8 +28,7 @@ pub(super) const KIND: Kind = Kind {
 };
 
 /// git takes no lock that it can do without, asks nothing, and runs no helper that a URL names.
-const GIT: &str =
-    "quietly env GIT_OPTIONAL_LOCKS=0 GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=https:http:ssh:file";
+const GIT: &str = "quietly env GIT_OPTIONAL_LOCKS=0 GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=https:http:ssh:git:file";
 
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let dest = stored.required_path("dest")?;

@@ -39,9 +39,6 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     Ok(Refreshed::from([
         ("running", observe(unit.is_running())),
         ("is_enabled", observe(unit.is_enabled())),
-        (
-            "is_masked",
-            observe(unit.load_state == "masked" || unit.file_state.starts_with("masked")),
-        ),
+        ("is_masked", observe(unit.is_masked())),
     ]))
 }

@@ -1,92 +1,138 @@
-//! Ansible's model of hosts, groups and variables, which every format is read into.
+//! Ansible's model of hosts and groups, which every format is read into.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use indexmap::{IndexMap, IndexSet};
+use muster_proto::{HostGroup, HostGroups};
 
-use super::document::Node;
-use super::{pattern, variable_files};
+use super::document::{Entries, Node};
+use super::pattern;
+use super::variable_files::VariableFiles;
+use super::variables::{Host, Layer, Source};
 
 const MAX_GROUP_DEPTH: usize = 100;
 /// How often hosts may be named in all, in any groups.
 const MAX_MENTIONS: usize = 20 * pattern::MAX_HOSTS;
+const ALL: &str = "all";
+const UNGROUPED: &str = "ungrouped";
 
-/// Only those that start with `ansible_`, in any case, are kept.
-pub(super) type Variables = BTreeMap<String, Node>;
-
-#[derive(Default)]
+/// Hosts and groups keep the order in which they are first named.
 pub(super) struct Ansible {
-    hosts: BTreeMap<String, Member>,
-    groups: BTreeMap<String, Member>,
+    hosts: IndexMap<String, NamedHost>,
+    groups: IndexMap<String, Group>,
     mentions: usize,
+    /// The file that is being read.
+    pub source: Source,
     pub warnings: Vec<String>,
 }
 
-/// A host or a group.
-#[derive(Default)]
-struct Member {
-    parents: BTreeSet<String>,
-    variables: Variables,
+struct NamedHost {
+    groups: BTreeSet<String>,
+    variables: Layer,
+    source: Source,
+    line: Option<usize>,
+    is_alias: bool,
 }
 
-pub(super) fn extend(variables: &mut Variables, more: &[(String, Node)]) {
-    variables.extend(
-        more.iter()
-            .filter(|(name, _)| name.to_lowercase().starts_with("ansible_"))
-            .cloned(),
-    );
+#[derive(Default)]
+struct Group {
+    parents: BTreeSet<String>,
+    children: IndexSet<String>,
+    hosts: IndexSet<String>,
+    variables: Layer,
+}
+
+/// Where a host is named, and what is said of it there.
+#[derive(Clone, Copy)]
+pub(super) struct Mention<'a> {
+    pub group: Option<&'a str>,
+    pub line: Option<usize>,
+    pub variables: &'a Entries,
+}
+
+/// A group's place in the order of precedence, and its variables.
+struct RankedGroup<'a> {
+    rank: (usize, i64, &'a str),
+    in_inventory: Arc<Layer>,
+    /// One for each folder.
+    in_files: Vec<Arc<Layer>>,
 }
 
 impl Ansible {
-    pub(super) fn add_group(
-        &mut self,
-        parent: Option<&str>,
-        name: &str,
-        variables: &[(String, Node)],
-    ) {
-        let group = self.groups.entry(name.to_owned()).or_default();
-        group.parents.extend(parent.map(str::to_owned));
-        extend(&mut group.variables, variables);
+    pub(super) fn new() -> Self {
+        let mut ansible = Self {
+            hosts: IndexMap::new(),
+            groups: IndexMap::from([(ALL.to_owned(), Group::default())]),
+            mentions: 0,
+            source: Source::default(),
+            warnings: Vec::new(),
+        };
+        ansible.add_group(Some(ALL), UNGROUPED);
+        ansible
+    }
+
+    pub(super) fn has_group(&self, name: &str) -> bool {
+        self.groups.contains_key(name)
+    }
+
+    pub(super) fn add_group(&mut self, parent: Option<&str>, name: &str) {
+        let parents = &mut self.group(name).parents;
+        if let Some(parent) = parent {
+            parents.insert(parent.to_owned());
+            self.group(parent).children.insert(name.to_owned());
+        }
+    }
+
+    pub(super) fn add_group_variables(&mut self, name: &str, variables: &Entries) {
+        let source = self.source.clone();
+        self.group(name).variables.extend(variables, &source);
+    }
+
+    fn group(&mut self, name: &str) -> &mut Group {
+        self.groups.entry(name.to_owned()).or_default()
     }
 
     /// Adds the hosts of a pattern such as `web[01:20]:2222`.
-    pub(super) fn add_hosts(
-        &mut self,
-        group: Option<&str>,
-        pattern: &str,
-        variables: &[(String, Node)],
-    ) -> anyhow::Result<()> {
+    pub(super) fn add_hosts(&mut self, pattern: &str, mention: Mention<'_>) -> anyhow::Result<()> {
         let (names, port) = pattern::expand(pattern)?;
         names
             .iter()
-            .try_for_each(|name| self.add_host(group, name, port, variables))
+            .try_for_each(|name| self.add_host(name, port, mention))
     }
 
     pub(super) fn add_host(
         &mut self,
-        group: Option<&str>,
         name: &str,
         port: Option<&str>,
-        variables: &[(String, Node)],
+        mention: Mention<'_>,
     ) -> anyhow::Result<()> {
-        // A slash ends the host's part of an instance key.
-        let is_odd = |c: char| c.is_whitespace() || c.is_control() || "/=,\"\u{fffd}".contains(c);
-        ensure!(
-            !name.is_empty() && name.len() <= 255 && !name.contains(is_odd),
-            "`{name}` is not a host name"
-        );
+        ensure!(!name.is_empty(), "a host has no name");
         let is_new = !self.hosts.contains_key(name);
-        let host = self.hosts.entry(name.to_owned()).or_default();
-        match port.map(Node::text) {
-            Some(port) if is_new => _ = host.variables.insert("ansible_port".into(), port),
-            Some(port) if host.variables.get("ansible_port") != Some(&port) => {
+        let host = self.hosts.entry(name.to_owned()).or_insert(NamedHost {
+            groups: BTreeSet::new(),
+            variables: Layer::default(),
+            source: self.source.clone(),
+            line: mention.line,
+            is_alias: false,
+        });
+        let earlier_port = host.variables.get("ansible_port").map(|it| &it.value);
+        match port.map(|port| port.parse().map_or(Node::text(port), Node::Integer)) {
+            Some(port) if is_new => {
+                let variables = &mut host.variables;
+                variables.set("ansible_port", port, &self.source, mention.line);
+            }
+            Some(port) if earlier_port != Some(&port) => {
                 self.warnings.push(format!("The inventory names {name} again with another port. As in Ansible, it is one host, and the first port counts."));
             }
             _ => {}
         }
-        host.parents.extend(group.map(str::to_owned));
-        extend(&mut host.variables, variables);
+        host.variables.extend(mention.variables, &self.source);
+        if let Some(group) = mention.group {
+            host.groups.insert(group.to_owned());
+            self.group(group).hosts.insert(name.to_owned());
+        }
         self.mentions += 1;
         ensure!(
             self.hosts.len() <= pattern::MAX_HOSTS && self.mentions <= MAX_MENTIONS,
@@ -95,8 +141,50 @@ impl Ansible {
         Ok(())
     }
 
-    pub(super) fn group_names(&self) -> BTreeSet<String> {
-        self.groups.keys().cloned().collect()
+    pub(super) fn mark_as_alias(&mut self, name: &str) {
+        if let Some(host) = self.hosts.get_mut(name) {
+            host.is_alias = true;
+        }
+    }
+
+    /// Once all is read: puts groups without a parent under `all`, and hosts without a group in `ungrouped`.
+    pub(super) fn adopt_orphans(&mut self) {
+        let groups = self.groups.iter();
+        let orphans = groups.filter(|(name, group)| *name != ALL && group.parents.is_empty());
+        for name in Vec::from_iter(orphans.map(|(name, _)| name.clone())) {
+            self.add_group(Some(ALL), &name);
+        }
+        let ungrouped = &mut self.groups[UNGROUPED].hosts;
+        for (name, host) in &mut self.hosts {
+            host.groups.retain(|it| it != ALL && it != UNGROUPED);
+            if host.groups.is_empty() {
+                host.groups.insert(UNGROUPED.into());
+                ungrouped.insert(name.clone());
+            }
+        }
+        ungrouped.retain(|name| self.hosts[name].groups.contains(UNGROUPED));
+    }
+
+    /// Each group has its own hosts first, and then those of its descendants, level by level.
+    pub(super) fn table(&self) -> HostGroups {
+        let with_members = |name: &String| {
+            let mut family = IndexSet::from([name]);
+            let mut hosts = IndexSet::new();
+            let mut next = 0;
+            while let Some(group) = family.get_index(next).map(|it| &self.groups[*it]) {
+                hosts.extend(&group.hosts);
+                family.extend(&group.children);
+                next += 1;
+            }
+            HostGroup {
+                name: name.clone(),
+                hosts: hosts.into_iter().cloned().collect(),
+            }
+        };
+        HostGroups {
+            hosts: self.hosts.keys().cloned().collect(),
+            groups: self.groups.keys().map(with_members).collect(),
+        }
     }
 
     /// Each host with all its groups and the variables that hold for it.
@@ -104,101 +192,91 @@ impl Ansible {
     /// The inventory's group variables give way to `group_vars`, those to its host variables, and
     /// those to `host_vars`. Among groups, the deepest wins, then the highest priority, then the last name.
     pub(super) fn resolve(
-        &mut self,
-        folder: Option<&Path>,
-    ) -> anyhow::Result<Vec<(String, BTreeSet<String>, Variables)>> {
-        self.add_group(None, "all", &[]);
-        self.add_group(None, "ungrouped", &[]);
-        let Self {
-            hosts,
-            groups,
-            warnings,
-            ..
-        } = self;
-        let mut from_files = |kind: &str, name: &str| match folder {
-            Some(folder) => variable_files::read(&folder.join(kind), name, warnings),
-            None => Ok(Variables::new()),
-        };
+        self,
+        files: &mut VariableFiles<'_>,
+    ) -> anyhow::Result<IndexMap<String, Host>> {
         let mut depths = HashMap::new();
-        let mut layers = HashMap::new();
-        for (name, group) in &*groups {
-            let priority = group
-                .variables
-                .get("ansible_group_priority")
-                .and_then(|it| it.as_text()?.parse().ok());
-            let rank = (
-                depth(groups, name, &mut depths, 0)?,
-                priority.unwrap_or(1i64),
-                name,
-            );
-            layers.insert(
-                name.as_str(),
-                (rank, &group.variables, from_files("group_vars", name)?),
-            );
+        let mut ranked = HashMap::new();
+        for (name, group) in &self.groups {
+            let depth = depth(&self.groups, name, &mut depths, 0)?;
+            let group = RankedGroup {
+                rank: (depth, group.priority(), name),
+                in_inventory: Arc::new(group.variables.clone()),
+                in_files: files.layers("group_vars", name),
+            };
+            ranked.insert(name, group);
         }
 
-        let mut resolved = Vec::new();
-        for (name, host) in &*hosts {
-            let direct = host
-                .parents
-                .iter()
-                .map(String::as_str)
-                .filter(|it| !matches!(*it, "all" | "ungrouped"));
-            let mut unvisited = Vec::from_iter(direct);
-            unvisited.extend(
-                unvisited
-                    .is_empty()
-                    .then_some("ungrouped")
-                    .into_iter()
-                    .chain(["all"]),
-            );
+        let mut hosts = IndexMap::new();
+        for (name, host) in self.hosts {
             let mut memberships = BTreeSet::new();
+            let mut unvisited = Vec::from_iter(&host.groups);
             while let Some(group) = unvisited.pop() {
-                if memberships.insert(group.to_owned()) {
-                    unvisited.extend(groups[group].parents.iter().map(String::as_str));
+                if memberships.insert(group.clone()) {
+                    unvisited.extend(&self.groups[group].parents);
                 }
             }
-            let mut ranked =
-                Vec::from_iter(memberships.iter().map(|group| &layers[group.as_str()]));
-            ranked.sort_by_key(|(rank, ..)| *rank);
-            let own_files = from_files("host_vars", name)?;
-            let in_order = ranked
-                .iter()
-                .map(|it| it.1)
-                .chain(ranked.iter().map(|it| &it.2))
-                .chain([&host.variables, &own_files]);
-            let variables = in_order
-                .flatten()
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect();
-            resolved.push((name.clone(), memberships, variables));
+            let mut groups = Vec::from_iter(memberships.iter().map(|group| &ranked[group]));
+            groups.sort_by_key(|group| group.rank);
+            let mut layers = Vec::from_iter(groups.iter().map(|it| it.in_inventory.clone()));
+            // The files for `all` in every folder come before those for any other group.
+            for some in groups.chunk_by(|earlier, _| earlier.rank.2 != ALL) {
+                for folder in 0..files.folders.len() {
+                    layers.extend(some.iter().map(|it| it.in_files[folder].clone()));
+                }
+            }
+            layers.push(Arc::new(host.variables));
+            layers.extend(files.layers("host_vars", &name));
+            layers.retain(|layer| !layer.is_empty());
+            let host = Host {
+                groups: memberships,
+                layers,
+                source: host.source,
+                line: host.line,
+                is_alias: host.is_alias,
+            };
+            hosts.insert(name, host);
         }
-        Ok(resolved)
+        Ok(hosts)
+    }
+
+    pub(super) fn miscased_variables(&self) -> impl Iterator<Item = &String> {
+        let of_hosts = self.hosts.values().map(|it| &it.variables);
+        let of_groups = self.groups.values().map(|it| &it.variables);
+        of_hosts.chain(of_groups).flat_map(Layer::miscased)
+    }
+}
+
+impl Group {
+    fn priority(&self) -> i64 {
+        let variable = self.variables.get("ansible_group_priority");
+        match variable.map(|it| &it.value) {
+            Some(Node::Integer(priority)) => *priority,
+            Some(Node::Text(text)) => text.parse().unwrap_or(1),
+            _ => 1,
+        }
     }
 }
 
 /// The longest way up to `all`.
 fn depth<'a>(
-    groups: &'a BTreeMap<String, Member>,
+    groups: &'a IndexMap<String, Group>,
     name: &'a str,
     known: &mut HashMap<&'a str, usize>,
     climbed: usize,
 ) -> anyhow::Result<usize> {
-    ensure!(
-        climbed <= MAX_GROUP_DEPTH,
-        "the group `{name}` is its own child, or more than {MAX_GROUP_DEPTH} levels deep"
-    );
+    let too_deep = || {
+        format!("the group `{name}` is its own child, or more than {MAX_GROUP_DEPTH} levels deep")
+    };
+    ensure!(climbed <= MAX_GROUP_DEPTH, too_deep());
     if let Some(&depth) = known.get(name) {
         return Ok(depth);
     }
-    let mut deepest = usize::from(name != "all");
-    for parent in &groups
-        .get(name)
-        .with_context(|| format!("there is no group `{name}`"))?
-        .parents
-    {
+    let mut deepest = 0;
+    for parent in &groups[name].parents {
         deepest = deepest.max(depth(groups, parent, known, climbed + 1)? + 1);
     }
+    ensure!(deepest <= MAX_GROUP_DEPTH, too_deep());
     known.insert(name, deepest);
     Ok(deepest)
 }

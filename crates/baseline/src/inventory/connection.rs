@@ -1,314 +1,293 @@
-//! From a host's Ansible variables to its `ssh` block.
+//! From a host's variables to the `ssh` command that Ansible would run for it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use muster_files as files;
-use muster_proto::{Attributes, Endpoint, Reason, Unread};
-use serde_json::{Value, json};
+use muster_proto::{Reason, Unread};
+use muster_state::BaselineBlock;
+use muster_state::openssh::{Arguments, Invocation};
 
-use super::ansible::Variables;
+use super::config::{self, AnsibleConfig, AnsibleOption, Setting};
 use super::document::Node;
-use super::ssh_arguments::{self, Proxy, SshArguments};
-use super::variable_files::VAULTED_FILE;
-use muster_state::route::{jump, parse_port};
-use muster_state::ssh_config::SshConfig;
+use super::template::{self, Fleet, Problem};
+use super::variables::Host;
+use super::vault;
 
-/// What the command line and the environment say of logins.
+const LEAVE_OUT: &str =
+    "muster logs in over SSH with a key, and becomes root with sudo. --limit leaves hosts out.";
+
+/// What the command line and Ansible's configuration say of logins.
 #[derive(Default)]
 pub struct Defaults {
     /// For hosts that have none in the inventory or in ssh_config.
     pub user: Option<String>,
-    pub fallback_key: Option<String>,
-    /// The ssh_config that `ssh` would read.
-    pub ssh_config: Option<String>,
     /// For hosts that do not set `ansible_become`.
     pub sudo: bool,
     pub sudo_password_file: Option<String>,
     /// These two replace what the inventory says.
     pub key: Option<String>,
     pub known_hosts: Option<String>,
+    pub vault_password_files: Vec<PathBuf>,
+    /// Whether a variable file that no password opens is taken to be empty.
+    pub skips_vaulted: bool,
+    pub ansible: AnsibleConfig,
 }
 
-pub(super) struct Connections<'a> {
-    defaults: &'a Defaults,
-    configs: HashMap<String, Result<SshConfig, String>>,
-    pub warnings: BTreeSet<String>,
+pub(super) struct Connection<'a> {
+    pub fleet: &'a Arc<Fleet>,
+    /// The host's, among the fleet's.
+    pub position: usize,
+    pub defaults: &'a Defaults,
 }
 
-fn unsupported(detail: String, advice: &str) -> Unread {
-    Unread::new(Reason::Unsupported, detail, advice)
+pub(super) struct Login {
+    pub block: BaselineBlock,
+    /// The variable that has a proxy command with text from a vault, if one does.
+    pub vaulted_command: Option<&'static str>,
 }
 
-fn unusable(problem: impl std::fmt::Display) -> Unread {
-    Unread::new(
-        Reason::Settings,
-        format!("The inventory's settings cannot be used: {problem}."),
-        "Correct the inventory.",
-    )
+fn unsupported(setting: &Setting) -> Unread {
+    let detail = format!("{} is {}.", setting.name, setting.value);
+    Unread::new(Reason::Unsupported, detail, LEAVE_OUT)
 }
 
-const LEAVE_OUT: &str =
-    "muster logs in over SSH with a key, and becomes root with sudo. --limit leaves hosts out.";
+fn unusable(origin: &str, problem: &str) -> Unread {
+    let detail = format!("{origin} {problem}.");
+    Unread::new(Reason::Settings, detail, "Correct the inventory.")
+}
 
-impl<'a> Connections<'a> {
-    pub(super) fn new(defaults: &'a Defaults) -> Self {
-        Self {
-            defaults,
-            configs: HashMap::new(),
-            warnings: BTreeSet::new(),
+impl Connection<'_> {
+    pub(super) fn login(&self, own_name: Option<&String>) -> Result<Login, Unread> {
+        let (name, host) = self.host();
+        if let Some(problem) = host.problem() {
+            return Err(problem.clone());
         }
-    }
-
-    pub(super) fn ssh_block(
-        &mut self,
-        name: &str,
-        variables: &Variables,
-    ) -> Result<Attributes, Unread> {
-        let host = Host(variables);
-        let defaults = self.defaults;
-        for miscased in variables
-            .keys()
-            .filter(|name| name.contains(char::is_uppercase))
-        {
-            self.warnings.insert(format!(
-                "{miscased} has no effect: as in Ansible, connection variables are in lower case."
-            ));
-        }
-        host.refuse_other_transports()?;
-        let arguments = host.arguments()?;
-        let login = host
-            .get(&["ansible_ssh_host", "ansible_host"])?
-            .or(arguments.get("hostname"))
-            .unwrap_or(name);
-        let (user, address) = login
-            .rsplit_once('@')
-            .map_or((None, login), |(user, address)| (Some(user), address));
-        let user = host
-            .get(&["ansible_ssh_user", "ansible_user"])?
-            .or(arguments.get("user"))
-            .or(user);
-        if user
-            .into_iter()
-            .chain([address])
-            .any(|word| word.is_empty() || word.contains(char::is_whitespace))
-        {
+        let named_at = host.source.place(host.line);
+        // A slash ends the host's part of an instance key.
+        if name.len() > 255 || name.contains(|c: char| c.is_control() || "/\u{fffd}".contains(c)) {
             return Err(unusable(
-                "the address or the user is not one word; in an INI file, a comment needs a line of its own",
+                &named_at,
+                "has a host name with a slash, a control character, a wrong encoding or over 255 bytes",
             ));
         }
-        let port = host
-            .get(&["ansible_ssh_port", "ansible_port"])?
-            .or(arguments.get("port"));
-        let key = match &defaults.key {
-            Some(key) => Some(key.as_str()),
-            None => host
-                .get(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
-                .or(arguments.get("identityfile")),
+        let (destination, destination_origin) = match self.word(&config::HOST)? {
+            Some(address) => (address.value, address.origin),
+            None => (name.clone(), named_at),
         };
-        if let (None, Some(name)) = (
-            key,
-            host.has(&[
-                "ansible_ssh_password",
-                "ansible_ssh_pass",
-                "ansible_password",
-            ]),
-        ) {
-            return Err(unsupported(
-                format!("{name} asks for a login with a password."),
-                "Name a key with --identity.",
-            ));
-        }
-        // /dev/null goes with turning the check off, which muster never does.
-        let known_hosts = arguments
-            .get("userknownhostsfile")
-            .and_then(|it| it.split(' ').next())
-            .filter(|it| *it != "/dev/null");
-
-        let no_config = SshConfig::default();
-        let (config_path, config) = self
-            .config(&arguments)?
-            .map_or((None, &no_config), |(path, it)| (Some(path), it));
-        let configured = config.settings(address);
-        let user = user.or(defaults
-            .user
-            .as_deref()
-            .filter(|_| !configured.contains_key("user")));
-        let is_sudo = host.sudo(defaults)?;
-        let mut block = json!({
-            "host": address,
-            "port": port.map(parse_port).transpose().map_err(unusable)?,
-            "user": user,
-            "private_key_file": key.or(defaults.fallback_key.as_deref().filter(|_| !configured.contains_key("identityfile"))),
-            "known_hosts_file": defaults.known_hosts.as_deref().or(known_hosts),
-            "become": is_sudo,
-            "become_password_file": defaults.sudo_password_file.as_ref().filter(|_| is_sudo),
-            "ssh_config_file": config_path.filter(|_| !configured.is_empty()),
-        });
-        if let Some((setting, value)) = route(&arguments, config).map_err(unusable)? {
-            block[setting] = value;
-        }
-        Ok(block.as_object().cloned().unwrap_or_default())
-    }
-
-    /// The file that `-F` names, or else the user's own if muster can follow it.
-    fn config(&mut self, arguments: &SshArguments) -> Result<Option<(String, &SshConfig)>, Unread> {
-        let named = arguments.get("F");
-        let own = self
-            .defaults
-            .ssh_config
-            .as_deref()
-            .filter(|path| files::expand_home(path).exists());
-        let Some(path) = named.or(own).filter(|path| *path != "none") else {
-            return Ok(None);
+        let mut vaulted_command = None;
+        let openssh = Invocation {
+            destination,
+            destination_origin,
+            arguments: self.arguments(&mut vaulted_command)?,
+            default_user: self.defaults.user.as_ref().or(own_name).cloned(),
+            identity_file: self.defaults.key.clone(),
+            known_hosts_file: self.defaults.known_hosts.clone(),
+            required_config: None,
         };
-        match self
-            .configs
-            .entry(path.to_owned())
-            .or_insert_with(|| SshConfig::load(path))
-        {
-            Ok(config) => Ok(Some((path.to_owned(), config))),
-            Err(problem) if named.is_some() => Err(unusable(problem)),
-            Err(problem) => {
-                self.warnings
-                    .insert(format!("Your ssh_config is not used: {problem}."));
-                Ok(None)
-            }
-        }
-    }
-}
-
-/// `jump_hosts` or `proxy_command`. A state's jump hosts are not looked up in ssh_config, so that is done here.
-fn route(
-    arguments: &SshArguments,
-    config: &SshConfig,
-) -> Result<Option<(&'static str, Value)>, String> {
-    let hops = match (arguments.get("proxyjump"), arguments.get("proxycommand")) {
-        (None, None) => return Ok(None),
-        (Some("none"), None | Some("none")) | (None, Some("none")) => {
-            return Ok(Some(("jump_hosts", json!([]))));
-        }
-        (Some(hops), None | Some("none")) => hops.to_owned(),
-        (None | Some("none"), Some(line)) => match ssh_arguments::proxy(line)? {
-            Proxy::JumpHost(hop) => hop,
-            Proxy::Command(words) => return Ok(Some(("proxy_command", words.into()))),
-        },
-        (Some(_), Some(_)) => {
-            return Err("the SSH arguments have both ProxyJump and ProxyCommand".into());
-        }
-    };
-    let spell = |hop: Endpoint| {
-        if hop.user.is_empty() {
-            hop.to_string()
-        } else {
-            format!("{}@{hop}", hop.user)
-        }
-    };
-    Ok(Some((
-        "jump_hosts",
-        jump::configured(&hops, &Endpoint::default(), config)?
-            .into_iter()
-            .map(spell)
-            .collect(),
-    )))
-}
-
-struct Host<'a>(&'a Variables);
-
-impl<'a> Host<'a> {
-    /// The first of `names` that is set.
-    fn has(&self, names: &[&'static str]) -> Option<&'static str> {
-        names.iter().copied().find(|name| {
-            self.0
-                .get(*name)
-                .is_some_and(|it| *it != Node::Null && it.as_text() != Some(""))
+        self.require_a_key_file(&openssh)?;
+        let sudo = self.sudo()?;
+        let block = BaselineBlock {
+            openssh,
+            sudo,
+            become_password_file: self.defaults.sudo_password_file.clone().filter(|_| sudo),
+        };
+        Ok(Login {
+            block,
+            vaulted_command,
         })
     }
 
-    /// Its value. Errors name the variable, and never quote it.
-    fn get(&self, names: &[&'static str]) -> Result<Option<&'a str>, Unread> {
-        let Some(name) = self.has(names) else {
+    /// In Ansible's order. For ssh, the first value of an option counts.
+    fn arguments(
+        &self,
+        vaulted_command: &mut Option<&'static str>,
+    ) -> Result<Vec<Arguments>, Unread> {
+        let mut split = |setting: Setting| {
+            if setting.is_from_vault && setting.value.to_lowercase().contains("proxycommand") {
+                *vaulted_command = Some(setting.name);
+            }
+            match shlex::split(&setting.value) {
+                Some(words) => Ok(Arguments {
+                    words,
+                    origin: setting.origin,
+                }),
+                None => Err(unusable(&setting.origin, "has an open quote")),
+            }
+        };
+        let option = |keyword: &str, setting: Option<Setting>| {
+            setting.map(|Setting { value, origin, .. }| Arguments {
+                words: vec!["-o".into(), format!("{keyword}=\"{value}\"")],
+                origin,
+            })
+        };
+        let mut arguments = Vec::from_iter(self.transport_arguments()?);
+        arguments.extend(self.get(&config::SSH_ARGS)?.map(&mut split).transpose()?);
+        arguments.extend(option("Port", self.word(&config::PORT)?));
+        arguments.extend(option("IdentityFile", self.key_file()?));
+        arguments.extend(option("User", self.user()?));
+        arguments.extend(option("ConnectTimeout", self.word(&config::TIMEOUT)?));
+        for later in [&config::COMMON_ARGS, &config::EXTRA_ARGS] {
+            arguments.extend(self.get(later)?.map(&mut split).transpose()?);
+        }
+        Ok(arguments)
+    }
+
+    fn transport_arguments(&self) -> Result<Option<Arguments>, Unread> {
+        self.require(&config::SSH_PROGRAM, "ssh")?;
+        let Some(connection) = self.get(&config::CONNECTION)? else {
             return Ok(None);
         };
-        let problem = match &self.0[name] {
-            Node::Text(text) if text.contains("{{") || text.contains("{%") => "is a template",
-            Node::Text(text) => return Ok(Some(text)),
-            Node::Vaulted => "is encrypted with Ansible Vault",
-            _ => return Err(unusable(format!("{name} is a list or a map"))),
+        match short_name(&connection.value) {
+            "ssh" | "smart" => Ok(None),
+            // It reads no ssh_config.
+            "paramiko" | "paramiko_ssh" => Ok(Some(Arguments {
+                words: vec!["-F".into(), "none".into()],
+                origin: connection.origin,
+            })),
+            _ => Err(unsupported(&connection)),
+        }
+    }
+
+    /// As Ansible's own flag does, `--user` replaces the one in its configuration.
+    fn user(&self) -> Result<Option<Setting>, Unread> {
+        if self.defaults.user.is_some() && self.variable(&config::USER)?.is_none() {
+            return Ok(None);
+        }
+        self.word(&config::USER)
+    }
+
+    fn key_file(&self) -> Result<Option<Setting>, Unread> {
+        if self.defaults.key.is_some() {
+            return Ok(None);
+        }
+        let variable = self.variable(&config::KEY_FILE)?;
+        let setting = variable.or_else(|| self.config()?.path(&config::KEY_FILE));
+        Ok(setting.filter(|it| !it.value.is_empty()))
+    }
+
+    fn require_a_key_file(&self, invocation: &Invocation) -> Result<(), Unread> {
+        let detail = match (self.has(&config::PASSWORD), self.has(&config::KEY)) {
+            (Some(name), _) => format!("{name} asks for a login with a password."),
+            (_, Some(name)) => format!("{name} holds a key, and a state holds none."),
+            (None, None) => return Ok(()),
         };
-        let advice =
-            "muster fills in no templates and opens no vaults. Give these variables plain values.";
-        Err(unsupported(format!("{name} {problem}."), advice))
+        if invocation.names_a_key() {
+            return Ok(());
+        }
+        let advice = "Name a key with --identity.";
+        Err(Unread::new(Reason::Unsupported, detail, advice))
     }
 
-    fn refuse_other_transports(&self) -> Result<(), Unread> {
-        if let Some(path) = self.0.get(VAULTED_FILE).and_then(Node::as_text) {
-            let detail = format!(
-                "{path} is encrypted with Ansible Vault, and may hold connection settings."
-            );
-            return Err(unsupported(detail, super::LIST_IT));
-        }
-        match self
-            .get(&["ansible_connection"])?
-            .map(|it| it.trim_start_matches("ansible.builtin."))
-        {
-            None | Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => Ok(()),
-            Some(other) => Err(unsupported(
-                format!("ansible_connection is {other}."),
-                LEAVE_OUT,
-            )),
-        }
-    }
-
-    fn arguments(&self) -> Result<SshArguments, Unread> {
-        let mut words = Vec::new();
-        for name in [
-            "ansible_ssh_args",
-            "ansible_ssh_common_args",
-            "ansible_ssh_extra_args",
-        ] {
-            let split = shlex::split(self.get(&[name])?.unwrap_or_default());
-            words.extend(split.ok_or_else(|| unusable(format!("{name} has an open quote")))?);
-        }
-        Ok(SshArguments::parse(words))
-    }
-
-    fn sudo(&self, defaults: &Defaults) -> Result<bool, Unread> {
-        let is_wanted = match self
-            .get(&["ansible_become"])?
-            .map(str::to_lowercase)
-            .as_deref()
-        {
-            None => defaults.sudo,
-            Some("true" | "yes" | "on" | "1" | "y" | "t") => true,
-            Some("false" | "no" | "off" | "0" | "n" | "f") => false,
-            Some(_) => return Err(unusable("ansible_become is neither true nor false")),
+    fn sudo(&self) -> Result<bool, Unread> {
+        let setting = if self.defaults.sudo {
+            self.variable(&config::BECOME)?
+        } else {
+            self.get(&config::BECOME)?
+        };
+        let is_wanted = match setting.filter(|it| !it.value.is_empty()) {
+            None => self.defaults.sudo,
+            Some(setting) => template::as_bool(&setting.value)
+                .ok_or_else(|| unusable(&setting.origin, "is neither true nor false"))?,
         };
         if !is_wanted {
             return Ok(false);
         }
-        for (name, supported) in [
-            ("ansible_become_method", "sudo"),
-            ("ansible_become_user", "root"),
-        ] {
-            if let Some(other) = self
-                .get(&[name])?
-                .filter(|it| it.trim_start_matches("ansible.builtin.") != supported)
-            {
-                return Err(unsupported(format!("{name} is {other}."), LEAVE_OUT));
-            }
-        }
-        match self.has(&[
-            "ansible_become_password",
-            "ansible_become_pass",
-            "ansible_sudo_pass",
-        ]) {
-            Some(name) if defaults.sudo_password_file.is_none() => Err(unsupported(
-                format!(
-                    "{name} is set, plain, templated or vaulted, and a state holds no password."
-                ),
+        self.require(&config::BECOME_METHOD, "sudo")?;
+        self.require(&config::BECOME_PROGRAM, "sudo")?;
+        self.require(&config::BECOME_USER, "root")?;
+        match self.has(&config::BECOME_PASSWORD) {
+            Some(name) if self.defaults.sudo_password_file.is_none() => Err(Unread::new(
+                Reason::Unsupported,
+                format!("{name} is set, and a state holds no password."),
                 "Put the sudo password in a file, and name that with --become-password-file.",
             )),
             _ => Ok(true),
         }
     }
+
+    fn require(&self, option: &AnsibleOption, supported: &str) -> Result<(), Unread> {
+        match self.get(option)? {
+            Some(other) if short_name(&other.value) != supported => Err(unsupported(&other)),
+            _ => Ok(()),
+        }
+    }
+
+    fn host(&self) -> (&String, &Host) {
+        let host = self.fleet.hosts.get_index(self.position);
+        host.expect("the position is one of the fleet's")
+    }
+
+    fn config(&self) -> Option<&AnsibleConfig> {
+        Some(&self.defaults.ansible).filter(|_| !self.host().1.is_alias)
+    }
+
+    /// The variable that sets an option, which is not evaluated.
+    fn has(&self, option: &AnsibleOption) -> Option<&'static str> {
+        let is_set = |value: &Node| *value != Node::Null && value.as_text() != Some("");
+        let mut names = option.variables.iter().copied();
+        names.find(|name| {
+            self.host()
+                .1
+                .all(name)
+                .next()
+                .is_some_and(|it| is_set(&it.value))
+        })
+    }
+
+    fn word(&self, option: &AnsibleOption) -> Result<Option<Setting>, Unread> {
+        match self.get(option)? {
+            Some(setting) if setting.value.contains(char::is_whitespace) => Err(unusable(
+                &setting.origin,
+                "is not one word; in an INI file, a comment needs a line of its own",
+            )),
+            setting => Ok(setting),
+        }
+    }
+
+    /// A variable that is empty still hides the configuration.
+    fn get(&self, option: &AnsibleOption) -> Result<Option<Setting>, Unread> {
+        let variable = self.variable(option)?;
+        let mut setting = variable.or_else(|| self.config()?.get(option));
+        if let Some(setting) = &mut setting {
+            setting.value = setting.value.trim().to_owned();
+        }
+        Ok(setting.filter(|it| !it.value.is_empty()))
+    }
+
+    /// Errors name the variable, and never quote it.
+    fn variable(&self, option: &AnsibleOption) -> Result<Option<Setting>, Unread> {
+        for name in option.variables {
+            let Some(variable) = self.host().1.all(name).next() else {
+                continue;
+            };
+            let origin = variable.origin(name);
+            let evaluated = self.fleet.evaluate(self.position, name).map_err(|problem| {
+                let (problem, advice) = match problem {
+                    Problem::Vaulted(problem) => (problem, vault::PASSWORD_ADVICE),
+                    Problem::Template(problem) => (
+                        problem,
+                        "muster knows the inventory's variables, but no facts and none of a playbook. Give it a value that needs only those.",
+                    ),
+                };
+                Unread::new(Reason::Unsupported, format!("{origin} {problem}."), advice)
+            })?;
+            if let Some(value) = evaluated.value {
+                let text = template::as_text(&value);
+                return Ok(Some(Setting {
+                    value: text.map_err(|_| unusable(&origin, "is a list or a map"))?,
+                    name,
+                    origin,
+                    is_from_vault: evaluated.is_from_vault,
+                }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A plugin without its collection, or a program without its folder.
+fn short_name(name: &str) -> &str {
+    let prefixes = ["ansible.builtin.", "ansible.legacy.", "/usr/bin/", "/bin/"];
+    let mut stripped = prefixes.iter().filter_map(|it| name.strip_prefix(it));
+    stripped.next().unwrap_or(name)
 }

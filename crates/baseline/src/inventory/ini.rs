@@ -1,14 +1,14 @@
 //! Ansible's INI inventories.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, bail};
 use regex::Regex;
 
-use super::ansible::Ansible;
-use super::document::Node;
-use super::significant_lines;
+use super::ansible::{Ansible, Mention};
+use super::document::{Entries, Entry, Node};
+use super::source::significant_lines;
 
 static HEADING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^\[([^\[\]]*)\]\s*([#;].*)?$").unwrap());
@@ -21,8 +21,7 @@ struct Reader<'a> {
     ansible: &'a mut Ansible,
     group: Option<String>,
     section: Section,
-    defined: HashSet<String>,
-    /// Groups that must be defined somewhere, with the line that first needs each.
+    /// Groups that must yet be defined, with the line that first needs each.
     needed: BTreeMap<String, usize>,
 }
 
@@ -34,16 +33,10 @@ enum Section {
 }
 
 pub(super) fn read(ansible: &mut Ansible, text: &str) -> anyhow::Result<()> {
-    let defined = ansible
-        .group_names()
-        .into_iter()
-        .chain(["all".into(), "ungrouped".into()])
-        .collect();
     let mut reader = Reader {
         ansible,
         group: None,
         section: Section::Hosts,
-        defined,
         needed: BTreeMap::new(),
     };
     for (number, line) in significant_lines(text) {
@@ -51,11 +44,7 @@ pub(super) fn read(ansible: &mut Ansible, text: &str) -> anyhow::Result<()> {
             .line(number, line)
             .with_context(|| format!("line {number}"))?;
     }
-    match reader
-        .needed
-        .iter()
-        .find(|(group, _)| !reader.defined.contains(*group))
-    {
+    match reader.needed.first_key_value() {
         Some((group, number)) => {
             bail!("line {number}: the group `{group}` has no [{group}] or [{group}:children]")
         }
@@ -74,23 +63,26 @@ impl Reader<'_> {
             Section::Hosts => {
                 let words = shlex::split(line).context("a quote is not closed")?;
                 let (pattern, assignments) = words.split_first().context("it names no host")?;
-                let variables: Option<Vec<_>> =
-                    assignments.iter().map(|word| assignment(word)).collect();
-                self.ansible.add_hosts(
+                let assignments = assignments.iter().map(|word| assignment(word, number));
+                let variables: Option<Entries> = assignments.collect();
+                let mention = Mention {
                     group,
-                    pattern,
-                    &variables.context("only NAME=VALUE may follow a host")?,
-                )?;
+                    line: Some(number),
+                    variables: &variables.context("only NAME=VALUE may follow a host")?,
+                };
+                self.ansible.add_hosts(pattern, mention)?;
             }
             Section::Variables => {
-                let variable = assignment(line).context("it is not NAME=VALUE")?;
+                let variable = assignment(line, number).context("it is not NAME=VALUE")?;
                 self.ansible
-                    .add_group(None, group.unwrap_or_default(), &[variable]);
+                    .add_group_variables(group.unwrap_or_default(), &Entries::from([variable]));
             }
             Section::Children => {
                 let child = group_name(line.split('#').next().unwrap_or_default().trim())?;
-                self.ansible.add_group(group, child, &[]);
-                self.needed.entry(child.to_owned()).or_insert(number);
+                if !self.ansible.has_group(child) {
+                    self.needed.insert(child.to_owned(), number);
+                }
+                self.ansible.add_group(group, child);
             }
         }
         Ok(())
@@ -105,11 +97,12 @@ impl Reader<'_> {
             _ => bail!("[{heading}] is none of [GROUP], [GROUP:children] and [GROUP:vars]"),
         };
         let name = group_name(name)?.to_owned();
-        self.ansible.add_group(None, &name, &[]);
         match self.section {
-            Section::Variables => _ = self.needed.entry(name.clone()).or_insert(number),
-            Section::Hosts | Section::Children => _ = self.defined.insert(name.clone()),
+            Section::Variables if self.ansible.has_group(&name) => {}
+            Section::Variables => _ = self.needed.insert(name.clone(), number),
+            Section::Hosts | Section::Children => _ = self.needed.remove(&name),
         }
+        self.ansible.add_group(None, &name);
         self.group = Some(name);
         Ok(())
     }
@@ -122,24 +115,35 @@ fn group_name(text: &str) -> anyhow::Result<&str> {
         .context("a group's name is one word, with no spaces or colons")
 }
 
+fn assignment(text: &str, line: usize) -> Option<(String, Entry)> {
+    let (name, value) = text.split_once('=')?;
+    let entry = Entry {
+        value: python_literal(value.trim()).unwrap_or_else(|| Node::text(value.trim())),
+        line: Some(line),
+    };
+    Some((name.trim().to_owned(), entry))
+}
+
 /// Ansible takes a value for a Python literal if it is one, and otherwise as it stands.
-fn assignment(text: &str) -> Option<(String, Node)> {
+fn python_literal(text: &str) -> Option<Node> {
     static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r#"^(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([0-9]+|True|False)|None)\s*(?:#.*)?$"#,
-        )
-        .unwrap()
+        let string = r#"'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)""#;
+        Regex::new(&format!(r"^(?:{string}|([^#]*?))\s*(?:#.*)?$")).unwrap()
     });
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\\([\\'"])"#).unwrap());
-    let (name, value) = text.split_once('=')?;
-    let value = match LITERAL.captures(value.trim()) {
-        Some(literal) => {
-            let inside = literal.iter().skip(1).flatten().next();
-            inside.map_or(Node::Null, |inside| {
-                Node::text(&ESCAPE.replace_all(inside.as_str(), "$1"))
-            })
+    let literal = LITERAL.captures(text)?;
+    if let Some(string) = literal.get(1).or(literal.get(2)) {
+        return Some(Node::text(&ESCAPE.replace_all(string.as_str(), "$1")));
+    }
+    match &literal[3] {
+        "True" => Some(Node::Bool(true)),
+        "False" => Some(Node::Bool(false)),
+        "None" => Some(Node::Null),
+        "true" | "false" | "null" => None,
+        // Numbers, and lists and maps of them and of strings.
+        other => {
+            let json: serde_json::Value = other.replace('\'', "\"").parse().ok()?;
+            (!json.is_string()).then(|| json.into())
         }
-        None => Node::text(value.trim()),
-    };
-    Some((name.trim().to_owned(), value))
+    }
 }

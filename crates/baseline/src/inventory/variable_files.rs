@@ -1,56 +1,104 @@
 //! `group_vars` and `host_vars`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use muster_files as files;
+use muster_proto::{Reason, Unread};
 
-use super::ansible::{self, Variables};
-use super::document::{Node, VAULT_HEADER};
-
-/// A variable of muster's own: the path of an encrypted file, which could set any other.
-pub(super) const VAULTED_FILE: &str = "vaulted file";
+use super::document::Node;
+use super::variables::{Layer, Source};
+use super::vault::{self, Vault};
 
 const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 const MAX_FOLDERS: usize = 1000;
 
-/// The variables in the first file or folder in `folder` that is called `name`.
-pub(super) fn read(
-    folder: &Path,
-    name: &str,
-    warnings: &mut Vec<String>,
-) -> anyhow::Result<Variables> {
-    let has_variables = |name: &str, is_folder: bool| {
-        name.rfind('.')
-            .is_none_or(|dot| !is_folder && ENDINGS.contains(&&name[dot..]))
-    };
-    let mut candidates = ENDINGS
-        .iter()
-        .map(|ending| folder.join(format!("{name}{ending}")));
-    let paths = match candidates.find(|path| path.starts_with(folder) && path.exists()) {
-        Some(path) if path.is_dir() => below(&path, &has_variables)?,
-        path => Vec::from_iter(path),
-    };
-    let mut variables = Variables::new();
-    for path in paths {
-        let mut add = || {
-            let text = files::read_settings(&path)?;
-            if text.starts_with(VAULT_HEADER) {
-                variables.insert(VAULTED_FILE.into(), Node::text(&path.to_string_lossy()));
-            } else {
-                let document = Node::parse(&text, warnings)?;
-                ansible::extend(
-                    &mut variables,
-                    document
-                        .entries()
-                        .context("it is not a map of the form NAME: VALUE")?,
-                );
-            }
-            anyhow::Ok(())
-        };
-        add().with_context(|| path.display().to_string())?;
+pub(super) struct VariableFiles<'a> {
+    /// Those that the inventories are in.
+    pub folders: Vec<PathBuf>,
+    pub vault: &'a Vault,
+    pub skips_vaulted: bool,
+    pub warnings: Vec<String>,
+    pub miscased: BTreeSet<String>,
+}
+
+impl VariableFiles<'_> {
+    /// One for each folder. `kind` is `group_vars` or `host_vars`.
+    pub(super) fn layers(&mut self, kind: &str, name: &str) -> Vec<Arc<Layer>> {
+        let mut layers = Vec::new();
+        for folder in self.folders.clone() {
+            let mut layer = Layer::default();
+            layer.problem = self.fill(&mut layer, &folder.join(kind), name).err();
+            self.miscased.extend(layer.miscased().cloned());
+            layers.push(Arc::new(layer));
+        }
+        layers
     }
-    Ok(variables)
+
+    /// From the first file or folder in `folder` that is called `name`.
+    fn fill(&mut self, layer: &mut Layer, folder: &Path, name: &str) -> Result<(), Unread> {
+        let has_variables = |name: &str, is_folder: bool| {
+            name.rfind('.')
+                .is_none_or(|dot| !is_folder && ENDINGS.contains(&&name[dot..]))
+        };
+        let mut candidates = ENDINGS
+            .iter()
+            .map(|ending| folder.join(format!("{name}{ending}")));
+        let paths = match candidates.find(|path| path.starts_with(folder) && path.exists()) {
+            Some(path) if path.is_dir() => {
+                below(&path, &has_variables).map_err(|error| unreadable(&path, &error))?
+            }
+            path => Vec::from_iter(path),
+        };
+        for path in paths {
+            let text = files::read_settings(&path).map_err(|it| unreadable(&path, &it.into()))?;
+            let source = Source {
+                name: path.to_string_lossy().into(),
+                was_encrypted: text.starts_with(vault::HEADER),
+            };
+            let Some(text) = self.decrypted(&source, text)? else {
+                continue;
+            };
+            let entries = Node::parse(&text, &mut self.warnings).and_then(|it| it.entries());
+            layer.extend(&*entries.map_err(|it| unreadable(&path, &it))?, &source);
+        }
+        Ok(())
+    }
+
+    /// None if it is to be skipped.
+    fn decrypted(&self, source: &Source, text: String) -> Result<Option<String>, Unread> {
+        if !source.was_encrypted {
+            return Ok(Some(text));
+        }
+        match self.vault.open(&text) {
+            Ok(plain) => Ok(Some(plain)),
+            Err(_) if self.skips_vaulted => Ok(None),
+            Err(why) => Err(Unread::new(
+                Reason::Unsupported,
+                format!(
+                    "{} is encrypted with Ansible Vault, and {why}.",
+                    source.name
+                ),
+                format!(
+                    "{} If the file has no say in how hosts are reached, pass --skip-vaulted.",
+                    vault::PASSWORD_ADVICE
+                ),
+            )),
+        }
+    }
+}
+
+fn unreadable(path: &Path, error: &anyhow::Error) -> Unread {
+    Unread::new(
+        Reason::Settings,
+        format!(
+            "The variables in {} cannot be read: {error:#}.",
+            path.display()
+        ),
+        "Correct that file, since it could say how these hosts are reached.",
+    )
 }
 
 /// The files in and below `folder` in Ansible's order, but for hidden ones and backups.

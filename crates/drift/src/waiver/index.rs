@@ -81,9 +81,15 @@ impl<P: Pattern> Builder<P> {
     }
 
     pub(super) fn finish(self) -> anyhow::Result<Index<P>> {
-        let mut index = Index::default();
+        Index::new(self.patterns)
+    }
+}
+
+impl<P: Pattern> Index<P> {
+    pub(super) fn new(patterns: Vec<P>) -> anyhow::Result<Self> {
+        let mut index = Self::default();
         let mut literals = Vec::new();
-        for (position, pattern) in self.patterns.iter().enumerate() {
+        for (position, pattern) in patterns.iter().enumerate() {
             for literal in pattern.literals() {
                 if literal.is_empty() {
                     index.without_literal.push(position);
@@ -93,15 +99,17 @@ impl<P: Pattern> Builder<P> {
                 }
             }
         }
-        Ok(Index {
-            patterns: self.patterns,
+        Ok(Self {
+            patterns,
             literals: Some(AhoCorasick::new(literals)?),
             ..index
         })
     }
-}
 
-impl<P: Pattern> Index<P> {
+    pub(super) fn patterns(&self) -> &[P] {
+        &self.patterns
+    }
+
     /// The positions of the patterns that match `name`.
     pub(super) fn matching(&self, name: &str) -> Vec<usize> {
         let found = self

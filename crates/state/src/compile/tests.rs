@@ -49,7 +49,7 @@ fn compiled(resources: &[Value], selection: &Selection) -> Manifest {
     let state =
         json!({"version": 4, "lineage": "test", "resources": resources, "outputs": outputs});
     let file = StateFile::from_bytes("state", state.to_string().into()).unwrap();
-    compile(&file, selection, &[], SshConfigs::AsNamed)
+    compile(&file, selection, &[], SshConfigs::LOCAL)
         .unwrap()
         .manifest
 }

@@ -1,9 +1,9 @@
-//! ProxyCommand lines. They run without a shell, so what would need one is refused.
+//! ProxyCommand lines. Only those that need no shell are split.
 
 const SHELL_SYNTAX: &str = "|`\\&;<>()$*?[]{}~";
 
 /// Splits a ProxyCommand line into arguments.
-pub fn split(line: &str) -> Result<Vec<String>, String> {
+pub(super) fn split(line: &str) -> Result<Vec<String>, String> {
     let mut arguments = Vec::new();
     let mut word = None::<String>;
     let mut quote = None;

@@ -1,155 +1,72 @@
 //! OpenTofu's `http` backend, set up by the same `TF_HTTP_*` variables.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
-use crate::error::Problem;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use muster_files as files;
-use ureq::http::{Request, Response, StatusCode};
-use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
-use ureq::{Agent, Body};
-use url::Url;
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use http::{Method, StatusCode};
 
-use super::Environment;
 use super::lock::{Attempt, LockInfo};
+use crate::Environment;
+use crate::error::Problem;
 use crate::file::MAX_BYTES;
+use crate::http::{Address, Client, Failure, Request, Response, Retries, basic_login};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(600);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-const RETRIES: usize = 2;
-
-/// A client that trusts the system's authorities, follows no redirect, and takes any status for an answer.
-pub fn http_agent(timeout: Duration) -> Agent {
-    agent(timeout, RootCerts::PlatformVerifier, None)
-}
-
-fn agent(timeout: Duration, roots: RootCerts, identity: Option<ClientCert>) -> Agent {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but aws-lc would need cmake to build"
-    )]
-    let provider = rustls::crypto::ring::default_provider().into();
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider)
-        .root_certs(roots)
-        .client_cert(identity);
-    let config = Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
-        .timeout_global(Some(timeout))
-        .timeout_connect(Some(CONNECT_TIMEOUT))
-        .timeout_recv_response(Some(ANSWER_TIMEOUT))
-        .http_status_as_error(false)
-        .allow_non_standard_methods(true)
-        // A redirected POST turns into a GET, whose success would say nothing.
-        .max_redirects(0);
-    config.build().into()
-}
-
-pub(super) fn retrying(
-    send: impl Fn() -> Result<Response<Body>, ureq::Error>,
-) -> Result<Response<Body>, Problem> {
-    let may_pass = |status: StatusCode| matches!(status.as_u16(), 429 | 500 | 502..=504);
-    let mut outcome = send();
-    for _ in 0..RETRIES {
-        if outcome.as_ref().map_or_else(
-            |error| matches!(error, ureq::Error::Io(_)),
-            |it| may_pass(it.status()),
-        ) {
-            std::thread::sleep(Duration::from_secs(1));
-            outcome = send();
-        }
-    }
-    let unreachable =
-        |why: String| format!("cannot be reached: {why}. Check the address and the network");
-    outcome.map_err(|error| Problem::Foreign {
-        plain: unreachable(http_failure(&error)),
-        quoting: unreachable(error.to_string()),
-    })
-}
-
-/// Why a request failed. The error's own text may quote the address, or one that it was redirected to.
-pub fn http_failure(error: &ureq::Error) -> String {
-    const TLS: &str =
-        "TLS failed, as with a certificate that is not trusted or is for another name";
-    match error {
-        ureq::Error::Io(error) if error.kind() == ErrorKind::InvalidData => TLS.into(),
-        // What is left comes from the kernel or the resolver, which name no address.
-        ureq::Error::Io(error) => error.to_string(),
-        ureq::Error::Tls(_) | ureq::Error::Rustls(_) => TLS.into(),
-        ureq::Error::Timeout(_) => "it did not answer in time".into(),
-        ureq::Error::HostNotFound => "its name is unknown".into(),
-        ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
-            "its address or a header is not valid".into()
-        }
-        ureq::Error::RedirectFailed | ureq::Error::TooManyRedirects => {
-            "its redirects lead nowhere".into()
-        }
-        _ => "the connection or the HTTP exchange failed".into(),
-    }
-}
-
-pub(super) fn body(response: Response<Body>) -> Result<Vec<u8>, Problem> {
-    Ok(files::read_at_most(
-        response.into_body().into_reader(),
-        MAX_BYTES,
-    )?)
-}
 
 pub(super) fn without_secrets(address: &str) -> String {
-    Url::parse(address).map_or_else(
-        |_| "the HTTP backend".into(),
-        |url| url.origin().ascii_serialization() + url.path(),
-    )
+    match address.parse::<Address>() {
+        Ok(address) => address.to_string(),
+        Err(_) => "the HTTP backend".into(),
+    }
 }
 
 pub(super) struct Backend {
-    address: String,
+    address: Address,
     environment: Environment,
-    agent: Agent,
+    client: Client,
 }
 
 impl Backend {
     pub(super) fn new(address: &str, environment: &Environment) -> Result<Self, Problem> {
-        let bad_pem =
-            |name: &str| Problem::Other(format!("cannot be reached: {name} is not valid PEM"));
-        let certificates = |name: &str| {
-            let parse = |pem: String| {
-                let certificates = parse_pem(pem.as_bytes()).filter_map(|item| match item {
-                    Ok(PemItem::Certificate(certificate)) => Some(certificate),
-                    _ => None,
-                });
-                Some(certificates.collect::<Vec<Certificate<'_>>>())
-                    .filter(|it| !it.is_empty())
-                    .ok_or_else(|| bad_pem(name))
-            };
-            environment.get(name).map(parse).transpose()
+        let number = |name: &str, default: u32| match environment.get(name) {
+            Some(text) => text
+                .parse()
+                .map_err(|_| unusable(name, "is no whole number")),
+            None => Ok(default),
         };
-        let roots = certificates("TF_HTTP_CLIENT_CA_CERTIFICATE_PEM")?;
-        let identity = certificates("TF_HTTP_CLIENT_CERTIFICATE_PEM")?.map(|chain| {
-            let name = "TF_HTTP_CLIENT_PRIVATE_KEY_PEM";
-            let key = PrivateKey::from_pem(environment.get(name).unwrap_or_default().as_bytes());
-            key.map(|key| ClientCert::new_with_certs(&chain, key))
-                .map_err(|_| bad_pem(name))
-        });
-        let roots = roots.map_or(RootCerts::PlatformVerifier, |roots| {
-            RootCerts::new_with_certs(&roots)
-        });
-        let agent = agent(TIMEOUT, roots, identity.transpose()?);
+        let mut client = Client::new(environment, TIMEOUT);
+        client.max_bytes = Some(MAX_BYTES);
+        client.retries = Retries {
+            count: number("TF_HTTP_RETRY_MAX", 2)?,
+            first_pause: Duration::from_secs(number("TF_HTTP_RETRY_WAIT_MIN", 1)?.into()),
+            longest_pause: Duration::from_secs(number("TF_HTTP_RETRY_WAIT_MAX", 30)?.into()),
+        };
+        const AUTHORITY: &str = "TF_HTTP_CLIENT_CA_CERTIFICATE_PEM";
+        if environment.backend["skip_cert_verification"] == true {
+            client.tls.trust_anyone();
+        } else if let Some(pem) = environment.get(AUTHORITY) {
+            let trusted = client.tls.trust_only(&pem);
+            trusted.map_err(|problem| unusable(AUTHORITY, problem))?;
+        }
+        if let Some(chain) = environment.get("TF_HTTP_CLIENT_CERTIFICATE_PEM") {
+            let key = environment.get("TF_HTTP_CLIENT_PRIVATE_KEY_PEM");
+            let identified = client.tls.identify(&chain, &key.unwrap_or_default());
+            let names = "TF_HTTP_CLIENT_CERTIFICATE_PEM with TF_HTTP_CLIENT_PRIVATE_KEY_PEM";
+            identified.map_err(|problem| unusable(names, problem))?;
+        }
         Ok(Self {
-            address: address.to_owned(),
+            address: parse("its address", address)?,
             environment: environment.clone(),
-            agent,
+            client,
         })
     }
 
     pub(super) fn get(&self) -> Result<Vec<u8>, Problem> {
-        let response = self.send("GET", &self.address, None)?;
+        let response = self.client.send(&self.request("GET", &self.address)?)?;
         match response.status() {
-            StatusCode::OK => body(response),
+            StatusCode::OK => Ok(response.into_body()),
             StatusCode::NO_CONTENT | StatusCode::NOT_FOUND => Err(Problem::Other(
                 "holds no state. Check the address, which is the backend's `address`".into(),
             )),
@@ -158,15 +75,14 @@ impl Backend {
     }
 
     pub(super) fn put(&self, state: &[u8], lock: Option<&LockInfo>) -> Result<(), Problem> {
-        let mut url =
-            Url::parse(&self.address).map_err(|error| Problem::Other(error.to_string()))?;
-        lock.iter()
-            .for_each(|lock| _ = url.query_pairs_mut().append_pair("ID", &lock.id));
-        let method = self
-            .environment
-            .get("TF_HTTP_UPDATE_METHOD")
-            .unwrap_or_else(|| "POST".into());
-        match self.send(&method, url.as_str(), Some(state))?.status() {
+        let address = match lock {
+            Some(lock) => self.address.with_parameter("ID", &lock.id),
+            None => Ok(self.address.clone()),
+        };
+        let address = address.map_err(|problem| unusable("its address", &problem))?;
+        let method = self.environment.get("TF_HTTP_UPDATE_METHOD");
+        let response = self.send(method.as_deref().unwrap_or("POST"), &address, state)?;
+        match response.status() {
             StatusCode::OK | StatusCode::CREATED | StatusCode::NO_CONTENT => Ok(()),
             status => Err(refusal("written", status, "Check TF_HTTP_UPDATE_METHOD")),
         }
@@ -177,7 +93,7 @@ impl Backend {
         match response.status() {
             StatusCode::OK => Ok(Attempt::Taken(())),
             StatusCode::CONFLICT | StatusCode::LOCKED => {
-                Ok(match LockInfo::parse(&body(response)?) {
+                Ok(match LockInfo::parse(response.body()) {
                     // An earlier try got through, and its answer was lost.
                     holder if holder.id == lock.id => Attempt::Taken(()),
                     holder => Attempt::HeldBy(holder),
@@ -204,7 +120,7 @@ impl Backend {
 
     /// Where OpenTofu would go without a lock, this asks the state's own address: the backend block
     /// may name a lock that muster cannot see.
-    fn send_lock(&self, verb: &str, lock: &LockInfo) -> Result<Response<Body>, Problem> {
+    fn send_lock(&self, verb: &str, lock: &LockInfo) -> Result<Response, Problem> {
         let address = self
             .environment
             .first(&[&format!("TF_HTTP_{verb}_ADDRESS"), "TF_HTTP_LOCK_ADDRESS"]);
@@ -212,50 +128,61 @@ impl Backend {
         let method = address
             .as_ref()
             .and_then(|_| self.environment.get(&format!("TF_HTTP_{verb}_METHOD")));
-        self.send(
-            method.as_deref().unwrap_or(verb),
-            address.as_ref().unwrap_or(&self.address),
-            Some(&lock.to_json()),
-        )
+        let address = match address {
+            Some(address) => parse("the lock's address", &address)?,
+            None => self.address.clone(),
+        };
+        self.send(method.as_deref().unwrap_or(verb), &address, &lock.to_json())
     }
 
-    fn send(
-        &self,
-        method: &str,
-        address: &str,
-        content: Option<&[u8]>,
-    ) -> Result<Response<Body>, Problem> {
-        let digest = content.map(|content| BASE64_STANDARD.encode(*md5::compute(content)));
-        retrying(|| {
-            let mut request = Request::builder()
-                .method(method.to_ascii_uppercase().as_str())
-                .uri(address);
-            if let Some(user) = self.environment.get("TF_HTTP_USERNAME") {
-                let login = format!(
-                    "{user}:{}",
-                    self.environment.get("TF_HTTP_PASSWORD").unwrap_or_default()
-                );
-                request = request.header(
-                    "Authorization",
-                    format!("Basic {}", BASE64_STANDARD.encode(login)),
-                );
-            }
-            match content.zip(digest.as_ref()) {
-                Some((content, digest)) => {
-                    let request = request
-                        .header("Content-Type", "application/json")
-                        .header("Content-MD5", digest);
-                    self.agent.run(request.body(content)?)
-                }
-                None => self.agent.run(
-                    self.agent
-                        .configure_request(request.body(())?)
-                        .max_redirects(5)
-                        .build(),
-                ),
-            }
-        })
+    fn send(&self, method: &str, address: &Address, content: &[u8]) -> Result<Response, Problem> {
+        let digest = BASE64_STANDARD.encode(*md5::compute(content));
+        let request = self.request(method, address)?;
+        let request = request.header("content-type", "application/json")?;
+        let request = request.header("content-md5", &digest)?;
+        Ok(self.client.send(&request.body(content.to_vec()))?)
     }
+
+    fn request(&self, method: &str, address: &Address) -> Result<Request, Problem> {
+        let method = Method::from_bytes(method.to_ascii_uppercase().as_bytes());
+        let method = method.map_err(|_| unusable("a TF_HTTP_*_METHOD", "is no HTTP method"))?;
+        let mut request = Request::new(method, address);
+        if let Some(user) = self.environment.get("TF_HTTP_USERNAME") {
+            let password = self.environment.get("TF_HTTP_PASSWORD").unwrap_or_default();
+            let login = basic_login(user.as_bytes(), password.as_bytes());
+            request.headers.insert(AUTHORIZATION, login);
+        }
+        let headers = self.environment.backend["headers"].as_object();
+        for (name, value) in headers.into_iter().flatten() {
+            let value = HeaderValue::from_str(value.as_str().unwrap_or_default());
+            let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), value) else {
+                return Err(unusable(
+                    "the backend's `headers`",
+                    "has one that is not valid",
+                ));
+            };
+            value.set_sensitive(true);
+            request.headers.insert(name, value);
+        }
+        Ok(request)
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        Self::Other(format!("cannot be reached: {failure}"))
+    }
+}
+
+pub(super) fn parse(what: &str, address: &str) -> Result<Address, Problem> {
+    let parsed = address.parse();
+    parsed.map_err(|problem| unusable(what, &format!("is not valid: {problem}")))
+}
+
+pub(super) fn unusable(setting: &str, problem: &str) -> Problem {
+    Problem::Other(format!(
+        "cannot be reached, since {setting} {problem}. Correct that"
+    ))
 }
 
 fn refusal(done: &str, status: StatusCode, advice: &str) -> Problem {

@@ -97,7 +97,7 @@ pub struct Locked {
 
 enum Store {
     File(LocalFile),
-    Http(Backend),
+    Http(Box<Backend>),
 }
 
 impl Source {
@@ -118,7 +118,7 @@ impl Source {
             Self::Http(address) => Backend::new(address, environment).and_then(|backend| {
                 lock.iter()
                     .try_for_each(|lock| wait(patience, || backend.try_lock(lock)))?;
-                Ok(Store::Http(backend))
+                Ok(Store::Http(Box::new(backend)))
             }),
             _ => Err(Problem::Other("cannot be written. Use --state-out".into())),
         };

@@ -1,94 +1,99 @@
 //! The part of ssh_config that Conn3x reads: seven keywords, `Host`, `Match` and `Include`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::rc::Rc;
 
 use muster_files as files;
-use wildmatch::WildMatch;
+
+use crate::route::itinerary::Origin;
+use crate::route::patterns::{PatternIndex, Patterns};
 
 const MAX_INCLUDE_DEPTH: usize = 5;
 const MAX_FILES: usize = 10_000;
 
 const KEYWORDS: [&str; 7] = [
-    "hostname",
-    "user",
-    "port",
-    "identityfile",
-    "userknownhostsfile",
-    "proxyjump",
-    "proxycommand",
+    "HostName",
+    "User",
+    "Port",
+    "IdentityFile",
+    "UserKnownHostsFile",
+    "ProxyJump",
+    "ProxyCommand",
 ];
 
 #[derive(Default)]
-pub struct SshConfig {
+pub(super) struct SshConfig {
     blocks: Vec<Block>,
-    /// Blocks that only a plain name can enter, by that name: generated files have thousands.
-    by_name: HashMap<String, Vec<usize>>,
-    other_blocks: Vec<usize>,
-    /// The names in `Host` lines that are no patterns, as they are spelt.
-    aliases: Vec<String>,
+    /// The blocks to look at for every host. The index names the others.
+    unconditional: Vec<usize>,
+    index: PatternIndex,
     files_read: usize,
 }
 
 struct Block {
     /// All must hold: those of the blocks that included this file, then the block's own.
-    conditions: Vec<Condition>,
-    settings: Vec<(&'static str, String)>,
+    conditions: Vec<Rc<Condition>>,
+    settings: Vec<(&'static str, Configured)>,
 }
 
-#[derive(Clone)]
 struct Condition {
-    patterns: Vec<String>,
+    patterns: Patterns,
     /// `Match host` looks at the name after `HostName`; `Host` at the alias.
     after_hostname: bool,
 }
 
-/// The first value of each keyword for one alias, by the keyword in lower case.
-pub type Settings<'a> = HashMap<&'static str, &'a str>;
+pub(super) struct Configured {
+    /// With its quotes.
+    pub text: String,
+    pub origin: Origin,
+}
+
+/// The first value of each keyword for one alias.
+pub(super) type Settings<'a> = HashMap<&'static str, &'a Configured>;
 
 impl SshConfig {
-    pub fn load(path: &str) -> Result<Self, String> {
+    pub(super) fn load(path: &str) -> Result<Self, String> {
         let mut config = Self::default();
         config.read(&files::expand_home(path), &[], 0)?;
-        Ok(config)
+        Ok(config.indexed())
     }
 
     /// Text that came from no file here, and so may include none.
-    pub(crate) fn parse(name: &str, text: &str) -> Result<Self, String> {
+    pub(super) fn parse(name: &str, text: &str) -> Result<Self, String> {
         let mut config = Self::default();
         config.take_in(name, text, &[], None)?;
-        Ok(config)
+        Ok(config.indexed())
     }
 
-    pub fn aliases(&self) -> &[String] {
-        &self.aliases
-    }
-
-    pub fn settings(&self, alias: &str) -> Settings<'_> {
-        let named = self
-            .by_name
-            .get(&alias.to_lowercase())
-            .into_iter()
-            .flatten();
-        let mut indexes: Vec<usize> = named.chain(&self.other_blocks).copied().collect();
-        indexes.sort_unstable();
+    pub(super) fn settings(&self, alias: &str) -> Settings<'_> {
+        let alias = alias.to_lowercase();
+        let mut hostname = alias.clone();
+        let mut pending = BTreeSet::from_iter(self.index.candidates(&alias));
+        pending.extend(&self.unconditional);
         let mut settings = Settings::new();
-        for block in indexes.into_iter().map(|index| &self.blocks[index]) {
-            let hostname = settings.get("hostname").map_or(alias, |name| unquote(name));
-            if block
+        while let Some(position) = pending.pop_first() {
+            let block = &self.blocks[position];
+            if !block
                 .conditions
                 .iter()
-                .all(|condition| condition.holds(alias, hostname))
+                .all(|it| it.holds(&alias, &hostname))
             {
-                for (keyword, value) in &block.settings {
-                    settings.entry(keyword).or_insert(value);
+                continue;
+            }
+            for (keyword, configured) in &block.settings {
+                if *keyword == "HostName" && !settings.contains_key(keyword) {
+                    hostname = configured.value().to_lowercase();
+                    let candidates = self.index.candidates(&hostname).into_iter();
+                    pending.extend(candidates.filter(|later| *later > position));
                 }
+                settings.entry(keyword).or_insert(configured);
             }
         }
         settings
     }
 
-    fn read(&mut self, path: &Path, outer: &[Condition], depth: usize) -> Result<(), String> {
+    fn read(&mut self, path: &Path, outer: &[Rc<Condition>], depth: usize) -> Result<(), String> {
         let name = path.display();
         self.files_read += 1;
         if depth > MAX_INCLUDE_DEPTH || self.files_read > MAX_FILES {
@@ -105,37 +110,38 @@ impl SshConfig {
         &mut self,
         name: &str,
         text: &str,
-        outer: &[Condition],
+        outer: &[Rc<Condition>],
         depth: Option<usize>,
     ) -> Result<(), String> {
+        let place: Rc<str> = name.into();
         let mut conditions = outer.to_vec();
         self.start_block(&conditions);
-        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
             let (keyword, value) = split_line(line);
+            let origin = Origin {
+                place: place.clone(),
+                line: Some(number),
+            };
             match keyword.as_str() {
                 "host" | "match" => {
                     let own = Condition::parse(&keyword, value)
-                        .map_err(|problem| format!("{name} line {}: {problem}", index + 1))?;
-                    self.aliases.extend(
-                        words(value)
-                            .into_iter()
-                            .filter(|it| keyword == "host" && !is_pattern(it)),
-                    );
-                    conditions = outer.iter().cloned().chain([own]).collect();
+                        .map_err(|problem| format!("{origin}: {problem}"))?;
+                    conditions = outer.iter().cloned().chain([Rc::new(own)]).collect();
                     self.start_block(&conditions);
                 }
                 "include" => {
-                    let depth = depth
-                        .ok_or_else(|| format!("{name} has an `Include` in line {}", index + 1))?;
+                    let depth =
+                        depth.ok_or_else(|| format!("{name} has an `Include` in line {number}"))?;
                     for included in words(value).iter().flat_map(|glob| expand_include(glob)) {
                         self.read(&included, &conditions, depth + 1)?;
                     }
                     self.start_block(&conditions);
                 }
                 _ => {
-                    let known = KEYWORDS.into_iter().find(|known| *known == keyword);
+                    let known = KEYWORDS.iter().find(|it| it.eq_ignore_ascii_case(&keyword));
                     if let (Some(keyword), Some(block)) = (known, self.blocks.last_mut()) {
-                        block.settings.push((keyword, value.to_owned()));
+                        let text = value.to_owned();
+                        block.settings.push((keyword, Configured { text, origin }));
                     }
                 }
             }
@@ -143,18 +149,25 @@ impl SshConfig {
         Ok(())
     }
 
-    fn start_block(&mut self, conditions: &[Condition]) {
-        let index = self.blocks.len();
-        match conditions.last().filter(|own| own.names_only()) {
-            Some(own) => own.patterns.iter().for_each(|name| {
-                self.by_name.entry(name.clone()).or_default().push(index);
-            }),
-            None => self.other_blocks.push(index),
-        }
+    fn start_block(&mut self, conditions: &[Rc<Condition>]) {
         self.blocks.push(Block {
             conditions: conditions.to_vec(),
             settings: Vec::new(),
         });
+    }
+
+    fn indexed(mut self) -> Self {
+        self.blocks.retain(|block| !block.settings.is_empty());
+        let mut selective = Vec::new();
+        for (position, block) in self.blocks.iter().enumerate() {
+            let mut lists = block.conditions.iter().map(|it| &it.patterns);
+            match lists.rfind(|patterns| patterns.is_selective()) {
+                Some(patterns) => selective.push((position, patterns)),
+                None => self.unconditional.push(position),
+            }
+        }
+        self.index = PatternIndex::of_lists(selective);
+        self
     }
 }
 
@@ -162,9 +175,9 @@ impl Condition {
     fn parse(keyword: &str, value: &str) -> Result<Self, String> {
         let words = words(&value.to_lowercase());
         let patterns = match (keyword, words.as_slice()) {
-            ("host", _) => words,
-            (_, [all]) if all == "all" => vec!["*".to_owned()],
-            (_, [host, list]) if host == "host" => list.split(',').map(str::to_owned).collect(),
+            ("host", _) => Patterns::new(words),
+            (_, [all]) if all == "all" => Patterns::between_commas("*"),
+            (_, [host, list]) if host == "host" => Patterns::between_commas(list),
             _ => {
                 return Err(
                     "only `Match all` and `Match host` are understood, as in Conn3x".into(),
@@ -177,26 +190,23 @@ impl Condition {
         })
     }
 
-    fn names_only(&self) -> bool {
-        !self.after_hostname && !self.patterns.iter().any(|it| is_pattern(it))
-    }
-
     fn holds(&self, alias: &str, hostname: &str) -> bool {
-        let name = if self.after_hostname { hostname } else { alias }.to_lowercase();
-        let mut holds = false;
-        for pattern in &self.patterns {
-            match pattern.strip_prefix('!') {
-                Some(negated) if WildMatch::new(negated).matches(&name) => return false,
-                Some(_) => {}
-                None => holds |= WildMatch::new(pattern).matches(&name),
-            }
-        }
-        holds
+        let name = if self.after_hostname { hostname } else { alias };
+        self.patterns.matches(name)
     }
 }
 
-fn is_pattern(name: &str) -> bool {
-    name.contains(['*', '?', '!'])
+impl Configured {
+    pub(super) fn value(&self) -> &str {
+        let inner = self.text.strip_prefix('"');
+        inner
+            .and_then(|it| it.strip_suffix('"'))
+            .unwrap_or(&self.text)
+    }
+
+    pub(super) fn is_none(&self) -> bool {
+        self.value().eq_ignore_ascii_case("none")
+    }
 }
 
 /// The keyword in lower case, and its value without a trailing comment.
@@ -219,15 +229,8 @@ fn split_line(line: &str) -> (String, &str) {
     )
 }
 
-pub fn unquote(value: &str) -> &str {
-    value
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-        .unwrap_or(value)
-}
-
 /// Splits at white space outside double quotes.
-pub(crate) fn words(value: &str) -> Vec<String> {
+pub(super) fn words(value: &str) -> Vec<String> {
     let mut quoted = false;
     let words = value.split(|c: char| {
         quoted ^= c == '"';
@@ -266,10 +269,10 @@ mod tests {
         let text = "\u{feff}# fleet\r\nHOST web1 \"web2\" # two\r\n\thostNAME = 127.0.0.9  # a\r\n\r\n\
                     Host web* !web2\r\n User=first\r\nHost *\r\n User last\r HostName other\r\n";
         let config = load(&[("config", text)]).unwrap();
-        assert_eq!(config.settings("web1")["hostname"], "127.0.0.9");
-        assert_eq!(config.settings("web1")["user"], "first");
-        assert_eq!(config.settings("web2")["user"], "last");
-        assert_eq!(config.settings("db")["hostname"], "other");
+        assert_eq!(config.settings("web1")["HostName"].text, "127.0.0.9");
+        assert_eq!(config.settings("web1")["User"].text, "first");
+        assert_eq!(config.settings("web2")["User"].text, "last");
+        assert_eq!(config.settings("db")["HostName"].text, "other");
     }
 
     #[test]
@@ -279,11 +282,9 @@ mod tests {
             ("a.conf", "User inner\nHost db web2\n Port 2\n"),
         ])
         .unwrap();
-        assert_eq!(
-            config.settings("web1"),
-            [("user", "inner"), ("port", "1")].into()
-        );
-        assert_eq!(config.settings("web2")["port"], "2");
+        assert_eq!(config.settings("web1")["User"].text, "inner");
+        assert_eq!(config.settings("web1")["Port"].text, "1");
+        assert_eq!(config.settings("web2")["Port"].text, "2");
         assert!(config.settings("db").is_empty());
     }
 
@@ -291,8 +292,8 @@ mod tests {
     fn match_host_sees_the_real_name() {
         let text = "Host a\n HostName a.eu\nMatch host *.eu,x\n User eu\nMatch all\n User any\n";
         let config = load(&[("config", text)]).unwrap();
-        assert_eq!(config.settings("a")["user"], "eu");
-        assert_eq!(config.settings("b")["user"], "any");
+        assert_eq!(config.settings("a")["User"].text, "eu");
+        assert_eq!(config.settings("b")["User"].text, "any");
     }
 
     #[test]

@@ -2,15 +2,15 @@ use serde_json::json;
 
 use super::*;
 
-fn resolve(mut block: Value, config: &str) -> Result<Route, Unread> {
+fn resolve(mut block: Value, config: &str) -> Result<Itinerary, Unread> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config).unwrap();
     block["ssh_config_file"] = json!(file.path());
-    Routes::default().resolve(block.as_object().unwrap())
+    Resolver::default().resolve(block.as_object().unwrap())
 }
 
 fn chain(block: Value, config: &str) -> String {
-    let login = resolve(block, config).unwrap().login;
+    let login = resolve(block, config).unwrap().login();
     let hops = login.jump_hosts.iter().chain(&login.target);
     hops.map(|hop| format!("{}@{hop}", hop.user))
         .collect::<Vec<_>>()
@@ -60,7 +60,7 @@ fn jump_hosts_are_taken_literally() {
 #[test]
 fn a_pin_and_old_algorithms_are_for_the_target_alone() {
     let block = json!({"host": "web", "host_key": "k", "legacy_algorithms": true});
-    let login = resolve(block, CONFIG).unwrap().login;
+    let login = resolve(block, CONFIG).unwrap().login();
     assert!(login.target.unwrap().legacy_algorithms);
     assert!(
         login
@@ -73,7 +73,7 @@ fn a_pin_and_old_algorithms_are_for_the_target_alone() {
 #[test]
 fn proxy_commands_get_their_tokens() {
     let config = "User u\nHostName real\nProxyCommand relay '%h %p' \"\" 100%% %r\n";
-    let login = resolve(json!({"host": "a"}), config).unwrap().login;
+    let login = resolve(json!({"host": "a"}), config).unwrap().login();
     assert_eq!(
         login.expanded_proxy_command().unwrap(),
         ["relay", "real 22", "", "100%", "u"]
@@ -88,6 +88,9 @@ fn the_window_is_ten_seconds_or_a_shorter_timeout() {
         ("soon", 10_000),
         ("-1s", 10_000),
         ("é", 10_000),
+        ("5000000µs", 5_000),
+        ("5000000μs", 5_000),
+        ("1s\u{a0}", 10_000),
     ];
     for (timeout, milliseconds) in cases {
         assert_eq!(window(Some(timeout)).as_millis(), milliseconds, "{timeout}");
