@@ -141,7 +141,10 @@ pub(crate) fn link_target(
     }
     let readlink = command::probe(
         user,
-        Script::default().code("readlink -- ").quoted(path).finish(),
+        Script::default()
+            .code("quietly readlink -- ")
+            .quoted(path)
+            .finish(),
     );
     let (status, output) = command::answer(facts, &readlink)?;
     if status != 0 {

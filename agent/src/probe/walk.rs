@@ -181,15 +181,21 @@ impl<'a> Walk<'a> {
         if directory.gid >= FIRST_USER_GID {
             return Err(self.refusal(path, "can be written by a group of users"));
         }
-        let list = Script::default().code("ls -ld -- ").quoted(path).finish();
-        let listing = command::ask_output(self.facts, None, "ls", list);
+        let mut list = Script::default();
+        list.code("quietly ls -ld -- ").quoted(path);
+        // BusyBox's ls shows no ACL. Where one was set, getfacl is usually at hand.
+        list.code(" && { getfacl -s -- ")
+            .quoted(path)
+            .code(" 2>/dev/null || :; }");
+        let listing = command::ask_output(self.facts, None, "ls", list.finish());
         // Ubuntu gives /var/log to the syslog group, who could read none of root's logs below it.
         let members = if path == b"/var/log" {
             Ok(BTreeSet::new())
         } else {
             self.members(directory.gid)
         };
-        if listing?.get(10) == Some(&b'+') {
+        let listing = listing?;
+        if listing.get(10) == Some(&b'+') || memchr::memmem::find(listing, b"\nmask::").is_some() {
             return Err(self.refusal(path, "has an ACL that may let others write to it"));
         }
         let mut members = members?;
@@ -202,7 +208,7 @@ impl<'a> Walk<'a> {
     /// The accounts other than root that are in a group, or have it as their primary one.
     fn members(&self, gid: u32) -> Read<BTreeSet<String>> {
         let query = format!(
-            r#"getent group {gid} && getent passwd | while IFS=: read -r name _ id group _; do [ "$group" != {gid} ] || [ "$id" = 0 ] || echo "$name"; done"#
+            r#"quietly getent group {gid} && getent passwd 2>/dev/null | while IFS=: read -r name _ id group _; do [ "$group" != {gid} ] || [ "$id" = 0 ] || echo "$name"; done"#
         );
         let output = command::ask_output(self.facts, None, "getent", query.into())?;
         let output = String::from_utf8_lossy(output);

@@ -8,7 +8,9 @@ run_program() (
   trap 'rm -rf -- "$folder"' EXIT
   for parent in "${TMPDIR:-/tmp}" /var/lib "$HOME"; do
     folder=$(mktemp -d "$parent/muster.$$.XXXXXX" 2>/dev/null) || continue
-    printf %s "$program" >"$folder/program" && chmod 700 "$folder/program" && [ -x "$folder/program" ] && break
+    # An empty program is tried, since BusyBox's `test -x` knows nothing of mounts.
+    true >"$folder/program" && chmod 700 "$folder/program" && "$folder/program" 2>/dev/null &&
+      printf %s "$program" >"$folder/program" && break
     rm -rf -- "$folder"
     folder=
   done

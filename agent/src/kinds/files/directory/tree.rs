@@ -16,11 +16,11 @@ pub(super) struct EntryGroup {
 
 pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<EntryGroup>> {
     let resolve = Script::default()
-        .code("readlink -f -- ")
+        .code("quietly readlink -f -- ")
         .quoted(&directory.path)
         .finish();
     let real_path = directory.ask_command(facts, resolve, |status, _| status == 0);
-    let list_mounts = b"cut -d ' ' -f 5 /proc/self/mountinfo";
+    let list_mounts = b"quietly cut -d ' ' -f 5 /proc/self/mountinfo";
     let mounts = command::ask_output(facts, None, "cut", list_mounts.into());
     let real_path = match real_path? {
         (0, output) => output,
