@@ -88,7 +88,10 @@ fn any_login_shell() {
 #[ignore = "needs the lab"]
 fn bash_as_sh_and_busybox_on_dropbear() {
     let lab = lab();
-    assert_standard_verdicts(&lab, &lab.machine().setup("ln -sf bash /bin/sh").start());
+    assert_standard_verdicts(
+        &lab,
+        &lab.machine().setup("ln -sf bash /usr/bin/sh").start(),
+    );
     assert_standard_verdicts(
         &lab,
         &login_shell(lab.machine().dropbear().busybox(), "/bin/ash").start(),

@@ -273,8 +273,8 @@ fn services_under_a_real_systemd() {
     machine.sh("systemctl enable stops");
 
     // systemd goes away in the middle of the first answer, and stays away for the second.
-    machine.write("/usr/local/bin/systemctl", RESTARTING);
-    machine.sh("chmod +x /usr/local/bin/systemctl");
+    machine.write("/usr/sbin/systemctl", RESTARTING);
+    machine.sh("chmod +x /usr/sbin/systemctl");
     lab.drift(
         &State::of([&host], "stops", &service("stops", false, true)),
         &[],

@@ -33,6 +33,7 @@ fn users_and_groups() {
     ];
     machine.sh(&format!(
         "uid=2000; for name in {}; do useradd -u $uid -g users -G audio,video -p x -s /bin/sh $name; uid=$((uid + 1)); done
+         sed -Ei '/^aged:/s/(:[0-9]*){{3}}:::$/:0:99999:7:::/' /etc/shadow
          groupadd -g 3000 renumbered; groupadd -g 3001 dissolved; groupadd -g 3002 grown",
         names.join(" ")
     ));
@@ -94,7 +95,9 @@ fn users_and_groups() {
     cases.changes(
         "aged",
         aged.clone(),
-        "usermod -L aged; chage -E 2031-02-03 -M -1 -m 1 -W 3 aged",
+        // Recent versions of chage cannot set the minimum.
+        "usermod -L aged; chage -E 2031-02-03 -M -1 -W 3 aged
+         sed -Ei '/^aged:/s/:0?::3:/:1::3:/' /etc/shadow",
         outcome,
         &[],
     );

@@ -169,8 +169,8 @@ fn edits_with_gnu_tools_and_busybox() {
 #[ignore = "needs the lab"]
 fn twenty_edits_fetch_their_file_once_in_one_session() {
     let lab = lab();
-    let count_fetches = r#"seq 20 >/srv/numbers; mv /usr/bin/head /usr/bin/real-head
-        printf '#!/bin/sh\necho "$@" >>/tmp/fetched; exec real-head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
+    let count_fetches = r#"seq 20 >/srv/numbers; mkdir /real; cp -L /usr/bin/head /real; rm /usr/bin/head
+        printf '#!/bin/sh\necho "$@" >>/tmp/fetched; exec /real/head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
     let machine = lab
         .machine()
         .sshd("LogLevel VERBOSE")

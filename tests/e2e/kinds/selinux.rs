@@ -56,7 +56,7 @@ fn booleans_contexts_and_ports() {
         printf '%s\n' 'port -a -t web_t -p tcp 81' 'port -a -t web_t -p tcp 82' 'port -a -t web_t -p udp 90-99' \
           'fcontext -a -t web_t /srv/a(/.*)?' 'fcontext -a -t web_t /srv/b' 'fcontext -a -t web_t /srv/c' | semanage import -N
         cd /sys/fs/selinux/booleans; printf '1 1' >flipped; printf '0 0' | tee pending >dropped
-        ln -sf /bin/true /usr/sbin/selinuxenabled");
+        rm /usr/sbin/selinuxenabled; install -m 755 /dev/null /usr/sbin/selinuxenabled");
     // semanage takes a lock in its store even to list.
     cases.volatile = &[
         "/var/lib/selinux/default/semanage.read.LOCK",
