@@ -62,7 +62,7 @@ all:
           ansible_port: 1
         arguments_last:
           ansible_ssh_common_args: -o User=argument -o Port=1 -o HostName=elsewhere
-          ansible_ssh_extra_args: -o IdentityFile=/k/last
+          ansible_ssh_extra_args: -o IdentityFile=/k/last -o HostName=later
           ansible_private_key_file: /k/variable
           ansible_port: 2204
         user_in_address: {ansible_host: ops@127.0.0.3}
