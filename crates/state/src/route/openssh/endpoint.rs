@@ -118,7 +118,13 @@ impl Reader<'_> {
         let command_line = self.options.command_line;
         let origin = &command_line.destination_origin;
         if user.is_empty() {
-            return Err(unusable(origin, "no user is set"));
+            return Err(unusable(
+                origin,
+                format!(
+                    "no user is set for {}, and muster's own account has no name",
+                    command_line.destination
+                ),
+            ));
         }
         self.settings
             .push(Setting::new("Host", &command_line.destination, origin));
