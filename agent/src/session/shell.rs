@@ -80,7 +80,7 @@ impl<'a> Shell<'a> {
         let mut output = Output::default();
         let started = timeout(limit, shell.start(privilege, &token, &mut output)).await;
         let started = started.unwrap_or(Err(Interruption::Silence(limit)));
-        let is_at_sudo = count(&output.stdout, &format!("{token} login\n")) > 0;
+        let is_at_sudo = has_reached_sudo(&output, &token);
         let quoting = |what_happened: &str| quoted_after(what_happened, &output, &token);
         Err(match started {
             Ok(Start::Ready) => {
@@ -111,7 +111,7 @@ impl<'a> Shell<'a> {
         let (from_host, input) = self.channel.halves();
         input.start(start_command(privilege, token)).await?;
         let ready = format!("{token} ready\n");
-        let prompt = format!("{token}-%-password");
+        let prompt = password_prompt(token);
         let mut has_answered = false;
         let password = match privilege {
             Privilege::Sudo { password } => password.as_ref(),
@@ -136,7 +136,7 @@ impl<'a> Shell<'a> {
             }
             let open_line = output.stderr.rsplit(|byte| *byte == b'\n').next();
             let open_line = open_line.unwrap_or_default();
-            let may_be_asking = count(&output.stdout, &format!("{token} login\n")) > 0
+            let may_be_asking = has_reached_sudo(output, token)
                 && count(open_line, &prompt) == 0
                 && open_line.trim_ascii_end().ends_with(b":");
             patience = if may_be_asking {
@@ -184,6 +184,15 @@ impl<'a> Shell<'a> {
     }
 }
 
+fn has_reached_sudo(output: &Output, token: &str) -> bool {
+    count(&output.stdout, &format!("{token} login\n")) > 0
+}
+
+/// As sudo prints it.
+fn password_prompt(token: &str) -> String {
+    format!("{token}-%-password")
+}
+
 /// sudoers can name another user as the one to become, and a stand-in for sudo may do anything.
 fn require_root(stdout: &[u8], token: &str) -> Result<(), Unread> {
     let stdout = String::from_utf8_lossy(stdout);
@@ -202,7 +211,7 @@ fn quoted_after(what_happened: &str, output: &Output, token: &str) -> String {
     let both = [&output.stdout[..], &output.stderr].join(&b'\n');
     let words = String::from_utf8_lossy(&both)
         .replace(&format!("{token} login"), "")
-        .replace(&format!("{token}-%-password"), " ")
+        .replace(&password_prompt(token), " ")
         .replace(token, "");
     match excerpt(words.as_bytes()) {
         words if words.is_empty() => what_happened.to_owned(),

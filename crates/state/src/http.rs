@@ -103,15 +103,21 @@ impl Client {
 
 impl Request {
     pub fn new(method: Method, address: &Address) -> Self {
-        let mut headers = HeaderMap::new();
-        if let Some((user, password)) = address.login() {
-            headers.insert(AUTHORIZATION, basic_login(&user, &password));
-        }
-        Self {
+        let mut request = Self {
             method,
             address: address.clone(),
-            headers,
+            headers: HeaderMap::new(),
             body: Bytes::new(),
+        };
+        request.take_login_from_address();
+        request
+    }
+
+    /// Unless the request has one already.
+    fn take_login_from_address(&mut self) {
+        if let Some((user, password)) = self.address.login() {
+            let login = basic_login(&user, &password);
+            self.headers.entry(AUTHORIZATION).or_insert(login);
         }
     }
 
@@ -141,11 +147,8 @@ impl Request {
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect();
         }
-        if let Some((user, password)) = next.login() {
-            let login = basic_login(&user, &password);
-            self.headers.entry(AUTHORIZATION).or_insert(login);
-        }
         self.address = next;
+        self.take_login_from_address();
         Ok(())
     }
 }

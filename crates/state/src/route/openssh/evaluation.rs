@@ -1,6 +1,7 @@
 //! Goes through the command line and the files for one server, once or twice, as ssh does.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use muster_proto::{Reason, Unread};
 
@@ -45,25 +46,27 @@ pub(super) fn fill<'a>(options: &mut Options<'a>, library: &'a Library) -> Resul
     for line in &command_line.lines {
         evaluation.apply(line, &Truth::Yes, Owner::User, 0)?;
     }
-    for (path, config) in &configs {
-        evaluation.config_path = Some(path);
-        evaluation.read(config, &Truth::Yes, 0)?;
-    }
+    evaluation.pass(&configs)?;
 
     let host = normalise(&evaluation.options.host()?);
     let canonical = canonical::name(&host, evaluation.options)?;
     let needs_final_pass = evaluation.needs_final_pass || canonical.is_some();
     evaluation.options.settled_host = Some(canonical.unwrap_or(host));
     if needs_final_pass {
-        for (path, config) in &configs {
-            evaluation.config_path = Some(path);
-            evaluation.read(config, &Truth::Yes, 0)?;
-        }
+        evaluation.pass(&configs)?;
     }
     Ok(())
 }
 
-impl Evaluation<'_, '_> {
+impl<'a> Evaluation<'a, '_> {
+    fn pass(&mut self, configs: &[(&'a str, Rc<Config>)]) -> Result<(), Unread> {
+        for (path, config) in configs {
+            self.config_path = Some(path);
+            self.read(config, &Truth::Yes, 0)?;
+        }
+        Ok(())
+    }
+
     fn read(&mut self, config: &Config, outer: &Truth, depth: usize) -> Result<(), Unread> {
         self.needs_final_pass |= config.asks_for_final_pass;
         let mut pending = BTreeSet::from_iter(config.unconditional.iter().copied());
