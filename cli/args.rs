@@ -9,7 +9,7 @@ pub(crate) mod service;
 mod time;
 
 pub(crate) use access::Access;
-pub(crate) use inventory::InventoryFlags;
+pub(crate) use inventory::{Expected, InventoryFlags};
 pub(crate) use output::Output;
 pub(crate) use reading::{DEFAULT_PARALLELISM, Reading, Remote};
 pub(crate) use time::{parse_seconds, parse_seconds_or_zero};

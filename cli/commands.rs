@@ -1,10 +1,12 @@
 //! The commands. Each has a file with its flags and its help.
 
+mod accept;
 mod agent;
 mod apply;
 mod audit;
 mod backup;
 mod baseline;
+mod compare;
 mod controller;
 mod drift;
 mod explain;
@@ -61,6 +63,12 @@ enum Command {
 
     /// Read hosts that no state describes, and record what is found as one
     Baseline(baseline::Arguments),
+
+    /// Record some or all differences of a saved plan in its baseline, with a reason
+    Accept(accept::Arguments),
+
+    /// Find the hosts of a baseline that differ from most of their peers
+    Compare(compare::Arguments),
 
     /// Declare the states that a cluster checks on a schedule, and see what it has found
     #[command(subcommand, after_help = project::HELP)]
@@ -122,6 +130,8 @@ pub(crate) fn execute(cli: Cli) -> anyhow::Result<Exit> {
         Command::Show(arguments) => show::run(&arguments)?,
         Command::Apply(arguments) => apply::run(&arguments)?,
         Command::Baseline(arguments) => return baseline::run(&arguments),
+        Command::Accept(arguments) => accept::run(&arguments)?,
+        Command::Compare(arguments) => return compare::run(&arguments),
         Command::Project(command) => return block_on(project::run(command)),
         Command::SignIn(arguments) => block_on(sign_in::run(arguments))?,
         Command::Audit(arguments) => block_on(audit::run(arguments))?,

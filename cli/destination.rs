@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use muster_state::{Source, StateFile, baseline};
+use muster_state::{Source, StateFile};
 
 /// Enough to tell every kind but a state.
 const HEAD_BYTES: u64 = 256;
@@ -127,7 +127,7 @@ impl Content<'_> {
             }
             Self::Plan => head.starts_with("muster-plan "),
             Self::ClusterBackup => head.starts_with("muster-backup "),
-            Self::Baseline => state().is_some_and(|it| baseline::is_baseline(&it)),
+            Self::Baseline => state().is_some_and(|it| muster_baseline::is_baseline(&it)),
             Self::DefaultBackup => state().is_some_and(|it| it.identity().is_ok()),
             Self::State { current, next } => {
                 state().is_some_and(|it| it.text() == next.text() || precedes(&it, current))

@@ -9,6 +9,7 @@ mod exit;
 mod plan_file;
 mod render;
 mod reporting;
+mod rewrite;
 mod run;
 mod runtime;
 mod spelling;

@@ -5,6 +5,7 @@ mod change;
 mod container;
 mod desired;
 mod graph;
+pub(crate) mod recorded;
 mod refresh;
 mod saved;
 mod snapshot;

@@ -12,6 +12,7 @@ use muster_proto::{
     JobResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission,
     WatchRequest,
 };
+use tokio::task::JoinSet;
 use tonic::Status;
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
@@ -39,40 +40,75 @@ pub(crate) async fn read_hosts(
     options: RunOptions,
     observer: Observer<'_>,
 ) -> anyhow::Result<Vec<JobResult>> {
-    let submit_and_follow = async |link: &Link| {
-        let signals = Signals::listen()?;
-        let request = random_bytes::<16>().to_vec();
-        let run = submit(link, manifest, options, &request).await?;
-        follow(
+    Reader::open(reading, remote)
+        .await?
+        .read(manifest, options, observer)
+        .await
+}
+
+/// A cluster, or a controller and an agent in this process, for one run after another.
+pub(crate) struct Reader {
+    link: Link,
+    agent: JoinSet<Result<(), Status>>,
+    /// Once signals are listened for, they end nothing by themselves, so one between two runs must be kept.
+    signals: Signals,
+}
+
+impl Reader {
+    pub(crate) async fn open(reading: &Reading, remote: &Remote) -> anyhow::Result<Self> {
+        let mut agent = JoinSet::new();
+        let link = match &remote.credentials {
+            Some(credentials) => {
+                if reading.sets_up_an_agent() {
+                    terminal::warning(
+                        "A cluster's agents have their own --identity, --known-hosts, --allow and --parallelism; these are ignored.",
+                    );
+                }
+                open(credentials)?
+            }
+            None => {
+                let link = Link::in_process(muster_controller::in_process().await);
+                let (agent_link, settings) = (link.clone(), reading.agent_settings());
+                agent.spawn(async move {
+                    muster_agent::work(&agent_link, settings, std::future::pending()).await
+                });
+                link
+            }
+        };
+        Ok(Self {
             link,
-            WatchRequest {
+            agent,
+            signals: Signals::listen()?,
+        })
+    }
+
+    pub(crate) async fn read(
+        &mut self,
+        manifest: &Manifest,
+        options: RunOptions,
+        observer: Observer<'_>,
+    ) -> anyhow::Result<Vec<JobResult>> {
+        let submit_and_follow = async {
+            let signals = Signals::listen()?;
+            let request = random_bytes::<16>().to_vec();
+            let run = submit(&self.link, manifest, options, &request).await?;
+            let watch = WatchRequest {
                 run: run.id,
                 skip: 0,
                 request,
-            },
-            signals,
-            OnSignal::Cancel,
-            observer,
-        )
-        .await
-    };
-    if let Some(credentials) = &remote.credentials {
-        if reading.sets_up_an_agent() {
-            terminal::warning(
-                "A cluster's agents have their own --identity, --known-hosts, --allow and --parallelism; these are ignored.",
-            );
+            };
+            follow(&self.link, watch, signals, OnSignal::Cancel, observer).await
+        };
+        tokio::select! {
+            results = submit_and_follow => results,
+            Some(ended) = self.agent.join_next() => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
         }
-        return submit_and_follow(&open(credentials)?).await;
     }
-    let link = Link::in_process(muster_controller::in_process().await);
-    let agent_link = link.clone();
-    let settings = reading.agent_settings();
-    let agent = tokio::spawn(async move {
-        muster_agent::work(&agent_link, settings, std::future::pending()).await
-    });
-    tokio::select! {
-        results = submit_and_follow(&link) => results,
-        ended = agent => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
+
+    pub(crate) async fn was_interrupted(&mut self) -> bool {
+        tokio::time::timeout(Duration::ZERO, self.signals.next())
+            .await
+            .is_ok()
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod actions;
+mod baseline;
 mod commands;
 mod containers;
 mod edits;
@@ -24,6 +25,7 @@ fn all() -> impl Iterator<Item = &'static shared::Kind> {
     [
         accounts::KINDS,
         actions::KINDS,
+        baseline::KINDS,
         commands::KINDS,
         containers::KINDS,
         edits::KINDS,

@@ -12,12 +12,14 @@ pub(crate) mod content;
 mod facts;
 pub(crate) mod files;
 pub(crate) mod http;
+pub(crate) mod listing;
 mod modes;
 pub(crate) mod packages;
 pub(crate) mod script;
 pub(crate) mod stat;
 pub(crate) mod units;
 mod walk;
+pub(crate) mod xattrs;
 
 use crate::excerpt::excerpt;
 pub(crate) use facts::{Facts, Loss, Read, Stop, failure};
@@ -44,9 +46,11 @@ pub(crate) enum Tool {
         limit: usize,
     },
     Modes,
+    Xattrs,
     Account(accounts::Database),
     Packages(packages::Query),
     Unit,
+    Listing,
     Command,
 }
 
@@ -87,6 +91,10 @@ impl Probe {
 
     /// What it adds to a command line: its operand, pointers, and for some tools a separator.
     fn argument_bytes(&self) -> usize {
+        if self.tool == Tool::Listing {
+            // What it is expected to print stays here.
+            return 4 << 10;
+        }
         let has_separator = matches!(self.tool, Tool::Content { .. } | Tool::Packages(_));
         self.operand.len() + if has_separator { 160 } else { 16 }
     }
@@ -95,8 +103,9 @@ impl Probe {
     pub(crate) fn max_output_bytes(&self) -> usize {
         let payload = match self.tool {
             Tool::Content { limit, .. } => limit,
+            Tool::Listing => listing::MAX_BYTES,
             Tool::Command => 1 << 20,
-            Tool::Account(_) | Tool::Packages(_) => 64 << 10,
+            Tool::Account(_) | Tool::Packages(_) | Tool::Xattrs => 64 << 10,
             Tool::Stat { .. } | Tool::Hash(_) | Tool::Modes | Tool::Unit => 8 << 10,
         };
         payload + 8 * self.operand.len()
@@ -115,6 +124,8 @@ impl Tool {
             Self::Account(database) => accounts::script(script, operands, *database),
             Self::Packages(query) => packages::script(script, operands, query, separator),
             Self::Unit => units::script(script, operands, separator),
+            Self::Xattrs => xattrs::script(script, operands),
+            Self::Listing => listing::script(script, operands),
             Self::Command => command::script(script, operands),
         }
     }
@@ -128,6 +139,8 @@ impl Tool {
             Self::Account(_) => accounts::split(printed, operands),
             Self::Packages(query) => packages::split(printed, operands, query),
             Self::Unit => units::split(printed),
+            Self::Xattrs => xattrs::split(printed, operands),
+            Self::Listing => listing::split(printed, operands),
             Self::Command => Ok(vec![command::record(printed)]),
         }?;
         // A hostile file name or file can add to a tool's output, but cannot take from it.
@@ -147,6 +160,8 @@ impl Tool {
             Self::Account(_) => "getent",
             Self::Packages(_) => "the package query",
             Self::Unit => "systemctl",
+            Self::Xattrs => "the reader of ACLs and capabilities",
+            Self::Listing => "the listing",
             Self::Command => "the shell",
         }
     }

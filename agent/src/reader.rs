@@ -59,13 +59,13 @@ impl<'a> Reader<'a> {
             return None;
         }
         self.facts.start_round();
-        let prelude = if self.rounds == 0 {
-            [HELPERS, SESSION].concat()
+        let prelude: &[&str] = if self.rounds == 0 {
+            &[HELPERS, SESSION]
         } else {
-            String::new()
+            &[]
         };
         let mut round = Round::new(
-            &prelude,
+            prelude,
             self.triage.lanes(&wanted),
             self.triage.alone(),
             self.timeout_seconds,

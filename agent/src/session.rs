@@ -103,6 +103,7 @@ impl<'a> Session<'a> {
         let mut facts = Facts::new(account, self.context.hmac_key);
         facts.hashes_only = self.context.settings.hashes_only();
         facts.returns_sensitive = self.context.options.for_plan && !facts.hashes_only;
+        facts.is_recording = self.context.options.is_recording;
         facts.digest_key = self.context.options.digest_key;
         facts
     }

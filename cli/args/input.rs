@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueHint};
 use muster_drift::{HostPattern, SubjectFilter, SubjectPattern};
 use muster_files as files;
-use muster_proto::Manifest;
+use muster_proto::{HostGroups, Manifest};
 use muster_state::{
     Environment, Rule, Selection, Source, SshConfigs, StateFile, Target, Workspace,
 };
@@ -104,6 +104,16 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// For a command that must be told its state.
+    pub(crate) fn at(location: &Path, passphrase: &Passphrase) -> anyhow::Result<Self> {
+        let mut environment = passphrase.environment()?;
+        let source = source(location, None)?.in_workspace(None, &mut environment)?;
+        Ok(Self {
+            source,
+            environment,
+        })
+    }
+
     pub(crate) fn fetch(&self) -> anyhow::Result<StateFile> {
         Ok(self.source.fetch(&self.environment)?)
     }
@@ -178,8 +188,10 @@ impl Input {
         state: &StateFile,
         rules: &[Rule],
         ssh_configs: SshConfigs<'_>,
+        inventory: Option<&HostGroups>,
     ) -> anyhow::Result<Manifest> {
-        let compiled = muster_state::compile(state, &self.selection(), rules, ssh_configs)?;
+        let compiled =
+            muster_baseline::compile(state, &self.selection(), rules, ssh_configs, inventory)?;
         for warning in &compiled.warnings {
             terminal::warning(warning);
         }

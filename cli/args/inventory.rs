@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use muster_baseline::{AnsibleConfig, Defaults, Inventory};
+use muster_baseline::{AnsibleConfig, Defaults, Inventory, LoginFlags};
+use muster_proto::HostGroups;
 use muster_state::{BaselineBlock, openssh};
 
 use super::Reading;
@@ -34,15 +35,25 @@ pub(crate) struct InventoryFlags {
 
 impl InventoryFlags {
     /// A baseline gets what the flags say, so that a later check needs none.
-    pub(crate) fn open(&self, paths: &[PathBuf], reading: &Reading) -> anyhow::Result<Inventory> {
+    pub(crate) fn login(&self, reading: &Reading) -> LoginFlags {
         let settings = reading.agent_settings();
         let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let defaults = Defaults {
+        LoginFlags {
             user: self.user.clone(),
-            key: settings.identities.first().map(text),
-            known_hosts: settings.known_hosts.as_ref().map(text),
             sudo: self.sudo,
-            sudo_password_file: self.become_password_file.clone(),
+            become_password_file: self.become_password_file.clone(),
+            identity: settings.identities.first().map(text),
+            known_hosts: settings.known_hosts.as_ref().map(text),
+        }
+    }
+
+    pub(crate) fn open(&self, paths: &[PathBuf], login: &LoginFlags) -> anyhow::Result<Inventory> {
+        let defaults = Defaults {
+            user: login.user.clone(),
+            key: login.identity.clone(),
+            known_hosts: login.known_hosts.clone(),
+            sudo: login.sudo,
+            sudo_password_file: login.become_password_file.clone(),
             vault_password_files: self.vault_password_file.clone(),
             skips_vaulted: self.skip_vaulted,
             ansible: AnsibleConfig::discover()?,
@@ -69,5 +80,28 @@ impl InventoryFlags {
         let mut files = self.vault_password_file.clone();
         files.extend(self.become_password_file.iter().map(PathBuf::from));
         files
+    }
+}
+
+/// The hosts that a check must cover.
+#[derive(Args)]
+pub(crate) struct Expected {
+    /// Fail for each host of this inventory that the baseline lacks; repeatable
+    #[arg(long, short, value_name = "FILE", help_heading = "Selection", value_hint = ValueHint::AnyPath)]
+    pub inventory: Vec<PathBuf>,
+}
+
+impl Expected {
+    /// Only names and groups count, so vaulted variables need no password.
+    pub(crate) fn hosts(&self) -> anyhow::Result<Option<HostGroups>> {
+        if self.inventory.is_empty() {
+            return Ok(None);
+        }
+        let defaults = Defaults {
+            skips_vaulted: true,
+            ansible: AnsibleConfig::discover()?,
+            ..Defaults::default()
+        };
+        Ok(Some(Inventory::open(&self.inventory, defaults)?.table))
     }
 }

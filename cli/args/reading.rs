@@ -124,8 +124,7 @@ impl Reading {
             strict: self.strict,
             deadline_seconds: self.deadline,
             agent_grace_seconds: remote.agent_grace,
-            for_plan: false,
-            digest_key: None,
+            ..RunOptions::default()
         }
     }
 }

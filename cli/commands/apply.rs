@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
-use std::time::Duration;
 
 use crate::args::input::Passphrase;
-use crate::args::{parse_seconds, parse_seconds_or_zero};
+use crate::args::parse_seconds;
 use crate::plan_file::{Refresh, SavedPlan};
 use anyhow::{Context, bail};
-use clap::{ArgAction, ValueHint};
+use clap::ValueHint;
 use jiff::{SignedDuration, Timestamp};
-use muster_state::{Edit, Environment, Locked, Locking, Source, StateFile, baseline};
+use muster_baseline::Baseline;
+use muster_state::{Edit, Environment, Source, StateFile};
 use std::path::PathBuf;
 
 use crate::args::input::source;
 use crate::destination::{self, Content};
-use crate::render::terminal::{self, BOLD, GREEN, PLAIN, Page, YELLOW, count};
-use crate::runtime::Signals;
+use crate::render::terminal::{BOLD, GREEN, PLAIN, Page, YELLOW, count};
+use crate::rewrite::{Rewrite, author};
 
 const HELP: &str = "\
 Examples:
@@ -53,35 +53,15 @@ pub(crate) struct Arguments {
     state_command: Option<String>,
 
     /// Leave the state alone, and write the new one here for `conn3x state push`; - prints it
-    #[arg(long, value_name = "FILE", help_heading = "State", value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", help_heading = "State", value_hint = ValueHint::FilePath, conflicts_with = "backup")]
     state_out: Option<PathBuf>,
 
     /// Let --state-out write an encrypted state to a file, in plain text
     #[arg(long, help_heading = "State", requires = "state_out")]
     plain_text: bool,
 
-    /// Where the old state is kept [default: STATE.backup, or PLAN.backup for an HTTP backend]
-    #[arg(
-        long,
-        value_name = "FILE",
-        help_heading = "State",
-        conflicts_with = "state_out"
-    )]
-    backup: Option<PathBuf>,
-
-    /// With --lock=false, go without the state's lock
-    #[arg(
-        long,
-        value_name = "BOOL",
-        help_heading = "State",
-        default_value = "true"
-    )]
-    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    lock: bool,
-
-    /// How long to wait for the state's lock
-    #[arg(long, value_name = "TIME", help_heading = "State", default_value = "0s", value_parser = parse_seconds_or_zero)]
-    lock_timeout: u32,
+    #[command(flatten)]
+    rewrite: Rewrite,
 
     #[command(flatten)]
     passphrase: Passphrase,
@@ -159,9 +139,17 @@ impl Application<'_> {
         self.plan
             .check_state(&self.refresh, current)
             .with_context(|| self.refusal())?;
-        Ok((!self.edits.is_empty())
-            .then(|| current.edited(&self.edits))
-            .transpose()?)
+        if self.edits.is_empty() {
+            return Ok(None);
+        }
+        if !self.refresh.is_baseline {
+            return Ok(Some(current.edited(&self.edits)?));
+        }
+        let mut baseline = Baseline::open(current)?;
+        let planned = Baseline::open(&self.plan.state)?;
+        let accepted = baseline.accept(&planned, &self.refresh.outcomes, |_| true, author(None));
+        accepted.with_context(|| self.refusal())?;
+        Ok(Some(current.with_text(baseline.to_text())))
     }
 
     fn inputs(&self) -> Vec<PathBuf> {
@@ -170,25 +158,6 @@ impl Application<'_> {
             inputs.push(state.clone());
         }
         inputs
-    }
-
-    /// Where the old state goes. It is checked before the lock is taken, which opening the state again would end.
-    fn backup(&self) -> anyhow::Result<PathBuf> {
-        let default = match &self.source {
-            Source::File(state) => state.with_added_extension("backup"),
-            _ => self.arguments.plan.with_added_extension("backup"),
-        };
-        let path = self.arguments.backup.as_ref().unwrap_or(&default);
-        let content = if destination::is_same_file(path, &default) {
-            Content::DefaultBackup
-        } else {
-            Content::State {
-                current: &self.plan.state,
-                next: &self.plan.state,
-            }
-        };
-        destination::check("--backup", path, content, &self.inputs())?;
-        Ok(path.clone())
     }
 
     /// A command or a pipe gives the state decrypted, so there a passphrase is the only sign.
@@ -205,36 +174,14 @@ impl Application<'_> {
                 self.source
             );
         }
-        let backup = self.backup()?;
-
-        let patience = Duration::from_secs(self.arguments.lock_timeout.into());
-        let locking = if self.arguments.lock {
-            Locking::Within(patience)
-        } else {
-            Locking::Off
-        };
-        let mut locked = self.source.lock(&self.environment, locking)?;
-        // From here on, Ctrl-C would leave a server's lock behind.
-        let written = crate::runtime::block_on(async { Ok(Signals::listen()?) })
-            .and_then(|_| self.replace(&mut locked, &backup));
-        if let Err(error) = locked.release() {
-            written.map_or_else(
-                |first| terminal::error(&format!("{first:#}")),
-                |page| _ = page.print(),
-            );
-            return Err(error.into());
-        }
-        written
-    }
-
-    fn replace(&self, locked: &mut Locked, backup: &Path) -> anyhow::Result<Page> {
-        let next = self.next_state(&locked.fetch()?)?;
-        let mut page = self.headline(&self.source.to_string());
-        if let Some(next) = &next {
-            locked.replace(next, backup)?;
-            page.line(PLAIN, format!("The old state is in {}.", backup.display()));
-        }
-        Ok(page)
+        let Arguments { rewrite, plan, .. } = self.arguments;
+        let backup = rewrite.backup(&self.source, &self.plan.state, plan)?;
+        rewrite.replace(&self.source, &self.environment, &backup, |current| {
+            Ok((
+                self.next_state(current)?,
+                self.headline(&self.source.to_string()),
+            ))
+        })
     }
 
     fn write_copy(&self, path: &Path) -> anyhow::Result<Page> {
@@ -294,7 +241,8 @@ impl Application<'_> {
             .state
             .as_ref()
             .map_or(0, |state| state.serial);
-        let removed = edits.values().filter(|edit| **edit == Edit::Remove).count();
+        let is_removal = |edit: &&Edit| **edit == Edit::Remove && !self.refresh.is_baseline;
+        let removed = edits.values().filter(is_removal).count();
         if edits.is_empty() {
             page.line(
                 BOLD,
@@ -319,14 +267,12 @@ impl Application<'_> {
                 .filter(move |drift| is_listed(&drift.edit))
                 .map(|drift| [drift.change.name.address.clone()])
         };
-        page.section(
-            "Gone, and recorded as absent, so that a return is drift:",
-            addresses(|edit| matches!(edit, Some(Edit::Replace(_)))),
-        );
-        page.section(
-            "Gone, and until Conn3x creates them again no longer watched by muster:",
-            addresses(|edit| *edit == Some(Edit::Remove)),
-        );
+        let gone = if self.refresh.is_baseline {
+            "Gone, and recorded as absent, so that a return is drift:"
+        } else {
+            "Gone, and until Conn3x creates them again no longer watched by muster:"
+        };
+        page.section(gone, addresses(|edit| *edit == Some(Edit::Remove)));
         page.section(
             "Left wholly as stored, since their content was withheld or too large to fetch:",
             addresses(Option::is_none),
@@ -342,10 +288,7 @@ impl Application<'_> {
                 ),
             );
         }
-        if drift
-            .iter()
-            .any(|drift| drift.edit.is_some() && !baseline::holds(&drift.change.name.resource()))
-        {
+        if !self.edits.is_empty() && !self.refresh.is_baseline {
             page.gap();
             page.line(
                 PLAIN,

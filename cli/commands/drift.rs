@@ -1,7 +1,7 @@
 //! `muster drift`.
 
 use crate::args::input::Input;
-use crate::args::{Output, Reading, Remote};
+use crate::args::{Expected, Output, Reading, Remote};
 use crate::exit::Exit;
 use crate::reporting;
 use crate::run;
@@ -25,6 +25,9 @@ pub(crate) struct Arguments {
     input: Input,
 
     #[command(flatten)]
+    expected: Expected,
+
+    #[command(flatten)]
     reading: Reading,
 
     #[command(flatten)]
@@ -37,15 +40,19 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let inputs = [
         arguments.input.files(),
+        arguments.expected.inventory.clone(),
         arguments.reading.files(&arguments.remote),
     ];
     reporting::deliver(&arguments.output, &inputs.concat(), || {
         let origin = arguments.input.origin()?;
         let state = origin.fetch()?;
         let ssh_configs = arguments.reading.ssh_configs();
-        let mut manifest = arguments
-            .input
-            .compile(&state, &arguments.remote.place, ssh_configs)?;
+        let mut manifest = arguments.input.compile(
+            &state,
+            &arguments.remote.place,
+            ssh_configs,
+            arguments.expected.hosts()?.as_ref(),
+        )?;
         muster_state::require_steps(&state, &manifest)?;
         // A large state need not stay in memory while hosts are read.
         drop(state);

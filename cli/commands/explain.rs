@@ -109,7 +109,7 @@ impl Arguments {
     fn explanation(&self) -> anyhow::Result<Explanation> {
         let state = self.input.origin()?.fetch()?;
         let (rules, ssh_configs) = (&self.remote.place, self.reading.ssh_configs());
-        let manifest = self.input.compile(&state, rules, ssh_configs)?;
+        let manifest = self.input.compile(&state, rules, ssh_configs, None)?;
         let placements = self.remote.credentials.as_deref().map(|path| {
             crate::runtime::block_on(async {
                 run::placements(&client::open(path)?, &manifest).await
@@ -137,7 +137,9 @@ impl Arguments {
             mask: &str::to_owned,
         };
         if !self.inventory.is_empty() {
-            let inventory = self.inventory_flags.open(&self.inventory, &self.reading)?;
+            let inventory = self
+                .inventory_flags
+                .open(&self.inventory, &self.inventory_flags.login(&self.reading))?;
             return self.write_from_inventory(page, &host_page, &inventory);
         }
         let origin = self.input.origin()?;
@@ -148,7 +150,8 @@ impl Arguments {
 
         let state = origin.fetch()?;
         let manifest =
-            muster_state::compile(&state, &Selection::All, &[], SshConfigs::LOCAL)?.manifest;
+            muster_baseline::compile(&state, &Selection::All, &[], SshConfigs::LOCAL, None)?
+                .manifest;
         let steps = Vec::from_iter(manifest.steps().filter(|step| step.host_name() == name));
         if steps.is_empty() {
             bail!(
@@ -164,7 +167,7 @@ impl Arguments {
             mask: &|text| redactor.mask(text).into_owned(),
             ..host_page
         };
-        for itinerary in muster_state::itineraries(&state, name, self.reading.ssh_configs())? {
+        for itinerary in muster_baseline::itineraries(&state, name, self.reading.ssh_configs())? {
             host_page.write(page, &itinerary);
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use crate::args::input::Input;
-use crate::args::{Reading, Remote};
+use crate::args::{Expected, Reading, Remote};
 use crate::plan_file::{Desired, Refresh, SavedPlan, Snapshot};
 use anyhow::{Context, bail};
 use clap::{ArgAction, ValueHint};
@@ -43,6 +43,9 @@ Examples:
 pub(crate) struct Arguments {
     #[command(flatten)]
     input: Input,
+
+    #[command(flatten)]
+    expected: Expected,
 
     #[command(flatten)]
     reading: Reading,
@@ -186,6 +189,7 @@ fn inputs(arguments: &Arguments) -> Vec<PathBuf> {
     let mut inputs = arguments.input.files();
     inputs.extend(arguments.reading.files(&arguments.remote));
     inputs.extend(arguments.desired.clone());
+    inputs.extend(arguments.expected.inventory.clone());
     inputs
 }
 
@@ -215,6 +219,7 @@ fn make(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Result<SavedP
         &state,
         &arguments.remote.place,
         arguments.reading.ssh_configs(),
+        arguments.expected.hosts()?.as_ref(),
     )?;
     if arguments.desired.is_none() {
         muster_state::require_steps(&state, &manifest)?;
@@ -380,14 +385,15 @@ fn next_step(page: &mut Page, out: Option<&Path>, refresh: &Refresh<'_>) {
     };
     page.gap();
     page.line(PLAIN, format!("Saved the plan to: {path}"));
-    if has_edits {
-        page.line(PLAIN, "To record the drift in the state, changing no host:");
+    let path = shlex::try_quote(&path).unwrap_or_default();
+    if has_edits && refresh.is_baseline {
         page.line(
-            CYAN,
-            format!(
-                "  muster apply {}",
-                shlex::try_quote(&path).unwrap_or_default()
-            ),
+            PLAIN,
+            "To accept changes into the baseline, by --cause, by --subject or --all:",
         );
+        page.line(CYAN, format!("  muster accept {path} --all --reason TEXT"));
+    } else if has_edits {
+        page.line(PLAIN, "To record the drift in the state, changing no host:");
+        page.line(CYAN, format!("  muster apply {path}"));
     }
 }

@@ -5,6 +5,7 @@ use muster_controller::ApiResponse;
 use muster_controller::history::alerts::Alert;
 use schemars::generate::SchemaSettings;
 
+use super::{baseline, compare};
 use crate::render::{json, plan, report, terminal};
 
 #[derive(clap::Args)]
@@ -26,6 +27,10 @@ enum Document {
     Status,
     /// `runs --json`
     Runs,
+    /// `compare --json`
+    Compare,
+    /// `baseline log --json`
+    BaselineLog,
     /// The body of a webhook
     Alert,
     /// An answer of the web API
@@ -43,6 +48,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Document::Project => generator.into_root_schema_for::<json::Versioned<'_>>(),
         Document::Status => generator.into_root_schema_for::<json::Status<'_>>(),
         Document::Runs => generator.into_root_schema_for::<Vec<json::Run<'_>>>(),
+        Document::Compare => generator.into_root_schema_for::<compare::Document>(),
+        Document::BaselineLog => generator.into_root_schema_for::<baseline::log::Document>(),
         Document::Alert => generator.into_root_schema_for::<Alert>(),
         Document::Api => generator.into_root_schema_for::<ApiResponse<'_>>(),
     })

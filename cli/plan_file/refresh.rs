@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use muster_drift::Outcomes;
+use muster_drift::{Outcome, Outcomes};
 use muster_proto::{Attributes, Verdict};
 use muster_state::{Edit, Instance};
 
 use super::change::{Action, Change, NOT_FETCHED};
 use super::container::DAMAGED;
+use super::recorded;
 use super::saved::SavedPlan;
 
 pub(crate) struct Refresh<'a> {
@@ -17,6 +18,8 @@ pub(crate) struct Refresh<'a> {
     pub instances: Vec<Instance<'a>>,
     /// Sorted by address.
     pub drift: Vec<Drift>,
+    /// Then its steps are no instances, and `muster_baseline` records their drift.
+    pub is_baseline: bool,
 }
 
 pub(crate) struct Drift {
@@ -32,6 +35,7 @@ impl<'a> Refresh<'a> {
             outcomes,
             instances: plan.state.instances()?,
             drift: Vec::new(),
+            is_baseline: muster_baseline::is_baseline(&plan.state),
         };
         for outcome in refresh
             .outcomes
@@ -39,12 +43,18 @@ impl<'a> Refresh<'a> {
             .iter()
             .filter(|outcome| outcome.has_drift())
         {
+            if refresh.is_baseline {
+                let change = recorded::change(&refresh.outcomes, outcome);
+                let edit = Some(change.after.clone().map_or(Edit::Remove, Edit::Set));
+                refresh.drift.push(Drift { change, edit });
+                continue;
+            }
             let instance = refresh.instance(&outcome.step.address).context(DAMAGED)?;
             let mut change = Change::none(instance);
             let edit = if outcome.verdict == Verdict::Gone {
                 change.set_action(Action::Delete);
                 change.after = None;
-                Some(Edit::gone(instance))
+                Some(Edit::Remove)
             } else {
                 let refreshed = refresh.outcomes.refreshed(outcome);
                 let is_whole = !refreshed.is_empty() && refreshed.values().all(Option::is_some);
@@ -86,6 +96,17 @@ impl<'a> Refresh<'a> {
 
     pub(crate) fn instance(&self, address: &str) -> Option<&Instance<'a>> {
         find(&self.instances, address, |instance| instance.address())
+    }
+
+    /// What a step is after the refresh. None if the state does not have it.
+    pub(crate) fn change_of(&self, outcome: &Outcome<'_>) -> Option<Change> {
+        let step = outcome.step;
+        match self.drift_of(&step.address) {
+            Some(drift) => Some(drift.clone()),
+            None if self.is_baseline => muster_baseline::holds(&step.resource)
+                .then(|| recorded::change(&self.outcomes, outcome)),
+            None => self.instance(&step.address).map(Change::none),
+        }
     }
 
     pub(crate) fn drift_of(&self, address: &str) -> Option<&Change> {

@@ -137,6 +137,8 @@ pub(crate) struct Run<'a> {
     ended: Option<String>,
     hosts: u32,
     hosts_answered: u32,
+    /// It recorded a baseline, and so found no drift.
+    is_recording: bool,
     steps_drifted: u32,
     steps_unread: u32,
 }
@@ -152,6 +154,7 @@ impl<'a> Run<'a> {
             ended: (run.phase() != RunPhase::Running).then(|| time(run.ended_ms)),
             hosts: run.hosts,
             hosts_answered: run.hosts_answered,
+            is_recording: run.is_recording,
             steps_drifted: run.steps_drifted,
             steps_unread: run.steps_unread,
         }

@@ -14,6 +14,7 @@ mod generated {
 }
 
 pub use generated::*;
+pub use manifest::apply_patch;
 
 /// Goes up when a release can no longer work with the ones before it. The Raft service's name ends in it.
 pub const PROTOCOL: u32 = 2;

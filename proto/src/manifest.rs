@@ -1,10 +1,35 @@
 //! A manifest as a whole, and in parts small enough to send.
 
 use prost::Message;
+use serde_json::Value;
 
 use crate::{Attributes, Manifest, Step};
 
 const PART_BYTES: usize = 256 << 10;
+
+impl Step {
+    /// Its own attributes, given the set that it refers to.
+    pub fn patched(&self, mut attributes: Attributes) -> Attributes {
+        let patch: Attributes = serde_json::from_str(&self.patch).unwrap_or_default();
+        for (name, value) in patch {
+            match (attributes.get_mut(&name), value) {
+                (Some(Value::Object(elements)), Value::Object(own)) => apply_patch(elements, own),
+                (_, value) => _ = attributes.insert(name, value),
+            }
+        }
+        attributes
+    }
+}
+
+/// Replaces the elements that `patch` names, and removes those that are null in it.
+pub fn apply_patch(elements: &mut Attributes, patch: Attributes) {
+    for (name, element) in patch {
+        match element {
+            Value::Null => elements.remove(&name),
+            _ => elements.insert(name, element),
+        };
+    }
+}
 
 impl Manifest {
     /// Every step: those to be read, then the settled ones.
@@ -19,8 +44,8 @@ impl Manifest {
     /// The stored attributes of a step of one of its hosts.
     pub fn attributes(&self, step: &Step) -> Attributes {
         let json = self.attribute_sets.get(step.attributes as usize);
-        json.and_then(|json| serde_json::from_str(json).ok())
-            .unwrap_or_default()
+        let shared = json.and_then(|json| serde_json::from_str(json).ok());
+        step.patched(shared.unwrap_or_default())
     }
 
     /// Parts that `append` joins to this manifest again. None is much larger than its largest item.

@@ -1,8 +1,12 @@
 //! `muster baseline`, and the commands that take what it writes.
 
+mod collections;
 mod connections;
+mod day_two;
+mod files;
 mod inventories;
 mod ssh_config;
+mod starter;
 
 use muster_lab::{Dead, Lab, Machine, Run};
 use serde_json::Value;
@@ -38,6 +42,35 @@ fn drifted(run: &Run) -> Vec<String> {
         .iter()
         .map(|finding| finding.split(' ').next().unwrap().to_owned())
         .collect()
+}
+
+/// A sorted line for each difference, such as `file:/etc/motd mode=0600 sha256`. Hashes and content are only named.
+fn differences(run: &Run) -> Vec<String> {
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
+    let line = |difference: &Value| {
+        let mut words = vec![text(&difference["subject"])];
+        words.extend(Some(text(&difference["change"])).filter(|it| it != "changed"));
+        for change in difference["changes"].as_array().unwrap() {
+            words.push(match text(&change["attribute"]) {
+                name if name == "sha256" || name == "content" => name,
+                name => format!("{name}={}", text(&change["after"])),
+            });
+        }
+        words.join(" ")
+    };
+    let mut lines = Vec::from_iter(
+        run.report["differences"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line),
+    );
+    lines.sort();
+    lines
 }
 
 const WATCH: &str = r#"
@@ -89,8 +122,8 @@ fn a_baseline_is_a_state_like_any_other() {
         "600\n0"
     );
     assert_eq!(
-        lab.sh("tofu state list -state=base | grep -c '^[a-z0-9_]*.muster_baseline__'"),
-        "22"
+        lab.sh("tofu state list -state=base"),
+        "muster_baseline.this"
     );
     check(&lab)
         .assert_clean(22)
@@ -142,8 +175,19 @@ fn a_path_is_still_watched_after_its_removal_is_accepted() {
         directories = ['/srv/folder']";
     list(&lab, &machine, watch);
     record(&lab, "").assert_ok();
-    let addresses = || lab.sh("tofu state list -state=base");
+    let addresses = || {
+        lab.run("plan base --out listed").assert_ok();
+        let shown: Value = lab.run("show listed --json").stdout.parse().unwrap();
+        let steps = shown["prior_state"]["values"]["root_module"]["resources"]
+            .as_array()
+            .unwrap();
+        Vec::from_iter(steps.iter().map(|step| step["address"].clone()))
+    };
     let recorded = addresses();
+    assert_eq!(
+        recorded[1],
+        r#"conn3x_file.muster_baseline__files["localhost//srv/hashed"]"#
+    );
     let all = [
         "directories@localhost//srv/folder",
         "files@localhost//srv/hashed",
@@ -233,12 +277,11 @@ fn a_glob_sees_every_change_below_it() {
         accept(&lab);
         check(&lab).assert_clean(4);
 
-        machine.sh("ln -sf /etc/shadow /srv/homes/app/.ssh/keys; cd /srv; seq 5001 | sed s/$/.txt/ | xargs touch
-            mkdir -p tree/1/2/3/4/5/6/7/8/9/10/11/12/13/14/15/16/17");
+        machine.sh("ln -sf /etc/shadow /srv/homes/app/.ssh/keys
+            mkdir -p /srv/tree/$(seq -s / 65)");
         let run = check(&lab);
         run.assert_fails("cannot be read as app")
-            .assert_says("more than 5000 paths")
-            .assert_says("16 directories deep");
+            .assert_says("64 directories deep");
     }
 }
 
@@ -274,7 +317,7 @@ fn what_was_not_read_is_never_recorded_as_empty() {
         .assert_says("on 3 hosts: dead, localhost, templated");
     let lacking = |flags: &str| {
         let run = lab.run(&format!("drift base --report report.json {flags}"));
-        run.assert_fails("Record the baseline again");
+        run.assert_fails("muster baseline update");
         let unread = run.report["unread"].as_array().unwrap().iter();
         let gaps = unread.filter(|it| it["cause"] == "not_recorded");
         Vec::from_iter(gaps.map(|it| it["host"].as_str().unwrap())).join(" ")
@@ -339,23 +382,24 @@ fn the_starter_fetches_no_content_and_works_through_agents() {
         "baseline --inventory config --watch watch.toml --out base --become {remote}"
     ))
     .assert_ok();
-    let state: Value = serde_json::from_str(&lab.sh("cat base")).unwrap();
-    let steps = state["resources"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["instances"].as_array().unwrap().len())
-        .sum();
     let check = || lab.run(&format!("drift base --report report.json {remote}"));
-    check().assert_clean(steps);
+    check().assert_ok();
+    lab.run(&format!("runs {remote}"))
+        .assert_says("recording a baseline");
+    lab.run(&format!("runs 1 {remote}"))
+        .assert_ok()
+        .assert_says("compared nothing");
 
     machine.sh("echo key >>/home/plain/.ssh/authorized_keys; touch /etc/sudoers.d/new; echo '# note' >>/etc/hosts");
-    let expected = [
-        "/etc/hosts",
-        "/etc/sudoers.d/**",
-        "/home/*/.ssh/authorized_keys*",
-    ]
-    .map(|it| format!("files@box/{it}"));
-    assert_eq!(drifted(&check()), expected);
+    let found = differences(&check());
+    let subjects = Vec::from_iter(found.iter().map(|line| line.split(' ').next().unwrap()));
+    assert_eq!(
+        subjects,
+        [
+            "file:/etc/hosts",
+            "file:/etc/sudoers.d/new",
+            "file:/home/plain/.ssh/authorized_keys"
+        ]
+    );
     machine.sh("test ! -e /fetched");
 }

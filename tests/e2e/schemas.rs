@@ -16,6 +16,8 @@ fn the_published_schemas_are_those_of_the_program() {
         "api",
         "plan",
         "plan-line",
+        "compare",
+        "baseline-log",
         "project",
         "report",
         "runs",

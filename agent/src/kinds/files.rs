@@ -5,7 +5,6 @@ mod directory;
 mod download;
 mod file;
 mod git;
-mod glob;
 mod link;
 
 use super::shared::Kind;
@@ -16,6 +15,5 @@ pub(super) const KINDS: &[Kind] = &[
     download::KIND,
     file::KIND,
     git::KIND,
-    glob::KIND,
     link::KIND,
 ];

@@ -82,7 +82,15 @@ impl<'a> Readable<'a> {
 
     /// The step's result, or none while it waits for the probes that it has asked `facts` for.
     pub(crate) fn judge(&self, facts: &Facts) -> Option<StepResult> {
-        let mut result = match self.read(facts) {
+        // Made anew each time, so that no host holds a copy of a large collection while it waits.
+        let patched =
+            (!self.step.patch.is_empty()).then(|| self.step.patched(self.attributes.clone()));
+        let own = Readable {
+            attributes: patched.as_ref().unwrap_or(self.attributes),
+            unknown: Vec::new(),
+            ..*self
+        };
+        let mut result = match own.read(facts) {
             Err(Stop::Waiting) => return None,
             Err(Stop::Unread(unread)) => unread.into(),
             Ok(result) => result,
@@ -119,7 +127,7 @@ impl<'a> Readable<'a> {
             && kinds::of(self.kind.name).elements == Some(attribute)
             && !is_sensitive
         {
-            *found = muster_drift::patch(stored, found);
+            *found = muster_drift::collection::patch(stored, found);
             is_patch = true;
         }
         Change {

@@ -72,7 +72,7 @@ impl Batch {
                 }
                 Section::AsUser(user, batch) => {
                     let mut inner = Script::default();
-                    batch.write(inner.code("{\n").code(HELPERS));
+                    batch.write(inner.code("{\n").library(HELPERS));
                     let inner = inner.code("} </dev/null\n").finish();
                     script
                         .code("printf %s ")

@@ -83,6 +83,21 @@ pub(crate) enum Loss {
     ShellGaveUp,
 }
 
+impl Loss {
+    fn explain(self, label: &str) -> Unread {
+        match self {
+            Loss::TimedOut { seconds } => Unread::new(
+                Reason::TimedOut,
+                format!("Reading {label} took more than {seconds} s."),
+                "Look for a dead mount or a guard that hangs, or raise --read-timeout (in a project, `read-timeout`).",
+            ),
+            Loss::ShellGaveUp => failure(format!(
+                "the shell on the host gave up while reading {label}"
+            )),
+        }
+    }
+}
+
 #[derive(Default)]
 struct Rereads {
     count: usize,
@@ -98,6 +113,8 @@ pub(crate) struct Facts<'a> {
     pub hashes_only: bool,
     /// Whether changed values that state marks sensitive are returned, as a plan needs them.
     pub returns_sensitive: bool,
+    /// Whether what a step stores is only a guess, from another host of the baseline that is being recorded.
+    pub is_recording: bool,
     /// Set if drift that is not shown must be told apart from one run to the next.
     pub digest_key: Option<DigestKey>,
 
@@ -124,6 +141,7 @@ impl<'a> Facts<'a> {
             hmac_key,
             hashes_only: false,
             returns_sensitive: false,
+            is_recording: false,
             digest_key: None,
             responses: HashMap::new(),
             step_label: "",
@@ -142,11 +160,16 @@ impl<'a> Facts<'a> {
     /// The answer to `probe`. Without one, the probe joins the next round: so a step makes all
     /// the calls that it can before it gives up on the first `Waiting`.
     pub(crate) fn ask(&self, probe: &Probe) -> Read<&Record> {
+        self.ask_about(self.step_label, probe)
+    }
+
+    /// The same, with what to call the subject if there is no answer.
+    pub(crate) fn ask_about(&self, label: &str, probe: &Probe) -> Read<&Record> {
         if let Some(record) = self.peek(probe) {
             return Ok(record);
         }
         if let Some(loss) = self.lost.get(probe).or(self.closed.as_ref()) {
-            return Err(Stop::Unread(self.explain(*loss)));
+            return Err(Stop::Unread(loss.explain(label)));
         }
         self.wanted.borrow_mut().push(probe.clone());
         Err(Stop::Waiting)
@@ -186,20 +209,6 @@ impl<'a> Facts<'a> {
 
     pub(crate) fn is_lost(&self, probe: &Probe) -> bool {
         self.lost.contains_key(probe)
-    }
-
-    fn explain(&self, loss: Loss) -> Unread {
-        let label = self.step_label;
-        match loss {
-            Loss::TimedOut { seconds } => Unread::new(
-                Reason::TimedOut,
-                format!("Reading {label} took more than {seconds} s."),
-                "Look for a dead mount or a guard that hangs, or raise --read-timeout (in a project, `read-timeout`).",
-            ),
-            Loss::ShellGaveUp => failure(format!(
-                "the shell on the host gave up while reading {label}"
-            )),
-        }
     }
 
     pub(crate) fn peek(&self, probe: &Probe) -> Option<&Record> {

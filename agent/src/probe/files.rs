@@ -36,6 +36,7 @@ pub(crate) struct Entry {
     link_probes: Vec<Probe>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly always a file")]
 pub(crate) enum Found {
     Nothing,
     DanglingLink,
@@ -113,16 +114,17 @@ pub(crate) fn file_or_other(
 /// What is at `path`, and what that leads to.
 pub(crate) fn anything(
     facts: &Facts,
-    path: &str,
+    path: impl AsRef<[u8]>,
     want: Want,
 ) -> Read<Option<(Entry, Option<Stat>)>> {
-    let mut walk = Walk::new(facts, path.as_bytes());
+    let path = path.as_ref();
+    let mut walk = Walk::new(facts, path);
     let access = walk.run(Last::Follow);
     if let (Err(Stop::Waiting), Some(tool), Some(guess)) = (&access, want.tool(), walk.guess()) {
         _ = facts.ask(&Probe::new(tool, guess));
     }
     let access = access?;
-    let Some(entry) = look(facts, path.as_bytes(), &walk, &access)? else {
+    let Some(entry) = look(facts, path, &walk, &access)? else {
         return Ok(None);
     };
     let is_link = entry.stat.file_type() == FileType::Link;

@@ -10,6 +10,16 @@ impl Script {
         self
     }
 
+    /// Appends a file of functions, without the comments and indentation that would cost every host their bytes.
+    pub(crate) fn library(&mut self, source: &str) -> &mut Self {
+        for line in source.lines().map(str::trim_start) {
+            if !line.is_empty() && !line.starts_with('#') {
+                self.code(line).code("\n");
+            }
+        }
+        self
+    }
+
     /// Appends a value in single quotes, inside which the shell gives no byte a meaning.
     pub(crate) fn quoted(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
         self.0.push(b'\'');

@@ -68,10 +68,11 @@ as_user() {
   fi 2>&1 | cat
 }
 
+unit_properties=Id,LoadState,ActiveState,SubState,Result,UnitFileState,NeedDaemonReload,NRestarts,ExecMainStartTimestampMonotonic
+
 # systemd answers `show` from what it has loaded, and `is-enabled` from the disk.
 show_units() {
-  properties=$(systemctl show --no-pager -p Id -p LoadState -p ActiveState -p UnitFileState \
-    -p NeedDaemonReload -- "$@" 2>&1)
+  properties=$(systemctl show --no-pager -p "$unit_properties" -- "$@" 2>&1)
   show_status=$?
   printf '%s\n' "$properties"
   [ "$show_status" = 0 ] || return "$show_status"
@@ -112,6 +113,7 @@ show_on_disk() {
     for state in $(SYSTEMCTL_SKIP_SYSV=1 systemctl is-enabled -- "$@"); do
       printf 'OnDisk %s %s\n' "$1" "$state"
       shift
+      [ $# != 0 ] || break
     done
     # Before version 253, systemctl stops at a unit without a file.
     [ $# != 0 ] || break

@@ -6,9 +6,9 @@ use super::{
     split_line,
 };
 
-/// The owner or group that `stat` gives for any id without a name.
-pub(crate) const NAMELESS: &str = "UNKNOWN";
-const TYPE_BITS: u32 = 0o170_000;
+pub(crate) use muster_drift::kinds::NAMELESS;
+
+pub(crate) const TYPE_BITS: u32 = 0o170_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stat {
@@ -17,6 +17,8 @@ pub(crate) struct Stat {
     pub uid: u32,
     pub gid: u32,
     pub size: u64,
+    /// A device's major and minor number in hex, with a comma between.
+    pub device: Box<str>,
     pub owner: String,
     pub group: String,
     /// The name, and a link's target, in whatever quotes this `stat` prefers.
@@ -61,13 +63,14 @@ impl Stat {
     }
 
     fn parse(record: &[u8]) -> Option<Self> {
-        let mut fields = record.splitn(7, |&byte| byte == b':');
+        let mut fields = record.splitn(8, |&byte| byte == b':');
         let mut text = || Some(String::from_utf8_lossy(fields.next()?).into_owned());
         Some(Self {
             mode: u32::from_str_radix(&text()?, 16).ok()?,
             uid: text()?.parse().ok()?,
             gid: text()?.parse().ok()?,
             size: text()?.parse().ok()?,
+            device: text()?.into(),
             owner: text()?,
             group: text()?,
             described: fields.next()?.to_vec(),
@@ -159,7 +162,7 @@ pub(crate) fn link_target(
 
 pub(super) fn script(script: &mut Script, paths: &[&[u8]], follow: bool, separator: &str) {
     let follow = if follow { " -L" } else { "" };
-    let format = format!("{separator}%f:%u:%g:%s:%U:%G:%N{separator}");
+    let format = format!("{separator}%f:%u:%g:%s:%t,%T:%U:%G:%N{separator}");
     script.code(format!("QUOTING_STYLE=literal stat{follow} -c {format} --"));
     script.arguments(paths).code(" 2>&1");
 }

@@ -45,7 +45,7 @@ struct LaneOutput {
 
 impl Round {
     pub(super) fn new(
-        prelude: &str,
+        prelude: &[&str],
         lanes: Vec<BTreeSet<&Probe>>,
         alone: &HashSet<Probe>,
         timeout_seconds: u32,
@@ -63,8 +63,11 @@ impl Round {
 
         let token = random_token();
         let mut script = Script::default();
+        for library in prelude {
+            script.library(library);
+        }
         // The shell runs a function only once it has read all of it, so a cut script does nothing.
-        script.code(prelude).code("\nbatch() {\n");
+        script.code("\nbatch() {\n");
         if let [only] = lanes.as_slice() {
             only.write(&mut script);
         } else {

@@ -147,6 +147,7 @@ impl Reader<'_> {
                 strict: entry.strict,
                 for_plan: false,
                 digest_key: None,
+                is_recording: false,
             }),
             ssh_config: self.file("ssh_config", entry.ssh_config, |_| Ok(()))?,
             waivers: self

@@ -156,14 +156,12 @@ pub(crate) fn print(
     let mut prior = Values::default();
     let mut planned = Values::default();
     // Only steps: what is secret in another provider's objects, only that provider knows.
-    for instance in refresh
+    for mut change in refresh
         .outcomes
         .steps
         .iter()
-        .filter_map(|outcome| refresh.instance(&outcome.step.address))
+        .filter_map(|outcome| refresh.change_of(outcome))
     {
-        let drift = refresh.drift_of(instance.address()).cloned();
-        let mut change = drift.unwrap_or_else(|| Change::none(instance));
         refresh.mark_secrets(&mut change);
         prior.add(&change, change.after.as_ref(), shows_sensitive)?;
         if plan.changes.is_some() && !changed.contains(&change.name.address) {

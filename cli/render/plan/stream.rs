@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Tally, caveats, is_complete};
-use crate::plan_file::{Action, Change, Refresh, SavedPlan};
+use crate::plan_file::{Action, Change, Refresh, SavedPlan, recorded};
 
 use crate::render::report::{Block, Report};
 use crate::render::terminal::{self, Brevity};
@@ -128,10 +128,10 @@ impl Stream {
         };
         for (step, answer) in job.steps.iter().zip(&result.steps) {
             let address = step.address.as_str();
-            let Ok(index) = instances.binary_search_by_key(&address, Instance::address) else {
-                continue;
+            let name = match instances.binary_search_by_key(&address, Instance::address) {
+                Ok(index) => instances[index].name(),
+                Err(_) => recorded::name(step),
             };
-            let name = instances[index].name();
             let hook = || Hook {
                 resource: resource(&name),
             };

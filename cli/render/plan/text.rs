@@ -30,7 +30,10 @@ pub(crate) fn page(
             ),
         );
     }
-    if !refresh.drift.is_empty() {
+    if !refresh.drift.is_empty() && refresh.is_baseline {
+        // As in a report, with the causes that `accept` selects by.
+        report.write_drift(&mut page, showing.brevity);
+    } else if !refresh.drift.is_empty() {
         page.heading("Note: Objects have changed outside of Conn3x");
         let entries = refresh.drift.iter().map(|drift| {
             let differences = refresh

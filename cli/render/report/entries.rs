@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use muster_drift::{Delta, Difference, Outcomes, variants, words};
 use muster_proto::Step;
-use muster_state::baseline;
 
 use super::hosts;
 
@@ -57,7 +56,7 @@ fn topic<'a>(cause: &[&'a Difference<'a>]) -> Topic<'a> {
     let is_of_one_step = cause
         .iter()
         .all(|it| (&it.step.resource, &it.step.item) == (resource, item));
-    if is_of_one_step && cause[0].delta.element.is_none() && !baseline::holds(resource) {
+    if is_of_one_step && cause[0].delta.element.is_none() && !muster_baseline::holds(resource) {
         Topic::Step(resource, item)
     } else {
         Topic::Subject(cause[0].subject())

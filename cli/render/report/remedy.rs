@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use muster_proto::Step;
-use muster_state::baseline;
 
 const MAX_HOSTS: usize = 50;
 const MAX_TARGETS: usize = 10;
@@ -11,7 +10,7 @@ const MAX_TARGETS: usize = 10;
 /// Each is a sentence, and the commands that it announces.
 pub(super) fn remedies<'a>(drifted: impl Iterator<Item = &'a Step>) -> Vec<(&'static str, String)> {
     let (recorded, managed): (Vec<_>, Vec<_>) =
-        drifted.partition(|step| baseline::holds(&step.resource));
+        drifted.partition(|step| muster_baseline::holds(&step.resource));
     let put_back = options(managed.into_iter()).map(|options| {
         (
             "Run conn3x plan to see what Conn3x would change. To put the drift back:",
@@ -19,8 +18,8 @@ pub(super) fn remedies<'a>(drifted: impl Iterator<Item = &'a Step>) -> Vec<(&'st
         )
     });
     let accept = (
-        "To accept the changes into the baseline:",
-        "muster plan STATE --out FILE && muster apply FILE".into(),
+        "To accept changes into the baseline, by --cause, by --subject or --all:",
+        "muster plan STATE --out FILE && muster accept FILE --cause ID --reason TEXT".into(),
     );
     put_back
         .into_iter()

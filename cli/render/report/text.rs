@@ -37,7 +37,7 @@ impl Report<'_> {
         page
     }
 
-    fn write_drift(&self, page: &mut Page, brevity: Brevity) {
+    pub(crate) fn write_drift(&self, page: &mut Page, brevity: Brevity) {
         let topics = entries::by_topic(self.outcomes);
         if topics.is_empty() {
             return;

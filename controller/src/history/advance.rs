@@ -6,9 +6,10 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 
+use muster_drift::collection::stored_element;
 use muster_drift::waiver::{Case, Waivers, waives};
 use muster_drift::words::{count, shorten};
-use muster_drift::{Difference, Fingerprint, HostId, Outcome, Outcomes, stored_element};
+use muster_drift::{Difference, Fingerprint, HostId, Outcome, Outcomes};
 use muster_proto::{
     Attributes, CauseRecord, CheckSummary, DifferenceRecord, DriftStatus, GapRecord, History,
     HostRecord, HostVerdict, JobResult, Manifest, Reason, Step, Unread, Verdict, VerdictChange,
@@ -319,10 +320,15 @@ impl Update<'_> {
             .attribute_sets
             .get(step.attributes as usize)
             .map_or("", String::as_str);
-        self.expected
+        let digest = |bytes: &[u8]| muster_link::sha256(bytes)[..16].to_vec();
+        let shared = self
+            .expected
             .entry(step.attributes)
-            .or_insert_with(|| muster_link::sha256(json.as_bytes())[..16].to_vec())
-            .clone()
+            .or_insert_with(|| digest(json.as_bytes()));
+        match step.patch.as_bytes() {
+            [] => shared.clone(),
+            patch => digest(&[shared, patch].concat()),
+        }
     }
 
     /// Why a subject that had drifted matches the state again.

@@ -36,7 +36,15 @@ impl<'a> StepDigests<'a> {
                 let set = sets
                     .get(step.attributes as usize)
                     .map_or(&[][..], |digest| digest);
-                add(step, &[&login, set, &[step.sudo.is_some().into()]]);
+                add(
+                    step,
+                    &[
+                        &login,
+                        set,
+                        step.patch.as_bytes(),
+                        &[step.sudo.is_some().into()],
+                    ],
+                );
             }
         }
         for settled in &manifest.settled {

@@ -101,7 +101,8 @@ impl Definition {
         let configs = SshConfigs::Only(self.ssh_config.as_deref());
         let file = self.source.fetch(&self.environment);
         let compiled = file.and_then(|file| {
-            let compiled = muster_state::compile(&file, &self.selection, &self.rules, configs)?;
+            let compiled =
+                muster_baseline::compile(&file, &self.selection, &self.rules, configs, None)?;
             muster_state::require_steps(&file, &compiled.manifest)?;
             Ok(compiled)
         });

@@ -3,19 +3,20 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use muster_proto::{Attributes, Change, ChangeKind, Manifest, Step, StepResult, Verdict};
+use muster_proto::{Attributes, Change, ChangeKind, Manifest, Severity, Step, StepResult, Verdict};
 use serde_json::Value as Json;
 
-use crate::collection;
+use crate::collection::{self, UNRECORDED};
 use crate::contents::Contents;
 use crate::delta::{Delta, Element};
 use crate::diff::counted_lines;
-use crate::fingerprint::{self, IN_SYNC};
+use crate::fingerprint::IN_SYNC;
 use crate::identity::{CauseId, delta_digest};
 use crate::redaction::Redactor;
 use crate::sensitivity::Sensitivity;
 use crate::severity::severity;
-use crate::subject::{Subject, SubjectFilter};
+use crate::stored::StoredSets;
+use crate::subject::{Subject, SubjectFilter, SubjectPattern};
 use crate::value::{AttributeChange, Finding, Value};
 use crate::{kinds, privacy};
 
@@ -26,6 +27,7 @@ pub(crate) struct Comparison<'a> {
     pub contents: Contents<'a>,
     pub redactor: Redactor,
     pub filter: SubjectFilter,
+    sets: StoredSets<'a>,
     /// Equal answers for equal steps are compared once.
     known: HashMap<Question<'a>, Vec<Arc<Delta>>>,
     /// Each long text once, with what is shown of it.
@@ -38,6 +40,7 @@ struct Question<'a> {
     resource: &'a str,
     item: &'a str,
     attributes: u32,
+    patch: &'a str,
     sensitive: &'a [String],
     verdict: i32,
     changes: &'a [Change],
@@ -70,6 +73,7 @@ impl<'a> Comparison<'a> {
                     .filter_map(|pattern| pattern.parse().ok())
                     .collect(),
             ),
+            sets: StoredSets::of_manifest(manifest),
             known: HashMap::new(),
             texts: HashMap::new(),
         }
@@ -81,6 +85,7 @@ impl<'a> Comparison<'a> {
             resource: &step.resource,
             item: &step.item,
             attributes: step.attributes,
+            patch: &step.patch,
             sensitive: &step.sensitive,
             verdict: result.verdict,
             changes: &result.changes,
@@ -92,18 +97,29 @@ impl<'a> Comparison<'a> {
         if let Some(deltas) = self.known.get(&question) {
             return deltas.clone();
         }
-        let stored = self.manifest.attributes(step);
+        let stored = self.stored(step, result);
         let drafts = match self.changed_elements(step, &stored, result) {
             Some((before, patch)) => self.elements(step, &before, &patch, result),
             None => vec![self.whole(step, &stored, result)],
         };
+        let patterns = stored
+            .get("high")
+            .and_then(Json::as_array)
+            .into_iter()
+            .flatten();
+        let high = Vec::from_iter(patterns.filter_map(|it| it.as_str()?.parse().ok()));
         let deltas = Vec::from_iter(
             drafts
                 .into_iter()
-                .map(|draft| Arc::new(draft.finish(step, result))),
+                .map(|draft| Arc::new(draft.finish(step, result, &high))),
         );
         self.known.insert(question, deltas.clone());
         deltas
+    }
+
+    /// A step's attributes. Of a collection's elements, it may lack those that `result` does not name.
+    pub(crate) fn stored(&self, step: &Step, result: &StepResult) -> Attributes {
+        self.sets.of(step, result)
     }
 
     /// The subject of a step as it may be shown.
@@ -218,8 +234,10 @@ impl<'a> Comparison<'a> {
         result: &StepResult,
     ) -> Vec<Draft> {
         let public = privacy::public_elements(before, result);
-        let collection =
-            fingerprint::digest(&Json::Object(collection::patched(before, patch)).to_string());
+        let collection = self
+            .sets
+            .has_digest(step)
+            .then(|| collection::digest(collection::patched(before, patch)));
         let mut drafts = Vec::new();
         for (name, new) in patch {
             let subject = Subject::element(step, name);
@@ -234,6 +252,7 @@ impl<'a> Comparison<'a> {
             };
             let mut stored = old.as_object().cloned().unwrap_or_default();
             stored.remove("content");
+            stored.remove(UNRECORDED);
             let element = Element {
                 name: name.clone(),
                 stored,
@@ -256,7 +275,7 @@ impl<'a> Comparison<'a> {
         let mut changes = Vec::new();
         for name in BTreeSet::from_iter(names)
             .into_iter()
-            .filter(|name| old[name] != new[name])
+            .filter(|name| old[name] != new[name] && *name != UNRECORDED)
         {
             // Content is kept only where it is text, so a side that lacks it need not be empty.
             let lacks_content =
@@ -320,6 +339,17 @@ fn sensitive(attribute: &str) -> AttributeChange {
     }
 }
 
+fn drop_details(kind: &kinds::Kind, attributes: &mut Vec<AttributeChange>) {
+    for (detail, main) in kind.details {
+        let says_it = |change: &AttributeChange| {
+            change.attribute == *main && change.after.as_text() != Some(kinds::NAMELESS)
+        };
+        if attributes.iter().any(says_it) {
+            attributes.retain(|change| change.attribute != *detail);
+        }
+    }
+}
+
 fn variant(attributes: &[AttributeChange]) -> Option<String> {
     let content = attributes.iter().find_map(AttributeChange::texts);
     if content.is_some_and(|(before, after)| !counted_lines(before, after).is_empty()) {
@@ -345,7 +375,7 @@ impl Draft {
         }
     }
 
-    fn finish(self, step: &Step, result: &StepResult) -> Delta {
+    fn finish(self, step: &Step, result: &StepResult, high: &[SubjectPattern]) -> Delta {
         let Self {
             subject,
             change,
@@ -355,6 +385,7 @@ impl Draft {
             is_unexplained,
             is_public,
         } = self;
+        drop_details(kinds::of(&step.kind), &mut attributes);
         for change in &mut attributes {
             change.is_quote = kinds::of(&step.kind).quotes(&change.attribute)
                 && !matches!(change.after, Value::Sensitive | Value::Withheld);
@@ -367,7 +398,11 @@ impl Draft {
             .map_or_else(|| step.shared_address(), Subject::to_string);
         Delta {
             cause: CauseId::new(&name, &digest),
-            severity: severity(subject.as_ref(), &attributes),
+            severity: if high.iter().any(|pattern| pattern.matches(&name)) {
+                Severity::High
+            } else {
+                severity(subject.as_ref(), &attributes)
+            },
             variant: variant(&attributes),
             subject,
             change,

@@ -47,8 +47,8 @@ pub struct Element {
     pub name: String,
     /// What the state has for it, without its content.
     pub stored: Attributes,
-    /// Of all that the collection now holds.
-    pub(crate) collection: Vec<u8>,
+    /// Of all that the collection now holds, if anything may know it by that.
+    pub(crate) collection: Option<Vec<u8>>,
 }
 
 impl Delta {
@@ -68,8 +68,8 @@ impl Delta {
             let texts = found_texts(self).into_iter();
             let mut digests =
                 BTreeMap::from_iter(texts.map(|(name, text)| (name.to_owned(), digest(&text))));
-            if let Some(element) = &self.element {
-                digests.insert(COLLECTION.to_owned(), element.collection.clone());
+            if let Some(collection) = self.element.as_ref().and_then(|it| it.collection.clone()) {
+                digests.insert(COLLECTION.to_owned(), collection);
             }
             if digests.contains_key(HIDDEN) && !self.hidden_digest.is_empty() {
                 digests.insert(HIDDEN_DIGEST.to_owned(), self.hidden_digest.clone());

@@ -6,6 +6,52 @@ use serde_json::Value;
 /// The kind of a baseline's step that holds every match of a pattern.
 pub const GLOB: &str = "muster_glob";
 
+/// The one that holds the setuid, setgid and capability-bearing files below a directory.
+pub const SETUID: &str = "muster_setuid";
+
+/// The attribute in which a baseline's collections hold their elements.
+pub const ENTRIES: &str = "entries";
+
+/// What a baseline records of a path.
+pub const FILE_FIELDS: &[&str] = &[
+    "acl",
+    "capabilities",
+    "content",
+    "default_acl",
+    "device",
+    "gid",
+    "group",
+    "mode",
+    "owner",
+    "sha256",
+    "target",
+    "target_gid",
+    "target_group",
+    "target_mode",
+    "target_owner",
+    "target_type",
+    "target_uid",
+    "type",
+    "uid",
+];
+
+pub const PACKAGE_FIELDS: &[&str] = &["architectures", "installed_version", "status"];
+pub const SERVICE_FIELDS: &[&str] = &["is_enabled", "is_failing", "is_masked", "running"];
+pub const USER_FIELDS: &[&str] = &["comment", "group", "groups", "home", "shell", "uid"];
+
+/// An id means nothing more than its name, unless it has none.
+const FILE_DETAILS: &[(&str, &str)] = &[
+    ("uid", "owner"),
+    ("gid", "group"),
+    ("target_uid", "target_owner"),
+    ("target_gid", "target_group"),
+];
+
+const PACKAGE_DETAILS: &[(&str, &str)] = &[("architectures", "installed_version")];
+
+/// The owner or group that `stat` gives for any id without a name.
+pub const NAMELESS: &str = "UNKNOWN";
+
 /// Attributes that are secret whatever a state marks. No detail or finding quotes them.
 pub(crate) const SECRET: [&str; 7] = [
     "content_hmac",
@@ -55,9 +101,9 @@ pub fn holds_secret_text(attribute: &str) -> bool {
 }
 
 pub struct Kind {
-    name: &'static str,
+    pub name: &'static str,
     /// What its subjects start with, such as `file`.
-    pub(crate) class: &'static str,
+    pub class: &'static str,
     /// The attributes that name its subject. Those that are set are joined by slashes.
     pub(crate) named_by: &'static [&'static str],
     /// What systemd adds to a name that has no such ending.
@@ -66,6 +112,10 @@ pub struct Kind {
     pub(crate) presence: Option<&'static str>,
     /// The attribute that holds a collection's elements, by name.
     pub elements: Option<&'static str>,
+    /// For a baseline's step of one subject, all that is recorded of that.
+    pub fields: &'static [&'static str],
+    /// The first of each pair is not shown where the second has changed too, so that hosts share a cause.
+    pub(crate) details: &'static [(&'static str, &'static str)],
     /// The attributes besides `in_sync` that a refresh sets and a configuration does not.
     pub observed: &'static [&'static str],
     /// A mark on any attribute of the first list also hides those of the second.
@@ -90,6 +140,8 @@ const PLAIN: Kind = Kind {
     unit_type: None,
     presence: None,
     elements: None,
+    fields: &[],
+    details: &[],
     observed: &[],
     reveals: &[],
     has_findings: true,
@@ -102,6 +154,26 @@ const fn kind(name: &'static str, class: &'static str, named_by: &'static [&'sta
         class,
         named_by,
         ..PLAIN
+    }
+}
+
+/// A baseline's step of one subject.
+const fn recorded(
+    name: &'static str,
+    class: &'static str,
+    fields: &'static [&'static str],
+) -> Kind {
+    Kind {
+        fields,
+        has_findings: false,
+        ..kind(name, class, &["pattern"])
+    }
+}
+
+const fn collection(name: &'static str, class: &'static str) -> Kind {
+    Kind {
+        elements: Some(ENTRIES),
+        ..recorded(name, class, &[])
     }
 }
 
@@ -199,10 +271,42 @@ static KINDS: &[Kind] = &[
     },
     kind("conn3x_wait_for", "wait_for", &[]),
     Kind {
-        elements: Some("entries"),
-        has_findings: false,
-        ..kind(GLOB, "file", &["pattern"])
+        details: FILE_DETAILS,
+        ..recorded("muster_file", "file", FILE_FIELDS)
     },
+    collection("muster_firewall", "firewall"),
+    Kind {
+        details: FILE_DETAILS,
+        ..collection(GLOB, "file")
+    },
+    collection("muster_modules", "module"),
+    collection("muster_mounts", "mount"),
+    Kind {
+        presence: Some("installed_version"),
+        details: PACKAGE_DETAILS,
+        ..recorded("muster_package", "package", PACKAGE_FIELDS)
+    },
+    Kind {
+        details: PACKAGE_DETAILS,
+        ..collection("muster_packages", "package")
+    },
+    collection("muster_ports", "port"),
+    Kind {
+        presence: Some("running"),
+        ..recorded("muster_service", "unit", SERVICE_FIELDS)
+    },
+    collection("muster_services", "unit"),
+    Kind {
+        details: FILE_DETAILS,
+        ..collection(SETUID, "file")
+    },
+    collection("muster_sysctls", "sysctl"),
+    Kind {
+        presence: Some("uid"),
+        ..recorded("muster_user", "user", USER_FIELDS)
+    },
+    collection("muster_user_groups", "group"),
+    collection("muster_users", "user"),
 ];
 
 pub fn of(name: &str) -> &'static Kind {
@@ -246,7 +350,7 @@ pub fn files(kind: &str, stored: &Attributes) -> Vec<String> {
             format!("/etc/systemd/system/{name}.service"),
             format!("/etc/systemd/system/{name}.timer"),
         ],
-        "conn3x_directory" | "conn3x_link" | GLOB => Vec::new(),
+        "conn3x_directory" | "conn3x_link" => Vec::new(),
         _ if of(kind).class == "file" => {
             let attributes = of(kind).named_by.iter().chain(&["source_path"]);
             attributes

@@ -5,7 +5,7 @@
 //! Nothing here does I/O or reads a clock.
 
 mod cause;
-mod collection;
+pub mod collection;
 mod comparison;
 mod conclusion;
 pub mod contents;
@@ -18,11 +18,14 @@ mod host_pattern;
 mod identity;
 pub mod kinds;
 mod lines;
+pub mod name;
 mod outcome;
 mod privacy;
 mod redaction;
+pub mod scope;
 mod sensitivity;
 mod severity;
+mod stored;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -32,7 +35,6 @@ pub mod waiver;
 pub mod words;
 
 pub use cause::Cause;
-pub use collection::{patch, stored_element};
 pub use conclusion::{Conclusion, Excuses, HostAllowance, Tolerance};
 pub use delta::{Delta, Element};
 pub use diff::diff_lines;
@@ -44,6 +46,6 @@ pub use outcome::{Counts, Difference, Gap, HostId, Outcome, Outcomes, Refreshed}
 pub use privacy::{Audience, PublicResults, public_manifest};
 pub use redaction::{REDACTED, Redactor, secret_digest};
 pub use sensitivity::Sensitivity;
-pub use subject::{Subject, SubjectFilter, SubjectPattern};
+pub use subject::{Subject, SubjectFilter, SubjectPattern, unit_name};
 pub use value::{AttributeChange, Finding, Value};
 pub use variant::{Variant, variants};

@@ -12,7 +12,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::collection;
 use crate::comparison::Comparison;
 use crate::contents::Contents;
 use crate::delta::Delta;
@@ -100,6 +99,8 @@ impl<'a> Outcomes<'a> {
             missed_by: BTreeMap::new(),
             comparison: Comparison::new(manifest, Contents::of(results)),
         };
+        let of_state = manifest.state.iter().flat_map(|state| &state.warnings);
+        outcomes.warnings.extend(of_state.map(String::as_str));
         for (index, job) in (0..).zip(&manifest.jobs) {
             for (position, step) in job.steps.iter().enumerate() {
                 let outcome = match by_job.get(&index) {
@@ -251,7 +252,7 @@ impl<'a> Outcomes<'a> {
             None => {
                 let stored = attribute_sets
                     .entry(step.attributes)
-                    .or_insert_with(|| manifest.attributes(step));
+                    .or_insert_with(|| self.comparison.stored(step, &StepResult::default()));
                 let subject = self.comparison.subject(step, stored);
                 Some(subject.map_or_else(|| step.address.clone(), |subject| subject.to_string()))
             }
@@ -276,29 +277,30 @@ impl<'a> Outcomes<'a> {
         &self.comparison.redactor
     }
 
-    /// What a state would record of a step. It is not redacted, so it is for writing and never for showing.
+    /// A step's attributes. Of a collection's elements, it may lack those that did not change.
+    pub fn stored(&self, outcome: &Outcome<'_>) -> Attributes {
+        let no_answer = StepResult::default();
+        self.comparison
+            .stored(outcome.step, outcome.answer.unwrap_or(&no_answer))
+    }
+
+    /// What a state would record of a step; of a collection, a patch. It is not redacted, so it is for writing and
+    /// never for showing.
     pub fn refreshed(&self, outcome: &Outcome<'_>) -> Refreshed {
         let Some(answer) = outcome.answer else {
             return Refreshed::new();
         };
         let Comparison {
-            manifest,
-            contents,
-            filter,
-            ..
+            contents, filter, ..
         } = &self.comparison;
         let step = outcome.step;
         if let Some(attribute) = kinds::of(&step.kind).elements
-            && let Some((before, mut patch)) =
+            && let Some((_, mut patch)) =
                 self.comparison
-                    .changed_elements(step, &manifest.attributes(step), answer)
+                    .changed_elements(step, &self.stored(outcome), answer)
         {
             patch.retain(|name, _| filter.includes(Subject::element(step, name).as_str()));
-            return [(
-                attribute.to_owned(),
-                Some(collection::patched(&before, &patch).into()),
-            )]
-            .into();
+            return [(attribute.to_owned(), Some(patch.into()))].into();
         }
         let sensitivity = crate::Sensitivity::of(step);
         let value = |change: &muster_proto::Change| match change.after.as_deref()? {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::contents::{edit_texts, is_reference};
 use crate::kinds;
+use crate::stored::StoredSets;
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Audience {
@@ -42,12 +43,11 @@ fn was_public(stored_mode: Option<&Value>) -> bool {
 
 /// Leaves of each step only what a report of these `results` shows to anyone.
 pub fn public_manifest(mut manifest: Manifest, results: &[JobResult]) -> Manifest {
-    let sets = Vec::from_iter(
-        manifest
-            .attribute_sets
-            .drain(..)
-            .map(|json| json.parse::<Value>().unwrap_or_default()),
-    );
+    let private = Manifest {
+        attribute_sets: std::mem::take(&mut manifest.attribute_sets),
+        ..Manifest::default()
+    };
+    let sets = StoredSets::of_manifest(&private);
     let by_job: HashMap<usize, &JobResult> = results
         .iter()
         .map(|result| (result.job as usize, result))
@@ -59,12 +59,10 @@ pub fn public_manifest(mut manifest: Manifest, results: &[JobResult]) -> Manifes
             let answer = by_job
                 .get(&index)
                 .and_then(|result| result.steps.get(position));
-            let stored = sets
-                .get(step.attributes as usize)
-                .and_then(Value::as_object);
-            let public =
-                stored.map(|stored| public_attributes(step, stored, answer.unwrap_or(&no_answer)));
-            let json = Value::from(public.unwrap_or_default()).to_string();
+            let answer = answer.unwrap_or(&no_answer);
+            let public = public_attributes(step, &sets.of(step, answer), answer);
+            let json = Value::from(public).to_string();
+            step.patch.clear();
             step.attributes = *positions.entry(json).or_insert_with_key(|json| {
                 manifest.attribute_sets.push(json.clone());
                 manifest.attribute_sets.len() as u32 - 1
@@ -83,6 +81,7 @@ fn public_attributes(step: &Step, stored: &Attributes, answer: &StepResult) -> A
             .iter()
             .any(|change| change.attribute == **name);
         kind.named_by.contains(&name.as_str())
+            || *name == "high"
             || (*name == "state" && kinds::wants_absence(stored))
             || (has_changed && (is_public || !kind.quotes(name)))
     };

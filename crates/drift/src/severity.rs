@@ -3,6 +3,7 @@
 use muster_proto::Severity;
 use serde_json::Value as Json;
 
+use crate::scope::PRIVILEGE_BITS;
 use crate::subject::Subject;
 use crate::value::{AttributeChange, Value};
 
@@ -19,14 +20,13 @@ const ACCESS: [&str; 10] = [
     "file:/root/.ssh/",
     "sudoers:",
 ];
-/// Setuid and setgid.
-const PRIVILEGE_BITS: u32 = 0o6000;
 
 pub(crate) fn severity(subject: Option<&Subject>, attributes: &[AttributeChange]) -> Severity {
     let subject = subject.map_or("", Subject::as_str);
     let decides_access = ACCESS.iter().any(|start| subject.starts_with(start))
         || subject.contains("/.ssh/authorized_keys");
-    if decides_access || attributes.iter().any(grants_privilege) {
+    let is_account = !subject.starts_with("file:");
+    if decides_access || attributes.iter().any(|it| grants_privilege(it, is_account)) {
         Severity::High
     } else if matches!(attributes, [only] if only.attribute == "latest_version") {
         // The host is as it was, and something newer is on offer.
@@ -36,7 +36,7 @@ pub(crate) fn severity(subject: Option<&Subject>, attributes: &[AttributeChange]
     }
 }
 
-fn grants_privilege(change: &AttributeChange) -> bool {
+fn grants_privilege(change: &AttributeChange, is_account: bool) -> bool {
     let bits = |mode: &Value| {
         mode.as_text()
             .and_then(|mode| u32::from_str_radix(mode, 8).ok())
@@ -44,7 +44,8 @@ fn grants_privilege(change: &AttributeChange) -> bool {
     };
     match change.attribute.as_str() {
         "mode" => bits(&change.after) & !bits(&change.before) & PRIVILEGE_BITS != 0,
-        "uid" => change.after == Value::Json(Json::from(0)),
+        "capabilities" => !change.after.is_none(),
+        "uid" => is_account && change.after == Value::Json(Json::from(0)),
         _ => false,
     }
 }

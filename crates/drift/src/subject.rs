@@ -49,11 +49,8 @@ impl Subject {
         if name.is_empty() {
             name = step_name(step);
         }
-        let has_unit_type = name
-            .rsplit_once('.')
-            .is_some_and(|(_, end)| UNIT_TYPES.contains(&end));
-        if let Some(unit_type) = kind.unit_type.filter(|_| !has_unit_type) {
-            name = format!("{name}.{unit_type}");
+        if let Some(unit_type) = kind.unit_type {
+            name = unit_name(&name, unit_type);
         }
         Some(Self(format!("{}:{name}", kind.class)))
     }
@@ -70,6 +67,14 @@ impl Subject {
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// `name` as systemd takes it: with `unit_type` added, unless it ends in one.
+pub fn unit_name(name: &str, unit_type: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((_, end)) if UNIT_TYPES.contains(&end) => name.to_owned(),
+        _ => format!("{name}.{unit_type}"),
     }
 }
 
@@ -135,7 +140,7 @@ impl SubjectPattern {
     }
 
     /// Whether it could match a subject that starts with `start`.
-    fn could_match(&self, start: &str) -> bool {
+    pub fn could_match(&self, start: &str) -> bool {
         self.prefix.starts_with(start) || (self.glob.is_some() && start.starts_with(&self.prefix))
     }
 
@@ -173,7 +178,7 @@ impl SubjectFilter {
         }
     }
 
-    pub(crate) fn includes(&self, subject: &str) -> bool {
+    pub fn includes(&self, subject: &str) -> bool {
         self.0.is_empty() || self.0.iter().any(|pattern| pattern.matches(subject))
     }
 

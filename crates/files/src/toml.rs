@@ -10,7 +10,6 @@ use toml::de::{DeArray, DeTable, DeValue};
 
 /// The size limit of a project or waiver file.
 pub const MAX_BYTES: u64 = 1 << 20;
-const VERSION: &str = "1";
 const VERSION_KEYS: [&str; 2] = ["version", "format-version"];
 /// Tables whose keys are the user's own names.
 const VERBATIM_TABLES: [&str; 2] = ["accept", "env"];
@@ -36,6 +35,11 @@ pub fn read(path: &Path) -> anyhow::Result<String> {
 impl Document<'_> {
     /// Keys may be in any case, with `_` for `-`. The version is checked here, and not passed on.
     pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        self.parse_up_to(1)
+    }
+
+    /// The same for a format that has had several versions, each of which only added to the last.
+    pub fn parse_up_to<T: DeserializeOwned>(&self, latest: u32) -> anyhow::Result<T> {
         // Not the error's own display, which quotes the line, and that may hold a secret.
         let located = |error: toml::de::Error| {
             self.error(error.span().unwrap_or_default(), error.message().trim())
@@ -62,11 +66,13 @@ impl Document<'_> {
             .into_iter()
             .filter_map(|key| root.get_mut().remove(key))
         {
-            if self.0[version.span()].trim_matches(['"', '\'']) != VERSION {
-                return Err(self.error(
-                    version.span(),
-                    format!("this muster reads only version {VERSION}"),
-                ));
+            let number = self.0[version.span()].trim_matches(['"', '\'']).parse();
+            if !number.is_ok_and(|number| (1..=latest).contains(&number)) {
+                let problem = match latest {
+                    1 => "this muster reads only version 1".to_owned(),
+                    _ => format!("this muster reads only versions 1 to {latest}"),
+                };
+                return Err(self.error(version.span(), problem));
             }
         }
         T::deserialize(toml::de::Deserializer::from(root)).map_err(located)
@@ -76,7 +82,7 @@ impl Document<'_> {
         anyhow!("line {}: {problem}", self.line_at(at))
     }
 
-    fn line_at(&self, at: Range<usize>) -> usize {
+    pub fn line_at(&self, at: Range<usize>) -> usize {
         self.0
             .bytes()
             .take(at.start)

@@ -11,10 +11,8 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use muster_drift::Groups;
 use muster_proto::{Manifest, StateSummary, Unread};
 
-use crate::baseline;
 use crate::error::{Problem, StateError};
 use crate::file::{Identity, StateFile};
 use crate::route::{Itinerary, Routes, SshConfigs};
@@ -38,14 +36,11 @@ pub fn compile(
 ) -> Result<Compiled, StateError> {
     let instances = Vec::from_iter(file.current_objects()?);
     let Identity { lineage, serial } = file.identity()?;
-    baseline::check_version(file)?;
-    let gaps = baseline::gaps(file)?;
-    let left_out = Vec::from_iter(gaps.iter().map(|gap| gap.host));
     let mut blocks = SshBlocks::new(ssh_configs);
-    let hosts = hosts::identify(&instances, &left_out, &lineage, &mut blocks);
+    let hosts = hosts::identify(&instances, &lineage, &mut blocks);
     let secret_files = SecretFiles::of(&instances, &hosts, &mut blocks);
 
-    let mut candidates =
+    let candidates =
         Vec::from_iter(
             instances
                 .iter()
@@ -57,19 +52,10 @@ pub fn compile(
                     host_and_item: host.as_ref().map(Host::name_and_item),
                 }),
         );
-    candidates.extend(gaps.iter().map(baseline::Gap::candidate));
     let nothing_selected = |message| file.error(Problem::Other(message));
-    let recorded_groups = baseline::groups(file)?;
-    let groups = recorded_groups.as_ref().map(Groups::new);
-    let names = match &groups {
-        Some(groups) => Names::Groups(groups),
-        None if baseline::is_baseline(file) => Names::BaselineHosts,
-        None => Names::Conn3xHosts,
-    };
     let chosen = selection
-        .choose(&candidates, names)
+        .choose(&candidates, Names::Conn3xHosts)
         .map_err(nothing_selected)?;
-    let rules = Vec::from_iter(rules.iter().map(|rule| rule.among(groups.as_ref())));
 
     let mut summary = StateSummary {
         serial,
@@ -99,19 +85,12 @@ pub fn compile(
 
     let mut manifest = Builder::new(blocks, secret_files, selection.subjects()).build(&steps);
     summary.unselected += (steps.len() - manifest.steps().count()) as u64;
-    for (gap, &is_selected) in gaps.iter().zip(&chosen.selected[instances.len()..]) {
-        let touches_host = || manifest.steps().any(|step| step.host == gap.host);
-        if is_selected || selection.could_target_a_gap(touches_host) {
-            manifest.settled.push(gap.settle());
-        }
-    }
     if let (None, Some(message)) = (
         manifest.steps().next(),
         selection.leaves_nothing(!steps.is_empty()),
     ) {
         return Err(nothing_selected(message));
     }
-    manifest.groups = recorded_groups;
     manifest.secrets = secrets::digests(file, &lineage)?;
     let patterns = selection
         .subjects()
@@ -132,18 +111,16 @@ pub fn compile(
     Ok(Compiled { manifest, warnings })
 }
 
-/// How the host of this name is reached: one for each distinct `ssh` block of its steps, or why a baseline lacks it.
+/// How the host of this name is reached: one for each distinct `ssh` block of its steps.
 pub fn itineraries(
     file: &StateFile,
     name: &str,
     ssh_configs: SshConfigs<'_>,
 ) -> Result<Vec<Result<Itinerary, Unread>>, StateError> {
     let instances = Vec::from_iter(file.current_objects()?);
-    let gaps = baseline::gaps(file)?;
-    let left_out = Vec::from_iter(gaps.iter().map(|gap| gap.host));
     let lineage = file.identity()?.lineage;
     let mut blocks = SshBlocks::new(SshConfigs::LOCAL);
-    let hosts = hosts::identify(&instances, &left_out, &lineage, &mut blocks);
+    let hosts = hosts::identify(&instances, &lineage, &mut blocks);
     let mut texts = BTreeSet::new();
     for (instance, host) in instances.iter().zip(&hosts) {
         if host.as_ref().is_some_and(|it| it.name_and_item().0 == name) {
@@ -151,13 +128,10 @@ pub fn itineraries(
         }
     }
     let mut routes = Routes::new(ssh_configs);
-    let mut itineraries = Vec::from_iter(texts.into_iter().map(|text| {
+    let itineraries = Vec::from_iter(texts.into_iter().map(|text| {
         let block = serde_json::from_str(text);
         routes.itinerary(&block.map_err(|_| Unread::malformed("it has no `ssh` block"))?)
     }));
-    if itineraries.is_empty() && left_out.contains(&name) {
-        itineraries.push(Err(baseline::Gap::unread()));
-    }
     Ok(itineraries)
 }
 

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use crate::error::{Problem, StateError};
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::file::StateFile;
@@ -17,8 +16,6 @@ pub enum Edit {
     Remove,
     /// New values for attributes that the instance has.
     Set(muster_proto::Attributes),
-    /// These attributes in place of all that it has.
-    Replace(muster_proto::Attributes),
 }
 
 #[derive(Deserialize)]
@@ -91,16 +88,6 @@ impl Splices<'_> {
             count += usize::from(edit.is_some());
             removals.push((object.span.clone(), edit == Some(&Edit::Remove)));
             let text = &self.text[object.span.clone()];
-            if let Some(Edit::Replace(attributes)) = edit {
-                let stored: Object<&RawValue> = serde_json::from_str(text).map_err(|_| {
-                    Problem::Other(format!(
-                        "has no attributes in {}. Plan again",
-                        object.address
-                    ))
-                })?;
-                let new = Value::Object(attributes.clone()).to_string();
-                self.list.push((span(self.text, stored.attributes), new));
-            }
             if let Some(Edit::Set(values)) = edit {
                 let stored = serde_json::from_str::<Object<HashMap<String, &RawValue>>>(text);
                 for (name, value) in values {
@@ -158,6 +145,8 @@ impl Splices<'_> {
 mod tests {
     use proptest::prelude::*;
     use serde_json::json;
+
+    use serde_json::Value;
 
     use super::*;
 

@@ -100,7 +100,8 @@ impl StateFile {
             .into())
     }
 
-    pub(crate) fn with_text(&self, text: String) -> Self {
+    /// Another state, to be stored in this one's place and under its key.
+    pub fn with_text(&self, text: String) -> Self {
         Self {
             name: self.name.clone(),
             text,
@@ -132,7 +133,7 @@ impl StateFile {
         self.envelope().ok()?.terraform_version.as_str()
     }
 
-    pub(crate) fn outputs(&self) -> Result<&Value, StateError> {
+    pub fn outputs(&self) -> Result<&Value, StateError> {
         Ok(&self.envelope()?.outputs)
     }
 
@@ -159,7 +160,12 @@ impl StateFile {
         problem.of(&self.name)
     }
 
-    pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, StateError> {
+    /// The error for a state that cannot be used. `problem` goes on from its name.
+    pub fn refusal(&self, problem: impl Into<String>) -> StateError {
+        self.error(Problem::Other(problem.into()))
+    }
+
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, StateError> {
         if self.envelope()?.encrypted_data.is_some() {
             return Err(self.error(Problem::Encrypted(format!(
                 "and was not opened. {USE_COMMAND}"

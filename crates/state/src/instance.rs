@@ -11,7 +11,7 @@ use crate::file::StateFile;
 use crate::outline::{Object, Resource};
 
 fn is_step_kind(kind: &str) -> bool {
-    kind.starts_with("conn3x_") || kind.starts_with("muster_")
+    kind.starts_with("conn3x_")
 }
 
 /// `HOST` or `HOST/ITEM`, for a step of a circuit.

@@ -1,7 +1,6 @@
 //! From a state file to a manifest: the selected host steps, with their routes resolved.
 
 mod address;
-pub mod baseline;
 mod compile;
 mod configuration;
 mod edit;
@@ -32,9 +31,9 @@ pub use error::StateError;
 pub use file::{Identity, StateFile};
 pub use instance::{Instance, Name, Stored};
 pub use recorded::is_out_of_sync;
-pub use route::{BaselineBlock, Hop, Itinerary, Setting, SshConfigs, openssh};
+pub use route::{BaselineBlock, Hop, Itinerary, Route, Routes, Setting, SshConfigs, openssh};
 pub use rule::Rule;
-pub use selection::{Selection, Target};
+pub use selection::{Candidate, Chosen, Names, Selection, Target};
 pub use source::{Locked, Locking, Source};
 pub use workspace::Workspace;
 

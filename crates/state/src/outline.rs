@@ -38,7 +38,6 @@ pub(crate) struct Object {
     pub ssh: Range<usize>,
     /// Within the object. Empty unless it is a write-only file.
     pub write_only_path: Range<usize>,
-    pub has_pattern: bool,
     pub marks: Marks,
     /// Whether an attribute that would be secret in a step has a value.
     pub has_secret_value: bool,
@@ -210,7 +209,6 @@ impl Object {
             dependencies: previous.dependencies.1.clone(),
             ssh: span_of(landmarks.ssh),
             write_only_path: span_of(landmarks.path.filter(|_| landmarks.is_write_only)),
-            has_pattern: landmarks.has_pattern,
             marks: previous.marks.1,
             has_secret_value: landmarks.has_secret_value,
         }

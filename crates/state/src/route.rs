@@ -48,26 +48,26 @@ pub struct BaselineBlock {
 }
 
 #[derive(Clone)]
-pub(crate) struct Route {
+pub struct Route {
     pub login: Login,
     pub window: Duration,
     pub sudo: Option<Sudo>,
 }
 
-pub(crate) struct Routes {
+pub struct Routes {
     conn3x: conn3x::Resolver,
     openssh: openssh::Resolver,
 }
 
 impl Routes {
-    pub(crate) fn new(configs: SshConfigs<'_>) -> Self {
+    pub fn new(configs: SshConfigs<'_>) -> Self {
         Self {
             conn3x: conn3x::Resolver::new(configs),
             openssh: openssh::Resolver::new(configs),
         }
     }
 
-    pub(crate) fn resolve(&mut self, block: &Attributes) -> Result<Route, Unread> {
+    pub fn resolve(&mut self, block: &Attributes) -> Result<Route, Unread> {
         let itinerary = self.itinerary(block)?;
         Ok(Route {
             login: itinerary.login(),
@@ -76,7 +76,7 @@ impl Routes {
         })
     }
 
-    pub(crate) fn itinerary(&mut self, block: &Attributes) -> Result<Itinerary, Unread> {
+    pub fn itinerary(&mut self, block: &Attributes) -> Result<Itinerary, Unread> {
         if !block.contains_key("openssh") {
             return self.conn3x.resolve(block);
         }

@@ -61,7 +61,7 @@ impl fmt::Display for Rule {
 }
 
 impl Rule {
-    pub(crate) fn among(&self, groups: Option<&Groups<'_>>) -> Self {
+    pub fn among(&self, groups: Option<&Groups<'_>>) -> Self {
         match (&self.subject, groups) {
             (Subject::Hosts(pattern), Some(groups)) => Self {
                 subject: Subject::Hosts(pattern.among(groups)),
@@ -71,7 +71,7 @@ impl Rule {
         }
     }
 
-    pub(crate) fn covers(&self, step: &Candidate<'_>) -> bool {
+    pub fn covers(&self, step: &Candidate<'_>) -> bool {
         match &self.subject {
             Subject::Hosts(pattern) => step
                 .host_and_item
@@ -85,7 +85,7 @@ impl Rule {
         }
     }
 
-    pub(crate) fn zone_rule(&self) -> ZoneRule {
+    pub fn zone_rule(&self) -> ZoneRule {
         ZoneRule {
             zone: self.zone.clone(),
             rule: self.text.clone(),

@@ -73,7 +73,7 @@ fn subject_flags(subjects: &SubjectFilter) -> String {
 }
 
 /// What selection needs to know of an object.
-pub(crate) struct Candidate<'a> {
+pub struct Candidate<'a> {
     pub address: &'a str,
     /// The address without keys.
     pub resource: &'a str,
@@ -84,7 +84,7 @@ pub(crate) struct Candidate<'a> {
 
 /// What the terms of `--limit` can name in a state.
 #[derive(Clone, Copy)]
-pub(crate) enum Names<'a> {
+pub enum Names<'a> {
     /// As in Conn3x, a term that matches nothing is only a warning.
     Conn3xHosts,
     /// A baseline from before groups were recorded.
@@ -92,7 +92,7 @@ pub(crate) enum Names<'a> {
     Groups(&'a Groups<'a>),
 }
 
-pub(crate) struct Chosen {
+pub struct Chosen {
     /// One flag for each candidate.
     pub selected: Vec<bool>,
     pub warnings: Vec<String>,
@@ -145,7 +145,7 @@ impl Selection {
         }
     }
 
-    pub(crate) fn subjects(&self) -> Option<&SubjectFilter> {
+    pub fn subjects(&self) -> Option<&SubjectFilter> {
         match self {
             Self::Subjects(_, subjects) => Some(subjects),
             _ => None,
@@ -153,7 +153,7 @@ impl Selection {
     }
 
     /// What a baseline lacks has no address of its own, so it may belong to any resource, or to a step of its host.
-    pub(crate) fn could_target_a_gap(&self, touches_host: impl FnOnce() -> bool) -> bool {
+    pub fn could_target_a_gap(&self, touches_host: impl FnOnce() -> bool) -> bool {
         match self {
             Self::Subjects(within, _) => within.could_target_a_gap(touches_host),
             Self::Targets(targets) => {
@@ -182,11 +182,7 @@ impl Selection {
         }
     }
 
-    pub(crate) fn choose(
-        &self,
-        candidates: &[Candidate<'_>],
-        names: Names<'_>,
-    ) -> Result<Chosen, String> {
+    pub fn choose(&self, candidates: &[Candidate<'_>], names: Names<'_>) -> Result<Chosen, String> {
         let warnings = match self {
             Self::Subjects(within, _) => return within.choose(candidates, names),
             Self::All => Vec::new(),
@@ -206,7 +202,7 @@ impl Selection {
     }
 
     /// The error for a selection that leaves no host step; none when nothing was selected away.
-    pub(crate) fn leaves_nothing(&self, had_steps_before_subjects: bool) -> Option<String> {
+    pub fn leaves_nothing(&self, had_steps_before_subjects: bool) -> Option<String> {
         match self {
             Self::Subjects(within, subjects) => match within.leaves_nothing(false) {
                 Some(message) if !had_steps_before_subjects => Some(message),
@@ -245,7 +241,7 @@ fn limit(
     let idle = pattern.idle_terms(&keys);
     if let (Names::BaselineHosts, Some(term)) = (names, idle.first()) {
         return Err(format!(
-            "--limit term {term} matches no host. This baseline was recorded without its groups; record it again to name them"
+            "--limit term {term} matches no host. This baseline was recorded without its groups; run `muster baseline update` to add them"
         ));
     }
     let warn =

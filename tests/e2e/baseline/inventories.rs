@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use muster_baseline::{Defaults, Inventory, Survey, Watch};
+use muster_baseline::{Baseline, Defaults, Inventory, Update, Watch};
 use muster_lab::output_of;
 use muster_state::SshConfigs;
 use serde_json::Value;
@@ -66,15 +66,16 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
         user: Some("me".into()),
         ..Defaults::default()
     };
-    let survey = Survey::new(
+    let update = Update::new(
+        Baseline::empty(),
         &Inventory::open(&[inventory.to_owned()], defaults).unwrap(),
         &Watch::open(watch.path()).unwrap(),
         None,
+        false,
     );
-    let manifest = survey
+    let manifest = update
         .unwrap()
-        .manifest(&[], SshConfigs::LOCAL)
-        .unwrap()
+        .next_batch(usize::MAX, &[], SshConfigs::LOCAL)
         .manifest;
     assert_eq!(manifest.settled, []);
     let mut hosts = Hosts::new();

@@ -186,7 +186,7 @@ impl Machine<'_> {
             _ => "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1",
         };
         let boot = format!(
-            "{hierarchy} systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off -D {root}"
+            "{hierarchy} systemd-nspawn -q -b --register=no --keep-unit --link-journal=no --resolv-conf=off --capability=CAP_NET_ADMIN -D {root}"
         );
         let start = format!("{boot} >{root}.log 2>&1 & echo $!");
         self.lab.sh(&format!("umount {root}/proc"));
@@ -222,6 +222,33 @@ impl Machine<'_> {
                 "running" | "degraded"
             )
         });
+    }
+
+    /// Shuts a booted machine down, and boots it again.
+    pub fn reboot(&mut self) {
+        let root = &self.root;
+        // The shell may be ended before it can tell how that went.
+        _ = self.command().args(["systemctl", "poweroff"]).status();
+        let find_supervisor = [
+            "unshare",
+            "--mount-proc",
+            "pgrep",
+            "-f",
+            &format!("^systemd-nspawn .* {root}$"),
+        ];
+        eventually("the machine is off", || {
+            !self
+                .lab
+                .command()
+                .args(find_supervisor)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        });
+        self._boot_lock = None;
+        self.lab.sh(&format!("mount -t proc proc {root}/proc"));
+        self.boot();
     }
 
     /// A command that runs on the machine as root. Add the program and its arguments.

@@ -7,8 +7,8 @@ use crate::output_of;
 /// The tools that muster's scripts use, as on a system built on BusyBox.
 pub(crate) const USE_BUSYBOX: &str = "
 rm -f /usr/sbin/runuser
-for tool in ash base64 cat cut env find grep head id ls mktemp readlink sha256sum sleep sort stat \
-  tail test uname uniq sh; do
+for tool in ash awk base64 cat cut env find grep head id ls mktemp readlink sha256sum sleep sort stat \
+  tail test tr uname uniq xargs sh; do
   ln -sf busybox /usr/bin/$tool
 done
 ";

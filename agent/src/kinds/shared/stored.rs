@@ -24,6 +24,14 @@ impl<'a> Stored<'a> {
         Self { step, attributes }
     }
 
+    pub(crate) fn kind(self) -> &'a str {
+        &self.step.kind
+    }
+
+    pub(crate) fn attributes(self) -> &'a Attributes {
+        self.attributes
+    }
+
     pub(crate) fn is_sensitive(self, name: &str) -> bool {
         Sensitivity::of(self.step).hides(name)
     }

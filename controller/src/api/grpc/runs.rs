@@ -46,6 +46,7 @@ impl Runs for Services {
         let run = Run {
             summary: Some(RunSummary {
                 owner,
+                is_recording: options.is_some_and(|it| it.is_recording),
                 ..RunSummary::default()
             }),
             request,

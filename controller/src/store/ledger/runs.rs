@@ -148,7 +148,9 @@ impl Ledger {
         let count = batch.hosts.len() as u32;
         let summary = run.summary.get_or_insert_default();
         summary.hosts_answered += count;
-        summary.steps_drifted += batch.steps_drifted;
+        if !summary.is_recording {
+            summary.steps_drifted += batch.steps_drifted;
+        }
         summary.steps_unread += batch.steps_unread;
         run.batches.push(Batch {
             results: batch.results,

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::secret_files::SecretFiles;
 use crate::marks::marked_names;
 use crate::outline::landmarks::AttributeName;
-use crate::{Instance, baseline, recorded};
+use crate::{Instance, recorded};
 
 /// An object, cut into pieces of its text.
 #[derive(Deserialize)]
@@ -82,7 +82,7 @@ pub(super) fn fingerprint(instance: &Instance<'_>) -> Result<Vec<u8>, Unread> {
         ));
     }
     // The block is about half of the text, and copying the rest is cheaper than parsing past it.
-    Ok(parse::<Pieces<'_>>(&instance.text_without_ssh())?.key(baseline::step_kind(instance)))
+    Ok(parse::<Pieces<'_>>(&instance.text_without_ssh())?.key(&instance.resource.kind))
 }
 
 impl Body {
@@ -91,7 +91,7 @@ impl Body {
         secret_files: &SecretFiles,
         keeps_stored: bool,
     ) -> Result<Self, Unread> {
-        let kind = baseline::step_kind(instance);
+        let kind = &instance.resource.kind;
         let pieces: Pieces<'_> = parse(instance.text)?;
         let attributes = pieces.attributes()?;
         let names = attributes.keys().map(String::as_str).chain(["ssh"]);

@@ -13,7 +13,7 @@ use super::body::{Body, fingerprint};
 use super::hosts::Host;
 use super::secret_files::SecretFiles;
 use crate::route::Route;
-use crate::{Instance, Rule, baseline};
+use crate::{Instance, Rule};
 
 /// Kinds that rightly have no `ssh` block.
 const HOSTLESS_KINDS: [&str; 1] = ["conn3x_test_container"];
@@ -127,10 +127,7 @@ impl<'a> Builder<'a> {
         if body.is_skipped {
             return Ok(Handling::Skipped);
         }
-        // A baseline has no settings to disagree with.
-        if !baseline::holds(instance.resource()) {
-            step.out_of_sync = body.out_of_sync.to_owned();
-        }
+        step.out_of_sync = body.out_of_sync.to_owned();
         let route = match &block.route {
             Some(route) => route.as_ref().map_err(Clone::clone)?,
             None if HOSTLESS_KINDS.contains(&step.kind.as_str()) => {
@@ -180,7 +177,7 @@ impl Selected<'_, '_> {
         Step {
             address: self.instance.address().to_owned(),
             resource: self.instance.resource().to_owned(),
-            kind: baseline::step_kind(self.instance).to_owned(),
+            kind: self.instance.resource.kind.clone(),
             ..self.host.step()
         }
     }

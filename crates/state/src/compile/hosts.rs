@@ -21,12 +21,11 @@ pub(super) enum Host<'a> {
 /// One for each instance. Only steps have a host.
 pub(super) fn identify<'a>(
     instances: &[Instance<'a>],
-    left_out: &[&str],
     lineage: &str,
     blocks: &mut SshBlocks<'a>,
 ) -> Vec<Option<Host<'a>>> {
     let mut hosts = inventory::hosts(instances, blocks);
-    routed::add_hosts(instances, &mut hosts, left_out, lineage, blocks);
+    routed::add_hosts(instances, &mut hosts, lineage, blocks);
     hosts
 }
 

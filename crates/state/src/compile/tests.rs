@@ -111,16 +111,6 @@ fn a_slash_is_part_of_a_name_where_the_state_can_tell() {
         keyed("conn3x_file.s__g", "us/a/2/x", "10.0.1.2"),
         keyed("conn3x_file.s__h", "web1/curl", "10.0.2.1"),
         keyed("conn3x_file.s__i", "web1/jq", "10.0.2.1"),
-        keyed(
-            "conn3x_user.muster_baseline__users",
-            "ap/db/root",
-            "10.0.3.1",
-        ),
-        keyed(
-            "muster_glob.muster_baseline__files",
-            "ap/db//etc/*",
-            "10.0.3.1",
-        ),
     ];
     let steps = sorted_steps(&compiled(&state, &Selection::All));
     assert_eq!(
@@ -130,7 +120,7 @@ fn a_slash_is_part_of_a_name_where_the_state_can_tell() {
                 .map(|step| format!("{}|{}", step.host, step.item))
         )
         .join(" "),
-        "eu/db1| eu/db1|jq eu/db2|/etc/motd eu| eu|jq us/a/1|x us/a/2|x web1|curl web1|jq ap/db|root ap/db|/etc/*"
+        "eu/db1| eu/db1|jq eu/db2|/etc/motd eu| eu|jq us/a/1|x us/a/2|x web1|curl web1|jq"
     );
     assert_eq!(sorted_steps(&compiled(&state, &limit("=eu"))), steps[3..5]);
     assert_eq!(

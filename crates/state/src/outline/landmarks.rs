@@ -14,7 +14,6 @@ pub(super) struct Landmarks<'a> {
     pub ssh: Option<&'a RawValue>,
     pub path: Option<&'a RawValue>,
     pub is_write_only: bool,
-    pub has_pattern: bool,
     /// Whether an attribute that is secret without a mark has a value.
     pub has_secret_value: bool,
 }
@@ -43,7 +42,6 @@ impl<'de> Visitor<'de> for LandmarksVisitor {
             match name.as_ref() {
                 "ssh" => landmarks.ssh = attributes.next_value()?,
                 "path" => landmarks.path = attributes.next_value()?,
-                "pattern" => landmarks.has_pattern = is_set(attributes.next_value()?),
                 "content_hmac" => landmarks.is_write_only = is_set(attributes.next_value()?),
                 name if kinds::holds_secret_text(name) => {
                     landmarks.has_secret_value |= is_set(attributes.next_value()?);

@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::Host;
+use crate::Instance;
 use crate::compile::blocks::{Destination, SshBlock, SshBlocks};
-use crate::{Instance, baseline};
 
 /// A host's steps differ in `become` and little else. Comparing with so many texts is cheaper than a look-up.
 const REMEMBERED_BLOCKS: usize = 4;
@@ -25,21 +25,10 @@ pub(super) fn hosts<'a>(
 ) -> Vec<Option<Host<'a>>> {
     let mut hosts = Vec::with_capacity(instances.len());
     let mut keys = Vec::new();
-    for of_resource in instances.chunk_by(|a, b| std::ptr::eq(a.resource, b.resource)) {
-        let resource = of_resource[0].resource();
-        let is_baseline = baseline::holds(resource);
-        for instance in of_resource {
-            let key = instance.host_key();
-            let length = match key {
-                Some(key) if is_baseline => baseline::host_in(resource, key).len(),
-                Some(key) => {
-                    keys.push((hosts.len(), key));
-                    first_segment(key).len()
-                }
-                None => 0,
-            };
-            hosts.push(key.map(|key| cut(key, length)));
-        }
+    for instance in instances {
+        let key = instance.host_key();
+        keys.extend(key.map(|key| (hosts.len(), key)));
+        hosts.push(key.map(|key| cut(key, first_segment(key).len())));
     }
 
     let shared = shared_segments(instances, &keys, blocks);

@@ -37,7 +37,6 @@ struct Address {
 pub(super) fn add_hosts<'a>(
     instances: &[Instance<'a>],
     hosts: &mut [Option<Host<'a>>],
-    left_out: &[&str],
     lineage: &str,
     blocks: &mut SshBlocks<'a>,
 ) {
@@ -46,10 +45,7 @@ pub(super) fn add_hosts<'a>(
         return;
     }
     let inventory_names = hosts.iter().flatten().map(|host| host.name_and_item().0);
-    let names = names(
-        &unnamed,
-        &inventory_names.chain(left_out.iter().copied()).collect(),
-    );
+    let names = names(&unnamed, &inventory_names.collect());
     for (host, name) in unnamed.into_iter().zip(names) {
         let identity = Arc::new(Identity { id: host.id, name });
         for position in host.positions {

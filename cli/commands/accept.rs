@@ -1,0 +1,251 @@
+//! `muster accept`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use clap::{ArgGroup, Args, ValueHint};
+use jiff::{SignedDuration, Timestamp};
+use muster_baseline::{Accepted, Baseline, is_baseline};
+use muster_drift::{Difference, HostPattern, Outcomes, SubjectPattern};
+
+use crate::args::input::{Passphrase, parse_limit, source};
+use crate::args::parse_seconds;
+use crate::plan_file::SavedPlan;
+use crate::render::terminal::{BOLD, Brevity, GREEN, PLAIN, Page, YELLOW, count};
+use crate::rewrite::{Rewrite, author};
+
+const MAX_REASON_CHARS: usize = 2000;
+
+const HELP: &str = "\
+It records the values that the plan shows, and contacts no host. One plan can be accepted bit by bit.
+Different flags narrow each other.
+
+Examples:
+  muster plan baseline.tfstate --out changes
+  muster accept changes --cause 9b1f6c0d2e7a4853 --reason 'CHG-1042: new NTP servers'
+  muster accept changes --subject 'package:*' --except 'package:openssh*' --limit web --reason 'patch day'";
+
+#[derive(Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Arguments {
+    /// A file from `muster plan --out`, for a baseline
+    #[arg(value_hint = ValueHint::FilePath)]
+    plan: PathBuf,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Why, for `muster baseline log`
+    #[arg(long, value_name = "TEXT", value_parser = parse_reason)]
+    reason: String,
+
+    /// Refuse a plan whose reads began longer ago than this, such as 30m or 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
+    max_age: Option<u32>,
+
+    /// Where the baseline is now, if not where it was for `plan`
+    #[arg(long, value_name = "STATE", help_heading = "State", value_hint = ValueHint::FilePath)]
+    state: Option<PathBuf>,
+
+    #[command(flatten)]
+    rewrite: Rewrite,
+
+    #[command(flatten)]
+    passphrase: Passphrase,
+}
+
+#[derive(Args)]
+#[group(skip)]
+#[command(group = ArgGroup::new("selection").args(["all", "cause", "subject", "except", "limit"]).required(true).multiple(true))]
+struct Selection {
+    /// Every difference of the plan
+    #[arg(long, help_heading = "Selection", conflicts_with_all = ["cause", "subject"])]
+    all: bool,
+
+    /// The differences of this cause, whose id reports and plans show; repeatable
+    #[arg(long, value_name = "ID", help_heading = "Selection")]
+    cause: Vec<String>,
+
+    /// Those whose subject matches, such as 'file:/etc/ssh/*' or package:nginx; repeatable
+    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
+    subject: Vec<SubjectPattern>,
+
+    /// Not those whose subject matches; repeatable
+    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
+    except: Vec<SubjectPattern>,
+
+    /// Those on these hosts: groups, globs, =name, ~regex or @file, with & to narrow and ! to remove
+    #[arg(long, value_name = "PATTERN", value_parser = parse_limit, help_heading = "Selection")]
+    limit: Option<HostPattern>,
+}
+
+pub(super) fn parse_reason(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" => Err("it is empty. Say why the change is right".into()),
+        text if text.chars().count() > MAX_REASON_CHARS => {
+            Err(format!("it has more than {MAX_REASON_CHARS} characters"))
+        }
+        text => Ok(text.to_owned()),
+    }
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    let mut environment = arguments.passphrase.environment()?;
+    let plan = SavedPlan::open(&arguments.plan, &environment)?;
+    let refusal = || format!("{} cannot be accepted", arguments.plan.display());
+    let source = match &arguments.state {
+        Some(location) => source(location, None)?,
+        None => plan.source.clone(),
+    };
+    let source = source.in_workspace(None, &mut environment)?;
+    check_plan(arguments, &plan).with_context(refusal)?;
+    ensure!(
+        source.is_writable(),
+        "{}, since muster cannot write to {source}. Copy the baseline to a file, and name that with --state",
+        refusal()
+    );
+    let planned = Baseline::open(&plan.state)?;
+    let outcomes = Outcomes::assemble(&plan.manifest, &plan.results);
+    let selection = &arguments.selection;
+    let limit = selection
+        .limit
+        .as_ref()
+        .map(|it| planned.limit(it))
+        .transpose()?;
+    let is_selected = |difference: &Difference<'_>| {
+        selection.has(difference)
+            && limit
+                .as_ref()
+                .is_none_or(|it| it.matches(&difference.step.host))
+    };
+    selection
+        .check(&outcomes, is_selected)
+        .with_context(refusal)?;
+
+    let backup = arguments
+        .rewrite
+        .backup(&source, &plan.state, &arguments.plan)?;
+    let page = arguments
+        .rewrite
+        .replace(&source, &environment, &backup, |current| {
+            let mut baseline = Baseline::open(current)?;
+            let author = author(Some(arguments.reason.clone()));
+            let accepted = baseline
+                .accept(&planned, &outcomes, is_selected, author)
+                .with_context(refusal)?;
+            let next = (accepted.differences > 0).then(|| current.with_text(baseline.to_text()));
+            Ok((next, summary(&accepted, &outcomes, &source.to_string())))
+        })?;
+    Ok(page.print()?)
+}
+
+fn check_plan(arguments: &Arguments, plan: &SavedPlan) -> anyhow::Result<()> {
+    ensure!(
+        is_baseline(&plan.state),
+        "it is for a Conn3x state, which keeps no reasons. `muster apply` records a plan there, and `muster plan --subject` narrows one"
+    );
+    plan.check_readers(|kind| muster_drift::kinds::of(kind).reader_revision)?;
+    match arguments.max_age {
+        Some(seconds) => {
+            plan.check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())
+        }
+        None => Ok(()),
+    }
+}
+
+fn has_cause(difference: &Difference<'_>, id: &str) -> bool {
+    difference
+        .delta
+        .cause
+        .to_string()
+        .eq_ignore_ascii_case(id.trim())
+}
+
+impl Selection {
+    /// By all but its host.
+    fn has(&self, difference: &Difference<'_>) -> bool {
+        let matches = |pattern: &SubjectPattern| pattern.matches(difference.subject());
+        (self.cause.is_empty() || self.cause.iter().any(|id| has_cause(difference, id)))
+            && (self.subject.is_empty() || self.subject.iter().any(matches))
+            && !self.except.iter().any(matches)
+    }
+
+    /// A mistyped flag would accept less than was meant. An `--except` in a script may rightly match nothing.
+    fn check(
+        &self,
+        outcomes: &Outcomes<'_>,
+        is_selected: impl Fn(&Difference<'_>) -> bool,
+    ) -> anyhow::Result<()> {
+        const SHOW: &str = "`muster show PLAN --verbose` lists them";
+        if self.all && outcomes.differences().next().is_none() {
+            return Ok(());
+        }
+        for id in &self.cause {
+            ensure!(
+                outcomes.differences().any(|it| has_cause(it, id)),
+                "--cause {id} is none of its causes. {SHOW}"
+            );
+        }
+        let is_idle = |pattern: &&SubjectPattern| {
+            !outcomes
+                .differences()
+                .any(|it| pattern.matches(it.subject()))
+        };
+        if let Some(pattern) = self.subject.iter().find(is_idle) {
+            bail!("--subject {pattern} matches none of its differences. {SHOW}");
+        }
+        for pattern in self.except.iter().filter(is_idle) {
+            crate::render::terminal::warning(&format!(
+                "--except {pattern} matches none of the plan's differences."
+            ));
+        }
+        ensure!(
+            outcomes.differences().any(is_selected),
+            "the flags together leave none of its differences. {SHOW}"
+        );
+        Ok(())
+    }
+}
+
+fn summary(accepted: &Accepted, outcomes: &Outcomes<'_>, place: &str) -> Page {
+    let mut page = Page::default();
+    if accepted.differences == 0 {
+        page.line(BOLD, format!("Nothing to accept: {place} stays as it is."));
+    } else {
+        let (differences, hosts) = (
+            count(accepted.differences, "difference"),
+            count(accepted.hosts, "host"),
+        );
+        page.line(
+            GREEN.bold(),
+            format!("Accepted {differences} on {hosts} into {place}. No host was contacted."),
+        );
+    }
+    if !accepted.gone.is_empty() {
+        let names = Brevity { verbose: false }.names(&Vec::from_iter(&accepted.gone));
+        page.line(
+            PLAIN,
+            format!("Recorded as absent, so that a return is drift: {names}."),
+        );
+    }
+    if accepted.known > 0 {
+        page.line(
+            PLAIN,
+            format!("Accepted before: {}.", count(accepted.known, "difference")),
+        );
+    }
+    if accepted.left > 0 {
+        page.line(
+            YELLOW,
+            format!("Not selected: {}.", count(accepted.left, "difference")),
+        );
+    }
+    let unread = outcomes.counts().unread;
+    if unread > 0 {
+        page.line(
+            YELLOW,
+            format!("Not read in full for this plan: {}.", count(unread, "step")),
+        );
+    }
+    page
+}

@@ -1,0 +1,474 @@
+//! Brings a baseline in line with an inventory and a watch file. The first recording is an update of an empty one.
+//!
+//! Hosts are read in batches. Each step of a batch stores a guess, which is what a like host had. So only what
+//! differs from that travels, and memory does not grow with the fleet.
+
+mod merge;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::bail;
+use muster_drift::kinds::ENTRIES;
+use muster_drift::words::some_of;
+use muster_drift::{Groups, HostPattern, Outcome, Outcomes};
+use muster_proto::{Attributes, HostGroups, Unread};
+use muster_state::{Compiled, Rule, SshConfigs};
+use serde_json::Value;
+
+use crate::compile::Builder;
+use crate::entry::Entry;
+use crate::inventory::Inventory;
+use crate::log::{Action, Author, Changes, LogChange, LogEntry};
+use crate::model::{Baseline, Host, Record, among};
+use crate::objects::Elements;
+use crate::watch::Watch;
+
+pub struct Update {
+    baseline: Baseline,
+    /// The next comes last.
+    pending: Vec<Task>,
+    /// Those of the batch that is being read, with the guess for each of their entries.
+    reading: Vec<(Task, Vec<Elements>)>,
+    changes: Changes,
+    summary: Summary,
+    pub warnings: Vec<String>,
+}
+
+/// A host that has to be read.
+struct Task {
+    position: usize,
+    is_new: bool,
+    /// All that it is to be watched for.
+    wanted: Arc<[Arc<Entry>]>,
+    /// Those that have no whole record yet.
+    lacking: Vec<Arc<Entry>>,
+    /// Why it cannot be logged in to.
+    refusal: Option<Unread>,
+}
+
+#[derive(Default)]
+pub struct Summary {
+    /// How many steps were read, on how many hosts.
+    pub steps: usize,
+    pub hosts: usize,
+    pub changes: Vec<LogChange>,
+    /// Of the hosts that were to be read, those that the baseline still lacks something of.
+    pub with_gaps: Vec<String>,
+    /// The hosts on which something differs from its record, which has been left as it was.
+    pub with_drift: BTreeSet<String>,
+    /// Files whose content was asked for, and that are stored by their hash alone.
+    pub without_content: BTreeSet<String>,
+}
+
+impl Update {
+    /// With `retires`, a host that the inventory lacks is dropped.
+    pub fn new(
+        baseline: Baseline,
+        inventory: &Inventory,
+        watch: &Watch,
+        limit: Option<&HostPattern>,
+        retires: bool,
+    ) -> anyhow::Result<Self> {
+        let table = &inventory.table;
+        let is_known = |name: &str| table.groups.iter().any(|group| group.name == name);
+        if let Some((unknown, line)) = watch.groups().find(|(name, _)| !is_known(name)) {
+            bail!(
+                "line {line} of the watch file has lists for the group `{unknown}`, and the inventory has no such group"
+            );
+        }
+        let listed = HashSet::<&str>::from_iter(table.hosts.iter().map(String::as_str));
+        let limit = limit
+            .map(|it| {
+                among(
+                    it,
+                    &with_unlisted(table, &baseline, &listed),
+                    "the inventory",
+                )
+            })
+            .transpose()?;
+        let is_chosen = |name: &str| limit.as_ref().is_none_or(|it| it.matches(name));
+        let mut update = Self {
+            baseline,
+            pending: Vec::new(),
+            reading: Vec::new(),
+            changes: Changes::default(),
+            summary: Summary::default(),
+            warnings: inventory.warnings.clone(),
+        };
+        if !update
+            .baseline
+            .hosts
+            .iter()
+            .map(|it| &it.name)
+            .chain(&table.hosts)
+            .any(|name| is_chosen(name))
+        {
+            bail!("--limit leaves no host of the inventory");
+        }
+        update.handle_unlisted(|name| is_chosen(name) && !listed.contains(name), retires);
+        let known = update.baseline.positions();
+        update.plan(inventory, watch, is_chosen)?;
+        let groups = update.baseline.groups.clone();
+        update
+            .baseline
+            .regroup(table, |name| is_chosen(name) && listed.contains(name));
+        for (_, host) in members(&groups).symmetric_difference(&members(&update.baseline.groups)) {
+            if known.contains_key(*host) && listed.contains(host.as_str()) {
+                update.changes.add(host, "groups changed");
+            }
+        }
+        Ok(update)
+    }
+
+    fn handle_unlisted(&mut self, is_unlisted: impl Fn(&str) -> bool, retires: bool) {
+        let hosts = &mut self.baseline.hosts;
+        let unlisted = Vec::from_iter(
+            hosts
+                .iter()
+                .map(|host| host.name.clone())
+                .filter(|name| is_unlisted(name)),
+        );
+        if retires {
+            hosts.retain(|host| !is_unlisted(&host.name));
+            for name in &unlisted {
+                self.changes.add(name, "retired");
+            }
+        } else if !unlisted.is_empty() {
+            let names = some_of(&unlisted, 5);
+            self.warnings.push(format!(
+                "Not in the inventory, and still watched: {names}. --retire drops such hosts."
+            ));
+        }
+    }
+
+    fn plan(
+        &mut self,
+        inventory: &Inventory,
+        watch: &Watch,
+        is_chosen: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<()> {
+        let positions = self.baseline.positions();
+        let mut by_groups: HashMap<BTreeSet<&String>, Arc<[Arc<Entry>]>> = HashMap::new();
+        let mut bases = HashMap::new();
+        let mut unwatched = Vec::new();
+        let mut is_any_watched = false;
+        for (listed_at, name) in inventory
+            .table
+            .hosts
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| is_chosen(name))
+        {
+            let own = inventory.groups_of(listed_at);
+            let groups = watch
+                .groups()
+                .map(|(group, _)| group)
+                .filter(|group| own.contains(*group));
+            let wanted = by_groups
+                .entry(groups.collect())
+                .or_insert_with_key(|groups| watch.entries(groups).into())
+                .clone();
+            is_any_watched |= !wanted.is_empty();
+            if wanted.is_empty() {
+                unwatched.push(name);
+            }
+            let hosts = &mut self.baseline.hosts;
+            let position = positions.get(name).copied().unwrap_or_else(|| {
+                hosts.push(Host {
+                    name: name.clone(),
+                    ..Host::default()
+                });
+                hosts.len() - 1
+            });
+            let host = &mut hosts[position];
+            let is_new = !positions.contains_key(name);
+            let block = inventory.ssh_block(listed_at);
+            if let Ok(block) = &block {
+                let ssh = serde_json::to_value(block)?;
+                if !is_new
+                    && without_origins(host.ssh.parse().unwrap_or_default())
+                        != without_origins(ssh.clone())
+                {
+                    self.changes.add(name, "route changed");
+                }
+                host.ssh = ssh.to_string();
+            }
+            let mut is_whole = |record: &Record| {
+                record.unread.is_empty() && record.elements.unrecorded(&mut bases).is_empty()
+            };
+            let whole = HashSet::<&Entry>::from_iter(
+                host.records
+                    .iter()
+                    .filter(|it| is_whole(it))
+                    .map(|it| &*it.entry),
+            );
+            let task = Task {
+                position,
+                is_new,
+                lacking: wanted
+                    .iter()
+                    .filter(|entry| !whole.contains(&***entry))
+                    .cloned()
+                    .collect(),
+                wanted,
+                refusal: block.err(),
+            };
+            if task.lacking.is_empty() {
+                self.conclude(&task, Vec::new());
+            } else {
+                self.pending.push(task);
+            }
+        }
+        self.pending.reverse();
+        if !unwatched.is_empty() && !is_any_watched {
+            bail!("the watch file lists nothing for any of the hosts");
+        }
+        if !unwatched.is_empty() {
+            self.warnings.push(format!(
+                "The watch file lists nothing for {}.",
+                some_of(&unwatched, 5)
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn pending_hosts(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// The run that reads the next `size` hosts. Its outcomes go to `absorb`.
+    pub fn next_batch(
+        &mut self,
+        size: usize,
+        rules: &[Rule],
+        ssh_configs: SshConfigs<'_>,
+    ) -> Compiled {
+        let table = self.baseline.table();
+        let mut builder = Builder::new(rules, Some(&Groups::new(&table)), ssh_configs);
+        let first = self.pending.len().saturating_sub(size);
+        for task in self.pending.drain(first..).rev() {
+            let Baseline { hosts, store, .. } = &mut self.baseline;
+            let host = &hosts[task.position];
+            let mut steps = Vec::new();
+            let mut guesses = Vec::new();
+            for entry in &task.lacking {
+                let key = entry.key();
+                let guess = host
+                    .record(&key)
+                    .map_or_else(|| store.guess(&key), |record| record.elements.clone());
+                let mut step = entry.step(&host.name, false);
+                builder.describe_collection(&mut step, entry, &guess, &[]);
+                steps.push(step);
+                guesses.push(guess);
+            }
+            match &task.refusal {
+                Some(unread) => steps
+                    .into_iter()
+                    .for_each(|step| builder.settle(step, unread.clone())),
+                None => builder.add_host(&host.ssh, steps),
+            }
+            self.reading.push((task, guesses));
+        }
+        builder.finish()
+    }
+
+    pub fn absorb(&mut self, outcomes: &Outcomes<'_>) {
+        for (task, guesses) in std::mem::take(&mut self.reading) {
+            let name = self.baseline.hosts[task.position].name.clone();
+            let mut records = Vec::new();
+            for (entry, guess) in task.lacking.iter().zip(&guesses) {
+                let outcome = outcomes.of_step(&entry.step(&name, false).address);
+                if let Some(outcome) = outcome.filter(|it| it.is_answered()) {
+                    let patch = match outcomes.refreshed(outcome).remove(ENTRIES) {
+                        Some(Some(Value::Object(patch))) => patch,
+                        None => Attributes::new(),
+                        Some(_) => continue,
+                    };
+                    records.extend(self.record(&task, entry, guess, patch, outcome));
+                }
+            }
+            self.summary.steps += records.len();
+            self.summary.hosts += usize::from(!records.is_empty());
+            self.conclude(&task, records);
+        }
+    }
+
+    /// None if nothing of the entry was read.
+    fn record(
+        &mut self,
+        task: &Task,
+        entry: &Arc<Entry>,
+        guess: &Elements,
+        patch: Attributes,
+        outcome: &Outcome<'_>,
+    ) -> Option<Record> {
+        let gaps = outcome
+            .gaps
+            .iter()
+            .filter_map(|gap| gap.element.as_ref()?.as_str().split_once(':'));
+        let mut unread = Vec::from_iter(gaps.map(|(_, name)| name.to_owned()));
+        if entry.single().is_some() && !unread.is_empty() {
+            return None;
+        }
+        if entry.settings.keep_content {
+            let bare = patch
+                .iter()
+                .filter(|(_, it)| it["sha256"].is_string() && it["content"].is_null());
+            self.summary
+                .without_content
+                .extend(bare.map(|(name, _)| name.clone()));
+        }
+        let Baseline { hosts, store, .. } = &mut self.baseline;
+        let host = &hosts[task.position];
+        let key = entry.key();
+        let earlier = Vec::from_iter(
+            host.records
+                .iter()
+                .filter(|it| merge::overlap(&it.entry, entry)),
+        );
+        let elements = if earlier.is_empty() {
+            store.patched(key.clone(), guess, patch)
+        } else {
+            let mut found = guess.to_map();
+            muster_proto::apply_patch(&mut found, patch);
+            let merged = merge::merge(entry, found, &unread, &earlier);
+            if merged.has_drift {
+                self.summary.with_drift.insert(host.name.clone());
+            }
+            // What was recorded in full before is no gap now.
+            unread.retain(|path| !merged.is_known(path));
+            store.add(key.clone(), merged.elements)
+        };
+        let is_absent = || {
+            entry.list.class() == "file" && entry.single().is_some() && elements.to_map().is_empty()
+        };
+        Some(Record {
+            entry: entry.clone(),
+            was_absent: host
+                .record(&key)
+                .map_or_else(is_absent, |record| record.was_absent),
+            elements,
+            unread,
+        })
+    }
+
+    /// Gives a host its new records, and drops those that are not wanted any more.
+    fn conclude(&mut self, task: &Task, read: Vec<Record>) {
+        let host = &mut self.baseline.hosts[task.position];
+        let is_all_read =
+            read.len() == task.lacking.len() && read.iter().all(|it| it.unread.is_empty());
+        let mut note = |what: String| {
+            self.changes
+                .add(&host.name, if task.is_new { "added".into() } else { what })
+        };
+        let describe = |entry: &Entry| format!("{} {}", entry.list.key(), entry.name);
+        let mut records = std::mem::take(&mut host.records);
+        let positions =
+            HashMap::<_, _>::from_iter(records.iter().map(|it| it.entry.key()).zip(0..));
+        for record in read {
+            let Some(&position) = positions.get(&record.entry.key()) else {
+                note(format!("now watched: {}", describe(&record.entry)));
+                records.push(record);
+                continue;
+            };
+            let old = &records[position];
+            if old.entry != record.entry {
+                note(format!("settings changed: {}", describe(&record.entry)));
+            } else if old.unread != record.unread
+                || old.elements.to_map() != record.elements.to_map()
+            {
+                note("missing values recorded".into());
+            }
+            records[position] = record;
+        }
+        let wanted = HashSet::<&Entry>::from_iter(task.wanted.iter().map(Arc::as_ref));
+        let whole = records
+            .iter()
+            .filter(|it| wanted.contains(&*it.entry) && it.unread.is_empty());
+        let has_gap = whole.count() < wanted.len() || (host.has_gap && !is_all_read);
+        // An old record shows drift in what its successor will cover, so it stays until that is whole.
+        for record in records.extract_if(.., |it| !has_gap && !wanted.contains(&*it.entry)) {
+            note(format!("no longer watched: {}", describe(&record.entry)));
+        }
+        if task.is_new || has_gap != host.has_gap {
+            note(if has_gap { "has a gap" } else { "gap closed" }.into());
+        }
+        if has_gap {
+            self.summary.with_gaps.push(host.name.clone());
+        }
+        records.shrink_to_fit();
+        host.records = records;
+        host.has_gap = has_gap;
+    }
+
+    /// The baseline, if the update has changed it.
+    pub fn finish(self, author: Author) -> (Option<Baseline>, Summary) {
+        let Self {
+            mut baseline,
+            changes,
+            mut summary,
+            ..
+        } = self;
+        if changes.is_empty() {
+            return (None, summary);
+        }
+        let action = if baseline.serial == 0 {
+            Action::Recorded
+        } else {
+            Action::Updated
+        };
+        let entry = LogEntry::new(baseline.next_serial(), action, author, changes);
+        summary.changes.clone_from(&entry.changes);
+        baseline.log.push(entry);
+        (Some(baseline), summary)
+    }
+}
+
+/// Where a setting is from moves with every line that is added to an inventory.
+fn without_origins(mut ssh: Value) -> Value {
+    if let Some(Value::Object(invocation)) = ssh.get_mut("openssh") {
+        invocation.remove("destination_origin");
+        let arguments = invocation
+            .get_mut("arguments")
+            .and_then(Value::as_array_mut);
+        for argument in arguments
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            argument.remove("origin");
+        }
+    }
+    ssh
+}
+
+/// Each group with each of its hosts.
+fn members(groups: &Option<Vec<muster_proto::HostGroup>>) -> BTreeSet<(&String, &String)> {
+    let groups = groups.iter().flatten();
+    groups
+        .flat_map(|group| group.hosts.iter().map(|host| (&group.name, host)))
+        .collect()
+}
+
+/// The inventory with the hosts that only the baseline has, so that `--limit` can choose which to retire.
+fn with_unlisted(
+    inventory: &HostGroups,
+    baseline: &Baseline,
+    listed: &HashSet<&str>,
+) -> HostGroups {
+    let mut table = inventory.clone();
+    let recorded = baseline.table();
+    let is_unlisted = |name: &String| !listed.contains(name.as_str());
+    table
+        .hosts
+        .extend(recorded.hosts.into_iter().filter(is_unlisted));
+    for mut group in recorded.groups {
+        group.hosts.retain(is_unlisted);
+        match table.groups.iter_mut().find(|it| it.name == group.name) {
+            Some(known) => known.hosts.extend(group.hosts),
+            None => table.groups.push(group),
+        }
+    }
+    table
+}
