@@ -3,6 +3,7 @@
 //! `tests/benchmark` runs all; `tests/benchmark NAME...` those with these names.
 //! `MUSTER_BINARY` is the absolute path of another build to measure.
 
+mod baselines;
 mod cluster;
 mod fleet;
 mod floor;
@@ -22,7 +23,7 @@ use measure::Row;
 
 type Benchmark = fn(&Lab) -> Vec<Row>;
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 15] = [
     ("script", peers::script),
     ("peers", peers::pyinfra_and_ansible),
     ("steps", hosts::more_steps),
@@ -32,6 +33,10 @@ const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("black-holes", hosts::black_holes),
     ("connections", hosts::connections),
     ("scale", scale::million_instances),
+    ("aide", baselines::against_aide),
+    ("like-hosts", baselines::like_hosts),
+    ("entries", baselines::more_entries),
+    ("recording", baselines::recording),
     ("failover", cluster::failover),
     ("replication", cluster::replication),
 ];
@@ -46,6 +51,7 @@ fn main() {
         ["--floor", port, mode] => floor::serve(port.parse().unwrap(), mode == "warm"),
         ["--hosts"] => simulated::hosts(),
         ["--agents", ref tokens @ ..] => simulated::agents(tokens),
+        ["--recording-agent", token] => simulated::recording_agent(token),
         // `cargo test --all-targets` starts benchmarks too, but without this flag.
         ref words if words.contains(&"--bench") => run(&Vec::from_iter(
             words.iter().copied().filter(|it| *it != "--bench"),

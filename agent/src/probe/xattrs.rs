@@ -167,7 +167,7 @@ pub(super) fn script(script: &mut Script, paths: &[&[u8]]) {
         .library(LIBRARY)
         .code("printf '%s\\0'")
         .arguments(paths)
-        .code(" | xattrs");
+        .code(" /dev/null | xattrs");
 }
 
 pub(super) fn split(printed: Printed<'_>, paths: &[&[u8]]) -> Result<Vec<Record>, Failure> {

@@ -5,6 +5,7 @@ mod audience;
 mod digests;
 mod findings;
 mod globs;
+mod listings;
 mod races;
 
 use std::fs;
@@ -59,7 +60,11 @@ fn read_as(
     mut tamper: impl FnMut(&mut Vec<u8>),
 ) -> (Vec<StepResult>, usize) {
     let stored = |(kind, attributes): &(&str, Value)| {
-        let maker = if *kind == "glob" { "muster" } else { "conn3x" };
+        let maker = if attributes.get("pattern").is_some() {
+            "muster"
+        } else {
+            "conn3x"
+        };
         let step = Step {
             kind: format!("{maker}_{kind}"),
             sensitive: run.sensitive.iter().map(|name| name.to_string()).collect(),
@@ -133,17 +138,19 @@ fn sh(folder: &Path, script: &str) {
     );
 }
 
-/// A shell in which `tool` first runs `before`. The folder holds the wrapper.
-fn shell_with_wrapped(tool: &str, before: &str) -> (Command, tempfile::TempDir) {
+/// A shell in which each of the tools in `names` first runs `before`. The folder holds the wrappers.
+fn shell_with_wrapped(names: &str, before: &str) -> (Command, tempfile::TempDir) {
     let tools = folder();
     let path = std::env::var("PATH").unwrap();
-    // Written by another process: a file that this one has open for writing cannot be run.
-    sh(
-        tools.path(),
-        &format!(
-            "cat >{tool} <<'END'\n#!/bin/sh\nPATH='{path}'\n{before}\nexec $(command -v {tool}) \"$@\"\nEND\nchmod +x {tool}"
-        ),
-    );
+    for tool in names.split(' ') {
+        // Written by another process: a file that this one has open for writing cannot be run.
+        sh(
+            tools.path(),
+            &format!(
+                "cat >{tool} <<'END'\n#!/bin/sh\nPATH='{path}'\n{before}\nexec $(command -v {tool}) \"$@\"\nEND\nchmod +x {tool}"
+            ),
+        );
+    }
     let mut shell = Command::new("/bin/sh");
     shell.env("PATH", format!("{}:{path}", tools.path().display()));
     (shell, tools)

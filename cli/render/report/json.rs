@@ -40,6 +40,8 @@ pub(crate) struct Document<'a> {
     /// One entry for each subject that differs on each host.
     differences: Vec<Difference<'a>>,
     unread: Vec<Unread<'a>>,
+    /// What was not compared, although its step was read.
+    warnings: Vec<&'a str>,
     out_of_sync: Vec<OutOfSync<'a>>,
     agent_faults: Vec<AgentFault<'a>>,
     counts: Counts,
@@ -216,6 +218,7 @@ impl<'a> Document<'a> {
             errors: errors.collect(),
             differences: report.outcomes.differences().map(Difference::of).collect(),
             unread: report.unread_json(),
+            warnings: report.warnings().collect(),
             out_of_sync: out_of_sync.collect(),
             agent_faults: report
                 .outcomes

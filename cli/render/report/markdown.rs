@@ -40,6 +40,13 @@ pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
     }
     text += &format!("{}\n\n", report.coverage());
     text.extend(left_out(&report.state).map(|line| fence("text", [line])));
+    text.extend(
+        report
+            .state
+            .warnings
+            .iter()
+            .map(|line| fence("text", [line.clone()])),
+    );
 
     // What was not read comes first, so that no cut can hide it.
     let blocks = report.unread_blocks(brevity).into_iter();

@@ -269,4 +269,8 @@ fn write_entry(
     if let Some(rare) = entry.rare_values() {
         page.line(YELLOW, format!("      {rare}"));
     }
+    // `muster accept` selects by it.
+    if muster_baseline::holds(&first.step.resource) {
+        page.line(DIM, format!("      cause {}", first.delta.cause));
+    }
 }

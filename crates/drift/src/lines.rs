@@ -58,16 +58,27 @@ impl Delta {
         let shows_quotes = self.is_public || audience == Audience::Trusted;
         let mut lines = Lines::default();
         let is_new_element = self.element.is_some() && self.change == ChangeKind::Added;
-        if is_new_element {
+        let is_new_file = is_new_element && self.attribute("type").is_some();
+        if is_new_file {
             lines.add(LineKind::Statement, self.introduction());
         }
         let has_content = self.attribute("content").is_some();
         for change in &self.attributes {
             match change.attribute.as_str() {
-                name if is_new_element && INTRODUCED.contains(&name) => {}
+                name if is_new_file
+                    && (INTRODUCED.contains(&name) || name.starts_with("target_")) => {}
                 "sha256" if has_content || is_new_element => {}
                 name if change.is_quote && !shows_quotes => {
                     lines.add(LineKind::Statement, format!("{name}: differs {PRIVATE}"))
+                }
+                name if is_new_element
+                    && matches!(change.after, Value::Text(_) | Value::Json(_))
+                    && name != "content" =>
+                {
+                    lines.add(
+                        LineKind::Statement,
+                        format!("{name}: {}", serde_json::json!(change.after)),
+                    )
                 }
                 _ => lines.add_change(change),
             }

@@ -147,7 +147,7 @@ fn a_service_that_keeps_failing_is_drift_and_one_that_a_timer_starts_is_not() {
         &[
             "unit:app.service is_failing=true running=false",
             "unit:app.service is_failing=true running=false",
-            "unit:e2scrub_all.timer is_enabled=false is_masked=true",
+            "unit:e2scrub_all.timer is_masked=true",
             "unit:site@a.service running=false",
         ],
     );

@@ -56,7 +56,7 @@ fn assert_sees_all(lab: &Lab, machine: &Machine<'_>, tools: &str) {
         "file:/srv/plain-link target_mode=0666".into(),
         "file:/srv/programs/a\nb added group=root mode=2755 owner=root sha256 type=file".into(),
         format!("file:/srv/programs/ping capabilities={capabilities}"),
-        "file:/srv/programs/su removed".into(),
+        "file:/srv/programs/su mode=0755".into(),
         "file:/srv/shared default_acl=user::rwx,group::r-x,group:4242:rwx,mask::rwx,other::r-x"
             .into(),
         format!("file:/srv/tree/a\nb acl={acl}"),

@@ -202,6 +202,6 @@ fn limits_and_waivers_name_groups() {
         .assert_says("Drift found")
         .assert_never_says("aived");
 
-    lab.sh(r#"sed -i 's/"format_version": "2"/"format_version": "3"/' base"#);
+    lab.sh(r#"sed -i 's/"format_version":"2"/"format_version":"3"/' base"#);
     as_user(&lab, "muster drift base").assert_fails("Upgrade muster");
 }

@@ -130,19 +130,67 @@ fn a_plan_over_a_baseline_applies() {
         .assert_ok()
         .assert_says("workers = 16")
         .assert_says("/srv/conf.d/b.conf");
-    let mut expected = state(&lab, "baseline.tfstate");
-    expected["serial"] = 2.into();
-    for glob in attributes(&mut expected, "muster_glob", "muster_baseline__files") {
-        if glob["pattern"] == "/srv/conf.d/*.conf" {
-            set_content(&mut glob["entries"]["/srv/conf.d/a.conf"], "workers = 16\n");
-            glob["entries"]["/srv/conf.d/b.conf"]["mode"] = "0666".into();
-        }
-    }
+    let before = state(&lab, "baseline.tfstate");
 
     lab.run("apply baseline.plan").assert_ok();
-    assert_eq!(state(&lab, "baseline.tfstate"), expected);
-    let _machine = drifted_machine(&lab);
+    assert_eq!(state(&lab, "baseline.tfstate.backup"), before);
+    let after = state(&lab, "baseline.tfstate");
+    assert_has(&after, &json!({"serial": 2, "lineage": before["lineage"]}));
+    assert_eq!(
+        after["outputs"]["muster_baseline"]["value"]["format_version"],
+        "2"
+    );
+    let machine = drifted_machine(&lab);
     check(&lab, "baseline.tfstate", "").assert_clean(12);
+    machine.sh("echo 'workers = 8' >/srv/conf.d/a.conf; echo Ubuntu >/srv/issue");
+    check(&lab, "baseline.tfstate", "")
+        .assert_says("-workers = 16")
+        .assert_says("-Debian");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn what_a_baseline_did_not_record_is_not_compared_until_an_update() {
+    let lab = lab_with_fixtures();
+    let machine = unchanged_machine(&lab);
+    let before = state(&lab, "baseline.tfstate");
+    machine.sh("setfacl -m u:4242:r /srv/issue /srv/conf.d/a.conf");
+    let run = check(&lab, "baseline.tfstate", "");
+    assert_eq!(
+        run.assert_clean(12).stderr.matches("Not recorded").count(),
+        1
+    );
+    assert!(
+        run.report["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("ACLs, capabilities, numeric owners")
+    );
+    assert_eq!(state(&lab, "baseline.tfstate"), before);
+
+    machine.sh("echo 'cache = off' >/srv/conf.d/b.conf");
+    lab.append("hosts", "web1 ansible_host=127.1.0.1 ansible_port=2222\nweb2 ansible_host=127.1.0.2 ansible_port=2222\n");
+    lab.run("baseline update /run/states/baseline.tfstate --inventory hosts --watch watch.toml")
+        .assert_ok()
+        .assert_says("missing values recorded")
+        .assert_never_says("watched");
+    machine.sh("setfacl -b /srv/issue /srv/conf.d/a.conf");
+    let run = check(&lab, "baseline.tfstate", "");
+    let differences = run.report["differences"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["host"] == "web1");
+    assert_eq!(
+        Vec::from_iter(differences.map(|it| {
+            format!("{} {}", it["address"], it["changes"][0]["attribute"]).replace(['"', '\\'], "")
+        })),
+        [
+            "conn3x_file.muster_baseline__files[web1//srv/issue] acl",
+            "muster_glob.muster_baseline__files[web1//srv/conf.d/*.conf] acl",
+            "muster_glob.muster_baseline__files[web1//srv/conf.d/*.conf] content",
+        ]
+    );
 }
 
 #[test]

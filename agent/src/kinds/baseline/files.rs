@@ -64,6 +64,14 @@ pub(super) fn find(scope: &Scope, before: &Attributes, facts: &Facts) -> Read<Fo
         is_waiting: false,
     };
     search.list_all()?;
+    if scope.is_privileged_only() && !facts.is_recording {
+        for name in before.keys() {
+            search.named.entry(name.clone()).or_insert(Named {
+                fields: None,
+                user: None,
+            });
+        }
+    }
     for (name, named) in std::mem::take(&mut search.named) {
         let element = search.element(&name, named);
         if let Some(Some(element)) = search.settle(&name, element) {
@@ -226,18 +234,20 @@ impl<'a> Search<'a> {
         let path = name::decode(name);
         let stored = self.before.get(name).unwrap_or(&Value::Null);
         let fields = match named.fields {
-            Some(fields) if !single::may_be_false_trail(facts, &path, &fields, stored)? => {
-                Some(fields)
-            }
+            Some(fields) if !single::is_in_doubt(facts, &path, &fields, stored)? => Some(fields),
             _ => single::describe(facts, named.user.as_deref(), &path, self.walk.hashes)?,
         };
-        let Some(mut fields) = fields else {
-            return Ok(None);
+        let fields = match fields {
+            Some(fields) if scope.settings.keep_content => {
+                single::with_content(facts, &path, fields, stored)?
+            }
+            fields => fields,
         };
-        if scope.settings.keep_content {
-            single::add_content(facts, &path, &mut fields, stored)?;
-        }
-        Ok(Some(Value::from(fields)).filter(|element| scope.admits(element)))
+        // A file that has lost its privileges has not gone.
+        let stays = scope.is_privileged_only() && !stored.is_null() && !facts.is_recording;
+        Ok(fields
+            .map(Value::from)
+            .filter(|element| stays || scope.admits(element)))
     }
 
     /// A listing can miss a file that is being replaced, and takes some errors for absence. Only its stat shows that

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use muster_drift::collection::{self, UNRECORDED};
 use muster_drift::name;
 use muster_drift::scope::{Scope, is_name_glob};
-use muster_proto::Attributes;
+use muster_proto::{Attributes, Unread};
 use serde_json::{Value, json};
 
 use super::Found;
 use crate::kinds::shared::sha256;
 use crate::probe::listing::{self, Query, Source};
 use crate::probe::script::Script;
-use crate::probe::{Facts, Read, Stop};
+use crate::probe::{Facts, Read, Stop, failure};
 
 #[derive(Clone, Copy)]
 enum Column {
@@ -152,17 +152,25 @@ pub(super) fn find(kind: &str, scope: &Scope, before: &Attributes, facts: &Facts
         let name = name::encode(note.get(2..).unwrap_or_default());
         match note.first() {
             _ if !scope.covers(&name) => {}
-            Some(b'!') => {
+            Some(b'!') if facts.is_recording => {
                 _ = found
                     .elements
                     .insert(name, json!({UNRECORDED: ["content"]}))
             }
+            Some(b'!') => {
+                return Err(Stop::failed(
+                    "firewall rules were recorded, and the host no longer has a tool that may read them",
+                ));
+            }
             _ => {
-                if let Stop::Unread(unread) =
-                    Stop::denied(format!("reading {name} failed: permission is denied"))
-                {
-                    found.gaps.insert(name, unread);
-                }
+                let unread = failure(format!("{name} cannot be read"));
+                found.gaps.insert(
+                    name,
+                    Unread {
+                        is_denied: true,
+                        ..unread
+                    },
+                );
             }
         }
     }

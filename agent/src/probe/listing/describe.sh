@@ -13,7 +13,7 @@ describe() {
   followed='' targets=''
   if [ "$links" ]; then
     followed=$(lines "$links" | each stat -L -c "L$tab$format" --)
-    targets=$(lines "$links" | QUOTING_STYLE=literal each stat -c %N --)
+    targets=$(lines "$links" | each env QUOTING_STYLE=literal stat -c %N --)
   fi
   digest=sha256sum
   # It uses the processor's SHA instructions, which sha256sum often does not.
@@ -23,7 +23,8 @@ describe() {
   hashes=$(lines "$1" "$own" "$followed" | awk -F "$tab" '
     $1 == "F" && $3 == "h" { wanted[$4] }
     $1 ~ /^[SL]$/ && ($2 in wanted) && $3 ~ /^8...$/ && $9 <= 268435456 && !seen[$10]++ { print $2 }' | each $digest)
-  extended=$(lines "$own" | awk -F "$tab" 'NF && ($3 !~ /^a...$/ || $4 == 0) { print $2 }' | tr '\n' '\0' | xattrs)
+  extended=$(lines "$own" | awk -F "$tab" 'NF && ($3 !~ /^a...$/ || $4 == 0) { print $2 } END { print "/dev/null" }' |
+    tr '\n' '\0' | xattrs)
   xattrs_status=$?
   lines "$own" "$followed" "$hashes" "$extended" "$1" "== $xattrs_status" "$targets" | awk -F "$tab" '
     # The target of a link may hold any text, so these come last and are taken for nothing else.
@@ -33,7 +34,7 @@ describe() {
       path = substr($0, 1 + length(quote), arrow - 1 - length(quote))
       text = substr($0, arrow + 4 + 2 * length(quote))
       text = substr(text, 1, length(text) - length(quote))
-      target[path] = (path in target) || NF > 1 ? "" : text
+      target[path] = said[path]++ || NF > 1 ? "" : text
       next
     }
     /^== / { status = substr($0, 4); next }

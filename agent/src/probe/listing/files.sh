@@ -136,6 +136,7 @@ sweep() {
       lines "$local" | while IFS= read -r point; do
         case $point in "$1"/*) search "$point" ;; esac
       done
+      printf '/dev/null\0'
     } | { xattrs || { [ $? = 127 ] && cat >/dev/null; } || note '!' "$1" >&4; } | while IFS= read -r line; do
       case $line in
       '# file: '*) name=${line#'# file: '} ;;
@@ -158,7 +159,7 @@ search() {
   esac
   # No path has two slashes in a row, so they can stand around each.
   { said=$(eval 'find -H "${1:-/}" -xdev' "$prune" '-type f \( \( -perm -4000 -o -perm -2000 \)' \
-    '-exec sh -c "printf \"//%s//\" \"\$@\" >&2" sh {} +' \
+    '-exec sh -c "printf \"//%s//\" \"\$@\" >&2" sh {} \;' \
     '-o \( -perm -100 -o -perm -010 -o -perm -001 \) -print0 \)' 2>&1 >&5); } 5>&1
   status=$? complaints=
   while :; do

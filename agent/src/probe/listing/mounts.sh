@@ -12,6 +12,7 @@ list_mounts() {
       gsub(/\\040/, " ", point)
       if (source in uuid) source = uuid[source]
       if (source ~ /^\/dev\/loop/) source = "/dev/loop"
+      if ($4 ~ /\/\/deleted$/) $4 = "deleted"
       count = split($6 "," $NF, all, ",")
       options = ""
       for (i = 1; i <= count; i++) {

@@ -111,20 +111,19 @@ fn odd_names_depth_and_crowded_directories_hide_nothing() {
         "umask 22; mkdir crowded; echo one | tee crowded/a >edited",
     );
     let step = recorded(root, "**");
-    let deep = ["d"; 17].join("/");
+    let deep = ["d"; 64].join("/");
     sh(
         root,
         &format!(r#"umask 22; echo two >edited; mkdir -p {deep}; touch "$(printf 'caf\351')""#),
     );
     sh(&root.join("crowded"), "seq -f %0250g 1700 | xargs touch");
     let result = read(std::slice::from_ref(&step)).0.remove(0);
-    assert_partial(
-        &result,
-        root,
-        &step.1,
-        &["crowded", &deep, r"caf\xe9"],
-        &["crowded/a"],
+    assert_partial(&result, root, &step.1, &[&deep], &["crowded/a"]);
+    assert_eq!(
+        entries(&result).as_object().unwrap().len(),
+        1 + 64 + 1 + 1700
     );
+    assert_eq!(entries(&result)[key(root, r"caf\xe9")]["type"], "file");
     assert!(!result.unread.unwrap().is_denied);
 }
 
@@ -135,8 +134,10 @@ fn a_hash_that_hangs_costs_only_its_own_path() {
     sh(root, "echo one | tee edited hangs other >zz");
     let step = recorded(root, "*");
     sh(root, "echo two >edited");
-    let (shell, _tools) =
-        shell_with_wrapped("sha256sum", r#"case "$*" in */hangs*) sleep 600 ;; esac"#);
+    let (shell, _tools) = shell_with_wrapped(
+        "sha256sum openssl",
+        r#"case "$*" in */hangs*) sleep 600 ;; esac"#,
+    );
     let result = read_in(shell, 3, std::slice::from_ref(&step), |_| {})
         .0
         .remove(0);

@@ -88,7 +88,7 @@ fn a_file_that_goes_just_before_its_hash_or_fetch_is_absent() {
     sh(root, "echo one >conf");
     let scratch = key(root, "scratch");
     let steps = [
-        ("sha256sum", recorded(root, "*")),
+        ("sha256sum openssl", recorded(root, "*")),
         (
             "sha256sum",
             ("file", json!({"path": scratch, "content": ""})),

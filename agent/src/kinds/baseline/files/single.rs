@@ -98,18 +98,24 @@ fn hash(
     }
 }
 
-/// The host follows root's links as root. Where one leads through a directory that a user controls, a hash that is
-/// new must be read again with that user's rights.
-pub(super) fn may_be_false_trail(
+/// Whether what the listing says of a link needs a closer look. It shows one whose target it could not reach as
+/// dangling. And it follows root's links as root, so where one leads through a directory that a user controls, a hash
+/// that is new must be read again with that user's rights.
+pub(super) fn is_in_doubt(
     facts: &Facts,
     path: &[u8],
     fields: &Attributes,
     stored: &Value,
 ) -> Read<bool> {
-    if !fields.contains_key("target")
-        || fields
-            .get("sha256")
-            .is_none_or(|hash| *hash == stored["sha256"])
+    if !fields.contains_key("target") {
+        return Ok(false);
+    }
+    if !fields.contains_key("target_type") {
+        return Ok(stored["target"] != fields["target"] || stored.get("target_type").is_some());
+    }
+    if fields
+        .get("sha256")
+        .is_none_or(|hash| *hash == stored["sha256"])
     {
         return Ok(false);
     }
@@ -117,41 +123,39 @@ pub(super) fn may_be_false_trail(
     Ok(found.is_none_or(|(entry, _)| entry.user.is_some()))
 }
 
-/// The hash decides. Content is fetched when that differs, and kept if it is text.
-pub(super) fn add_content(
+/// The hash decides. Content is fetched when that differs, and kept if it is text. None if the file has gone since.
+pub(super) fn with_content(
     facts: &Facts,
     path: &[u8],
-    fields: &mut Attributes,
+    mut fields: Attributes,
     stored: &Value,
-) -> Read<()> {
+) -> Read<Option<Attributes>> {
     let is_known = |fields: &Attributes| {
         fields.get("sha256") == stored.get("sha256")
             && (stored["content"].is_string() || !facts.is_recording)
     };
     let mut content = None;
-    if fields.contains_key("sha256")
-        && !is_known(fields)
-        && !facts.hashes_only
-        && let Some(fetched) = fetch(facts, path)?
-    {
-        // The file may have been replaced since it was hashed.
-        fields.insert("sha256".into(), sha256(fetched).into());
-        content = std::str::from_utf8(fetched).ok();
+    if fields.contains_key("sha256") && !is_known(&fields) && !facts.hashes_only {
+        let file = match files::anything(facts, path, Want::Metadata) {
+            Ok(None) => return Ok(None),
+            Ok(Some((entry, target))) => target.and_then(|target| File::new(entry, &target)),
+            Err(Stop::Waiting) => return Err(Stop::Waiting),
+            // That only costs the diff.
+            Err(Stop::Unread(_)) => None,
+        };
+        if let Some(fetched) = file
+            .map(|it| it.content_to_show(facts))
+            .transpose()?
+            .flatten()
+        {
+            // The file may have been replaced since it was hashed.
+            fields.insert("sha256".into(), sha256(fetched).into());
+            content = std::str::from_utf8(fetched).ok();
+        }
     }
-    if is_known(fields) {
+    if is_known(&fields) {
         content = stored["content"].as_str();
     }
     fields.extend(content.map(|text| ("content".to_owned(), text.into())));
-    Ok(())
-}
-
-/// A failure only costs the diff.
-fn fetch<'a>(facts: &'a Facts, path: &[u8]) -> Read<Option<&'a [u8]>> {
-    match files::anything(facts, path, Want::Metadata) {
-        Ok(Some((entry, Some(target)))) => {
-            File::new(entry, &target).map_or(Ok(None), |it| it.content_to_show(facts))
-        }
-        Err(Stop::Waiting) => Err(Stop::Waiting),
-        _ => Ok(None),
-    }
+    Ok(Some(fields))
 }
