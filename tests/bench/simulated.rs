@@ -84,10 +84,9 @@ pub(crate) async fn recording_agent(token: &str) {
             let mut patch = shared.clone();
             for name in OWN_FILES.iter().filter(|name| found.contains_key(**name)) {
                 let mut element = found[*name].clone();
-                element["sha256"] = hex::encode(muster_link::sha256(
-                    format!("{}{name}", step.host).as_bytes(),
-                ))
-                .into();
+                let own = muster_link::sha256(format!("{}{name}", step.host).as_bytes());
+                element["sha256"] =
+                    String::from_iter(own.iter().map(|byte| format!("{byte:02x}"))).into();
                 patch.insert(name.to_string(), element);
             }
             if patch.is_empty() {

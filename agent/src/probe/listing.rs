@@ -189,7 +189,7 @@ pub(super) fn script(script: &mut Script, operands: &[&[u8]]) {
 }
 
 fn write_walks(script: &mut Script, queries: &[(usize, &Query<'_>)]) {
-    script.code("describe \"$(\nfind_remote_mounts\n");
+    script.code("describe \"$(\nfind_mounts\n");
     let mut setup: &[u8] = b"";
     for (number, query) in queries {
         // Most queries of a host leave out the same.

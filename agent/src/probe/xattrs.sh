@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # Prints the ACLs and capabilities of the paths on standard input, each of which ends in a NUL, as getfattr does.
 # The last must be /dev/null, which shows that whatever lists them has not died on the way.

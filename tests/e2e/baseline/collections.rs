@@ -188,6 +188,7 @@ fn accounts_ports_sysctls_and_mounts_are_what_the_hosts_tools_say_with_any_awk()
     check(&lab).assert_ok();
 
     listen("0");
+    machine.sh("echo 1024 65535 >/proc/sys/net/ipv4/ip_local_port_range");
     listen("7004");
     machine.sh("useradd -u 4000 -g users -G sudo -c 'A B' new; groupadd -g 4001 ops; echo 'root:x:0:0::/:/bin/sh' >>/etc/passwd
         echo 2 >/proc/sys/net/ipv4/conf/all/arp_ignore; mkdir '/srv/a b'; mount -t tmpfs -o size=1m,noexec,mode=700 x '/srv/a b'");

@@ -7,7 +7,7 @@ use crate::lab;
 
 const WATCH: &str = r#"
 files = ["/srv/tree/**", "/srv/plain", "/srv/plain-link", { path = "/srv/logs/*", metadata_only = true }]
-directories = ["/srv/shared"]
+directories = ["/", "/srv/shared"]
 setuid = ["/srv/programs"]
 exclude = ["/srv/tree/cache", "/srv/tree/*.tmp", "file:*.swp", "/srv/programs/ignored"]
 "#;
@@ -25,11 +25,11 @@ install -m 4755 /bin/true programs/ignored/x; cp -p plain plain.new; mv plain.ne
 const CHANGES: &str = r#"cd /srv; umask 22; cp -p tree/same-size old; echo two >tree/same-size; touch -r old tree/same-size
 chown 47002 tree/owned; rm tree/special; mknod tree/special b 7 0; chmod 666 real/conf; chmod 600 logs/log
 chmod 600 "$(printf 'tree/caf\351')" 'tree/a\x2d -> b'; setfacl -m u:4242:r "$(printf 'tree/a\nb')" plain; setfacl -d -m g:4242:rwx shared
-ln -sf elsewhere tree/dangling; mkdir tree/sub/x.tmp; chmod 755 programs/su
+ln -sf elsewhere tree/dangling; mkdir tree/sub/x.tmp; chmod 775 /; chmod 755 programs/su
 setcap cap_net_raw,cap_setuid+ep programs/ping; mv programs/tool "$(printf 'programs/a\nb')"; chmod g+s programs/a?b"#;
 
 fn assert_sees_all(lab: &Lab, machine: &Machine<'_>, tools: &str) {
-    machine.sh(&format!("rm -rf /srv/*; {SETUP}"));
+    machine.sh(&format!("rm -rf /srv/*; chmod 755 /; {SETUP}"));
     machine.sh(tools);
     list(lab, machine, WATCH);
     record(lab, "--become --force").assert_ok();
@@ -51,7 +51,8 @@ fn assert_sees_all(lab: &Lab, machine: &Machine<'_>, tools: &str) {
             .ends_with(capabilities)
     );
     let expected = [
-        "file:/srv/logs/log mode=0600".to_owned(),
+        "file:/ mode=0775".to_owned(),
+        "file:/srv/logs/log mode=0600".into(),
         format!("file:/srv/plain acl={acl}"),
         "file:/srv/plain-link target_mode=0666".into(),
         "file:/srv/programs/a\nb added group=root mode=2755 owner=root sha256 type=file".into(),
@@ -127,11 +128,11 @@ fn a_huge_file_or_a_dead_mount_costs_its_own_element_only() {
     list(
         &lab,
         &machine,
-        "files = ['/srv/app/**']\nsetuid = ['/srv']\npackages = ['dash']",
+        "files = ['/srv/app/**']\nsetuid = ['/']\npackages = ['dash']",
     );
     record(&lab, "--become").assert_ok();
     // No server ever answers on these descriptors.
-    machine.sh("cd /srv/app; truncate -s 1T lastlog; echo two >settings; [ -e /dev/fuse ] || mknod /dev/fuse c 10 229
+    machine.sh("cd /srv/app; truncate -s 1T lastlog; echo two >settings; install -m 4755 /bin/true /srv/sh; [ -e /dev/fuse ] || mknod /dev/fuse c 10 229
         for point in /srv/app/dead /srv/dead; do
           exec 7<>/dev/fuse; mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0,allow_other dead $point
           setsid -f sleep 300 </dev/null >/dev/null 2>&1
@@ -139,7 +140,10 @@ fn a_huge_file_or_a_dead_mount_costs_its_own_element_only() {
     let run = lab.run("drift base --report report.json --read-timeout 2s");
     assert_eq!(
         differences(&run),
-        ["file:/srv/app/settings sha256"],
+        [
+            "file:/srv/app/settings sha256",
+            "file:/srv/sh added group=root mode=4755 owner=root sha256 type=file"
+        ],
         "{}",
         run.stdout
     );
@@ -153,7 +157,7 @@ fn a_huge_file_or_a_dead_mount_costs_its_own_element_only() {
             "file:/srv/app/link"
         ]
     );
-    assert_eq!(run.report["counts"]["unchanged"], 2);
+    assert_eq!(run.report["counts"]["unchanged"], 1);
 }
 
 #[test]

@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016,SC2154
+# shellcheck shell=sh
+# shellcheck disable=SC2016,SC2154
 
 each() {
   tr '\n' '\0' | xargs -0 -r "$@"

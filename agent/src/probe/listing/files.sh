@@ -1,18 +1,22 @@
-# shellcheck shell=sh disable=SC2016,SC2154
+# shellcheck shell=sh
+# shellcheck disable=SC2016,SC2154
 
 # Finds the paths of a query, in the shell itself: it needs no process, and never touches a mount that may be dead.
 # A path to describe is printed after F, its query and $want: h to hash it, m for its metadata alone, d for that of
 # directories only. With $want = ?, or for a name that would break a line, the agent describes it instead.
 
-# Sets $remote to the mount points, a line each, that hang when their server is gone, and $local to those of disks.
-find_remote_mounts() {
+# Sets three lists of mount points, a line each: $remote, which hang when their server is gone, $local, which may hold
+# programs, and $mounted, which has all.
+find_mounts() {
   mounts=$(awk '
-    $2 ~ /^\/(proc|sys)(\/|$)/ || $2 == "/" { next }
-    { point = $2; gsub(/\\040/, " ", point) }
+    $2 == "/" { next }
+    { point = $2; gsub(/\\040/, " ", point); all = all point "\n" }
+    $2 ~ /^\/(proc|sys)(\/|$)/ { next }
     $3 ~ /^(nfs|cifs|smb|ceph|9p|afs|autofs|lustre|gpfs|virtiofs|fuse$|fuse\.)/ { remote = remote point "\n"; next }
     $3 !~ /^(overlay|squashfs|nsfs|devpts|mqueue|proc|sysfs|rpc_pipefs)$/ { disks = disks point "\n" }
-    END { printf "\n%s//\n%s", remote, disks }' /proc/self/mounts)
-  remote=${mounts%%//*} local=${mounts#*//}
+    END { printf "\n%s//\n%s//\n%s.", remote, disks, all }' /proc/self/mounts)
+  remote=${mounts%%//*} mounts=${mounts#*//}
+  local=${mounts%%//*} mounted=${mounts#*//}
 }
 
 is_remote() {
@@ -46,7 +50,7 @@ found() {
 # ** for any number of directories, and to end with, all for all below or privileged for the privileged files below.
 walk() {
   depth=0
-  if [ $# = 1 ]; then found "$1"; else enter "$@"; fi
+  if [ $# = 1 ]; then found "${1:-/}"; else enter "$@"; fi
   printf '+%s\t.\n' "$query"
 }
 
@@ -173,5 +177,5 @@ search() {
 }
 
 search_entry() {
-  is_remote "$1" || [ -L "$1" ] || search "$1"
+  case $mounted in *"$nl$1$nl"*) ;; *) [ -L "$1" ] || search "$1" ;; esac
 }

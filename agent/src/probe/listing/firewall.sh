@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016,SC2154
+# shellcheck shell=sh
+# shellcheck disable=SC2016,SC2154
 
 # A row for each chain or set, with its lines as fields. It has no counters, and no elements that time out.
 list_firewall() {

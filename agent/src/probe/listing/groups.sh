@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # A row for each group: its gid and its members. A glob covers those of /etc/group.
 list_groups() {

@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016,SC2034
+# shellcheck shell=sh
+# shellcheck disable=SC2016,SC2034
 tab='	' nl='
 '
 

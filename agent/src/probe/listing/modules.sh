@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # A row for each loaded module, with the letters that it taints the kernel with. A kernel may have no modules at all.
 list_modules() {

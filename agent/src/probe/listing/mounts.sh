@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # A row for each mount point: its source, type and options. A disk goes by its UUID, since its number can change at
 # a boot. A glob leaves out what containers, sessions and the kernel's own tools mount as they go.

@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016,SC2154
+# shellcheck shell=sh
+# shellcheck disable=SC2016,SC2154
 
 # A row for each name: its versions, their architectures, and its status unless it is fully installed.
 list_packages() {

@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # A row for each address that is listened on, with the uids of its sockets. The kernel picks ports of the ephemeral
 # range anew at each start. So those count only where a query names the number, apart from TCP that other hosts can
@@ -33,7 +34,8 @@ list_ports() {
       split($2, own, ":")
       host = address(own[1])
       port = number(own[2])
-      if (port >= ends[1] + 0 && port <= ends[2] + 0 && !index(asked, ":" port " ")) {
+      # Hosts that are tuned for many connections widen the range over the ports of their servers.
+      if (port >= ends[1] + 0 && (protocol == "udp" || port >= 32768) && port <= ends[2] + 0 && !index(asked, ":" port " ")) {
         if (protocol == "udp" || host ~ /^(127\.|\[::1\]|\[::ffff:127\.)/) next
         port = "ephemeral"
       }

@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016,SC2154
+# shellcheck shell=sh
+# shellcheck disable=SC2016,SC2154
 
 # A row for each unit: whether it runs, is enabled, is masked, and is failing.
 list_services() {

@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # A row for each kernel parameter, with its value. A glob leaves out counters, secrets, what the kernel works out from
 # the memory at each boot, and the interfaces of containers.
@@ -11,7 +12,7 @@ list_sysctls() {
     paths=$(find "$start" -type f -perm -400 ! -name stat_refresh ! -name stable_secret ! -name '*_key' 2>/dev/null)
     {
       lines "$paths" | tr '\n' '\0' | xargs -0 grep -H '' 2>/dev/null
-      lines == "$paths"
+      lines '==' "$paths"
     } | awk -v mark="$mark" '
       function dotted(path) {
         path = substr(path, 11)

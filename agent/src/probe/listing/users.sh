@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh
+# shellcheck disable=SC2016
 
 # A row for each account: its uid, group, other groups, home, shell and comment. A glob covers those of /etc/passwd,
 # since a directory server's would come and go. A name is looked up wherever the host does.

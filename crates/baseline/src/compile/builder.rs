@@ -133,7 +133,10 @@ impl Builder {
 
     pub(crate) fn settle(&mut self, step: Step, unread: Unread) {
         self.manifest.settled.push(SettledStep {
-            step: Some(step),
+            step: Some(Step {
+                patch: String::new(),
+                ..step
+            }),
             result: Some(unread.into()),
         });
     }
