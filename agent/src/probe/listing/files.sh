@@ -68,8 +68,24 @@ enter() {
   [ -r "$1/" ] || { note '!' "$1" && return; }
   [ "$depth" -lt 64 ] || { note T "$1" && return; }
   depth=$((depth + 1))
-  each_child take "$@"
+  if [ "$2$want" = allh ] || [ "$2$want" = allm ]; then take_all "$1"; else each_child take "$@"; fi
   depth=$((depth - 1))
+}
+
+# What `each_child take` does for all, with as few calls as can be, since most paths come this way.
+take_all() {
+  set +f
+  case $remote in *"$nl$1/"*) each_child take "$1" all; return ;; esac
+  for child in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    case $child in
+    *[*"$nl$tab"\\]* | *' -> '*) [ ! -L "$child" ] && [ ! -e "$child" ] || take "$child" "$1" all ;;
+    *)
+      if excluded "$child"; then continue; fi
+      printf 'F\t%s\t%s\t%s\n' "$query" "$want" "$child"
+      [ -L "$child" ] || [ ! -d "$child" ] || enter "$child" all
+      ;;
+    esac
+  done
 }
 
 # Runs $1 for each entry of the directory $2, with that entry and then the arguments from $2 on.
