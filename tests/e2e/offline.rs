@@ -244,7 +244,7 @@ fn the_json_report_starts_with_the_fields_of_conn3x() {
     assert_eq!(
         fields.join(" "),
         "format_version conn3x_version command started finished success hosts cloud drift errors \
-         differences unread out_of_sync agent_faults counts waived state partial muster_version"
+         differences unread warnings out_of_sync agent_faults counts waived state partial muster_version"
     );
 }
 

@@ -72,7 +72,7 @@ const fn one(
 
 pub(super) const KINDS: &[Kind] = &[
     one(
-        "muster_file",
+        kinds::FILE,
         FILE_FIELDS,
         "One path of a baseline",
         FILE_TOOLS,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use muster_controller::history::json::Waiver;
 use muster_drift::words::escape;
@@ -206,6 +207,15 @@ impl<'a> Document<'a> {
             instance: Instance::of(step),
             detail: &step.out_of_sync,
         });
+        // Several entries of a baseline may show one change.
+        let differences = report.outcomes.differences().unique_by(|it| {
+            let step = if muster_baseline::holds(&it.step.resource) {
+                &it.step.host
+            } else {
+                &it.step.address
+            };
+            (step, it.delta.cause, it.is_waived())
+        });
         let StateSummary {
             lineage,
             serial,
@@ -216,7 +226,7 @@ impl<'a> Document<'a> {
             success: report.conclusion != Conclusion::Incomplete,
             drift: report.drifted().map(Drift::of).collect(),
             errors: errors.collect(),
-            differences: report.outcomes.differences().map(Difference::of).collect(),
+            differences: differences.map(Difference::of).collect(),
             unread: report.unread_json(),
             warnings: report.warnings().collect(),
             out_of_sync: out_of_sync.collect(),

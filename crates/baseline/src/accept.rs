@@ -14,7 +14,6 @@ use crate::format::version1;
 use crate::log::{Action, Author, Changes, LogEntry};
 use crate::model::{Baseline, Record};
 
-#[derive(Default)]
 pub struct Accepted {
     pub differences: usize,
     pub hosts: usize,
@@ -43,12 +42,14 @@ impl Baseline {
             self.lineage
         );
         let (positions, planned_positions) = (self.positions(), planned.positions());
-        let mut accepted = Accepted::default();
+        let mut gone = BTreeSet::new();
         let mut changes = Changes::default();
-        let mut hosts = BTreeSet::new();
+        // Several entries may hold one subject.
+        let [mut written, mut known, mut left] = [(); 3].map(|()| BTreeSet::new());
         for outcome in &outcomes.steps {
             let selected = Vec::from_iter(outcome.differences.iter().filter(|it| is_selected(it)));
-            accepted.left += outcome.differences.len() - selected.len();
+            let others = outcome.differences.iter().filter(|it| !is_selected(it));
+            left.extend(others.map(|it| (&it.step.host, it.subject())));
             if selected.is_empty() {
                 continue;
             }
@@ -87,7 +88,7 @@ impl Baseline {
                     .remove(&name)
                     .with_context(|| format!("it lacks what was read of {subject}. Plan again"))?;
                 if *now.get(&name) == after {
-                    accepted.known += 1;
+                    known.insert((&step.host, subject));
                     continue;
                 }
                 if now.get(&name) != before.get(&name) {
@@ -97,23 +98,27 @@ impl Baseline {
                     );
                 }
                 if after.is_null() {
-                    accepted.gone.insert(subject.to_owned());
+                    gone.insert(subject.to_owned());
                 }
                 patch.insert(name, after);
                 changes.add(&step.host, format!("{subject} {}", difference.delta.change));
-                hosts.insert(&step.host);
-                accepted.differences += 1;
+                written.insert((&step.host, subject));
             }
             record.elements = self.store.patched(key, &record.elements, patch);
         }
-        accepted.hosts = hosts.len();
         self.log.push(LogEntry::new(
             self.next_serial(),
             Action::Accepted,
             author,
             changes,
         ));
-        Ok(accepted)
+        Ok(Accepted {
+            differences: written.len(),
+            hosts: BTreeSet::from_iter(written.iter().map(|(host, _)| host)).len(),
+            known: known.len(),
+            left: left.len(),
+            gone,
+        })
     }
 }
 

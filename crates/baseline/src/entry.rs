@@ -1,6 +1,6 @@
 //! One thing that a host is watched for, and the step that reads it.
 
-use muster_drift::kinds::{GLOB, SETUID};
+use muster_drift::kinds::{FILE, GLOB, SETUID};
 use muster_drift::scope::{Scope, Settings, is_name_glob, is_path_glob};
 use muster_drift::{name, unit_name};
 use muster_proto::{Attributes, Step};
@@ -119,8 +119,8 @@ impl Entry {
         match self.list {
             List::Files | List::Directories if is_path_glob(&self.name) => None,
             _ if is_name_glob(&self.name) => None,
-            List::Files => Some(("conn3x_file", "muster_file")),
-            List::Directories => Some(("conn3x_directory", "muster_file")),
+            List::Files => Some(("conn3x_file", FILE)),
+            List::Directories => Some(("conn3x_directory", FILE)),
             List::Packages => Some(("conn3x_package", "muster_package")),
             List::Services => Some(("conn3x_service", "muster_service")),
             List::Users => Some(("conn3x_user", "muster_user")),

@@ -15,7 +15,7 @@ use crate::identity::{CauseId, Digest};
 use crate::subject::Subject;
 use crate::value::{AttributeChange, Finding, Value};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Delta {
     /// None if it is sensitive. Its step's address then stands for it.
     pub subject: Option<Subject>,
@@ -42,7 +42,7 @@ pub struct Delta {
     pub(crate) fingerprint: OnceLock<Fingerprint>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Element {
     pub name: String,
     /// What the state has for it, without its content.

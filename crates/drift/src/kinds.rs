@@ -6,6 +6,9 @@ use serde_json::Value;
 /// The kind of a baseline's step that holds every match of a pattern.
 pub const GLOB: &str = "muster_glob";
 
+/// The one that holds a single path that exists.
+pub const FILE: &str = "muster_file";
+
 /// The one that holds the setuid, setgid and capability-bearing files below a directory.
 pub const SETUID: &str = "muster_setuid";
 
@@ -272,7 +275,7 @@ static KINDS: &[Kind] = &[
     kind("conn3x_wait_for", "wait_for", &[]),
     Kind {
         details: FILE_DETAILS,
-        ..recorded("muster_file", "file", FILE_FIELDS)
+        ..recorded(FILE, "file", FILE_FIELDS)
     },
     collection("muster_firewall", "firewall"),
     Kind {

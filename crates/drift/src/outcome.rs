@@ -15,10 +15,10 @@ use serde_json::Value;
 use crate::comparison::Comparison;
 use crate::contents::Contents;
 use crate::delta::Delta;
-use crate::kinds;
 use crate::redaction::Redactor;
 use crate::subject::Subject;
 use crate::waiver::{self, Case, Waivers};
+use crate::{kinds, overlap};
 
 /// A verdict for every step of a run.
 pub struct Outcomes<'a> {
@@ -125,6 +125,7 @@ impl<'a> Outcomes<'a> {
         outcomes
             .steps
             .sort_by_cached_key(|outcome| outcome.step.address.as_str());
+        overlap::share_contents(&mut outcomes.steps);
         outcomes
     }
 

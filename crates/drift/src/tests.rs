@@ -251,7 +251,7 @@ fn only_the_selected_elements_are_recorded() {
     let outcomes = run.outcomes();
     assert_eq!(
         outcomes.refreshed(&outcomes.steps[0])["entries"],
-        Some(json!({"/etc/a": new, "/etc/b": old}))
+        Some(json!({"/etc/a": new}))
     );
 }
 

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::redaction::REDACTED;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct AttributeChange {
     pub attribute: String,
     /// Whether its values are text from the host, rather than facts about it.
@@ -29,7 +29,7 @@ pub enum Value {
 }
 
 /// What is behind a change that the attributes do not show.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     /// What was compared, such as `line` or `live value`.
     pub name: String,

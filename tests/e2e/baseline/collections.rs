@@ -67,7 +67,6 @@ fn dpkg_gives_every_package_and_architecture() {
             "package:both architectures=armhf, i386",
             "package:both:armhf added installed_version=1.0",
             "package:broken added installed_version=1.0 status=half-configured",
-            "package:broken added installed_version=1.0 status=half-configured",
             "package:netcat-openbsd removed",
         ],
     );
@@ -90,10 +89,7 @@ fn rpm_and_apk_give_every_version() {
         .start();
     recorded(&lab, &machine, "packages = ['*', 'kernel', 'absent']");
     machine.sh(&format!("{RPM}install_rpm 5.1"));
-    assert_differs(
-        &lab,
-        &["package:kernel installed_version=0:5.1-1, 0:5.2-1"; 2],
-    );
+    assert_differs(&lab, &["package:kernel installed_version=0:5.1-1, 0:5.2-1"]);
 
     // This database is written by the test, in apk's format.
     let package = |name: &str, version: &str| {
@@ -145,7 +141,6 @@ fn a_service_that_keeps_failing_is_drift_and_one_that_a_timer_starts_is_not() {
     assert_differs(
         &lab,
         &[
-            "unit:app.service is_failing=true running=false",
             "unit:app.service is_failing=true running=false",
             "unit:e2scrub_all.timer is_masked=true",
             "unit:site@a.service running=false",

@@ -228,6 +228,27 @@ fn accept_records_the_reviewed_values_of_what_is_selected() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn a_change_that_several_entries_see_is_one_cause() {
+    let lab = lab();
+    let machines = machines(&lab, 1);
+    let watch = "files = ['/srv/**', '/srv/motd', { path = '/srv/m*', content = true }]
+        severity.high = ['/srv/motd']";
+    list(&lab, &machines, &[0], watch);
+    record(&lab, "").assert_ok();
+    machines[0].sh("echo two >/srv/motd");
+    let run = lab.run("plan base --out changes --report report.json");
+    assert_eq!(differences(&run), ["file:/srv/motd content sha256"]);
+    let difference = &run.report["differences"][0];
+    assert_eq!(difference["severity"], "high");
+    let cause = difference["cause"].as_str().unwrap();
+    lab.run(&format!("accept changes --cause {cause} --reason why"))
+        .assert_says("Accepted 1 difference on 1 host");
+    check(&lab).assert_clean(3);
+    assert_eq!(stored(&lab).matches("two").count(), 1);
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn of_two_writers_at_once_neither_is_lost_in_silence() {
     let lab = lab();
     let machines = machines(&lab, 2);

@@ -78,7 +78,7 @@ take_all() {
   case $remote in *"$nl$1/"*) each_child take "$1" all; return ;; esac
   for child in "$1"/* "$1"/.[!.]* "$1"/..?*; do
     case $child in
-    *[*"$nl$tab"\\]* | *' -> '*) [ ! -L "$child" ] && [ ! -e "$child" ] || take "$child" "$1" all ;;
+    *[*"$nl$tab"\\]* | *' -> '*) if [ -L "$child" ] || [ -e "$child" ]; then take "$child" "$1" all; fi ;;
     *)
       if excluded "$child"; then continue; fi
       printf 'F\t%s\t%s\t%s\n' "$query" "$want" "$child"

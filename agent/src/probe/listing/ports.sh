@@ -35,7 +35,7 @@ list_ports() {
       host = address(own[1])
       port = number(own[2])
       # Hosts that are tuned for many connections widen the range over the ports of their servers.
-      if (port >= ends[1] + 0 && (protocol == "udp" || port >= 32768) && port <= ends[2] + 0 && !index(asked, ":" port " ")) {
+      if (port >= ends[1] + 0 && port >= 32768 && port <= ends[2] + 0 && !index(asked, ":" port " ")) {
         if (protocol == "udp" || host ~ /^(127\.|\[::1\]|\[::ffff:127\.)/) next
         port = "ephemeral"
       }
