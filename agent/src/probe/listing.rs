@@ -12,8 +12,8 @@ use super::{Facts, Failure, Printed, Probe, Read, Record, Stop, Tool, xattrs};
 use crate::excerpt::excerpt;
 use transfer::Expected;
 
-/// Enough for about 300,000 paths.
-pub(super) const MAX_BYTES: usize = 48 << 20;
+/// All that a session may print, which is enough for about 350,000 paths.
+pub(super) const MAX_BYTES: usize = 64 << 20;
 
 const LIBRARY: &str = include_str!("listing/listing.sh");
 

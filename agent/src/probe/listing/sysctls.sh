@@ -9,7 +9,10 @@ list_sysctls() {
     start=/proc/sys/$(printf %s "${name%%[*?]*}" | tr ./ /.)
     if is_glob "$name"; then mark='=' start=${start%/*}; else mark=@; fi
     [ -e "$start" ] || continue
-    paths=$(find "$start" -type f -perm -400 ! -name stat_refresh ! -name stable_secret ! -name '*_key' 2>/dev/null)
+    # Looking into the first would mount it, and reading the second has an effect.
+    paths=$(find "$start" -name binfmt_misc -prune -o -type f -perm -400 ! -name stat_refresh \
+      ! -name stable_secret ! -name '*_key' -print 2>/dev/null)
+    [ $? -le 1 ] || { echo "find failed in $start" && return 1; }
     {
       lines "$paths" | tr '\n' '\0' | xargs -0 grep -H '' 2>/dev/null
       lines '==' "$paths"
@@ -27,7 +30,7 @@ list_sysctls() {
       }
       { name = dotted($0) }
       name == "" { next }
-      mark == "=" && name ~ /^fs\.(aio-nr|dentry-state|file-nr|file-max|inode-nr|inode-state|quota\.|binfmt_misc\.|epoll\.max_user|fanotify\.max_user_marks)/ { next }
+      mark == "=" && name ~ /^fs\.(aio-nr|dentry-state|file-nr|file-max|inode-nr|inode-state|quota\.|epoll\.max_user|fanotify\.max_user_marks)/ { next }
       mark == "=" && name ~ /^kernel\.(random\.(uuid|boot_id|entropy_avail)|ns_last_pid|pty\.nr|sched_domain\.|threads-max|perf_event_max_sample_rate)/ { next }
       mark == "=" && name ~ /^(user\.max_|dev\.cdrom\.info|vm\.(user|admin)_reserve|net\.ipv4\.(tcp|udp)_mem$|net\.netfilter\.(nf_conntrack_count|nf_log\.))/ { next }
       mark == "=" && name ~ /^net\.[a-z0-9]*\.(conf|neigh)\.(veth|br-|docker|cali|cni|lxc|flannel|podman|tap|vnet)/ { next }
