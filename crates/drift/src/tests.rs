@@ -256,6 +256,28 @@ fn only_the_selected_elements_are_recorded() {
 }
 
 #[test]
+fn a_steps_own_elements_are_compared_and_stay_private() {
+    let mut run = Run::default();
+    let stored = json!({"/etc/a": file("0600", "shared"), "/etc/b": file("0600", "gone")});
+    glob(
+        &mut run,
+        "h",
+        stored,
+        json!({"/etc/a": file("0600", "found")}),
+    );
+    let own = json!({"entries": {"/etc/a": file("0600", "hunter2"), "/etc/b": null}});
+    run.manifest.jobs[0].steps[0].patch = own.to_string();
+    let outcomes = run.outcomes();
+    let content = outcomes.steps[0].differences[0]
+        .delta
+        .attribute("content")
+        .unwrap();
+    assert_eq!(content.before.as_text(), Some("hunter2"));
+    let public = crate::public_manifest(run.manifest.clone(), &run.results);
+    assert!(!format!("{public:?}").contains("hunter2"), "{public:?}");
+}
+
+#[test]
 fn equal_contents_are_held_once_and_no_host_can_forge_one() {
     let content = "line\n".repeat(1000);
     let mut run = Run::default();
