@@ -20,7 +20,6 @@ pub mod kinds;
 mod lines;
 pub mod name;
 mod outcome;
-mod overlap;
 mod privacy;
 mod redaction;
 pub mod scope;

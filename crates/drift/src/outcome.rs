@@ -2,6 +2,8 @@
 //!
 //! This is the one place where a step gets its final verdict.
 
+mod overlap;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -15,10 +17,10 @@ use serde_json::Value;
 use crate::comparison::Comparison;
 use crate::contents::Contents;
 use crate::delta::Delta;
+use crate::kinds;
 use crate::redaction::Redactor;
 use crate::subject::Subject;
 use crate::waiver::{self, Case, Waivers};
-use crate::{kinds, overlap};
 
 /// A verdict for every step of a run.
 pub struct Outcomes<'a> {

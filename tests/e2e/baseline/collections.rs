@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_lab::{Lab, Machine, Run};
+use muster_lab::{Lab, Machine, Run, eventually};
 
 use super::{accept, check, differences, list, record};
 use crate::lab;
@@ -146,6 +146,30 @@ fn a_service_that_keeps_failing_is_drift_and_one_that_a_timer_starts_is_not() {
             "unit:site@a.service running=false",
         ],
     );
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_crash_loop_is_drift_even_while_the_service_is_up() {
+    let lab = lab();
+    let machine = lab.machine().systemd().start();
+    machine.write("/srv/app", "exec sleep 600\n");
+    machine.write(
+        "/etc/systemd/system/app.service",
+        "[Unit]\nStartLimitIntervalSec=0\n[Service]\nExecStart=/bin/sh /srv/app\nRestart=always\nRestartSec=0\n",
+    );
+    machine.sh("systemctl start app");
+    recorded(&lab, &machine, "services = ['app']");
+    machine.write("/srv/app", "sleep 1; exit 1\n");
+    machine.sh("systemctl kill app");
+    let restarts = || {
+        machine
+            .sh("systemctl show --value -p NRestarts app")
+            .parse::<u32>()
+            .unwrap()
+    };
+    eventually("it has failed three times", || restarts() >= 3);
+    assert_differs(&lab, &["unit:app.service is_failing=true running=false"]);
 }
 
 /// Each is a way to run the awk programs.

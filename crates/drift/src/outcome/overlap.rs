@@ -4,12 +4,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::{Difference, Outcome};
 use crate::delta::Delta;
 use crate::kinds;
-use crate::outcome::{Difference, Outcome};
 
 /// Gives a difference that is known by hash the content that another step has for the same change.
-pub(crate) fn share_contents(outcomes: &mut [Outcome<'_>]) {
+pub(super) fn share_contents(outcomes: &mut [Outcome<'_>]) {
     let is_recorded_file = |it: &Difference<'_>| {
         matches!(
             it.step.kind.as_str(),
