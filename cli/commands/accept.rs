@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args, ValueHint};
-use jiff::{SignedDuration, Timestamp};
 use muster_baseline::{Accepted, Baseline, is_baseline};
 use muster_drift::{Difference, HostPattern, Outcomes, SubjectPattern};
 
@@ -144,13 +143,7 @@ fn check_plan(arguments: &Arguments, plan: &SavedPlan) -> anyhow::Result<()> {
         is_baseline(&plan.state),
         "it is for a Conn3x state, which keeps no reasons. `muster apply` records a plan there, and `muster plan --subject` narrows one"
     );
-    plan.check_readers(|kind| muster_drift::kinds::of(kind).reader_revision)?;
-    match arguments.max_age {
-        Some(seconds) => {
-            plan.check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())
-        }
-        None => Ok(()),
-    }
+    plan.check_reads(arguments.max_age)
 }
 
 fn has_cause(difference: &Difference<'_>, id: &str) -> bool {

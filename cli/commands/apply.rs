@@ -9,7 +9,6 @@ use crate::args::parse_seconds;
 use crate::plan_file::{Refresh, SavedPlan};
 use anyhow::{Context, bail};
 use clap::ValueHint;
-use jiff::{SignedDuration, Timestamp};
 use muster_baseline::Baseline;
 use muster_state::{Edit, Environment, Source, StateFile};
 use std::path::PathBuf;
@@ -124,12 +123,7 @@ impl Application<'_> {
     }
 
     fn check_plan(&self) -> anyhow::Result<()> {
-        self.plan
-            .check_readers(|kind| muster_drift::kinds::of(kind).reader_revision)?;
-        if let Some(seconds) = self.arguments.max_age {
-            self.plan
-                .check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())?;
-        }
+        self.plan.check_reads(self.arguments.max_age)?;
         self.plan
             .check_configuration(self.arguments.config_dir.as_deref())
     }

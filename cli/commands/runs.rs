@@ -68,7 +68,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
             if arguments.cancel {
                 run::cancel(&link, run).await?;
             }
-            if recording(&link, id).await?.is_some() {
+            if !only_prints && recording(&link, id).await?.is_some() {
                 bail!(
                     "run {id} has no report, since it is the recording of a baseline and compared nothing"
                 );

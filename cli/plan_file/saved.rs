@@ -139,7 +139,18 @@ impl SavedPlan {
             .collect()
     }
 
-    pub(crate) fn check_readers(&self, revision: fn(&str) -> u32) -> anyhow::Result<()> {
+    /// Refuses reads that other readers made, or that are older than `--max-age`.
+    pub(crate) fn check_reads(&self, max_age_seconds: Option<u32>) -> anyhow::Result<()> {
+        self.check_readers(|kind| muster_drift::kinds::of(kind).reader_revision)?;
+        match max_age_seconds {
+            Some(seconds) => {
+                self.check_age(SignedDuration::from_secs(seconds.into()), Timestamp::now())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_readers(&self, revision: fn(&str) -> u32) -> anyhow::Result<()> {
         match self
             .readers()
             .into_iter()
@@ -153,7 +164,7 @@ impl SavedPlan {
         }
     }
 
-    pub(crate) fn check_age(&self, most: SignedDuration, now: Timestamp) -> anyhow::Result<()> {
+    fn check_age(&self, most: SignedDuration, now: Timestamp) -> anyhow::Result<()> {
         let age = now.duration_since(self.started);
         if age > most {
             let age = SignedDuration::from_secs(age.as_secs_f64().ceil() as i64);

@@ -182,8 +182,7 @@ fn find(kind: &str, scope: &Scope, before: &Attributes, facts: &Facts) -> Read<F
         let Some(stored) = before.get(name).filter(|stored| *stored != element) else {
             continue;
         };
-        let was_recorded = |field: &&str| collection::unrecorded(stored).all(|it| it != *field);
-        if collection::unrecorded(element).any(|field| was_recorded(&field)) {
+        if collection::knows_less(element, stored) {
             lost_tool.get_or_insert(name.clone());
         }
         if let Value::Object(fields) = element.take() {

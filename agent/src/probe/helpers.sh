@@ -27,6 +27,14 @@ quietly() {
   }
 }
 
+# Makes the subshell that calls it, and all that this starts, give way to the host's own work.
+give_way() {
+  if read -r own _ </proc/self/stat; then
+    renice -n 10 -p "$own"
+    ionice -c 2 -n 7 -p "$own"
+  fi >/dev/null 2>&1
+}
+
 # Whether only root and the user of sudo can change a directory, given its uid:permissions.
 locked() {
   case $1 in

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_drift::collection::{self, UNRECORDED};
+use muster_drift::kinds::{FILE_DETAILS, NAMELESS};
 use muster_drift::name::is_within;
 use muster_drift::scope::Scope;
 use muster_drift::{HostPattern, SubjectFilter};
@@ -20,7 +21,7 @@ const MIN_PEERS: usize = 3;
 
 const EXISTS: &str = Deviation::EXISTS;
 
-#[derive(Default, JsonSchema, Serialize)]
+#[derive(JsonSchema, Serialize)]
 pub struct Comparison {
     /// How many hosts had enough peers to be compared.
     pub hosts: usize,
@@ -265,17 +266,12 @@ fn deviations<'a>(
 /// None where the element says nothing of it. A file's ids count only without a name, since each host numbers its
 /// accounts in the order in which it made them.
 fn value(element: &Value, attribute: &str) -> Option<Value> {
-    let named_by = match attribute {
-        EXISTS => return Some((!element.is_null()).into()),
-        "uid" => "owner",
-        "gid" if element["owner"].is_string() => "group",
-        "target_uid" => "target_owner",
-        "target_gid" => "target_group",
-        _ => "",
-    };
-    let has_name = element[named_by]
-        .as_str()
-        .is_some_and(|name| name != muster_drift::kinds::NAMELESS);
+    if attribute == EXISTS {
+        return Some((!element.is_null()).into());
+    }
+    let named_by = FILE_DETAILS.iter().find(|(id, _)| *id == attribute);
+    let name = named_by.and_then(|(_, name)| element[name].as_str());
+    let has_name = name.is_some_and(|name| name != NAMELESS);
     let is_known =
         !element.is_null() && collection::unrecorded(element).all(|field| field != attribute);
     (is_known && !has_name).then(|| element[attribute].clone())

@@ -2,7 +2,7 @@
 
 mod builder;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use muster_drift::Groups;
 use muster_drift::words::{count, some_of};
@@ -149,15 +149,11 @@ impl Baseline {
         ) {
             return Err(message);
         }
-        let patterns = selection
-            .subjects()
-            .into_iter()
-            .flat_map(|subjects| &subjects.0);
         compiled.manifest.state = Some(StateSummary {
             lineage: self.lineage.clone(),
             serial: self.serial,
             unselected,
-            subjects: patterns.map(ToString::to_string).collect(),
+            subjects: selection.subject_patterns(),
             warnings: lacking.warning().into_iter().collect(),
             ..StateSummary::default()
         });
@@ -172,12 +168,11 @@ impl Baseline {
 struct Lacking<'a> {
     hosts: BTreeSet<&'a str>,
     values: BTreeSet<&'static str>,
-    bases: HashMap<String, bool>,
 }
 
 impl<'a> Lacking<'a> {
     fn note(&mut self, host: &'a Host, record: &Record) {
-        for field in record.elements.unrecorded(&mut self.bases) {
+        for field in record.elements.unrecorded() {
             self.hosts.insert(&host.name);
             self.values.insert(match field.as_str() {
                 "acl" | "default_acl" => "ACLs",

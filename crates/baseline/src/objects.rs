@@ -23,6 +23,7 @@ pub(crate) struct Object {
     pub digest: String,
     pub json: String,
     parsed: OnceLock<Attributes>,
+    mentions_unrecorded: OnceLock<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,7 @@ impl Object {
             digest: hex::encode(&digest.as_ref()[..16]),
             json,
             parsed: OnceLock::new(),
+            mentions_unrecorded: OnceLock::new(),
         }
     }
 
@@ -75,7 +77,8 @@ impl Object {
 
     /// Within a JSON string the quotes would be escaped.
     fn mentions_unrecorded(&self) -> bool {
-        self.json.contains(&format!("\"{UNRECORDED}\":["))
+        let search = || self.json.contains(&format!("\"{UNRECORDED}\":["));
+        *self.mentions_unrecorded.get_or_init(search)
     }
 }
 
@@ -98,20 +101,14 @@ impl Elements {
         )
     }
 
-    /// The fields that any of the elements was recorded without. `lacking` remembers which bases have none.
-    pub(crate) fn unrecorded(&self, lacking: &mut HashMap<String, bool>) -> Vec<String> {
+    /// The fields that any of the elements was recorded without.
+    pub(crate) fn unrecorded(&self) -> Vec<String> {
         let base = &self.base;
-        let in_base = match lacking.get(&base.digest) {
-            Some(&known) => known,
-            None => *lacking
-                .entry(base.digest.clone())
-                .or_insert(base.mentions_unrecorded()),
-        };
-        if !in_base
-            && !self
-                .own
-                .as_ref()
-                .is_some_and(|own| own.mentions_unrecorded())
+        if !self
+            .own
+            .iter()
+            .chain([base])
+            .any(|it| it.mentions_unrecorded())
         {
             return Vec::new();
         }

@@ -163,7 +163,7 @@ impl Update {
                 self.summary.with_drift.insert(host.name.clone());
             }
             // What was recorded in full before is no gap now.
-            unread.retain(|path| !merged.is_known(path));
+            unread.retain(|path| !merge::was_read(entry, path, &earlier));
             store.add(key.clone(), merged.elements)
         };
         let is_absent = || {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use muster_drift::SubjectPattern;
+use muster_drift::{SubjectPattern, fixed_start};
 
 use crate::entry::{Entry, Key};
 
@@ -72,17 +72,14 @@ impl Watch {
 
 /// The patterns that could match a subject of `entry`. A change to any other then leaves it as it is.
 fn bearing_on(entry: &Entry, patterns: &BTreeSet<&String>) -> Vec<String> {
-    let fixed = |pattern: &'_ str| {
-        pattern
-            .split(['*', '?', '['])
-            .next()
-            .unwrap_or_default()
-            .to_owned()
-    };
-    let start = format!("{}:{}", entry.list.class(), fixed(&entry.settings.pattern));
+    let start = format!(
+        "{}:{}",
+        entry.list.class(),
+        fixed_start(&entry.settings.pattern)
+    );
     let bears = |text: &&&String| {
         let widened = if text.starts_with('/') {
-            format!("{}*", fixed(text))
+            format!("{}*", fixed_start(text))
         } else {
             text.to_string()
         };

@@ -36,6 +36,11 @@ pub fn unrecorded(element: &Value) -> impl Iterator<Item = &str> {
     fields.filter_map(Value::as_str)
 }
 
+/// Whether `found` could not be read for a field that `stored` has recorded.
+pub fn knows_less(found: &Value, stored: &Value) -> bool {
+    unrecorded(found).any(|field| unrecorded(stored).all(|it| it != field))
+}
+
 /// Whether a collection could not be recorded at all. It then has one element, of which nothing is known.
 pub fn is_unrecorded(elements: &Attributes) -> bool {
     let first = elements.values().next().and_then(Value::as_object);

@@ -43,7 +43,7 @@ pub const SERVICE_FIELDS: &[&str] = &["is_enabled", "is_failing", "is_masked", "
 pub const USER_FIELDS: &[&str] = &["comment", "group", "groups", "home", "shell", "uid"];
 
 /// An id means nothing more than its name, unless it has none.
-const FILE_DETAILS: &[(&str, &str)] = &[
+pub const FILE_DETAILS: &[(&str, &str)] = &[
     ("uid", "owner"),
     ("gid", "group"),
     ("target_uid", "target_owner"),

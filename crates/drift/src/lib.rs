@@ -46,6 +46,6 @@ pub use outcome::{Counts, Difference, Gap, HostId, Outcome, Outcomes, Refreshed}
 pub use privacy::{Audience, PublicResults, public_manifest};
 pub use redaction::{REDACTED, Redactor, secret_digest};
 pub use sensitivity::Sensitivity;
-pub use subject::{Subject, SubjectFilter, SubjectPattern, unit_name};
+pub use subject::{Subject, SubjectFilter, SubjectPattern, fixed_start, unit_name};
 pub use value::{AttributeChange, Finding, Value};
 pub use variant::{Variant, variants};

@@ -78,6 +78,11 @@ pub fn unit_name(name: &str, unit_type: &str) -> String {
     }
 }
 
+/// What comes before the first wildcard of a glob, and so starts all that it matches.
+pub fn fixed_start(glob: &str) -> &str {
+    glob.split(['*', '?', '[']).next().unwrap_or_default()
+}
+
 /// For a step that manages nothing with a name, such as a command.
 fn step_name(step: &Step) -> String {
     let name = step.resource.replacen(&format!("{}.", step.kind), "", 1);
@@ -164,11 +169,7 @@ impl SubjectFilter {
         let subject = Subject::of(step, stored);
         match (subject, kinds::of(&step.kind).elements) {
             (Some(pattern), Some(_)) => {
-                let start = pattern
-                    .as_str()
-                    .split(['*', '?', '['])
-                    .next()
-                    .unwrap_or_default();
+                let start = fixed_start(pattern.as_str());
                 self.reaches(start.trim_end_matches('/'))
             }
             (Some(subject), None) => {

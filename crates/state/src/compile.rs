@@ -92,13 +92,9 @@ pub fn compile(
         return Err(nothing_selected(message));
     }
     manifest.secrets = secrets::digests(file, &lineage)?;
-    let patterns = selection
-        .subjects()
-        .into_iter()
-        .flat_map(|subjects| &subjects.0);
     manifest.state = Some(StateSummary {
         lineage,
-        subjects: patterns.map(ToString::to_string).collect(),
+        subjects: selection.subject_patterns(),
         ..summary
     });
 
@@ -106,7 +102,7 @@ pub fn compile(
     warnings.extend(
         idle_rules
             .into_iter()
-            .map(|index| format!("--place {} places no step.", rules[index])),
+            .map(|index| rules[index].idle_warning()),
     );
     Ok(Compiled { manifest, warnings })
 }

@@ -165,7 +165,7 @@ impl StateFile {
         self.error(Problem::Other(problem.into()))
     }
 
-    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, StateError> {
+    pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, StateError> {
         if self.envelope()?.encrypted_data.is_some() {
             return Err(self.error(Problem::Encrypted(format!(
                 "and was not opened. {USE_COMMAND}"

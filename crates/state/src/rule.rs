@@ -85,6 +85,10 @@ impl Rule {
         }
     }
 
+    pub fn idle_warning(&self) -> String {
+        format!("--place {self} places no step.")
+    }
+
     pub fn zone_rule(&self) -> ZoneRule {
         ZoneRule {
             zone: self.zone.clone(),

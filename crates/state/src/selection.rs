@@ -152,6 +152,12 @@ impl Selection {
         }
     }
 
+    /// Those of `--subject`, as they were written.
+    pub fn subject_patterns(&self) -> Vec<String> {
+        let patterns = self.subjects().into_iter().flat_map(|subjects| &subjects.0);
+        patterns.map(ToString::to_string).collect()
+    }
+
     /// What a baseline lacks has no address of its own, so it may belong to any resource, or to a step of its host.
     pub fn could_target_a_gap(&self, touches_host: impl FnOnce() -> bool) -> bool {
         match self {

@@ -13,11 +13,7 @@ answer() {
   for tool in awk sha256sum sort tr xargs; do
     command -v "$tool" >/dev/null || { echo "$tool" && return 127; }
   done
-  # This subshell and all that it starts give way to the host's own work.
-  if read -r own _ </proc/self/stat; then
-    renice -n 10 -p "$own"
-    ionice -c 2 -n 7 -p "$own"
-  fi >/dev/null
+  give_way
   listing=$(list | sort -u) || return
   digest=$(lines "$listing" | awk 'BEGIN { print "" } /^[0-9]/' | sha256sum) || return
   lines "$listing" | awk '/^[+]/' || return

@@ -92,12 +92,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::probe::batch::HELPERS;
     use crate::probe::listing::LIBRARY;
     use crate::probe::script::Script;
 
     fn answer(expected: &Expected, rows: &BTreeSet<Vec<u8>>) -> Vec<u8> {
         let mut script = Script::default();
-        script.code("export LC_ALL=C\n").library(LIBRARY);
+        script.library(HELPERS).library(LIBRARY);
         script
             .code("list() { printf '%s\\n' '+0\t.'")
             .arguments(rows.iter().rev());

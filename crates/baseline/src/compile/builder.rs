@@ -186,9 +186,7 @@ impl Builder {
     pub(crate) fn finish(self) -> Compiled {
         let idle = self.rules.iter().filter(|(_, has_placed)| !has_placed);
         Compiled {
-            warnings: idle
-                .map(|(rule, _)| format!("--place {rule} places no step."))
-                .collect(),
+            warnings: idle.map(|(rule, _)| rule.idle_warning()).collect(),
             manifest: self.manifest,
         }
     }

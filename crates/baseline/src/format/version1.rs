@@ -113,14 +113,10 @@ fn elements(entry: &mut Entry, stored: &Stored) -> Option<Attributes> {
 
 /// Notes what an element of this format lacks.
 pub(crate) fn mark_unrecorded(list: List, element: &mut Attributes) {
-    const OF_TARGET: [&str; 6] = [
-        "target_gid",
-        "target_group",
-        "target_mode",
-        "target_owner",
-        "target_type",
-        "target_uid",
-    ];
+    let of_target = kinds::FILE_FIELDS
+        .iter()
+        .copied()
+        .filter(|field| field.starts_with("target_"));
     let mut fields = match list {
         List::Files | List::Directories => vec!["acl", "capabilities", "default_acl", "gid", "uid"],
         List::Packages => vec!["architectures"],
@@ -131,11 +127,11 @@ pub(crate) fn mark_unrecorded(list: List, element: &mut Attributes) {
         // Only a link has these permissions as a rule.
         let may_be_link = element.get("mode").is_some_and(|mode| mode == "0777");
         match element.get("type").and_then(Value::as_str) {
-            Some("link") => fields.extend(OF_TARGET),
+            Some("link") => fields.extend(of_target),
             Some("special") => fields.push("device"),
             Some(_) => {}
             None if may_be_link && list == List::Files => {
-                fields.extend(OF_TARGET.into_iter().chain(["target", "type"]))
+                fields.extend(of_target.chain(["target", "type"]))
             }
             None => {
                 _ = element.insert(

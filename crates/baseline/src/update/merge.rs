@@ -2,6 +2,7 @@
 //! covered keeps its recorded value, or its absence, even under another entry.
 
 use muster_drift::collection::{self, UNRECORDED};
+use muster_drift::fixed_start;
 use muster_drift::name::is_within;
 use muster_drift::scope::Scope;
 use muster_proto::Attributes;
@@ -10,11 +11,9 @@ use serde_json::Value;
 use crate::entry::Entry;
 use crate::model::Record;
 
-pub(super) struct Merged<'a> {
+pub(super) struct Merged {
     pub elements: Attributes,
     pub has_drift: bool,
-    entry: &'a Entry,
-    earlier: &'a [&'a Record],
 }
 
 struct Earlier<'a> {
@@ -25,23 +24,17 @@ struct Earlier<'a> {
 
 /// Whether two entries could have a subject in common.
 pub(super) fn overlap(a: &Entry, b: &Entry) -> bool {
-    let [of_a, of_b] = [a, b].map(|it| {
-        it.settings
-            .pattern
-            .split(['*', '?', '['])
-            .next()
-            .unwrap_or_default()
-    });
+    let [of_a, of_b] = [a, b].map(|it| fixed_start(&it.settings.pattern));
     a.list.class() == b.list.class() && (of_a.starts_with(of_b) || of_b.starts_with(of_a))
 }
 
 /// `gaps` are the paths that could not be read now.
-pub(super) fn merge<'a>(
-    entry: &'a Entry,
+pub(super) fn merge(
+    entry: &Entry,
     found: Attributes,
     gaps: &[String],
-    records: &'a [&'a Record],
-) -> Merged<'a> {
+    records: &[&Record],
+) -> Merged {
     let scope_of = |entry: &Entry| entry.scope().expect("it was checked when it was read");
     let scope = scope_of(entry);
     let mut earlier = Vec::from_iter(records.iter().map(|record| Earlier {
@@ -60,8 +53,6 @@ pub(super) fn merge<'a>(
     let mut merged = Merged {
         elements: Attributes::new(),
         has_drift: false,
-        entry,
-        earlier: records,
     };
     for old in &earlier {
         for (name, stored) in old.elements.iter().filter(|(name, _)| scope.covers(name)) {
@@ -98,14 +89,12 @@ impl Earlier<'_> {
     }
 }
 
-impl Merged<'_> {
-    /// Whether the same entry has been recorded before, with no gap at `path`.
-    pub(super) fn is_known(&self, path: &str) -> bool {
-        let touches = |gap: &String| is_within(path, gap) || is_within(gap, path);
-        self.earlier
-            .iter()
-            .any(|it| *it.entry == *self.entry && !it.unread.iter().any(touches))
-    }
+/// Whether one of `records` is of the same entry, and has no gap at `path`.
+pub(super) fn was_read(entry: &Entry, path: &str, records: &[&Record]) -> bool {
+    let touches = |gap: &String| is_within(path, gap) || is_within(gap, path);
+    records
+        .iter()
+        .any(|it| *it.entry == *entry && !it.unread.iter().any(touches))
 }
 
 /// A stored element under other settings.
@@ -131,9 +120,7 @@ fn completed(stored: &Value, found: &Value) -> Option<Value> {
     if seen != expected {
         return None;
     }
-    let lacks_more = collection::unrecorded(found)
-        .any(|field| collection::unrecorded(stored).all(|it| it != field));
-    if lacks_more {
+    if collection::knows_less(found, stored) {
         return Some(stored.clone());
     }
     fields.extend(content.map(|content| ("content".to_owned(), content)));

@@ -63,7 +63,7 @@ impl Update {
         }
         update.handle_unlisted(|name| is_chosen(name) && !listed.contains(name), retires);
         let known = update.baseline.positions();
-        update.plan(inventory, watch, is_chosen)?;
+        update.plan(inventory, watch, &known, is_chosen)?;
         let groups = update.baseline.groups.clone();
         update
             .baseline
@@ -101,11 +101,10 @@ impl Update {
         &mut self,
         inventory: &Inventory,
         watch: &Watch,
+        positions: &HashMap<String, usize>,
         is_chosen: impl Fn(&str) -> bool,
     ) -> anyhow::Result<()> {
-        let positions = self.baseline.positions();
         let mut by_groups: HashMap<BTreeSet<&String>, Arc<[Arc<Entry>]>> = HashMap::new();
-        let mut bases = HashMap::new();
         let mut unwatched = Vec::new();
         let mut is_any_watched = false;
         for (listed_at, name) in inventory
@@ -149,8 +148,8 @@ impl Update {
                 }
                 host.ssh = ssh.to_string();
             }
-            let mut is_whole = |record: &Record| {
-                record.unread.is_empty() && record.elements.unrecorded(&mut bases).is_empty()
+            let is_whole = |record: &Record| {
+                record.unread.is_empty() && record.elements.unrecorded().is_empty()
             };
             let whole = HashSet::<&Entry>::from_iter(
                 host.records

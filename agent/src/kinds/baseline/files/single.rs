@@ -15,7 +15,7 @@ use crate::probe::{Facts, Probe, Read, Stop, Tool, command, xattrs};
 const LARGE_BYTES: u64 = 16 << 20;
 
 const HASH_LARGE: &str = r#"
-read -r own _ </proc/self/stat && { renice -n 10 -p "$own"; ionice -c 2 -n 7 -p "$own"; } >/dev/null 2>&1
+give_way
 regular "$file" && { openssl dgst -sha256 -r <"$file" 2>/dev/null || sha256sum <"$file"; })"#;
 
 /// None if there is nothing at `path`. `user` is who listed it.
