@@ -1,9 +1,10 @@
 //! The agent: it takes jobs from a controller, reads their steps over SSH, and returns verdicts.
 //!
-//! Imports go one way: `worker`, `job`, `session`, `reader`, `kinds`, `probe`. Beside the last
-//! three is `ssh`, which knows none of them.
+//! Imports go one way: `worker`, `job`, `session`, `reader` and `inquiry`, `kinds`, `probe`.
+//! Beside the last four is `ssh`, which knows none of them.
 
 mod excerpt;
+mod inquiry;
 mod job;
 mod kinds;
 mod policy;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use muster_proto::{Attributes, Job, RunOptions, StepResult, Sudo, Unread};
 
+use crate::inquiry::{self, Inquiry};
 use crate::kinds::Readable;
 use crate::probe::Facts;
 use crate::probe::script::random_token;
@@ -82,8 +83,36 @@ impl<'a> Session<'a> {
         let mut facts = self.facts();
         facts.responses = responses;
         let mut reader = self.reader(facts);
-        let outcome = self.run_rounds(connection, &mut reader).await;
-        reader.finish(outcome.err())
+        let (shell, interruption) = match self.run_rounds(connection, &mut reader).await {
+            Ok(shell) => (shell, None),
+            Err(unread) => (None, Some(unread)),
+        };
+        let mut results = reader.finish(interruption);
+        if let Some(shell) = shell.filter(|_| !self.context.options.is_recording) {
+            self.inquire(shell, &mut results).await;
+        }
+        results
+    }
+
+    /// Asks why, if anything drifted. Whatever goes wrong here costs only the evidence.
+    async fn inquire(&self, mut shell: Shell<'_>, results: &mut [StepResult]) {
+        let reads_logs = !self.context.settings.hashes_only();
+        let Some(inquiry) = Inquiry::about(&self.steps, results, reads_logs) else {
+            return;
+        };
+        let seconds = self
+            .context
+            .options
+            .read_timeout_seconds
+            .min(inquiry::MAX_SECONDS);
+        let limit = Duration::from_secs(seconds.into()) + GRACE;
+        let (script, end_marker) = (inquiry.script(seconds), inquiry.end_marker());
+        if let Ok(output) = shell
+            .run(&script, &end_marker, inquiry::MAX_OUTPUT_BYTES, limit)
+            .await
+        {
+            inquiry.absorb(&output, results);
+        }
     }
 
     /// None if it would start no shell.
@@ -113,14 +142,15 @@ impl<'a> Session<'a> {
         Reader::new(&self.steps, facts, timeout_seconds)
     }
 
-    async fn run_rounds(
+    /// Returns the shell, if the steps needed one.
+    async fn run_rounds<'c>(
         &self,
-        connection: &Connection,
+        connection: &'c Connection,
         reader: &mut Reader<'_>,
-    ) -> Result<(), Unread> {
+    ) -> Result<Option<Shell<'c>>, Unread> {
         let mut next = reader.next_round();
         if next.is_none() {
-            return Ok(());
+            return Ok(None);
         }
         let Context {
             options, settings, ..
@@ -136,7 +166,7 @@ impl<'a> Session<'a> {
             reader.absorb(&round, &output);
             next = reader.next_round();
         }
-        Ok(())
+        Ok(Some(shell))
     }
 
     fn privilege(

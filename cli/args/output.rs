@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 
 use muster_drift::{HostAllowance, Tolerance};
+use muster_proto::Severity;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -25,6 +26,15 @@ pub(crate) struct Output {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub waivers: Option<PathBuf>,
 
+    /// Exit 2 only for drift of this severity or worse; the rest is still listed
+    #[arg(
+        long,
+        value_name = "SEVERITY",
+        value_enum,
+        ignore_case = true,
+        default_value = "low"
+    )]
+    fail_on: FailOn,
     /// List every host and whole diffs, instead of counts and a few examples
     #[arg(long, short)]
     pub verbose: bool,
@@ -38,11 +48,23 @@ pub(crate) struct Output {
     allow_unsupported: bool,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum FailOn {
+    High,
+    Medium,
+    Low,
+}
+
 impl Output {
     pub(crate) fn tolerance(&self) -> Tolerance {
         Tolerance {
             unreachable: self.allow_unreachable,
             unsupported: self.allow_unsupported,
+            milder_than: Some(match self.fail_on {
+                FailOn::High => Severity::High,
+                FailOn::Medium => Severity::Medium,
+                FailOn::Low => Severity::Low,
+            }),
         }
     }
 }

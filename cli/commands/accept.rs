@@ -1,17 +1,20 @@
 //! `muster accept`.
 
+mod selection;
+
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use clap::{ArgGroup, Args, ValueHint};
+use anyhow::{Context, ensure};
+use clap::{Args, ValueHint};
 use muster_baseline::{Accepted, Baseline, is_baseline};
-use muster_drift::{Difference, HostPattern, Outcomes, SubjectPattern};
+use muster_drift::{Difference, Outcomes};
 
-use crate::args::input::{Passphrase, parse_limit, source};
+use crate::args::input::{Passphrase, source};
 use crate::args::parse_seconds;
 use crate::plan_file::SavedPlan;
 use crate::render::terminal::{BOLD, Brevity, GREEN, PLAIN, Page, YELLOW, count};
 use crate::rewrite::{Rewrite, author};
+use selection::Selection;
 
 const MAX_REASON_CHARS: usize = 2000;
 
@@ -22,7 +25,7 @@ Different flags narrow each other.
 Examples:
   muster plan baseline.tfstate --out changes
   muster accept changes --cause 9b1f6c0d2e7a4853 --reason 'CHG-1042: new NTP servers'
-  muster accept changes --subject 'package:*' --except 'package:openssh*' --limit web --reason 'patch day'";
+  muster accept changes --upgrades --except 'package:openssh*' --limit web --reason 'patch day'";
 
 #[derive(Args)]
 #[command(after_help = HELP)]
@@ -51,31 +54,6 @@ pub(crate) struct Arguments {
 
     #[command(flatten)]
     passphrase: Passphrase,
-}
-
-#[derive(Args)]
-#[group(skip)]
-#[command(group = ArgGroup::new("selection").args(["all", "cause", "subject", "except", "limit"]).required(true).multiple(true))]
-struct Selection {
-    /// Every difference of the plan
-    #[arg(long, help_heading = "Selection", conflicts_with_all = ["cause", "subject"])]
-    all: bool,
-
-    /// The differences of this cause, whose id reports and plans show; repeatable
-    #[arg(long, value_name = "ID", help_heading = "Selection")]
-    cause: Vec<String>,
-
-    /// Those whose subject matches, such as 'file:/etc/ssh/*' or package:nginx; repeatable
-    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
-    subject: Vec<SubjectPattern>,
-
-    /// Not those whose subject matches; repeatable
-    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
-    except: Vec<SubjectPattern>,
-
-    /// Those on these hosts: groups, globs, =name, ~regex or @file, with & to narrow and ! to remove
-    #[arg(long, value_name = "PATTERN", value_parser = parse_limit, help_heading = "Selection")]
-    limit: Option<HostPattern>,
 }
 
 pub(super) fn parse_reason(text: &str) -> Result<String, String> {
@@ -144,60 +122,6 @@ fn check_plan(arguments: &Arguments, plan: &SavedPlan) -> anyhow::Result<()> {
         "it is for a Conn3x state, which keeps no reasons. `muster apply` records a plan there, and `muster plan --subject` narrows one"
     );
     plan.check_reads(arguments.max_age)
-}
-
-fn has_cause(difference: &Difference<'_>, id: &str) -> bool {
-    difference
-        .delta
-        .cause
-        .to_string()
-        .eq_ignore_ascii_case(id.trim())
-}
-
-impl Selection {
-    /// By all but its host.
-    fn has(&self, difference: &Difference<'_>) -> bool {
-        let matches = |pattern: &SubjectPattern| pattern.matches(difference.subject());
-        (self.cause.is_empty() || self.cause.iter().any(|id| has_cause(difference, id)))
-            && (self.subject.is_empty() || self.subject.iter().any(matches))
-            && !self.except.iter().any(matches)
-    }
-
-    /// A mistyped flag would accept less than was meant. An `--except` in a script may rightly match nothing.
-    fn check(
-        &self,
-        outcomes: &Outcomes<'_>,
-        is_selected: impl Fn(&Difference<'_>) -> bool,
-    ) -> anyhow::Result<()> {
-        const SHOW: &str = "`muster show PLAN --verbose` lists them";
-        if self.all && outcomes.differences().next().is_none() {
-            return Ok(());
-        }
-        for id in &self.cause {
-            ensure!(
-                outcomes.differences().any(|it| has_cause(it, id)),
-                "--cause {id} is none of its causes. {SHOW}"
-            );
-        }
-        let is_idle = |pattern: &&SubjectPattern| {
-            !outcomes
-                .differences()
-                .any(|it| pattern.matches(it.subject()))
-        };
-        if let Some(pattern) = self.subject.iter().find(is_idle) {
-            bail!("--subject {pattern} matches none of its differences. {SHOW}");
-        }
-        for pattern in self.except.iter().filter(is_idle) {
-            crate::render::terminal::warning(&format!(
-                "--except {pattern} matches none of the plan's differences."
-            ));
-        }
-        ensure!(
-            outcomes.differences().any(is_selected),
-            "the flags together leave none of its differences. {SHOW}"
-        );
-        Ok(())
-    }
 }
 
 fn summary(accepted: &Accepted, outcomes: &Outcomes<'_>, place: &str) -> Page {

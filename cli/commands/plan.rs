@@ -266,6 +266,7 @@ fn refresh(
     let excuses = Excuses {
         unreachable: true,
         unsupported: plan.excuses_unsupported,
+        milder_than: None,
     };
     let is_failure = |result: &StepResult| match &result.unread {
         // The selection may leave those out, which only the whole plan tells.

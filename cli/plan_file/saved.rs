@@ -100,6 +100,7 @@ impl SavedPlan {
         Tolerance {
             unreachable: Some(HostAllowance::Percent(100.0)),
             unsupported: self.excuses_unsupported,
+            milder_than: None,
         }
     }
 

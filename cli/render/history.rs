@@ -1,6 +1,7 @@
 //! How a project stands, and how it came to.
 
 use muster_controller::history::view::{self, CauseView, Standing, Status, UnreadView};
+use muster_drift::Audience;
 use muster_drift::waiver::explain;
 use muster_drift::words::{count, shorten, time};
 use muster_proto::{History, HostRecord, LineTone, Severity};
@@ -93,7 +94,11 @@ fn write_host(page: &mut Page, host: &HostRecord) {
 }
 
 fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
-    let open = Vec::from_iter(causes.iter().filter(|group| !group.open.is_empty()));
+    let open = Vec::from_iter(
+        causes
+            .iter()
+            .filter(|group| !group.open.is_empty() && !group.is_held()),
+    );
     let (shown, hidden) = brevity.cut(&open, MAX_OPEN);
     if !shown.is_empty() {
         page.heading("Open drift");
@@ -155,6 +160,10 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         if let Some(rare) = group.rare_values() {
             page.line(YELLOW, format!("      {rare}"));
         }
+        // A viewer's history has no leads.
+        for note in group.notes(Audience::Trusted) {
+            page.line(PLAIN, format!("      {note}"));
+        }
         if let omitted @ 1.. = cut.len() + group.cause.lines_omitted as usize {
             page.line(DIM, format!("      and {}", count(omitted, "more line")));
         }
@@ -174,6 +183,7 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         group
             .past
             .iter()
+            .filter(|(_, drift)| !drift.is_held)
             .map(move |(host, drift)| (group, host, drift))
     });
     let ended = crate::render::group_by(ended, |(group, _, drift)| {

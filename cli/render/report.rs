@@ -8,12 +8,13 @@ mod markdown;
 mod remedy;
 mod text;
 mod unread;
+mod upgrades;
 
 use std::collections::HashSet;
 
 use anstyle::Style;
 use muster_drift::words::count;
-use muster_drift::{Conclusion, Excuses, HostId, Outcome, Outcomes, Tolerance};
+use muster_drift::{Conclusion, Difference, Excuses, HostId, Outcome, Outcomes, Tolerance};
 use muster_proto::{Manifest, Reason, StateSummary, Step};
 
 pub(crate) use file::{Format, ReportFile, Stage};
@@ -66,6 +67,11 @@ impl<'a> Report<'a> {
             .map(|outcome| outcome.step)
     }
 
+    fn remedies(&self) -> Vec<(&'static str, String)> {
+        let has_upgrades = self.outcomes.differences().any(Difference::is_of_upgrade);
+        remedy::remedies(self.unwaived(), has_upgrades)
+    }
+
     /// Steps that state records as wrong, unless they have just been seen to change.
     fn out_of_sync(&self) -> impl Iterator<Item = &'a Step> {
         let settled = self
@@ -101,8 +107,15 @@ impl<'a> Report<'a> {
         let drifted = self.drifted().count();
         let waived = drifted - self.unwaived().count();
         let found = format!("Drift found in {}", count(drifted, "resource"));
+        let all_pass = self
+            .outcomes
+            .differences()
+            .all(|it| self.excuses.let_pass(it));
         Some(match self.conclusion {
             _ if drifted > 0 && waived == drifted => (BOLD, format!("{found}, all waived.")),
+            _ if drifted > 0 && all_pass => {
+                (BOLD, format!("{found}, none severe enough for --fail-on."))
+            }
             _ if waived > 0 => (YELLOW.bold(), format!("{found}, {waived} of them waived.")),
             _ if drifted > 0 => (YELLOW.bold(), format!("{found}.")),
             Conclusion::Incomplete if counts.unread == 0 => (

@@ -4,6 +4,7 @@ mod advance;
 pub mod alerts;
 mod cache;
 mod causes;
+mod evidence;
 pub mod json;
 mod recheck;
 mod retention;

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    ChangeKind, DriftStatus, Endpoint, HostVerdict, LineTone, Reason, Role, RunPhase, Severity,
-    Step, Trigger, WaiverStatus,
+    ChangeKind, DriftStatus, Endpoint, HostVerdict, LineTone, LogSource, Reason, Role, RunPhase,
+    Severity, Step, Tie, Trigger, WaiverStatus,
 };
 
 /// `host:port`, with an IPv6 address in brackets.
@@ -32,6 +32,7 @@ macro_rules! display_in_lower_case {
 display_in_lower_case!(Reason: "REASON_", Role: "ROLE_", RunPhase: "RUN_PHASE_", Trigger: "TRIGGER_");
 display_in_lower_case!(DriftStatus: "DRIFT_STATUS_", HostVerdict: "HOST_VERDICT_", LineTone: "LINE_TONE_");
 display_in_lower_case!(WaiverStatus: "WAIVER_STATUS_", ChangeKind: "CHANGE_KIND_", Severity: "SEVERITY_");
+display_in_lower_case!(LogSource: "LOG_SOURCE_", Tie: "TIE_");
 
 impl Step {
     /// What to call its host. A malformed step may name none.

@@ -48,6 +48,10 @@ impl HostRecord {
 }
 
 impl DifferenceRecord {
+    pub fn explained_by(&self) -> Option<String> {
+        self.evidence.as_ref()?.provenance.as_ref()?.explained_by()
+    }
+
     /// The `cause` of its alerts, which stays the same for as long as it is open.
     pub fn incident(&self) -> &str {
         if self.first_cause.is_empty() {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::{Reason, StepResult, Unread, Verdict};
+use crate::{Provenance, Reason, StepResult, Tie, Unread, Verdict};
 
 impl Unread {
     pub fn new(reason: Reason, detail: impl Into<String>, advice: impl Into<String>) -> Self {
@@ -64,5 +64,28 @@ impl From<Verdict> for StepResult {
             verdict: verdict.into(),
             ..Self::default()
         }
+    }
+}
+
+impl Provenance {
+    pub fn new(package: &str, tie: Tie) -> Self {
+        Self {
+            package: package.to_owned(),
+            tie: tie.into(),
+            ..Self::default()
+        }
+    }
+
+    /// The subject of the package, if that explains the change.
+    pub fn explained_by(&self) -> Option<String> {
+        self.tie()
+            .explains()
+            .then(|| format!("package:{}", self.package))
+    }
+}
+
+impl Tie {
+    pub fn explains(self) -> bool {
+        matches!(self, Self::Explained | Self::Unconfirmed)
     }
 }

@@ -3,8 +3,11 @@
 mod collections;
 mod connections;
 mod day_two;
+mod evidence;
+mod explained;
 mod files;
 mod inventories;
+mod patch_day;
 mod ssh_config;
 mod starter;
 
@@ -20,6 +23,33 @@ fn list(lab: &Lab, machine: &Machine<'_>, watch: &str) {
     std::fs::write(lab.path("hosts"), format!("localhost:{}\n", machine.port)).unwrap();
     std::fs::write(lab.path("watch.toml"), watch).unwrap();
 }
+
+/// The hosts are `web01`, `web02` and so on.
+fn list_fleet(lab: &Lab, machines: &[Machine<'_>], watch: &str) {
+    let line = |(machine, number): (&Machine<'_>, u32)| {
+        format!(
+            "web{number:02} ansible_host=127.0.0.1 ansible_port={}\n",
+            machine.port
+        )
+    };
+    std::fs::write(
+        lab.path("hosts"),
+        String::from_iter(machines.iter().zip(1..).map(line)),
+    )
+    .unwrap();
+    std::fs::write(lab.path("watch.toml"), watch).unwrap();
+}
+
+/// The first difference of a report with this subject.
+#[track_caller]
+fn difference<'a>(run: &'a Run, subject: &str) -> &'a Value {
+    let mut all = run.report["differences"].as_array().unwrap().iter();
+    all.find(|it| it["subject"] == subject)
+        .unwrap_or_else(|| panic!("no {subject} in {run:#?}"))
+}
+
+/// An admin `ops`, whose sudo writes to a file of its own, since the machine has no syslog.
+const OPS: &str = "useradd -m ops; printf '%s\n' 'Defaults logfile=/var/log/sudo.log' 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ops";
 
 fn record(lab: &Lab, flags: &str) -> Run {
     lab.run(&format!("{RECORD} {LOGIN} {flags}"))

@@ -1,5 +1,7 @@
 //! A step with its kind: reads it, and compares what was observed with what is stored.
 
+use std::borrow::Cow;
+
 use muster_drift::kinds;
 use muster_proto::{Attributes, Change, DigestKey, Step, StepResult, Unread, Verdict};
 use serde_json::Value;
@@ -76,6 +78,15 @@ impl<'a> Readable<'a> {
         (self.kind.request)(self.stored()).ok()?
     }
 
+    /// With the elements that this host has apart from the others.
+    pub(crate) fn own_attributes(&self) -> Cow<'a, Attributes> {
+        if self.step.patch.is_empty() {
+            Cow::Borrowed(self.attributes)
+        } else {
+            Cow::Owned(self.step.patched(self.attributes.clone()))
+        }
+    }
+
     fn stored(&self) -> Stored<'a> {
         Stored::new(self.step, self.attributes)
     }
@@ -83,10 +94,9 @@ impl<'a> Readable<'a> {
     /// The step's result, or none while it waits for the probes that it has asked `facts` for.
     pub(crate) fn judge(&self, facts: &Facts) -> Option<StepResult> {
         // Made anew each time, so that no host holds a copy of a large collection while it waits.
-        let patched =
-            (!self.step.patch.is_empty()).then(|| self.step.patched(self.attributes.clone()));
+        let attributes = self.own_attributes();
         let own = Readable {
-            attributes: patched.as_ref().unwrap_or(self.attributes),
+            attributes: &attributes,
             unknown: Vec::new(),
             ..*self
         };

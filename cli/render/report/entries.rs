@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use muster_drift::{Delta, Difference, Outcomes, variants, words};
-use muster_proto::Step;
+use muster_drift::{
+    Audience, Brought, Delta, Difference, Held, Outcomes, evidence, variants, words,
+};
+use muster_proto::{Severity, Step};
 
 use super::hosts;
+use crate::render::terminal::Brevity;
 
 pub(super) const MAX_LINES: usize = 40;
 pub(super) const MAX_LINE_CHARS: usize = 300;
@@ -16,6 +19,8 @@ pub(super) const MAX_LINE_CHARS: usize = 300;
 pub(super) struct Entry<'a> {
     /// Never empty.
     pub differences: Vec<&'a Difference<'a>>,
+    /// What it holds, if it is a change to a package.
+    pub brought: Brought<'a>,
 }
 
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -25,10 +30,18 @@ pub(super) enum Topic<'a> {
     Subject(&'a str),
 }
 
-/// Each topic's entries: the worst and the commonest first, and waived ones last.
+/// Each topic's entries: the worst and the commonest first, and waived ones last. Upgrades are not among them.
 pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(Topic<'a>, Vec<Entry<'a>>)> {
-    let causes = outcomes.causes().into_iter();
+    let held = outcomes.held();
+    let mut causes = outcomes.causes();
+    for cause in &mut causes {
+        cause
+            .differences
+            .retain(|it| !it.is_held && it.upgrade().is_none());
+    }
     let by_topic = causes
+        .into_iter()
+        .filter(|cause| !cause.differences.is_empty())
         .map(|cause| (topic(&cause.differences), cause.differences))
         .into_group_map();
     let mut topics = Vec::new();
@@ -37,7 +50,11 @@ pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(Topic<'a>, Vec<En
             .into_iter()
             .flatten()
             .into_group_map_by(|it| (it.delta.digest, it.waiver.as_ref()));
-        let mut entries = Vec::from_iter(alike.into_values().map(Entry::new));
+        let mut entries = Vec::from_iter(
+            alike
+                .into_values()
+                .map(|differences| Entry::new(differences, &held)),
+        );
         entries.sort_by_key(|entry| {
             (
                 entry.rank(),
@@ -49,6 +66,29 @@ pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(Topic<'a>, Vec<En
     }
     topics.sort_by_key(|(topic, entries)| (entries[0].rank(), *topic));
     topics
+}
+
+/// Each upgrade with its title, the worst and the widest first.
+pub(super) fn upgrades<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(String, Entry<'a>)> {
+    let held = outcomes.held();
+    let titled = outcomes
+        .differences()
+        .filter_map(|it| Some(((it.upgrade()?, it.waiver.as_ref()), it)));
+    let groups = titled.into_group_map().into_iter();
+    let mut upgrades = Vec::from_iter(
+        groups.map(|((title, _), differences)| (title, Entry::new(differences, &held))),
+    );
+    upgrades.sort_by_cached_key(|(title, entry)| {
+        let first = entry.first();
+        (
+            first.is_waived(),
+            Reverse(entry.severity()),
+            Reverse(entry.differences.len()),
+            title.clone(),
+            &first.step.address,
+        )
+    });
+    upgrades
 }
 
 fn topic<'a>(cause: &[&'a Difference<'a>]) -> Topic<'a> {
@@ -64,18 +104,36 @@ fn topic<'a>(cause: &[&'a Difference<'a>]) -> Topic<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(mut differences: Vec<&'a Difference<'a>>) -> Self {
+    fn new(mut differences: Vec<&'a Difference<'a>>, held: &Held<'a>) -> Self {
         differences.sort_by_key(|difference| &difference.step.address);
-        Self { differences }
+        Self {
+            brought: held.by(&differences),
+            differences,
+        }
     }
 
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let worst = self
-            .differences
-            .iter()
-            .map(|difference| difference.delta.severity)
-            .max();
-        (self.first().is_waived(), Reverse(worst))
+        let worst = self.differences.iter().map(|it| it.rank()).min();
+        (self.first().is_waived(), Reverse(self.severity()), worst)
+    }
+
+    pub(super) fn severity(&self) -> Severity {
+        let own = self.differences.iter().map(|it| it.severity());
+        let held = (!self.brought.high.is_empty()).then_some(Severity::High);
+        own.chain(held).max().unwrap_or_default()
+    }
+
+    /// Why it is not explained, when it changed, and who may have done it.
+    pub(super) fn notes(&self, audience: Audience, brevity: Brevity) -> Vec<String> {
+        let on_each_host = self.differences.iter().unique_by(|it| it.step.host_name());
+        let all = Vec::from_iter(on_each_host.map(|it| (it.step.host_name(), it.evidence())));
+        let all = Vec::from_iter(all.iter().map(|(host, evidence)| (*host, evidence)));
+        evidence::notes(&all, audience, if brevity.verbose { usize::MAX } else { 1 })
+    }
+
+    pub(super) fn brought_lines(&self, brevity: Brevity) -> Vec<String> {
+        self.brought
+            .lines(if brevity.verbose { usize::MAX } else { 3 })
     }
 
     /// The one whose lines are shown.

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use muster_controller::history::json::Waiver;
+use muster_controller::history::json::{Evidence, Waiver};
 use muster_drift::words::escape;
 use muster_drift::{AttributeChange, Conclusion, Counts, Outcome, Value, kinds};
 use muster_proto::{StateSummary, Step, Verdict};
@@ -38,7 +38,7 @@ pub(crate) struct Document<'a> {
     /// One entry for each step with drift.
     drift: Vec<Drift<'a>>,
     errors: Vec<String>,
-    /// One entry for each subject that differs on each host.
+    /// One entry for each subject that differs on each host: the unexplained first, and of those the worst.
     differences: Vec<Difference<'a>>,
     unread: Vec<Unread<'a>>,
     /// What was not compared, although its step was read.
@@ -90,6 +90,11 @@ struct Difference<'a> {
     /// `high`, `medium` or `low`.
     severity: String,
     changes: Vec<Change<'a>>,
+    /// What the change to a file with a known structure means, for people.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    in_words: Vec<String>,
+    #[serde(flatten)]
+    evidence: Evidence,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     findings: Vec<Finding<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -216,6 +221,7 @@ impl<'a> Document<'a> {
             };
             (step, it.delta.cause, it.is_waived())
         });
+        let differences = differences.sorted_by_key(|difference| difference.rank());
         let StateSummary {
             lineage,
             serial,
@@ -287,7 +293,9 @@ impl<'a> Difference<'a> {
             subject: difference.subject(),
             change: delta.change.to_string(),
             cause: delta.cause.to_string(),
-            severity: delta.severity.to_string(),
+            severity: difference.severity().to_string(),
+            in_words: delta.in_words(),
+            evidence: Evidence::of(difference.evidence()),
             changes: delta.attributes.iter().map(Change::of).collect(),
             findings: findings.collect(),
             waiver: difference.waiver.as_ref().map(Waiver::of),

@@ -91,12 +91,7 @@ fn status(
         lines.push(gap.unread.advice.clone());
     }
     let mut differences = Vec::from_iter(&outcome.differences);
-    differences.sort_by_key(|difference| {
-        (
-            difference.is_waived(),
-            std::cmp::Reverse(difference.delta.severity),
-        )
-    });
+    differences.sort_by_key(|difference| difference.rank());
     for difference in differences.iter().take(MAX_SUBJECTS) {
         let delta = &difference.delta;
         let note = difference
@@ -104,8 +99,14 @@ fn status(
             .as_ref()
             .map(|note| format!(" {}", explain(note)))
             .unwrap_or_default();
+        let package = difference
+            .explaining_package()
+            .filter(|name| difference.package() != Some(name));
+        let package = package
+            .map(|name| format!(" with package {name}"))
+            .unwrap_or_default();
         lines.push(format!(
-            "Drift: {} {}.{note}",
+            "Drift: {} {}{package}.{note}",
             difference.subject(),
             entries::verb(delta)
         ));
@@ -130,7 +131,11 @@ fn status(
         .any(|gap| !report.excuses.cover(gap.unread.reason()))
     {
         explained(error(), &lines)
-    } else if outcome.has_drift() && !outcome.is_waived() {
+    } else if !outcome
+        .differences
+        .iter()
+        .all(|it| report.excuses.let_pass(it))
+    {
         explained(TestCaseStatus::non_success(NonSuccessKind::Failure), &lines)
     } else if outcome.verdict == Verdict::Unchanged {
         TestCaseStatus::success()

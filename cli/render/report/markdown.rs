@@ -12,7 +12,7 @@ use muster_proto::Severity;
 
 use super::entries::{self, Entry, MAX_LINE_CHARS, MAX_LINES, Topic};
 use super::file::{Stage, UNFINISHED};
-use super::{Report, left_out, remedy};
+use super::{Report, left_out, upgrades};
 use crate::render::terminal::Brevity;
 
 /// GitHub takes comments of up to 65,536 characters.
@@ -69,7 +69,11 @@ pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
         .map(|(topic, entry)| change(*topic, entry, brevity));
 
     let mut omitted = 0;
-    for section in unread.chain(changes).chain(out_of_sync(report, brevity)) {
+    for section in unread
+        .chain(changes)
+        .chain(upgraded(report, brevity))
+        .chain(out_of_sync(report, brevity))
+    {
         if brevity.verbose || text.len() + section.len() <= MAX_BYTES {
             text += &section;
         } else {
@@ -82,10 +86,25 @@ pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
             count(omitted, "section")
         );
     }
-    for (sentence, command) in remedy::remedies(report.unwaived()) {
+    for (sentence, command) in report.remedies() {
         text += &format!("{sentence}\n\n{}", fence("sh", [command]));
     }
     text
+}
+
+fn upgraded(report: &Report<'_>, brevity: Brevity) -> Option<String> {
+    let mut lines = Vec::new();
+    for (title, entry) in entries::upgrades(report.outcomes) {
+        lines.push(upgrades::summary(&title, &entry));
+        let notes = entry
+            .first()
+            .waiver
+            .iter()
+            .map(explain)
+            .chain(entry.brought.warnings());
+        lines.extend(notes.map(|note| format!("    {note}")));
+    }
+    (!lines.is_empty()).then(|| format!("### Upgrades\n\n{}", fence("text", cut(lines, brevity))))
 }
 
 fn out_of_sync(report: &Report<'_>, brevity: Brevity) -> Option<String> {
@@ -101,7 +120,7 @@ fn out_of_sync(report: &Report<'_>, brevity: Brevity) -> Option<String> {
 fn change(topic: Topic<'_>, entry: &Entry<'_>, brevity: Brevity) -> String {
     let first = entry.first();
     let hosts = entry.hosts();
-    let remark = match first.delta.severity {
+    let remark = match entry.severity() {
         _ if first.is_waived() => " (waived)",
         Severity::High => " (high severity)",
         Severity::Medium | Severity::Low => "",
@@ -117,8 +136,11 @@ fn change(topic: Topic<'_>, entry: &Entry<'_>, brevity: Brevity) -> String {
         text += &format!("{} on ", spans(&subjects, brevity));
     }
     text += &format!("{}\n\n", spans(&hosts, brevity));
-    for note in first.waiver.iter().map(explain).chain(entry.rare_values()) {
-        text += &fence("text", [note]);
+    let mut notes = Vec::from_iter(first.waiver.iter().map(explain).chain(entry.rare_values()));
+    notes.extend(entry.brought_lines(brevity));
+    notes.extend(entry.notes(Audience::Anyone, brevity));
+    if !notes.is_empty() {
+        text += &fence("text", notes);
     }
 
     // A diff is coloured by its first column.

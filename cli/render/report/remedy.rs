@@ -8,7 +8,10 @@ const MAX_HOSTS: usize = 50;
 const MAX_TARGETS: usize = 10;
 
 /// Each is a sentence, and the commands that it announces.
-pub(super) fn remedies<'a>(drifted: impl Iterator<Item = &'a Step>) -> Vec<(&'static str, String)> {
+pub(super) fn remedies<'a>(
+    drifted: impl Iterator<Item = &'a Step>,
+    has_upgrades: bool,
+) -> Vec<(&'static str, String)> {
     let (recorded, managed): (Vec<_>, Vec<_>) =
         drifted.partition(|step| muster_baseline::holds(&step.resource));
     let put_back = options(managed.into_iter()).map(|options| {
@@ -17,9 +20,20 @@ pub(super) fn remedies<'a>(drifted: impl Iterator<Item = &'a Step>) -> Vec<(&'st
             format!("conn3x apply{options}"),
         )
     });
+    let (sentence, selection) = if has_upgrades {
+        (
+            "To accept the upgrades into the baseline, and nothing else:",
+            "--upgrades",
+        )
+    } else {
+        (
+            "To accept changes into the baseline, by --cause, by --subject or --all:",
+            "--cause ID",
+        )
+    };
     let accept = (
-        "To accept changes into the baseline, by --cause, by --subject or --all:",
-        "muster plan STATE --out FILE && muster accept FILE --cause ID --reason TEXT".into(),
+        sentence,
+        format!("muster plan STATE --out FILE && muster accept FILE {selection} --reason TEXT"),
     );
     put_back
         .into_iter()
@@ -97,7 +111,7 @@ mod tests {
             ..Step::default()
         };
         assert!(
-            matches!(&remedies([&step].into_iter())[..], [(_, command)] if command.starts_with("muster plan"))
+            matches!(&remedies([&step].into_iter(), false)[..], [(_, command)] if command.starts_with("muster plan"))
         );
     }
 

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use muster_drift::waiver::explain;
 use muster_drift::words::{count, shorten};
-use muster_drift::{Audience, LineKind, Outcome};
+use muster_drift::{Audience, Brought, LineKind, Outcome};
 use muster_proto::{ChangeKind, Severity, Step};
 
 use super::entries::{self, Entry, MAX_LINE_CHARS, MAX_LINES, Topic};
-use super::{Report, hosts, left_out, remedy};
+use super::{Report, hosts, left_out, upgrades};
 use crate::render::terminal::{Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 
 const MAX_TOPICS: usize = 200;
@@ -29,7 +29,7 @@ impl Report<'_> {
         self.write_unread(&mut page, brevity);
         page.gap();
         self.write_coverage(&mut page);
-        for (sentence, command) in remedy::remedies(self.unwaived()) {
+        for (sentence, command) in self.remedies() {
             page.gap();
             page.line(PLAIN, sentence);
             page.line(CYAN, format!("  {command}"));
@@ -39,16 +39,30 @@ impl Report<'_> {
 
     pub(crate) fn write_drift(&self, page: &mut Page, brevity: Brevity) {
         let topics = entries::by_topic(self.outcomes);
-        if topics.is_empty() {
-            return;
+        let upgrades = entries::upgrades(self.outcomes);
+        if !topics.is_empty() {
+            page.heading(if upgrades.is_empty() {
+                "Hosts"
+            } else {
+                "Not explained by an upgrade"
+            });
+            self.write_topics(page, &topics, brevity);
         }
-        page.heading("Hosts");
+        upgrades::write(page, &upgrades, brevity);
+    }
+
+    fn write_topics(
+        &self,
+        page: &mut Page,
+        topics: &[(Topic<'_>, Vec<Entry<'_>>)],
+        brevity: Brevity,
+    ) {
         let by_step: HashMap<_, _> = self
             .outcomes
             .steps
             .iter()
             .into_group_map_by(|outcome| step_key(outcome.step));
-        let (shown, hidden) = brevity.cut(&topics, MAX_TOPICS);
+        let (shown, hidden) = brevity.cut(topics, MAX_TOPICS);
         for (topic, entries) in shown {
             let differences = entries.iter().flat_map(|entry| &entry.differences);
             let steps = differences
@@ -151,6 +165,7 @@ fn write_topic(
                 .iter()
                 .flat_map(|entry| entry.differences.clone())
                 .collect(),
+            brought: Brought::default(),
         };
         let others = rest.hosts();
         page.line(
@@ -204,7 +219,7 @@ fn write_entry(
     };
     let style = if first.is_waived() { CYAN } else { style };
     let verb = entries::verb(&first.delta);
-    let severity = if first.delta.severity == Severity::High {
+    let severity = if entry.severity() == Severity::High {
         "  (high severity)"
     } else {
         ""
@@ -241,6 +256,11 @@ fn write_entry(
         page.line(style, format!("      {}", explain(note)));
     }
 
+    let most = if brevity.verbose {
+        usize::MAX
+    } else {
+        MAX_LINE_CHARS
+    };
     let lines = first.delta.lines(Audience::Trusted);
     let (shown, hidden) = brevity.cut(&lines, MAX_LINES);
     for line in shown {
@@ -249,11 +269,6 @@ fn write_entry(
             LineKind::Removed | LineKind::Expected => RED,
             LineKind::Added | LineKind::Found => GREEN,
             LineKind::Position => CYAN,
-        };
-        let most = if brevity.verbose {
-            usize::MAX
-        } else {
-            MAX_LINE_CHARS
         };
         page.line(style, format!("      {}", shorten(&line.to_string(), most)));
     }
@@ -268,6 +283,13 @@ fn write_entry(
     }
     if let Some(rare) = entry.rare_values() {
         page.line(YELLOW, format!("      {rare}"));
+    }
+    for note in entry
+        .brought_lines(brevity)
+        .into_iter()
+        .chain(entry.notes(Audience::Trusted, brevity))
+    {
+        page.line(PLAIN, format!("      {}", shorten(&note, most)));
     }
     // `muster accept` selects by it.
     if muster_baseline::holds(&first.step.resource) {

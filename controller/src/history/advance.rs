@@ -15,6 +15,7 @@ use muster_proto::{
     HostRecord, HostVerdict, JobResult, Manifest, Reason, Step, Unread, Verdict, VerdictChange,
 };
 
+use super::evidence::{self, Keeper};
 use super::recheck::StepDigests;
 use super::{MAX_TEXT_CHARS, causes, retention, view};
 
@@ -52,10 +53,12 @@ pub(crate) fn advance(
         if let Some(waivers) = waivers {
             waive(host, &history.causes, waivers, now_ms);
         }
+        evidence::hold(host);
         if host.verdict() != HostVerdict::Removed {
             set_verdict(host, verdict(host), now_ms);
         }
     }
+    evidence::rate(&mut history);
     check.tally = Some(view::tally(view::present(&history)));
     check.failure = shorten(&check.failure, 2 * MAX_TEXT_CHARS);
     history.checks.push(check);
@@ -108,7 +111,9 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
     let digests = StepDigests::of(reading.manifest);
 
     let mut earlier: HashMap<String, HostRecord> = HashMap::new();
+    let found_causes = outcomes.causes();
     let mut update = Update {
+        keeper: Keeper::of(&found_causes),
         manifest: reading.manifest,
         open: HashMap::new(),
         expected: HashMap::new(),
@@ -192,7 +197,9 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
     history
         .hosts
         .sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
-    history.causes.extend(causes::records(&outcomes.causes()));
+    history
+        .causes
+        .extend(causes::records(&found_causes, &outcomes.held()));
 }
 
 fn warnings(outcomes: &Outcomes<'_>) -> Vec<String> {
@@ -208,6 +215,7 @@ fn warnings(outcomes: &Outcomes<'_>) -> Vec<String> {
 }
 
 struct Update<'a> {
+    keeper: Keeper<'a>,
     manifest: &'a Manifest,
     /// What earlier checks left open, by address.
     open: HashMap<String, Vec<DifferenceRecord>>,
@@ -255,7 +263,9 @@ impl Update<'_> {
             let is_same = |earlier: &&DifferenceRecord| {
                 found.is_unchanged_since(&Fingerprint(earlier.found.clone()))
             };
-            match own.as_ref().or(whole.as_ref()).filter(is_same) {
+            let continued = own.as_ref().or(whole.as_ref()).filter(is_same);
+            record.evidence = self.keeper.evidence(difference, continued);
+            match continued {
                 Some(earlier) => {
                     record.status = earlier.status;
                     record.first_seen_ms = earlier.first_seen_ms;
@@ -310,6 +320,11 @@ impl Update<'_> {
             found: delta.fingerprint().0.clone(),
             variant: delta.variant.clone().unwrap_or_default(),
             expected: self.expected(step),
+            package_cause: difference
+                .package_cause()
+                .map(|id| id.to_string())
+                .unwrap_or_default(),
+            severity: Some(difference.severity().into()),
             ..DifferenceRecord::default()
         }
     }
@@ -359,6 +374,7 @@ impl Update<'_> {
 }
 
 fn ended(mut record: DifferenceRecord, status: DriftStatus, now_ms: i64) -> DifferenceRecord {
+    evidence::drop_leads(&mut record);
     // One that has left needs these to be known again.
     if status != DriftStatus::Left {
         record.found.clear();

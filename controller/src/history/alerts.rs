@@ -46,6 +46,10 @@ pub struct Alert {
     /// How many hosts have this cause now, without a waiver. Close an incident at 0.
     pub open_host_count: usize,
     pub change: Vec<String>,
+    /// The package whose change explains it, such as `package:openssl`.
+    pub explained_by: Option<String>,
+    /// Why its package does not explain it, and when it changed. They quote no log.
+    pub notes: Vec<String>,
     pub detail: Option<String>,
     pub url: Option<String>,
     /// The id of the cause whose page it links to.
@@ -106,6 +110,7 @@ impl Alert {
         let shortest = Self {
             hosts: Vec::new(),
             change: Vec::new(),
+            notes: Vec::new(),
             detail: None,
             step: None,
             subject: None,
@@ -175,12 +180,18 @@ fn all_between(before: &History, after: &History) -> Vec<Alert> {
     let mut alerts = Vec::from_iter(about_the_check(before.checks.last(), check));
     alerts.extend(gaps::between(before, after));
     alerts.extend(drift::between(before, after, check.ended_ms));
-    let severity = |alert: &Alert| Some(after.causes.get(alert.page.as_ref()?)?.severity());
-    alerts.sort_by_key(|alert| {
+    let gravity = |alert: &Alert| {
+        after
+            .causes
+            .get(alert.page.as_ref()?)
+            .map(super::view::gravity)
+    };
+    alerts.sort_by_cached_key(|alert| {
         (
             alert.kind,
-            Reverse(severity(alert)),
+            gravity(alert),
             Reverse(alert.host_count),
+            alert.subject.clone(),
         )
     });
     alerts

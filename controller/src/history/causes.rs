@@ -1,29 +1,42 @@
 //! What a history keeps of a cause: enough to show it and to offer its waiver.
 
 use muster_drift::words::shorten;
-use muster_drift::{AttributeChange, Audience, Cause, Line, LineKind, Value, waiver};
+use muster_drift::{AttributeChange, Audience, Cause, Held, Line, LineKind, Value, waiver};
 use muster_proto::{CauseRecord, ChangeRecord, DiffLine, History, LineTone};
 
 use super::MAX_TEXT_CHARS;
+use super::evidence::drop_leads;
 use super::retention::DiffBudget;
 
 const MAX_LINES: usize = 200;
+const MAX_BROUGHT: usize = 3;
 
 /// By id. Lines are dropped as soon as they are past what a history keeps, so that they are never all held.
-pub(super) fn records(causes: &[Cause<'_>]) -> impl Iterator<Item = (String, CauseRecord)> {
+pub(super) fn records<'a>(
+    causes: &[Cause<'a>],
+    held: &Held<'a>,
+) -> impl Iterator<Item = (String, CauseRecord)> {
     let mut budget = DiffBudget::default();
     causes.iter().map(move |cause| {
-        let mut record = record(cause);
+        let mut record = record(cause, held);
         budget.charge(&mut record);
         (cause.id.to_string(), record)
     })
 }
 
-fn record(cause: &Cause<'_>) -> CauseRecord {
+fn record<'a>(cause: &Cause<'a>, held: &Held<'a>) -> CauseRecord {
     let example = cause.differences[0];
     let step = example.step;
     let delta = &example.delta;
-    let lines = delta.lines(Audience::Trusted);
+    let mut lines = delta.lines(Audience::Trusted);
+    let brought = held.by(&cause.differences).lines(MAX_BROUGHT).into_iter();
+    lines.extend(brought.map(|text| Line {
+        kind: LineKind::Statement,
+        text,
+    }));
+    let upgrade = example
+        .upgrade()
+        .filter(|_| cause.differences.iter().all(|it| it.is_of_upgrade()));
     let private = cause
         .differences
         .iter()
@@ -42,7 +55,14 @@ fn record(cause: &Cause<'_>) -> CauseRecord {
             .unwrap_or_default(),
         change: delta.change.into(),
         is_gone: delta.is_gone(),
-        severity: delta.severity.into(),
+        severity: example.severity().into(),
+        urgency: cause
+            .differences
+            .iter()
+            .map(|it| it.urgency())
+            .max()
+            .unwrap_or(0),
+        upgrade: shorten(&upgrade.unwrap_or_default(), MAX_TEXT_CHARS),
         changes: delta.attributes.iter().map(change).collect(),
         lines: kept(&lines),
         is_public: private.is_none(),
@@ -75,6 +95,9 @@ pub(super) fn for_anyone(mut history: History) -> History {
         cause.lines = std::mem::take(&mut cause.public_lines);
         cause.lines_omitted = 0;
         cause.accept.clear();
+    }
+    for host in &mut history.hosts {
+        host.differences.iter_mut().for_each(drop_leads);
     }
     history
 }

@@ -160,6 +160,9 @@ pub struct Cause<'a> {
     /// `added`, `removed` or `changed`.
     change: String,
     severity: String,
+    /// The package that explains it on all its hosts, such as `package:openssl`.
+    explained_by: Option<String>,
+    /// Without the hosts on which a package explains it, if there are others.
     host_count: usize,
     /// Set if its content is known only by hash, and is not the same on all hosts.
     rare_values: Option<String>,
@@ -197,6 +200,7 @@ impl<'a> Cause<'a> {
             kind: if cause.is_gone { "gone" } else { "changed" },
             change: change(cause),
             severity: cause.severity().to_string(),
+            explained_by: view.explained_by(),
             host_count: view.host_names().len(),
             rare_values: view.rare_values(),
             first_seen: time(view.first_seen_ms()),
@@ -229,6 +233,8 @@ pub struct Difference<'a> {
     cause: &'a str,
     severity: String,
     changes: Vec<Change<'a>>,
+    #[serde(flatten)]
+    evidence: Evidence,
     status: String,
     first_seen: Time,
     last_seen: Time,
@@ -268,8 +274,12 @@ impl<'a> Difference<'a> {
             subject: filled(&cause.subject).unwrap_or(&record.address),
             change: change(cause),
             cause: &record.cause,
-            severity: cause.severity().to_string(),
+            severity: record
+                .severity
+                .map_or(cause.severity(), |_| record.severity())
+                .to_string(),
             changes: changes.collect(),
+            evidence: Evidence::of(record.evidence.as_deref().cloned().unwrap_or_default()),
             status: record.status().to_string(),
             first_seen: time(record.first_seen_ms),
             last_seen: time(record.last_seen_ms),
@@ -289,6 +299,63 @@ impl<'a> Difference<'a> {
             )
         };
         causes.iter().flat_map(of_cause).collect()
+    }
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Evidence {
+    /// The package whose change explains it, such as `package:openssl`. An upgrade explains itself.
+    explained_by: Option<String>,
+    /// Null unless it belongs to a package.
+    provenance: Option<Provenance>,
+    /// When its inode or its package last changed, by the host's clock.
+    changed_at: Time,
+    /// Lines of the host's logs, the most telling first. They are leads, and may be forged.
+    evidence: Vec<Lead>,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Provenance {
+    package: String,
+    /// `explained`, or `unconfirmed` with too few peers. Or why it is not explained: `edited`, `metadata`,
+    /// `missing`, `privilege`, `outlier`, or `vouched` if no change to the package was seen.
+    status: String,
+    /// The hosts with that version that it was compared with, its own among them.
+    peers: u32,
+    peers_agreeing: u32,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct Lead {
+    /// `sudo`, `audit`, `login` or `package`.
+    source: String,
+    time: Time,
+    user: Option<String>,
+    text: String,
+}
+
+impl Evidence {
+    pub fn of(evidence: muster_proto::Evidence) -> Self {
+        let leads = evidence.leads.into_iter().map(|lead| Lead {
+            source: lead.source().to_string(),
+            time: time(lead.time_ms),
+            user: filled(&lead.user).map(str::to_owned),
+            text: lead.text,
+        });
+        Self {
+            explained_by: evidence
+                .provenance
+                .as_ref()
+                .and_then(muster_proto::Provenance::explained_by),
+            provenance: evidence.provenance.map(|it| Provenance {
+                status: it.tie().to_string(),
+                package: it.package,
+                peers: it.peers,
+                peers_agreeing: it.peers_agreeing,
+            }),
+            changed_at: time(evidence.changed_ms),
+            evidence: leads.collect(),
+        }
     }
 }
 

@@ -65,6 +65,10 @@ impl<'a> StepDigests<'a> {
 
 /// Leaves the hosts that have drift or unread steps, or whose steps are not those that were last read.
 pub(crate) fn narrow(manifest: &mut Manifest, history: &History) {
+    // Without its peers, a forged file would pass for a part of an upgrade.
+    if super::evidence::needs_peers(history) {
+        return;
+    }
     let digests = StepDigests::of(manifest);
     let standing = history.hosts.iter().filter(|host| {
         matches!(

@@ -6,7 +6,7 @@ use std::fmt;
 
 use muster_drift::waiver::waives;
 use muster_drift::words::{self, count};
-use muster_drift::{Conclusion, variants};
+use muster_drift::{Audience, Conclusion, evidence, variants};
 use muster_proto::{
     CauseRecord, CheckSummary, DifferenceRecord, DriftStatus, GapRecord, History, HostRecord,
     HostVerdict, Reason, Tally, Unread, WaiverNote,
@@ -164,7 +164,8 @@ pub struct CauseView<'a> {
     pub past: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
 }
 
-/// Open causes before waived ones and those before ended ones; then the worst, the newest and the widest first.
+/// Open causes before waived ones and those before ended ones; then the unexplained, the worst, the newest and the
+/// widest first.
 pub fn causes<'a>(
     history: &'a History,
     hosts: impl Iterator<Item = &'a HostRecord>,
@@ -203,9 +204,40 @@ impl<'a> CauseView<'a> {
         );
         (
             group,
-            Reverse(self.cause.severity()),
+            self.is_held(),
+            gravity(self.cause),
             status,
             Reverse(self.open.len()),
+        )
+    }
+
+    /// Whether changes to packages stand for all of it.
+    pub fn is_held(&self) -> bool {
+        let all = if self.open.is_empty() {
+            &self.past
+        } else {
+            &self.open
+        };
+        all.iter().all(|(_, record)| record.is_held)
+    }
+
+    /// The subject of the package that explains all of it.
+    pub fn explained_by(&self) -> Option<String> {
+        let mut packages = self
+            .differences()
+            .into_iter()
+            .map(|(_, record)| record.explained_by());
+        let first = packages.next()??;
+        packages.all(|package| package.is_some()).then_some(first)
+    }
+
+    /// Why it is not explained, when it changed, and who may have done it.
+    pub fn notes(&self, audience: Audience) -> Vec<String> {
+        notes(
+            self.differences()
+                .into_iter()
+                .map(|(host, record)| (host.name.as_str(), record)),
+            audience,
         )
     }
 
@@ -227,13 +259,19 @@ impl<'a> CauseView<'a> {
         words::headline(self.cause)
     }
 
-    /// The open differences or, if there are none, those that have ended.
-    pub fn differences(&self) -> &[(&'a HostRecord, &'a DifferenceRecord)] {
-        if self.open.is_empty() {
+    /// The open differences or, if there are none, those that have ended. Those that a package's change holds count
+    /// only if there are no others.
+    pub fn differences(&self) -> Vec<(&'a HostRecord, &'a DifferenceRecord)> {
+        let all = if self.open.is_empty() {
             &self.past
         } else {
             &self.open
-        }
+        };
+        let is_held = self.is_held();
+        all.iter()
+            .filter(|(_, record)| record.is_held == is_held)
+            .copied()
+            .collect()
     }
 
     pub fn host_names(&self) -> Vec<&'a str> {
@@ -282,11 +320,31 @@ impl<'a> CauseView<'a> {
         let hashed = self
             .open
             .iter()
-            .filter(|(_, record)| !record.variant.is_empty());
+            .filter(|(_, record)| !record.variant.is_empty() && !record.is_held);
         words::rare_values(&variants(
             hashed.map(|(host, record)| (&record.variant, host.name.as_str())),
         ))
     }
+}
+
+/// The least comes first: what no upgrade explains, and of that the worst.
+pub(crate) fn gravity(cause: &CauseRecord) -> impl Ord + use<> {
+    (
+        !cause.upgrade.is_empty(),
+        Reverse(cause.severity()),
+        Reverse(cause.urgency),
+    )
+}
+
+pub(crate) fn notes<'a>(
+    records: impl Iterator<Item = (&'a str, &'a DifferenceRecord)>,
+    audience: Audience,
+) -> Vec<String> {
+    let mut hosts = Vec::from_iter(
+        records.filter_map(|(host, record)| Some((host, record.evidence.as_deref()?))),
+    );
+    hosts.dedup_by_key(|(host, _)| *host);
+    evidence::notes(&hosts, audience, 1)
 }
 
 /// The hosts with steps that were not read for one reason.

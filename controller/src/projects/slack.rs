@@ -39,6 +39,13 @@ pub(super) fn message(alert: &Alert) -> Value {
             .step
             .iter()
             .chain(&hosts(alert))
+            .chain(
+                &alert
+                    .severity
+                    .as_ref()
+                    .map(|severity| format!("Severity: {severity}")),
+            )
+            .chain(&alert.notes)
             .chain(&alert.detail)
             .map(|text| paragraph(text)),
     );

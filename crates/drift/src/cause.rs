@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
+use crate::difference::Difference;
 use crate::identity::CauseId;
-use crate::outcome::{Difference, HostId, Outcomes};
+use crate::outcome::{HostId, Outcomes};
 
 pub struct Cause<'a> {
     pub id: CauseId,
@@ -30,7 +31,7 @@ impl<'a> Outcomes<'a> {
         causes.sort_by_cached_key(|cause| {
             let first = cause.differences[0];
             (
-                Reverse(first.delta.severity),
+                cause.differences.iter().map(|it| it.rank()).min(),
                 Reverse(cause.host_count()),
                 first.subject(),
                 &first.step.address,

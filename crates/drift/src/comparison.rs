@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use muster_proto::{Attributes, Change, ChangeKind, Manifest, Severity, Step, StepResult, Verdict};
+use muster_proto::{Attributes, Change, ChangeKind, Manifest, Step, StepResult, Verdict};
 use serde_json::Value as Json;
 
 use crate::collection::{self, UNRECORDED};
@@ -14,7 +14,7 @@ use crate::fingerprint::IN_SYNC;
 use crate::identity::{CauseId, delta_digest};
 use crate::redaction::Redactor;
 use crate::sensitivity::Sensitivity;
-use crate::severity::severity;
+use crate::severity::{Case, is_privileged};
 use crate::stored::StoredSets;
 use crate::subject::{Subject, SubjectFilter, SubjectPattern};
 use crate::value::{AttributeChange, Finding, Value};
@@ -27,7 +27,7 @@ pub(crate) struct Comparison<'a> {
     pub contents: Contents<'a>,
     pub redactor: Redactor,
     pub filter: SubjectFilter,
-    sets: StoredSets<'a>,
+    pub sets: StoredSets<'a>,
     /// Equal answers for equal steps are compared once.
     known: HashMap<Question<'a>, Vec<Arc<Delta>>>,
     /// Each long text once, with what is shown of it.
@@ -57,7 +57,8 @@ struct Draft {
     attributes: Vec<AttributeChange>,
     findings: Vec<Finding>,
     element: Option<Element>,
-    is_unexplained: bool,
+    lacks_findings: bool,
+    was_privileged: bool,
     is_public: bool,
 }
 
@@ -207,10 +208,10 @@ impl<'a> Comparison<'a> {
             || (findings.is_empty()
                 && left_sync
                 && (kind.has_findings || !sensitivity.shows_findings()));
-        let is_unexplained = lacks_findings || (attributes.is_empty() && findings.is_empty());
         Draft {
+            lacks_findings: lacks_findings || (attributes.is_empty() && findings.is_empty()),
             findings,
-            is_unexplained,
+            was_privileged: is_privileged(stored),
             is_public: privacy::is_public(stored, result),
             ..Draft::new(subject, change, attributes)
         }
@@ -253,6 +254,7 @@ impl<'a> Comparison<'a> {
             let mut stored = old.as_object().cloned().unwrap_or_default();
             stored.remove("content");
             stored.remove(UNRECORDED);
+            let was_privileged = is_privileged(&stored);
             let element = Element {
                 name: name.clone(),
                 stored,
@@ -260,6 +262,7 @@ impl<'a> Comparison<'a> {
             };
             drafts.push(Draft {
                 element: Some(element),
+                was_privileged,
                 is_public: public.contains(name.as_str()),
                 ..Draft::new(Some(subject), change, attributes)
             });
@@ -370,7 +373,8 @@ impl Draft {
             attributes,
             findings: Vec::new(),
             element: None,
-            is_unexplained: false,
+            lacks_findings: false,
+            was_privileged: false,
             is_public: false,
         }
     }
@@ -382,7 +386,8 @@ impl Draft {
             mut attributes,
             findings,
             element,
-            is_unexplained,
+            lacks_findings,
+            was_privileged,
             is_public,
         } = self;
         drop_details(kinds::of(&step.kind), &mut attributes);
@@ -396,13 +401,16 @@ impl Draft {
         let name = subject
             .as_ref()
             .map_or_else(|| step.shared_address(), Subject::to_string);
+        let case = Case {
+            subject: subject.as_ref(),
+            change,
+            attributes: &attributes,
+            was_privileged,
+            is_marked: high.iter().any(|pattern| pattern.matches(&name)),
+        };
         Delta {
             cause: CauseId::new(&name, &digest),
-            severity: if high.iter().any(|pattern| pattern.matches(&name)) {
-                Severity::High
-            } else {
-                severity(subject.as_ref(), &attributes)
-            },
+            rating: case.rating(),
             variant: variant(&attributes),
             subject,
             change,
@@ -410,7 +418,7 @@ impl Draft {
             findings,
             element,
             digest,
-            is_unexplained,
+            lacks_findings,
             is_partly_compared: change != ChangeKind::Removed && !result.warnings.is_empty(),
             hidden_digest: result.hidden_digest.clone(),
             is_public: is_public || quotes_nothing,

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use muster_proto::{Reason, Verdict};
+use muster_proto::{Reason, Severity, Verdict};
 
+use crate::difference::Difference;
 use crate::outcome::{HostId, Outcomes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,11 +16,12 @@ pub enum Conclusion {
     Clean,
 }
 
-/// Which unread steps may leave a check complete.
+/// Which unread steps may leave a check complete, and which drift may leave it clean.
 #[derive(Clone, Copy, Default)]
 pub struct Tolerance {
     pub unreachable: Option<HostAllowance>,
     pub unsupported: bool,
+    pub milder_than: Option<Severity>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,11 +30,12 @@ pub enum HostAllowance {
     Percent(f64),
 }
 
-/// The reasons for unread steps that do not fail one run.
+/// The reasons for unread steps, and the drift, that do not fail one run.
 #[derive(Clone, Copy, Default)]
 pub struct Excuses {
     pub unreachable: bool,
     pub unsupported: bool,
+    pub milder_than: Option<Severity>,
 }
 
 impl Conclusion {
@@ -67,14 +70,21 @@ impl Outcomes<'_> {
                 unread += 1;
             }
         }
-        let unwaived = self
+        let failing = self
             .differences()
-            .filter(|difference| !difference.is_waived());
-        Conclusion::of(accounted_for, unread, unwaived.count())
+            .filter(|difference| !excuses.let_pass(difference));
+        Conclusion::of(accounted_for, unread, failing.count())
     }
 }
 
 impl Excuses {
+    pub fn let_pass(self, difference: &Difference<'_>) -> bool {
+        difference.is_waived()
+            || self
+                .milder_than
+                .is_some_and(|least| difference.severity() < least)
+    }
+
     pub fn cover(self, reason: Reason) -> bool {
         match reason {
             Reason::Unreachable => self.unreachable,
@@ -105,6 +115,7 @@ impl Tolerance {
         Excuses {
             unreachable,
             unsupported: self.unsupported,
+            milder_than: self.milder_than,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use muster_proto::{Attributes, ChangeKind, Severity};
+use muster_proto::{Attributes, ChangeKind};
 use similar::ChangeTag;
 
 use crate::diff::diff_lines;
@@ -12,6 +12,7 @@ use crate::fingerprint::{
     as_text, digest,
 };
 use crate::identity::{CauseId, Digest};
+use crate::severity::Rating;
 use crate::subject::Subject;
 use crate::value::{AttributeChange, Finding, Value};
 
@@ -26,13 +27,13 @@ pub struct Delta {
     /// Set if the subject is one of a collection's.
     pub element: Option<Element>,
     pub cause: CauseId,
-    pub severity: Severity,
+    pub(crate) rating: Rating,
     /// The hashes on the host, if only they tell how its content differs. Hosts of one cause may have different ones.
     pub variant: Option<String>,
     /// Of the change alone, so equal where another subject changed in just this way.
     pub digest: Digest,
     /// Part of the change is behind `in_sync`, and no finding shows it.
-    pub(crate) is_unexplained: bool,
+    pub(crate) lacks_findings: bool,
     /// The step has settings that muster could not compare.
     pub(crate) is_partly_compared: bool,
     /// Keyed, and for no output. Empty outside projects.
@@ -103,7 +104,7 @@ pub(crate) fn found_texts(delta: &Delta) -> BTreeMap<&str, String> {
             Value::Withheld | Value::Sensitive => found.push((HIDDEN, name.to_owned())),
         }
     }
-    if delta.is_unexplained {
+    if delta.lacks_findings {
         found.push((HIDDEN, IN_SYNC.to_owned()));
     }
     for finding in &delta.findings {

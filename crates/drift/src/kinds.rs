@@ -130,6 +130,11 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// Whether it is a step of a baseline.
+    pub fn is_recorded(&self) -> bool {
+        self.elements.is_some() || !self.fields.is_empty()
+    }
+
     /// Whether an attribute holds text from the host, rather than facts about it.
     pub fn quotes(&self, attribute: &str) -> bool {
         attribute == "content" || (self.class == "script" && self.observed.contains(&attribute))

@@ -4,6 +4,7 @@
 //! each [`Subject`] that drifted, and equal differences on any number of hosts are one [`Cause`].
 //! Nothing here does I/O or reads a clock.
 
+mod brought;
 mod cause;
 pub mod collection;
 mod comparison;
@@ -11,6 +12,8 @@ mod conclusion;
 pub mod contents;
 mod delta;
 mod diff;
+mod difference;
+pub mod evidence;
 #[cfg(test)]
 mod example;
 mod fingerprint;
@@ -26,6 +29,7 @@ pub mod scope;
 mod sensitivity;
 mod severity;
 mod stored;
+mod structure;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -34,15 +38,17 @@ mod variant;
 pub mod waiver;
 pub mod words;
 
+pub use brought::{Brought, Held};
 pub use cause::Cause;
 pub use conclusion::{Conclusion, Excuses, HostAllowance, Tolerance};
 pub use delta::{Delta, Element};
 pub use diff::diff_lines;
+pub use difference::Difference;
 pub use fingerprint::Fingerprint;
 pub use host_pattern::{Groups, HostPattern};
 pub use identity::{CauseId, Digest, change_digest};
 pub use lines::{Line, LineKind};
-pub use outcome::{Counts, Difference, Gap, HostId, Outcome, Outcomes, Refreshed};
+pub use outcome::{Counts, Gap, HostId, Outcome, Outcomes, Refreshed};
 pub use privacy::{Audience, PublicResults, public_manifest};
 pub use redaction::{REDACTED, Redactor, secret_digest};
 pub use sensitivity::Sensitivity;

@@ -9,6 +9,7 @@ use crate::delta::Delta;
 use crate::diff::diff_lines;
 use crate::privacy::Audience;
 use crate::redaction::REDACTED;
+use crate::structure;
 use crate::value::{AttributeChange, Value};
 
 const PRIVATE: &str = "(not every user of the host may read it)";
@@ -62,6 +63,9 @@ impl Delta {
         if is_new_file {
             lines.add(LineKind::Statement, self.introduction());
         }
+        for sentence in self.in_words().into_iter().filter(|_| shows_quotes) {
+            lines.add(LineKind::Statement, sentence);
+        }
         let has_content = self.attribute("content").is_some();
         for change in &self.attributes {
             match change.attribute.as_str() {
@@ -99,6 +103,20 @@ impl Delta {
             }
         }
         lines.0
+    }
+
+    /// What a change to a file with a known structure means. It quotes the content.
+    pub fn in_words(&self) -> Vec<String> {
+        let texts = self.attribute("content").and_then(AttributeChange::texts);
+        match self
+            .subject
+            .as_ref()
+            .filter(|it| it.class() == "file")
+            .zip(texts)
+        {
+            Some((file, (before, after))) => structure::describe(file.name(), before, after),
+            None => Vec::new(),
+        }
     }
 
     /// Such as "a new file, 0644 root:root".

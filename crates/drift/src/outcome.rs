@@ -2,25 +2,25 @@
 //!
 //! This is the one place where a step gets its final verdict.
 
+mod census;
+mod explanation;
 mod overlap;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use muster_proto::{
-    Attributes, JobResult, Manifest, Reason, Step, StepResult, Unread, Verdict, WaiverNote,
-};
+use muster_proto::{Attributes, JobResult, Manifest, Reason, Step, StepResult, Unread, Verdict};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::comparison::Comparison;
 use crate::contents::Contents;
-use crate::delta::Delta;
+use crate::difference::Difference;
 use crate::kinds;
 use crate::redaction::Redactor;
 use crate::subject::Subject;
-use crate::waiver::{self, Case, Waivers};
+use crate::waiver::{Case, Waivers};
 
 /// A verdict for every step of a run.
 pub struct Outcomes<'a> {
@@ -42,14 +42,6 @@ pub struct Outcome<'a> {
     pub gaps: Vec<Gap>,
     pub agent: &'a str,
     answer: Option<&'a StepResult>,
-}
-
-/// One subject on one host that was added, removed or changed.
-#[derive(Debug)]
-pub struct Difference<'a> {
-    pub step: &'a Step,
-    pub delta: Arc<Delta>,
-    pub waiver: Option<WaiverNote>,
 }
 
 /// Something that was not read.
@@ -128,6 +120,7 @@ impl<'a> Outcomes<'a> {
             .steps
             .sort_by_cached_key(|outcome| outcome.step.address.as_str());
         overlap::share_contents(&mut outcomes.steps);
+        explanation::explain(&mut outcomes);
         outcomes
     }
 
@@ -177,14 +170,7 @@ impl<'a> Outcomes<'a> {
         if !answer.changes.is_empty()
             || matches!(answer.verdict(), Verdict::Changed | Verdict::Gone)
         {
-            let deltas = self.comparison.deltas(step, answer).into_iter();
-            outcome.differences = deltas
-                .map(|delta| Difference {
-                    step,
-                    delta,
-                    waiver: None,
-                })
-                .collect();
+            outcome.differences = self.differences_in(step, answer);
         }
         for element in &answer.unread_elements {
             let subject = Subject::element(step, &element.name);
@@ -204,6 +190,28 @@ impl<'a> Outcomes<'a> {
         outcome
     }
 
+    fn differences_in(&mut self, step: &'a Step, answer: &'a StepResult) -> Vec<Difference<'a>> {
+        let traces = HashMap::<_, _>::from_iter(
+            answer
+                .traces
+                .iter()
+                .map(|trace| (trace.element.as_str(), trace)),
+        );
+        let mut leads = answer.leads.clone();
+        self.comparison.redactor.redact_leads(step, &mut leads);
+        let leads = (!leads.is_empty()).then(|| Arc::new(leads));
+        let deltas = self.comparison.deltas(step, answer).into_iter();
+        let differences = deltas.map(|delta| {
+            let element = delta.element.as_ref().map_or("", |element| &element.name);
+            Difference {
+                trace: traces.get(element).copied(),
+                leads: leads.clone(),
+                ..Difference::new(step, delta)
+            }
+        });
+        differences.collect()
+    }
+
     /// Notes on each difference what the waivers say of it.
     pub fn waive(&mut self, waivers: &Waivers, now_ms: i64) {
         for difference in self
@@ -219,6 +227,7 @@ impl<'a> Outcomes<'a> {
             };
             difference.waiver = waivers.judge(&case, || difference.delta.fingerprint(), now_ms);
         }
+        explanation::release_from_waived_packages(&mut self.steps);
     }
 
     pub fn of_step(&self, address: &str) -> Option<&Outcome<'a>> {
@@ -360,20 +369,6 @@ impl<'a> Outcome<'a> {
                 }
                 None => true,
             })
-    }
-}
-
-impl Difference<'_> {
-    /// Its subject or, if that is sensitive, its step's address.
-    pub fn subject(&self) -> &str {
-        self.delta
-            .subject
-            .as_ref()
-            .map_or(&self.step.address, Subject::as_str)
-    }
-
-    pub fn is_waived(&self) -> bool {
-        waiver::waives(self.waiver.as_ref())
     }
 }
 

@@ -1,12 +1,12 @@
 //! Content that not every user of its host may read shows only to those who could read it anyway.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use muster_proto::{Attributes, JobResult, Manifest, Step, StepResult};
+use muster_proto::{Attributes, JobResult, Manifest, Step, StepResult, Tie};
 use serde_json::Value;
 
 use crate::contents::{edit_texts, is_reference};
-use crate::kinds;
+use crate::kinds::{self, ENTRIES, FILE};
 use crate::stored::StoredSets;
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -54,13 +54,17 @@ pub fn public_manifest(mut manifest: Manifest, results: &[JobResult]) -> Manifes
         .collect();
     let mut positions: HashMap<String, u32> = HashMap::new();
     let no_answer = StepResult::default();
+    let compared = compared_names(&manifest, &private, results);
     for (index, job) in manifest.jobs.iter_mut().enumerate() {
         for (position, step) in job.steps.iter_mut().enumerate() {
             let answer = by_job
                 .get(&index)
                 .and_then(|result| result.steps.get(position));
             let answer = answer.unwrap_or(&no_answer);
-            let public = public_attributes(step, &sets.of(step, answer), answer);
+            let mut public = public_attributes(step, &sets.of(step, answer), answer);
+            if !compared.is_empty() && kinds::of(&step.kind).is_recorded() {
+                keep_compared(&mut public, private.attributes(step), &compared);
+            }
             let json = Value::from(public).to_string();
             step.patch.clear();
             step.attributes = *positions.entry(json).or_insert_with_key(|json| {
@@ -70,6 +74,65 @@ pub fn public_manifest(mut manifest: Manifest, results: &[JobResult]) -> Manifes
         }
     }
     manifest
+}
+
+/// The names of the packages that explain something, and of what they explain. Whether they do depends on what
+/// other hosts have recorded for these.
+fn compared_names(
+    manifest: &Manifest,
+    private: &Manifest,
+    results: &[JobResult],
+) -> HashSet<String> {
+    let mut names = HashSet::new();
+    for result in results {
+        let steps = manifest
+            .jobs
+            .get(result.job as usize)
+            .into_iter()
+            .flat_map(|job| &job.steps);
+        for (step, answer) in steps.zip(&result.steps) {
+            for trace in &answer.traces {
+                let Some(provenance) = trace
+                    .provenance
+                    .as_ref()
+                    .filter(|it| it.tie() == Tie::Vouched)
+                else {
+                    continue;
+                };
+                names.insert(provenance.package.clone());
+                match trace.element.as_str() {
+                    "" => names.extend(
+                        private
+                            .attributes(step)
+                            .get("pattern")
+                            .and_then(Value::as_str)
+                            .map(str::to_owned),
+                    ),
+                    element => _ = names.insert(element.to_owned()),
+                }
+            }
+        }
+    }
+    names
+}
+
+/// Adds what a baseline's step stores for the subjects with these `names`, without their content.
+fn keep_compared(public: &mut Attributes, mut stored: Attributes, names: &HashSet<String>) {
+    if let Some(Value::Object(mut elements)) = stored.remove(ENTRIES) {
+        elements.retain(|name, _| names.contains(name));
+        drop_private_contents(&mut elements, &BTreeSet::new());
+        if let Some(Value::Object(changed)) = public.remove(ENTRIES) {
+            elements.extend(changed);
+        }
+        public.insert(ENTRIES.into(), elements.into());
+    } else if stored
+        .get("pattern")
+        .and_then(Value::as_str)
+        .is_some_and(|name| names.contains(name))
+    {
+        stored.remove("content");
+        public.extend(stored);
+    }
 }
 
 fn public_attributes(step: &Step, stored: &Attributes, answer: &StepResult) -> Attributes {
@@ -82,6 +145,7 @@ fn public_attributes(step: &Step, stored: &Attributes, answer: &StepResult) -> A
             .any(|change| change.attribute == **name);
         kind.named_by.contains(&name.as_str())
             || *name == "high"
+            || (kind.name == FILE && ["type", "mode", "capabilities"].contains(&name.as_str()))
             || (*name == "state" && kinds::wants_absence(stored))
             || (has_changed && (is_public || !kind.quotes(name)))
     };
@@ -125,6 +189,7 @@ impl PublicResults {
             .map_or(&[][..], |job| &job.steps);
         result.steps.truncate(steps.len());
         for (step, answer) in steps.iter().zip(&mut result.steps) {
+            answer.leads.clear();
             if answer.changes.is_empty() && answer.findings.is_empty() {
                 continue;
             }

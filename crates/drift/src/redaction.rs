@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use muster_proto::{
-    Attributes, JobResult, Manifest, Reason, SettledStep, Step, StepResult, Unread,
+    Attributes, JobResult, Lead, Manifest, Reason, SettledStep, Step, StepResult, Unread,
 };
 use serde_json::Value;
 
@@ -88,6 +88,16 @@ impl Redactor {
         self.mask_in_place(&mut unread.detail);
     }
 
+    pub(crate) fn redact_leads(&self, step: &Step, leads: &mut Vec<Lead>) {
+        if !Sensitivity::of(step).shows_findings() {
+            leads.clear();
+        }
+        for lead in leads {
+            self.mask_in_place(&mut lead.user);
+            self.mask_in_place(&mut lead.text);
+        }
+    }
+
     /// Leaves what a report needs, for someone who may not see the state.
     pub fn redact_manifest(&self, mut manifest: Manifest) -> Manifest {
         let sets = std::mem::take(&mut manifest.attribute_sets);
@@ -157,6 +167,7 @@ impl Redactor {
             }
         }
         answer.hidden_digest.clear();
+        self.redact_leads(step, &mut answer.leads);
         if !sensitivity.shows_findings() {
             answer.findings.clear();
         }

@@ -22,7 +22,7 @@ impl<'a> StoredSets<'a> {
     }
 
     /// None unless `step` is a collection.
-    fn shared(&self, step: &Step) -> Option<&Attributes> {
+    pub(crate) fn shared(&self, step: &Step) -> Option<&Attributes> {
         kinds::of(&step.kind).elements?;
         let position = step.attributes as usize;
         let json = self.manifest.attribute_sets.get(position)?;

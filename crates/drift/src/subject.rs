@@ -62,6 +62,14 @@ impl Subject {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub fn class(&self) -> &str {
+        self.0.split_once(':').map_or("", |(class, _)| class)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').map_or("", |(_, name)| name)
+    }
 }
 
 impl fmt::Display for Subject {

@@ -1,5 +1,7 @@
 //! The model as a whole: from results to outcomes, causes and waivers.
 
+mod why;
+
 use std::sync::Arc;
 
 use muster_proto::{
@@ -154,7 +156,7 @@ fn a_cause_is_the_same_whatever_step_finds_it_and_whatever_else_changed() {
         let first = cause.differences[0];
         (
             format!("{} {}", first.subject(), first.delta.change),
-            first.delta.severity,
+            first.severity(),
             cause.differences.len(),
         )
     };

@@ -66,8 +66,11 @@ pub fn verb(change: ChangeKind, is_gone: bool) -> String {
     }
 }
 
-/// Such as `/etc/motd changed`.
+/// Such as `/etc/motd changed`, or `openssl 3.0.15 to 3.0.17`.
 pub fn headline(cause: &CauseRecord) -> String {
+    if !cause.upgrade.is_empty() {
+        return cause.upgrade.clone();
+    }
     let subject = match cause.subject.as_str() {
         "" => &cause.step,
         subject => subject.strip_prefix("file:").unwrap_or(subject),

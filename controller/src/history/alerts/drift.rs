@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use muster_drift::Audience;
 use muster_drift::waiver::{explain, waives};
 use muster_drift::words::{self, count, shorten};
 use muster_proto::{DifferenceRecord, DriftStatus, History};
@@ -17,7 +18,7 @@ const MAX_LINES: usize = 30;
 pub(super) fn open_hosts(history: &History) -> HashMap<&str, HashSet<&str>> {
     let mut open: HashMap<&str, HashSet<&str>> = HashMap::new();
     for host in &history.hosts {
-        for record in host.differences.iter().filter(|record| is_unwaived(record)) {
+        for record in host.differences.iter().filter(|record| is_told_of(record)) {
             open.entry(record.incident())
                 .or_default()
                 .insert(host.key());
@@ -26,8 +27,9 @@ pub(super) fn open_hosts(history: &History) -> HashMap<&str, HashSet<&str>> {
     open
 }
 
-fn is_unwaived(record: &DifferenceRecord) -> bool {
-    !waives(record.waiver.as_ref())
+/// The alerts of a package speak for all that it explains.
+fn is_told_of(record: &DifferenceRecord) -> bool {
+    !waives(record.waiver.as_ref()) && !record.is_held
 }
 
 pub(super) fn between(before: &History, after: &History, now_ms: i64) -> Vec<Alert> {
@@ -39,15 +41,14 @@ pub(super) fn between(before: &History, after: &History, now_ms: i64) -> Vec<Ale
         // A record of a whole step stands for each of its elements.
         let earlier = [&record.element, ""]
             .map(|element| earlier.get(&(&record.address, element, record.first_seen_ms)));
-        let was_unwaived = earlier
-            .into_iter()
-            .flatten()
-            .next()
-            .map(|earlier| is_unwaived(earlier));
-        match (was_unwaived, is_unwaived(record)) {
-            (None, true) => Some(Kind::New),
-            (Some(false), true) => Some(Kind::WaiverEnded),
-            (Some(true), false) => Some(Kind::Waived),
+        let earlier = earlier.into_iter().flatten().next();
+        match (earlier.is_some_and(|it| is_told_of(it)), is_told_of(record)) {
+            (false, true) if earlier.is_some_and(|it| waives(it.waiver.as_ref())) => {
+                Some(Kind::WaiverEnded)
+            }
+            (false, true) => Some(Kind::New),
+            (true, false) if waives(record.waiver.as_ref()) => Some(Kind::Waived),
+            (true, false) => Some(Kind::Superseded),
             _ => None,
         }
     };
@@ -60,7 +61,7 @@ pub(super) fn between(before: &History, after: &History, now_ms: i64) -> Vec<Ale
         let ended = host
             .past
             .iter()
-            .filter(|record| record.ended_ms == now_ms && is_unwaived(record));
+            .filter(|record| record.ended_ms == now_ms && is_told_of(record));
         for (kind, record) in open.chain(ended.map(|record| (ending(record.status()), record))) {
             if let Some(kind) = kind {
                 groups
@@ -123,6 +124,7 @@ fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]
         Kind::Resolved => "Put back",
         Kind::Accepted => "Accepted into the state",
         Kind::Left => "No longer checked",
+        Kind::Superseded if record.is_held => "Explained by a package",
         Kind::Superseded => "Changed further",
         Kind::Waived => "Waived",
         _ => "New drift",
@@ -140,6 +142,14 @@ fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]
             .take(MAX_LINES)
             .map(|line| shorten(&line.text, MAX_NAME_CHARS))
             .collect(),
+        explained_by: record.explained_by(),
+        notes: view::notes(
+            members.iter().copied().filter(|(_, it)| it.ended_ms == 0),
+            Audience::Anyone,
+        )
+        .iter()
+        .map(|note| shorten(note, MAX_NAME_CHARS))
+        .collect(),
         detail: waiver.map(explain),
         page: Some(record.cause.clone()),
         ..alert

@@ -4,8 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Difference, Outcome};
+use super::Outcome;
 use crate::delta::Delta;
+use crate::difference::Difference;
 use crate::kinds;
 
 /// Gives a difference that is known by hash the content that another step has for the same change.

@@ -1,18 +1,22 @@
 //! The list of causes, and one cause with its diff and its hosts.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 use muster_proto::{CauseRecord, DifferenceRecord};
 
 use super::layout::frame;
 use super::parts::{
-    badge, badges, choice, diff, filters, gist, host_link, link, results, search_box, shown, when,
+    badge, badges, choice, diff, filters, gist, host_link, link, notes, results, search_box, shown,
+    when, why,
 };
 use crate::api::web::filter::{self, STATUSES};
-use crate::api::web::visit::{Answer, Visit};
+use crate::api::web::visit::{Answer, Project, Visit};
 use crate::history::view::{self, CauseView};
 use muster_drift::waiver::{Offer, explain, waives};
-use muster_drift::words::count;
+use muster_drift::words::{count, headline};
 
+const MAX_BROUGHT: usize = 50;
 const MAX_WAIVERS: usize = 5;
 const OFFERED_DAYS: i64 = 30;
 
@@ -26,12 +30,15 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
                 a.name href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.headline())) }
                 div.muted { code { (shown(&group.cause.step)) } }
             }
-            td.wide { (gist(group.cause)) }
+            td.wide { (gist(group.cause)) (notes(group)) }
             td { (group.host_names().len()) }
             td { (when(visit, group.first_seen_ms())) }
             td { @if group.open.is_empty() { (when(visit, group.ended_ms())) } }
         }
     };
+    // What a package explains is on that package's page, and is found by a search.
+    let mut causes = filter.causes(&project.history);
+    causes.retain(|group| !group.is_held() || !filter.q.is_empty());
     let columns = ["Status", "Cause", "Change", "Hosts", "First seen", "Ended"];
     Ok(frame(
         visit,
@@ -43,7 +50,7 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
                 (search_box(visit, "Search steps, paths, changed lines and hosts"))
                 (choice("status", "Any status", &filter.status, STATUSES))
             }))
-            (results(visit, "cause", &columns, filter.slice(filter.causes(&project.history)), row))
+            (results(visit, "cause", &columns, filter.slice(causes), row))
         },
     ))
 }
@@ -59,11 +66,20 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
     drifts.sort_by_cached_key(|(host, drift)| {
         (
             drift.ended_ms > 0,
+            drift.is_held,
             std::cmp::Reverse(drift.ended_ms),
             filter::order(host),
         )
     });
-    let columns = ["Host", "Zone", "Status", "First seen", "Last seen", "Ended"];
+    let columns = [
+        "Host",
+        "Zone",
+        "Status",
+        "Evidence",
+        "First seen",
+        "Last seen",
+        "Ended",
+    ];
     let hosts = results(
         visit,
         "difference",
@@ -74,6 +90,7 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
                 td { (host_link(project, host)) }
                 td { (host.zone) }
                 td { (status(drift)) }
+                td.wide { (why(drift)) }
                 td { (when(visit, drift.first_seen_ms)) }
                 td { (when(visit, drift.last_seen_ms)) }
                 td { @if drift.ended_ms > 0 { (when(visit, drift.ended_ms)) } }
@@ -105,10 +122,31 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
                     }
                 }
             }
+            (brought(project, group.id))
             (filters(search_box(visit, "Search its hosts")))
             (hosts)
         },
     ))
+}
+
+/// The causes that a change to a package holds.
+fn brought(project: &Project, id: &str) -> Markup {
+    let history = &project.history;
+    let records = history.hosts.iter().flat_map(|host| &host.differences);
+    let held = records.filter(|record| record.is_held && record.package_cause == id);
+    let causes = held.filter_map(|record| history.causes.get_key_value(&record.cause));
+    let causes = BTreeMap::from_iter(causes.map(|(id, cause)| ((&cause.subject, id), cause)));
+    html! {
+        @if !causes.is_empty() {
+            section #brought.card {
+                h2 { "What it explains" span.number { (causes.len()) } }
+                ul.rows { @for ((_, id), cause) in causes.iter().take(MAX_BROUGHT) {
+                    li { a href=(link(project, &format!("/causes/{id}"))) { (shown(&headline(cause))) } }
+                } }
+                @if causes.len() > MAX_BROUGHT { footer { "and " (causes.len() - MAX_BROUGHT) " more" } }
+            }
+        }
+    }
 }
 
 pub(super) fn status(drift: &DifferenceRecord) -> Markup {

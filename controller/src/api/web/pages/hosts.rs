@@ -8,12 +8,12 @@ use muster_proto::{DifferenceRecord, HostRecord};
 use super::causes;
 use super::layout::frame;
 use super::parts::{
-    badge, choice, filters, gist, host_link, link, results, search_box, shown, when,
+    badge, choice, filters, gist, host_link, link, results, search_box, shown, when, why,
 };
 use crate::api::web::filter;
 use crate::api::web::visit::{Answer, Project, Visit};
 use crate::history::view;
-use muster_drift::waiver::explain;
+use muster_drift::waiver::{explain, waives};
 use muster_drift::words::count;
 
 /// On a host's page.
@@ -33,12 +33,13 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     );
     let chosen = |value: Option<String>| value.unwrap_or_default();
     let row = |host: &&HostRecord| {
+        let open = open_drift(project, host);
         html! {
             td { (host_link(project, host)) }
             td { (badge(host.verdict())) }
             td.wide {
-                @for drift in host.differences.iter().take(2) { div { (cause_link(project, drift)) } }
-                @if host.differences.len() > 2 { div.muted { "and " (host.differences.len() - 2) " more" } }
+                @for drift in open.iter().take(2) { div { (cause_link(project, drift)) } }
+                @if open.len() > 2 { div.muted { "and " (open.len() - 2) " more" } }
                 @for gap in &host.gaps { div { (muster_drift::words::title(gap.reason())) span.muted { " · " (count(gap.steps as usize, "step")) } } }
             }
             td { (host.zone) }
@@ -64,6 +65,18 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     ))
 }
 
+/// The worst first, without what a package's change holds.
+fn open_drift<'a>(project: &Project, host: &'a HostRecord) -> Vec<&'a DifferenceRecord> {
+    let mut open = Vec::from_iter(host.differences.iter().filter(|record| !record.is_held));
+    open.sort_by_key(|record| {
+        (
+            waives(record.waiver.as_ref()),
+            project.history.causes.get(&record.cause).map(view::gravity),
+        )
+    });
+    open
+}
+
 fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
     let headline = project
         .history
@@ -76,6 +89,7 @@ fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
 pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
     let project = visit.project()?;
     let host = visit.host()?;
+    let open = open_drift(project, host);
     Ok(frame(
         visit,
         Some(project),
@@ -96,17 +110,18 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
             }
             div.columns {
                 section.card {
-                    h2 { "Open drift" span.number { (host.differences.len()) } }
-                    @if host.differences.is_empty() { p.empty { "None in what was read." } }
-                    @for drift in host.differences.iter().take(MAX_DRIFTS) {
+                    h2 { "Open drift" span.number { (open.len()) } }
+                    @if open.is_empty() { p.empty { "None in what was read." } }
+                    @for drift in open.iter().take(MAX_DRIFTS) {
                         article {
                             h3 { (causes::status(drift)) (cause_link(project, drift)) }
                             @if let Some(cause) = project.history.causes.get(&drift.cause) { (gist(cause)) }
+                            (why(drift))
                             p.muted { code { (shown(&drift.address)) } " · first seen " (when(visit, drift.first_seen_ms)) }
                             @if let Some(note) = &drift.waiver { p { (shown(&explain(note))) } }
                         }
                     }
-                    @if host.differences.len() > MAX_DRIFTS { footer { "and " (host.differences.len() - MAX_DRIFTS) " more" } }
+                    @if open.len() > MAX_DRIFTS { footer { "and " (open.len() - MAX_DRIFTS) " more" } }
                 }
                 section #history.card { h2 { "History" } (history(visit, project, host)) }
             }
@@ -119,12 +134,14 @@ fn history(visit: &Visit, project: &Project, host: &HostRecord) -> Markup {
     let ended = host
         .past
         .iter()
+        .filter(|record| !record.is_held)
         .take(MAX_DRIFTS)
         .map(|drift| (drift.ended_ms, about(view::Status::of(drift), drift)));
     let begun = host
         .past
         .iter()
         .chain(&host.differences)
+        .filter(|record| !record.is_held)
         .take(MAX_DRIFTS)
         .map(|it| (it.first_seen_ms, about(view::Status::New, it)));
     let turns = host.verdicts.iter().map(|it| {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use muster_proto::Tally;
 
 use super::layout::frame;
-use super::parts::{badges, gist, hosts_link, link, shown, some_hosts, when, word};
+use super::parts::{badges, gist, hosts_link, link, notes, shown, some_hosts, when, word};
 use super::{cluster, live, map, trend};
 use crate::api::web::visit::{Answer, Project, Visit};
 use crate::history::view::{self, Standing};
@@ -192,7 +192,8 @@ fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
             .into_iter()
             .map(move |group| (project, group))
     });
-    let mut open = Vec::from_iter(all.filter(|(_, group)| !group.open.is_empty()));
+    let mut open =
+        Vec::from_iter(all.filter(|(_, group)| !group.open.is_empty() && !group.is_held()));
     open.sort_by_cached_key(|(_, group)| group.rank());
     html! {
         section #causes.card {
@@ -207,6 +208,7 @@ fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
                         span.amount { (count(hosts.len(), "host")) }
                     }
                     (gist(group.cause))
+                    (notes(group))
                     p.muted {
                         @if projects.len() > 1 { (project.status.name) " · " }
                         (some_hosts(project, hosts.into_iter())) " · first seen " (when(visit, group.first_seen_ms()))

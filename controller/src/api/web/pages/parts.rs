@@ -1,12 +1,13 @@
 //! Pieces that several pages use.
 
 use maud::{Markup, html};
-use muster_proto::{CauseRecord, HostRecord, LineTone, Severity};
+use muster_proto::{CauseRecord, DifferenceRecord, HostRecord, LineTone, Severity};
 
 use crate::api::web::filter::{self, Slice};
 use crate::api::web::visit::{Project, Visit};
 use crate::history::view::{CauseView, Standing};
 use muster_drift::words::{self, count};
+use muster_drift::{Audience, evidence};
 
 /// Text from a host or a state.
 pub(super) fn shown(text: &str) -> String {
@@ -54,6 +55,28 @@ pub(super) fn badges(view: &CauseView<'_>) -> Markup {
     html! {
         (badge(view.status()))
         @if view.cause.severity() == Severity::High { " " span.badge.failed { "high" } }
+        @if view.explained_by().is_some() { " " span.badge.skipped { "explained" } }
+    }
+}
+
+/// A viewer's history has no leads.
+pub(super) fn notes(view: &CauseView<'_>) -> Markup {
+    html! { @for note in view.notes(Audience::Trusted) { p.note { (shown(&note)) } } }
+}
+
+/// All that is known of why one subject changed on one host.
+pub(super) fn why(record: &DifferenceRecord) -> Markup {
+    let Some(evidence) = record.evidence.as_deref() else {
+        return html! {};
+    };
+    let objection = evidence.provenance.as_ref().and_then(evidence::objection);
+    html! {
+        @if let Some(package) = record.explained_by() { p.note { "explained by " code { (shown(&package)) } } }
+        @if let Some(objection) = objection { p.note { (shown(&objection)) } }
+        @if evidence.changed_ms != 0 { p.note { "changed at " (evidence::clock(evidence.changed_ms, 0)) } }
+        @for lead in &evidence.leads {
+            p.note { (shown(&evidence::deed(lead))) " at " (evidence::clock(lead.time_ms, evidence.changed_ms)) }
+        }
     }
 }
 

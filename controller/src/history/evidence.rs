@@ -1,0 +1,103 @@
+//! What a history keeps of why things changed, and which differences their package's change stands for.
+
+use std::collections::{HashMap, HashSet};
+
+use muster_drift::waiver::waives;
+use muster_drift::words::shorten;
+use muster_drift::{Cause, Difference};
+use muster_proto::{DifferenceRecord, Evidence, History, HostRecord, Severity, Tie};
+
+use super::MAX_TEXT_CHARS;
+
+/// Records that keep their leads: in all, and for each cause.
+const MAX_WITH_LEADS: usize = 2000;
+const MAX_WITH_LEADS_PER_CAUSE: usize = 20;
+const MAX_LEADS: usize = 5;
+
+/// The differences of a run whose leads there is room for: those of the worst causes.
+pub(super) struct Keeper<'a>(HashSet<(&'a str, &'a str)>);
+
+impl<'a> Keeper<'a> {
+    pub(super) fn of(causes: &[Cause<'a>]) -> Self {
+        let unheld = causes.iter().flat_map(|cause| {
+            let differences = cause.differences.iter().copied().filter(|it| !it.is_held);
+            differences.take(MAX_WITH_LEADS_PER_CAUSE)
+        });
+        Self(unheld.take(MAX_WITH_LEADS).map(key).collect())
+    }
+
+    /// `earlier` is the same difference at the last check. Its leads outlast the logs that they are from.
+    pub(super) fn evidence(
+        &self,
+        difference: &Difference<'_>,
+        earlier: Option<&DifferenceRecord>,
+    ) -> Option<Box<Evidence>> {
+        let mut evidence = difference.evidence();
+        let earlier = earlier.and_then(|record| record.evidence.as_deref());
+        if let Some(earlier) = earlier.filter(|it| !it.leads.is_empty()) {
+            evidence.changed_ms = earlier.changed_ms;
+            evidence.leads.clone_from(&earlier.leads);
+        }
+        let has_room = self.0.contains(&key(difference));
+        evidence
+            .leads
+            .truncate(if has_room { MAX_LEADS } else { 0 });
+        for lead in &mut evidence.leads {
+            lead.text = shorten(&lead.text, MAX_TEXT_CHARS);
+        }
+        (evidence != Evidence::default()).then(|| evidence.into())
+    }
+}
+
+fn key<'a>(difference: &'a Difference<'_>) -> (&'a str, &'a str) {
+    (&difference.step.address, difference.subject())
+}
+
+/// Once waivers are judged. A waived package must not hide what still counts as drift.
+pub(super) fn hold(host: &mut HostRecord) {
+    let waived = host
+        .differences
+        .iter()
+        .filter(|record| waives(record.waiver.as_ref()));
+    let waived = HashSet::<String>::from_iter(waived.map(|record| record.cause.clone()));
+    for record in &mut host.differences {
+        let is_hidden_by_waiver =
+            waived.contains(&record.package_cause) && !waives(record.waiver.as_ref());
+        record.is_held = !record.package_cause.is_empty() && !is_hidden_by_waiver;
+    }
+}
+
+/// Gives each open cause the severity of the worst difference that it stands for.
+pub(super) fn rate(history: &mut History) {
+    let mut worst: HashMap<&str, Severity> = HashMap::new();
+    for record in history.hosts.iter().flat_map(|host| &host.differences) {
+        let package = Some(&record.package_cause).filter(|_| record.is_held);
+        for cause in [&record.cause]
+            .into_iter()
+            .chain(package)
+            .filter(|_| record.severity.is_some())
+        {
+            let severity = worst.entry(cause).or_insert(Severity::Low);
+            *severity = record.severity().max(*severity);
+        }
+    }
+    for (id, severity) in worst {
+        if let Some(cause) = history.causes.get_mut(id) {
+            cause.set_severity(severity);
+        }
+    }
+}
+
+/// Whether some open difference was judged by what other hosts have.
+pub(super) fn needs_peers(history: &History) -> bool {
+    let records = history.hosts.iter().flat_map(|host| &host.differences);
+    let mut provenances =
+        records.filter_map(|record| record.evidence.as_ref()?.provenance.as_ref());
+    provenances.any(|it| it.tie().explains() || it.tie() == Tie::Outlier)
+}
+
+pub(super) fn drop_leads(record: &mut DifferenceRecord) {
+    if let Some(evidence) = &mut record.evidence {
+        evidence.leads = Vec::new();
+    }
+}
