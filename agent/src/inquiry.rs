@@ -95,14 +95,6 @@ impl Inquiry {
         let has_undated = all().any(|it| it.dating_paths().is_empty());
         script.library(include_str!("inquiry/packages.sh"));
         let mut calls = String::from("find_family; mark family\ndate_all\n");
-        if self.reads_logs {
-            script.library(include_str!("inquiry/logs.sh"));
-            calls += if has_undated {
-                "read_logs undated\n"
-            } else {
-                "read_logs\n"
-            };
-        }
         if adds(&["package"]) {
             calls += "dependencies | head -c 4194304; mark dependencies\n";
         }
@@ -111,6 +103,15 @@ impl Inquiry {
         }
         if !packaged.is_empty() {
             calls += "look_up; mark files\n";
+        }
+        // Last, so that no log can cost an explanation.
+        if self.reads_logs {
+            script.library(include_str!("inquiry/logs.sh"));
+            calls += if has_undated {
+                "read_logs undated\n"
+            } else {
+                "read_logs\n"
+            };
         }
         let token = &self.token;
         script.code(format!(
@@ -141,7 +142,8 @@ impl Inquiry {
             let moment = Moment::of(subject, &database);
             let package = provenance.as_ref().map(|it| it.package.as_str());
             let mut leads = Vec::new();
-            for index in leads::choose(subject, package, moment, &entries) {
+            let choice = leads::choose(subject, package, moment, &entries);
+            for index in choice.entries {
                 leads.push(*positions.entry((subject.step, index)).or_insert_with(|| {
                     result.leads.push(entries[index].lead.clone());
                     result.leads.len() as u32 - 1
@@ -154,6 +156,7 @@ impl Inquiry {
                     changed_ms,
                     provenance,
                     leads,
+                    is_named: choice.is_named,
                 });
             }
         }

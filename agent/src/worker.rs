@@ -282,8 +282,7 @@ impl Worker {
             });
             // Even a panic must end in an answer, or the run would wait for its deadline.
             let answer = reading.join_next().await.and_then(|joined| joined.ok()?);
-            let answer = answer
-                .filter(|answer| prost::Message::encoded_len(answer) < MAX_MESSAGE_BYTES * 3 / 4);
+            let answer = answer.and_then(within_limit);
             let failure = || Answer {
                 attempt: Some(attempt),
                 steps: vec![internal_error(); count],
@@ -320,6 +319,18 @@ fn answer(attempt: Attempt, steps: &[Step], mut results: Vec<StepResult>) -> Ans
         steps: results,
         contents: texts.into_values().collect(),
     }
+}
+
+/// Evidence goes first, since it must not cost a verdict.
+fn within_limit(mut answer: Answer) -> Option<Answer> {
+    let fits = |answer: &Answer| prost::Message::encoded_len(answer) < MAX_MESSAGE_BYTES * 3 / 4;
+    if !fits(&answer) {
+        for result in &mut answer.steps {
+            result.traces.clear();
+            result.leads.clear();
+        }
+    }
+    fits(&answer).then_some(answer)
 }
 
 fn with_unsent_contents(mut answer: Answer, sent: &mut HashSet<String>) -> Answer {

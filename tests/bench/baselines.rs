@@ -32,7 +32,7 @@ fn write(lab: &Lab, name: &str, text: &str) {
     std::fs::write(lab.path(name), text).unwrap();
 }
 
-fn watch_trees(lab: &Lab, trees: &[&str]) {
+pub(crate) fn watch_trees(lab: &Lab, trees: &[&str]) {
     let globs = Vec::from_iter(trees.iter().map(|tree| format!("{tree}/**")));
     write(
         lab,
@@ -41,7 +41,7 @@ fn watch_trees(lab: &Lab, trees: &[&str]) {
     );
 }
 
-fn record(lab: &Lab, machines: &[Machine<'_>], out: &str) -> f64 {
+pub(crate) fn record(lab: &Lab, machines: &[Machine<'_>], out: &str) -> f64 {
     let line = |machine: &Machine<'_>| {
         format!(
             "h{0} ansible_host=127.0.0.1 ansible_port={0}\n",
@@ -69,7 +69,7 @@ fn measure(lab: &Lab, arguments: &str) -> [f64; 2] {
 }
 
 /// Both ways, with the headers of TCP and IP.
-fn kibibytes_on_the_wire(lab: &Lab, arguments: &str) -> f64 {
+pub(crate) fn kibibytes_on_the_wire(lab: &Lab, arguments: &str) -> f64 {
     let sent = || {
         lab.sh("ip -s -j link show lo | jq .[0].stats64.tx.bytes")
             .parse::<f64>()

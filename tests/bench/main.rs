@@ -5,6 +5,7 @@
 
 mod baselines;
 mod cluster;
+mod evidence;
 mod fleet;
 mod floor;
 mod hosts;
@@ -23,7 +24,7 @@ use measure::Row;
 
 type Benchmark = fn(&Lab) -> Vec<Row>;
 
-const BENCHMARKS: [(&str, Benchmark); 15] = [
+const BENCHMARKS: [(&str, Benchmark); 16] = [
     ("script", peers::script),
     ("peers", peers::pyinfra_and_ansible),
     ("steps", hosts::more_steps),
@@ -37,6 +38,7 @@ const BENCHMARKS: [(&str, Benchmark); 15] = [
     ("like-hosts", baselines::like_hosts),
     ("entries", baselines::more_entries),
     ("recording", baselines::recording),
+    ("evidence", evidence::growing_logs),
     ("failover", cluster::failover),
     ("replication", cluster::replication),
 ];

@@ -392,7 +392,7 @@ fn what_was_not_read_is_never_recorded_as_empty() {
 fn the_starter_fetches_no_content_and_works_through_agents() {
     let lab = lab();
     let note_fetches = r#"mv /usr/bin/head /usr/bin/real-head
-        printf '#!/bin/sh\ntouch /fetched; exec real-head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
+        printf '#!/bin/sh\ncase "$*" in */*) touch /fetched; esac; exec real-head "$@"\n' >/usr/bin/head; chmod 755 /usr/bin/head"#;
     let (cluster, machine) = (
         lab.cluster(1, ""),
         lab.machine().setup(note_fetches).start(),

@@ -10,7 +10,7 @@ use crate::{hostname, lab, missing};
 #[ignore = "needs the lab"]
 fn one_change_on_many_hosts_is_one_entry() {
     let lab = lab();
-    let machine = lab.machine().start();
+    let machine = lab.machine().setup("rm /var/log/dpkg.log").start();
     let mut state = State::default();
     for host in machine.hosts("web", 12) {
         let (path, name) = (format!("/srv/{}", host.name), &host.name);
@@ -39,7 +39,14 @@ fn one_change_on_many_hosts_is_one_entry() {
     );
 
     let run = lab.drift(&state, &[]);
-    assert_eq!(run.stdout, include_str!("report.txt"));
+    let without_time = |line: &str| match line.split_once("changed at ") {
+        Some((start, _)) => format!("{start}changed at TIME\n"),
+        None => format!("{line}\n"),
+    };
+    assert_eq!(
+        String::from_iter(run.stdout.lines().map(without_time)),
+        include_str!("report.txt")
+    );
     let verbose = lab.drift(&state, &["--verbose"]).stdout;
     assert_eq!(verbose.matches("\"]  changed\n").count(), 11);
     assert_eq!(

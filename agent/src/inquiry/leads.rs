@@ -40,6 +40,13 @@ enum Bearing {
     Coincides,
 }
 
+pub(super) struct Choice {
+    /// Their positions, the most telling first.
+    pub entries: Vec<usize>,
+    /// Whether the first names the subject.
+    pub is_named: bool,
+}
+
 impl Moment {
     pub(super) fn of(subject: &Changed, database: &Database<'_>) -> Self {
         let package = format!("package:{}", subject.package_name());
@@ -92,19 +99,22 @@ impl Moment {
     }
 }
 
-/// Positions in `entries`, which has the latest first. `package` is the one that the subject belongs to.
+/// `entries` has the latest first. `package` is the one that the subject belongs to.
 pub(super) fn choose(
     subject: &Changed,
     package: Option<&str>,
     moment: Moment,
     entries: &[Entry],
-) -> Vec<usize> {
+) -> Choice {
     let weighed = entries.iter().enumerate();
     let mut weighed = Vec::from_iter(
         weighed
             .filter_map(|(index, entry)| Some((bearing(subject, package, moment, entry)?, index))),
     );
     weighed.sort_unstable();
+    let is_named = weighed
+        .first()
+        .is_some_and(|(bearing, _)| *bearing <= Bearing::Names);
     let mut chosen: Vec<usize> = Vec::new();
     for (_, index) in weighed {
         let lead = &entries[index].lead;
@@ -118,7 +128,10 @@ pub(super) fn choose(
             chosen.push(index);
         }
     }
-    chosen
+    Choice {
+        entries: chosen,
+        is_named,
+    }
 }
 
 fn bearing(

@@ -8,7 +8,7 @@ read_logs() {
   read -r now year <<END
 $(date '+%s %Y')
 END
-  moments=$(lines "$times" | awk '$1 ~ /^[0-9]+$/ && !seen[$1]++ { print $1 }' | sort -n)
+  moments=$(lines "$times" | awk '$1 ~ /^[0-9]+$/ && !seen[$1]++ { print $1 }' | sort -n | tail -n 5000)
   first=${moments%%[!0-9]*} last=${moments##*[!0-9]}
   zone=$(date -d "@${last:-$now}" +%z)
   since=$((${first:-$now} - 3600)) until=$((${last:-$now} + 2))
@@ -25,7 +25,7 @@ END
     ends_of /var/log/auth.log /var/log/secure /var/log/messages "${sudo_log:-/var/log/sudo.log}"
   } | stamp 'COMMAND=|: Accepted ' | nearest
   mark auth
-  ends_of /var/log/audit/audit.log | audit_events | stamp . | nearest
+  [ ! -r /var/log/audit/audit.log ] || ends_of /var/log/audit/audit.log | audit_events | stamp . | nearest
   mark audit
   ends_of /var/log/dpkg.log /var/log/dnf.rpm.log /var/log/yum.log /var/log/zypp/history |
     stamp '^(install|upgrade|remove|purge) |^[|](install|remove)|(Installed|Upgrade|Updated|Downgrade|Erased?): ' | nearest
@@ -50,7 +50,7 @@ short_lines() {
   tr -d '\000' | cut -b 1-1500
 }
 
-# Turns the time at the start of each line into Unix time, and keeps the lines whose rest matches $1.
+# Turns the time at the start of each line into Unix time, and keeps the last lines whose rest matches $1.
 stamp() {
   short_lines | awk -v wanted="$1" -v now="$now" -v year="$year" -v zone="$zone" -v since="$since" -v until="$until" '
     function epoch(y, m, d, clock, offset,    days, east) {
@@ -61,7 +61,7 @@ stamp() {
       return days * 86400 + substr(clock, 1, 2) * 3600 + substr(clock, 4, 2) * 60 + substr(clock, 7, 2) - east
     }
     function flush() {
-      if (time >= since && time <= until && text ~ wanted) printf "%.0f\t%s\n", time, text
+      if (time >= since && time <= until && text ~ wanted) kept[count++ % 10000] = sprintf("%.0f\t%s", time, text)
       time = 0
     }
     # sudo wraps the lines of its own file.
@@ -80,23 +80,24 @@ stamp() {
       time = epoch(year + 0, month, $2 + 0, $3, zone)
       if (time > now + 86400) time = epoch(year - 1, month, $2 + 0, $3, zone)
     }
-    END { flush() }'
+    END { flush(); for (slot in kept) print kept[slot] }'
 }
 
 # Keeps the few lines before each moment, and more of those that have one of $names. All moments take turns.
 nearest() {
-  {
-    lines "$moments" "$now" | awk 'NF { printf "%.0f.5\n", $1 + 1 }'
-    awk '{ ring[NR % 10000] = $0 } END { for (slot in ring) print ring[slot] }'
-  } | sort -rn | { lines "$names" / && cat; } | awk '
-    !has_names { if ($0 == "/") has_names = 1; else if (NF) name[++count] = $0; next }
+  set -f
+  IFS='
+'
+  # shellcheck disable=SC2086
+  { for moment in $moments $now; do echo "$((moment + 1)).5"; done && cat; } | sort -rn | awk '
+    BEGIN { for (count = 0; count + 1 < ARGC; count++) name[count + 1] = ARGV[count + 1]; ARGC = 1 }
     !/\t/ { moment = $1; split("", taken); next }
     !seen[$0]++ {
       is_named = 0
       for (i = 1; i <= count && !is_named; i++) is_named = index($0, name[i]) > 0
       rank = ++taken[is_named, /COMMAND=/]
       if (is_named ? rank <= 40 : rank <= 10 && moment - $1 <= 3602) print rank * (is_named ? 1 : 2) "\t" $0
-    }' | sort -n | head -n 300
+    }' $names | sort -n | head -n 300
 }
 
 # One line for the records of each event, with only the fields that say who did what.

@@ -13,7 +13,8 @@ for_each() {
 
 # Prints where each link leads, and then when each path and each package last changed.
 date_all() {
-  targets=$(lines "$links" | for_each readlink -mz -- | tr '\n\0' '?\n')
+  targets=
+  [ -z "$links" ] || targets=$(lines "$links" | for_each readlink -mz -- | tr '\n\0' '?\n')
   lines "$targets"
   mark targets
   times=$(lines "$dated" "$targets" | for_each stat -c '%Z %f %n' -- | head -c 16777216; install_times)

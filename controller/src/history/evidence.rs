@@ -36,6 +36,7 @@ impl<'a> Keeper<'a> {
         let earlier = earlier.and_then(|record| record.evidence.as_deref());
         if let Some(earlier) = earlier.filter(|it| !it.leads.is_empty()) {
             evidence.changed_ms = earlier.changed_ms;
+            evidence.is_named = earlier.is_named;
             evidence.leads.clone_from(&earlier.leads);
         }
         let has_room = self.0.contains(&key(difference));

@@ -39,13 +39,6 @@ pub(super) fn message(alert: &Alert) -> Value {
             .step
             .iter()
             .chain(&hosts(alert))
-            .chain(
-                &alert
-                    .severity
-                    .as_ref()
-                    .map(|severity| format!("Severity: {severity}")),
-            )
-            .chain(&alert.notes)
             .chain(&alert.detail)
             .map(|text| paragraph(text)),
     );
@@ -53,6 +46,17 @@ pub(super) fn message(alert: &Alert) -> Value {
         let lines = Vec::from_iter(alert.change.iter().map(|line| escape(line))).join("\n");
         elements.push(json!({"type": "rich_text_preformatted", "elements": [literal(&lines)]}));
     }
+    let severity = alert
+        .severity
+        .as_ref()
+        .map(|severity| format!("Severity: {severity}"));
+    elements.extend(
+        alert
+            .notes
+            .iter()
+            .chain(&severity)
+            .map(|text| paragraph(text)),
+    );
     elements.extend(alert.url.iter().map(
         |url| json!({"type": "rich_text_section", "elements": [{"type": "link", "url": url, "text": "Open in muster"}]}),
     ));

@@ -162,6 +162,7 @@ impl<'a> Difference<'a> {
             changed_ms: trace.changed_ms,
             provenance,
             leads: leads.collect(),
+            is_named: trace.is_named,
         }
     }
 }

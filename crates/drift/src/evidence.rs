@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use muster_proto::{Evidence, Lead, LogSource, Provenance, Tie};
 
 use crate::privacy::Audience;
-use crate::words::count;
+use crate::words::{count, shorten};
 
 const MAX_OBJECTIONS: usize = 3;
+const MAX_COMMAND_CHARS: usize = 100;
 
 /// A few lines on one cause, from its evidence on each host. They tell the story of at most `most` hosts.
 pub fn notes(hosts: &[(&str, &Evidence)], audience: Audience, most: usize) -> Vec<String> {
@@ -60,20 +61,38 @@ pub fn objection(provenance: &Provenance) -> Option<String> {
 }
 
 /// Such as "changed at 2026-03-01 03:12:05 UTC; ops ran `sudo vi /etc/motd` at 03:11:40".
-pub fn story(evidence: &Evidence, audience: Audience) -> Option<String> {
+fn story(evidence: &Evidence, audience: Audience) -> Option<String> {
     let changed_ms = evidence.changed_ms;
     let changed = (changed_ms != 0).then(|| format!("changed at {}", clock(changed_ms, 0)));
-    let lead = evidence.leads.first().map(|lead| match audience {
-        Audience::Trusted => format!("{} at {}", deed(lead), clock(lead.time_ms, changed_ms)),
-        Audience::Anyone => "its logs have a lead, which is not shown here".into(),
+    let lead = evidence.leads.first().map(|first| {
+        let tell = |lead: &Lead| {
+            format!(
+                "{} at {}",
+                deed(lead, MAX_COMMAND_CHARS),
+                clock(lead.time_ms, changed_ms)
+            )
+        };
+        // A package log does not say who it was.
+        let command = evidence
+            .leads
+            .iter()
+            .find(|lead| lead.source() == LogSource::Sudo);
+        match command.filter(|_| first.source() == LogSource::Package) {
+            _ if audience == Audience::Anyone => {
+                "its logs have a lead, which is not shown here".into()
+            }
+            _ if !evidence.is_named => format!("no log names it, but {}", tell(first)),
+            Some(command) => format!("{}, after {}", tell(first), tell(command)),
+            None => tell(first),
+        }
     });
     Some(Vec::from_iter(changed.into_iter().chain(lead)).join("; "))
         .filter(|story| !story.is_empty())
 }
 
-/// What one line of a log says happened, without its time.
-pub fn deed(lead: &Lead) -> String {
-    let Lead { user, text, .. } = lead;
+/// What one line of a log says happened, without its time. It quotes at most `most` characters.
+pub fn deed(lead: &Lead, most: usize) -> String {
+    let (user, text) = (&lead.user, shorten(&lead.text, most));
     let user = if user.is_empty() {
         "a process without a login"
     } else {

@@ -3,16 +3,16 @@
 use super::{OPS, check, difference, list_fleet, record};
 use crate::lab;
 
-/// `install head` installs the oldest version that the image has of each package, and `install tail` the newest.
-const INSTALL: &str = r#"
-install() {
-  end=$1; set --
-  for name in libexpat1 libssl3 openssl sudo tzdata zlib1g; do
-    set -- "$@" "$(ls /var/cache/versions/"$name"_*.deb | sort -t _ -k 2,2V | $end -n 1)"
-  done
-  $as_root env DEBIAN_FRONTEND=noninteractive dpkg -i --skip-same-version "$@" >/dev/null 2>&1
-}
-"#;
+/// Puts the oldest version that the image has of each package in /tmp/old, and the newest in /tmp/new.
+const INSTALL_OLD: &str = r#"
+mkdir /tmp/old /tmp/new
+for name in libexpat1 libssl3 openssl sudo tzdata zlib1g; do
+  versions=$(ls /var/cache/versions/"$name"_*.deb | sort -t _ -k 2,2V)
+  cp $(echo "$versions" | head -n 1) /tmp/old
+  cp $(echo "$versions" | tail -n 1) /tmp/new
+done
+DEBIAN_FRONTEND=noninteractive dpkg -i --skip-same-version -R /tmp/old >/dev/null 2>&1
+rm -r /tmp/old"#;
 
 /// The container engines are left out, being most of the image's bytes.
 const WATCH: &str = "format_version = 2
@@ -30,15 +30,12 @@ dpkg --verify openssl | grep -c /usr/bin/ || true";
 #[ignore = "needs the lab"]
 fn patch_day_fits_on_one_screen() {
     let lab = lab();
-    let setup =
-        format!("{OPS}\n{INSTALL}install head\necho 'PermitRootLogin no' >>/etc/ssh/sshd_config");
+    let setup = format!("{OPS}\n{INSTALL_OLD}\necho 'PermitRootLogin no' >>/etc/ssh/sshd_config");
     let machines = Vec::from_iter((0..20).map(|_| lab.machine().setup(&setup).start()));
     list_fleet(&lab, &machines, WATCH);
     record(&lab, "--become").assert_ok();
     for machine in &machines {
-        machine.sh(&format!(
-            "{INSTALL}as_root='runuser -u deploy -- sudo' install tail"
-        ));
+        machine.sh("runuser -u deploy -- sudo dpkg -i -R /tmp/new >/dev/null 2>&1");
     }
     machines[2]
         .sh("runuser -u ops -- sudo sed -i '/^PermitRootLogin/s/no/yes/' /etc/ssh/sshd_config");
@@ -80,6 +77,7 @@ fn patch_day_fits_on_one_screen() {
     );
     run.assert_says("PermitRootLogin: no -> yes")
         .assert_says("; ops ran `sudo sed -i /^PermitRootLogin/s/no/yes/ /etc/ssh/sshd_config` at ")
+        .assert_says("; no log names it, but deploy ran `sudo dpkg -i -R /tmp/new` at ")
         .assert_says("but 19 of 20 hosts with that version differ")
         .assert_never_says("too few peers");
     let upgrade = difference(&run, "package:openssl")["evidence"].to_string();

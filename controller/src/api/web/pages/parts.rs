@@ -75,7 +75,7 @@ pub(super) fn why(record: &DifferenceRecord) -> Markup {
         @if let Some(objection) = objection { p.note { (shown(&objection)) } }
         @if evidence.changed_ms != 0 { p.note { "changed at " (evidence::clock(evidence.changed_ms, 0)) } }
         @for lead in &evidence.leads {
-            p.note { (shown(&evidence::deed(lead))) " at " (evidence::clock(lead.time_ms, evidence.changed_ms)) }
+            p.note { (shown(&evidence::deed(lead, usize::MAX))) " at " (evidence::clock(lead.time_ms, evidence.changed_ms)) }
         }
     }
 }
