@@ -1,5 +1,6 @@
 //! The drift report, as text for someone on call, and as JSON, Markdown and JUnit.
 
+mod crowds;
 mod entries;
 mod file;
 pub(crate) mod json;
@@ -17,10 +18,12 @@ use muster_drift::words::count;
 use muster_drift::{Conclusion, Difference, Excuses, HostId, Outcome, Outcomes, Tolerance};
 use muster_proto::{Manifest, Reason, StateSummary, Step};
 
+use crowds::Crowd;
+use entries::Topics;
 pub(crate) use file::{Format, ReportFile, Stage};
 pub(crate) use unread::Block;
 
-use super::terminal::{BOLD, GREEN, YELLOW};
+use super::terminal::{BOLD, Brevity, GREEN, YELLOW};
 
 pub(crate) struct Report<'a> {
     outcomes: &'a Outcomes<'a>,
@@ -67,9 +70,23 @@ impl<'a> Report<'a> {
             .map(|outcome| outcome.step)
     }
 
+    fn has_upgrades(&self) -> bool {
+        self.outcomes.differences().any(Difference::is_of_upgrade)
+    }
+
+    /// All drift but upgrades: what is listed one by one, and what is summed up.
+    fn unexplained(&self, brevity: Brevity) -> (Topics<'a>, Vec<Crowd<'a>>) {
+        let mut topics = entries::by_topic(self.outcomes);
+        let crowds = if self.has_upgrades() && !brevity.verbose {
+            crowds::gather(&mut topics)
+        } else {
+            Vec::new()
+        };
+        (topics, crowds)
+    }
+
     fn remedies(&self) -> Vec<(&'static str, String)> {
-        let has_upgrades = self.outcomes.differences().any(Difference::is_of_upgrade);
-        remedy::remedies(self.unwaived(), has_upgrades)
+        remedy::remedies(self.unwaived(), self.has_upgrades())
     }
 
     /// Steps that state records as wrong, unless they have just been seen to change.

@@ -30,8 +30,10 @@ pub(super) enum Topic<'a> {
     Subject(&'a str),
 }
 
+pub(super) type Topics<'a> = Vec<(Topic<'a>, Vec<Entry<'a>>)>;
+
 /// Each topic's entries: the worst and the commonest first, and waived ones last. Upgrades are not among them.
-pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(Topic<'a>, Vec<Entry<'a>>)> {
+pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Topics<'a> {
     let held = outcomes.held();
     let mut causes = outcomes.causes();
     for cause in &mut causes {
@@ -84,6 +86,7 @@ pub(super) fn upgrades<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(String, Entry<'a>
             first.is_waived(),
             Reverse(entry.severity()),
             Reverse(entry.differences.len()),
+            Reverse(entry.brought.subjects.len()),
             title.clone(),
             &first.step.address,
         )

@@ -57,7 +57,14 @@ pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
             fence("text", block.lines.clone())
         )
     });
-    let topics = entries::by_topic(report.outcomes);
+    let (topics, crowds) = report.unexplained(brevity);
+    let crowds = crowds.iter().map(|crowd| {
+        format!(
+            "### {}\n\n{}\n\n",
+            span(&crowd.summary),
+            spans(&crowd.hosts, brevity)
+        )
+    });
     let mut entries = Vec::from_iter(
         topics
             .iter()
@@ -71,6 +78,7 @@ pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
     let mut omitted = 0;
     for section in unread
         .chain(changes)
+        .chain(crowds)
         .chain(upgraded(report, brevity))
         .chain(out_of_sync(report, brevity))
     {

@@ -38,15 +38,25 @@ impl Report<'_> {
     }
 
     pub(crate) fn write_drift(&self, page: &mut Page, brevity: Brevity) {
-        let topics = entries::by_topic(self.outcomes);
+        let (topics, crowds) = self.unexplained(brevity);
         let upgrades = entries::upgrades(self.outcomes);
-        if !topics.is_empty() {
+        if !topics.is_empty() || !crowds.is_empty() {
             page.heading(if upgrades.is_empty() {
                 "Hosts"
             } else {
                 "Not explained by an upgrade"
             });
             self.write_topics(page, &topics, brevity);
+        }
+        for crowd in crowds {
+            page.line(YELLOW, format!("  ~ {}", crowd.summary));
+            page.line(
+                DIM,
+                format!(
+                    "      {}; no package lists them, and --verbose shows each",
+                    brevity.names(&crowd.hosts)
+                ),
+            );
         }
         upgrades::write(page, &upgrades, brevity);
     }

@@ -66,6 +66,7 @@ impl Delta {
         for sentence in self.in_words().into_iter().filter(|_| shows_quotes) {
             lines.add(LineKind::Statement, sentence);
         }
+        lines.0.extend(self.new_root_account());
         let has_content = self.attribute("content").is_some();
         for change in &self.attributes {
             match change.attribute.as_str() {
@@ -117,6 +118,16 @@ impl Delta {
             Some((file, (before, after))) => structure::describe(file.name(), before, after),
             None => Vec::new(),
         }
+    }
+
+    /// Its `uid` is the last of its lines, and the first to be cut.
+    fn new_root_account(&self) -> Option<Line> {
+        let user = self.subject.as_ref().filter(|it| it.class() == "user")?;
+        let is_root = self.attribute("uid")?.after == Value::Json(0.into());
+        (is_root && self.change == ChangeKind::Added).then(|| Line {
+            kind: LineKind::Statement,
+            text: format!("user {} added, with uid 0", user.name()),
+        })
     }
 
     /// Such as "a new file, 0644 root:root".

@@ -119,7 +119,7 @@ impl<'a> Outcomes<'a> {
         outcomes
             .steps
             .sort_by_cached_key(|outcome| outcome.step.address.as_str());
-        overlap::share_contents(&mut outcomes.steps);
+        overlap::unite(&mut outcomes.steps);
         explanation::explain(&mut outcomes);
         outcomes
     }

@@ -196,6 +196,35 @@ fn rpm_explains_only_what_it_can_show() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn generated_files_are_summed_up_and_an_odd_one_is_not() {
+    let lab = lab();
+    let machines = fleet(&lab, 3, DEB);
+    lab.append("watch.toml", "\nsetuid = ['/usr/bin']");
+    let compile = |machine: &Machine<'_>, version: u32| {
+        machine.sh(&format!(
+            "cd /usr/lib/app; for name in $(seq 30); do echo {version} >$name.pyc; done"
+        ));
+    };
+    machines.iter().for_each(|machine| compile(machine, 1));
+    record(&lab, "--become").assert_ok();
+    for machine in &machines {
+        upgrade(machine, DEB);
+        compile(machine, 2);
+    }
+    machines[1].sh("echo forged >/usr/lib/app/17.pyc; chmod u+s /usr/bin/app-same");
+    let run = check(&lab);
+    run.assert_says("29 *.pyc files below /usr/lib/app changed on 3 hosts")
+        .assert_says("file:/usr/lib/app/17.pyc");
+    assert!(!run.stdout.contains("/16.pyc"));
+    // Two entries of the watch file see it.
+    assert_eq!(run.stdout.matches("file:/usr/bin/app-same").count(), 1);
+    lab.run("plan base --out changes").assert_ok();
+    lab.run("accept changes --all --reason fine").assert_ok();
+    check(&lab).assert_ok();
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn a_package_brings_its_unit_and_one_host_has_no_peers() {
     let lab = lab();
     let machine = lab
