@@ -7,6 +7,11 @@ use super::Parts;
 use crate::probe::stat::TYPE_BITS;
 
 const DIRECTORY: u32 = 0o040_000;
+/// These keep the work linear whatever a host prints. Only a directory such as `/usr` has more owners.
+const MAX_OWNERS: usize = 64;
+const MAX_HASHES: usize = 4;
+const MAX_ROWS: usize = 5000;
+const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Database<'a> {
@@ -53,10 +58,12 @@ impl<'a> Database<'a> {
             times: parts.lines("times").filter_map(dated).collect(),
             dependencies: parts
                 .lines("dependencies")
+                .take(MAX_ROWS)
                 .filter_map(Dependencies::parse)
                 .collect(),
             script_lines: parts
                 .lines("scripts")
+                .take(MAX_ROWS)
                 .filter_map(|line| line.split_once('\t'))
                 .collect(),
             ..Self::default()
@@ -65,17 +72,19 @@ impl<'a> Database<'a> {
             database.targets = links.into_iter().zip(parts.lines("targets")).collect();
         }
         for (path, listing) in parts.lines("listed").filter_map(Listing::parse) {
-            database
-                .listings
-                .entry(merged(path))
-                .or_default()
-                .push(listing);
+            let listings = database.listings.entry(merged(path)).or_default();
+            if listings.len() < MAX_OWNERS && listing.package.len() <= MAX_NAME_BYTES {
+                listings.push(listing);
+            }
         }
         for (hash, path) in parts
             .lines("files")
             .filter_map(|line| line.split_once("  "))
         {
-            database.hashes.entry(merged(path)).or_default().push(hash);
+            let hashes = database.hashes.entry(merged(path)).or_default();
+            if hashes.len() < MAX_HASHES {
+                hashes.push(hash);
+            }
         }
         database
     }

@@ -264,7 +264,7 @@ impl Update<'_> {
                 found.is_unchanged_since(&Fingerprint(earlier.found.clone()))
             };
             let continued = own.as_ref().or(whole.as_ref()).filter(is_same);
-            record.evidence = self.keeper.evidence(difference, continued);
+            self.keeper.add_evidence(&mut record, difference, continued);
             match continued {
                 Some(earlier) => {
                     record.status = earlier.status;

@@ -27,12 +27,21 @@ impl<'a> Keeper<'a> {
     }
 
     /// `earlier` is the same difference at the last check. Its leads outlast the logs that they are from.
-    pub(super) fn evidence(
+    pub(super) fn add_evidence(
         &self,
+        record: &mut DifferenceRecord,
         difference: &Difference<'_>,
         earlier: Option<&DifferenceRecord>,
-    ) -> Option<Box<Evidence>> {
+    ) {
         let mut evidence = difference.evidence();
+        // One unanswered inquiry must not turn an upgrade into a hundred alerts.
+        if let Some(earlier) =
+            earlier.filter(|it| it.explained_by().is_some() && evidence.provenance.is_none())
+        {
+            evidence = earlier.evidence.as_deref().cloned().unwrap_or_default();
+            record.package_cause.clone_from(&earlier.package_cause);
+            record.severity = earlier.severity;
+        }
         let earlier = earlier.and_then(|record| record.evidence.as_deref());
         if let Some(earlier) = earlier.filter(|it| !it.leads.is_empty()) {
             evidence.changed_ms = earlier.changed_ms;
@@ -46,7 +55,7 @@ impl<'a> Keeper<'a> {
         for lead in &mut evidence.leads {
             lead.text = shorten(&lead.text, MAX_TEXT_CHARS);
         }
-        (evidence != Evidence::default()).then(|| evidence.into())
+        record.evidence = (evidence != Evidence::default()).then(|| evidence.into());
     }
 }
 
@@ -54,17 +63,18 @@ fn key<'a>(difference: &'a Difference<'_>) -> (&'a str, &'a str) {
     (&difference.step.address, difference.subject())
 }
 
-/// Once waivers are judged. A waived package must not hide what still counts as drift.
+/// Once waivers are judged. A package that is waived, or no longer open, must not hide what still counts as drift.
 pub(super) fn hold(host: &mut HostRecord) {
-    let waived = host
+    let is_waived = |record: &DifferenceRecord| waives(record.waiver.as_ref());
+    let open = host
         .differences
         .iter()
-        .filter(|record| waives(record.waiver.as_ref()));
-    let waived = HashSet::<String>::from_iter(waived.map(|record| record.cause.clone()));
+        .map(|record| (record.cause.clone(), is_waived(record)));
+    let is_cause_waived = HashMap::<String, bool>::from_iter(open);
     for record in &mut host.differences {
-        let is_hidden_by_waiver =
-            waived.contains(&record.package_cause) && !waives(record.waiver.as_ref());
-        record.is_held = !record.package_cause.is_empty() && !is_hidden_by_waiver;
+        let is_package_waived = is_cause_waived.get(&record.package_cause);
+        record.is_held = is_package_waived
+            .is_some_and(|is_package_waived| !is_package_waived || is_waived(record));
     }
 }
 

@@ -358,4 +358,19 @@ fn a_project_alerts_once_for_an_upgrade_and_keeps_leads_from_viewers() {
             .contains("hunter2")
     );
     assert!(central.history().to_string().contains("hunter2"));
+
+    // Neither a recheck nor a host that cannot answer for its files makes news of them.
+    central
+        .cluster
+        .run("project recheck prod")
+        .assert_says("but 3 of 4 hosts");
+    machines[0].sh("mv /usr/bin/md5sum /usr/bin/away");
+    central.check(2, &[]);
+    machines[0].sh("mv /usr/bin/away /usr/bin/md5sum");
+    lab.run("plan prod.tfstate --out changes").assert_ok();
+    lab.run("accept changes --upgrades --reason patched")
+        .assert_ok();
+    let accepted = ["app 1-1 to 2-1", "needed 1-1 (new, for app)"]
+        .map(|it| format!("Accepted into the state: {it} on 1 host"));
+    central.check(2, &accepted.each_ref().map(String::as_str));
 }
