@@ -68,6 +68,7 @@ impl<'a> Database<'a> {
                 .collect(),
             ..Self::default()
         };
+        // Otherwise a link has gone since, or a name has a line break.
         if parts.lines("targets").count() == links.len() {
             database.targets = links.into_iter().zip(parts.lines("targets")).collect();
         }

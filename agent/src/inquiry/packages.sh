@@ -14,7 +14,7 @@ for_each() {
 # Prints where each link leads, and then when each path and each package last changed.
 date_all() {
   targets=
-  [ -z "$links" ] || targets=$(lines "$links" | for_each readlink -mz -- | tr '\n\0' '?\n')
+  [ -z "$links" ] || targets=$(lines "$links" | for_each realpath)
   lines "$targets"
   mark targets
   times=$(lines "$dated" "$targets" | for_each stat -c '%Z %f %n' -- | head -c 16777216; install_times)

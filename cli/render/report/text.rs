@@ -58,7 +58,20 @@ impl Report<'_> {
                 ),
             );
         }
-        upgrades::write(page, &upgrades, brevity);
+        upgrades::write(page, &upgrades, brevity, |entry| {
+            let first = entry.first();
+            let peers = self
+                .outcomes
+                .steps
+                .iter()
+                .filter(|outcome| step_key(outcome.step) == step_key(first.step));
+            unchanged_on(
+                Topic::Subject(first.subject()),
+                entry,
+                &Vec::from_iter(peers),
+                brevity,
+            )
+        });
     }
 
     fn write_topics(
@@ -192,7 +205,18 @@ fn write_topic(
         );
     }
 
-    // When most hosts changed, those that did not are the outliers.
+    if let Some(unchanged) = unchanged_on(topic, &entries[0], peers, brevity) {
+        page.line(DIM, format!("    {unchanged}"));
+    }
+}
+
+/// When most hosts changed, those that did not are the outliers.
+fn unchanged_on(
+    topic: Topic<'_>,
+    commonest: &Entry<'_>,
+    peers: &[&Outcome<'_>],
+    brevity: Brevity,
+) -> Option<String> {
     let is_unchanged = |outcome: &&&Outcome<'_>| {
         let differs = match topic {
             Topic::Step(..) => outcome.has_drift(),
@@ -206,12 +230,8 @@ fn write_topic(
             .filter(is_unchanged)
             .map(|outcome| outcome.step),
     );
-    if !unchanged.is_empty() && entries[0].hosts().len() > unchanged.len() {
-        page.line(
-            DIM,
-            format!("    unchanged on {}", brevity.names(&unchanged)),
-        );
-    }
+    let are_few = !unchanged.is_empty() && commonest.hosts().len() > unchanged.len();
+    are_few.then(|| format!("unchanged on {}", brevity.names(&unchanged)))
 }
 
 fn write_entry(

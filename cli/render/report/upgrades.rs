@@ -11,14 +11,21 @@ use crate::render::terminal::{Brevity, CYAN, DIM, PLAIN, Page, YELLOW};
 const MAX_UPGRADES: usize = 15;
 const MAX_NAMED_HOSTS: usize = 3;
 
-pub(super) fn write(page: &mut Page, upgrades: &[(String, Entry<'_>)], brevity: Brevity) {
+/// `missed` names the few hosts that an upgrade has passed over.
+pub(super) fn write(
+    page: &mut Page,
+    upgrades: &[(String, Entry<'_>)],
+    brevity: Brevity,
+    missed: impl Fn(&Entry<'_>) -> Option<String>,
+) {
     let Some((_, first)) = upgrades.first() else {
         return;
     };
     page.heading("Upgrades");
     let (shown, hidden) = brevity.cut(upgrades, MAX_UPGRADES);
     for (title, entry) in shown {
-        write_upgrade(page, title, entry, brevity);
+        let parts = [summary(title, entry)].into_iter().chain(missed(entry));
+        write_upgrade(page, &Vec::from_iter(parts).join("; "), entry, brevity);
     }
     if !hidden.is_empty() {
         let unconfirmed = match hidden
@@ -56,14 +63,14 @@ pub(super) fn summary(title: &str, entry: &Entry<'_>) -> String {
     format!("{title} on {hosts}{}", amounts.unwrap_or_default())
 }
 
-fn write_upgrade(page: &mut Page, title: &str, entry: &Entry<'_>, brevity: Brevity) {
+fn write_upgrade(page: &mut Page, summary: &str, entry: &Entry<'_>, brevity: Brevity) {
     let first = entry.first();
     let (style, remark) = match entry.severity() {
         _ if first.is_waived() => (CYAN, ""),
         Severity::High => (YELLOW, "  (high severity)"),
         Severity::Medium | Severity::Low => (PLAIN, ""),
     };
-    page.line(style, format!("  ~ {}{remark}", summary(title, entry)));
+    page.line(style, format!("  ~ {summary}{remark}"));
     let mut details = Vec::from_iter(first.waiver.as_ref().map(explain));
     details.extend(entry.brought.warnings());
     if brevity.verbose {

@@ -1,5 +1,7 @@
 //! The public JSON of projects and their histories, which the API and the commands share.
 
+mod evidence;
+
 use muster_drift::words;
 use muster_proto::{
     CauseRecord, ChangeKind, CheckSummary, DifferenceRecord, History, HostRecord, LineTone,
@@ -10,6 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::view::{CauseView, Standing, UnreadView};
+pub use evidence::Evidence;
 
 /// Of every JSON document made from these values.
 pub const FORMAT_VERSION: u32 = 1;
@@ -299,63 +302,6 @@ impl<'a> Difference<'a> {
             )
         };
         causes.iter().flat_map(of_cause).collect()
-    }
-}
-
-#[derive(JsonSchema, Serialize)]
-pub struct Evidence {
-    /// The package whose change explains it, such as `package:openssl`. An upgrade explains itself.
-    explained_by: Option<String>,
-    /// Null unless it belongs to a package.
-    provenance: Option<Provenance>,
-    /// When its inode or its package last changed, by the host's clock.
-    changed_at: Time,
-    /// Lines of the host's logs, the most telling first. They are leads, and may be forged.
-    evidence: Vec<Lead>,
-}
-
-#[derive(JsonSchema, Serialize)]
-struct Provenance {
-    package: String,
-    /// `explained`, or `unconfirmed` with too few peers. Or why it is not explained: `edited`, `metadata`,
-    /// `missing`, `privilege`, `outlier`, or `vouched` if no change to the package was seen.
-    status: String,
-    /// The hosts with that version that it was compared with, its own among them.
-    peers: u32,
-    peers_agreeing: u32,
-}
-
-#[derive(JsonSchema, Serialize)]
-struct Lead {
-    /// `sudo`, `audit`, `login` or `package`.
-    source: String,
-    time: Time,
-    user: Option<String>,
-    text: String,
-}
-
-impl Evidence {
-    pub fn of(evidence: muster_proto::Evidence) -> Self {
-        let leads = evidence.leads.into_iter().map(|lead| Lead {
-            source: lead.source().to_string(),
-            time: time(lead.time_ms),
-            user: filled(&lead.user).map(str::to_owned),
-            text: lead.text,
-        });
-        Self {
-            explained_by: evidence
-                .provenance
-                .as_ref()
-                .and_then(muster_proto::Provenance::explained_by),
-            provenance: evidence.provenance.map(|it| Provenance {
-                status: it.tie().to_string(),
-                package: it.package,
-                peers: it.peers,
-                peers_agreeing: it.peers_agreeing,
-            }),
-            changed_at: time(evidence.changed_ms),
-            evidence: leads.collect(),
-        }
     }
 }
 

@@ -198,7 +198,7 @@ fn rpm_explains_only_what_it_can_show() {
 #[ignore = "needs the lab"]
 fn generated_files_are_summed_up_and_an_odd_one_is_not() {
     let lab = lab();
-    let machines = fleet(&lab, 3, DEB);
+    let machines = fleet(&lab, 4, DEB);
     lab.append("watch.toml", "\nsetuid = ['/usr/bin']");
     let compile = |machine: &Machine<'_>, version: u32| {
         machine.sh(&format!(
@@ -207,13 +207,14 @@ fn generated_files_are_summed_up_and_an_odd_one_is_not() {
     };
     machines.iter().for_each(|machine| compile(machine, 1));
     record(&lab, "--become").assert_ok();
-    for machine in &machines {
+    for machine in &machines[..3] {
         upgrade(machine, DEB);
         compile(machine, 2);
     }
     machines[1].sh("echo forged >/usr/lib/app/17.pyc; chmod u+s /usr/bin/app-same");
     let run = check(&lab);
     run.assert_says("29 *.pyc files below /usr/lib/app changed on 3 hosts")
+        .assert_says("1 group; unchanged on web04\n")
         .assert_says("file:/usr/lib/app/17.pyc");
     assert!(!run.stdout.contains("/16.pyc"));
     // Two entries of the watch file see it.
