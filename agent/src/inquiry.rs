@@ -15,7 +15,7 @@ use std::collections::{BTreeSet, HashMap};
 use muster_proto::{StepResult, Trace};
 
 use crate::kinds::Readable;
-use crate::probe::batch::frames;
+use crate::probe::batch::{end_marker, frames, write_round};
 use crate::probe::script::{Script, random_token};
 use changed::Changed;
 use database::Database;
@@ -113,15 +113,14 @@ impl Inquiry {
                 "read_logs\n"
             };
         }
-        let token = &self.token;
-        script.code(format!(
-            "batch() {{\n{calls}}}\ntoken={token}\nround {seconds} </dev/null\n"
-        ));
+        write_round(&mut script, &self.token, seconds, |script| {
+            _ = script.code(calls)
+        });
         script.finish()
     }
 
     pub(crate) fn end_marker(&self) -> String {
-        format!("{} end ", self.token)
+        end_marker(&self.token)
     }
 
     fn links(&self) -> BTreeSet<&str> {

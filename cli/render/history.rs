@@ -1,7 +1,6 @@
 //! How a project stands, and how it came to.
 
 use muster_controller::history::view::{self, CauseView, Standing, Status, UnreadView};
-use muster_drift::Audience;
 use muster_drift::waiver::explain;
 use muster_drift::words::{count, shorten, time};
 use muster_proto::{History, HostRecord, LineTone, Severity};
@@ -160,8 +159,7 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         if let Some(rare) = group.rare_values() {
             page.line(YELLOW, format!("      {rare}"));
         }
-        // A viewer's history has no leads.
-        for note in group.notes(Audience::Trusted) {
+        for note in group.notes() {
             page.line(PLAIN, format!("      {note}"));
         }
         if let omitted @ 1.. = cut.len() + group.cause.lines_omitted as usize {

@@ -15,7 +15,7 @@ use std::collections::HashSet;
 
 use anstyle::Style;
 use muster_drift::words::count;
-use muster_drift::{Conclusion, Difference, Excuses, HostId, Outcome, Outcomes, Tolerance};
+use muster_drift::{Conclusion, Difference, Excuses, Held, HostId, Outcome, Outcomes, Tolerance};
 use muster_proto::{Manifest, Reason, StateSummary, Step};
 
 use crowds::Crowd;
@@ -27,6 +27,7 @@ use super::terminal::{BOLD, Brevity, GREEN, YELLOW};
 
 pub(crate) struct Report<'a> {
     outcomes: &'a Outcomes<'a>,
+    held: Held<'a>,
     state: StateSummary,
     pub excuses: Excuses,
     pub conclusion: Conclusion,
@@ -41,6 +42,7 @@ impl<'a> Report<'a> {
         let excuses = tolerance.excuses(outcomes);
         Self {
             outcomes,
+            held: outcomes.held(),
             state: manifest.state.clone().unwrap_or_default(),
             excuses,
             conclusion: outcomes.conclusion(excuses),
@@ -76,7 +78,7 @@ impl<'a> Report<'a> {
 
     /// All drift but upgrades: what is listed one by one, and what is summed up.
     fn unexplained(&self, brevity: Brevity) -> (Topics<'a>, Vec<Crowd<'a>>) {
-        let mut topics = entries::by_topic(self.outcomes);
+        let mut topics = entries::by_topic(self.outcomes, &self.held);
         let crowds = if self.has_upgrades() && !brevity.verbose {
             crowds::gather(&mut topics)
         } else {

@@ -21,6 +21,12 @@ pub(crate) fn site(central: &Central<'_>, controller: usize) -> String {
     )
 }
 
+/// The body of a page, for whoever has `pass`.
+pub(crate) fn page_for(lab: &Lab, central: &Central<'_>, pass: &str, path: &str) -> String {
+    let url = format!("{}{path}", site(central, 0));
+    curl(lab, &["-k", "--oauth2-bearer", pass.trim(), &url]).1
+}
+
 pub(crate) fn pass(central: &Central<'_>) -> String {
     central
         .cluster

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use super::Parts;
-use crate::probe::stat::TYPE_BITS;
+use crate::probe::stat::{FileType, TYPE_BITS};
 
-const DIRECTORY: u32 = 0o040_000;
 /// These keep the work linear whatever a host prints. Only a directory such as `/usr` has more owners.
 const MAX_OWNERS: usize = 64;
 const MAX_HASHES: usize = 4;
@@ -112,7 +111,7 @@ fn dated(line: &str) -> Option<(&str, Dated)> {
     let (mode, name) = rest.split_once(' ')?;
     let dated = Dated {
         seconds: seconds.parse().ok()?,
-        is_directory: u32::from_str_radix(mode, 16).ok()? & TYPE_BITS == DIRECTORY,
+        is_directory: FileType::of(u32::from_str_radix(mode, 16).ok()?) == FileType::Directory,
     };
     Some((name, dated))
 }

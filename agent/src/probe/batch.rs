@@ -186,6 +186,23 @@ fn tool_sections(sorted: &[&Probe], alone: &HashSet<Probe>) -> Vec<Section> {
     sections.into_iter().map(Section::Tool).collect()
 }
 
+/// Has the session's shell run what `write_body` writes, for at most so many seconds.
+pub(crate) fn write_round(
+    script: &mut Script,
+    token: &str,
+    seconds: u32,
+    write_body: impl FnOnce(&mut Script),
+) {
+    // The shell runs a function only once it has read all of it, so a cut script does nothing.
+    write_body(script.code("\nbatch() {\n"));
+    script.code(format!("}}\ntoken={token}\nround {seconds} </dev/null\n"));
+}
+
+/// The line that starts with this ends a round's output.
+pub(crate) fn end_marker(token: &str) -> String {
+    format!("{token} end ")
+}
+
 fn frames_start(output: &[u8], token: &str) -> bool {
     frames(output, token).contains_key(b"start".as_slice())
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::probe::Probe;
-use crate::probe::batch::{Answers, Batch, frames};
+use crate::probe::batch::{Answers, Batch, end_marker, frames, write_round};
 use crate::probe::script::{Script, random_token};
 
 /// Room for warnings, and for what a tool prints once however many operands it has.
@@ -66,25 +66,22 @@ impl Round {
         for library in prelude {
             script.library(library);
         }
-        // The shell runs a function only once it has read all of it, so a cut script does nothing.
-        script.code("\nbatch() {\n");
-        if let [only] = lanes.as_slice() {
-            only.write(&mut script);
-        } else {
-            for (index, lane) in lanes.iter().enumerate() {
-                lane.write(script.code("{\n"));
-                script.code(format!("}} | lane {index} &\n"));
+        write_round(&mut script, &token, timeout_seconds, |script| {
+            if let [only] = lanes.as_slice() {
+                only.write(script);
+            } else {
+                for (index, lane) in lanes.iter().enumerate() {
+                    lane.write(script.code("{\n"));
+                    script.code(format!("}} | lane {index} &\n"));
+                }
+                script.code("wait\n");
+                // Encoding and tagging more than double a lane's output.
+                max_output_bytes *= 3;
             }
-            script.code("wait\n");
-            // Encoding and tagging more than double a lane's output.
-            max_output_bytes *= 3;
-        }
-        script.code(format!(
-            "}}\ntoken={token}\nround {timeout_seconds} </dev/null\n"
-        ));
+        });
         Self {
             script: script.finish(),
-            end_marker: format!("{token} end "),
+            end_marker: end_marker(&token),
             max_output: max_output_bytes,
             token,
             lanes,

@@ -33,8 +33,7 @@ pub(super) enum Topic<'a> {
 pub(super) type Topics<'a> = Vec<(Topic<'a>, Vec<Entry<'a>>)>;
 
 /// Each topic's entries: the worst and the commonest first, and waived ones last. Upgrades are not among them.
-pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Topics<'a> {
-    let held = outcomes.held();
+pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>, held: &Held<'a>) -> Topics<'a> {
     let mut causes = outcomes.causes();
     for cause in &mut causes {
         cause
@@ -55,7 +54,7 @@ pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Topics<'a> {
         let mut entries = Vec::from_iter(
             alike
                 .into_values()
-                .map(|differences| Entry::new(differences, &held)),
+                .map(|differences| Entry::new(differences, held)),
         );
         entries.sort_by_key(|entry| {
             (
@@ -71,14 +70,16 @@ pub(super) fn by_topic<'a>(outcomes: &'a Outcomes<'a>) -> Topics<'a> {
 }
 
 /// Each upgrade with its title, the worst and the widest first.
-pub(super) fn upgrades<'a>(outcomes: &'a Outcomes<'a>) -> Vec<(String, Entry<'a>)> {
-    let held = outcomes.held();
+pub(super) fn upgrades<'a>(
+    outcomes: &'a Outcomes<'a>,
+    held: &Held<'a>,
+) -> Vec<(String, Entry<'a>)> {
     let titled = outcomes
         .differences()
         .filter_map(|it| Some(((it.upgrade()?, it.waiver.as_ref()), it)));
     let groups = titled.into_group_map().into_iter();
     let mut upgrades = Vec::from_iter(
-        groups.map(|((title, _), differences)| (title, Entry::new(differences, &held))),
+        groups.map(|((title, _), differences)| (title, Entry::new(differences, held))),
     );
     upgrades.sort_by_cached_key(|(title, entry)| {
         let first = entry.first();

@@ -102,7 +102,7 @@ pub(super) fn render(stage: Stage<'_>, brevity: Brevity) -> String {
 
 fn upgraded(report: &Report<'_>, brevity: Brevity) -> Option<String> {
     let mut lines = Vec::new();
-    for (title, entry) in entries::upgrades(report.outcomes) {
+    for (title, entry) in entries::upgrades(report.outcomes, &report.held) {
         lines.push(upgrades::summary(&title, &entry));
         let notes = entry
             .first()

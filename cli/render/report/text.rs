@@ -39,7 +39,7 @@ impl Report<'_> {
 
     pub(crate) fn write_drift(&self, page: &mut Page, brevity: Brevity) {
         let (topics, crowds) = self.unexplained(brevity);
-        let upgrades = entries::upgrades(self.outcomes);
+        let upgrades = entries::upgrades(self.outcomes, &self.held);
         if !topics.is_empty() || !crowds.is_empty() {
             page.heading(if upgrades.is_empty() {
                 "Hosts"

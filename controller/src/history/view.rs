@@ -211,14 +211,17 @@ impl<'a> CauseView<'a> {
         )
     }
 
-    /// Whether changes to packages stand for all of it.
-    pub fn is_held(&self) -> bool {
-        let all = if self.open.is_empty() {
+    fn open_or_past(&self) -> &[(&'a HostRecord, &'a DifferenceRecord)] {
+        if self.open.is_empty() {
             &self.past
         } else {
             &self.open
-        };
-        all.iter().all(|(_, record)| record.is_held)
+        }
+    }
+
+    /// Whether changes to packages stand for all of it.
+    pub fn is_held(&self) -> bool {
+        self.open_or_past().iter().all(|(_, record)| record.is_held)
     }
 
     /// The subject of the package that explains all of it.
@@ -231,13 +234,13 @@ impl<'a> CauseView<'a> {
         packages.all(|package| package.is_some()).then_some(first)
     }
 
-    /// Why it is not explained, when it changed, and who may have done it.
-    pub fn notes(&self, audience: Audience) -> Vec<String> {
+    /// Why it is not explained, when it changed, and who may have done it. A viewer's history has no leads.
+    pub fn notes(&self) -> Vec<String> {
         notes(
             self.differences()
                 .into_iter()
                 .map(|(host, record)| (host.name.as_str(), record)),
-            audience,
+            Audience::Trusted,
         )
     }
 
@@ -262,13 +265,9 @@ impl<'a> CauseView<'a> {
     /// The open differences or, if there are none, those that have ended. Those that a package's change holds count
     /// only if there are no others.
     pub fn differences(&self) -> Vec<(&'a HostRecord, &'a DifferenceRecord)> {
-        let all = if self.open.is_empty() {
-            &self.past
-        } else {
-            &self.open
-        };
         let is_held = self.is_held();
-        all.iter()
+        self.open_or_past()
+            .iter()
             .filter(|(_, record)| record.is_held == is_held)
             .copied()
             .collect()

@@ -19,7 +19,7 @@ const BY_COMPONENT: MatchOptions = MatchOptions {
 };
 
 /// Setuid and setgid.
-pub(crate) const PRIVILEGE_BITS: u32 = 0o6000;
+const PRIVILEGE_BITS: u32 = 0o6000;
 
 /// The attributes of a baseline's step that say what it reads.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -102,10 +102,7 @@ impl Scope {
     /// Whether an element is of the right sort.
     pub fn admits(&self, element: &Value) -> bool {
         if self.is_privileged_only() {
-            let mode = element["mode"].as_str().unwrap_or_default();
-            let bits = u32::from_str_radix(mode, 8).unwrap_or(0);
-            let grants = bits & PRIVILEGE_BITS != 0 || !element["capabilities"].is_null();
-            return grants && element["type"] == "file";
+            return element.as_object().is_some_and(is_privileged);
         }
         !self.is_directories_only() || element["type"] == "directory"
     }
@@ -148,6 +145,18 @@ impl Matcher {
             Self::Subject(pattern) => pattern.matches(&format!("{class}:{name}")),
         }
     }
+}
+
+/// Whether these are the fields of a setuid, setgid or capability-bearing file.
+pub(crate) fn is_privileged(fields: &Attributes) -> bool {
+    let text = |name: &str| fields.get(name).and_then(Value::as_str);
+    text("type") == Some("file")
+        && (privilege_bits(text("mode")) != 0 || text("capabilities").is_some())
+}
+
+pub(crate) fn privilege_bits(mode: Option<&str>) -> u32 {
+    let bits = mode.and_then(|mode| u32::from_str_radix(mode, 8).ok());
+    bits.unwrap_or(0) & PRIVILEGE_BITS
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! How much a difference matters. Whatever is cut short shows the worst first.
 
-use muster_proto::{Attributes, ChangeKind, Severity};
+use muster_proto::{ChangeKind, Severity};
 use serde_json::Value as Json;
 
-use crate::scope::PRIVILEGE_BITS;
+use crate::scope::privilege_bits;
 use crate::subject::Subject;
 use crate::value::{AttributeChange, Value};
 
@@ -50,17 +50,6 @@ pub(crate) struct Case<'a> {
     pub is_marked: bool,
 }
 
-pub(crate) fn is_privileged(stored: &Attributes) -> bool {
-    let text = |name: &str| stored.get(name).and_then(Json::as_str);
-    text("type") == Some("file")
-        && (bits(text("mode")) & PRIVILEGE_BITS != 0 || text("capabilities").is_some())
-}
-
-fn bits(mode: Option<&str>) -> u32 {
-    mode.and_then(|mode| u32::from_str_radix(mode, 8).ok())
-        .unwrap_or(0)
-}
-
 impl Case<'_> {
     pub(crate) fn rating(&self) -> Rating {
         let subject = self.subject.map_or("", Subject::as_str);
@@ -95,7 +84,8 @@ impl Case<'_> {
         let (class, name) = self.subject.map_or(("", ""), |it| (it.class(), it.name()));
         match (class, change.attribute.as_str()) {
             (_, "mode") => {
-                bits(change.after.as_text()) & !bits(change.before.as_text()) & PRIVILEGE_BITS != 0
+                privilege_bits(change.after.as_text()) & !privilege_bits(change.before.as_text())
+                    != 0
             }
             (_, "capabilities") => !change.after.is_none(),
             // It runs as someone else now.

@@ -7,7 +7,7 @@ use muster_lab::{Lab, Machine, Run};
 use super::{OPS, check, list_fleet, record};
 use crate::lab;
 use crate::projects::central::Central;
-use crate::web::{HTTP, curl, site};
+use crate::web::{HTTP, page_for};
 
 /// `tree VERSION` makes the files of the package `app`.
 const TREE: &str = r#"
@@ -318,18 +318,7 @@ fn a_project_alerts_once_for_an_upgrade_and_keeps_leads_from_viewers() {
             "/projects/prod/host?name=web01",
             &cause,
         ]
-        .map(|path| {
-            curl(
-                &lab,
-                &[
-                    "-k",
-                    "--oauth2-bearer",
-                    pass.trim(),
-                    &format!("{}{path}", site(&central, 0)),
-                ],
-            )
-            .1
-        })
+        .map(|path| page_for(&lab, &central, &pass, path))
     };
     let for_anyone = [
         serde_json::to_string(&alerts).unwrap(),

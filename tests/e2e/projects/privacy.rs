@@ -5,7 +5,7 @@ use muster_lab::state::file;
 
 use super::central::Central;
 use crate::lab;
-use crate::web::{HTTP, curl, site};
+use crate::web::{HTTP, page_for};
 
 const PRIVATE: [&str; 4] = [
     "stored-closed",
@@ -45,18 +45,7 @@ fn private_content_shows_only_to_those_who_could_read_it() {
             .stdout
     };
     let pass = as_viewer("sign-in");
-    let page = |path: &str| {
-        curl(
-            &lab,
-            &[
-                "-k",
-                "--oauth2-bearer",
-                pass.trim(),
-                &format!("{}{path}", site(&central, 0)),
-            ],
-        )
-        .1
-    };
+    let page = |path: &str| page_for(&lab, &central, &pass, path);
     let cause_pages = alerts.iter().map(|alert| {
         page(&format!(
             "/projects/prod/causes/{}",

@@ -40,12 +40,12 @@ pub(super) struct Census<'a> {
 /// The subjects of one class on one host, as they are now.
 #[derive(Default)]
 struct Inventory<'a> {
-    steps: Vec<Contents<'a>>,
+    steps: Vec<Elements<'a>>,
     /// What its own database does not vouch for says nothing of the package.
     edited: HashSet<&'a str>,
 }
 
-struct Contents<'a> {
+struct Elements<'a> {
     outcome: &'a Outcome<'a>,
     /// The elements that many hosts have, and those by which this one differs from them.
     shared: Option<&'a Json>,
@@ -146,7 +146,7 @@ impl<'a> Census<'a> {
                     .iter()
                     .filter(|it| it.claim().is_some_and(|claim| claim.tie() == Tie::Edited));
                 inventory.edited.extend(edited.map(Difference::subject));
-                inventory.steps.push(Contents::of(outcomes, outcome));
+                inventory.steps.push(Elements::of(outcomes, outcome));
             }
             Rc::new(inventory)
         };
@@ -194,7 +194,7 @@ impl Inventory<'_> {
     fn find(&self, subject: &str, item: &str) -> Option<&Json> {
         let name = subject.split_once(':')?.1;
         let mut absent = None;
-        for Contents {
+        for Elements {
             outcome,
             shared,
             own,
@@ -216,7 +216,7 @@ impl Inventory<'_> {
     }
 }
 
-impl<'a> Contents<'a> {
+impl<'a> Elements<'a> {
     fn of(outcomes: &'a Outcomes<'a>, outcome: &'a Outcome<'a>) -> Self {
         let step = outcome.step;
         let found = if outcome.has_drift() {

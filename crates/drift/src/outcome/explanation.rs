@@ -53,13 +53,17 @@ fn judgements<'a>(outcomes: &Outcomes<'a>) -> Vec<(Place, Judgement<'a>)> {
     judged
 }
 
-/// The name of the package, if this is a baseline's record of one that is now at another version.
+/// The name of the package, if this is a baseline's record of one that is now fully installed at another version.
 fn new_version_of<'a>(difference: &'a Difference<'_>) -> Option<&'a str> {
-    let version = difference.delta.attribute("installed_version")?;
+    let has_new = |name| {
+        difference
+            .delta
+            .attribute(name)
+            .is_some_and(|it| !it.after.is_none())
+    };
+    let name = difference.package()?;
     let is_recorded = kinds::of(&difference.step.kind).is_recorded();
-    difference
-        .package()
-        .filter(|_| is_recorded && !version.after.is_none())
+    (is_recorded && has_new("installed_version") && !has_new("status")).then_some(name)
 }
 
 fn judge_host<'a, 'b>(
@@ -71,12 +75,7 @@ fn judge_host<'a, 'b>(
     let mut packages: HashMap<&str, ChangedPackage<'a>> = HashMap::new();
     let mut unsettled = Vec::new();
     for &(place, difference) in differences {
-        let Some(name) = new_version_of(difference).filter(|_| {
-            difference
-                .delta
-                .attribute("status")
-                .is_none_or(|it| it.after.is_none())
-        }) else {
+        let Some(name) = new_version_of(difference) else {
             continue;
         };
         let package = ChangedPackage {

@@ -6,8 +6,8 @@ use muster_proto::{CauseRecord, DifferenceRecord, HostRecord, LineTone, Severity
 use crate::api::web::filter::{self, Slice};
 use crate::api::web::visit::{Project, Visit};
 use crate::history::view::{CauseView, Standing};
+use muster_drift::evidence;
 use muster_drift::words::{self, count};
-use muster_drift::{Audience, evidence};
 
 /// Text from a host or a state.
 pub(super) fn shown(text: &str) -> String {
@@ -59,9 +59,8 @@ pub(super) fn badges(view: &CauseView<'_>) -> Markup {
     }
 }
 
-/// A viewer's history has no leads.
 pub(super) fn notes(view: &CauseView<'_>) -> Markup {
-    html! { @for note in view.notes(Audience::Trusted) { p.note { (shown(&note)) } } }
+    html! { @for note in view.notes() { p.note { (shown(&note)) } } }
 }
 
 /// All that is known of why one subject changed on one host.
