@@ -15,6 +15,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .type_attribute(".muster.v1.Login", "#[derive(Eq, Hash)]")
         .boxed(".muster.v1.Endpoint.openssh")
         .boxed(".muster.v1.DifferenceRecord.evidence")
+        .boxed(".muster.v1.DifferenceRecord.acceptance")
         .btree_map(".muster.v1.DifferenceRecord")
         .btree_map(".muster.v1.History")
         .btree_map(".muster.v1.JobResult")

@@ -57,6 +57,7 @@ impl InventoryFlags {
             vault_password_files: self.vault_password_file.clone(),
             skips_vaulted: self.skip_vaulted,
             ansible: AnsibleConfig::discover()?,
+            detached: None,
         };
         Inventory::open(paths, defaults)
     }

@@ -4,19 +4,17 @@ mod selection;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::{Args, ValueHint};
-use muster_baseline::{Accepted, Baseline, is_baseline};
-use muster_drift::{Difference, Outcomes};
+use muster_baseline::{Accepted, Baseline, is_baseline, parse_reason};
+use muster_drift::{Candidate, Difference, Outcomes};
 
 use crate::args::input::{Passphrase, source};
 use crate::args::parse_seconds;
 use crate::plan_file::SavedPlan;
-use crate::render::terminal::{BOLD, Brevity, GREEN, PLAIN, Page, YELLOW, count};
+use crate::render::terminal::{BOLD, Brevity, GREEN, PLAIN, Page, YELLOW, count, warning};
 use crate::rewrite::{Rewrite, author};
-use selection::Selection;
-
-const MAX_REASON_CHARS: usize = 2000;
+pub(super) use selection::Selection;
 
 const HELP: &str = "\
 It records the values that the plan shows, and contacts no host. One plan can be accepted bit by bit.
@@ -56,16 +54,6 @@ pub(crate) struct Arguments {
     passphrase: Passphrase,
 }
 
-pub(super) fn parse_reason(text: &str) -> Result<String, String> {
-    match text.trim() {
-        "" => Err("it is empty. Say why the change is right".into()),
-        text if text.chars().count() > MAX_REASON_CHARS => {
-            Err(format!("it has more than {MAX_REASON_CHARS} characters"))
-        }
-        text => Ok(text.to_owned()),
-    }
-}
-
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let mut environment = arguments.passphrase.environment()?;
     let plan = SavedPlan::open(&arguments.plan, &environment)?;
@@ -83,21 +71,16 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     );
     let planned = Baseline::open(&plan.state)?;
     let outcomes = Outcomes::assemble(&plan.manifest, &plan.results);
-    let selection = &arguments.selection;
-    let limit = selection
-        .limit
-        .as_ref()
-        .map(|it| planned.limit(it))
-        .transpose()?;
-    let is_selected = |difference: &Difference<'_>| {
-        selection.has(difference)
-            && limit
-                .as_ref()
-                .is_none_or(|it| it.matches(&difference.step.host))
-    };
-    selection
-        .check(&outcomes, is_selected)
+    let mut choice = arguments.selection.choice();
+    choice.limit = choice.limit.map(|it| planned.limit(&it)).transpose()?;
+    let is_selected = |difference: &Difference<'_>| choice.has(&Candidate::of(difference));
+    let warnings = choice
+        .check(&Vec::from_iter(outcomes.differences().map(Candidate::of)))
+        .map_err(|problem| anyhow!("{problem}. `muster show PLAN --verbose` lists them"))
         .with_context(refusal)?;
+    for text in warnings {
+        warning(&text);
+    }
 
     let backup = arguments
         .rewrite

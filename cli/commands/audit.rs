@@ -23,7 +23,11 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
     let call = async |leader| ClusterClient::new(leader).get_audit(AuditRequest {}).await;
-    let entries = link.call(call).await.map_err(refusal)?.entries;
+    let mut parts = link.call(call).await.map_err(refusal)?;
+    let mut entries = Vec::new();
+    while let Some(part) = parts.message().await.map_err(refusal)? {
+        entries.extend(part.entries);
+    }
     if arguments.json {
         let entries = entries.iter().map(AuditEntry::of).collect();
         return Document::Audit { entries }.print();

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::ValueHint;
-use muster_baseline::{Baseline, Comparison, Deviation};
-use muster_drift::words::shorten;
+use muster_baseline::{Baseline, Comparison};
 use muster_drift::{HostPattern, SubjectFilter, SubjectPattern};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::args::input::{Origin, Passphrase, parse_limit};
 use crate::exit::Exit;
@@ -17,7 +15,6 @@ use crate::render::terminal::{self, BOLD, Brevity, GREEN, PLAIN, Page, YELLOW, c
 
 const MAX_OUTLIERS: usize = 200;
 const MAX_DEVIATIONS: usize = 6;
-const MAX_VALUE_CHARS: usize = 70;
 
 const HELP: &str = "\
 It compares what was recorded, and contacts no host. Peers are hosts that are watched for the same entry.
@@ -123,7 +120,7 @@ fn page(comparison: &Comparison, brevity: Brevity) -> Page {
         let (shown, hidden) = brevity.cut(&outlier.deviations, MAX_DEVIATIONS);
         for deviation in shown {
             let hosts = brevity.names(&Vec::from_iter(&deviation.hosts));
-            page.line(PLAIN, format!("  {hosts}: {}", describe(deviation)));
+            page.line(PLAIN, format!("  {hosts}: {deviation}"));
         }
         if !hidden.is_empty() {
             page.line(
@@ -151,31 +148,4 @@ fn page(comparison: &Comparison, brevity: Brevity) -> Page {
         );
     }
     page
-}
-
-fn describe(
-    Deviation {
-        attribute,
-        usual,
-        value,
-        ..
-    }: &Deviation,
-) -> String {
-    let shown = |value: &Value| match value {
-        Value::Null => "none".to_owned(),
-        other => shorten(&other.to_string(), MAX_VALUE_CHARS),
-    };
-    match value {
-        Value::Bool(true) if attribute == Deviation::EXISTS => {
-            "it is there, and on most it is not".into()
-        }
-        Value::Bool(false) if attribute == Deviation::EXISTS => {
-            "it is missing, and most have it".into()
-        }
-        _ => format!(
-            "{attribute} is {}, and on most {}",
-            shown(value),
-            shown(usual)
-        ),
-    }
 }

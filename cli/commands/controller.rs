@@ -1,5 +1,7 @@
 //! `muster controller`.
 
+mod single_sign_on;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -11,6 +13,7 @@ use tokio::net::TcpListener;
 use crate::args::parse_seconds;
 use crate::args::service::{Service, machine_name, start_logging};
 use crate::runtime::Signals;
+use single_sign_on::SingleSignOn;
 
 const HELP: &str = "\
 On an empty folder and without --join, it founds a cluster and writes DIR/admin.json.
@@ -41,6 +44,9 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value = "100")]
     keep_runs: NonZeroUsize,
 
+    /// How long ended drift, past checks and the audit log are kept
+    #[arg(long, value_name = "TIME", default_value = "400d", value_parser = parse_history)]
+    keep_history: u32,
     /// How long certificates last; members renew theirs after half of it
     #[arg(long, value_name = "TIME", default_value = "90d", value_parser = parse_seconds)]
     certificate_lifetime: u32,
@@ -59,6 +65,8 @@ pub(crate) struct Arguments {
 
     #[command(flatten)]
     web: Web,
+    #[command(flatten)]
+    single_sign_on: SingleSignOn,
 }
 
 #[derive(clap::Args)]
@@ -119,15 +127,17 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         start,
         certificate_lifetime_seconds: arguments.certificate_lifetime,
         keep_runs: arguments.keep_runs,
+        keep_history_seconds: arguments.keep_history,
         allows_state_command: arguments.allow_state_command,
         page_url: arguments.web.http_url.clone(),
-        site: site(arguments.web).await?,
+        site: site(arguments.web, arguments.single_sign_on).await?,
     };
     muster_controller::serve(settings, socket, &address, signals.next()).await
 }
 
 /// Not left to clap, which does not see what a settings file sets.
-async fn site(web: Web) -> anyhow::Result<Option<Site>> {
+async fn site(web: Web, single_sign_on: SingleSignOn) -> anyhow::Result<Option<Site>> {
+    let provider = single_sign_on.provider(web.http_url.filter(|_| web.http.is_some()))?;
     let protection = match (web.http_cert, web.http_key, web.http_behind_proxy) {
         (None, None, false) => Protection::Default,
         (None, None, true) => Protection::BehindProxy,
@@ -147,7 +157,15 @@ async fn site(web: Web) -> anyhow::Result<Option<Site>> {
     let socket = TcpListener::bind(&address)
         .await
         .with_context(|| format!("cannot listen on --http {address}"))?;
-    Site::new(socket, protection).map(Some)
+    Site::new(socket, protection, provider).map(Some)
+}
+
+/// A bare 400 would be seconds, and would drop all that is on record.
+fn parse_history(text: &str) -> Result<u32, &'static str> {
+    let seconds = parse_seconds(text)
+        .ok()
+        .filter(|seconds| *seconds >= 24 * 3600);
+    seconds.ok_or("give a time of at least a day, such as 400d")
 }
 
 fn parse_page_url(text: &str) -> Result<String, &'static str> {

@@ -44,7 +44,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // A token works once, so find out first whether its result can be kept.
     files::ensure_writable(path)?;
     let application = Application {
-        roles: &[Role::Admin, Role::Runner, Role::Viewer],
+        roles: &Role::USERS,
         name: None,
         default_name: "user",
         address: "",

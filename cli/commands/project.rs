@@ -1,6 +1,9 @@
 //! `muster project`.
 
+mod accept;
+mod baseline;
 mod file;
+mod report;
 
 use std::path::PathBuf;
 
@@ -10,7 +13,10 @@ use muster_controller::history::json::Project;
 use muster_controller::history::view::{self, Standing};
 use muster_link::Link;
 use muster_proto::projects_client::ProjectsClient;
-use muster_proto::{ApplyRequest, CheckRequest, ListRequest, MAX_MESSAGE_BYTES, ProjectName};
+use muster_proto::{
+    ApplyRequest, CheckRequest, FilePart, HistoryRequest, ListRequest, MAX_MESSAGE_BYTES,
+    ProjectName,
+};
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
 
@@ -26,7 +32,9 @@ pub(super) const HELP: &str = "\
 Examples:
   muster project apply projects.toml
   muster project history prod
-  muster project recheck prod";
+  muster project recheck prod
+  muster project accept prod --cause 9b1f6c0d2e7a4853 --reason CHG-1042
+  muster project report prod --from 2026-10-01 --to 2026-12-31 > report.html";
 
 const EXIT_HELP: &str = "\
 Exit codes:
@@ -70,10 +78,18 @@ pub(crate) enum Command {
     #[command(after_help = EXIT_HELP)]
     History(Showing),
 
+    /// Record open drift in the baseline that the cluster holds, with the values that the checks found
+    Accept(Box<accept::Arguments>),
+    /// Print the record of a period for an auditor: coverage, drift, acceptances, waivers and what was still open
+    Report(report::Arguments),
+    /// Write the baseline that the cluster holds to a file
+    Export(baseline::Export),
+    /// Replace the baseline that the cluster holds, and check against it
+    Import(baseline::Import),
     /// Send an alert that reports nothing to each channel of a project
     TestAlert(Named),
 
-    /// Remove a project and its waiting alerts; its history returns with its name for 90 days
+    /// Remove a project and its waiting alerts; its history and baseline return with its name for as long as history is kept
     Remove(Named),
 }
 
@@ -161,6 +177,10 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
             let projects = count(file::read(&file, Secrets::Skip)?.len(), "project");
             say(format!("{} is valid: {projects}.", file.display()))?;
         }
+        Command::Accept(arguments) => accept::run(&arguments).await?,
+        Command::Report(arguments) => report::run(&arguments).await?,
+        Command::Export(arguments) => baseline::export(&arguments).await?,
+        Command::Import(arguments) => baseline::import(&arguments).await?,
         Command::List(arguments) => list(arguments).await?,
         Command::TestAlert(arguments) => test_alert(arguments).await?,
     }
@@ -180,8 +200,9 @@ async fn list(arguments: Listing) -> anyhow::Result<()> {
 
 async fn show(link: &Link, arguments: &Showing) -> anyhow::Result<Exit> {
     let project = &arguments.named.project;
-    let request = ProjectName {
-        name: project.clone(),
+    let request = HistoryRequest {
+        project: project.clone(),
+        host: arguments.host.clone().unwrap_or_default(),
     };
     let call = async |leader| client(leader).get_history(request.clone()).await;
     let history = link.call(call).await.map_err(refusal)?;
@@ -208,7 +229,7 @@ async fn show(link: &Link, arguments: &Showing) -> anyhow::Result<Exit> {
         )
         .print()?;
     }
-    Ok(match Standing::of(history.checks.last()) {
+    Ok(match Standing::now(history.checks.last(), history.tally) {
         Standing::Failed | Standing::Unchecked => Exit::Failed,
         _ => view::conclusion(&view::tally(hosts.iter())).into(),
     })
@@ -218,6 +239,14 @@ fn client(leader: Channel) -> ProjectsClient<Channel> {
     ProjectsClient::new(leader)
         .accept_compressed(Zstd)
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+async fn receive(mut parts: tonic::Streaming<FilePart>) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(part) = parts.message().await.map_err(refusal)? {
+        bytes.extend(part.data);
+    }
+    Ok(bytes)
 }
 
 async fn apply(access: &Access, request: ApplyRequest) -> anyhow::Result<()> {
@@ -245,6 +274,7 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
     let request = CheckRequest {
         project: project.clone(),
         is_recheck,
+        pass: String::new(),
     };
     let id = link
         .call(async |leader| client(leader).start_check(request.clone()).await)

@@ -36,6 +36,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { names, all, access } = arguments;
     let link = open(&access.credentials)?;
     let mut members = status::of_leader(&link).await?.members;
+    let listed = Vec::from_iter(members.iter().map(|member| member.name.clone()));
     members.retain(|member| member.is_waiting);
     let mut page = Page::default();
     if names.is_empty() && !all {
@@ -49,10 +50,18 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
 
     members.retain(|member| all || names.contains(&member.name));
-    let request = ReadmitRequest { names, all };
+    let request = ReadmitRequest {
+        names: names.clone(),
+        all,
+    };
     link.call(async |leader| ClusterClient::new(leader).readmit(request.clone()).await)
         .await
         .map_err(refusal)?;
+    // A revoked person is not listed before.
+    let returned = status::of_leader(&link).await?.members.into_iter();
+    members.extend(
+        returned.filter(|member| names.contains(&member.name) && !listed.contains(&member.name)),
+    );
     if members.is_empty() {
         return say("None of them was waiting.".into());
     }

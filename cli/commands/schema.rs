@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 use muster_controller::ApiResponse;
 use muster_controller::history::alerts::Alert;
+use muster_controller::history::report::Report;
 use schemars::generate::SchemaSettings;
 
 use super::{baseline, compare};
@@ -23,6 +24,8 @@ enum Document {
     PlanLine,
     /// `--json` of `project` and `audit`
     Project,
+    /// `project report --format json`
+    ProjectReport,
     /// `status --json`
     Status,
     /// `runs --json`
@@ -46,6 +49,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Document::Plan => generator.into_root_schema_for::<plan::json::Document<'_>>(),
         Document::PlanLine => generator.into_root_schema_for::<plan::stream::Line<'_>>(),
         Document::Project => generator.into_root_schema_for::<json::Versioned<'_>>(),
+        Document::ProjectReport => generator.into_root_schema_for::<Report>(),
         Document::Status => generator.into_root_schema_for::<json::Status<'_>>(),
         Document::Runs => generator.into_root_schema_for::<Vec<json::Run<'_>>>(),
         Document::Compare => generator.into_root_schema_for::<compare::Document>(),

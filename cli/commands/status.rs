@@ -7,7 +7,7 @@ use muster_controller::access::view;
 use muster_drift::words::time;
 use muster_link::Link;
 use muster_proto::cluster_client::ClusterClient;
-use muster_proto::{ClusterStatus, MemberStatus, Role, Scope, StatusRequest};
+use muster_proto::{ClusterStatus, Grant, MemberStatus, Role, Scope, StatusRequest};
 
 use crate::client::{open, refusal};
 use crate::render::terminal::{self, Page};
@@ -116,7 +116,7 @@ fn as_text(status: &ClusterStatus) -> Page {
         "Users",
         users
             .into_iter()
-            .map(|user| [user.name.to_owned(), user.role]),
+            .map(|user| [user.name.to_owned(), user.grants.join("; ")]),
     );
     page.section(
         "Tokens",
@@ -124,7 +124,11 @@ fn as_text(status: &ClusterStatus) -> Page {
             let uses = if it.reusable { "pool" } else { "single use" };
             [
                 it.id.clone(),
-                it.role().to_string(),
+                Grant {
+                    role: it.role,
+                    projects: it.projects.clone(),
+                }
+                .to_string(),
                 uses.into(),
                 format!("until {}", time(it.expires_ms)),
                 describe(it.scope.as_ref()),

@@ -13,7 +13,8 @@ use crate::render::terminal;
 const HELP: &str = "\
 Examples:
   muster token --role agent --zone eu --network 10.1.0.0/16 --via gate.eu --credentials admin.json
-  muster token --role runner --name ci --credentials admin.json";
+  muster token --role runner --name ci --credentials admin.json
+  muster token --role operator --project web --name ana --credentials admin.json";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
@@ -22,6 +23,9 @@ pub(crate) struct Arguments {
     #[arg(long)]
     role: RoleName,
 
+    /// Hold a user's role to this project; repeatable [default: the whole cluster]
+    #[arg(long, value_name = "NAME")]
+    project: Vec<String>,
     /// The agent's zone [default: default]
     #[arg(long, value_name = "NAME")]
     zone: Option<String>,
@@ -60,7 +64,9 @@ pub(crate) enum RoleName {
     Runner,
     /// Reads reports
     Viewer,
-    /// Does what a runner does, and looks after the cluster
+    /// Does what a runner does, and accepts a project's drift
+    Operator,
+    /// Does what an operator does, and looks after the cluster
     Admin,
 }
 
@@ -71,6 +77,7 @@ impl From<RoleName> for Role {
             RoleName::Controller => Self::Controller,
             RoleName::Runner => Self::Runner,
             RoleName::Viewer => Self::Viewer,
+            RoleName::Operator => Self::Operator,
             RoleName::Admin => Self::Admin,
         }
     }
@@ -79,6 +86,7 @@ impl From<RoleName> for Role {
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments {
         role,
+        project,
         zone,
         network,
         via,
@@ -115,6 +123,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         name: name.unwrap_or_default(),
         lifetime_seconds: ttl,
         reusable: pool,
+        projects: project,
     };
     link.call(async |leader| {
         ClusterClient::new(leader)

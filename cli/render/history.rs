@@ -9,6 +9,7 @@ use super::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW}
 
 const MAX_OPEN: usize = 30;
 const MAX_ENDED: usize = 10;
+const MAX_VERDICTS: usize = 20;
 const MAX_LINES: usize = 20;
 const MAX_WAIVERS: usize = 3;
 
@@ -23,7 +24,7 @@ pub(crate) fn page(
     let mut page = Page::default();
     write_headline(&mut page, project, history);
     if let Some(host) = only {
-        write_host(&mut page, host);
+        write_host(&mut page, host, brevity);
     }
     write_causes(&mut page, &view::causes(history, hosts.iter()), brevity);
     for unread in view::unread(hosts.iter()) {
@@ -34,8 +35,8 @@ pub(crate) fn page(
 
 fn write_headline(page: &mut Page, project: &str, history: &History) {
     let last = history.checks.last();
-    let standing = Standing::of(last);
-    let tally = last.and_then(|check| check.tally).unwrap_or_default();
+    let standing = Standing::now(last, history.tally);
+    let tally = history.tally.unwrap_or_default();
     let style = match standing {
         Standing::Clean => GREEN.bold(),
         Standing::Drifted => YELLOW.bold(),
@@ -72,7 +73,7 @@ fn write_headline(page: &mut Page, project: &str, history: &History) {
     }
 }
 
-fn write_host(page: &mut Page, host: &HostRecord) {
+fn write_host(page: &mut Page, host: &HostRecord, brevity: Brevity) {
     let last_read = if host.last_read_ms == 0 {
         "never".into()
     } else {
@@ -83,13 +84,20 @@ fn write_host(page: &mut Page, host: &HostRecord) {
         host.name,
         host.verdict()
     );
+    let turns = Vec::from_iter(host.verdicts.iter().rev());
+    let (shown, hidden) = brevity.cut(&turns, MAX_VERDICTS);
     page.section(
         &title,
-        host.verdicts
+        shown
             .iter()
-            .rev()
             .map(|turn| [time(turn.time_ms), turn.verdict().to_string()]),
     );
+    if !hidden.is_empty() {
+        page.line(
+            DIM,
+            format!("  and {} older; --verbose lists all", hidden.len()),
+        );
+    }
 }
 
 fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
@@ -126,9 +134,10 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
         page.line(
             DIM,
             format!(
-                "      {}, first seen {}",
+                "      {}, first seen {}, cause {}",
                 group.cause.step,
-                time(group.first_seen_ms())
+                time(group.first_seen_ms()),
+                group.id
             ),
         );
         page.line(DIM, format!("      {}", brevity.names(&names)));
@@ -198,6 +207,7 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
                     status.to_string(),
                     shorten(&members[0].0.headline(), 100),
                     brevity.names(&names),
+                    view::acceptance(members[0].2).unwrap_or_default(),
                 ]
             }),
     );

@@ -6,7 +6,7 @@ use muster_controller::history::json::{
 };
 use muster_controller::history::view::{self, Standing};
 use muster_drift::words::time;
-use muster_proto::{ClusterStatus, History, HostRecord, Role, RunPhase, RunSummary};
+use muster_proto::{ClusterStatus, History, HostRecord, RunPhase, RunSummary};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -46,7 +46,7 @@ impl<'a> Document<'a> {
         let causes = view::causes(history, hosts.iter());
         Self::History {
             name,
-            standing: Standing::of(history.checks.last()),
+            standing: Standing::now(history.checks.last(), history.tally),
             warnings: &history.warnings,
             causes: causes.iter().map(Cause::of).collect(),
             differences: Difference::open(&causes),
@@ -83,7 +83,10 @@ pub(crate) struct Status<'a> {
 #[derive(JsonSchema, Serialize)]
 pub(crate) struct User<'a> {
     pub name: &'a str,
-    pub role: String,
+    /// The highest that it has anywhere.
+    role: String,
+    /// Such as `operator of web, db`. A role by itself covers the cluster.
+    pub grants: Vec<String>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -92,18 +95,20 @@ struct Token<'a> {
     role: String,
     expires: String,
     pool: bool,
+    /// Empty: its role covers the cluster.
+    projects: &'a [String],
 }
 
 impl<'a> Status<'a> {
     pub(crate) fn of(status: &'a ClusterStatus) -> Self {
         let members = || status.members.iter();
-        let users = members()
-            .filter(|member| matches!(member.role(), Role::Admin | Role::Runner | Role::Viewer));
+        let users = members().filter(|member| member.role().rank().is_some());
         let tokens = status.tokens.iter().map(|token| Token {
             id: &token.id,
             role: token.role().to_string(),
             expires: time(token.expires_ms),
             pool: token.reusable,
+            projects: &token.projects,
         });
         let behind = members().filter(|member| member.on_old_authority);
         Self {
@@ -112,6 +117,10 @@ impl<'a> Status<'a> {
                 .map(|user| User {
                     name: &user.name,
                     role: user.role().to_string(),
+                    grants: match user.grants.as_slice() {
+                        [] => vec![user.role().to_string()],
+                        grants => grants.iter().map(ToString::to_string).collect(),
+                    },
                 })
                 .collect(),
             tokens: tokens.collect(),

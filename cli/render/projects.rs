@@ -18,8 +18,8 @@ pub(crate) fn page(projects: &[ProjectStatus]) -> Page {
         "Projects",
         projects.iter().map(|project| {
             let last = project.last_check.as_ref();
-            let headline = Standing::of(last)
-                .headline(&last.and_then(|check| check.tally).unwrap_or_default());
+            let headline =
+                Standing::now(last, project.tally).headline(&project.tally.unwrap_or_default());
             let next = match project.next_check_ms {
                 _ if !project.pending.is_empty() => "checking now".into(),
                 0 => String::new(),

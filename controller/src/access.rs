@@ -1,8 +1,9 @@
-//! Who is who: certificates, and passes for the page.
+//! Who is who, and who may do what: certificates, passes for the page, single sign-on, and grants.
 
-pub(crate) mod audience;
 pub(crate) mod authority;
+pub(crate) mod grant;
 pub(crate) mod lock_out;
 pub(crate) mod name;
 pub(crate) mod pass;
+pub(crate) mod provider;
 pub mod view;

@@ -1,19 +1,25 @@
 //! What the checks of a project have found, and what is worth telling of it.
 
+pub(crate) mod accept;
 mod advance;
 pub mod alerts;
 mod cache;
 mod causes;
 mod evidence;
+pub(crate) mod journal;
 pub mod json;
+mod parts;
 mod recheck;
+pub mod report;
 mod retention;
+pub(crate) mod revision;
+mod settle;
 #[cfg(test)]
 mod tests;
 pub mod view;
 
-pub(crate) use advance::{Reading, advance};
-pub(crate) use cache::Histories;
+pub(crate) use advance::{Reading, Recorded, advance};
+pub(crate) use cache::{Histories, Opened};
 pub(crate) use recheck::narrow;
 
 /// Of one line or message that is kept.

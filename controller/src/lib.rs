@@ -13,6 +13,7 @@ mod wire {
     tonic::include_proto!("muster.ledger.v1");
 }
 
+pub use access::provider::{GroupRole, Provider, ProviderSettings};
 pub use api::web::{ApiResponse, Protection, Site};
 pub use node::{Settings, Start, in_process, serve};
 pub use projects::{InvalidSetting, check_project};

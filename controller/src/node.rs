@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hyper_util::rt::TokioIo;
-use muster_link::{Link, Token, random_bytes};
-use muster_proto::{Role, Scope};
+use muster_link::{Link, Token};
+use muster_proto::{Grant, Role, Scope};
 use tokio::net::TcpListener;
 use tonic::transport::{Channel, Endpoint};
 
@@ -24,8 +24,7 @@ use crate::runs::dispatcher;
 
 use crate::store::envelope::Recipient;
 use crate::store::ledger::{Ledger, Shared};
-use crate::store::vault::Vault;
-use crate::store::{Store, raft};
+use crate::store::{Retention, Store, raft};
 use crate::wire::Member;
 use folder::Folder;
 use key_file::KeyFile;
@@ -39,6 +38,8 @@ pub struct Settings {
     pub certificate_lifetime_seconds: u32,
     /// How many ended runs are kept.
     pub keep_runs: NonZeroUsize,
+    /// How long what has ended stays in histories, and an entry in the audit log.
+    pub keep_history_seconds: u32,
     /// Whether a project may fetch its state with a command.
     pub allows_state_command: bool,
     /// Where to serve the web page and monitoring.
@@ -81,7 +82,10 @@ pub async fn serve(
         ledger,
         folder.vault.clone(),
         Some(raft.clone()),
-        settings.keep_runs,
+        Retention {
+            runs: settings.keep_runs,
+            history_ms: i64::from(settings.keep_history_seconds) * 1000,
+        },
     );
     let dispatcher = dispatcher::Current::default();
     let projects = Projects::new(
@@ -111,7 +115,7 @@ pub async fn serve(
         projects.clone(),
         lifetime,
     )
-    .add_service(raft::service(raft.clone()))
+    .add_service(raft::service(raft.clone(), folder.database.clone()))
     .add_service(tonic_health::server::health_reporter().1)
     .add_service(reflection.build_v1()?);
     let listener = Listener {
@@ -127,10 +131,14 @@ pub async fn serve(
     let lead = async || {
         // Before anything more is sealed.
         lock_out::catch_up(&store).await;
+        if let Err(error) = projects.migrate().await {
+            return error;
+        }
         tokio::select! {
             never = lock_out::lead(&store, lifetime) => match never {},
             error = dispatcher::lead(&store, &dispatcher) => error,
             never = projects::lead(&projects) => match never {},
+            never = store.keep_filing_audit() => match never {},
             never = raft::maintain_group(&store.ledger, &raft) => match never {},
         }
     };
@@ -161,14 +169,16 @@ pub async fn in_process() -> Channel {
     let id = ledger.add_member(Member {
         name: "local".into(),
         role: Role::Agent.into(),
+        grants: vec![Grant {
+            role: Role::Admin.into(),
+            projects: Vec::new(),
+        }],
         scope,
         ..Member::default()
     });
     let member = ledger.records.members[&id].clone();
-    let shared = Shared::default();
-    shared.replace(ledger);
-
-    let store = Store::new(shared, Vault::new(random_bytes()), None, NonZeroUsize::MIN);
+    let store = Store::in_memory();
+    store.ledger.replace(ledger);
     let dispatcher = dispatcher::Current::default();
     let projects = Projects::new(store.clone(), false, None);
     let routes = grpc::routes(store.clone(), dispatcher.clone(), projects, 0).prepare();

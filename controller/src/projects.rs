@@ -2,24 +2,29 @@
 //!
 //! Both only follow the ledger, so a takeover is an ordinary start.
 
+pub(crate) mod acceptance;
+pub(crate) mod baseline;
 mod check;
 mod courier;
 mod definition;
 mod schedule;
 mod slack;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use muster_drift::Audience;
-use muster_proto::{ChannelStatus, History, ProjectSpec, ProjectStatus};
+use muster_proto::{ChannelStatus, ProjectSpec, ProjectStatus};
+use tokio::sync::OwnedMutexGuard;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::history::Histories;
+use crate::history::{Histories, Opened, revision};
 use crate::store::ledger::Ledger;
-use crate::store::{Error, Refusal, Store, now_ms};
+use crate::store::{Error, Refusal, Store, migrate, now_ms, spawn_blocking};
+use crate::wire::ReviseHistory;
+use crate::wire::command::Change;
 
 pub(crate) use courier::queued;
 pub(crate) use definition::Definition;
@@ -28,6 +33,8 @@ pub use definition::{InvalidSetting, check_project};
 pub(crate) struct Projects {
     store: Arc<Store>,
     histories: Histories,
+    /// Held from reading a project's history until its next version is committed.
+    revisers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     pub allows_state_command: bool,
     /// Where people open the web page, without a closing slash.
     page_url: Option<String>,
@@ -42,12 +49,13 @@ impl Projects {
         Arc::new(Self {
             store,
             histories: Histories::default(),
+            revisers: Mutex::default(),
             allows_state_command,
             page_url: page_url.map(|url| url.trim_end_matches('/').to_owned()),
         })
     }
 
-    pub(crate) async fn history(&self, project: &str) -> Result<Arc<History>, Error> {
+    pub(crate) async fn history(&self, project: &str) -> Result<Opened, Error> {
         self.history_for(project, Audience::Trusted).await
     }
 
@@ -55,8 +63,72 @@ impl Projects {
         &self,
         project: &str,
         audience: Audience,
-    ) -> Result<Arc<History>, Error> {
+    ) -> Result<Opened, Error> {
         self.histories.get(&self.store, project, audience).await
+    }
+
+    async fn revising(&self, project: &str) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut revisers = self.revisers.lock().unwrap_or_else(PoisonError::into_inner);
+            revisers.retain(|_, lock| Arc::strong_count(lock) > 1);
+            revisers.entry(project.to_owned()).or_default().clone()
+        };
+        lock.lock_owned().await
+    }
+
+    /// Opens each history as soon as it changes, so that no visitor has to wait for that.
+    pub(crate) async fn keep_open(&self) -> Infallible {
+        let mut ledger = self.store.ledger.watch();
+        let mut opened = HashMap::new();
+        loop {
+            let versions = HashMap::<_, _>::from_iter(
+                ledger
+                    .borrow_and_update()
+                    .records
+                    .projects
+                    .iter()
+                    .map(|(name, it)| (name.clone(), it.history.clone())),
+            );
+            for (name, _) in versions
+                .iter()
+                .filter(|(name, version)| opened.get(*name) != Some(*version))
+            {
+                // Whoever asks for it is told.
+                _ = self.history(name).await;
+            }
+            opened = versions;
+            _ = ledger.changed().await;
+        }
+    }
+
+    /// Converts the histories that an earlier format stored whole. A leader does this before anything else.
+    pub(crate) async fn migrate(&self) -> Result<(), Error> {
+        let projects = self.store.ledger.get().records.projects.clone();
+        for (project, _) in projects
+            .into_iter()
+            .filter(|(_, it)| migrate::has_whole_history(it))
+        {
+            let whole = match self.history(&project).await {
+                // Its own checks and pages say so, and the others go on.
+                Err(Error::CannotUnseal) => continue,
+                opened => opened?,
+            };
+            let keep_ms = self.store.retention.history_ms;
+            let mut bundle = self.store.bundle();
+            let (revision, bundle) =
+                spawn_blocking(move || (revision::converted(&whole, keep_ms, &mut bundle), bundle))
+                    .await?;
+            tracing::info!(project, "converting its history");
+            let change = ReviseHistory {
+                project,
+                revision: Some(revision?),
+                ..ReviseHistory::default()
+            };
+            self.store
+                .commit_bundle("", bundle, Change::ReviseHistory(change))
+                .await?;
+        }
+        Ok(())
     }
 }
 
@@ -115,14 +187,17 @@ pub(crate) fn spec(store: &Store, project: &str) -> Result<ProjectSpec, Error> {
     store.vault.open_message(&sealed)
 }
 
-/// Each project as this controller knows it.
+/// Each project for which `audience` has an answer, as this controller knows it.
 pub(crate) async fn all(
     projects: &Projects,
-    audience: Audience,
-) -> Result<Vec<(ProjectStatus, Arc<History>)>, Error> {
+    audience: impl Fn(&str) -> Option<Audience>,
+) -> Result<Vec<(ProjectStatus, Opened)>, Error> {
     let names = Vec::from_iter(projects.store.ledger.get().records.projects.keys().cloned());
     let mut all = Vec::new();
     for name in names {
+        let Some(audience) = audience(&name) else {
+            continue;
+        };
         match status(projects, name, audience).await {
             Err(Error::Refused(Refusal::NoProject(_))) => {}
             found => all.push(found?),
@@ -135,8 +210,9 @@ async fn status(
     projects: &Projects,
     name: String,
     audience: Audience,
-) -> Result<(ProjectStatus, Arc<History>), Error> {
-    let schedule = definition::schedule(&spec(&projects.store, &name)?);
+) -> Result<(ProjectStatus, Opened), Error> {
+    let spec = spec(&projects.store, &name)?;
+    let schedule = definition::schedule(&spec);
     let mut status = {
         let ledger = projects.store.ledger.get();
         let project = ledger.project(&name)?;
@@ -158,11 +234,14 @@ async fn status(
                 .and_then(|run| ledger.run(run).ok())
                 .map(|run| run.summary()),
             channels: channels.collect(),
+            holds_baseline: spec.baseline.is_some(),
             name,
             ..ProjectStatus::default()
         }
     };
-    let history = projects.history_for(&status.name, audience).await?;
+    let opened = projects.history_for(&status.name, audience).await?;
+    let history = &opened.history;
+    status.tally = history.tally;
     status.last_check = history.checks.last().cloned();
     status.last_complete_ms = history.last_complete_ms;
     let first_due_ms = history
@@ -177,5 +256,5 @@ async fn status(
     status.overdue_ms = since_ms
         .and_then(|time| schedule.second_start_after(time))
         .unwrap_or(0);
-    Ok((status, history))
+    Ok((status, opened))
 }

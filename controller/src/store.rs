@@ -1,11 +1,16 @@
 //! What controllers agree on and keep, and the one way to change it.
 
+pub(crate) mod audit;
 mod blobs;
 pub(crate) mod envelope;
 mod error;
+mod jobs;
 pub(crate) mod ledger;
 pub(crate) mod migrate;
+pub(crate) mod pages;
 pub(crate) mod raft;
+pub(crate) mod results;
+pub(crate) mod sealed;
 pub(crate) mod vault;
 
 use std::num::NonZeroUsize;
@@ -17,6 +22,7 @@ use tokio::sync::RwLock;
 
 use crate::wire::command::Change;
 use crate::wire::{Blob, Chunk, Command};
+pub(crate) use blobs::Bundle;
 pub(crate) use error::{Error, Refusal};
 use ledger::Shared;
 use raft::Raft;
@@ -25,12 +31,20 @@ use vault::Vault;
 /// With a quorum, a commit takes milliseconds.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
 
+#[derive(Clone, Copy)]
+pub(crate) struct Retention {
+    /// How many ended runs are kept.
+    pub runs: NonZeroUsize,
+    /// How long what has ended stays in histories, and an entry in the audit log.
+    pub history_ms: i64,
+}
+
 pub(crate) struct Store {
     pub ledger: Shared,
     pub vault: Vault,
     /// None in process, where a command is committed by applying it.
     pub raft: Option<Raft>,
-    keep_runs: NonZeroUsize,
+    pub retention: Retention,
     /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
     storing: RwLock<()>,
     /// The manifest of the newest submission, until the dispatcher takes it. That spares decoding a second copy.
@@ -53,16 +67,30 @@ impl Store {
         ledger: Shared,
         vault: Vault,
         raft: Option<Raft>,
-        keep_runs: NonZeroUsize,
+        retention: Retention,
     ) -> Arc<Self> {
         Arc::new(Self {
             ledger,
             vault,
             raft,
-            keep_runs,
+            retention,
             storing: RwLock::default(),
             submitted: Mutex::default(),
         })
+    }
+
+    /// One that is not replicated, and ends with the process.
+    pub(crate) fn in_memory() -> Arc<Self> {
+        let retention = Retention {
+            runs: NonZeroUsize::MIN,
+            history_ms: 400 * 24 * 3600 * 1000,
+        };
+        Self::new(
+            Shared::default(),
+            Vault::new(muster_link::random_bytes()),
+            None,
+            retention,
+        )
     }
 
     pub(crate) async fn commit(&self, change: Change) -> Result<u64, Error> {

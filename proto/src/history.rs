@@ -13,11 +13,14 @@ impl History {
     /// Takes out the digests, some of which are made from sensitive values.
     pub fn without_digests(mut self) -> Self {
         self.digest_key = None;
+        self.values.clear();
         for host in &mut self.hosts {
             host.id.clear();
+            host.dormant.clear();
             host.steps_digest.clear();
             for record in host.differences.iter_mut().chain(&mut host.past) {
                 record.found.clear();
+                record.value.clear();
                 record.expected.clear();
             }
         }
@@ -40,6 +43,15 @@ impl HostRecord {
             .last()
             .map(|change| change.verdict())
             .unwrap_or_default()
+    }
+
+    /// Whether its latest check read all its steps, apart from those that muster has no reader for.
+    pub fn is_well_read(&self) -> bool {
+        self.steps_read > 0
+            && self
+                .gaps
+                .iter()
+                .all(|gap| gap.reason() == Reason::Unsupported)
     }
 
     pub fn gap(&self, reason: Reason) -> Option<&GapRecord> {

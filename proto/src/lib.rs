@@ -2,6 +2,7 @@
 
 pub mod address;
 mod display;
+mod grant;
 mod history;
 mod manifest;
 mod proxy;

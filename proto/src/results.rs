@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::{Provenance, Reason, StepResult, Tie, Unread, Verdict};
+use crate::{JobResult, Provenance, Reason, StepResult, Tie, Unread, Verdict};
 
 impl Unread {
     pub fn new(reason: Reason, detail: impl Into<String>, advice: impl Into<String>) -> Self {
@@ -63,6 +63,28 @@ impl From<Verdict> for StepResult {
         Self {
             verdict: verdict.into(),
             ..Self::default()
+        }
+    }
+}
+
+impl JobResult {
+    /// Shortens it if each of its job's `steps` is unchanged, with nothing else to tell.
+    pub fn condense(&mut self, steps: usize) {
+        let is_plain = |step: &StepResult| {
+            *step
+                == StepResult {
+                    reader: step.reader,
+                    is_public: step.is_public,
+                    ..Verdict::Unchanged.into()
+                }
+        };
+        if steps > 0
+            && self.steps.len() == steps
+            && self.failed_agent.is_empty()
+            && self.steps.iter().all(is_plain)
+        {
+            self.steps = Vec::new();
+            self.is_unchanged = true;
         }
     }
 }

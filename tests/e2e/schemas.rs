@@ -19,6 +19,7 @@ fn the_published_schemas_are_those_of_the_program() {
         "compare",
         "baseline-log",
         "project",
+        "project-report",
         "report",
         "runs",
         "status",

@@ -6,14 +6,12 @@ use std::time::Instant;
 use anyhow::Context;
 use clap::{Args, ValueHint};
 use itertools::Itertools;
-use muster_baseline::{Baseline, Summary, Update, Watch};
+use muster_baseline::{Baseline, Summary, Update, Watch, parse_reason};
 use muster_drift::{HostPattern, Outcomes, Tolerance};
-use muster_proto::{JobResult, Manifest, Reason, RunOptions, SettledStep, Step};
-use prost::Message;
+use muster_proto::{Manifest, Reason, RunOptions, SettledStep, Step};
 
 use crate::args::input::parse_limit;
 use crate::args::{InventoryFlags, Reading, Remote};
-use crate::commands::accept::parse_reason;
 use crate::exit::Exit;
 use crate::render::distinct;
 use crate::render::report::Report;
@@ -21,15 +19,6 @@ use crate::render::terminal::{self, Brevity, PLAIN, Page, RED, YELLOW};
 use crate::rewrite::author;
 use crate::run;
 use crate::runtime::block_on;
-
-/// A fleet of up to this many is read at once.
-const SMALL_FLEET: usize = 32;
-
-/// The first hosts send all that they have. Later ones send what differs, so batches grow while answers stay small.
-const FIRST_BATCH: usize = 8;
-const BATCH_GROWTH: usize = 8;
-const MAX_BATCH: usize = 1000;
-const BATCH_BYTES: usize = 16 << 20;
 
 #[derive(Args)]
 pub(super) struct Recording {
@@ -125,16 +114,11 @@ impl Recording {
     async fn read(&self, update: &mut Update, unread: &mut Manifest) -> anyhow::Result<bool> {
         let started = Instant::now();
         let whole = self.reading.run_options(&self.remote);
-        let mut size = if update.pending_hosts() <= SMALL_FLEET {
-            SMALL_FLEET
-        } else {
-            FIRST_BATCH
-        };
         // A rule is idle only if it places no step of any batch.
         let mut warnings: Option<Vec<String>> = None;
         let mut reader = run::Reader::open(&self.reading, &self.remote).await?;
         while update.pending_hosts() > 0 {
-            let batch = update.next_batch(size, &self.remote.place, self.reading.ssh_configs());
+            let batch = update.next_batch(&self.remote.place, self.reading.ssh_configs());
             warnings
                 .get_or_insert_with(|| batch.warnings.clone())
                 .retain(|it| batch.warnings.contains(it));
@@ -162,7 +146,7 @@ impl Recording {
             {
                 return Ok(true);
             }
-            size = next_size(size, &results);
+            update.pace(&results);
         }
         for warning in warnings.iter().flatten() {
             terminal::warning(warning);
@@ -183,14 +167,6 @@ fn failures<'a>(outcomes: &'a Outcomes<'_>) -> impl Iterator<Item = SettledStep>
         }),
         result: Some(gap.unread.clone().into()),
     })
-}
-
-fn next_size(size: usize, results: &[JobResult]) -> usize {
-    let bytes: usize = results.iter().map(Message::encoded_len).sum();
-    let affordable = BATCH_BYTES.saturating_mul(results.len().max(1)) / bytes.max(1);
-    affordable
-        .clamp(FIRST_BATCH, MAX_BATCH)
-        .min(size * BATCH_GROWTH)
 }
 
 impl Recorded {

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use muster_baseline::Watch;
 use muster_controller::check_project;
 use muster_drift::waiver::Waivers;
 use muster_files as files;
 use muster_files::toml::{Document, Texts};
-use muster_proto::{AlertChannel, ProjectSpec, RunOptions, Timing};
+use muster_proto::{AlertChannel, BaselineSpec, ProjectSpec, RunOptions, Timing};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -38,6 +39,14 @@ struct Entry {
     name: Spanned<String>,
     state: Option<Spanned<Value>>,
     state_command: Option<Spanned<String>>,
+    inventory: Option<Spanned<Texts>>,
+    watch: Option<Spanned<String>>,
+    user: Option<Spanned<String>>,
+    #[serde(rename = "become")]
+    sudo: Option<Spanned<bool>>,
+    become_password_file: Option<Spanned<String>>,
+    vault_password: Option<Spanned<Value>>,
+    skip_vaulted: Option<Spanned<bool>>,
     #[serde(default)]
     env: BTreeMap<String, Spanned<Value>>,
     schedule: Spanned<Value>,
@@ -112,7 +121,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn project(mut self, entry: Spanned<Entry>) -> anyhow::Result<ProjectSpec> {
         let whole = entry.span();
-        let entry = entry.into_inner();
+        let mut entry = entry.into_inner();
+        let baseline = self.baseline(&mut entry)?;
         let state = entry
             .state
             .map(|state| self.secret("state", state))
@@ -125,6 +135,7 @@ impl Reader<'_> {
         let spec = ProjectSpec {
             name: self.text("name", Some(entry.name)),
             state: state.unwrap_or_default(),
+            baseline,
             state_command: self.text("state", entry.state_command),
             environment,
             timing: Some(Timing {
@@ -169,6 +180,65 @@ impl Reader<'_> {
             )
         })?;
         Ok(spec)
+    }
+
+    /// Takes its keys out of `entry`. None for a project with a state.
+    fn baseline(&mut self, entry: &mut Entry) -> anyhow::Result<Option<BaselineSpec>> {
+        let Some(inventory) = entry.inventory.take() else {
+            let texts = [&entry.watch, &entry.user, &entry.become_password_file]
+                .into_iter()
+                .flatten()
+                .map(Spanned::span);
+            let switches = [&entry.sudo, &entry.skip_vaulted]
+                .into_iter()
+                .flatten()
+                .map(Spanned::span);
+            return match texts
+                .chain(switches)
+                .chain(entry.vault_password.iter().map(Spanned::span))
+                .next()
+            {
+                Some(at) => Err(self
+                    .document
+                    .error(at, "this key is for a project with an `inventory`")),
+                None => Ok(None),
+            };
+        };
+        let at = inventory.span();
+        let mut paths = Vec::new();
+        for path in self.list("inventory", Some(inventory))? {
+            if path.contains("://") {
+                return Err(self.document.error(
+                    at,
+                    "`inventory` is a file or a folder on each controller, and no URL",
+                ));
+            }
+            let path = std::path::absolute(self.folder.join(files::expand_home(&path)))?;
+            paths.push(path.to_string_lossy().into_owned());
+        }
+        let watch = self.file("watch", entry.watch.take(), |text| {
+            Watch::parse(text).map(drop)
+        })?;
+        let watch = watch.ok_or_else(|| {
+            self.document.error(
+                at,
+                "an `inventory` needs a `watch` file. `muster baseline --starter` prints one",
+            )
+        })?;
+        let trimmed = |text: Spanned<String>| text.get_ref().trim().to_owned();
+        let vault_password = entry
+            .vault_password
+            .take()
+            .map(|it| self.secret("vault-password", it));
+        Ok(Some(BaselineSpec {
+            inventory: paths,
+            watch,
+            user: entry.user.take().map(trimmed),
+            sudo: entry.sudo.take().is_some_and(Spanned::into_inner),
+            become_password_file: entry.become_password_file.take().map(trimmed),
+            vault_password: vault_password.transpose()?,
+            skips_vaulted: entry.skip_vaulted.take().is_some_and(Spanned::into_inner),
+        }))
     }
 
     fn text(&mut self, key: &str, text: Option<Spanned<String>>) -> String {

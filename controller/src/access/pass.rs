@@ -3,7 +3,7 @@
 //! Any controller can check one, and signing out or revoking the member ends it.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use muster_proto::{Pass, Role};
+use muster_proto::Pass;
 use ring::hmac;
 
 use crate::store::ledger::Ledger;
@@ -20,6 +20,19 @@ pub(crate) fn issue(vault: &Vault, member: &Member, expires_ms: i64) -> Pass {
         BASE64_URL_SAFE_NO_PAD.encode([claim.as_slice(), signature.as_ref()].concat())
     );
     Pass { text, expires_ms }
+}
+
+/// What a form must carry along with `pass`. No other site can work it out.
+pub(crate) fn form_token(vault: &Vault, pass: &str) -> String {
+    hex::encode(hmac::sign(
+        &vault.pass_key(),
+        format!("form {pass}").as_bytes(),
+    ))
+}
+
+pub(crate) fn is_form_token(vault: &Vault, pass: &str, token: &str) -> bool {
+    let token = hex::decode(token).unwrap_or_default();
+    hmac::verify(&vault.pass_key(), format!("form {pass}").as_bytes(), &token).is_ok()
 }
 
 fn signed_bytes(claim: &[u8], member: &Member) -> Vec<u8> {
@@ -50,9 +63,7 @@ pub(crate) fn verify(
         hmac::verify(&vault.pass_key(), &signed_bytes(claim, member), signature).ok()?;
         Some((member, i64::from_be_bytes(*claim.last_chunk()?)))
     };
-    match genuine()
-        .filter(|(member, _)| matches!(member.role(), Role::Admin | Role::Runner | Role::Viewer))
-    {
+    match genuine().filter(|(member, _)| member.role().rank().is_some()) {
         None => {
             Err("That is no pass of this cluster, or it is cut off. `muster sign-in` prints one.")
         }
@@ -69,6 +80,8 @@ pub(crate) fn verify(
 
 #[cfg(test)]
 mod tests {
+    use muster_proto::Role;
+
     use super::*;
     use crate::wire::command::Change;
     use crate::wire::{Command, EndPass};

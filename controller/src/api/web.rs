@@ -1,11 +1,14 @@
 //! The web page, its JSON API, and monitoring. Every controller serves them from its own copy of the ledger.
 
+mod actions;
 mod api;
 mod filter;
 mod monitoring;
 mod pages;
+mod report;
 mod server;
 mod sign_in;
+mod single_sign_on;
 mod visit;
 
 use std::convert::Infallible;
@@ -22,6 +25,7 @@ use muster_proto::cluster_client::ClusterClient;
 use muster_proto::{ClusterStatus, StatusRequest};
 use tokio::sync::{Semaphore, watch};
 
+use crate::access::provider::{CALLBACK_PATH, Provider};
 use crate::projects::Projects;
 use crate::runs::dispatcher;
 use crate::store::Store;
@@ -31,6 +35,10 @@ pub use server::{Protection, Site};
 use visit::{json, page};
 
 const MAX_BODY_BYTES: usize = 16 << 10;
+/// It may name thousands of hosts.
+const MAX_ACCEPTANCE_BYTES: usize = 1 << 20;
+/// Sign-ins that wait for the identity provider at the same time. More are refused.
+const MAX_SIGN_INS: usize = 32;
 /// Pages that are rendered at the same time. More wait.
 const MAX_RENDERINGS: usize = 4;
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,7 +53,7 @@ const SECURITY_HEADERS: [(HeaderName, &str); 4] = [
          form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (header::REFERRER_POLICY, "no-referrer"),
+    (header::REFERRER_POLICY, "same-origin"),
     (header::CACHE_CONTROL, "no-store"),
 ];
 
@@ -63,6 +71,8 @@ struct App {
     renderings: Arc<Semaphore>,
     /// Apart, since anyone may ask for metrics.
     scrapes: Arc<Semaphore>,
+    provider: Option<Arc<Provider>>,
+    sign_ins: Arc<Semaphore>,
 }
 
 pub(crate) async fn serve(
@@ -74,7 +84,11 @@ pub(crate) async fn serve(
     link: Link,
     credentials: watch::Receiver<Credentials>,
 ) -> Infallible {
-    let Site { socket, transport } = site;
+    let Site {
+        socket,
+        transport,
+        provider,
+    } = site;
 
     let app = Arc::new(App {
         store,
@@ -87,10 +101,13 @@ pub(crate) async fn serve(
         cluster: watch::Sender::default(),
         renderings: Arc::new(Semaphore::new(MAX_RENDERINGS)),
         scrapes: Arc::new(Semaphore::new(1)),
+        provider: provider.map(Arc::new),
+        sign_ins: Arc::new(Semaphore::new(MAX_SIGN_INS)),
     });
     tokio::select! {
         never = server::accept(socket, app.clone(), routes().with_state(app.clone())) => never,
         never = follow_the_leader(&app) => never,
+        never = app.projects.keep_open() => never,
     }
 }
 
@@ -98,6 +115,7 @@ fn routes() -> Router<Arc<App>> {
     let asset = |kind: &'static str, text: &'static str| {
         get(async move || ([(header::CONTENT_TYPE, kind)], text))
     };
+    let large_body = DefaultBodyLimit::max(MAX_ACCEPTANCE_BYTES);
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(monitoring::ready))
@@ -121,6 +139,8 @@ fn routes() -> Router<Arc<App>> {
             asset("image/svg+xml", include_str!("web/assets/icon.svg")),
         )
         .route("/sign-in", get(sign_in::form).post(sign_in::submit))
+        .route("/sign-in/provider", get(single_sign_on::begin))
+        .route(CALLBACK_PATH, get(single_sign_on::finish))
         .route("/sign-out", post(sign_in::leave))
         .route("/", page(pages::overview::fleet))
         .route("/pulse", page(pages::live::pulse))
@@ -135,6 +155,23 @@ fn routes() -> Router<Arc<App>> {
         .route("/projects/{project}/hosts", page(pages::hosts::list))
         .route("/projects/{project}/host", page(pages::hosts::one))
         .route("/projects/{project}/checks", page(pages::checks::list))
+        .route("/projects/{project}/outliers", page(pages::outliers::list))
+        .route("/projects/{project}/report", page(report::page))
+        .route(
+            "/projects/{project}/accept",
+            post(actions::accept_form).layer(large_body),
+        )
+        .route("/projects/{project}/recheck", post(actions::recheck_form))
+        .route(
+            "/api/v1/projects/{project}/accept",
+            post(actions::accept_call).layer(large_body),
+        )
+        .route(
+            "/api/v1/projects/{project}/recheck",
+            post(actions::recheck_call),
+        )
+        .route("/api/v1/projects/{project}/outliers", json(api::outliers))
+        .route("/api/v1/projects/{project}/report", json(report::download))
         .route("/api/v1/cluster", json(api::cluster))
         .route("/api/v1/audit", json(api::audit))
         .route("/api/v1/projects", json(api::projects))
@@ -156,7 +193,7 @@ fn routes() -> Router<Arc<App>> {
             json(|_| Err(visit::Problem::not_found("There is no such call."))),
         )
         .fallback(page(|_| {
-            Err(visit::Problem::not_found("There is no such page."))
+            Err::<Response, _>(visit::Problem::not_found("There is no such page."))
         }))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(axum::middleware::map_response(

@@ -120,7 +120,7 @@ impl Alert {
     }
 }
 
-/// The alerts for the last check of `after`, without their ids, project and links. Notes there what they leave out.
+/// The alerts for the last change to `after`, without their ids, project and links. Notes there what they leave out.
 pub(crate) fn between(before: &History, after: &mut History) -> Vec<Alert> {
     let mut unannounced = BTreeSet::from_iter(before.unannounced.iter().cloned());
     let was_open = drift::open_hosts(before);
@@ -179,7 +179,7 @@ fn all_between(before: &History, after: &History) -> Vec<Alert> {
     };
     let mut alerts = Vec::from_iter(about_the_check(before.checks.last(), check));
     alerts.extend(gaps::between(before, after));
-    alerts.extend(drift::between(before, after, check.ended_ms));
+    alerts.extend(drift::between(before, after, after.updated_ms));
     let gravity = |alert: &Alert| {
         after
             .causes
@@ -210,7 +210,7 @@ fn finished(mut alerts: Vec<Alert>, left_out: usize, what: &str, history: &Histo
         return alerts;
     };
     for alert in &mut alerts {
-        alert.timestamp = words::time(summary.ended_ms);
+        alert.timestamp = words::time(history.updated_ms);
         alert.check = summary.check.as_ref().map(|check| check.number);
         alert.run = summary
             .check

@@ -1,19 +1,34 @@
-//! The projects' histories, opened once for each check.
+//! The projects' histories, opened once for each version.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_drift::Audience;
 use muster_proto::History;
-use tokio::sync::Mutex;
 
-use crate::store::{Error, Store, spawn_blocking};
+use super::journal::Journal;
+use super::{causes, parts};
+use crate::store::{Error, Store, pages, spawn_blocking};
 use crate::wire::Blob;
 
-#[derive(Default)]
-pub(crate) struct Histories(Mutex<HashMap<(String, Audience), Opened>>);
+/// One version of a project's history, as far as its audience may see it.
+#[derive(Clone)]
+pub(crate) struct Opened {
+    pub version: Option<Blob>,
+    /// What is open, and the latest checks.
+    pub history: Arc<History>,
+    /// All that has ended.
+    pub journal: Journal,
+}
 
-type Opened = (Option<Blob>, Arc<History>);
+#[derive(Default)]
+pub(crate) struct Histories(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Slot>>>>);
+
+#[derive(Default)]
+struct Slot {
+    trusted: Option<Opened>,
+    for_anyone: Option<Arc<History>>,
+}
 
 impl Histories {
     pub(crate) async fn get(
@@ -21,25 +36,72 @@ impl Histories {
         store: &Store,
         project: &str,
         audience: Audience,
-    ) -> Result<Arc<History>, Error> {
-        let key = (project.to_owned(), audience);
-        let mut opened = self.0.lock().await;
-        let (blob, sealed) = {
+    ) -> Result<Opened, Error> {
+        let slot = {
             let ledger = store.ledger.get();
-            opened.retain(|(name, _), _| ledger.records.projects.contains_key(name));
-            let blob = &ledger.project(project)?.history;
-            if let Some((_, history)) = opened.get(&key).filter(|(known, _)| known == blob) {
-                return Ok(history.clone());
+            let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            slots.retain(|name, _| ledger.records.projects.contains_key(name));
+            ledger.project(project)?;
+            slots.entry(project.to_owned()).or_default().clone()
+        };
+        let mut slot = slot.lock().await;
+        let trusted = slot.trusted(store, project).await?;
+        if audience == Audience::Trusted {
+            return Ok(trusted);
+        }
+        let history = match &slot.for_anyone {
+            Some(history) => history.clone(),
+            None => {
+                let copy =
+                    spawn_blocking(move || causes::for_anyone(History::clone(&trusted.history)));
+                slot.for_anyone.insert(Arc::new(copy.await?)).clone()
             }
-            (blob.clone(), ledger.sealed(blob.as_ref())?)
         };
+        Ok(Opened {
+            version: trusted.version,
+            history,
+            journal: trusted.journal.for_anyone(),
+        })
+    }
+}
+
+impl Slot {
+    async fn trusted(&mut self, store: &Store, project: &str) -> Result<Opened, Error> {
+        let (version, head, parts, pages) = {
+            let ledger = store.ledger.get();
+            let project = ledger.project(project)?;
+            if let Some(opened) = self
+                .trusted
+                .as_ref()
+                .filter(|it| it.version == project.history)
+            {
+                return Ok(opened.clone());
+            }
+            let parts = project.holdings.iter().flat_map(|it| it.parts.values());
+            let parts: Result<Vec<_>, _> = parts.map(|part| ledger.sealed(Some(part))).collect();
+            let pages = project.holdings.as_ref().map_or(&[][..], |it| &it.journal);
+            (
+                project.history.clone(),
+                ledger.sealed(project.history.as_ref())?,
+                parts?,
+                pages::hold(&ledger, pages)?,
+            )
+        };
+        let stale = std::mem::take(self);
         let vault = store.vault.clone();
-        let open = move || match audience {
-            Audience::Trusted => vault.join(&sealed),
-            Audience::Anyone => vault.join(&sealed).map(super::causes::for_anyone),
+        let open = move || {
+            drop(stale.for_anyone);
+            let journal = Journal::open(&vault, pages, stale.trusted.map(|opened| opened.journal))?;
+            let history = parts::join(
+                vault.join(&head)?,
+                parts.iter().map(|part| vault.join(part)),
+            )?;
+            Ok::<_, Error>(Opened {
+                version,
+                history: Arc::new(history),
+                journal,
+            })
         };
-        let history: Arc<History> = Arc::new(spawn_blocking(open).await??);
-        opened.insert(key, (blob, history.clone()));
-        Ok(history)
+        Ok(self.trusted.insert(spawn_blocking(open).await??).clone())
     }
 }

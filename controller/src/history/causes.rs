@@ -91,13 +91,18 @@ pub(super) fn public_lines(cause: &CauseRecord) -> &[DiffLine] {
 
 /// A history without what only some users of its hosts may read.
 pub(super) fn for_anyone(mut history: History) -> History {
+    history.values.clear();
     for cause in history.causes.values_mut().filter(|cause| !cause.is_public) {
         cause.lines = std::mem::take(&mut cause.public_lines);
         cause.lines_omitted = 0;
         cause.accept.clear();
     }
     for host in &mut history.hosts {
-        host.differences.iter_mut().for_each(drop_leads);
+        host.dormant = Vec::new();
+        host.differences
+            .iter_mut()
+            .chain(&mut host.past)
+            .for_each(drop_leads);
     }
     history
 }

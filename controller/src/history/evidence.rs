@@ -41,6 +41,8 @@ impl<'a> Keeper<'a> {
             evidence = earlier.evidence.as_deref().cloned().unwrap_or_default();
             record.package_cause.clone_from(&earlier.package_cause);
             record.severity = earlier.severity;
+            record.is_of_upgrade = earlier.is_of_upgrade;
+            record.packages.clone_from(&earlier.packages);
         }
         let earlier = earlier.and_then(|record| record.evidence.as_deref());
         if let Some(earlier) = earlier.filter(|it| !it.leads.is_empty()) {

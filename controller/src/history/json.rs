@@ -4,8 +4,8 @@ mod evidence;
 
 use muster_drift::words;
 use muster_proto::{
-    CauseRecord, ChangeKind, CheckSummary, DifferenceRecord, History, HostRecord, LineTone,
-    ProjectStatus, WaiverNote,
+    CauseRecord, ChangeKind, CheckSummary, DifferenceRecord, GapRecord, History, HostRecord,
+    LineTone, ProjectStatus, WaiverNote,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,9 +18,9 @@ pub use evidence::Evidence;
 pub const FORMAT_VERSION: u32 = 1;
 
 /// RFC 3339, or null for never.
-type Time = Option<String>;
+pub(super) type Time = Option<String>;
 
-fn time(unix_ms: i64) -> Time {
+pub(super) fn time(unix_ms: i64) -> Time {
     (unix_ms != 0).then(|| words::time(unix_ms))
 }
 
@@ -32,6 +32,10 @@ pub(super) fn filled(text: &str) -> Option<&str> {
 pub struct Project<'a> {
     name: &'a str,
     standing: Standing,
+    /// As they are now, with what was accepted since the last check.
+    hosts: HostCounts,
+    /// The cluster holds its baseline, so its drift can be accepted there.
+    holds_baseline: bool,
     schedule: &'a str,
     next_check: Time,
     last_complete_check: Time,
@@ -69,7 +73,9 @@ impl<'a> Project<'a> {
         let run = project.run.as_ref();
         Self {
             name: &project.name,
-            standing: Standing::of(project.last_check.as_ref()),
+            standing: Standing::now(project.last_check.as_ref(), project.tally),
+            hosts: HostCounts::of(project.tally.unwrap_or_default()),
+            holds_baseline: project.holds_baseline,
             schedule: &project.schedule,
             next_check: time(project.next_check_ms),
             last_complete_check: time(project.last_complete_ms),
@@ -110,6 +116,18 @@ struct HostCounts {
     skipped: u32,
 }
 
+impl HostCounts {
+    fn of(tally: muster_proto::Tally) -> Self {
+        Self {
+            clean: tally.hosts_clean,
+            drifted: tally.hosts_drifted,
+            waived: tally.hosts_waived,
+            unread: tally.hosts_unread,
+            skipped: tally.hosts_skipped,
+        }
+    }
+}
+
 #[derive(JsonSchema, Serialize)]
 struct StepCounts {
     read: u32,
@@ -133,13 +151,7 @@ impl<'a> Check<'a> {
             ended: time(summary.ended_ms),
             failure: filled(&summary.failure),
             serial: summary.failure.is_empty().then_some(summary.serial),
-            hosts: HostCounts {
-                clean: tally.hosts_clean,
-                drifted: tally.hosts_drifted,
-                waived: tally.hosts_waived,
-                unread: tally.hosts_unread,
-                skipped: tally.hosts_skipped,
-            },
+            hosts: HostCounts::of(tally),
             steps: StepCounts {
                 read: tally.steps_read,
                 unread: tally.steps_unread,
@@ -204,7 +216,7 @@ impl<'a> Cause<'a> {
             change: change(cause),
             severity: cause.severity().to_string(),
             explained_by: view.explained_by(),
-            host_count: view.host_names().len(),
+            host_count: view.host_count(),
             rare_values: view.rare_values(),
             first_seen: time(view.first_seen_ms()),
             ended: time(view.ended_ms()),
@@ -215,7 +227,7 @@ impl<'a> Cause<'a> {
     }
 }
 
-fn change(cause: &CauseRecord) -> String {
+pub(super) fn change(cause: &CauseRecord) -> String {
     if cause.is_gone {
         ChangeKind::Removed
     } else {
@@ -245,6 +257,11 @@ pub struct Difference<'a> {
     /// It could not be read in its host's latest check.
     unconfirmed: bool,
     waiver: Option<Waiver<'a>>,
+    /// Its host was new, and differed in this from its peers.
+    stands_out: bool,
+    /// Who accepted it into the baseline that the cluster holds, and why.
+    accepted_by: Option<&'a str>,
+    reason: Option<&'a str>,
 }
 
 /// Without values where they are contents, hashes, long or sensitive. The run's report has those that may be shown.
@@ -289,6 +306,9 @@ impl<'a> Difference<'a> {
             ended: time(record.ended_ms),
             unconfirmed: record.is_unconfirmed,
             waiver: record.waiver.as_ref().map(Waiver::of),
+            stands_out: record.stands_out,
+            accepted_by: record.acceptance.as_ref().map(|it| it.by.as_str()),
+            reason: record.acceptance.as_ref().map(|it| it.reason.as_str()),
         }
     }
 
@@ -365,14 +385,18 @@ pub struct Host<'a> {
     /// Its open differences, and then those that have ended, the latest first.
     drift: Vec<Difference<'a>>,
     unread: Vec<Gap<'a>>,
+    /// Each time that it was not read before, the latest first.
+    past_unread: Vec<Gap<'a>>,
     verdicts: Vec<Verdict>,
 }
 
 #[derive(JsonSchema, Serialize)]
 struct Gap<'a> {
+    /// `unknown` if an earlier release did not keep it.
     cause: String,
     steps: u32,
     since: Time,
+    ended: Time,
     detail: Option<&'a str>,
 }
 
@@ -385,12 +409,13 @@ struct Verdict {
 impl<'a> Host<'a> {
     pub fn of(history: &'a History, host: &'a HostRecord) -> Self {
         let records = host.differences.iter().chain(host.past.iter().rev());
-        let gaps = host.gaps.iter().map(|gap| Gap {
-            cause: gap.reason().to_string(),
+        let gap = |gap: &'a GapRecord| Gap {
+            cause: gap_cause(gap),
             steps: gap.steps,
             since: time(gap.since_ms),
+            ended: time(gap.ended_ms),
             detail: gap.unread.as_ref().map(|unread| unread.detail.as_str()),
-        });
+        };
         let verdicts = host.verdicts.iter().map(|it| Verdict {
             time: time(it.time_ms),
             verdict: it.verdict().to_string(),
@@ -411,8 +436,40 @@ impl<'a> Host<'a> {
                     ))
                 })
                 .collect(),
-            unread: gaps.collect(),
+            unread: host.gaps.iter().map(gap).collect(),
+            past_unread: host.past_gaps.iter().rev().map(gap).collect(),
             verdicts: verdicts.collect(),
+        }
+    }
+}
+
+pub(super) fn gap_cause(gap: &GapRecord) -> String {
+    gap.unread
+        .as_ref()
+        .map_or("unknown".into(), |unread| unread.reason().to_string())
+}
+
+/// A subject that the baseline has in one way on most hosts of some groups, and in another on the rest.
+#[derive(JsonSchema, Serialize)]
+pub struct Outlier<'a> {
+    subject: &'a str,
+    groups: &'a [String],
+    peers: u32,
+    host_count: u32,
+    /// The first 20.
+    hosts: &'a [String],
+    deviations: &'a [String],
+}
+
+impl<'a> Outlier<'a> {
+    pub fn of(record: &'a muster_proto::OutlierRecord) -> Self {
+        Self {
+            subject: &record.subject,
+            groups: &record.groups,
+            peers: record.peers,
+            host_count: record.host_count,
+            hosts: &record.hosts,
+            deviations: &record.deviations,
         }
     }
 }

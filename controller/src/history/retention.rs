@@ -1,49 +1,51 @@
-//! Keeps a history within bounds.
+//! Keeps what a controller holds of a history within bounds. What it drops is in the journal, or past its time.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use muster_proto::{CauseRecord, DriftStatus, History, HostVerdict};
+use muster_proto::{CauseRecord, History, HostVerdict};
 
-const MAX_CHECKS: usize = 1000;
-/// Ended differences and changes of verdict, for each host.
-const MAX_PAST: usize = 20;
-const MAX_PAST_MS: i64 = 90 * 24 * 3600 * 1000;
+const MAX_CHECKS: usize = 100;
 /// For the lines of all causes. Those of the mildest and rarest go first.
 const MAX_DIFF_BYTES: usize = 16 << 20;
 
-/// What ended just now stays, since its alerts are yet to be made. So does what may return.
-pub(super) fn trim(history: &mut History, now_ms: i64) {
-    keep_last(&mut history.checks, MAX_CHECKS);
-    let mut open_by_cause: HashMap<String, usize> = HashMap::new();
-    for host in &mut history.hosts {
-        host.past
-            .retain(|record| now_ms - record.ended_ms < MAX_PAST_MS);
-        let mut surplus = host.past.len().saturating_sub(MAX_PAST);
-        host.past.retain(|record| {
-            let is_dropped =
-                surplus > 0 && record.ended_ms != now_ms && record.status() != DriftStatus::Left;
-            surplus -= usize::from(is_dropped);
-            !is_dropped
-        });
-        keep_last(&mut host.verdicts, MAX_PAST);
-        for record in &host.past {
-            open_by_cause.entry(record.cause.clone()).or_default();
-        }
-        for record in &host.differences {
-            *open_by_cause.entry(record.cause.clone()).or_default() += 1;
+/// The time since which all is kept. It is counted back from the oldest of the latest checks, so that a clock that is
+/// wrong for a while drops nothing.
+pub(super) fn kept_since_ms(history: &History, keep_ms: i64) -> i64 {
+    history.checks.first().map_or(0, |check| check.ended_ms) - keep_ms
+}
+
+/// For a history whose events have been taken.
+pub(super) fn trim(history: &mut History, keep_ms: i64) {
+    history
+        .checks
+        .drain(..history.checks.len().saturating_sub(MAX_CHECKS));
+    let since_ms = kept_since_ms(history, keep_ms);
+    history.hosts.retain_mut(|host| {
+        host.dormant.retain(|record| record.ended_ms >= since_ms);
+        host.verdict() != HostVerdict::Removed
+            || host
+                .verdicts
+                .last()
+                .is_some_and(|last| last.time_ms >= since_ms)
+    });
+
+    let mut open_by_cause: HashMap<&str, usize> = HashMap::new();
+    let mut values = HashSet::new();
+    for host in &history.hosts {
+        for record in host.differences.iter().chain(&host.dormant) {
+            *open_by_cause.entry(&record.cause).or_default() += usize::from(record.ended_ms == 0);
+            values.insert(&record.value);
         }
     }
-    history
-        .hosts
-        .retain(|host| host.verdict() != HostVerdict::Removed || !host.past.is_empty());
+    history.values.retain(|key, _| values.contains(key));
     history
         .causes
-        .retain(|id, _| open_by_cause.contains_key(id));
-
+        .retain(|id, _| open_by_cause.contains_key(id.as_str()));
     let mut causes = Vec::from_iter(&mut history.causes);
     causes.sort_by_key(|(id, cause)| {
-        Reverse((open_by_cause[*id] > 0, cause.severity(), open_by_cause[*id]))
+        let open = open_by_cause[id.as_str()];
+        Reverse((open > 0, cause.severity(), open))
     });
     let mut budget = DiffBudget::default();
     for (_, cause) in causes {
@@ -69,8 +71,4 @@ impl DiffBudget {
             cause.accept = String::new();
         }
     }
-}
-
-fn keep_last<T>(items: &mut Vec<T>, most: usize) {
-    items.drain(..items.len().saturating_sub(most));
 }

@@ -1,28 +1,63 @@
 //! History and alerts, on simulated runs.
 
 mod incidents;
+mod record;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use muster_proto::{
     Change, Check, CheckSummary, DriftStatus, Finding, History, HostVerdict, Job, JobResult,
     Manifest, Reason, Step, StepResult, Unread, Verdict,
 };
-use prost::Message;
 use serde_json::{Value, json};
 
 use super::alerts::{Alert, Kind, between};
-use super::{Reading, advance};
+use super::{Histories, Opened, Reading, advance, journal, retention, revision};
 use crate::history::view::Standing;
+use crate::store::Store;
+use crate::wire::command::Change as Command;
+use crate::wire::{self, ReviseHistory};
+use muster_drift::Audience;
 use muster_drift::waiver::Waivers;
 
 const HOUR_MS: i64 = 3600 * 1000;
 
-#[derive(Default)]
+const KEEP_MS: i64 = 400 * 24 * HOUR_MS;
+
+/// Each change goes through a store, and must come back from it as it was.
 struct Project {
     history: History,
     waivers: Waivers,
     now_ms: i64,
+    /// By the last check.
+    parts_stored: usize,
+    store: Arc<Store>,
+    histories: Histories,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Default for Project {
+    fn default() -> Self {
+        let store = Store::in_memory();
+        let mut ledger = store.ledger.get().clone();
+        ledger
+            .records
+            .projects
+            .insert("p".into(), wire::Project::default());
+        store.ledger.replace(ledger);
+        Self {
+            history: History::default(),
+            waivers: Waivers::default(),
+            now_ms: 0,
+            parts_stored: 0,
+            store,
+            histories: Histories::default(),
+            runtime: tokio::runtime::Builder::new_current_thread()
+                .build()
+                .unwrap(),
+        }
+    }
 }
 
 /// A host's number, the stored attributes of its one step, and the answer for it.
@@ -66,6 +101,8 @@ impl Project {
             manifest: &manifest,
             results: &results,
             is_complete: true,
+            omits_readers: false,
+            recorded: None,
         };
         let mut after = advance(
             &self.history,
@@ -74,8 +111,48 @@ impl Project {
             Some(&self.waivers),
         );
         let alerts = between(&self.history, &mut after);
-        self.history = after;
+        self.parts_stored = self.commit(after);
         alerts
+    }
+
+    fn open(&self) -> Opened {
+        self.runtime
+            .block_on(self.histories.get(&self.store, "p", Audience::Trusted))
+            .unwrap()
+    }
+
+    /// Returns how many parts it stored.
+    fn commit(&mut self, after: History) -> usize {
+        let mut expected = after.clone();
+        journal::take_events(&mut expected, 0);
+        retention::trim(&mut expected, KEEP_MS);
+        let mut bundle = self.store.bundle();
+        let revision = revision::next(&self.open(), after, KEEP_MS, &mut bundle).unwrap();
+        let parts = revision.parts.len();
+        let change = ReviseHistory {
+            project: "p".into(),
+            revision: Some(revision),
+            ..ReviseHistory::default()
+        };
+        self.runtime
+            .block_on(
+                self.store
+                    .commit_bundle("", bundle, Command::ReviseHistory(change)),
+            )
+            .unwrap();
+        self.history = History::clone(&self.open().history);
+        assert_eq!(self.history, expected);
+        parts
+    }
+
+    /// With all that is in the journal.
+    fn whole(&self) -> History {
+        let Opened {
+            history, journal, ..
+        } = self.open();
+        journal
+            .with_past(&history, &Vec::from_iter(&history.hosts))
+            .unwrap()
     }
 
     fn kinds(&mut self, answers: Vec<Answer>) -> Vec<(Kind, usize)> {
@@ -137,7 +214,7 @@ fn alerts_are_exactly_what_changed_between_reads() {
                 );
                 assert!(
                     project.history.hosts == before
-                        && Standing::of(project.history.checks.last()) == Standing::Failed
+                        && Standing::of(project.history.checks.last().unwrap()) == Standing::Failed
                 );
             }
 
@@ -198,6 +275,9 @@ fn alerts_are_exactly_what_changed_between_reads() {
                 [],
                 "seed {seed}, round {round}"
             );
+            if !is_recheck {
+                assert_eq!(project.parts_stored, 0, "seed {seed}, round {round}");
+            }
         }
     }
 }
@@ -221,12 +301,19 @@ fn a_host_that_leaves_the_state_is_neither_resolved_nor_read_again() {
         [(Kind::UnreadEnded, 1), (Kind::Left, 1)]
     );
     let verdicts = Vec::from_iter(project.history.hosts.iter().map(|host| host.verdict()));
-    assert_eq!(verdicts, [HostVerdict::Removed, HostVerdict::Clean]);
+    assert_eq!(
+        verdicts,
+        [
+            HostVerdict::Removed,
+            HostVerdict::Removed,
+            HostVerdict::Clean
+        ]
+    );
     assert_eq!(project.kinds(first), [(Kind::Unread, 1), (Kind::New, 1)]);
     let returned = &project.history.hosts[0];
     assert_eq!(returned.verdict(), HostVerdict::Drifted);
     assert_eq!(returned.differences[0].first_seen_ms, first_seen_ms);
-    assert_eq!(returned.past, []);
+    assert_eq!(project.whole().hosts[0].past[0].status(), DriftStatus::Left);
 }
 
 #[test]
@@ -247,7 +334,10 @@ fn one_edit_to_a_template_is_one_cause_and_one_waiver() {
     let waiver = "[[waiver]]\nstep = '*'\nhosts = 'all'\nowner = 'a'\nreason = 'b'\nexpires = 1970-01-01T04:30:00Z";
     project.waivers = Waivers::parse(&format!("{waiver}\n{accept}")).unwrap();
     assert_eq!(project.kinds(edited("new")), [(Kind::Waived, 300)]);
-    assert_eq!(Standing::of(project.history.checks.last()), Standing::Clean);
+    assert_eq!(
+        Standing::of(project.history.checks.last().unwrap()),
+        Standing::Clean
+    );
     assert_eq!(project.kinds(edited("newer")), [(Kind::New, 300)]);
     assert_eq!(project.kinds(edited("new")), [(Kind::Superseded, 300)]);
     // It ends on time even if the hosts cannot be read then.
@@ -301,32 +391,8 @@ fn a_waiver_must_name_each_finding() {
 }
 
 #[test]
-fn history_and_alerts_stay_bounded() {
+fn a_check_raises_only_so_many_alerts() {
     let mut project = Project::default();
-    let mut size_after = |checks: usize| {
-        for check in 0..checks {
-            let result = if check % 2 == 0 {
-                changed("mode", project.now_ms)
-            } else {
-                Verdict::Unchanged.into()
-            };
-            project.check(Some(vec![(0, json!({"mode": 0}), result)]), false);
-        }
-        project.history.encoded_len()
-    };
-    let (early, late) = (size_after(1010), size_after(200));
-    assert!(late < early + early / 20, "{early} {late}");
-    assert_eq!(
-        (project.history.checks.len(), project.history.causes.len()),
-        (1000, 20)
-    );
-    assert!(
-        project.history.hosts[0]
-            .past
-            .iter()
-            .all(|drift| drift.status() == DriftStatus::Resolved)
-    );
-
     let alerts = project.check(
         Some(Vec::from_iter(
             (0..250).map(|n| (n, json!({}), changed("mode", n))),

@@ -9,7 +9,7 @@ use muster_drift::words::{self, count};
 use muster_drift::{Audience, Conclusion, evidence, variants};
 use muster_proto::{
     CauseRecord, CheckSummary, DifferenceRecord, DriftStatus, GapRecord, History, HostRecord,
-    HostVerdict, Reason, Tally, Unread, WaiverNote,
+    HostVerdict, Reason, Severity, Tally, Unread, WaiverNote,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -29,11 +29,17 @@ pub enum Standing {
 }
 
 impl Standing {
-    pub fn of(last_check: Option<&CheckSummary>) -> Self {
+    /// As a check left it.
+    pub fn of(check: &CheckSummary) -> Self {
+        Self::now(Some(check), check.tally)
+    }
+
+    /// `tally` has what was accepted since the last check.
+    pub fn now(last_check: Option<&CheckSummary>, tally: Option<Tally>) -> Self {
         let Some(check) = last_check else {
             return Self::Unchecked;
         };
-        let tally = check.tally.unwrap_or_default();
+        let tally = tally.unwrap_or_default();
         match conclusion(&tally) {
             _ if !check.failure.is_empty() => Self::Failed,
             Conclusion::Clean => Self::Clean,
@@ -162,6 +168,19 @@ pub struct CauseView<'a> {
     /// Each with its host, and sorted by it.
     pub open: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
     pub past: Vec<(&'a HostRecord, &'a DifferenceRecord)>,
+    /// In place of both, in a list of causes that have ended.
+    pub ending: Option<&'a Ending>,
+}
+
+/// What the differences of a cause that has ended come to.
+#[derive(Clone)]
+pub struct Ending {
+    pub status: Status,
+    pub is_held: bool,
+    pub explained_by: Option<String>,
+    pub host_count: usize,
+    pub first_seen_ms: i64,
+    pub ended_ms: i64,
 }
 
 /// Open causes before waived ones and those before ended ones; then the unexplained, the worst, the newest and the
@@ -181,6 +200,7 @@ pub fn causes<'a>(
                 cause,
                 open: Vec::new(),
                 past: Vec::new(),
+                ending: None,
             });
             if record.ended_ms == 0 {
                 view.open.push((host, record));
@@ -221,11 +241,17 @@ impl<'a> CauseView<'a> {
 
     /// Whether changes to packages stand for all of it.
     pub fn is_held(&self) -> bool {
-        self.open_or_past().iter().all(|(_, record)| record.is_held)
+        match self.ending {
+            Some(ending) => ending.is_held,
+            None => self.open_or_past().iter().all(|(_, record)| record.is_held),
+        }
     }
 
     /// The subject of the package that explains all of it.
     pub fn explained_by(&self) -> Option<String> {
+        if let Some(ending) = self.ending {
+            return ending.explained_by.clone();
+        }
         let mut packages = self
             .differences()
             .into_iter()
@@ -246,6 +272,9 @@ impl<'a> CauseView<'a> {
 
     /// That of its most pressing difference, or how the last of them ended.
     pub fn status(&self) -> Status {
+        if let Some(ending) = self.ending {
+            return ending.status;
+        }
         let most_pressing = self.open.iter().map(|(_, record)| Status::of(record)).min();
         let last_ended = || {
             self.past
@@ -273,6 +302,11 @@ impl<'a> CauseView<'a> {
             .collect()
     }
 
+    pub fn host_count(&self) -> usize {
+        self.ending
+            .map_or_else(|| self.host_names().len(), |ending| ending.host_count)
+    }
+
     pub fn host_names(&self) -> Vec<&'a str> {
         let mut names = Vec::from_iter(
             self.differences()
@@ -284,6 +318,9 @@ impl<'a> CauseView<'a> {
     }
 
     pub fn first_seen_ms(&self) -> i64 {
+        if let Some(ending) = self.ending {
+            return ending.first_seen_ms;
+        }
         self.differences()
             .iter()
             .map(|(_, record)| record.first_seen_ms)
@@ -293,6 +330,9 @@ impl<'a> CauseView<'a> {
 
     /// Zero while any of it is open.
     pub fn ended_ms(&self) -> i64 {
+        if let Some(ending) = self.ending {
+            return ending.ended_ms;
+        }
         self.differences()
             .iter()
             .map(|(_, record)| record.ended_ms)
@@ -327,7 +367,9 @@ impl<'a> CauseView<'a> {
 }
 
 /// The least comes first: what no upgrade explains, and of that the worst.
-pub(crate) fn gravity(cause: &CauseRecord) -> impl Ord + use<> {
+pub(crate) type Gravity = (bool, Reverse<Severity>, Reverse<u32>);
+
+pub(crate) fn gravity(cause: &CauseRecord) -> Gravity {
     (
         !cause.upgrade.is_empty(),
         Reverse(cause.severity()),
@@ -339,11 +381,31 @@ pub(crate) fn notes<'a>(
     records: impl Iterator<Item = (&'a str, &'a DifferenceRecord)>,
     audience: Audience,
 ) -> Vec<String> {
-    let mut hosts = Vec::from_iter(
-        records.filter_map(|(host, record)| Some((host, record.evidence.as_deref()?))),
-    );
+    let mut hosts = Vec::new();
+    let mut newcomers = Vec::new();
+    for (host, record) in records {
+        hosts.extend(record.evidence.as_deref().map(|evidence| (host, evidence)));
+        newcomers.extend(record.stands_out.then_some(host));
+    }
     hosts.dedup_by_key(|(host, _)| *host);
-    evidence::notes(&hosts, audience, 1)
+    newcomers.dedup();
+    let standing_out =
+        (!newcomers.is_empty()).then(|| format!("{}: {STANDS_OUT}", words::some_of(&newcomers, 3)));
+    standing_out
+        .into_iter()
+        .chain(evidence::notes(&hosts, audience, 1))
+        .collect()
+}
+
+pub(crate) const STANDS_OUT: &str = "a new host, which differs in this from its peers";
+
+/// Such as "Accepted by ana: CHG-1042".
+pub fn acceptance(record: &DifferenceRecord) -> Option<String> {
+    let acceptance = record.acceptance.as_ref()?;
+    Some(format!(
+        "Accepted by {}: {}",
+        acceptance.by, acceptance.reason
+    ))
 }
 
 /// The hosts with steps that were not read for one reason.

@@ -1,23 +1,32 @@
 //! One project's checks: waiting for the next, running it, and recording what it found.
 
+mod judgement;
+mod recording;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_drift::waiver::waives;
 use muster_proto::{
-    Check, CheckSummary, DigestKey, History, JobResult, Manifest, RunOptions, RunPhase, RunSummary,
+    Check, DigestKey, History, Job, JobResult, Manifest, Role, RunOptions, RunPhase, RunSummary,
     Trigger,
 };
 use muster_state::Source;
 
-use super::{Definition, Projects, definition, queued, spec};
-use crate::history::{self, Reading, alerts, narrow};
+use super::definition::{self, Definition, Origin};
+use super::{Projects, baseline, spec};
+use crate::history::{Recorded, narrow};
+use crate::runs::placement::Zones;
 use crate::runs::submission::{self, start_run};
 use crate::store::ledger::Ledger;
+use crate::store::results::KnownResults;
 use crate::store::{Error, now_ms, spawn_blocking};
 use crate::wire::command::Change;
-use crate::wire::{FinishCheck, QueueCheck, Run};
-use muster_drift::waiver::{Waivers, waives};
+use crate::wire::{QueueCheck, Run};
 
+/// In a larger fleet, saying at each check which agent read each clean host would be most of the log.
+const MAX_JOBS_WITH_READERS: usize = 500;
 /// A check gives up when the state has moved during each of this many runs.
 const MAX_RUNS: usize = 3;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -29,10 +38,10 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
     let store = &projects.store;
     let mut ledger = store.ledger.watch();
     let project = ledger.borrow_and_update().project(name)?.clone();
-    let history = projects.history(name).await?;
+    let expiry = first_expiry(&projects.history(name).await?.history);
     let scheduled = definition::schedule(&spec(store, name)?).next(project.covered_ms, now_ms());
     let scheduled = scheduled.map(|due| (due.start_ms, due.slot_ms, Trigger::Schedule));
-    let expiry = first_expiry(&history).filter(|_| project.pending.is_empty());
+    let expiry = expiry.filter(|_| project.pending.is_empty());
     let next = scheduled
         .into_iter()
         .chain(expiry.map(|time| (time, time, Trigger::WaiverExpiry)))
@@ -57,7 +66,7 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
             projects,
             name,
             check,
-            history,
+            recorded: None,
         }
         .carry_out()
         .await;
@@ -95,15 +104,16 @@ struct Checker<'a> {
     projects: &'a Projects,
     name: &'a str,
     check: Check,
-    history: Arc<History>,
+    /// Set if the cluster holds the project's baseline.
+    recorded: Option<Recorded>,
 }
 
 /// A run that has ended, and whose state is still the current one.
 struct Settled {
-    run: RunSummary,
+    run: Run,
     manifest: Manifest,
     results: Vec<JobResult>,
-    digest_key: Option<DigestKey>,
+    known: Arc<KnownResults>,
 }
 
 /// Why a check has no results to judge.
@@ -111,7 +121,7 @@ struct Settled {
 enum Failure {
     #[error("{0}")]
     Fetch(String),
-    #[error("the state did not come in {} minutes", FETCH_TIMEOUT.as_secs() / 60)]
+    #[error("the state or the inventory did not come in {} minutes", FETCH_TIMEOUT.as_secs() / 60)]
     FetchTimedOut,
     #[error(
         "the state changed during each run of the check, and is now at serial {serial}. Check again when no apply is under way"
@@ -121,6 +131,15 @@ enum Failure {
     Submission(#[from] submission::Error),
     #[error(transparent)]
     Store(#[from] Error),
+}
+
+impl From<baseline::Error> for Failure {
+    fn from(error: baseline::Error) -> Self {
+        match error {
+            baseline::Error::Store(error) => error.into(),
+            other => Self::Fetch(other.to_string()),
+        }
+    }
 }
 
 impl Checker<'_> {
@@ -141,121 +160,40 @@ impl Checker<'_> {
             outcome => outcome.map_err(|error| error.to_string()),
         };
 
-        let Self {
-            projects,
-            name,
-            check,
-            history: before,
-        } = self;
-        let store = &projects.store;
-        let number = check.number;
-        // Without its waivers, the check would alert on all that they accept.
-        let text = spec(store, name)?.waivers;
-        let groups = match &outcome {
-            Ok(settled) => settled.manifest.groups.clone(),
-            Err(_) => before.groups.clone(),
-        };
-        let parse = move || Waivers::parse(&text)?.among(groups.as_ref());
-        let (waivers, outcome) = match spawn_blocking(parse).await? {
-            Ok(waivers) => (Some(waivers), outcome),
-            Err(error) => (
-                None,
-                Err(format!(
-                    "its waiver file cannot be used: {error:#}. Apply the project again"
-                )),
-            ),
-        };
-        let summary = CheckSummary {
-            check: Some(check),
-            started_ms,
-            // Drift is told apart by its times, so no two checks may share one, whatever the clocks say.
-            ended_ms: now_ms().max(before.checks.last().map_or(0, |last| last.ended_ms + 1)),
-            failure: outcome.as_ref().err().cloned().unwrap_or_default(),
-            serial: outcome
-                .as_ref()
-                .ok()
-                .and_then(|it| it.manifest.state.as_ref())
-                .map_or(0, |state| state.serial),
-            tally: None,
-        };
-        let failure = outcome.as_ref().err().cloned();
-        let (after, alerts) = spawn_blocking(move || {
-            let reading = outcome.as_ref().ok().map(|settled| Reading {
-                manifest: &settled.manifest,
-                results: &settled.results,
-                is_complete: settled.run.phase() == RunPhase::Complete,
-            });
-
-            let mut after = history::advance(&before, summary, reading.as_ref(), waivers.as_ref());
-            after.digest_key = outcome
-                .ok()
-                .and_then(|settled| settled.digest_key)
-                .or(after.digest_key);
-            let alerts = alerts::between(&before, &mut after);
-            (after, alerts)
-        })
-        .await?;
-
-        let count = alerts.len();
-        let alerts = alerts
-            .into_iter()
-            .map(|alert| queued(projects, name, alert))
-            .collect();
-        let finish = FinishCheck {
-            project: name.to_owned(),
-            number,
-            history: None,
-            alerts,
-        };
-        store
-            .commit_with(after, |blob| {
-                Change::FinishCheck(FinishCheck {
-                    history: Some(blob),
-                    ..finish
-                })
-            })
-            .await?;
-        tracing::info!(
-            project = name,
-            check = number,
-            alerts = count,
-            failure,
-            "check ended"
-        );
-        Ok(())
+        self.judge(started_ms, outcome).await
     }
 
     /// Runs until the state has stood still for a whole run: an apply's own work is no drift.
     async fn settle(&mut self) -> Result<Settled, Failure> {
         let store = &self.projects.store;
-        let mut id = match self.check.runs.last() {
+        let mut id = match self.check.runs.last().filter(|_| self.check.recording == 0) {
             Some(&inherited) => inherited,
             None => self.start().await?,
         };
         loop {
-            let run = {
-                let mut ledger = store.ledger.watch();
-                let ledger = ledger
-                    .wait_for(|ledger| !ledger.run(id).is_ok_and(Run::is_live))
-                    .await;
-                let ledger = ledger.map_err(|_| Error::NotLeading)?;
-                ledger.run(id).map_err(Error::from)?.summary()
+            let run = self.end_of(id).await?;
+            let now = if spec(store, self.name)?.baseline.is_some() {
+                self.recorded.get_or_insert_default();
+                baseline::identity(store, self.name)?
+            } else {
+                self.recorded = None;
+                self.fetch(Definition::identity).await?
             };
             let manifest = store.manifest(id).await?;
-            let now = self.fetch(Definition::identity).await?;
             if manifest
                 .state
                 .as_ref()
                 .is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial))
             {
-                let options = store.ledger.get().run(id).map_err(Error::from)?.options;
+                let run = store.ledger.get().run(id).map_err(Error::from)?.clone();
                 return Ok(Settled {
-                    digest_key: options.and_then(|options| options.digest_key),
                     run,
                     manifest,
                     results: store.results(id).await?,
+                    known: store.known_results(id).await?,
                 });
             }
+            drop(manifest);
             if self.check.runs.len() >= MAX_RUNS || run.phase() == RunPhase::Cancelled {
                 return Err(Failure::StateMoved { serial: now.serial });
             }
@@ -268,19 +206,75 @@ impl Checker<'_> {
         }
     }
 
+    async fn end_of(&self, id: u64) -> Result<RunSummary, Error> {
+        let mut ledger = self.projects.store.ledger.watch();
+        let ledger = ledger
+            .wait_for(|ledger| !ledger.run(id).is_ok_and(Run::is_live))
+            .await;
+        Ok(ledger.map_err(|_| Error::NotLeading)?.run(id)?.summary())
+    }
+
     async fn start(&mut self) -> Result<u64, Failure> {
-        let history = self.check.is_recheck.then(|| self.history.clone());
-        let compile = move |definition: &Definition| {
-            let (mut manifest, warnings) = definition.compile()?;
-            if let Some(history) = history {
+        let store = &self.projects.store;
+        let spec = spec(store, self.name)?;
+        let options = spec.options.unwrap_or_default();
+        let mut manifest = if spec.baseline.is_some() {
+            self.record(spec).await?
+        } else {
+            let (manifest, warnings) = self.fetch(Definition::compile).await?;
+            for warning in warnings {
+                tracing::warn!(project = self.name, warning);
+            }
+            manifest
+        };
+
+        let history = self.projects.history(self.name).await?.history;
+        let random = || u64::from_be_bytes(muster_link::random_bytes());
+        let digest_key = history.digest_key.unwrap_or_else(|| DigestKey {
+            high: random(),
+            low: random(),
+        });
+        let mut run = self.run(RunOptions {
+            digest_key: Some(digest_key),
+            ..options
+        });
+        let is_recheck = self.check.is_recheck;
+        let (zones, agents) = {
+            let ledger = store.ledger.get();
+            let holdings = &ledger.project(self.name).map_err(Error::from)?.holdings;
+            run.known_results = holdings
+                .as_ref()
+                .and_then(|it| it.known_results.clone())
+                .filter(|_| !is_recheck);
+            (
+                Zones::of(&ledger),
+                ledger
+                    .members_in(Role::Agent)
+                    .map(|agent| agent.name.clone())
+                    .collect(),
+            )
+        };
+        (manifest, run.omits_readers) = spawn_blocking(move || {
+            if is_recheck {
                 narrow(&mut manifest, &history);
             }
-            Ok((manifest, warnings))
-        };
-        let (manifest, warnings) = self.fetch(compile).await?;
-        for warning in warnings {
-            tracing::warn!(project = self.name, warning);
-        }
+            let is_large = manifest.jobs.len() > MAX_JOBS_WITH_READERS;
+            let omits_readers = is_large
+                && manifest
+                    .jobs
+                    .iter()
+                    .all(|job| knows_reader(&history, job, &zones, &agents));
+            (manifest, omits_readers)
+        })
+        .await?;
+
+        let id = start_run(store, manifest, run).await?;
+        self.check.recording = 0;
+        self.check.runs.push(id);
+        Ok(id)
+    }
+
+    fn run(&self, options: RunOptions) -> Run {
         // No member can have such a name, so only an admin can cancel a scheduled run.
         let is_requested = self.check.trigger() == Trigger::Request;
         let owner = if is_requested {
@@ -288,30 +282,17 @@ impl Checker<'_> {
         } else {
             format!("({})", self.name)
         };
-        let random = || u64::from_be_bytes(muster_link::random_bytes());
-        let digest_key = self.history.digest_key.or_else(|| {
-            Some(DigestKey {
-                high: random(),
-                low: random(),
-            })
-        });
-        let options = spec(&self.projects.store, self.name)?.options;
-        let run = Run {
+        Run {
             summary: Some(RunSummary {
                 owner,
                 project: self.name.to_owned(),
+                is_recording: options.is_recording,
                 ..RunSummary::default()
             }),
-            options: options.map(|options| RunOptions {
-                digest_key,
-                ..options
-            }),
+            options: Some(options),
             check: self.check.number,
             ..Run::default()
-        };
-        let id = start_run(&self.projects.store, manifest, run).await?;
-        self.check.runs.push(id);
-        Ok(id)
+        }
     }
 
     /// Does something with the project's source, under its present settings.
@@ -327,7 +308,7 @@ impl Checker<'_> {
             if allows_command {
                 definition.environment.allow_machine();
             }
-            if matches!(definition.source, Source::Command(_)) && !allows_command {
+            if matches!(definition.origin, Origin::State(Source::Command(_))) && !allows_command {
                 return Err("the leading controller runs no `state-command`. Start each with --allow-state-command".into());
             }
             work(&definition)
@@ -337,4 +318,16 @@ impl Checker<'_> {
             .map_err(|_| Failure::FetchTimedOut)??
             .map_err(Failure::Fetch)
     }
+}
+
+/// Whether the history has the zone that `job` goes to, and an agent that is still enrolled.
+fn knows_reader(history: &History, job: &Job, zones: &Zones, agents: &HashSet<String>) -> bool {
+    let host = job
+        .steps
+        .first()
+        .and_then(|step| history.host(step.host_name()));
+    let zone = zones.place(job).map_or("", |placed| placed.zone);
+    host.is_some_and(|host| {
+        host.zone == zone && (agents.contains(&host.agent) || !host.gaps.is_empty())
+    })
 }

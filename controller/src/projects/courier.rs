@@ -12,6 +12,7 @@ use ring::hmac;
 use tokio::sync::Semaphore;
 
 use super::{Projects, slack, spec};
+use crate::history::Opened;
 use crate::history::alerts::{self, Alert};
 use crate::store::ledger::Ledger;
 use crate::store::{Error, now_ms, spawn_blocking};
@@ -138,15 +139,9 @@ pub(super) async fn send_next(
 
 /// Tells a channel that has missed alerts all that is still open.
 async fn catch_up(projects: &Projects, project: &str, channel: &str) -> Result<(), Error> {
-    // Before the history, so that the ledger can tell if a check has ended meanwhile.
-    let blob = projects
-        .store
-        .ledger
-        .get()
-        .project(project)?
-        .history
-        .clone();
-    let history = projects.history(project).await?;
+    let Opened {
+        version, history, ..
+    } = projects.history(project).await?;
     let open = spawn_blocking(move || alerts::still_open(&history)).await?;
     let essential = |alert| QueuedAlert {
         is_essential: true,
@@ -156,7 +151,7 @@ async fn catch_up(projects: &Projects, project: &str, channel: &str) -> Result<(
         project: project.into(),
         alerts: open.into_iter().map(essential).collect(),
         channel: channel.into(),
-        history: blob,
+        history: version,
     };
     projects
         .store
@@ -269,21 +264,20 @@ fn sign(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use std::net::TcpListener;
-    use std::num::NonZeroUsize;
 
     use muster_proto::ProjectSpec;
     use prost::Message;
 
     use super::*;
     use crate::store::Store;
-    use crate::store::vault::Vault;
     use crate::wire::Project;
 
     #[tokio::test]
     async fn a_damaged_alert_is_dropped_and_not_posted() {
         let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
         receiver.set_nonblocking(true).unwrap();
-        let vault = Vault::new([1; 32]);
+        let store = Store::in_memory();
+        let vault = &store.vault;
         let channels = vec![AlertChannel {
             name: "c".into(),
             url: format!("http://{}", receiver.local_addr().unwrap()),
@@ -311,7 +305,7 @@ mod tests {
         }
         let mut ledger = Ledger::default();
         ledger.records.projects.insert("p".into(), project);
-        let store = Store::new(Default::default(), vault, None, NonZeroUsize::MIN);
+
         store.ledger.replace(ledger);
 
         let projects = Projects::new(store.clone(), false, None);

@@ -1,8 +1,10 @@
 //! A project's settings, checked and parsed.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::str::FromStr;
 
+use muster_baseline::Watch;
 use muster_proto::{AlertChannel, Manifest, ProjectSpec};
 use muster_state::http::Address;
 use muster_state::{Environment, Identity, Rule, Selection, Source, SshConfigs, StateError};
@@ -16,12 +18,19 @@ const MAX_CHANNELS: usize = 10;
 const MIN_SECRET_BYTES: usize = 16;
 
 pub(crate) struct Definition {
-    pub source: Source,
+    pub origin: Origin,
     pub environment: Environment,
     pub schedule: Schedule,
-    selection: Selection,
-    rules: Vec<Rule>,
-    ssh_config: Option<String>,
+    pub(super) selection: Selection,
+    pub(super) rules: Vec<Rule>,
+    pub(super) ssh_config: Option<String>,
+}
+
+/// Where a project's expectations come from.
+pub(crate) enum Origin {
+    State(Source),
+    /// The cluster records a baseline from these, and holds it.
+    Inventory(Box<Watch>),
 }
 
 /// What is wrong with a project. It quotes no secret.
@@ -81,7 +90,7 @@ impl Definition {
         }
         Waivers::parse(&spec.waivers).map_err(at("waivers"))?;
         Ok(Self {
-            source: source(spec).map_err(at("state"))?,
+            origin: origin(spec)?,
             environment,
             schedule: Schedule::new(&spec.name, &spec.timing.clone().unwrap_or_default())?,
             selection: selection(spec)?,
@@ -90,48 +99,85 @@ impl Definition {
         })
     }
 
+    fn source(&self) -> Result<&Source, String> {
+        match &self.origin {
+            Origin::State(source) => Ok(source),
+            Origin::Inventory(_) => {
+                Err("the project was changed during the check. Check it again".into())
+            }
+        }
+    }
+
+    pub(super) fn ssh_configs(&self) -> SshConfigs<'_> {
+        SshConfigs::Only(self.ssh_config.as_deref())
+    }
+
     /// Fetches the state, which may take long.
     pub(super) fn compile(&self) -> Result<(Manifest, Vec<String>), String> {
-        if matches!(&self.source, Source::File(path) if path.try_exists().is_ok_and(|exists| !exists))
-        {
+        let source = self.source()?;
+        if matches!(source, Source::File(path) if path.try_exists().is_ok_and(|exists| !exists)) {
             return Err(
                 "`state`: no such file on the leading controller. Put it on each of them".into(),
             );
         }
-        let configs = SshConfigs::Only(self.ssh_config.as_deref());
-        let file = self.source.fetch(&self.environment);
+        let configs = self.ssh_configs();
+        let file = source.fetch(&self.environment);
         let compiled = file.and_then(|file| {
             let compiled =
                 muster_baseline::compile(&file, &self.selection, &self.rules, configs, None)?;
             muster_state::require_steps(&file, &compiled.manifest)?;
             Ok(compiled)
         });
-        let compiled = compiled.map_err(|error| self.failure(&error))?;
+        let compiled = compiled.map_err(|error| failure(source, &error))?;
         Ok((compiled.manifest, compiled.warnings))
     }
 
     /// The state's lineage and serial as they are now.
     pub(super) fn identity(&self) -> Result<Identity, String> {
-        let identity = self.source.identity(&self.environment);
-        identity.map_err(|error| self.failure(&error))
+        let source = self.source()?;
+        let identity = source.identity(&self.environment);
+        identity.map_err(|error| failure(source, &error))
     }
+}
 
-    /// A failure goes to viewers, channels and logs. The state's location may be a secret, and a
-    /// command or a server can repeat one in a form that no search would find, so neither is quoted.
-    fn failure(&self, error: &StateError) -> String {
-        let source = match self.source {
-            Source::File(_) | Source::StandardInput => "the state file",
-            Source::Command(_) => "the output of the state command",
-            Source::S3 { .. } => "the state in S3",
-            Source::Http(_) => "the state's HTTP backend",
-        };
-        format!("{source}: {}", error.without_quotes())
+/// A failure goes to viewers, channels and logs. The state's location may be a secret, and a
+/// command or a server can repeat one in a form that no search would find, so neither is quoted.
+fn failure(source: &Source, error: &StateError) -> String {
+    let source = match source {
+        Source::File(_) | Source::StandardInput => "the state file",
+        Source::Command(_) => "the output of the state command",
+        Source::S3 { .. } => "the state in S3",
+        Source::Http(_) => "the state's HTTP backend",
+    };
+    format!("{source}: {}", error.without_quotes())
+}
+
+fn origin(spec: &ProjectSpec) -> Result<Origin, InvalidSetting> {
+    let Some(baseline) = &spec.baseline else {
+        return source(spec).map(Origin::State).map_err(at("state"));
+    };
+    if !(spec.state.is_empty() && spec.state_command.is_empty()) {
+        return Err(at("state")(
+            "a project has a state or an `inventory`, not both",
+        ));
     }
+    if baseline.inventory.is_empty()
+        || !baseline
+            .inventory
+            .iter()
+            .all(|path| Path::new(path).is_absolute())
+    {
+        return Err(at("inventory")(
+            "controllers read the inventory, so it must be a path on each of them",
+        ));
+    }
+    let watch = Watch::parse(&baseline.watch).map_err(|error| at("watch")(format!("{error:#}")))?;
+    Ok(Origin::Inventory(watch.into()))
 }
 
 fn source(spec: &ProjectSpec) -> Result<Source, String> {
     match (spec.state.as_str(), spec.state_command.as_str()) {
-        ("", "") => Err("a project needs `state` or `state-command`".into()),
+        ("", "") => Err("a project needs `state` or `state-command`, or `inventory` and `watch`".into()),
         ("", command) => Ok(Source::command(command)),
         (location, "") => match Source::parse(location).map_err(|error| error.to_string())? {
             Source::File(path) if path.is_absolute() => Ok(Source::File(path)),

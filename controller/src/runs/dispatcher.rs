@@ -15,7 +15,7 @@ use muster_proto::{
     AgentMessage, Assignment, Attempt, ControllerMessage, Hello, Job, JobResult, Manifest, Reason,
     RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::runs::placement::Zones;
 use crate::runs::scheduler::{AgentId, Command, Decision, Event, Group, RunId, Scheduler, Work};
@@ -66,11 +66,19 @@ pub(crate) enum Input {
     Heard(AgentId, Outbox, AgentMessage),
     Left(AgentId, Outbox),
     Committed(RunId, Vec<u32>),
+    Flush(oneshot::Sender<()>),
 }
 
 impl Handle {
     pub(crate) async fn send(&self, input: Input) -> Result<(), Error> {
         self.inbox.send(input).await.map_err(|_| Error::NotLeading)
+    }
+
+    /// Returns once the results that have arrived are committed.
+    pub(crate) async fn flush(&self) -> Result<(), Error> {
+        let (answer, answered) = oneshot::channel();
+        self.send(Input::Flush(answer)).await?;
+        answered.await.map_err(|_| Error::NotLeading)
     }
 
     /// Resolves when this controller no longer leads.
@@ -95,6 +103,7 @@ struct Run {
     /// How many jobs have each attribute set.
     jobs_by_set: Vec<u32>,
     options: RunOptions,
+    is_of_check: bool,
     /// Of each job; empty for one that no zone takes.
     zones: Vec<String>,
     deadline_ms: Option<i64>,
@@ -244,6 +253,7 @@ impl Dispatcher<'_> {
                 manifest,
                 jobs_by_set,
                 options,
+                is_of_check: record.check != 0,
                 zones,
                 deadline_ms,
                 known_contents: HashSet::new(),
@@ -297,6 +307,7 @@ impl Dispatcher<'_> {
                 self.tell(Event::AgentLost { agent });
             }
             Input::Heard(..) | Input::Left(..) => {}
+            Input::Flush(answer) => _ = self.committer.send(Task::Flush(answer)),
             Input::Committed(run, jobs) => {
                 for job in jobs {
                     self.tell(Event::Committed { run, job });
@@ -378,6 +389,9 @@ impl Dispatcher<'_> {
                     let mut result = self.result(&self.runs[&run], job, decision);
                     if let Some(run) = self.runs.get_mut(&run) {
                         result.contents = std::mem::take(&mut run.new_contents);
+                        if run.is_of_check {
+                            result.condense(run.manifest.jobs[job as usize].steps.len());
+                        }
                     }
                     _ = self.committer.send(Task::Result(run, result));
                 }
@@ -446,7 +460,7 @@ impl Dispatcher<'_> {
             agent: agent.unwrap_or_default(),
             zone,
             failed_agent: failed_agent.unwrap_or_default(),
-            contents: BTreeMap::new(),
+            ..JobResult::default()
         }
     }
 }

@@ -1,37 +1,78 @@
-//! Manifests, results and histories, which are too large for one log entry and are stored in chunks.
+//! Manifests, results, histories and baselines, which are too large for one log entry and are stored in chunks.
 
-use muster_proto::{JobResult, Manifest};
+use std::collections::HashMap;
+
+use muster_proto::Manifest;
 use prost::Message;
 
-use super::{Error, Store, spawn_blocking};
+use super::ledger::Shared;
+use super::sealed::Sealed;
+use super::vault::Vault;
+use super::{Error, Store, now_ms, spawn_blocking};
 use crate::wire::command::Change;
-use crate::wire::{Blob, Chunk, Expire, Results, Run};
+use crate::wire::{Blob, Chunk, Expire, Run};
+
+/// A log entry takes chunks until it is this large.
+const ENTRY_BYTES: usize = 512 << 10;
+
+/// The chunks of the blobs that one change refers to.
+pub(crate) struct Bundle {
+    vault: Vault,
+    ledger: Shared,
+    chunks: Vec<Chunk>,
+    /// Those that were stored already. Holding them keeps their bytes, should they expire before the commit.
+    stored: HashMap<Vec<u8>, Sealed>,
+}
+
+impl Bundle {
+    /// It may take long.
+    pub(crate) fn add(&mut self, message: &impl Message) -> Blob {
+        let find = |hash: &[u8]| self.ledger.get().chunks.get(hash).cloned();
+        let mut stored = HashMap::new();
+        let chunks = self.vault.chunks(&message.encode_to_vec(), |hash| {
+            stored.extend(find(hash).map(|sealed| (hash.to_vec(), sealed)));
+            stored.contains_key(hash)
+        });
+        let blob = Blob {
+            chunks: chunks.iter().map(|chunk| chunk.hash.clone()).collect(),
+        };
+        self.stored.extend(stored);
+        self.chunks.extend(chunks);
+        blob
+    }
+}
 
 impl Store {
-    /// Stores `message`, and commits the change that refers to it. Each chunk is a log entry of
-    /// its own, so that other commands go in between. Chunks that are there already are not sent.
+    pub(crate) fn bundle(&self) -> Bundle {
+        Bundle {
+            vault: self.vault.clone(),
+            ledger: self.ledger.clone(),
+            chunks: Vec::new(),
+            stored: HashMap::new(),
+        }
+    }
+
+    /// Stores `message`, and commits the change that refers to it.
     pub(crate) async fn commit_with(
         &self,
         message: impl Message + 'static,
         change: impl FnOnce(Blob) -> Change,
     ) -> Result<u64, Error> {
-        let vault = self.vault.clone();
-        let chunks = spawn_blocking(move || vault.chunks(&message)).await?;
-        self.commit_chunks(chunks, change).await
+        let mut bundle = self.bundle();
+        let (blob, bundle) = spawn_blocking(move || (bundle.add(&message), bundle)).await?;
+        self.commit_bundle("", bundle, change(blob)).await
     }
 
     pub(crate) async fn commit_run(&self, manifest: Manifest, run: Run) -> Result<u64, Error> {
-        let vault = self.vault.clone();
-        let (chunks, manifest) =
-            spawn_blocking(move || (vault.chunks(&manifest), manifest)).await?;
-        let start = |blob: Blob| {
-            *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
-            Change::StartRun(Run {
-                manifest: Some(blob),
-                ..run
-            })
-        };
-        self.commit_chunks(chunks, start)
+        let mut bundle = self.bundle();
+        let (blob, bundle, manifest) =
+            spawn_blocking(move || (bundle.add(&manifest), bundle, manifest)).await?;
+        *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
+        let start = Change::StartRun(Run {
+            manifest: Some(blob),
+            ..run
+        });
+        self.commit_bundle("", bundle, start)
             .await
             .inspect_err(|_| self.forget_submission())
     }
@@ -41,29 +82,44 @@ impl Store {
         self.submitted.lock().expect("no holder panics").take();
     }
 
-    async fn commit_chunks(
+    /// The chunks take several log entries, so that other commands go in between. Those that are there already are
+    /// not sent. `by` is as for `commit_by`.
+    pub(crate) async fn commit_bundle(
         &self,
-        mut chunks: Vec<Chunk>,
-        change: impl FnOnce(Blob) -> Change,
+        by: &str,
+        bundle: Bundle,
+        change: Change,
     ) -> Result<u64, Error> {
-        let blob = Blob {
-            chunks: chunks.iter().map(|chunk| chunk.hash.clone()).collect(),
-        };
         let _storing = self.storing.read().await;
-        chunks.retain(|chunk| !self.ledger.get().chunks.contains_key(&chunk.hash));
-        let last = chunks.pop();
-        for chunk in chunks {
-            self.append("", vec![chunk], None).await?;
+        let mut entry = Vec::new();
+        let mut bytes = 0;
+        for mut chunk in bundle.chunks {
+            if self.ledger.get().chunks.contains_key(&chunk.hash) {
+                continue;
+            }
+            if let Some(expired) = bundle.stored.get(&chunk.hash) {
+                chunk.sealed = expired.read()?;
+            }
+            if bytes >= ENTRY_BYTES {
+                self.append("", std::mem::take(&mut entry), None).await?;
+                bytes = 0;
+            }
+            bytes += chunk.sealed.len();
+            entry.push(chunk);
         }
-        self.append("", Vec::from_iter(last), Some(change(blob)))
-            .await
+        self.append(by, entry, Some(change)).await
     }
 
     pub(crate) async fn expire(&self) -> Result<u64, Error> {
         let _exclusive = self.storing.write().await;
         self.forget_submission();
-        let runs = self.ledger.get().surplus_runs(self.keep_runs.get());
-        self.commit(Change::Expire(Expire { runs })).await
+        let runs = self.ledger.get().surplus_runs(self.retention.runs.get());
+        let removed_before_ms = now_ms() - self.retention.history_ms;
+        self.commit(Change::Expire(Expire {
+            runs,
+            removed_before_ms,
+        }))
+        .await
     }
 
     /// The manifest of a run that is about to be worked on.
@@ -85,29 +141,18 @@ impl Store {
             let ledger = self.ledger.get();
             ledger.sealed(ledger.run(run)?.manifest.as_ref())?
         };
-        let vault = self.vault.clone();
-        spawn_blocking(move || vault.join(&sealed)).await?
+        let mut manifest: Manifest = self.open(sealed).await?;
+        for job in &mut manifest.jobs {
+            job.steps.shrink_to_fit();
+        }
+        Ok(manifest)
     }
 
-    pub(crate) async fn results(&self, run: u64) -> Result<Vec<JobResult>, Error> {
-        let batches: Vec<_> = {
-            let ledger = self.ledger.get();
-            let batches = ledger.run(run)?.batches.iter();
-            batches
-                .map(|batch| ledger.sealed(batch.results.as_ref()))
-                .collect::<Result<_, _>>()?
-        };
+    pub(crate) async fn open<M: Message + Default + 'static>(
+        &self,
+        sealed: Vec<Sealed>,
+    ) -> Result<M, Error> {
         let vault = self.vault.clone();
-        let open = move || {
-            batches
-                .iter()
-                .map(|sealed| vault.join(sealed))
-                .collect::<Result<Vec<Results>, _>>()
-        };
-        Ok(spawn_blocking(open)
-            .await??
-            .into_iter()
-            .flat_map(|batch| batch.results)
-            .collect())
+        spawn_blocking(move || vault.join(&sealed)).await?
     }
 }

@@ -8,6 +8,8 @@ pub(crate) enum Error {
     NotLeading,
     #[error("the stored data cannot be opened with the cluster key")]
     CannotUnseal,
+    #[error("the database cannot be read: {0}")]
+    Unreadable(#[from] std::io::Error),
     #[error(transparent)]
     Panicked(#[from] tokio::task::JoinError),
     #[error(transparent)]
@@ -59,6 +61,10 @@ pub(crate) enum Refusal {
     CheckNotUnderWay(u64),
     #[error("run {run} of {project} is still under way")]
     RunUnderWay { run: u64, project: String },
+    #[error("the history or the baseline of {0} changed meanwhile. Try again")]
+    Revised(String),
+    #[error("{0} is shut out of this cluster. An admin can run `muster readmit {0}`")]
+    ShutOut(String),
 }
 
 const NEW_TOKEN: &str = "Make a new one with `muster token`";
@@ -74,12 +80,16 @@ fn enrol_command(role: Role) -> &'static str {
 impl Error {
     /// Whether it comes of a change of leader, so that the same work can be taken up again.
     pub(crate) fn is_transient(&self) -> bool {
-        use Refusal::{CheckNotUnderWay, MissingChunks, RunUnderWay, SecondResult};
+        use Refusal::{CheckNotUnderWay, MissingChunks, Revised, RunUnderWay, SecondResult};
         matches!(
             self,
             Self::NotLeading
                 | Self::Refused(
-                    MissingChunks | SecondResult | CheckNotUnderWay(_) | RunUnderWay { .. }
+                    MissingChunks
+                        | SecondResult
+                        | CheckNotUnderWay(_)
+                        | RunUnderWay { .. }
+                        | Revised(_)
                 )
         )
     }

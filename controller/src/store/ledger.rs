@@ -1,6 +1,7 @@
 //! Everything that controllers agree on. It changes only by applying commands, in the log's order.
 
 mod audit;
+mod holdings;
 mod members;
 mod projects;
 mod runs;
@@ -9,20 +10,21 @@ mod trust;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use prost::bytes::Bytes;
 use tokio::sync::watch;
 
 use super::Refusal;
 use super::envelope::Recipient;
+use super::sealed::Sealed;
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
+pub(crate) use audit::CLUSTER;
 
-/// Cheap to clone: the chunks, which are most of it, are shared.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Cheap to clone: the chunks, which are most of it, are only referred to.
+#[derive(Clone, Default)]
 pub(crate) struct Ledger {
     pub records: Records,
-    /// Sealed pieces of manifests and results, by hash.
-    pub chunks: HashMap<Vec<u8>, Bytes>,
+    /// The pieces of all blobs, by hash.
+    pub chunks: HashMap<Vec<u8>, Sealed>,
 }
 
 /// The id of what a command made, if it made anything.
@@ -36,8 +38,11 @@ impl Ledger {
             change,
             by,
         } = command;
-        self.chunks
-            .extend(chunks.into_iter().map(|chunk| (chunk.hash, chunk.sealed)));
+        self.chunks.extend(
+            chunks
+                .into_iter()
+                .map(|chunk| (chunk.hash, Sealed::InMemory(chunk.sealed))),
+        );
         let audit_events = change
             .as_ref()
             .map(|change| self.audit_events(change))
@@ -57,7 +62,7 @@ impl Ledger {
             Some(Change::StartRun(run)) => self.start_run(run, now_ms),
             Some(Change::AddResults(results)) => self.add_results(results, now_ms),
             Some(Change::EndRun(end)) => self.end_run(end, now_ms),
-            Some(Change::Expire(expire)) => self.expire(&expire.runs, now_ms),
+            Some(Change::Expire(expire)) => self.expire(&expire, now_ms),
             Some(Change::ApplyProjects(changes)) => self.apply_projects(changes, &by, now_ms),
             Some(Change::QueueCheck(queued)) => {
                 self.queue_check(&queued.project, queued.check.unwrap_or_default())
@@ -68,6 +73,10 @@ impl Ledger {
             }
             Some(Change::QueueAlerts(queued)) => self.queue_alerts(&queued.project, &queued.alerts),
             Some(Change::Delivery(delivery)) => self.note_delivery(delivery),
+            Some(Change::ReviseHistory(revise)) => self.revise_history(revise),
+            Some(Change::SetBaseline(set)) => self.set_baseline(set),
+            Some(Change::FileAudit(file)) => self.file_audit(file),
+            Some(Change::SignIn(person)) => self.sign_in(person),
             Some(Change::Note(_)) => Ok(0),
         }?;
         self.audit(audit_events, &by, id, now_ms);
@@ -110,6 +119,14 @@ impl Shared {
     /// Fires when a member may have lost its right to be connected, or the cluster key may have changed.
     pub(crate) fn watch_trust(&self) -> watch::Receiver<()> {
         self.trust_changes.subscribe()
+    }
+
+    /// For the chunks of a command, once they are on disk. Nobody waits for a chunk.
+    pub(crate) fn add_chunks(&self, chunks: Vec<(Vec<u8>, Sealed)>) {
+        self.ledger.send_if_modified(|ledger| {
+            ledger.chunks.extend(chunks);
+            false
+        });
     }
 
     pub(crate) fn apply(&self, command: Command) -> Reply {

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, RwLock};
 
+use fastcdc::v2020::FastCDC;
 use muster_link::random_bytes;
 use prost::Message;
-use prost::bytes::Bytes;
 use ring::aead::{self, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 
 use super::Error;
+use super::sealed::Sealed;
 use crate::wire::Chunk;
 
 /// Small enough that replicating one never holds up the log for long.
@@ -149,26 +150,38 @@ impl Vault {
         self.ring().iter().find_map(|key| key.open(sealed))
     }
 
-    pub(crate) fn chunks(&self, message: &impl Message) -> Vec<Chunk> {
+    /// Cuts where the content says, so that a change in one place leaves the other chunks as they were. A chunk
+    /// that `is_stored` has only its hash.
+    pub(crate) fn chunks(
+        &self,
+        plaintext: &[u8],
+        mut is_stored: impl FnMut(&[u8]) -> bool,
+    ) -> Vec<Chunk> {
         let key = self.current();
-        let chunk = |plaintext: &[u8]| Chunk {
-            hash: hmac::sign(&key.naming, plaintext).as_ref().to_vec(),
-            sealed: key
-                .seal(zstd::bulk::compress(plaintext, 3).expect("compressing in memory works"))
-                .into(),
+        let chunk = |cut: fastcdc::v2020::Chunk| {
+            let piece = &plaintext[cut.offset..][..cut.length];
+            let hash = hmac::sign(&key.naming, piece).as_ref().to_vec();
+            let mut sealed = Vec::new();
+            if !is_stored(&hash) {
+                sealed =
+                    key.seal(zstd::bulk::compress(piece, 3).expect("compressing in memory works"));
+            }
+            Chunk {
+                hash,
+                sealed: sealed.into(),
+            }
         };
-        message
-            .encode_to_vec()
-            .chunks(CHUNK_BYTES)
+        FastCDC::new(plaintext, CHUNK_BYTES / 8, CHUNK_BYTES / 4, CHUNK_BYTES)
             .map(chunk)
             .collect()
     }
 
-    pub(crate) fn join<M: Message + Default>(&self, chunks: &[Bytes]) -> Result<M, Error> {
+    /// It may wait for the disk.
+    pub(crate) fn join<M: Message + Default>(&self, chunks: &[Sealed]) -> Result<M, Error> {
         let mut plaintext = Vec::new();
         for chunk in chunks {
             let opened = self
-                .open(chunk)
+                .open(&chunk.read()?)
                 .and_then(|opened| zstd::bulk::decompress(&opened, CHUNK_BYTES).ok());
             plaintext.extend(opened.ok_or(Error::CannotUnseal)?);
         }
@@ -191,14 +204,28 @@ mod tests {
     fn only_the_same_key_opens_or_recognises_a_message() {
         let message = "hunter2".repeat(CHUNK_BYTES / 3);
         let [ours, theirs] = [1, 2].map(|byte| Vault::new([byte; 32]));
-        let chunks = ours.chunks(&message);
-        let sealed: Vec<Bytes> = chunks.iter().map(|chunk| chunk.sealed.clone()).collect();
-        assert_eq!(
-            (chunks.len(), ours.join::<String>(&sealed).unwrap()),
-            (3, message.clone())
-        );
+        let cut = |vault: &Vault| vault.chunks(&message.encode_to_vec(), |_| false);
+        let chunks = cut(&ours);
+        let sealed = Vec::from_iter(chunks.iter().map(|it| Sealed::InMemory(it.sealed.clone())));
+
+        assert!(chunks.len() >= 3);
+        assert_eq!(ours.join::<String>(&sealed).unwrap(), message);
         assert!(theirs.join::<String>(&sealed).is_err());
-        assert_eq!(ours.chunks(&message)[0].hash, chunks[0].hash);
-        assert_ne!(theirs.chunks(&message)[0].hash, chunks[0].hash);
+        assert_eq!(cut(&ours)[0].hash, chunks[0].hash);
+        assert_ne!(cut(&theirs)[0].hash, chunks[0].hash);
+    }
+
+    #[test]
+    fn an_insertion_changes_only_the_chunks_around_it() {
+        let vault = Vault::new([1; 32]);
+        let mut text =
+            String::from_iter((0..400_000).map(|number| format!("host-{number} "))).into_bytes();
+        let before = vault.chunks(&text, |_| false);
+        text.insert(100, b'!');
+
+        let after = vault.chunks(&text, |hash| before.iter().any(|it| it.hash == hash));
+
+        assert!(after.len() > 8);
+        assert_eq!(after.iter().filter(|it| !it.sealed.is_empty()).count(), 1);
     }
 }

@@ -3,23 +3,28 @@
 //! A value is the usual one if more than half of the peers have it. Where none is, nothing is an outlier.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 
 use muster_drift::collection::{self, UNRECORDED};
 use muster_drift::kinds::{FILE_DETAILS, NAMELESS};
 use muster_drift::name::is_within;
 use muster_drift::scope::Scope;
+use muster_drift::words::shorten;
 use muster_drift::{HostPattern, SubjectFilter};
+use muster_proto::Attributes;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::entry::{Entry, Key, List};
-use crate::model::{Baseline, Record};
+use crate::model::{Baseline, Host, Record};
 
 /// Of two that differ, neither is the odd one.
-const MIN_PEERS: usize = 3;
+pub(crate) const MIN_PEERS: usize = 3;
 
-const EXISTS: &str = Deviation::EXISTS;
+/// The attribute of a deviation that is about the subject as a whole.
+pub(crate) const EXISTS: &str = "exists";
+const MAX_VALUE_CHARS: usize = 70;
 
 #[derive(JsonSchema, Serialize)]
 pub struct Comparison {
@@ -50,14 +55,30 @@ pub struct Deviation {
     pub hosts: BTreeSet<String>,
 }
 
-impl Deviation {
-    /// The attribute of one that is about the subject as a whole.
-    pub const EXISTS: &str = "exists";
+/// Such as `mode is "4755", and on most "0755"`.
+impl fmt::Display for Deviation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = |value: &Value| match value {
+            Value::Null => "none".to_owned(),
+            other => shorten(&other.to_string(), MAX_VALUE_CHARS),
+        };
+        match (self.attribute.as_str(), &self.value) {
+            (EXISTS, Value::Bool(true)) => f.write_str("it is there, and on most it is not"),
+            (EXISTS, _) => f.write_str("it is missing, and most have it"),
+            (attribute, value) => write!(
+                f,
+                "{attribute} is {}, and on most {}",
+                shown(value),
+                shown(&self.usual)
+            ),
+        }
+    }
 }
 
-struct Peer<'a> {
-    host: &'a str,
-    record: &'a Record,
+#[derive(Clone, Copy)]
+pub(crate) struct Peer<'a> {
+    pub host: &'a str,
+    pub record: &'a Record,
 }
 
 /// The peers that have one element, or null.
@@ -80,32 +101,14 @@ impl Baseline {
                 .iter()
                 .filter(|it| limit.as_ref().is_none_or(|limit| limit.matches(&it.name))),
         );
-        let mut by_entry: BTreeMap<Key, Vec<Peer<'_>>> = BTreeMap::new();
-        for host in &hosts {
-            for record in host.records.iter().filter(|it| !is_unrecorded(it)) {
-                by_entry.entry(record.entry.key()).or_default().push(Peer {
-                    host: &host.name,
-                    record,
-                });
-            }
-        }
-        by_entry.retain(|_, peers| peers.len() >= MIN_PEERS);
+        let by_entry = peers_by_entry(&hosts);
         let compared = BTreeSet::from_iter(by_entry.values().flatten().map(|peer| peer.host));
         anyhow::ensure!(
             !compared.is_empty(),
             "it takes {MIN_PEERS} hosts that are watched for the same thing to tell which one differs, and there are fewer"
         );
-        let mut outliers: BTreeMap<String, Outlier> = BTreeMap::new();
-        for outlier in by_entry.values().flat_map(|peers| outliers_among(peers)) {
-            let knows_more = |other: &Outlier| other.deviations.len() < outlier.deviations.len();
-            if subjects.includes(&outlier.subject)
-                && outliers.get(&outlier.subject).is_none_or(knows_more)
-            {
-                outliers.insert(outlier.subject.clone(), outlier);
-            }
-        }
-        let mut outliers = Vec::from_iter(outliers.into_values());
-        outliers.sort_by_key(|outlier| outlier.hosts.len());
+        let mut outliers = outliers_of(&by_entry);
+        outliers.retain(|outlier| subjects.includes(&outlier.subject));
         let lacking = hosts.iter().filter(|host| {
             host.has_gap
                 || host.records.iter().any(is_unrecorded)
@@ -119,11 +122,40 @@ impl Baseline {
     }
 }
 
-fn is_unrecorded(record: &Record) -> bool {
+/// For each entry that enough of `hosts` have.
+pub(crate) fn peers_by_entry<'a>(hosts: &[&'a Host]) -> BTreeMap<Key, Vec<Peer<'a>>> {
+    let mut by_entry: BTreeMap<Key, Vec<Peer<'_>>> = BTreeMap::new();
+    for host in hosts {
+        for record in host.records.iter().filter(|it| !is_unrecorded(it)) {
+            by_entry.entry(record.entry.key()).or_default().push(Peer {
+                host: &host.name,
+                record,
+            });
+        }
+    }
+    by_entry.retain(|_, peers| peers.len() >= MIN_PEERS);
+    by_entry
+}
+
+/// The rarest first, and each subject once.
+pub(crate) fn outliers_of(by_entry: &BTreeMap<Key, Vec<Peer<'_>>>) -> Vec<Outlier> {
+    let mut outliers: BTreeMap<String, Outlier> = BTreeMap::new();
+    for outlier in by_entry.values().flat_map(|peers| outliers_among(peers)) {
+        let knows_more = |other: &Outlier| other.deviations.len() < outlier.deviations.len();
+        if outliers.get(&outlier.subject).is_none_or(knows_more) {
+            outliers.insert(outlier.subject.clone(), outlier);
+        }
+    }
+    let mut outliers = Vec::from_iter(outliers.into_values());
+    outliers.sort_by_key(|outlier| outlier.hosts.len());
+    outliers
+}
+
+pub(crate) fn is_unrecorded(record: &Record) -> bool {
     record.entry.list == List::Firewall && collection::is_unrecorded(&record.elements.to_map())
 }
 
-fn outliers_among(peers: &[Peer<'_>]) -> Vec<Outlier> {
+pub(crate) fn outliers_among(peers: &[Peer<'_>]) -> Vec<Outlier> {
     // Only a name under which some peer differs from one reference can be an outlier.
     let bases = peers
         .iter()
@@ -134,7 +166,7 @@ fn outliers_among(peers: &[Peer<'_>]) -> Vec<Outlier> {
         .find(|peer| Some(&peer.record.elements.base.digest) == commonest)
         .unwrap_or(&peers[0]);
     let reference = first.record.elements.base.elements();
-    let mut base_patches = HashMap::new();
+    let mut base_patches = HashMap::from([(&first.record.elements.base.digest, Attributes::new())]);
     let mut scopes: HashMap<&Entry, (Scope, Vec<usize>)> = HashMap::new();
     for (position, Peer { record, .. }) in peers.iter().enumerate() {
         let base = &record.elements.base;
@@ -156,9 +188,10 @@ fn outliers_among(peers: &[Peer<'_>]) -> Vec<Outlier> {
             .1
             .push(position);
     }
+    let own_patches = Vec::from_iter(peers.iter().map(|peer| peer.record.elements.own()));
     let mut differing: BTreeMap<&str, BTreeMap<usize, &Value>> = BTreeMap::new();
     for (position, Peer { record, .. }) in peers.iter().enumerate() {
-        let own = record.elements.own.iter().flat_map(|own| own.elements());
+        let own = &own_patches[position];
         for (name, element) in base_patches[&record.elements.base.digest].iter().chain(own) {
             differing.entry(name).or_default().insert(position, element);
         }

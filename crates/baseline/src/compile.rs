@@ -92,7 +92,7 @@ pub(crate) fn candidate(step: &Step) -> Candidate<'_> {
 }
 
 impl Baseline {
-    fn compile(
+    pub fn compile(
         &self,
         selection: &Selection,
         rules: &[Rule],

@@ -58,6 +58,8 @@ struct StoredHost<'a> {
     ssh: Option<&'a RawValue>,
     has_gap: bool,
     records: Digests,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    retired: Option<jiff::Timestamp>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -174,7 +176,8 @@ impl Baseline {
                     was_absent,
                 });
             }
-            self.hosts.push(Host {
+            records.shrink_to_fit();
+            let read = Host {
                 name: host.name,
                 ssh: host
                     .ssh
@@ -182,7 +185,11 @@ impl Baseline {
                     .unwrap_or_default(),
                 has_gap: host.has_gap,
                 records,
-            });
+            };
+            match host.retired {
+                Some(time) => self.retired.push((time, read)),
+                None => self.hosts.push(read),
+            }
         }
         let group = |Group { name, hosts }| HostGroup { name, hosts };
         self.groups = root
@@ -210,7 +217,9 @@ impl Baseline {
         };
         let mut roots = Store::default();
         let mut hosts = Vec::new();
-        for host in &self.hosts {
+        let present = self.hosts.iter().map(|host| (None, host));
+        let retired = self.retired.iter().map(|(time, host)| (Some(*time), host));
+        for (retired, host) in present.chain(retired) {
             let mut records = Attributes::new();
             for record in &host.records {
                 let number = numbers.entry(&record.entry).or_insert_with(|| {
@@ -229,6 +238,7 @@ impl Baseline {
                 ssh: serde_json::from_str(&host.ssh).ok(),
                 has_gap: host.has_gap,
                 records: digests(&roots.add((), records)),
+                retired,
             });
         }
         let group = |it: &HostGroup| Group {

@@ -25,7 +25,7 @@ use muster_state::{BaselineBlock, SshConfigs, openssh};
 use ansible::Ansible;
 pub use config::AnsibleConfig;
 use connection::Connection;
-pub use connection::Defaults;
+pub use connection::{Defaults, Detached};
 use template::Fleet;
 use variable_files::VariableFiles;
 use vault::Vault;
@@ -44,7 +44,11 @@ impl Inventory {
     /// Each path is a file, a folder of them, or `-` for standard input. A later one wins.
     pub fn open(paths: &[PathBuf], defaults: Defaults) -> anyhow::Result<Self> {
         let configured = defaults.ansible.vault_password_files();
-        let vault = Vault::new(&defaults.vault_password_files, &configured)?;
+        let detached = defaults.detached.as_ref();
+        let mut vault = Vault::new(&defaults.vault_password_files, &configured)?;
+        if let Some(password) = detached.and_then(|it| it.vault_password.as_ref()) {
+            vault.learn(password.trim().as_bytes());
+        }
         let mut ansible = Ansible::new();
         let mut folders = Vec::new();
         for path in paths {
@@ -72,11 +76,21 @@ impl Inventory {
         warnings.extend(files.miscased.iter().map(|name| {
             format!("{name} has no effect: as in Ansible, connection variables are in lower case.")
         }));
+        let environment = detached.map(|it| it.environment.clone());
+        let ssh_configs = detached.map_or(SshConfigs::LOCAL, |it| {
+            SshConfigs::Only(it.ssh_config.as_deref())
+        });
         Ok(Self {
-            fleet: Fleet::new(hosts, &table, vault, defaults.ansible.merges_maps()),
+            fleet: Fleet::new(
+                hosts,
+                &table,
+                vault,
+                defaults.ansible.merges_maps(),
+                environment,
+            ),
+            own_name: openssh::own_name().filter(|_| detached.is_none()),
+            resolver: openssh::Resolver::new(ssh_configs),
             defaults,
-            own_name: openssh::own_name(),
-            resolver: openssh::Resolver::new(SshConfigs::LOCAL),
             table,
             warnings,
         })
@@ -107,7 +121,9 @@ impl Inventory {
                 "Put that command in ssh_config, or in a script.",
             ));
         }
-        block.openssh.required_config = self.resolver.required_config(&block.openssh);
+        if self.defaults.detached.is_none() {
+            block.openssh.required_config = self.resolver.required_config(&block.openssh);
+        }
         Ok(block)
     }
 }

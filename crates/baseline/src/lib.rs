@@ -5,6 +5,7 @@
 //! [`Baseline::accept`] writes reviewed differences back. On disk it sits in a state.
 
 mod accept;
+mod amend;
 mod compare;
 mod compile;
 mod entry;
@@ -13,16 +14,18 @@ mod inventory;
 mod log;
 mod model;
 mod objects;
+mod peers;
 mod update;
 mod watch;
 
 pub use accept::Accepted;
+pub use amend::{Amendment, found_values};
 pub use compare::{Comparison, Deviation, Outlier};
 pub use compile::{compile, itineraries};
 pub use entry::holds;
 pub use format::is_baseline;
-pub use inventory::{AnsibleConfig, Defaults, Inventory};
-pub use log::{Action, Author, LogChange, LogEntry};
+pub use inventory::{AnsibleConfig, Defaults, Detached, Inventory};
+pub use log::{Action, Author, LogChange, LogEntry, parse_reason};
 pub use model::{Baseline, LoginFlags};
-pub use update::{Summary, Update};
+pub use update::{Summary, Turnover, Update};
 pub use watch::Watch;

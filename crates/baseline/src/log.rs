@@ -6,6 +6,19 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const MAX_REASON_CHARS: usize = 2000;
+
+/// Why a change is made, as someone typed it. An error says what is wrong with "it".
+pub fn parse_reason(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" => Err("it is empty. Say why the change is right".into()),
+        text if text.chars().count() > MAX_REASON_CHARS => {
+            Err(format!("it has more than {MAX_REASON_CHARS} characters"))
+        }
+        text => Ok(text.to_owned()),
+    }
+}
+
 /// Who makes a change, by their own word.
 pub struct Author {
     pub name: String,
@@ -26,7 +39,7 @@ pub struct LogEntry {
     /// That of the state that it led to.
     pub serial: u64,
     pub time: String,
-    /// The user and the machine that ran muster.
+    /// The user and the machine that ran muster; or, for one that a cluster held, the member.
     pub user: String,
     pub action: Action,
     pub reason: Option<String>,

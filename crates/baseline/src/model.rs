@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::bail;
+use jiff::Timestamp;
 use muster_drift::{Groups, HostPattern};
 use muster_proto::{HostGroup, HostGroups};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub struct Baseline {
     pub(crate) serial: u64,
     /// In the order of the inventory.
     pub(crate) hosts: Vec<Host>,
+    /// Those that have left a cluster's inventory lately, each with the time. One that returns is no new host.
+    pub(crate) retired: Vec<(Timestamp, Host)>,
     /// None if it was recorded without them.
     pub(crate) groups: Option<Vec<HostGroup>>,
     pub login: LoginFlags,
@@ -65,11 +68,21 @@ impl Baseline {
             lineage: muster_state::random_uuid(),
             serial: 0,
             hosts: Vec::new(),
+            retired: Vec::new(),
             groups: None,
             login: LoginFlags::default(),
             log: Vec::new(),
             store: Store::default(),
         }
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// Makes the next serial higher than `serial` too.
+    pub fn follow(&mut self, serial: u64) {
+        self.serial = self.serial.max(serial);
     }
 
     pub(crate) fn table(&self) -> HostGroups {
@@ -150,6 +163,14 @@ impl LoginFlags {
             identity: self.identity.or(earlier.identity),
             known_hosts: self.known_hosts.or(earlier.known_hosts),
         }
+    }
+}
+
+impl Record {
+    pub(crate) fn is_of_absent_path(&self) -> bool {
+        self.entry.list.class() == "file"
+            && self.entry.single().is_some()
+            && self.elements.to_map().is_empty()
     }
 }
 

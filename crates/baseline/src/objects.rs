@@ -87,6 +87,12 @@ impl Elements {
         self.own.as_ref().map(|own| own.parse()).unwrap_or_default()
     }
 
+    /// Null if there is no such element.
+    pub(crate) fn get(&self, name: &str) -> Value {
+        let shared = || self.base.elements().get(name).cloned();
+        self.own().remove(name).or_else(shared).unwrap_or_default()
+    }
+
     pub(crate) fn to_map(&self) -> Attributes {
         let mut elements = self.base.elements().clone();
         apply_patch(&mut elements, self.own());

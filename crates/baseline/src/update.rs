@@ -5,14 +5,16 @@
 
 mod merge;
 mod plan;
+mod unattended;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use muster_drift::kinds::ENTRIES;
 use muster_drift::{Groups, Outcome, Outcomes};
-use muster_proto::{Attributes, Unread};
+use muster_proto::{Attributes, JobResult, Unread};
 use muster_state::{Compiled, Rule, SshConfigs};
+use prost::Message;
 use serde_json::Value;
 
 use crate::compile::Builder;
@@ -21,12 +23,29 @@ use crate::log::{Action, Author, Changes, LogChange, LogEntry};
 use crate::model::{Baseline, Record};
 use crate::objects::Elements;
 
+pub use unattended::Turnover;
+
+/// A fleet of up to this many is read at once.
+const SMALL_FLEET: usize = 32;
+/// The first hosts send all that they have. Later ones send what differs, so batches grow while answers stay small.
+const FIRST_BATCH: usize = 8;
+const BATCH_GROWTH: usize = 8;
+const MAX_BATCH: usize = 1000;
+const BATCH_BYTES: usize = 16 << 20;
+
 pub struct Update {
     baseline: Baseline,
     /// The next comes last.
     pending: Vec<Task>,
     /// Those of the batch that is being read, with the guess for each of their entries.
     reading: Vec<(Task, Vec<Elements>)>,
+    /// How many hosts the next batch takes, once one has been read.
+    batch_size: Option<usize>,
+    /// Whether a host is read again for values that it had no tool for.
+    retries_values: bool,
+    /// The records that it has added, by the position of their host.
+    added: Vec<(usize, Arc<Entry>)>,
+    turnover: Turnover,
     changes: Changes,
     summary: Summary,
     pub warnings: Vec<String>,
@@ -63,15 +82,16 @@ impl Update {
         self.pending.len()
     }
 
-    /// The run that reads the next `size` hosts. Its outcomes go to `absorb`.
-    pub fn next_batch(
-        &mut self,
-        size: usize,
-        rules: &[Rule],
-        ssh_configs: SshConfigs<'_>,
-    ) -> Compiled {
+    /// The run that reads the next hosts. Its outcomes go to `absorb`, and its results to `pace`.
+    pub fn next_batch(&mut self, rules: &[Rule], ssh_configs: SshConfigs<'_>) -> Compiled {
         let table = self.baseline.table();
         let mut builder = Builder::new(rules, Some(&Groups::new(&table)), ssh_configs);
+        let first_size = if self.pending.len() <= SMALL_FLEET {
+            SMALL_FLEET
+        } else {
+            FIRST_BATCH
+        };
+        let size = *self.batch_size.get_or_insert(first_size);
         let first = self.pending.len().saturating_sub(size);
         for task in self.pending.drain(first..).rev() {
             let Baseline { hosts, store, .. } = &mut self.baseline;
@@ -97,6 +117,13 @@ impl Update {
             self.reading.push((task, guesses));
         }
         builder.finish()
+    }
+
+    pub fn pace(&mut self, results: &[JobResult]) {
+        let bytes: usize = results.iter().map(Message::encoded_len).sum();
+        let affordable = BATCH_BYTES.saturating_mul(results.len().max(1)) / bytes.max(1);
+        let grown = self.batch_size.unwrap_or(FIRST_BATCH) * BATCH_GROWTH;
+        self.batch_size = Some(affordable.clamp(FIRST_BATCH, MAX_BATCH).min(grown));
     }
 
     pub fn absorb(&mut self, outcomes: &Outcomes<'_>) {
@@ -166,17 +193,16 @@ impl Update {
             unread.retain(|path| !merge::was_read(entry, path, &earlier));
             store.add(key.clone(), merged.elements)
         };
-        let is_absent = || {
-            entry.list.class() == "file" && entry.single().is_some() && elements.to_map().is_empty()
-        };
-        Some(Record {
+        let mut record = Record {
             entry: entry.clone(),
-            was_absent: host
-                .record(&key)
-                .map_or_else(is_absent, |record| record.was_absent),
+            was_absent: false,
             elements,
             unread,
-        })
+        };
+        record.was_absent = host
+            .record(&key)
+            .map_or_else(|| record.is_of_absent_path(), |old| old.was_absent);
+        Some(record)
     }
 
     /// Gives a host its new records, and drops those that are not wanted any more.
@@ -195,6 +221,7 @@ impl Update {
         for record in read {
             let Some(&position) = positions.get(&record.entry.key()) else {
                 note(format!("now watched: {}", describe(&record.entry)));
+                self.added.push((task.position, record.entry.clone()));
                 records.push(record);
                 continue;
             };
@@ -230,23 +257,27 @@ impl Update {
 
     /// The baseline, if the update has changed it.
     pub fn finish(self, author: Author) -> (Option<Baseline>, Summary) {
+        let (baseline, summary) = self.into_baseline(author);
+        ((!summary.changes.is_empty()).then_some(baseline), summary)
+    }
+
+    fn into_baseline(self, author: Author) -> (Baseline, Summary) {
         let Self {
             mut baseline,
             changes,
             mut summary,
             ..
         } = self;
-        if changes.is_empty() {
-            return (None, summary);
+        if !changes.is_empty() {
+            let action = if baseline.serial == 0 {
+                Action::Recorded
+            } else {
+                Action::Updated
+            };
+            let entry = LogEntry::new(baseline.next_serial(), action, author, changes);
+            summary.changes.clone_from(&entry.changes);
+            baseline.log.push(entry);
         }
-        let action = if baseline.serial == 0 {
-            Action::Recorded
-        } else {
-            Action::Updated
-        };
-        let entry = LogEntry::new(baseline.next_serial(), action, author, changes);
-        summary.changes.clone_from(&entry.changes);
-        baseline.log.push(entry);
-        (Some(baseline), summary)
+        (baseline, summary)
     }
 }

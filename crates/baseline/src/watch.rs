@@ -31,6 +31,10 @@ impl Watch {
         parsed.with_context(|| format!("the watch file {} cannot be used", path.display()))
     }
 
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        file::parse(text)
+    }
+
     /// Each with its line.
     pub(crate) fn groups(&self) -> impl Iterator<Item = (&String, usize)> {
         self.groups.iter().map(|(name, (line, _))| (name, *line))

@@ -2,7 +2,7 @@
 //!
 //! Such a text is replaced by a reference: a mark and its SHA-256. The text itself goes with one result of the run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use muster_proto::{JobResult, Step, StepResult};
 use ring::digest::{SHA256, digest};
@@ -49,6 +49,32 @@ pub fn extract(step: &Step, result: &mut StepResult) -> HashMap<String, String> 
         replace(&mut finding.found);
     }
     texts
+}
+
+/// Those of the texts of `results` that any of them refers to.
+pub fn in_use(results: &[JobResult]) -> BTreeMap<String, String> {
+    let Contents(texts) = Contents::of(results);
+    let mut used = BTreeMap::new();
+    let mut keep = |text: &mut String| {
+        if let Some(content) = texts.get(text.as_str()) {
+            used.entry(text.clone())
+                .or_insert_with(|| (*content).to_owned());
+        }
+    };
+    for step in results
+        .iter()
+        .flat_map(|result| &result.steps)
+        .filter(|_| !texts.is_empty())
+    {
+        for json in step.changes.iter().flat_map(|change| &change.after) {
+            edit_texts(&mut json.clone(), &mut keep);
+        }
+        for finding in &step.findings {
+            keep(&mut finding.expected.clone());
+            keep(&mut finding.found.clone());
+        }
+    }
+    used
 }
 
 /// Calls `edit` for each string in `json`, at any depth.

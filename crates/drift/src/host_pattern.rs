@@ -94,7 +94,13 @@ impl HostPattern {
         Self::new(items.join(","), terms)
     }
 
-    fn new(text: String, terms: Vec<&str>) -> Result<Self, String> {
+    /// With those of its files.
+    pub fn terms(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().map(|term| term.text.as_str())
+    }
+
+    /// From its `text` as it was typed, and its `terms`.
+    pub fn new(text: String, terms: Vec<&str>) -> Result<Self, String> {
         if terms.is_empty() {
             return Err("it names no hosts; try something like 'web*,!web3'".into());
         }

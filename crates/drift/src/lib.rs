@@ -6,6 +6,7 @@
 
 mod brought;
 mod cause;
+mod choice;
 pub mod collection;
 mod comparison;
 mod conclusion;
@@ -40,6 +41,7 @@ pub mod words;
 
 pub use brought::{Brought, Held};
 pub use cause::Cause;
+pub use choice::{Candidate, Choice};
 pub use conclusion::{Conclusion, Excuses, HostAllowance, Tolerance};
 pub use delta::{Delta, Element};
 pub use diff::diff_lines;

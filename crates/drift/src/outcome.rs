@@ -7,7 +7,7 @@ mod explanation;
 mod overlap;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use muster_proto::{Attributes, JobResult, Manifest, Reason, Step, StepResult, Unread, Verdict};
 use schemars::JsonSchema;
@@ -21,6 +21,8 @@ use crate::kinds;
 use crate::redaction::Redactor;
 use crate::subject::Subject;
 use crate::waiver::{Case, Waivers};
+
+static UNCHANGED: LazyLock<StepResult> = LazyLock::new(|| Verdict::Unchanged.into());
 
 /// A verdict for every step of a run.
 pub struct Outcomes<'a> {
@@ -99,6 +101,9 @@ impl<'a> Outcomes<'a> {
             for (position, step) in job.steps.iter().enumerate() {
                 let outcome = match by_job.get(&index) {
                     None => outcomes.unread(step, cancelled()),
+                    Some(result) if result.is_unchanged => {
+                        outcomes.answered(step, result, &UNCHANGED)
+                    }
                     Some(result) if result.steps.len() != job.steps.len() => {
                         outcomes.unread(step, no_verdict())
                     }

@@ -40,6 +40,23 @@ pub fn time(unix_ms: i64) -> String {
     )
 }
 
+/// In UTC, such as `2026-03-01`.
+pub fn date(unix_ms: i64) -> String {
+    let time = Timestamp::from_millisecond(unix_ms).unwrap_or_default();
+    time.strftime("%Y-%m-%d").to_string()
+}
+
+/// Such as "5 min" or "3 days".
+pub fn duration(ms: i64) -> String {
+    match ms.abs() / 1000 {
+        0 => format!("{:.1} s", ms.abs() as f64 / 1000.0),
+        seconds @ ..90 => format!("{seconds} s"),
+        seconds @ ..5400 => format!("{} min", (seconds + 30) / 60),
+        seconds @ ..129_600 => format!("{} h", (seconds + 1800) / 3600),
+        seconds => count((seconds as usize + 43_200) / 86_400, "day"),
+    }
+}
+
 /// At most `most` characters, and "..." if there were more.
 pub fn shorten(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {

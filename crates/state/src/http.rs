@@ -1,4 +1,4 @@
-//! The one HTTP client, for states, locks and alerts. It behaves as Go's does in OpenTofu.
+//! The one HTTP client, for states, locks, alerts and sign-ins. It behaves as Go's does in OpenTofu.
 
 mod address;
 mod exchange;
@@ -68,6 +68,13 @@ impl Client {
         }
     }
 
+    pub fn reading_up_to(self, max_bytes: u64) -> Self {
+        Self {
+            max_bytes: Some(max_bytes),
+            ..self
+        }
+    }
+
     /// Blocks until there is an answer, whatever its status.
     pub fn send(&self, request: &Request) -> Result<Response, Failure> {
         let deadline = Instant::now() + self.timeout;
@@ -125,6 +132,11 @@ impl Request {
         let value = HeaderValue::from_str(value).map_err(|_| Failure::Header(name))?;
         self.headers.insert(HeaderName::from_static(name), value);
         Ok(self)
+    }
+
+    pub fn headers(mut self, headers: HeaderMap) -> Self {
+        self.headers.extend(headers);
+        self
     }
 
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {

@@ -73,10 +73,7 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
         None,
         false,
     );
-    let manifest = update
-        .unwrap()
-        .next_batch(usize::MAX, &[], SshConfigs::LOCAL)
-        .manifest;
+    let manifest = update.unwrap().next_batch(&[], SshConfigs::LOCAL).manifest;
     assert_eq!(manifest.settled, []);
     let mut hosts = Hosts::new();
     for (login, step) in manifest

@@ -1,29 +1,55 @@
 //! Looking after the cluster: status, tokens, revocation, rotation and backups.
 
+use std::io;
+
 use muster_drift::words;
 use muster_link::token_id;
 use muster_proto::cluster_server::Cluster;
 use muster_proto::{
     AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, KeyFile, KeyRequest,
-    MemberStatus, Pass, PassRequest, ReadmitRequest, RevokeRequest, Role, RotateRequest,
+    MemberStatus, Pass, PassRequest, Person, ReadmitRequest, RevokeRequest, Role, RotateRequest,
     StatusRequest, TokenRequest, TokenStatus,
 };
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use super::{Services, caller, check_name, internal};
-use crate::access::authority;
-use crate::access::pass;
+use crate::access::{authority, grant, pass};
 use crate::store::raft::{self, backup};
-use crate::store::{now_ms, spawn_blocking};
+use crate::store::{Error, now_ms};
 use crate::wire;
 use crate::wire::command::Change;
+
+/// How long a sign-in through the provider lasts, and so how long a change of groups may take to count.
+const SESSION_SECONDS: u32 = 12 * 3600;
+
+/// A stream of what `work` sends, which waits for the caller to take it.
+fn produce<T: Send + 'static>(
+    work: impl FnOnce(&dyn Fn(T) -> io::Result<()>) -> Result<(), Error> + Send + 'static,
+) -> ReceiverStream<Result<T, Status>> {
+    let (items, stream) = tokio::sync::mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        let send = |item| {
+            items
+                .blocking_send(Ok(item))
+                .map_err(|_| io::ErrorKind::BrokenPipe.into())
+        };
+        if let Err(error) = work(&send) {
+            _ = items.blocking_send(Err(error.into()));
+        }
+    });
+    ReceiverStream::new(stream)
+}
 
 #[tonic::async_trait]
 impl Cluster for Services {
     async fn get_status(
         &self,
-        _: Request<StatusRequest>,
+        request: Request<StatusRequest>,
     ) -> Result<Response<ClusterStatus>, Status> {
+        let caller = caller(&request)?;
+        // Users and tokens would tell of other projects.
+        let sees_all = grant::may(&caller, Role::Viewer, None);
         let dispatcher = self.dispatcher.leading().ok();
         let agents = dispatcher
             .as_ref()
@@ -50,19 +76,21 @@ impl Cluster for Services {
                 version: agents.get(&member.id).cloned().unwrap_or_default(),
                 on_old_authority: ledger.is_on_old_authority(member),
                 is_waiting: member.is_waiting,
+                grants: member.grants.clone(),
             }
         };
         let usable = ledger
             .records
             .tokens
             .iter()
-            .filter(|token| !token.used && token.expires_ms > now_ms());
+            .filter(|token| sees_all && !token.used && token.expires_ms > now_ms());
         let tokens = usable.map(|token| {
             let TokenRequest {
                 secret_hash,
                 role,
                 scope,
                 reusable,
+                projects,
                 ..
             } = token.grant.clone().unwrap_or_default();
             TokenStatus {
@@ -71,6 +99,7 @@ impl Cluster for Services {
                 scope,
                 expires_ms: token.expires_ms,
                 reusable,
+                projects,
             }
         });
         let own_id = self
@@ -83,7 +112,12 @@ impl Cluster for Services {
             .records
             .members
             .values()
-            .filter(|member| !member.revoked || group.contains_key(&member.id));
+            .filter(|member| !member.revoked || group.contains_key(&member.id))
+            .filter(|member| {
+                member.id == caller.id
+                    || sees_all
+                    || matches!(member.role(), Role::Agent | Role::Controller)
+            });
         Ok(Response::new(ClusterStatus {
             leader: own_id
                 .and_then(|id| Some(ledger.records.members.get(id)?.address.clone()))
@@ -112,6 +146,14 @@ impl Cluster for Services {
             return Err(Status::invalid_argument(
                 "only a token for agents can be reusable",
             ));
+        }
+        if !grant.projects.is_empty() && grant.role().rank().is_none() {
+            return Err(Status::invalid_argument(
+                "only a user's role can be held to projects",
+            ));
+        }
+        for project in &grant.projects {
+            check_name("project's name", project)?;
         }
         if !grant.name.is_empty() {
             check_name("name", &grant.name)?;
@@ -165,7 +207,7 @@ impl Cluster for Services {
         Ok(Response::new(Done {}))
     }
 
-    type BackupStream = tokio_stream::Iter<std::vec::IntoIter<Result<BackupPart, Status>>>;
+    type BackupStream = ReceiverStream<Result<BackupPart, Status>>;
 
     async fn backup(
         &self,
@@ -177,15 +219,11 @@ impl Cluster for Services {
             .await?;
         let ledger = self.store.ledger.get().clone();
         let vault = self.store.vault.clone();
-        let parts = spawn_blocking(move || {
-            Vec::from_iter(
-                backup::write(&vault, &ledger)
-                    .into_iter()
-                    .map(|data| Ok(BackupPart { data })),
-            )
-        })
-        .await?;
-        Ok(Response::new(tokio_stream::iter(parts)))
+        Ok(Response::new(produce(move |send| {
+            Ok(backup::write(&vault, ledger, |data| {
+                send(BackupPart { data })
+            })?)
+        })))
     }
 
     async fn export_key(&self, request: Request<KeyRequest>) -> Result<Response<KeyFile>, Status> {
@@ -198,11 +236,54 @@ impl Cluster for Services {
         }))
     }
 
-    async fn get_audit(&self, _: Request<AuditRequest>) -> Result<Response<AuditLog>, Status> {
+    type GetAuditStream = ReceiverStream<Result<AuditLog, Status>>;
+
+    async fn get_audit(
+        &self,
+        _: Request<AuditRequest>,
+    ) -> Result<Response<Self::GetAuditStream>, Status> {
         self.dispatcher.leading()?;
-        Ok(Response::new(AuditLog {
-            entries: self.store.ledger.get().records.audit.clone(),
-        }))
+        let audit = self.store.audit()?;
+        Ok(Response::new(produce(move |send| {
+            for part in 0..audit.sizes().len() {
+                send(AuditLog {
+                    entries: audit.part(part)?,
+                })?;
+            }
+            Ok(())
+        })))
+    }
+
+    async fn sign_in(&self, request: Request<Person>) -> Result<Response<Pass>, Status> {
+        self.dispatcher.leading()?;
+        let person = request.into_inner();
+        if person.identity.is_empty() {
+            return Err(Status::invalid_argument("a person needs an identity"));
+        }
+        let refusal = person.grants.is_empty().then(|| {
+Status::permission_denied(format!("{} is in no group that has a role here. Ask whoever runs muster which group that takes", person.name))
+});
+        let is_known = self
+            .store
+            .ledger
+            .get()
+            .members()
+            .any(|it| it.identity == person.identity);
+        // Or anyone whom the provider knows could fill the ledger.
+        if let Some(refusal) = refusal.clone().filter(|_| !is_known) {
+            return Err(refusal);
+        }
+        let id = self.store.commit(Change::SignIn(person)).await?;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
+        let seconds = SESSION_SECONDS.min(self.certificate_lifetime_seconds);
+        let member = &self.store.ledger.get().records.members[&id];
+        Ok(Response::new(pass::issue(
+            &self.store.vault,
+            member,
+            now_ms() + i64::from(seconds) * 1000,
+        )))
     }
 
     async fn create_pass(&self, request: Request<PassRequest>) -> Result<Response<Pass>, Status> {

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use muster_link::Certificate;
 use muster_proto::PROTOCOL;
-use muster_proto::Role::{self, Admin, Agent, Runner, Viewer};
+use muster_proto::Role::{self, Admin, Agent, Operator, Runner, Viewer};
 use tonic::Status;
 
+use crate::access::grant;
 use crate::store::{Store, raft};
 use crate::wire::Member;
 
@@ -15,13 +16,18 @@ enum Access {
     Anyone,
     /// Any member; and past its certificate's end, any that cannot simply log in again.
     Renewal,
-    Members(&'static [Role]),
+    /// A user with at least this role in the whole cluster.
+    User(Role),
+    /// A user with at least this role somewhere. The call itself asks about its project.
+    InProject(Role),
+    /// The same, or a controller, which asks for its page.
+    InProjectOrPage(Role),
+    Machine(Role),
     Controllers {
         protocol: u32,
     },
 }
 
-const READERS: &[Role] = &[Admin, Runner, Viewer];
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 fn access(path: &str) -> Option<Access> {
@@ -30,23 +36,28 @@ fn access(path: &str) -> Option<Access> {
             Access::Anyone
         }
         ("muster.v1.Enrolment", "Renew") => Access::Renewal,
-        ("muster.v1.Runs", "Submit" | "Cancel") => Access::Members(&[Admin, Runner]),
-        ("muster.v1.Runs", "Watch" | "List" | "GetManifest" | "Place") => Access::Members(READERS),
-        ("muster.v1.Projects", "List" | "AwaitCheck" | "GetHistory") => Access::Members(READERS),
-        ("muster.v1.Projects", "StartCheck") => Access::Members(&[Admin, Runner]),
-        ("muster.v1.Projects", "Apply" | "SendTestAlert") => Access::Members(&[Admin]),
-        // A follower's web page shows what only the leader knows.
-        ("muster.v1.Cluster", "GetStatus") => {
-            Access::Members(&[Admin, Runner, Viewer, Role::Controller])
+        ("muster.v1.Runs", "Submit") => Access::User(Runner),
+        ("muster.v1.Runs", "Cancel") => Access::InProject(Runner),
+        ("muster.v1.Runs", "Place") => Access::User(Viewer),
+        ("muster.v1.Runs", "Watch" | "List" | "GetManifest") => Access::InProject(Viewer),
+        ("muster.v1.Projects", "List" | "AwaitCheck" | "GetHistory" | "GetReport") => {
+            Access::InProject(Viewer)
         }
-        ("muster.v1.Cluster", "CreatePass") => Access::Members(READERS),
-        ("muster.v1.Cluster", "EndPass") => Access::Members(&[Role::Controller]),
-        ("muster.v1.Cluster", "GetAudit" | "Readmit" | "ExportKey") => Access::Members(&[Admin]),
+        ("muster.v1.Projects", "StartCheck") => Access::InProjectOrPage(Runner),
+        ("muster.v1.Projects", "ExportBaseline") => Access::InProject(Runner),
+        ("muster.v1.Projects", "Accept") => Access::InProjectOrPage(Operator),
+        ("muster.v1.Projects", "SendTestAlert") => Access::InProject(Admin),
+        // Either says what agents are to read, on any host.
+        ("muster.v1.Projects", "Apply" | "ImportBaseline") => Access::User(Admin),
+        ("muster.v1.Cluster", "GetStatus") => Access::InProjectOrPage(Viewer),
+        ("muster.v1.Cluster", "CreatePass") => Access::InProject(Viewer),
+        ("muster.v1.Cluster", "EndPass" | "SignIn") => Access::Machine(Role::Controller),
+        ("muster.v1.Cluster", "GetAudit" | "Readmit" | "ExportKey") => Access::User(Admin),
         ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => {
-            Access::Members(&[Admin])
+            Access::User(Admin)
         }
-        ("muster.v1.Agents", "Work") => Access::Members(&[Agent]),
-        ("grpc.reflection.v1.ServerReflection", _) => Access::Members(READERS),
+        ("muster.v1.Agents", "Work") => Access::Machine(Agent),
+        ("grpc.reflection.v1.ServerReflection", _) => Access::InProject(Viewer),
         _ => Access::Controllers {
             protocol: raft_protocol(path)?,
         },
@@ -126,7 +137,7 @@ pub(crate) fn admit(
     };
     let may_renew_late = member
         .as_ref()
-        .is_some_and(|member| !matches!(member.role(), Runner | Viewer));
+        .is_some_and(|member| !matches!(member.role(), Operator | Runner | Viewer));
     if certificate.has_expired() && !(matches!(access, Access::Renewal) && may_renew_late) {
         return Err(Status::unauthenticated(
             "the certificate has expired. Log in again with a new token",
@@ -148,14 +159,18 @@ pub(crate) fn admit(
         (_, None) => Err(Status::unauthenticated(
             "this cluster has no record of the certificate. Enrol again with a new token",
         )),
-        (Access::Members(roles), Some(member)) if !roles.contains(&member.role()) => {
-            let allowed = roles
-                .iter()
-                .map(Role::to_string)
-                .collect::<Vec<_>>()
-                .join(" or ");
+        (Access::InProjectOrPage(_), member) if is_controller => Ok(member),
+        (Access::User(least), Some(member)) if !grant::may(&member, least, None) => {
+            Err(grant::lacking(&member, least, false).into())
+        }
+        (Access::InProject(least) | Access::InProjectOrPage(least), Some(member))
+            if !grant::may_somewhere(&member, least) =>
+        {
+            Err(grant::lacking(&member, least, true).into())
+        }
+        (Access::Machine(role), Some(member)) if member.role() != role => {
             Err(Status::permission_denied(format!(
-                "{} has the role {}, and this needs {allowed}",
+                "{} has the role {}, and this needs {role}",
                 member.name,
                 member.role()
             )))

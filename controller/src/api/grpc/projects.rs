@@ -1,24 +1,33 @@
-//! Declaring projects, checking them on request, and reading their history.
+//! Checking projects on request, reading their history, and acting on it.
 
-use std::collections::HashSet;
+mod declaration;
 
-use crate::access::audience::audience;
+use muster_drift::{Audience, words};
 use muster_proto::projects_server::Projects;
 use muster_proto::{
-    Applied, ApplyRequest, Check, CheckId, CheckRequest, CheckSummary, Done, History, ListRequest,
-    ProjectList, ProjectName, ProjectSpec, Trigger,
+    AcceptRequest, Accepted, Applied, ApplyRequest, BaselinePart, Check, CheckId, CheckRequest,
+    CheckSummary, Done, FilePart, History, HistoryRequest, ListRequest, ProjectList, ProjectName,
+    ReportRequest, Role, Trigger,
 };
-use prost::Message;
-use tonic::{Request, Response, Status};
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
+use crate::access::{grant, pass};
+use crate::history::Opened;
 use crate::history::alerts::Alert;
-use crate::projects::{self, Definition};
+use crate::history::report::Report;
+use crate::projects::{self, acceptance, baseline};
 use crate::store::ledger::Ledger;
-use crate::store::{Error, Refusal, now_ms, spawn_blocking};
+use crate::store::{Refusal, now_ms, spawn_blocking};
 use crate::wire::command::Change;
-use crate::wire::{ApplyProjects, Declaration, QueueAlerts, QueueCheck};
-use muster_drift::words;
+use crate::wire::{ApplyProjects, Member, QueueAlerts, QueueCheck};
+use declaration::compare;
+
+/// In one history. The API and reports have all.
+const MAX_CHECKS: usize = 10_000;
+const MAX_BASELINE_BYTES: usize = 1 << 30;
+const FILE_PART_BYTES: usize = 1 << 20;
 
 #[tonic::async_trait]
 impl Projects for Services {
@@ -37,13 +46,16 @@ impl Projects for Services {
         Ok(Response::new(applied))
     }
 
-    async fn list(&self, _: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
+    async fn list(&self, request: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
+        let member = caller(&request)?;
         self.dispatcher.leading()?;
-        let projects = projects::all(&self.projects, muster_drift::Audience::Trusted)
-            .await?
-            .into_iter()
-            .map(|(status, _)| status)
-            .collect();
+        let projects = projects::all(&self.projects, |name| {
+            grant::may(&member, Role::Viewer, Some(name)).then_some(Audience::Trusted)
+        })
+        .await?
+        .into_iter()
+        .map(|(status, _)| status)
+        .collect();
         Ok(Response::new(ProjectList { projects }))
     }
 
@@ -51,13 +63,24 @@ impl Projects for Services {
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckId>, Status> {
-        let by = caller(&request)?.name;
+        self.dispatcher.leading()?;
+        let member = self.actor(&request, &request.get_ref().pass)?;
         let CheckRequest {
             project,
             is_recheck,
+            ..
         } = request.into_inner();
-        self.dispatcher.leading()?;
-        if self.projects.history(&project).await?.hosts.is_empty() && is_recheck {
+        grant::require(&member, Role::Runner, &project)?;
+        let by = member.name;
+        if self
+            .projects
+            .history(&project)
+            .await?
+            .history
+            .hosts
+            .is_empty()
+            && is_recheck
+        {
             let advice = format!("Run `muster project check {project}`");
             return Err(Status::failed_precondition(format!(
                 "no check of {project} has read a host yet. {advice}"
@@ -85,7 +108,9 @@ impl Projects for Services {
         &self,
         request: Request<CheckId>,
     ) -> Result<Response<CheckSummary>, Status> {
+        let member = caller(&request)?;
         let CheckId { project, number } = request.into_inner();
+        grant::require(&member, Role::Viewer, &project)?;
         let dispatcher = self.dispatcher.leading()?;
         let mut ledger = self.store.ledger.watch();
         let has_ended = |ledger: &Ledger| {
@@ -97,7 +122,7 @@ impl Projects for Services {
             () = async { _ = ledger.wait_for(has_ended).await } => {}
             deposed = dispatcher.deposed() => return Err(deposed.into()),
         }
-        let history = self.projects.history(&project).await?;
+        let history = self.projects.history(&project).await?.history;
         let ended = history.checks.iter().rfind(|it| {
             it.check
                 .as_ref()
@@ -111,23 +136,113 @@ impl Projects for Services {
 
     async fn get_history(
         &self,
-        request: Request<ProjectName>,
+        request: Request<HistoryRequest>,
     ) -> Result<Response<History>, Status> {
+        let member = caller(&request)?;
+        let HistoryRequest { project, host } = request.into_inner();
+        let Opened {
+            history, journal, ..
+        } = self.open(&member, &project).await?;
+        let excerpt = move || {
+            let hosts = Vec::from_iter(
+                history
+                    .hosts
+                    .iter()
+                    .filter(|it| host.is_empty() || it.name == host),
+            );
+            let mut excerpt = journal.with_past(&history, &hosts)?;
+            excerpt.warnings.extend(history.warnings.iter().cloned());
+            let shown = History {
+                checks: journal.latest_checks(MAX_CHECKS)?,
+                last_complete_ms: history.last_complete_ms,
+                tally: history.tally,
+                ..excerpt
+            };
+            Ok(Response::new(shown.without_digests()))
+        };
+        spawn_blocking(excerpt).await?
+    }
+
+    async fn accept(&self, request: Request<AcceptRequest>) -> Result<Response<Accepted>, Status> {
         self.dispatcher.leading()?;
-        let history = self
-            .projects
-            .history_for(&request.get_ref().name, audience(caller(&request)?.role()))
-            .await?;
-        let shown = spawn_blocking(move || History::clone(&history).without_digests()).await?;
-        Ok(Response::new(shown))
+        let member = self.actor(&request, &request.get_ref().pass)?;
+        let request = request.into_inner();
+        grant::require(&member, Role::Operator, &request.project)?;
+        Ok(Response::new(
+            acceptance::accept(&self.projects, &member.name, request).await?,
+        ))
+    }
+
+    type GetReportStream = BoxStream<FilePart>;
+
+    async fn get_report(
+        &self,
+        request: Request<ReportRequest>,
+    ) -> Result<Response<Self::GetReportStream>, Status> {
+        let member = caller(&request)?;
+        let request = request.into_inner();
+        let Opened {
+            history, journal, ..
+        } = self.open(&member, &request.project).await?;
+        let render = move || {
+            let report = Report::new(
+                &request.project,
+                &history,
+                &journal,
+                request.period.unwrap_or_default(),
+                now_ms(),
+            )?;
+            Ok(in_parts(report.to_bytes(request.format())))
+        };
+        spawn_blocking(render).await?
+    }
+
+    type ExportBaselineStream = BoxStream<FilePart>;
+
+    async fn export_baseline(
+        &self,
+        request: Request<ProjectName>,
+    ) -> Result<Response<Self::ExportBaselineStream>, Status> {
+        self.dispatcher.leading()?;
+        let member = caller(&request)?;
+        let project = request.into_inner().name;
+        grant::require(&member, Role::Runner, &project)?;
+        Ok(in_parts(
+            baseline::export(&self.projects, &member.name, &project).await?,
+        ))
+    }
+
+    async fn import_baseline(
+        &self,
+        request: Request<Streaming<BaselinePart>>,
+    ) -> Result<Response<Done>, Status> {
+        self.dispatcher.leading()?;
+        let by = caller(&request)?.name;
+        let mut parts = request.into_inner();
+        let BaselinePart {
+            project,
+            data: mut text,
+        } = parts.message().await?.unwrap_or_default();
+        while let Some(part) = parts.message().await? {
+            text.extend(part.data);
+            if text.len() > MAX_BASELINE_BYTES {
+                return Err(Status::invalid_argument(
+                    "the baseline is larger than 1 GiB. Split the fleet into projects",
+                ));
+            }
+        }
+        baseline::import(&self.projects, &by, &project, text).await?;
+        Ok(Response::new(Done {}))
     }
 
     async fn send_test_alert(
         &self,
         request: Request<ProjectName>,
     ) -> Result<Response<Done>, Status> {
-        let by = caller(&request)?.name;
+        let member = caller(&request)?;
         let project = request.into_inner().name;
+        grant::require(&member, Role::Admin, &project)?;
+        let by = member.name;
         self.dispatcher.leading()?;
         if self
             .store
@@ -161,75 +276,33 @@ impl Projects for Services {
     }
 }
 
-/// What `request` would change.
-fn compare(services: &Services, request: ApplyRequest) -> Result<(ApplyProjects, Applied), Status> {
-    let mut changes = ApplyProjects::default();
-    let mut applied = Applied::default();
-    let mut names = HashSet::new();
-    for spec in &request.projects {
-        let declaration =
-            declare(services, spec).and_then(|declaration| match names.insert(&spec.name) {
-                true => Ok(declaration),
-                false => Err("it is declared twice".into()),
-            });
-        let refusal = |problem| {
-            Status::invalid_argument(format!(
-                "project {:?}: {problem}",
-                words::shorten(&spec.name, 64)
-            ))
-        };
-        let declaration = declaration.map_err(refusal)?;
-        match projects::spec(&services.store, &spec.name) {
-            Ok(present) if present == *spec => {
-                applied.unchanged.push(spec.name.clone());
-                continue;
-            }
-            Err(Error::Refused(Refusal::NoProject(_))) => applied.created.push(spec.name.clone()),
-            // Settings that cannot be opened are replaced too.
-            Ok(_) | Err(_) => applied.changed.push(spec.name.clone()),
+impl Services {
+    /// The member on whose behalf a call is made: the caller, or the holder of the `pass` that a controller sends along.
+    fn actor<T>(&self, request: &Request<T>, pass: &str) -> Result<Member, Status> {
+        let caller = caller(request)?;
+        if caller.role() != Role::Controller {
+            return Ok(caller);
         }
-        changes.declared.push(declaration);
+        let holder = pass::verify(&self.store.vault, &self.store.ledger.get(), pass, now_ms());
+        holder
+            .map(|(member, _)| member)
+            .map_err(Status::permission_denied)
     }
-    let ledger = services.store.ledger.get();
-    for name in &request.remove {
-        ledger.project(name)?;
+
+    async fn open(&self, member: &Member, project: &str) -> Result<Opened, Status> {
+        self.dispatcher.leading()?;
+        let audience = grant::audience(member, Some(project))
+            .ok_or_else(|| Refusal::NoProject(project.to_owned()))?;
+        Ok(self.projects.history_for(project, audience).await?)
     }
-    let is_unwanted =
-        |name: &&String| !names.contains(name) && (request.prune || request.remove.contains(name));
-    changes.removed = ledger
-        .records
-        .projects
-        .keys()
-        .filter(is_unwanted)
-        .cloned()
-        .collect();
-    applied.removed.clone_from(&changes.removed);
-    Ok((changes, applied))
 }
 
-fn declare(services: &Services, spec: &ProjectSpec) -> Result<Declaration, String> {
-    let Definition { schedule, .. } = Definition::new(spec).map_err(|invalid| invalid.problem)?;
-    if !spec.state_command.is_empty() && !services.projects.allows_state_command {
-        return Err(
-            "`state-command` would run on the controllers. Start each with --allow-state-command"
-                .into(),
-        );
-    }
-    if spec
-        .options
-        .is_none_or(|options| options.for_plan || options.deadline_seconds == 0)
-    {
-        return Err("its runs need a deadline, and cannot be for a plan".into());
-    }
-    Ok(Declaration {
-        name: spec.name.clone(),
-        sealed_spec: services.store.vault.seal(spec.encode_to_vec()),
-        schedule: schedule.to_string(),
-        channels: spec
-            .channels
-            .iter()
-            .map(|channel| channel.name.clone())
-            .collect(),
-        checks_at_once: !schedule.is_manual(),
-    })
+fn in_parts(bytes: Vec<u8>) -> Response<BoxStream<FilePart>> {
+    let starts = (0..bytes.len()).step_by(FILE_PART_BYTES);
+    let parts = starts.map(move |start| {
+        Ok(FilePart {
+            data: bytes[start..bytes.len().min(start + FILE_PART_BYTES)].to_vec(),
+        })
+    });
+    Response::new(Box::pin(tokio_stream::iter(parts)))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::access::audience::audience;
+use crate::access::grant;
 use crate::wire::Member;
 use muster_drift::{Audience, PublicResults, Redactor, public_manifest};
 use muster_proto::run_event::Event;
@@ -20,9 +20,10 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{Services, caller};
 use crate::runs::placement::Zones;
 use crate::runs::submission::start_run;
-use crate::store::{Error, Store, spawn_blocking};
+use crate::store::results::SealedBatch;
+use crate::store::{Error, Refusal, Store, spawn_blocking};
 use crate::wire::command::Change;
-use crate::wire::{EndRun, Results, Run};
+use crate::wire::{EndRun, Run};
 
 const MAX_MANIFEST_BYTES: usize = 1 << 30;
 
@@ -66,10 +67,11 @@ impl Runs for Services {
         let store = self.store.clone();
         let dispatcher = self.dispatcher.leading()?;
         let watcher = caller(&request)?;
+        let audience = self.audience_of_run(&watcher, request.get_ref().run)?;
         let (events, stream) = mpsc::channel(16);
         tokio::spawn(async move {
             let failure = tokio::select! {
-                relayed = relay(store, request.into_inner(), &watcher, &events) => relayed.err(),
+                relayed = relay(store, request.into_inner(), &watcher, audience, &events) => relayed.err(),
                 deposed = dispatcher.deposed() => Some(deposed.into()),
                 () = events.closed() => None,
             };
@@ -83,13 +85,15 @@ impl Runs for Services {
     async fn cancel(&self, request: Request<RunId>) -> Result<Response<Done>, Status> {
         let caller = caller(&request)?;
         let run = request.get_ref().id;
-        self.dispatcher.leading()?;
-        let owner = self.store.ledger.get().run(run)?.summary().owner;
-        if caller.role() != Role::Admin && caller.name != owner {
+        let dispatcher = self.dispatcher.leading()?;
+        self.audience_of_run(&caller, run)?;
+        let RunSummary { owner, project, .. } = self.store.ledger.get().run(run)?.summary();
+        if !grant::may(&caller, Role::Admin, project_of(&project)) && caller.name != owner {
             return Err(Status::permission_denied(format!(
                 "run {run} is {owner}'s. Only they or an admin may cancel it"
             )));
         }
+        dispatcher.flush().await?;
         self.store
             .commit_by(
                 &caller.name,
@@ -102,10 +106,17 @@ impl Runs for Services {
         Ok(Response::new(Done {}))
     }
 
-    async fn list(&self, _: Request<ListRequest>) -> Result<Response<RunList>, Status> {
+    async fn list(&self, request: Request<ListRequest>) -> Result<Response<RunList>, Status> {
+        let member = caller(&request)?;
         self.dispatcher.leading()?;
         let ledger = self.store.ledger.get();
-        let runs = ledger.records.runs.values().map(Run::summary).collect();
+        let runs = ledger
+            .records
+            .runs
+            .values()
+            .map(Run::summary)
+            .filter(|run| grant::may(&member, Role::Viewer, project_of(&run.project)))
+            .collect();
         Ok(Response::new(RunList { runs }))
     }
 
@@ -117,8 +128,9 @@ impl Runs for Services {
     ) -> Result<Response<Self::GetManifestStream>, Status> {
         self.dispatcher.leading()?;
         let id = request.get_ref().id;
+        let audience = self.audience_of_run(&caller(&request)?, id)?;
         let mut manifest = self.store.manifest(id).await?;
-        if audience(caller(&request)?.role()) == Audience::Anyone {
+        if audience == Audience::Anyone {
             let results = self.store.results(id).await?;
             manifest = spawn_blocking(move || public_manifest(manifest, &results)).await?;
         }
@@ -161,7 +173,17 @@ impl Runs for Services {
     }
 }
 
+/// A run that was submitted belongs to no project.
+fn project_of(name: &str) -> Option<&str> {
+    Some(name).filter(|name| !name.is_empty())
+}
+
 impl Services {
+    fn audience_of_run(&self, member: &Member, run: u64) -> Result<Audience, Refusal> {
+        let project = self.store.ledger.get().run(run)?.summary().project;
+        grant::audience(member, project_of(&project)).ok_or(Refusal::NoRun(run))
+    }
+
     /// Joins the parts of a submission.
     async fn receive(&self, mut parts: Streaming<Submission>) -> Result<Submission, Status> {
         self.dispatcher.leading()?;
@@ -200,6 +222,7 @@ async fn relay(
     store: Arc<Store>,
     request: WatchRequest,
     watcher: &Member,
+    audience: Audience,
     events: &mpsc::Sender<Result<RunEvent, Status>>,
 ) -> Result<(), Status> {
     let send = async |event| {
@@ -222,7 +245,8 @@ async fn relay(
     summary.set_phase(RunPhase::Running);
     send(Event::Summary(summary)).await?;
 
-    let mut public = (audience(watcher.role()) == Audience::Anyone).then(PublicResults::default);
+    let mut public = (audience == Audience::Anyone).then(PublicResults::default);
+    let known = store.known_results(request.run).await?;
     let mut skip = request.skip as usize;
     for position in 0.. {
         let has_news = |run: &Run| run.batches.len() > position || !run.is_live();
@@ -232,21 +256,23 @@ async fn relay(
                 .await;
             let ledger = ledger.map_err(|_| Error::NotLeading)?;
             let run = ledger.run(request.run)?;
-            match run.batches.get(position) {
-                Some(batch) => Ok((ledger.sealed(batch.results.as_ref())?, batch.count as usize)),
-                None => Err(run.summary()),
+            if position < run.batches.len() {
+                Ok(SealedBatch::of(&ledger, &run.batches, position)?)
+            } else {
+                Err(run.summary())
             }
         };
-        let (sealed, count) = match next {
+        let batch = match next {
             Ok(batch) => batch,
             Err(summary) => return send(Event::Summary(summary)).await,
         };
+        let count = batch.count;
         // A result that is skipped may hold the text that a later public one refers to.
         if skip < count || public.is_some() {
             let vault = store.vault.clone();
-            let redaction = redaction.clone();
+            let (redaction, known) = (redaction.clone(), known.clone());
             let open = move || {
-                let mut results = vault.join::<Results>(&sealed)?.results;
+                let mut results = batch.open(&vault, &known)?;
                 if let Some((redactor, manifest)) = redaction.as_deref() {
                     for result in &mut results {
                         redactor.redact_result(manifest, result);

@@ -2,6 +2,9 @@
 
 use tonic::{Code, Status};
 
+use crate::access::grant::Denial;
+use crate::history::{accept, report};
+use crate::projects::{acceptance, baseline};
 use crate::runs::dispatcher::Hangup;
 use crate::runs::submission;
 use crate::store::{Error, Refusal};
@@ -10,14 +13,14 @@ impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
         use Refusal::*;
         let code = match refusal {
-            UnknownToken | UsedToken | ExpiredToken => Code::PermissionDenied,
+            UnknownToken | UsedToken | ExpiredToken | ShutOut(_) => Code::PermissionDenied,
             TokenForOtherRole(_) => Code::InvalidArgument,
             KeyTaken | AddressTaken { .. } | NameTaken(_) => Code::AlreadyExists,
             NoMember(_) | NoRun(_) | NoProject(_) => Code::NotFound,
             LastOfRole { .. } | NeededForQuorum(_) | NotRenewed(_) => Code::FailedPrecondition,
             TooManyRuns { .. } | TooManyProjects { .. } => Code::ResourceExhausted,
             MissingChunks | Overtaken => Code::Unavailable,
-            SecondResult | CheckNotUnderWay(_) | RunUnderWay { .. } => Code::Aborted,
+            SecondResult | CheckNotUnderWay(_) | RunUnderWay { .. } | Revised(_) => Code::Aborted,
         };
         Self::new(code, refusal.to_string())
     }
@@ -28,7 +31,7 @@ impl From<Error> for Status {
         match error {
             Error::NotLeading => Self::unavailable(error.to_string()),
             Error::CannotUnseal => Self::data_loss(error.to_string()),
-            Error::Panicked(_) => Self::internal(error.to_string()),
+            Error::Panicked(_) | Error::Unreadable(_) => Self::internal(error.to_string()),
             Error::Refused(refusal) => refusal.into(),
         }
     }
@@ -51,6 +54,46 @@ impl From<Hangup> for Status {
             }
             Hangup::NotLeading => Error::NotLeading.into(),
             Hangup::Broken(error) => Self::from_error(error),
+        }
+    }
+}
+
+impl From<Denial> for Status {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Hidden(refusal) => refusal.into(),
+            Denial::Lacking { .. } => Self::permission_denied(denial.to_string()),
+        }
+    }
+}
+
+impl From<baseline::Error> for Status {
+    fn from(error: baseline::Error) -> Self {
+        match error {
+            baseline::Error::Store(error) => error.into(),
+            other => Self::invalid_argument(other.to_string()),
+        }
+    }
+}
+
+impl From<acceptance::Error> for Status {
+    fn from(error: acceptance::Error) -> Self {
+        match error {
+            acceptance::Error::Store(error) => error.into(),
+            acceptance::Error::Baseline(error) => error.into(),
+            acceptance::Error::Refused(accept::Refusal::Stale(_)) => {
+                Self::aborted(error.to_string())
+            }
+            other => Self::invalid_argument(other.to_string()),
+        }
+    }
+}
+
+impl From<report::Error> for Status {
+    fn from(error: report::Error) -> Self {
+        match error {
+            report::Error::Store(error) => error.into(),
+            other => Self::invalid_argument(other.to_string()),
         }
     }
 }

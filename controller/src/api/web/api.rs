@@ -1,12 +1,13 @@
 //! The JSON API: what each page shows, under the same path and query.
 
+use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::filter::Slice;
 use super::visit::{Answer, Visit};
 use crate::access::view::{AuditEntry, Cluster};
-use crate::history::json::{Cause, Check, Difference, Host, Project, Unread};
+use crate::history::json::{Cause, Check, Difference, Host, Outlier, Project, Unread};
 use crate::history::view;
 
 /// In a project's summary. Its list of causes has them all.
@@ -72,6 +73,26 @@ pub(super) enum Body<'a> {
         #[serde(flatten)]
         paging: Paging,
     },
+    /// `/projects/NAME/outliers`
+    Outliers {
+        outliers: Vec<Outlier<'a>>,
+        /// With those that are not kept, since 500 are rarer.
+        outlier_count: u32,
+        #[serde(flatten)]
+        paging: Paging,
+    },
+    /// `POST /projects/NAME/accept`
+    Accepted {
+        accepted: u32,
+        host_count: u32,
+        /// Open differences that were not chosen.
+        left: u32,
+        warnings: Vec<String>,
+    },
+    /// `POST /projects/NAME/recheck`
+    Queued {
+        check: u64,
+    },
     /// `/cluster`
     Cluster(Cluster<'a>),
     /// `/audit`
@@ -92,34 +113,34 @@ pub(super) struct Paging {
     total: usize,
 }
 
-fn list<T, J>(slice: Slice<T>, convert: impl Fn(T) -> J) -> (Vec<J>, Paging) {
-    let Slice {
-        items,
-        page,
-        pages,
-        total,
-    } = slice;
-    (
-        items.into_iter().map(convert).collect(),
-        Paging { page, pages, total },
-    )
+impl Paging {
+    fn of<T>(slice: &Slice<T>) -> Self {
+        Self {
+            page: slice.page,
+            pages: slice.pages,
+            total: slice.total,
+        }
+    }
 }
 
-pub(super) fn projects(visit: &Visit) -> Answer<Body<'_>> {
+fn list<'a, T, J>(slice: &'a Slice<T>, convert: impl Fn(&'a T) -> J) -> (Vec<J>, Paging) {
+    (slice.items.iter().map(convert).collect(), Paging::of(slice))
+}
+
+pub(super) fn projects(visit: &Visit) -> Answer<Response> {
     let projects = visit
         .projects
         .iter()
         .map(|project| Project::of(&project.status));
-    Ok(Body::Projects {
+    visit.json(Body::Projects {
         projects: projects.collect(),
     })
 }
 
-pub(super) fn project(visit: &Visit) -> Answer<Body<'_>> {
+pub(super) fn project(visit: &Visit) -> Answer<Response> {
     let project = visit.project()?;
-    let mut open = project.causes();
-    open.retain(|view| !view.open.is_empty());
-    Ok(Body::Project {
+    let open = project.causes();
+    visit.json(Body::Project {
         project: Project::of(&project.status).into(),
         warnings: &project.history.warnings,
         cause_count: open.len(),
@@ -131,72 +152,91 @@ pub(super) fn project(visit: &Visit) -> Answer<Body<'_>> {
     })
 }
 
-pub(super) fn causes(visit: &Visit) -> Answer<Body<'_>> {
-    let found = visit.filter.causes(&visit.project()?.history);
-    let (causes, paging) = list(visit.filter.slice(&found), Cause::of);
-    Ok(Body::Causes { causes, paging })
-}
-
-pub(super) fn cause(visit: &Visit) -> Answer<Body<'_>> {
-    let view = visit.cause()?;
-    let mut found = [&view.open[..], &view.past].concat();
-    found.retain(|(host, _)| visit.filter.finds([&host.name, &host.zone]));
-    let (drift, paging) = list(visit.filter.slice(found), |(host, record)| {
-        Difference::of(view.cause, host, record)
-    });
-    Ok(Body::Cause {
-        cause: Cause::of(&view).into(),
-        drift,
-        paging,
+pub(super) fn causes(visit: &Visit) -> Answer<Response> {
+    visit.filter.with_causes(visit.project()?, true, |found| {
+        let (causes, paging) = list(&found, Cause::of);
+        visit.json(Body::Causes { causes, paging })
     })
 }
 
-pub(super) fn differences(visit: &Visit) -> Answer<Body<'_>> {
-    let causes = visit.filter.causes(&visit.project()?.history);
+pub(super) fn cause(visit: &Visit) -> Answer<Response> {
+    visit.with_cause(|view| {
+        let mut found = [&view.open[..], &view.past].concat();
+        found.retain(|(host, _)| visit.filter.finds([&host.name, &host.zone]));
+        let found = visit.filter.slice(found);
+        let (drift, paging) = list(&found, |(host, record)| {
+            Difference::of(view.cause, host, record)
+        });
+        visit.json(Body::Cause {
+            cause: Cause::of(view).into(),
+            drift,
+            paging,
+        })
+    })
+}
+
+pub(super) fn differences(visit: &Visit) -> Answer<Response> {
+    let causes = visit.filter.open_causes(visit.project()?);
     let found = Vec::from_iter(
         causes
             .iter()
             .flat_map(|view| view.open.iter().map(|open| (view.cause, *open))),
     );
-    let (differences, paging) = list(visit.filter.slice(found), |(cause, (host, record))| {
+    let found = visit.filter.slice(found);
+    let (differences, paging) = list(&found, |(cause, (host, record))| {
         Difference::of(cause, host, record)
     });
-    Ok(Body::Differences {
+    visit.json(Body::Differences {
         differences,
         paging,
     })
 }
 
-pub(super) fn hosts(visit: &Visit) -> Answer<Body<'_>> {
-    let history = &visit.project()?.history;
-    let (hosts, paging) = list(visit.filter.slice(visit.filter.hosts(history)), |host| {
-        Host::of(history, host)
-    });
-    Ok(Body::Hosts { hosts, paging })
+pub(super) fn hosts(visit: &Visit) -> Answer<Response> {
+    let project = visit.project()?;
+    let found = visit.filter.slice(visit.filter.hosts(&project.history));
+    let excerpt = project.journal.with_past(&project.history, &found.items)?;
+    let hosts = excerpt
+        .hosts
+        .iter()
+        .map(|host| Host::of(&excerpt, host))
+        .collect();
+    visit.json(Body::Hosts {
+        hosts,
+        paging: Paging::of(&found),
+    })
 }
 
-pub(super) fn host(visit: &Visit) -> Answer<Body<'_>> {
-    Ok(Body::Host(Host::of(
-        &visit.project()?.history,
-        visit.host()?,
-    )))
+pub(super) fn host(visit: &Visit) -> Answer<Response> {
+    visit.with_host(|excerpt, host| visit.json(Body::Host(Host::of(excerpt, host))))
 }
 
-pub(super) fn checks(visit: &Visit) -> Answer<Body<'_>> {
-    let newest_first = visit.project()?.history.checks.iter().rev();
-    let (checks, paging) = list(visit.filter.slice(newest_first), Check::of);
-    Ok(Body::Checks { checks, paging })
+pub(super) fn checks(visit: &Visit) -> Answer<Response> {
+    let found = visit.checks()?;
+    let (checks, paging) = list(&found, Check::of);
+    visit.json(Body::Checks { checks, paging })
 }
 
-pub(super) fn cluster(visit: &Visit) -> Answer<Body<'_>> {
+pub(super) fn outliers(visit: &Visit) -> Answer<Response> {
+    let all = visit.outliers(visit.project()?)?;
+    let found = visit.filter.outliers(&all.outliers);
+    let (outliers, paging) = list(&found, |record| Outlier::of(record));
+    visit.json(Body::Outliers {
+        outliers,
+        outlier_count: all.total,
+        paging,
+    })
+}
+
+pub(super) fn cluster(visit: &Visit) -> Answer<Response> {
     let status = visit
         .cluster
         .as_ref()
         .ok_or(crate::store::Error::NotLeading)?;
-    Ok(Body::Cluster(Cluster::of(status)))
+    visit.json(Body::Cluster(Cluster::of(status)))
 }
 
-pub(super) fn audit(visit: &Visit) -> Answer<Body<'_>> {
-    let (entries, paging) = list(visit.filter.slice(&visit.audit()?), AuditEntry::of);
-    Ok(Body::Audit { entries, paging })
+pub(super) fn audit(visit: &Visit) -> Answer<Response> {
+    let (entries, paging) = list(&visit.audit()?, AuditEntry::of);
+    visit.json(Body::Audit { entries, paging })
 }

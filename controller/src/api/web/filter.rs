@@ -1,10 +1,14 @@
 //! Search, filters and paging: the same query for the page and the API.
 
-use axum::http::StatusCode;
-use muster_proto::{History, HostRecord, HostVerdict, Reason};
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
-use super::visit::{Answer, Problem};
-use crate::history::view::{self, CauseView};
+use axum::http::StatusCode;
+use muster_proto::{History, HostRecord, HostVerdict, OutlierRecord, Reason, Severity};
+
+use super::visit::{Answer, Problem, Project};
+use crate::history::journal::EndedCause;
+use crate::history::view::CauseView;
 
 const PER_PAGE: usize = 100;
 const MAX_PER_PAGE: usize = 10_000;
@@ -22,6 +26,11 @@ pub(super) struct Filter {
     pub unread: Option<Reason>,
     /// Of a cause; empty for all.
     pub status: String,
+    pub severity: Option<Severity>,
+    /// Of a report, as they were typed.
+    pub from: String,
+    pub to: String,
+    pub format: String,
     /// One host, exactly.
     pub name: String,
     /// Those of `q`, in lower case.
@@ -60,6 +69,14 @@ impl Filter {
                 "q" => filter.q = value.into_owned(),
                 "name" => filter.name = value.into_owned(),
                 "zone" => filter.zone = value.into_owned(),
+                "from" => filter.from = value.into_owned(),
+                "to" => filter.to = value.into_owned(),
+                "format" => filter.format = value.into_owned(),
+                "severity" => {
+                    let severity = Severity::from_str_name(&format!("SEVERITY_{upper}"));
+                    filter.severity =
+                        Some(severity.ok_or_else(|| bad("must be high, medium or low"))?);
+                }
                 "verdict" => {
                     let verdict = HostVerdict::from_str_name(&format!("HOST_VERDICT_{upper}"));
                     let known = "must be drifted, unread, waived, clean, skipped or removed";
@@ -106,6 +123,7 @@ impl Filter {
     pub(super) fn to_page(&self, page: usize) -> String {
         let pairs = [
             ("q", self.q.clone()),
+            ("name", self.name.clone()),
             (
                 "verdict",
                 self.verdict.map(|it| it.to_string()).unwrap_or_default(),
@@ -116,6 +134,10 @@ impl Filter {
                 self.unread.map(|it| it.to_string()).unwrap_or_default(),
             ),
             ("status", self.status.clone()),
+            (
+                "severity",
+                self.severity.map(|it| it.to_string()).unwrap_or_default(),
+            ),
             (
                 "per_page",
                 self.per_page.map(|it| it.to_string()).unwrap_or_default(),
@@ -131,11 +153,11 @@ impl Filter {
     }
 
     /// Whether each word of the search is in one of `texts`.
-    pub(super) fn finds<'a>(&self, texts: impl IntoIterator<Item = &'a String>) -> bool {
+    pub(super) fn finds(&self, texts: impl IntoIterator<Item: AsRef<str>>) -> bool {
         let mut missing = Vec::from_iter(&self.words);
         let mut texts = texts.into_iter();
         while !missing.is_empty() {
-            let Some(text) = texts.next().map(|text| text.to_lowercase()) else {
+            let Some(text) = texts.next().map(|text| text.as_ref().to_lowercase()) else {
                 return false;
             };
             missing.retain(|word| !text.contains(*word));
@@ -167,24 +189,124 @@ impl Filter {
         hosts
     }
 
-    pub(super) fn causes<'a>(&self, history: &'a History) -> Vec<CauseView<'a>> {
-        let mut causes = view::causes(history, history.hosts.iter());
-        causes.retain(|group| {
-            let has_status = match self.status.as_str() {
-                "" => true,
-                "open" => !group.open.is_empty(),
-                "ended" => group.open.is_empty(),
-                status => group.status().to_string() == status,
-            };
-            let own = [&group.cause.step, &group.cause.subject].into_iter();
-            let lines = group.cause.lines.iter().map(|line| &line.text);
-            has_status
-                && self.finds(
+    /// The worst first.
+    pub(super) fn open_causes<'a>(&self, project: &'a Project) -> Vec<CauseView<'a>> {
+        let mut causes = project.causes();
+        causes.retain(|group| self.takes_open(group));
+        causes
+    }
+
+    fn takes_open(&self, group: &CauseView<'_>) -> bool {
+        let has_status = matches!(self.status.as_str(), "" | "open")
+            || group.status().to_string() == self.status;
+        let own = [&group.cause.step, &group.cause.subject].into_iter();
+        let lines = group.cause.lines.iter().map(|line| &line.text);
+        has_status
+            && self
+                .severity
+                .is_none_or(|severity| severity == group.cause.severity())
+            && (self.words.is_empty()
+                || self.finds(
                     own.chain(lines)
                         .chain(group.differences().iter().map(|(host, _)| &host.name)),
-                )
+                ))
+    }
+
+    /// Calls `show` with one page of the causes: those that are open, and then those that have ended, the latest first.
+    /// Only those on the page are read from the journal.
+    pub(super) fn with_causes<T>(
+        &self,
+        project: &Project,
+        takes_held: bool,
+        show: impl FnOnce(Slice<CauseView<'_>>) -> Answer<T>,
+    ) -> Answer<T> {
+        let journal = &project.journal;
+        let mut open = project.causes();
+        let open_ids = HashSet::<&str>::from_iter(open.iter().map(|group| group.id));
+        open.retain(|group| (takes_held || !group.is_held()) && self.takes_open(group));
+        let takes_ended = |(id, cause): &(&String, &EndedCause)| {
+            matches!(self.status.as_str(), "" | "ended")
+                && (takes_held || !cause.ending().is_held)
+                && self
+                    .severity
+                    .is_none_or(|severity| Reverse(severity) == cause.gravity.1)
+                && !open_ids.contains(id.as_str())
+                && self.finds(journal.texts(cause))
+        };
+        let mut ended = Vec::from_iter(journal.ended_causes().filter(takes_ended));
+        ended.sort_by_cached_key(|(id, cause)| {
+            (
+                Reverse(cause.ending().ended_ms),
+                cause.ending().is_held,
+                cause.gravity,
+                *id,
+            )
         });
-        causes
+
+        let Slice {
+            items: positions,
+            page,
+            pages,
+            total,
+        } = self.slice(0..open.len() + ended.len());
+        let ended = Vec::from_iter(
+            positions
+                .iter()
+                .filter_map(|position| ended.get(position.checked_sub(open.len())?)),
+        );
+        let records = journal.causes(ended.iter().map(|(id, _)| id.as_str()))?;
+        let ended = ended.into_iter().filter_map(|(id, ended)| {
+            Some(CauseView {
+                id,
+                cause: records.get(*id)?,
+                open: Vec::new(),
+                past: Vec::new(),
+                ending: Some(ended.ending()),
+            })
+        });
+        let items = self.slice(open).items.into_iter().chain(ended).collect();
+        show(Slice {
+            items,
+            page,
+            pages,
+            total,
+        })
+    }
+
+    pub(super) fn outliers<'a>(&self, all: &'a [OutlierRecord]) -> Slice<&'a OutlierRecord> {
+        let is_found = |it: &&OutlierRecord| {
+            self.finds([&it.subject].into_iter().chain(&it.groups).chain(&it.hosts))
+        };
+        self.slice(Vec::from_iter(all.iter().filter(is_found)))
+    }
+
+    /// One page of a list that is stored in parts of these `sizes`, backwards. It loads only the parts that it needs.
+    pub(super) fn slice_from_end<T, E>(
+        &self,
+        sizes: &[usize],
+        load: impl Fn(usize) -> Result<Vec<T>, E>,
+    ) -> Result<Slice<T>, E> {
+        let Slice {
+            items: positions,
+            page,
+            pages,
+            total,
+        } = self.slice(0..sizes.iter().sum());
+        let mut skip = positions.first().copied().unwrap_or(0);
+        let mut items = Vec::new();
+        for (part, &size) in sizes.iter().enumerate().rev() {
+            let room = positions.len() - items.len();
+            if skip < size && room > 0 {
+                items.extend(load(part)?.into_iter().rev().skip(skip).take(room));
+            }
+            skip = skip.saturating_sub(size);
+        }
+        Ok(Slice {
+            items,
+            page,
+            pages,
+            total,
+        })
     }
 
     pub(super) fn slice<T>(

@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_link::Certificate;
-use muster_proto::{ClusterStatus, History, HostRecord, ProjectStatus, Reason, Role};
+use muster_proto::{ClusterStatus, History, ProjectStatus, Reason, Role};
 use openraft::async_runtime::WatchReceiver;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -38,7 +38,7 @@ pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
     let gather = async {
         // Figures that may be stale are left out, so that they cannot outvote the leader's.
         let projects = if cluster.is_some() {
-            projects::all(&app.projects, muster_drift::Audience::Trusted).await?
+            projects::all(&app.projects, |_| Some(muster_drift::Audience::Trusted)).await?
         } else {
             Vec::new()
         };
@@ -50,8 +50,8 @@ pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
             if let Some(status) = &cluster {
                 gauges.cluster(&app, status);
             }
-            for (status, history) in &projects {
-                gauges.project(status, history);
+            for (status, opened) in &projects {
+                gauges.project(status, &opened.history);
             }
             gauges.encode()
         })
@@ -213,7 +213,13 @@ impl Gauges {
             &[],
             live as f64,
         );
-        for role in [Role::Agent, Role::Admin, Role::Runner, Role::Viewer] {
+        for role in [
+            Role::Agent,
+            Role::Admin,
+            Role::Operator,
+            Role::Runner,
+            Role::Viewer,
+        ] {
             let ends = ledger
                 .members_in(role)
                 .map(|member| member.certificate_expires_ms / 1000);
@@ -273,7 +279,7 @@ impl Gauges {
         let Some(check) = &status.last_check else {
             return;
         };
-        let tally = check.tally.unwrap_or_default();
+        let tally = status.tally.unwrap_or_default();
         let duration = seconds(check.ended_ms - check.started_ms);
         self.set(
             "last_check_failed",
@@ -322,9 +328,12 @@ impl Gauges {
                 steps,
             );
         }
+        let with_gaps = Vec::from_iter(history.hosts.iter().filter(|host| !host.gaps.is_empty()));
         for reason in (0..).map_while(|number| Reason::try_from(number).ok()) {
-            let has_gap = |host: &&HostRecord| host.gap(reason).is_some();
-            let hosts = history.hosts.iter().filter(has_gap).count();
+            let hosts = with_gaps
+                .iter()
+                .filter(|host| host.gap(reason).is_some())
+                .count();
             self.set(
                 "unread_hosts",
                 "Hosts with unread steps, by cause",

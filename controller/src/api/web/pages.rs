@@ -3,10 +3,14 @@
 pub(super) mod causes;
 pub(super) mod checks;
 pub(super) mod cluster;
+mod forms;
 pub(super) mod hosts;
 pub(super) mod layout;
 pub(super) mod live;
 mod map;
+pub(super) mod outliers;
 pub(super) mod overview;
 mod parts;
+pub(super) mod report;
 mod trend;
+mod urgent;

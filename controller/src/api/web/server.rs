@@ -21,6 +21,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::App;
+use crate::access::provider::Provider;
 
 /// The oldest makes room for the newest, so idle connections cannot shut anyone out.
 const MAX_CONNECTIONS: usize = 512;
@@ -32,6 +33,7 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 pub struct Site {
     pub(super) socket: TcpListener,
     pub(super) transport: Transport,
+    pub(super) provider: Option<Provider>,
 }
 
 pub enum Protection {
@@ -59,7 +61,11 @@ pub(super) struct Loaded {
 }
 
 impl Site {
-    pub fn new(socket: TcpListener, protection: Protection) -> anyhow::Result<Self> {
+    pub fn new(
+        socket: TcpListener,
+        protection: Protection,
+        provider: Option<Provider>,
+    ) -> anyhow::Result<Self> {
         let transport = match protection {
             Protection::Default if socket.local_addr()?.ip().to_canonical().is_loopback() => {
                 Transport::Loopback
@@ -72,7 +78,11 @@ impl Site {
                 Transport::Files(paths, Mutex::new(loaded))
             }
         };
-        Ok(Self { socket, transport })
+        Ok(Self {
+            socket,
+            transport,
+            provider,
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Form;
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use maud::{Markup, html};
@@ -17,6 +17,7 @@ use rcgen::{KeyPair, PublicKeyData};
 use serde::Deserialize;
 
 use super::pages::layout;
+use super::visit::{Answer, Problem};
 use super::{App, filter};
 use crate::access::pass;
 use crate::store::now_ms;
@@ -24,40 +25,49 @@ use crate::wire::Member;
 
 const COOKIE: &str = "muster_pass";
 /// How long a follower may take to hear of a viewer who has just enrolled or signed out.
-const REPLICATION_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const REPLICATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Fields {
     pass: String,
-    next: String,
+    pub next: String,
 }
 
-/// Who the request's pass belongs to.
-pub(super) fn holder(app: &App, headers: &HeaderMap) -> Result<Member, &'static str> {
-    let text = shown_pass(headers)
-        .ok_or("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")?;
-    verify(app, &text).map(|(member, _)| member)
+/// Who the request's pass belongs to, and that pass.
+pub(super) fn holder(app: &App, headers: &HeaderMap) -> Answer<(Member, String)> {
+    let refused = |refusal: &str| Problem(StatusCode::UNAUTHORIZED, refusal.into());
+    let text = shown_pass(headers).ok_or_else(|| {
+        refused("Send `Authorization: Bearer PASS`, with a pass from `muster sign-in`.")
+    })?;
+    Ok((verify(app, &text).map_err(refused)?.0, text))
 }
 
 fn shown_pass(headers: &HeaderMap) -> Option<String> {
-    let values = |name| {
-        headers
-            .get_all(name)
-            .into_iter()
-            .filter_map(|value| value.to_str().ok())
-    };
-    let schemes = values(header::AUTHORIZATION).filter_map(|value| value.split_once(' '));
-    let mut bearer = schemes.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let cookie = values(header::COOKIE)
+    bearer(headers).or_else(|| cookie_value(headers, COOKIE))
+}
+
+fn values(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok())
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<String> {
+    let mut schemes =
+        values(headers, header::AUTHORIZATION).filter_map(|value| value.split_once(' '));
+    let (_, text) = schemes.find(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
+    Some(text.trim().to_owned())
+}
+
+pub(super) fn cookie_value(headers: &HeaderMap, name: &str) -> Option<String> {
+    let mut cookies = values(headers, header::COOKIE)
         .flat_map(Cookie::split_parse)
-        .flatten()
-        .find(|cookie| cookie.name() == COOKIE);
-    let text = bearer
-        .next()
-        .map(|(_, text)| text)
-        .or(cookie.as_ref().map(Cookie::value));
-    text.map(|text| text.trim().to_owned())
+        .flatten();
+    cookies
+        .find(|cookie| cookie.name() == name)
+        .map(|cookie| cookie.value().trim().to_owned())
 }
 
 fn verify(app: &App, text: &str) -> Result<(Member, i64), &'static str> {
@@ -74,8 +84,8 @@ pub(super) fn path_back_to(uri: &Uri) -> String {
     })
 }
 
-pub(super) async fn form(Query(fields): Query<Fields>) -> Markup {
-    render(&fields.next, None)
+pub(super) async fn form(State(app): State<Arc<App>>, Query(fields): Query<Fields>) -> Markup {
+    render(&app, &fields.next, None)
 }
 
 pub(super) async fn submit(
@@ -90,25 +100,21 @@ pub(super) async fn submit(
         Ok(token) => enrol(&app, &token).await,
         Err(_) => Ok(text),
     };
-    match pass.and_then(|pass| Ok((verify(&app, &pass)?, pass))) {
+    welcome(&app, pass, &fields.next)
+}
+
+/// Sends the holder of `pass` on to `next`; or shows the form again, with why there is none.
+pub(super) fn welcome(app: &App, pass: Result<String, String>, next: &str) -> Response {
+    match pass.and_then(|pass| Ok((verify(app, &pass)?, pass))) {
         Ok(((member, expires_ms), pass)) => {
             tracing::info!(name = member.name, "signed in to the web page");
-            let is_local = fields.next.starts_with('/')
-                && !fields.next.starts_with("//")
-                && fields
-                    .next
-                    .chars()
-                    .all(|c| c.is_ascii_graphic() && c != '\\');
-            with_cookie(
-                &app,
-                &pass,
-                (expires_ms - now_ms()) / 1000,
-                if is_local { &fields.next } else { "/" },
-            )
+            let is_local = next.starts_with('/')
+                && !next.starts_with("//")
+                && next.chars().all(|c| c.is_ascii_graphic() && c != '\\');
+            let cookie = cookie(app, COOKIE, &pass, (expires_ms - now_ms()) / 1000);
+            (cookie, Redirect::to(if is_local { next } else { "/" })).into_response()
         }
-        Err(refusal) => {
-            (StatusCode::FORBIDDEN, render(&fields.next, Some(&refusal))).into_response()
-        }
+        Err(refusal) => (StatusCode::FORBIDDEN, render(app, next, Some(&refusal))).into_response(),
     }
 }
 
@@ -127,7 +133,7 @@ pub(super) async fn leave(State(app): State<Arc<App>>, headers: HeaderMap) -> Re
         );
         return (code, layout::problem(code, &message)).into_response();
     }
-    with_cookie(&app, "", 0, "/sign-in")
+    (cookie(&app, COOKIE, "", 0), Redirect::to("/sign-in")).into_response()
 }
 
 /// The leader judges the pass, since this controller may not have heard of its holder.
@@ -146,26 +152,31 @@ async fn end(app: &App, text: String) -> Result<(), tonic::Status> {
     Ok(())
 }
 
-fn is_cross_site(headers: &HeaderMap) -> bool {
-    headers
-        .get("sec-fetch-site")
-        .is_some_and(|site| site != "same-origin" && site != "none")
+pub(super) fn is_cross_site(headers: &HeaderMap) -> bool {
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site != "same-origin" && site != "none";
+    }
+    // An older browser says only where the form was.
+    let host = values(headers, header::HOST).next();
+    values(headers, header::ORIGIN)
+        .any(|origin| origin.split_once("://").map(|(_, authority)| authority) != host)
 }
 
-fn with_cookie(app: &App, pass: &str, seconds: i64, next: &str) -> Response {
+pub(super) fn cookie(
+    app: &App,
+    name: &str,
+    value: &str,
+    seconds: i64,
+) -> [(HeaderName, String); 1] {
     // Lax, so that a link in an alert opens signed in. No link changes anything.
-    let cookie = Cookie::build((COOKIE, pass))
+    let cookie = Cookie::build((name, value))
         .same_site(SameSite::Lax)
         .http_only(true)
         .path("/");
     let cookie = cookie
         .secure(app.transport.is_secure())
         .max_age(time::Duration::seconds(seconds));
-    (
-        [(header::SET_COOKIE, cookie.to_string())],
-        Redirect::to(next),
-    )
-        .into_response()
+    [(header::SET_COOKIE, cookie.to_string())]
 }
 
 /// Only the token's secret is used: its addresses are a stranger's word.
@@ -202,16 +213,20 @@ async fn enrol(app: &App, token: &Token) -> Result<String, String> {
     Ok(pass::issue(&app.store.vault, &member, expires_ms).text)
 }
 
-fn render(next: &str, refusal: Option<&str>) -> Markup {
+pub(super) fn render(app: &App, next: &str, refusal: Option<&str>) -> Markup {
     layout::alone(
         "Sign in",
         html! {
+            @if let Some(refusal) = refusal { p.notice.failed role="alert" { (refusal) } }
+            @if app.provider.is_some() {
+                a #provider.button.primary href={ "/sign-in/provider" (filter::query([("next", next)])) } { "Sign in with single sign-on" }
+                p.muted.or { "or" }
+            }
             form method="post" action="/sign-in" {
-                @if let Some(refusal) = refusal { p.notice.failed role="alert" { (refusal) } }
                 input type="hidden" name="next" value=(next);
                 label for="pass" { "Pass or viewer's token" }
-                input #pass name="pass" type="password" autocomplete="off" required autofocus;
-                button.primary { "Sign in" }
+                input #pass name="pass" type="password" autocomplete="off" required autofocus[app.provider.is_none()];
+                button.primary[app.provider.is_none()] { "Sign in" }
             }
             p.muted { "With a credentials file, " code { "muster sign-in" } " prints a pass." }
             p.muted { "Without one, ask an admin for " code { "muster token --role viewer" } "." }

@@ -1,31 +1,32 @@
-//! One request of someone who is signed in. Pages and API calls get their data only through it.
+//! One request of someone who is signed in. Pages and API calls get their data only through it, and it has only the
+//! projects that its member may see.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::access::audience::audience;
-use crate::history::json::FORMAT_VERSION;
 use axum::Json;
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
-use maud::Markup;
 use muster_proto::{AuditEntry, ClusterStatus, History, HostRecord, ProjectStatus, Role, Tally};
 
 use super::api::{ApiResponse, Body};
-use super::filter::Filter;
+use super::filter::{Filter, Slice};
 use super::{App, pages, sign_in};
+use crate::access::{grant, pass};
+use crate::history::journal::Journal;
+use crate::history::json::FORMAT_VERSION;
 use crate::history::view::{self, CauseView, Standing};
 use crate::projects;
-use crate::store::ledger::Shared;
-use crate::store::{self, now_ms, spawn_blocking};
-use crate::wire::Member;
+use crate::store::{self, Store, now_ms, spawn_blocking};
+use crate::wire::{Member, Outliers};
 
-#[derive(Default)]
 pub(super) struct Visit {
     pub member: Member,
+    /// What its forms must send along.
+    pub form_token: String,
     pub projects: Vec<Project>,
     /// None while this controller is out of touch with the leader, and may be behind.
     pub cluster: Option<Arc<ClusterStatus>>,
@@ -33,12 +34,13 @@ pub(super) struct Visit {
     pub parameters: HashMap<String, String>,
     pub filter: Filter,
     pub now_ms: i64,
-    pub ledger: Shared,
+    store: Arc<Store>,
 }
 
 pub(super) struct Project {
     pub status: ProjectStatus,
     pub history: Arc<History>,
+    pub journal: Journal,
 }
 
 #[derive(Debug)]
@@ -50,6 +52,18 @@ impl Problem {
     pub(super) fn not_found(message: impl Into<String>) -> Self {
         Self(StatusCode::NOT_FOUND, message.into())
     }
+
+    pub(super) fn into_page(self) -> Response {
+        let Self(code, message) = self;
+        (code, pages::layout::problem(code, &message)).into_response()
+    }
+
+    pub(super) fn into_json(self) -> Response {
+        let Self(code, error) = self;
+        let challenge =
+            (code == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (code, challenge, respond(None, Body::Failure { error })).into_response()
+    }
 }
 
 impl From<store::Error> for Problem {
@@ -60,17 +74,14 @@ impl From<store::Error> for Problem {
 
 impl Project {
     pub(super) fn standing(&self) -> Standing {
-        Standing::of(self.status.last_check.as_ref())
+        Standing::now(self.status.last_check.as_ref(), self.status.tally)
     }
 
     pub(super) fn tally(&self) -> Tally {
-        self.status
-            .last_check
-            .as_ref()
-            .and_then(|check| check.tally)
-            .unwrap_or_default()
+        self.status.tally.unwrap_or_default()
     }
 
+    /// Those that are open.
     pub(super) fn causes(&self) -> Vec<CauseView<'_>> {
         view::causes(&self.history, self.history.hosts.iter())
     }
@@ -86,66 +97,155 @@ impl Visit {
         project.ok_or_else(|| Problem::not_found("There is no such project."))
     }
 
-    pub(super) fn cause(&self) -> Answer<CauseView<'_>> {
-        let id = self.parameters.get("cause").map(String::as_str);
-        let cause = self
-            .project()?
-            .causes()
-            .into_iter()
-            .find(|group| Some(group.id) == id);
-        cause.ok_or_else(|| {
+    /// Calls `show` with the cause that the path names, open or ended, and with all its past.
+    pub(super) fn with_cause<T>(
+        &self,
+        show: impl FnOnce(&CauseView<'_>) -> Answer<T>,
+    ) -> Answer<T> {
+        let Project {
+            history, journal, ..
+        } = self.project()?;
+        let id = self.parameters.get("cause").map_or("", String::as_str);
+        let ended = journal.past_of_cause(id)?;
+        let open = Vec::from_iter(history.hosts.iter().flat_map(|host| {
+            host.differences
+                .iter()
+                .filter(|it| it.cause == id)
+                .map(move |record| (host, record))
+        }));
+        let mut past = Vec::from_iter(
+            ended
+                .hosts
+                .iter()
+                .flat_map(|host| host.past.iter().map(move |record| (host, record))),
+        );
+        past.sort_by_key(|(host, _)| &host.name);
+        let cause = history
+            .causes
+            .get(id)
+            .or(ended.causes.get(id))
+            .filter(|_| !(open.is_empty() && past.is_empty()));
+        let cause = cause.ok_or_else(|| {
             Problem::not_found(
                 "There is no such cause. Drift is forgotten some time after it ends.",
             )
+        })?;
+        show(&CauseView {
+            id,
+            cause,
+            open,
+            past,
+            ending: None,
         })
     }
 
-    pub(super) fn host(&self) -> Answer<&HostRecord> {
-        self.project()?
-            .history
+    /// The host that the query names, with all its past, in a history of its own.
+    pub(super) fn with_host<T>(
+        &self,
+        show: impl FnOnce(&History, &HostRecord) -> Answer<T>,
+    ) -> Answer<T> {
+        let Project {
+            history, journal, ..
+        } = self.project()?;
+        let host = history
             .host(&self.filter.name)
-            .ok_or_else(|| Problem::not_found("There is no host of that name."))
+            .ok_or_else(|| Problem::not_found("There is no host of that name."))?;
+        let excerpt = journal.with_past(history, &[host])?;
+        show(&excerpt, &excerpt.hosts[0])
+    }
+
+    /// Newest first.
+    pub(super) fn checks(&self) -> Answer<Slice<muster_proto::CheckSummary>> {
+        let journal = &self.project()?.journal;
+        let sizes = Vec::from_iter(journal.pages().map(|page| page.count as usize));
+        Ok(self
+            .filter
+            .slice_from_end(&sizes, |position| journal.checks(position))?)
+    }
+
+    pub(super) fn outliers(&self, project: &Project) -> Answer<Outliers> {
+        let sealed = {
+            let ledger = self.store.ledger.get();
+            let held = ledger
+                .project(&project.status.name)
+                .ok()
+                .and_then(|it| it.baseline());
+            let blob = held
+                .filter(|_| project.status.holds_baseline)
+                .and_then(|it| it.outliers.as_ref());
+            ledger.sealed(blob).map_err(store::Error::from)?
+        };
+        Ok(self.store.vault.join(&sealed)?)
+    }
+
+    pub(super) fn may(&self, least: Role, project: &Project) -> bool {
+        grant::may(&self.member, least, Some(&project.status.name))
     }
 
     pub(super) fn is_admin(&self) -> bool {
-        self.member.role() == Role::Admin
+        grant::may(&self.member, Role::Admin, None)
     }
 
     /// The entries that match the search, newest first.
-    pub(super) fn audit(&self) -> Answer<Vec<AuditEntry>> {
+    pub(super) fn audit(&self) -> Answer<Slice<AuditEntry>> {
         if !self.is_admin() {
             return Err(Problem(
                 StatusCode::FORBIDDEN,
                 "Only admins may read the audit log.".into(),
             ));
         }
-        let mut entries = self.ledger.get().records.audit.clone();
-        entries.retain(|entry| {
-            self.filter
-                .finds([&entry.by, &entry.action, &entry.subject])
-        });
-        entries.reverse();
-        Ok(entries)
+        let audit = self.store.audit()?;
+        let found = |part| {
+            let mut entries = audit.part(part)?;
+            entries.retain(|entry| {
+                self.filter
+                    .finds([&entry.by, &entry.action, &entry.subject])
+            });
+            Ok::<_, store::Error>(entries)
+        };
+        let mut sizes = audit.sizes();
+        if !self.filter.q.is_empty() {
+            sizes = (0..sizes.len())
+                .map(|part| found(part).map(|it| it.len()))
+                .collect::<Result<_, _>>()?;
+        }
+        Ok(self.filter.slice_from_end(&sizes, found)?)
     }
+
+    pub(super) fn json(&self, body: Body<'_>) -> Answer<Response> {
+        Ok(respond(Some(self.cluster.is_none()), body))
+    }
+}
+
+pub(super) fn respond(stale: Option<bool>, body: Body<'_>) -> Response {
+    Json(ApiResponse {
+        format_version: FORMAT_VERSION,
+        stale,
+        body,
+    })
+    .into_response()
 }
 
 type Parameters = Result<RawPathParams, RawPathParamsRejection>;
 
-/// Checks the sign-in, and then calls `respond` where it holds up no heartbeat.
+/// Checks the sign-in, and then calls `answer` where it holds up no heartbeat.
 async fn visit(
     app: &App,
     (headers, uri, parameters): (HeaderMap, &Uri, Parameters),
-    respond: impl FnOnce(Visit) -> Response + Send + 'static,
+    answer: impl FnOnce(&Visit) -> Answer<Response> + Send + 'static,
 ) -> Answer<Response> {
-    let member = sign_in::holder(app, &headers)
-        .map_err(|refusal| Problem(StatusCode::UNAUTHORIZED, refusal.into()))?;
+    let (member, pass) = sign_in::holder(app, &headers)?;
     let permit = app.renderings.clone().acquire_owned().await;
-    let projects = projects::all(&app.projects, audience(member.role()))
-        .await?
-        .into_iter()
-        .map(|(status, history)| Project { status, history });
+    let projects =
+        projects::all(&app.projects, |name| grant::audience(&member, Some(name))).await?;
+    let projects = projects.into_iter().map(|(status, opened)| Project {
+        status,
+        history: opened.history,
+        journal: opened.journal,
+    });
     let visit = Visit {
         member,
+        form_token: pass::form_token(&app.store.vault, &pass),
         projects: projects.collect(),
         cluster: app.cluster.borrow().clone(),
         path: uri.path().to_owned(),
@@ -159,55 +259,37 @@ async fn visit(
             uri.path().starts_with("/api/"),
         )?,
         now_ms: now_ms(),
-        ledger: app.store.ledger.clone(),
+        store: app.store.clone(),
     };
     let rendering = spawn_blocking(move || {
         let _permit = permit;
-        respond(visit)
+        answer(&visit)
     });
-    Ok(rendering.await?)
+    rendering.await?
 }
 
-pub(super) fn page(render: fn(&Visit) -> Answer<Markup>) -> MethodRouter<Arc<App>> {
-    let failure =
-        |Problem(code, message)| (code, pages::layout::problem(code, &message)).into_response();
+pub(super) fn page<T: IntoResponse + 'static>(
+    render: fn(&Visit) -> Answer<T>,
+) -> MethodRouter<Arc<App>> {
     get(
         move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
-            let respond =
-                move |visit| render(&visit).map_or_else(failure, IntoResponse::into_response);
-            match visit(&app, (headers, &uri, parameters), respond).await {
+            let answer = move |visit: &Visit| render(visit).map(IntoResponse::into_response);
+            match visit(&app, (headers, &uri, parameters), answer).await {
                 Err(Problem(StatusCode::UNAUTHORIZED, _)) => {
                     Redirect::to(&sign_in::path_back_to(&uri)).into_response()
                 }
-                response => response.unwrap_or_else(failure),
+                response => response.unwrap_or_else(Problem::into_page),
             }
         },
     )
 }
 
-pub(super) fn json(answer: fn(&Visit) -> Answer<Body<'_>>) -> MethodRouter<Arc<App>> {
-    fn response(stale: Option<bool>, body: Body<'_>) -> Response {
-        Json(ApiResponse {
-            format_version: FORMAT_VERSION,
-            stale,
-            body,
-        })
-        .into_response()
-    }
-    let failure = |Problem(code, error)| {
-        let challenge =
-            (code == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (code, challenge, response(None, Body::Failure { error })).into_response()
-    };
+pub(super) fn json(answer: fn(&Visit) -> Answer<Response>) -> MethodRouter<Arc<App>> {
     get(
         move |State(app): State<Arc<App>>, headers: HeaderMap, uri: Uri, parameters: Parameters| async move {
-            let respond = move |visit: Visit| {
-                let stale = Some(visit.cluster.is_none());
-                answer(&visit).map_or_else(failure, |body| response(stale, body))
-            };
-            visit(&app, (headers, &uri, parameters), respond)
+            visit(&app, (headers, &uri, parameters), answer)
                 .await
-                .unwrap_or_else(failure)
+                .unwrap_or_else(Problem::into_json)
         },
     )
 }

@@ -122,6 +122,7 @@ fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]
     let news = match kind {
         Kind::WaiverEnded => "No longer waived",
         Kind::Resolved => "Put back",
+        Kind::Accepted if record.acceptance.is_some() => "Accepted",
         Kind::Accepted => "Accepted into the state",
         Kind::Left => "No longer checked",
         Kind::Superseded if record.is_held => "Explained by a package",
@@ -150,7 +151,7 @@ fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]
         .iter()
         .map(|note| shorten(note, MAX_NAME_CHARS))
         .collect(),
-        detail: waiver.map(explain),
+        detail: waiver.map(explain).or_else(|| view::acceptance(record)),
         page: Some(record.cause.clone()),
         ..alert
     }

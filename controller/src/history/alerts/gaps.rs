@@ -8,6 +8,10 @@ use muster_proto::{GapRecord, History, HostRecord, Reason};
 use super::{Alert, Kind, on_hosts};
 
 pub(super) fn between(before: &History, after: &History) -> Vec<Alert> {
+    let has_gaps = |history: &History| history.hosts.iter().any(|host| !host.gaps.is_empty());
+    if !has_gaps(before) && !has_gaps(after) {
+        return Vec::new();
+    }
     let (earlier, later) = (by_key_and_name(before), by_key_and_name(after));
     let mut groups: BTreeMap<(Reason, Kind), Vec<(&str, &GapRecord)>> = BTreeMap::new();
     for host in &after.hosts {

@@ -1,22 +1,22 @@
 //! Who ran or changed what. Entries follow from the commands themselves, so none can be left out.
 
-use std::collections::BTreeMap;
-
 use muster_link::token_id;
-use muster_proto::{AuditEntry, Trigger};
+use muster_proto::{AuditEntry, Grant, Trigger};
 
-use super::Ledger;
+use super::{Ledger, Reply};
+use crate::store::pages;
+use crate::wire::FileAudit;
 use crate::wire::command::Change;
 
-const MAX_ENTRIES: usize = 10_000;
 /// Stands for the cluster itself. No member's name has brackets.
-const CLUSTER: &str = "(muster)";
+pub(crate) const CLUSTER: &str = "(muster)";
 
 /// An entry as far as it is known before its command is applied.
 pub(super) enum AuditEvent {
     Action(&'static str, String),
     Noted(AuditEntry),
     Enrolment,
+    SignIn,
     Submission { owner: String },
 }
 
@@ -24,14 +24,22 @@ impl Ledger {
     pub(super) fn audit_events(&self, change: &Change) -> Vec<AuditEvent> {
         let event = |action, subject: &str| vec![AuditEvent::Action(action, subject.to_owned())];
         match change {
-            Change::CreateToken(grant) => event(
-                "token.create",
-                &format!("{} ({})", token_id(&grant.secret_hash), grant.role()),
-            ),
+            Change::CreateToken(token) => {
+                let grant = Grant {
+                    role: token.role,
+                    projects: token.projects.clone(),
+                };
+                event(
+                    "token.create",
+                    &format!("{} ({grant})", token_id(&token.secret_hash)),
+                )
+            }
             Change::Enrol(_) => vec![AuditEvent::Enrolment],
             Change::Revoke(request) => event("member.revoke", &request.name),
             Change::Readmit(request) => self
-                .members()
+                .records
+                .members
+                .values()
                 .filter(|member| member.is_readmitted_by(request))
                 .map(|member| AuditEvent::Action("member.readmit", member.name.clone()))
                 .collect(),
@@ -89,7 +97,22 @@ impl Ledger {
                 &format!("{}, channel {}: {}", it.project, it.channel, it.problem),
             ),
             Change::Note(entry) => vec![AuditEvent::Noted(entry.clone())],
+            Change::SignIn(_) => vec![AuditEvent::SignIn],
+            Change::ReviseHistory(it) if it.amendment.is_some() => {
+                event("drift.accept", &format!("{}: {}", it.project, it.summary))
+            }
+            Change::SetBaseline(it) if !it.summary.is_empty() => event(
+                if it.is_import {
+                    "baseline.import"
+                } else {
+                    "baseline.update"
+                },
+                &format!("{}: {}", it.project, it.summary),
+            ),
             Change::StartRun(_)
+            | Change::ReviseHistory(_)
+            | Change::SetBaseline(_)
+            | Change::FileAudit(_)
             | Change::Renewed(_)
             | Change::AddResults(_)
             | Change::Expire(_)
@@ -108,6 +131,16 @@ impl Ledger {
                 AuditEvent::Submission { owner } => {
                     (owner, "run.submit".into(), format!("run {id}"))
                 }
+                AuditEvent::SignIn => {
+                    let member = self.records.members.get(&id).cloned().unwrap_or_default();
+                    let action = if member.grants.is_empty() {
+                        "person.refuse"
+                    } else {
+                        "person.sign_in"
+                    };
+                    let subject = format!("{} ({})", member.identity, Grant::list(&member.grants));
+                    (member.name, action.into(), subject)
+                }
                 AuditEvent::Enrolment => {
                     let member = self.records.members.get(&id).cloned().unwrap_or_default();
                     let subject = format!("{} ({})", token_id(&member.token), member.role());
@@ -120,58 +153,32 @@ impl Ledger {
                 action,
                 subject,
             });
-            make_room(&mut self.records.audit);
         }
     }
-}
 
-/// Drops the oldest of the commonest kind of entry, so that nobody can flush out other entries by repeating one.
-fn make_room(entries: &mut Vec<AuditEntry>) {
-    if entries.len() <= MAX_ENTRIES {
-        return;
-    }
-    let mut kinds: BTreeMap<(&str, &str), (usize, usize)> = BTreeMap::new();
-    for (position, entry) in entries.iter().enumerate() {
-        kinds
-            .entry((&entry.by, &entry.action))
-            .or_insert((0, position))
-            .0 += 1;
-    }
-    let commonest = kinds
-        .into_values()
-        .min_by_key(|&(count, oldest)| (std::cmp::Reverse(count), oldest));
-    entries.remove(commonest.map_or(0, |(_, oldest)| oldest));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_flood_pushes_out_only_its_own_kind() {
-        let mut ledger = Ledger::default();
-        ledger.audit(
-            vec![AuditEvent::Action("project.remove", "prod".into())],
-            "ops",
-            0,
-            0,
-        );
-        for time in 1..=MAX_ENTRIES as i64 + 5 {
-            ledger.audit(
-                vec![AuditEvent::Action("pass.create", String::new())],
-                "ops",
-                0,
-                time,
-            );
+    pub(super) fn file_audit(&mut self, file: FileAudit) -> Reply {
+        let page = file.page.unwrap_or_default();
+        self.ensure_stored(&page.entries)?;
+        let records = &mut self.records;
+        if page.number != pages::next_number(&records.audit_pages) {
+            return Ok(0);
         }
-        let entries = &ledger.records.audit;
-        assert_eq!(
-            (
-                entries.len(),
-                entries[0].action.as_str(),
-                entries[1].time_ms
-            ),
-            (MAX_ENTRIES, "project.remove", 7)
-        );
+        // Format 2 dropped entries at each controller's own snapshots, so theirs may start at different ones.
+        let count = page.count as usize;
+        let is_last = |entry: &AuditEntry| Some(entry) == file.last.as_ref();
+        let filed = match records.audit.get(count.saturating_sub(1)) {
+            Some(entry) if is_last(entry) => count,
+            _ => records
+                .audit
+                .iter()
+                .position(is_last)
+                .map_or(0, |position| position + 1),
+        };
+        records.audit.drain(..filed);
+        records
+            .audit_pages
+            .retain(|page| page.number >= file.first_page);
+        records.audit_pages.push(page);
+        Ok(0)
     }
 }

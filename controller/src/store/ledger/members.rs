@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use muster_link::token_id;
-use muster_proto::{ReadmitRequest, Role, TokenRequest};
+use muster_proto::{Grant, Person, ReadmitRequest, Role, TokenRequest};
 
 use super::{Ledger, Refusal, Reply};
 use crate::wire::{EndPass, Enrol, Member, Renewed, Token};
@@ -29,7 +29,7 @@ impl Ledger {
         self.records
             .members
             .values()
-            .find(|member| member.public_key == public_key)
+            .find(|member| !member.is_person() && member.public_key == public_key)
     }
 
     /// The position of a token that would let someone in now.
@@ -102,9 +102,14 @@ impl Ledger {
             return Err(Refusal::NameTaken(wanted));
         }
         self.records.tokens[position].used = !grant.reusable;
+        let narrowed = (!grant.projects.is_empty()).then_some(Grant {
+            role: grant.role,
+            projects: grant.projects,
+        });
         Ok(self.add_member(Member {
             name,
             role: grant.role,
+            grants: narrowed.into_iter().collect(),
             scope: grant.scope,
             public_key: request.public_key,
             address: request.address,
@@ -112,6 +117,33 @@ impl Ledger {
             is_browser: request.is_browser && grant.role == Role::Viewer as i32,
             ..Member::default()
         }))
+    }
+
+    /// The provider's word on a person's name and groups replaces its earlier one.
+    pub(super) fn sign_in(&mut self, person: Person) -> Reply {
+        let mut members = self.records.members.values();
+        let known = members.find(|member| member.is_person() && member.identity == person.identity);
+        let id = match known {
+            Some(member) if member.revoked || member.is_waiting => {
+                return Err(Refusal::ShutOut(member.name.clone()));
+            }
+            Some(member) => member.id,
+            None => self.add_member(Member {
+                identity: person.identity,
+                is_browser: true,
+                ..Member::default()
+            }),
+        };
+        let mut member = self.records.members.remove(&id).unwrap_or_default();
+        member.name = self.free_name(&person.name);
+        let roles = person.grants.iter().map(Grant::role);
+        member.set_role(roles.max_by_key(|role| role.rank()).unwrap_or_default());
+        if person.grants.is_empty() {
+            member.pass_generation += 1;
+        }
+        member.grants = person.grants;
+        self.records.members.insert(id, member);
+        Ok(id)
     }
 
     /// `wanted`, with a number after it if it is taken.
@@ -172,17 +204,18 @@ impl Ledger {
                 false => Err(Refusal::NoMember(name.to_owned())),
             };
         };
-        let is_last = self
-            .members_in(role)
-            .all(|other| other.id == id || other.is_waiting);
+        let is_last = self.members_in(role).all(|other| {
+            other.id == id || other.is_waiting || other.is_person() || !other.grants.is_empty()
+        });
         if matches!(role, Role::Admin | Role::Controller) && is_last {
             let name = name.to_owned();
             return Err(Refusal::LastOfRole { name, role });
         }
-        self.records
-            .members
-            .entry(id)
-            .and_modify(|member| member.revoked = true);
+        self.records.members.entry(id).and_modify(|member| {
+            member.revoked = true;
+            // A person can be readmitted, and the passes stay ended then.
+            member.pass_generation += u64::from(member.is_person());
+        });
         Ok(id)
     }
 
@@ -200,18 +233,22 @@ impl Ledger {
         self.records.tokens.clear();
         for member in self.records.members.values_mut() {
             member.token.clear();
-            member.revoked |= member.is_browser;
+            member.revoked |= member.is_browser && !member.is_person();
         }
     }
 
     pub(super) fn readmit(&mut self, request: &ReadmitRequest) -> Reply {
-        let is_member = |name: &String| self.members().any(|member| member.name == *name);
+        let is_member = |name: &String| {
+            let mut members = self.records.members.values();
+            members.any(|member| member.name == *name && (!member.revoked || member.is_person()))
+        };
         if let Some(unknown) = request.names.iter().find(|name| !is_member(name)) {
             return Err(Refusal::NoMember(unknown.clone()));
         }
         for member in self.records.members.values_mut() {
             if member.is_readmitted_by(request) {
                 member.is_waiting = false;
+                member.revoked = false;
             }
         }
         Ok(0)
@@ -228,15 +265,25 @@ impl Ledger {
                 member.pass_generation += 1;
             }
             // It can get no other pass, and its name is free for the next token.
-            member.revoked |= member.is_browser;
+            member.revoked |= member.is_browser && !member.is_person();
         }
         Ok(0)
     }
 }
 
 impl Member {
+    /// Whether it signs in through the identity provider.
+    pub(crate) fn is_person(&self) -> bool {
+        !self.identity.is_empty()
+    }
+
+    /// A revoked person has no new token to come back with, and so can be readmitted, by name.
     pub(super) fn is_readmitted_by(&self, request: &ReadmitRequest) -> bool {
-        self.is_waiting && !self.revoked && (request.all || request.names.contains(&self.name))
+        let is_named = request.names.contains(&self.name);
+        match self.revoked {
+            true => self.is_person() && is_named,
+            false => self.is_waiting && (request.all || is_named),
+        }
     }
 }
 

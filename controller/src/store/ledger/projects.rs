@@ -5,11 +5,11 @@
 
 use std::collections::HashSet;
 
-use muster_proto::{Check, RunPhase, Trigger};
+use muster_proto::{Check, RunPhase, RunSummary, Trigger};
 
 use super::{Ledger, Refusal, Reply};
 use crate::wire::{
-    ApplyProjects, Blob, Delivery, EndRun, FinishCheck, Outbox, Project, QueueAlerts, QueuedAlert,
+    ApplyProjects, Delivery, EndRun, FinishCheck, Outbox, Project, QueueAlerts, QueuedAlert,
     RemovedProject,
 };
 
@@ -17,8 +17,6 @@ const MAX_PROJECTS: usize = 100;
 /// For each channel. Past these, the oldest are dropped.
 const MAX_QUEUED_ALERTS: usize = 500;
 const MAX_ESSENTIAL_ALERTS: usize = 5000;
-/// How long the history of a removed project is kept: as long as ended drift is in any other.
-const REMOVED_HISTORY_MS: i64 = 90 * 24 * 3600 * 1000;
 
 impl Ledger {
     pub(crate) fn project(&self, name: &str) -> Result<&Project, Refusal> {
@@ -28,7 +26,7 @@ impl Ledger {
             .ok_or_else(|| Refusal::NoProject(name.to_owned()))
     }
 
-    fn project_mut(&mut self, name: &str) -> Result<&mut Project, Refusal> {
+    pub(super) fn project_mut(&mut self, name: &str) -> Result<&mut Project, Refusal> {
         self.records
             .projects
             .get_mut(name)
@@ -80,11 +78,11 @@ impl Ledger {
             }
             let removed = RemovedProject {
                 history: project.history,
+                holdings: project.holdings,
                 removed_ms: now_ms,
             };
             self.records.removed_projects.insert(name.clone(), removed);
         }
-        self.forget_removed_projects(now_ms);
         for declared in changes.declared {
             let project = self
                 .records
@@ -93,6 +91,7 @@ impl Ledger {
                 .or_default();
             if let Some(removed) = self.records.removed_projects.remove(&declared.name) {
                 project.history = removed.history;
+                project.holdings = removed.holdings;
             }
             project.sealed_spec = declared.sealed_spec;
             project.schedule = declared.schedule;
@@ -150,9 +149,15 @@ impl Ledger {
     }
 
     /// This is what keeps the runs of a project from overlapping.
-    pub(super) fn attach_run(&mut self, name: &str, number: u64, run: u64) -> Result<(), Refusal> {
-        self.ensure_idle(name)?;
-        self.check_under_way(name, number)?.runs.push(run);
+    pub(super) fn attach_run(&mut self, run: &RunSummary, number: u64) -> Result<(), Refusal> {
+        self.ensure_idle(&run.project)?;
+        let check = self.check_under_way(&run.project, number)?;
+        if run.is_recording {
+            check.recording = run.id;
+        } else {
+            check.recording = 0;
+            check.runs.push(run.id);
+        }
         Ok(())
     }
 
@@ -172,46 +177,20 @@ impl Ledger {
 
     /// The new history and its alerts are one commit, so no alert is lost or raised twice.
     pub(super) fn finish_check(&mut self, finish: FinishCheck) -> Reply {
-        self.sealed(finish.history.as_ref())?;
+        self.ensure_stored(finish.whole_history.iter().chain(&finish.known_results))?;
         self.ensure_idle(&finish.project)?;
         self.check_under_way(&finish.project, finish.number)?;
-        let project = self.project_mut(&finish.project)?;
-        project.pending.remove(0);
-        let replaced = std::mem::replace(&mut project.history, finish.history);
-        self.discard(replaced);
-        self.queue_alerts(&finish.project, &finish.alerts)
-    }
-
-    pub(super) fn history_chunks(&self) -> impl Iterator<Item = &Vec<u8>> {
-        let present = self
-            .records
-            .projects
-            .values()
-            .flat_map(|project| &project.history);
-        let removed = self
-            .records
-            .removed_projects
-            .values()
-            .flat_map(|project| &project.history);
-        present.chain(removed).flat_map(|blob| &blob.chunks)
-    }
-
-    pub(super) fn forget_removed_projects(&mut self, now_ms: i64) {
-        let is_old = |_: &String, project: &mut RemovedProject| {
-            now_ms - project.removed_ms > REMOVED_HISTORY_MS
-        };
-        for (_, project) in Vec::from_iter(self.records.removed_projects.extract_if(.., is_old)) {
-            self.discard(project.history);
-        }
-    }
-
-    /// Not left to expiry, which follows runs: a project whose state cannot be fetched has none.
-    fn discard(&mut self, history: Option<Blob>) {
-        for hash in history.into_iter().flat_map(|blob| blob.chunks) {
-            if !self.history_chunks().any(|in_use| *in_use == hash) {
-                self.chunks.remove(&hash);
+        match finish.revision {
+            Some(revision) => {
+                let holdings = self.revise(&finish.project, revision)?;
+                if finish.known_results.is_some() {
+                    holdings.known_results = finish.known_results;
+                }
             }
+            None => self.project_mut(&finish.project)?.history = finish.whole_history,
         }
+        self.project_mut(&finish.project)?.pending.remove(0);
+        self.queue_alerts(&finish.project, &finish.alerts)
     }
 
     pub(super) fn queue_alerts(&mut self, name: &str, alerts: &[QueuedAlert]) -> Reply {
@@ -290,16 +269,19 @@ impl Project {
 
     /// The latest run of the check under way.
     pub(crate) fn current_run(&self) -> Option<u64> {
-        self.pending.first()?.runs.last().copied()
+        let check = self.pending.first()?;
+        match check.recording {
+            0 => check.runs.last().copied(),
+            recording => Some(recording),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use muster_proto::RunSummary;
-
     use super::*;
-    use crate::wire::{Declaration, Run};
+    use crate::store::sealed::Sealed;
+    use crate::wire::{Blob, Declaration, Expire, Revision, Run};
 
     fn ledger() -> Ledger {
         let declared = vec![Declaration {
@@ -345,8 +327,8 @@ mod tests {
         ledger.finish_check(FinishCheck {
             project: "p".into(),
             number,
-            history: None,
             alerts,
+            ..FinishCheck::default()
         })
     }
 
@@ -448,37 +430,51 @@ mod tests {
                     },
                 )
                 .unwrap();
-            let chunks = vec![vec![0], vec![due]];
             ledger
                 .chunks
-                .extend(chunks.iter().map(|hash| (hash.clone(), Default::default())));
-            let history = Some(Blob { chunks });
-            ledger
-                .finish_check(FinishCheck {
-                    project: "p".into(),
-                    number,
-                    history,
-                    alerts: Vec::new(),
-                })
-                .unwrap();
-            assert_eq!(ledger.chunks.len(), 2);
+                .insert(vec![due], Sealed::InMemory(Default::default()));
+            let revision = Revision {
+                replaces: ledger.records.projects["p"].history.clone(),
+                head: Some(Blob {
+                    chunks: vec![vec![due]],
+                }),
+                ..Revision::default()
+            };
+            let finish = FinishCheck {
+                project: "p".into(),
+                number,
+                revision: Some(revision.clone()),
+                ..FinishCheck::default()
+            };
+            ledger.finish_check(finish).unwrap();
+            assert_eq!(
+                ledger.revise("p", revision).err(),
+                Some(Refusal::Revised("p".into()))
+            );
         }
-        ledger.expire(&[], 0).unwrap();
-        assert_eq!(ledger.chunks.len(), 2);
-        ledger
-            .apply_projects(
-                ApplyProjects {
-                    declared: Vec::new(),
-                    removed: vec!["p".into()],
-                },
-                "",
-                0,
-            )
-            .unwrap();
-        ledger.expire(&[], REMOVED_HISTORY_MS).unwrap();
-        assert_eq!(ledger.chunks.len(), 2);
-        ledger.expire(&[], REMOVED_HISTORY_MS + 1).unwrap();
-        assert!(ledger.chunks.is_empty());
+        let chunks_after_expiry = |ledger: &mut Ledger, removed_before_ms| {
+            ledger
+                .expire(
+                    &Expire {
+                        runs: Vec::new(),
+                        removed_before_ms,
+                    },
+                    0,
+                )
+                .unwrap();
+            ledger.chunks.len()
+        };
+        assert_eq!(chunks_after_expiry(&mut ledger, 9), 1);
+
+        let removal = ApplyProjects {
+            declared: Vec::new(),
+            removed: vec!["p".into()],
+        };
+        ledger.apply_projects(removal, "", 5).unwrap();
+        assert_eq!(
+            [5, 6].map(|time| chunks_after_expiry(&mut ledger, time)),
+            [1, 0]
+        );
     }
 
     #[test]

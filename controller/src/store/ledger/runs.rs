@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use muster_proto::{RunPhase, RunSummary};
-use prost::bytes::Bytes;
 
 use super::{Ledger, Refusal, Reply};
-use crate::wire::{AddResults, Batch, Blob, EndRun, Run};
+use crate::store::jobs;
+use crate::store::sealed::Sealed;
+use crate::wire::{AddResults, Batch, Blob, EndRun, Expire, Run};
 
 const MAX_LIVE_RUNS: usize = 64;
 /// Ended runs are dropped, oldest first, while the chunks of all runs are larger.
@@ -35,6 +36,7 @@ impl Run {
         let results = self.batches.iter().flat_map(|batch| &batch.results);
         self.manifest
             .iter()
+            .chain(&self.known_results)
             .chain(results)
             .flat_map(|blob| &blob.chunks)
     }
@@ -56,9 +58,9 @@ impl Ledger {
         self.records.runs.get(&id).ok_or(Refusal::NoRun(id))
     }
 
-    pub(crate) fn sealed(&self, blob: Option<&Blob>) -> Result<Vec<Bytes>, Refusal> {
+    pub(crate) fn sealed(&self, blob: Option<&Blob>) -> Result<Vec<Sealed>, Refusal> {
         let hashes = blob.iter().flat_map(|blob| &blob.chunks);
-        let chunks: Option<Vec<Bytes>> =
+        let chunks: Option<Vec<Sealed>> =
             hashes.map(|hash| self.chunks.get(hash).cloned()).collect();
         chunks.ok_or(Refusal::MissingChunks)
     }
@@ -78,7 +80,7 @@ impl Ledger {
             let unseen = run.hashes().filter(|hash| counted.insert(*hash));
             bytes += unseen
                 .filter_map(|hash| self.chunks.get(hash))
-                .map(Bytes::len)
+                .map(Sealed::size)
                 .sum::<usize>();
             *newer >= keep || (*newer > 0 && bytes > MAX_STORED_BYTES)
         });
@@ -107,14 +109,14 @@ impl Ledger {
                 limit: MAX_LIVE_RUNS,
             });
         }
-        self.sealed(run.manifest.as_ref())?;
+        self.ensure_stored(run.manifest.iter().chain(&run.known_results))?;
         let id = self.records.last_run + 1;
-        if run.check != 0 {
-            self.attach_run(&run.summary().project, run.check, id)?;
-        }
-        self.records.last_run = id;
         let summary = run.summary.get_or_insert_default();
         summary.id = id;
+        if run.check != 0 {
+            self.attach_run(summary, run.check)?;
+        }
+        self.records.last_run = id;
         summary.started_ms = now_ms;
         run.answered = vec![0; summary.hosts.div_ceil(8) as usize];
         run.end_if_complete(now_ms);
@@ -124,7 +126,8 @@ impl Ledger {
 
     /// The first result of a job wins: a batch that holds a second one is refused whole.
     pub(super) fn add_results(&mut self, batch: AddResults, now_ms: i64) -> Reply {
-        self.sealed(batch.results.as_ref())?;
+        self.ensure_stored(&batch.results)?;
+        let answered = [batch.hosts, jobs::decode(&batch.unchanged)].concat();
         let Some(run) = self
             .records
             .runs
@@ -135,17 +138,16 @@ impl Ledger {
         };
         let jobs = run.summary.as_ref().map_or(0, |summary| summary.hosts);
         let mut seen = HashSet::new();
-        if batch
-            .hosts
+        if answered
             .iter()
             .any(|&job| job >= jobs || run.has_result(job) || !seen.insert(job))
         {
             return Err(Refusal::SecondResult);
         }
-        for &job in &batch.hosts {
+        for &job in &answered {
             run.answered[job as usize / 8] |= 1 << (job % 8);
         }
-        let count = batch.hosts.len() as u32;
+        let count = answered.len() as u32;
         let summary = run.summary.get_or_insert_default();
         summary.hosts_answered += count;
         if !summary.is_recording {
@@ -155,6 +157,7 @@ impl Ledger {
         run.batches.push(Batch {
             results: batch.results,
             count,
+            unchanged: batch.unchanged,
         });
         run.end_if_complete(now_ms);
         Ok(0)
@@ -174,18 +177,29 @@ impl Ledger {
         Ok(0)
     }
 
-    pub(super) fn expire(&mut self, runs: &[u64], now_ms: i64) -> Reply {
-        self.records.runs.retain(|id, _| !runs.contains(id));
+    pub(super) fn expire(&mut self, expire: &Expire, now_ms: i64) -> Reply {
+        self.records.runs.retain(|id, _| !expire.runs.contains(id));
         self.records
             .tokens
             .retain(|token| now_ms < token.expires_ms + EXPIRED_TOKEN_MEMORY_MS);
-        self.forget_removed_projects(now_ms);
+        self.records
+            .removed_projects
+            .retain(|_, project| project.removed_ms >= expire.removed_before_ms);
+        let audit = self
+            .records
+            .audit_pages
+            .iter()
+            .flat_map(|page| &page.entries);
+        let others = self
+            .project_blobs()
+            .chain(audit)
+            .flat_map(|blob| &blob.chunks);
         let in_use = self
             .records
             .runs
             .values()
             .flat_map(Run::hashes)
-            .chain(self.history_chunks());
+            .chain(others);
         let in_use: HashSet<Vec<u8>> = in_use.cloned().collect();
         self.chunks.retain(|hash, _| in_use.contains(hash));
         Ok(0)
@@ -196,7 +210,7 @@ impl Ledger {
 mod tests {
     use super::*;
     use crate::wire::command::Change;
-    use crate::wire::{Chunk, Command, Expire};
+    use crate::wire::{Chunk, Command};
 
     fn apply(ledger: &mut Ledger, change: Change) -> Reply {
         ledger.apply(Command {
@@ -220,7 +234,7 @@ mod tests {
         };
         let chunks = vec![Chunk {
             hash: vec![chunk],
-            sealed: Bytes::new(),
+            sealed: Default::default(),
         }];
         ledger.apply(Command {
             chunks,
@@ -266,7 +280,14 @@ mod tests {
             answer(&mut ledger, run, &[0, 1]).unwrap();
         }
         let runs = ledger.surplus_runs(1);
-        apply(&mut ledger, Change::Expire(Expire { runs })).unwrap();
+        apply(
+            &mut ledger,
+            Change::Expire(Expire {
+                runs,
+                removed_before_ms: 0,
+            }),
+        )
+        .unwrap();
         assert_eq!(Vec::from_iter(ledger.records.runs.keys().copied()), [1, 4]);
         assert_eq!(
             HashSet::from_iter(ledger.chunks.into_keys()),

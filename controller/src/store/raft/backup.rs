@@ -2,6 +2,7 @@
 //!
 //! Each part is sealed, since a revoked controller knows the key of what was stored in its time.
 
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -9,31 +10,33 @@ use muster_link::sha256;
 use prost::Message;
 use ring::digest;
 
-use super::convert::{join_snapshot, snapshot_parts};
+use super::convert::{Assembly, snapshot_parts};
 use crate::store::ledger::Ledger;
 use crate::store::migrate::{self, FORMAT};
+use crate::store::sealed::Sealed;
 use crate::store::vault::{Vault, WRONG_KEY};
 use crate::wire::SnapshotPart;
 
 const MAGIC: &str = "muster-backup ";
 
-/// The file, in pieces.
-pub(crate) fn write(vault: &Vault, ledger: &Ledger) -> Vec<Vec<u8>> {
-    let parts = snapshot_parts(SnapshotPart::default(), ledger);
-    let mut pieces = vec![format!("{MAGIC}{FORMAT}\n").into_bytes()];
-    for part in parts {
-        pieces.push(
-            vault
-                .seal(part.encode_to_vec())
-                .encode_length_delimited_to_vec(),
-        );
-    }
+/// Gives `send` the file, in pieces.
+pub(crate) fn write(
+    vault: &Vault,
+    ledger: Ledger,
+    mut send: impl FnMut(Vec<u8>) -> io::Result<()>,
+) -> io::Result<()> {
     let mut checksum = digest::Context::new(&digest::SHA256);
-    for piece in &pieces {
-        checksum.update(piece);
+    let mut add = |piece: Vec<u8>| {
+        checksum.update(&piece);
+        send(piece)
+    };
+    add(format!("{MAGIC}{FORMAT}\n").into_bytes())?;
+    for part in snapshot_parts(SnapshotPart::default(), ledger) {
+        add(vault
+            .seal(part?.encode_to_vec())
+            .encode_length_delimited_to_vec())?;
     }
-    pieces.push(checksum.finish().as_ref().to_vec());
-    pieces
+    send(checksum.finish().as_ref().to_vec())
 }
 
 pub(crate) fn read(vault: &Vault, path: &Path) -> anyhow::Result<Ledger> {
@@ -59,16 +62,21 @@ pub(crate) fn read(vault: &Vault, path: &Path) -> anyhow::Result<Ledger> {
         let mut rest = body
             .get(MAGIC.len() + format.len() + 1..)
             .context("it is empty")?;
-        let mut parts = Vec::new();
+        let mut assembly = Assembly::default();
         while !rest.is_empty() {
-            parts.push(if matches!(format, b"1" | b"2") {
+            let part = if migrate::has_plain_parts(format) {
                 SnapshotPart::decode_length_delimited(&mut rest)?
             } else {
                 let sealed = Vec::<u8>::decode_length_delimited(&mut rest)?;
                 vault.open_message(&sealed).ok().context(WRONG_KEY)?
-            });
+            };
+            if let Some(chunk) = assembly.add(part) {
+                assembly
+                    .chunks
+                    .insert(chunk.hash, Sealed::InMemory(chunk.sealed));
+            }
         }
-        Ok(join_snapshot(parts)?)
+        Ok(assembly.finish()?)
     };
     read().with_context(|| format!("the backup {} cannot be used", path.display()))
 }

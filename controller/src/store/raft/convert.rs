@@ -1,6 +1,6 @@
 //! Between openraft's types and the messages that are stored and sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use openraft::vote::leader_id_adv::LeaderId;
@@ -8,6 +8,7 @@ use openraft::{BasicNode, EntryPayload, Membership, StoredMembership};
 use prost::Message;
 
 use crate::store::ledger::Ledger;
+use crate::store::sealed::Sealed;
 use crate::wire::{self, Chunk, Records, SnapshotPart};
 
 type Leader = LeaderId<u64, u64>;
@@ -137,6 +138,7 @@ impl From<&SnapshotMeta> for wire::SnapshotHeader {
             last: meta.last_log_id.map(Into::into),
             membership_id: meta.last_membership.log_id().map(Into::into),
             membership: Some(meta.last_membership.membership().into()),
+            chunks: None,
         }
     }
 }
@@ -156,21 +158,29 @@ impl TryFrom<wire::SnapshotHeader> for SnapshotMeta {
     }
 }
 
-/// A ledger in pieces of about a megabyte, after `first`.
-pub(super) fn snapshot_parts(first: SnapshotPart, ledger: &Ledger) -> Vec<SnapshotPart> {
+/// A ledger in pieces of about a megabyte, after `first`. A chunk is read when its turn comes.
+pub(super) fn snapshot_parts(
+    first: SnapshotPart,
+    ledger: Ledger,
+) -> impl Iterator<Item = io::Result<SnapshotPart>> {
     let records = ledger.records.encode_to_vec();
-    let records = records
-        .chunks(RECORDS_PART_BYTES)
-        .map(|piece| SnapshotPart {
-            records: piece.to_vec(),
+    let records = Vec::from_iter(
+        records
+            .chunks(RECORDS_PART_BYTES)
+            .map(|piece| SnapshotPart {
+                records: piece.to_vec(),
+                ..SnapshotPart::default()
+            }),
+    );
+    let chunks = ledger.chunks.into_iter().map(|(hash, sealed)| {
+        let chunk = Chunk {
+            hash,
+            sealed: sealed.read()?,
+        };
+        Ok(SnapshotPart {
+            chunk: Some(chunk),
             ..SnapshotPart::default()
-        });
-    let chunks = ledger.chunks.iter().map(|(hash, sealed)| SnapshotPart {
-        chunk: Some(Chunk {
-            hash: hash.clone(),
-            sealed: sealed.clone(),
-        }),
-        ..SnapshotPart::default()
+        })
     });
     let last = SnapshotPart {
         last: true,
@@ -179,26 +189,34 @@ pub(super) fn snapshot_parts(first: SnapshotPart, ledger: &Ledger) -> Vec<Snapsh
     [first]
         .into_iter()
         .chain(records)
+        .map(Ok)
         .chain(chunks)
-        .chain([last])
-        .collect()
+        .chain([Ok(last)])
 }
 
-pub(super) fn join_snapshot(parts: Vec<SnapshotPart>) -> io::Result<Ledger> {
-    if !parts.last().is_some_and(|part| part.last) {
-        return Err(io::Error::other("it is cut short"));
+/// A ledger whose parts are coming in.
+#[derive(Default)]
+pub(super) struct Assembly {
+    records: Vec<u8>,
+    pub chunks: HashMap<Vec<u8>, Sealed>,
+    is_whole: bool,
+}
+
+impl Assembly {
+    /// Gives back the part's chunk, for the caller to keep in `chunks`.
+    pub(super) fn add(&mut self, part: SnapshotPart) -> Option<Chunk> {
+        self.records.extend(part.records);
+        self.is_whole = part.last;
+        part.chunk
     }
-    let records: Vec<u8> = parts
-        .iter()
-        .flat_map(|part| &part.records)
-        .copied()
-        .collect();
-    let chunks = parts
-        .into_iter()
-        .filter_map(|part| part.chunk)
-        .map(|chunk| (chunk.hash, chunk.sealed));
-    Ok(Ledger {
-        records: Records::decode(records.as_slice())?,
-        chunks: chunks.collect(),
-    })
+
+    pub(super) fn finish(self) -> io::Result<Ledger> {
+        if !self.is_whole {
+            return Err(io::Error::other("it is cut short"));
+        }
+        Ok(Ledger {
+            records: Records::decode(self.records.as_slice())?,
+            chunks: self.chunks,
+        })
+    }
 }

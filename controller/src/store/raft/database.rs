@@ -1,5 +1,9 @@
-//! The redb file: the log, the vote, and the latest snapshot. A write is on disk when it returns.
+//! The redb file: the log, the vote, the latest snapshot, and the chunks. A write is on disk when it returns.
 
+mod chunks;
+mod trial;
+
+use std::fs::File;
 use std::io;
 use std::ops::RangeBounds;
 use std::path::Path;
@@ -7,19 +11,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use prost::Message;
-use redb::backends::InMemoryBackend;
-use redb::{
-    Durability, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, WriteTransaction,
-};
+use redb::{Durability, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
 use crate::store::ledger::Ledger;
-use crate::wire::{Entry, LogId, Membership, SnapshotHeader, Vote, Voters};
+use crate::store::sealed::Sealed;
+use crate::wire::{Blob, Entry, LogId, Membership, SnapshotHeader, Vote, Voters};
+use chunks::{CHUNKS, Holders};
+use trial::Trial;
 
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 /// One message for each of the names below.
 const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
-/// The snapshot's chunks. They never change, so a new snapshot writes only the new ones.
-const CHUNKS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("chunks");
 
 pub(super) const VOTE: &str = "vote";
 pub(super) const COMMITTED: &str = "committed";
@@ -27,11 +29,14 @@ pub(super) const PURGED: &str = "purged";
 const SNAPSHOT_HEADER: &str = "snapshot header";
 const SNAPSHOT_RECORDS: &str = "snapshot records";
 
-/// The ledger is in memory anyway, so little is read twice.
-const CACHE_BYTES: usize = 32 << 20;
+/// The kernel caches the file too.
+const CACHE_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
-pub(crate) struct Database(Arc<redb::Database>);
+pub(crate) struct Database {
+    file: Arc<redb::Database>,
+    holders: Arc<Holders>,
+}
 
 pub(super) struct Writer<'a>(&'a WriteTransaction);
 
@@ -40,13 +45,18 @@ fn failed(error: impl Into<redb::Error>) -> io::Error {
 }
 
 impl Database {
+    fn of(file: redb::Database) -> Self {
+        Self {
+            file: Arc::new(file),
+            holders: Arc::default(),
+        }
+    }
+
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
-        let database = Self(Arc::new(
-            redb::Builder::new()
-                .set_cache_size(CACHE_BYTES)
-                .create(path)
-                .map_err(failed)?,
-        ));
+        let file = redb::Builder::new()
+            .set_cache_size(CACHE_BYTES)
+            .create(path);
+        let database = Self::of(file.map_err(failed)?);
         database.write(|Writer(transaction)| {
             transaction
                 .open_table(LOG)
@@ -58,21 +68,22 @@ impl Database {
         Ok(database)
     }
 
-    /// Opening writes to the file, so a copy in memory is checked first.
+    /// Opening writes to the file, so it is opened on trial first.
     pub(crate) fn open(path: &Path) -> anyhow::Result<Self> {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("{} cannot be read", path.display()))?;
+        let file =
+            File::open(path).with_context(|| format!("{} cannot be read", path.display()))?;
         // redb panics on some kinds of damage.
-        let checked = std::panic::catch_unwind(|| check(bytes))
+        let checked = std::panic::catch_unwind(|| check(file))
             .unwrap_or_else(|_| Err(anyhow!("its pages make no sense")));
         checked.map_err(|error| {
             let advice = "It was left as it is. Replace this controller, or restore a backup into a new folder";
             anyhow!("the database {} is damaged ({error:#}). {advice}", path.display())
         })?;
         let database = redb::Builder::new().set_cache_size(CACHE_BYTES).open(path);
-        Ok(Self(Arc::new(database.with_context(|| {
-            format!("{} cannot be opened", path.display())
-        })?)))
+        let unopened = || format!("{} cannot be opened", path.display());
+        let database = Self::of(database.with_context(unopened)?);
+        database.list_chunks().with_context(unopened)?;
+        Ok(database)
     }
 
     pub(super) fn write(
@@ -87,7 +98,7 @@ impl Database {
         durability: Durability,
         change: impl FnOnce(Writer<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut transaction = self.0.begin_write().map_err(failed)?;
+        let mut transaction = self.file.begin_write().map_err(failed)?;
         transaction.set_durability(durability).map_err(failed)?;
         // Otherwise damage to the last commit looks like a crash during it, and is silently undone.
         transaction.set_two_phase_commit(true);
@@ -97,7 +108,7 @@ impl Database {
 
     pub(super) fn value<M: Message + Default>(&self, name: &str) -> io::Result<Option<M>> {
         let table = self
-            .0
+            .file
             .begin_read()
             .map_err(failed)?
             .open_table(VALUES)
@@ -116,7 +127,7 @@ impl Database {
         max_bytes: usize,
     ) -> io::Result<Vec<Entry>> {
         let table = self
-            .0
+            .file
             .begin_read()
             .map_err(failed)?
             .open_table(LOG)
@@ -139,7 +150,7 @@ impl Database {
 
     pub(super) fn last_entry(&self) -> io::Result<Option<Entry>> {
         let table = self
-            .0
+            .file
             .begin_read()
             .map_err(failed)?
             .open_table(LOG)
@@ -152,36 +163,44 @@ impl Database {
     }
 
     pub(super) fn snapshot(&self) -> io::Result<Option<(SnapshotHeader, Ledger)>> {
-        let Some(header) = self.value(SNAPSHOT_HEADER)? else {
+        let Some(mut header) = self.value::<SnapshotHeader>(SNAPSHOT_HEADER)? else {
             return Ok(None);
         };
         let records = self.value(SNAPSHOT_RECORDS)?;
-        let mut ledger = Ledger {
+        let ledger = Ledger {
             records: records.ok_or_else(|| io::Error::other("the snapshot lacks its records"))?,
-            ..Ledger::default()
+            chunks: self.chunks(header.chunks.take())?,
         };
-        let chunks = self
-            .0
-            .begin_read()
-            .map_err(failed)?
-            .open_table(CHUNKS)
-            .map_err(failed)?;
-        for row in chunks.iter().map_err(failed)? {
-            let (hash, sealed) = row.map_err(failed)?;
-            ledger
-                .chunks
-                .insert(hash.value().to_vec(), sealed.value().to_vec().into());
-        }
         Ok(Some((header, ledger)))
+    }
+
+    /// A snapshot of an earlier format owns every row, so it gets its list before any row is added.
+    fn list_chunks(&self) -> io::Result<()> {
+        let header = self.value::<SnapshotHeader>(SNAPSHOT_HEADER)?;
+        let Some(mut header) = header.filter(|header| header.chunks.is_none()) else {
+            return Ok(());
+        };
+        header.chunks = Some(Blob {
+            chunks: self.chunks(None)?.into_keys().collect(),
+        });
+        self.write(|writer| writer.set(SNAPSHOT_HEADER, &header))
     }
 
     /// The ledger with every entry applied, committed or not: one that this controller did not
     /// know to be committed may have been acknowledged all the same.
     pub(crate) fn replay(&self) -> io::Result<Ledger> {
         let (header, mut ledger) = self.snapshot()?.unwrap_or_default();
-        let entries = self.entries(header.last.map_or(0, |last| last.index + 1).., usize::MAX)?;
-        for command in entries.into_iter().filter_map(|entry| entry.command) {
-            _ = ledger.apply(command);
+        let mut next = header.last.map_or(0, |last| last.index + 1);
+        loop {
+            let entries = self.entries(next.., CACHE_BYTES)?;
+            let Some(last) = entries.last() else { break };
+            next = last.id.unwrap_or_default().index + 1;
+            for mut command in entries.into_iter().filter_map(|entry| entry.command) {
+                ledger
+                    .chunks
+                    .extend(self.put(std::mem::take(&mut command.chunks))?);
+                _ = ledger.apply(command);
+            }
         }
         Ok(ledger)
     }
@@ -215,6 +234,7 @@ impl Database {
                     last: Some(start),
                     membership_id: Some(start),
                     membership: Some(membership),
+                    chunks: None,
                 },
                 ledger,
             )
@@ -222,17 +242,13 @@ impl Database {
     }
 }
 
-fn check(bytes: Vec<u8>) -> anyhow::Result<()> {
-    ensure!(!bytes.is_empty(), "it is empty");
-    let copy = InMemoryBackend::new();
-    copy.set_len(bytes.len() as u64)?;
-    copy.write(0, &bytes)?;
-    drop(bytes);
-    let mut copy = redb::Builder::new()
+fn check(file: File) -> anyhow::Result<()> {
+    ensure!(file.metadata()?.len() > 0, "it is empty");
+    let mut trial = redb::Builder::new()
         .set_cache_size(CACHE_BYTES)
-        .create_with_backend(copy)?;
-    ensure!(copy.check_integrity()?, "its checksums do not match");
-    Database(Arc::new(copy)).last_entry()?;
+        .create_with_backend(Trial::new(file)?)?;
+    ensure!(trial.check_integrity()?, "its checksums do not match");
+    Database::of(trial).last_entry()?;
     Ok(())
 }
 
@@ -268,17 +284,17 @@ impl Writer<'_> {
     }
 
     pub(super) fn set_snapshot(&self, header: &SnapshotHeader, ledger: &Ledger) -> io::Result<()> {
-        self.set(SNAPSHOT_HEADER, header)?;
+        let header = SnapshotHeader {
+            chunks: Some(Blob {
+                chunks: ledger.chunks.keys().cloned().collect(),
+            }),
+            ..header.clone()
+        };
+        self.set(SNAPSHOT_HEADER, &header)?;
         self.set(SNAPSHOT_RECORDS, &ledger.records)?;
-        let mut chunks = self.0.open_table(CHUNKS).map_err(failed)?;
-        chunks
-            .retain(|hash, _| ledger.chunks.contains_key(hash))
-            .map_err(failed)?;
         for (hash, sealed) in &ledger.chunks {
-            if chunks.get(hash.as_slice()).map_err(failed)?.is_none() {
-                chunks
-                    .insert(hash.as_slice(), sealed.as_ref())
-                    .map_err(failed)?;
+            if let Sealed::InMemory(bytes) = sealed {
+                self.put_chunk(hash, bytes)?;
             }
         }
         Ok(())

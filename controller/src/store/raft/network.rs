@@ -14,12 +14,12 @@ use openraft::raft::{
 };
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::watch;
-use tokio_stream::StreamExt;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::convert::{Vote, join_snapshot, snapshot_parts};
-use super::storage::Snapshot;
+use super::convert::{Assembly, Vote, snapshot_parts};
+use super::database::Database;
+use super::storage::{self, Snapshot};
 use super::{Raft, Types};
 use crate::store::ledger::Ledger;
 use crate::wire::raft2_client::Raft2Client;
@@ -161,9 +161,11 @@ impl RaftNetworkV2<Types> for Peer {
             ..SnapshotPart::default()
         };
         let mut client = self.client()?;
+        // A chunk that cannot be read cuts the snapshot short, and so it is refused.
+        let parts = snapshot_parts(first, snapshot.snapshot).map_while(Result::ok);
         // It has no time limit, since its size has none: pings notice a peer that is gone.
         tokio::select! {
-            reply = client.install_snapshot(tokio_stream::iter(snapshot_parts(first, &snapshot.snapshot))) => {
+            reply = client.install_snapshot(tokio_stream::iter(parts)) => {
                 Ok(SnapshotResponse { vote: reply.map_err(|error| Unreachable::new(&error))?.into_inner().into() })
             }
             closed = cancel => Err(closed.into()),
@@ -185,10 +187,10 @@ impl RaftNetworkV2<Types> for Peer {
     }
 }
 
-pub(crate) struct Service(Raft);
+pub(crate) struct Service(Raft, Database);
 
-pub(crate) fn service(raft: Raft) -> Raft2Server<Service> {
-    Raft2Server::new(Service(raft)).max_decoding_message_size(MAX_MESSAGE_BYTES)
+pub(crate) fn service(raft: Raft, database: Database) -> Raft2Server<Service> {
+    Raft2Server::new(Service(raft, database)).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 fn stopped(error: impl ToString) -> Status {
@@ -256,11 +258,16 @@ impl raft2_server::Raft2 for Service {
         &self,
         request: Request<Streaming<SnapshotPart>>,
     ) -> Result<Response<wire::Vote>, Status> {
-        let parts: Vec<SnapshotPart> = request.into_inner().collect::<Result<_, _>>().await?;
-        let first = parts.first().cloned().unwrap_or_default();
+        let mut parts = request.into_inner();
+        let first = parts.message().await?.unwrap_or_default();
+        let mut assembly = Assembly::default();
+        while let Some(part) = parts.message().await? {
+            let chunk = Vec::from_iter(assembly.add(part));
+            assembly.chunks.extend(storage::put(&self.1, chunk).await?);
+        }
         let snapshot = Snapshot {
             meta: first.header.unwrap_or_default().try_into()?,
-            snapshot: join_snapshot(parts)?,
+            snapshot: assembly.finish()?,
         };
         let reply = self
             .0

@@ -16,6 +16,7 @@ use super::Types;
 use super::convert::{Entry, LogId, SnapshotMeta, Vote};
 use super::database::{COMMITTED, Database, PURGED, VOTE, Writer};
 use crate::store::ledger::{Ledger, Shared};
+use crate::store::sealed::Sealed;
 use crate::wire;
 
 /// How much of the log goes into one message to a follower.
@@ -26,7 +27,7 @@ pub(super) type Snapshot = SnapshotOf<Types, Ledger>;
 #[derive(Clone)]
 pub(super) struct Log(Database);
 
-/// The ledger lives in memory. After a restart it is the last snapshot, and the log applied again.
+/// The ledger's records live in memory. After a restart it is the last snapshot, and the log applied again.
 pub(crate) struct StateMachine {
     ledger: Shared,
     applied: SnapshotMeta,
@@ -72,6 +73,17 @@ async fn write(
 ) -> io::Result<()> {
     let database = database.clone();
     tokio::task::spawn_blocking(move || database.write(change)).await?
+}
+
+pub(super) async fn put(
+    database: &Database,
+    chunks: Vec<wire::Chunk>,
+) -> io::Result<Vec<(Vec<u8>, Sealed)>> {
+    if chunks.is_empty() {
+        return Ok(Vec::new());
+    }
+    let database = database.clone();
+    tokio::task::spawn_blocking(move || database.put(chunks)).await?
 }
 
 impl Log {
@@ -184,7 +196,12 @@ impl RaftStateMachine<Types> for StateMachine {
             self.applied.last_log_id = Some(entry.log_id);
             let reply = match entry.payload {
                 EntryPayload::Blank => Ok(0),
-                EntryPayload::Normal(command) => self.ledger.apply(command),
+                EntryPayload::Normal(mut command) => {
+                    let chunks = std::mem::take(&mut command.chunks);
+                    self.ledger
+                        .add_chunks(put(&self.snapshots.database, chunks).await?);
+                    self.ledger.apply(command)
+                }
                 EntryPayload::Membership(membership) => {
                     self.applied.last_membership =
                         StoredMembership::new(Some(entry.log_id), membership);
@@ -248,7 +265,9 @@ impl Snapshots {
                 writer.set_snapshot(&header, &ledger)
             })
             .await?;
+            let (database, kept) = (self.database.clone(), snapshot.snapshot.chunks.clone());
             *latest = Some(snapshot);
+            tokio::task::spawn_blocking(move || database.sweep(&kept)).await??;
         }
         Ok(())
     }

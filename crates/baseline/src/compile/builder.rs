@@ -181,6 +181,9 @@ impl Builder {
                 }),
             }
         }
+        for job in &mut self.manifest.jobs[first_job..] {
+            job.steps.shrink_to_fit();
+        }
     }
 
     pub(crate) fn finish(self) -> Compiled {

@@ -31,6 +31,16 @@ pub struct Defaults {
     /// Whether a variable file that no password opens is taken to be empty.
     pub skips_vaulted: bool,
     pub ansible: AnsibleConfig,
+    pub detached: Option<Detached>,
+}
+
+/// What stands in for this machine's own settings where those must have no say, as on a controller.
+#[derive(Default)]
+pub struct Detached {
+    pub ssh_config: Option<String>,
+    /// For templates that look up a variable.
+    pub environment: std::collections::BTreeMap<String, String>,
+    pub vault_password: Option<String>,
 }
 
 pub(super) struct Connection<'a> {

@@ -6,6 +6,7 @@ mod filters;
 
 pub(super) use filters::{as_bool, as_text};
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -31,6 +32,8 @@ pub(super) struct Fleet {
     groups: Value,
     vault: Vault,
     merges_maps: bool,
+    /// What a look-up of a variable finds; none for this process's own.
+    environment: Value,
 }
 
 pub(super) struct Evaluated {
@@ -76,14 +79,16 @@ impl Fleet {
         table: &HostGroups,
         vault: Vault,
         merges_maps: bool,
+        environment: Option<BTreeMap<String, String>>,
     ) -> Arc<Self> {
         let groups = table.groups.iter();
         let groups = groups.map(|it| (it.name.clone(), Value::from(it.hosts.clone())));
         Arc::new(Self {
             hosts,
-            groups: Value::from(std::collections::BTreeMap::from_iter(groups)),
+            groups: Value::from(BTreeMap::from_iter(groups)),
             vault,
             merges_maps,
+            environment: environment.map_or(Value::from(()), Value::from),
         })
     }
 
@@ -159,6 +164,7 @@ impl Scope {
         let file = || std::path::absolute(&*host.source.name).ok();
         let path = |path: &Path| Value::from(path.to_string_lossy().into_owned());
         Some(match name {
+            filters::VARIABLES => self.fleet.environment.clone(),
             "inventory_hostname" => host_name.into(),
             "inventory_hostname_short" if host_name.parse::<std::net::IpAddr>().is_ok() => {
                 host_name.into()

@@ -41,6 +41,10 @@ impl Vault {
         })
     }
 
+    pub(super) fn learn(&mut self, password: &[u8]) {
+        self.passwords.push(password.to_vec());
+    }
+
     /// An error completes "It is encrypted with Ansible Vault, and ...".
     pub(super) fn open(&self, text: &str) -> Result<String, &'static str> {
         if self.passwords.is_empty() {

@@ -9,7 +9,7 @@ use muster_drift::words::some_of;
 use muster_proto::{HostGroup, HostGroups};
 use serde_json::Value;
 
-use super::{Summary, Task, Update};
+use super::{Summary, Task, Turnover, Update};
 use crate::entry::Entry;
 use crate::inventory::Inventory;
 use crate::log::Changes;
@@ -20,6 +20,31 @@ impl Update {
     /// With `retires`, a host that the inventory lacks is dropped.
     pub fn new(
         baseline: Baseline,
+        inventory: &Inventory,
+        watch: &Watch,
+        limit: Option<&HostPattern>,
+        retires: bool,
+    ) -> anyhow::Result<Self> {
+        Self::of(baseline, inventory).planned(inventory, watch, limit, retires)
+    }
+
+    pub(super) fn of(baseline: Baseline, inventory: &Inventory) -> Self {
+        Self {
+            baseline,
+            pending: Vec::new(),
+            reading: Vec::new(),
+            batch_size: None,
+            retries_values: true,
+            added: Vec::new(),
+            turnover: Turnover::default(),
+            changes: Changes::default(),
+            summary: Summary::default(),
+            warnings: inventory.warnings.clone(),
+        }
+    }
+
+    pub(super) fn planned(
+        mut self,
         inventory: &Inventory,
         watch: &Watch,
         limit: Option<&HostPattern>,
@@ -37,21 +62,13 @@ impl Update {
             .map(|it| {
                 among(
                     it,
-                    &with_unlisted(table, &baseline, &listed),
+                    &with_unlisted(table, &self.baseline, &listed),
                     "the inventory",
                 )
             })
             .transpose()?;
         let is_chosen = |name: &str| limit.as_ref().is_none_or(|it| it.matches(name));
-        let mut update = Self {
-            baseline,
-            pending: Vec::new(),
-            reading: Vec::new(),
-            changes: Changes::default(),
-            summary: Summary::default(),
-            warnings: inventory.warnings.clone(),
-        };
-        if !update
+        if !self
             .baseline
             .hosts
             .iter()
@@ -61,19 +78,18 @@ impl Update {
         {
             bail!("--limit leaves no host of the inventory");
         }
-        update.handle_unlisted(|name| is_chosen(name) && !listed.contains(name), retires);
-        let known = update.baseline.positions();
-        update.plan(inventory, watch, &known, is_chosen)?;
-        let groups = update.baseline.groups.clone();
-        update
-            .baseline
+        self.handle_unlisted(|name| is_chosen(name) && !listed.contains(name), retires);
+        let known = self.baseline.positions();
+        self.plan(inventory, watch, &known, is_chosen)?;
+        let groups = self.baseline.groups.clone();
+        self.baseline
             .regroup(table, |name| is_chosen(name) && listed.contains(name));
-        for (_, host) in members(&groups).symmetric_difference(&members(&update.baseline.groups)) {
+        for (_, host) in members(&groups).symmetric_difference(&members(&self.baseline.groups)) {
             if known.contains_key(*host) && listed.contains(host.as_str()) {
-                update.changes.add(host, "groups changed");
+                self.changes.add(host, "groups changed");
             }
         }
-        Ok(update)
+        Ok(self)
     }
 
     fn handle_unlisted(&mut self, is_unlisted: impl Fn(&str) -> bool, retires: bool) {
@@ -140,16 +156,19 @@ impl Update {
             let block = inventory.ssh_block(listed_at);
             if let Ok(block) = &block {
                 let ssh = serde_json::to_value(block)?;
+                let text = ssh.to_string();
                 if !is_new
-                    && without_origins(host.ssh.parse().unwrap_or_default())
-                        != without_origins(ssh.clone())
+                    && host.ssh != text
+                    && without_origins(host.ssh.parse().unwrap_or_default()) != without_origins(ssh)
                 {
                     self.changes.add(name, "route changed");
                 }
-                host.ssh = ssh.to_string();
+                host.ssh = text;
+                host.ssh.shrink_to_fit();
             }
             let is_whole = |record: &Record| {
-                record.unread.is_empty() && record.elements.unrecorded().is_empty()
+                record.unread.is_empty()
+                    && (!self.retries_values || record.elements.unrecorded().is_empty())
             };
             let whole = HashSet::<&Entry>::from_iter(
                 host.records

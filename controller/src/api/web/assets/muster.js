@@ -34,16 +34,19 @@ async function refresh(selector) {
   renderedAt = Date.now();
 }
 
+// What someone is about to accept must stay as they saw it.
+const isAccepting = () => Boolean(find("#reason")?.value || find('[form="accept"]:checked'));
+
 async function pulse() {
   const news = find("main", await load("/pulse"));
   for (const shown of document.querySelectorAll("[data-progress]")) {
     const fresh = find(`[data-progress="${shown.dataset.progress}"]`, news);
     if (fresh && !fresh.isEqualNode(shown)) shown.replaceWith(fresh);
   }
-  const isInUse = find("main details[open], main .filters:focus-within") || !getSelection().isCollapsed;
+  const isInUse = isAccepting() || find("main details[open], main .filters:focus-within, main .action:focus-within") || !getSelection().isCollapsed;
   const hasNews = news.dataset.version !== find("main").dataset.version;
   if (!isInUse && (hasNews || Date.now() - renderedAt > MAX_AGE_MS)) await refresh("main");
-  else if (hasNews && find(".filters:focus-within")) await refresh("#results");
+  else if (hasNews && find(".filters:focus-within") && !isAccepting()) await refresh("#results");
 }
 
 async function keepFresh() {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use muster_proto::{CauseRecord, DifferenceRecord};
+use muster_proto::{CauseRecord, DifferenceRecord, Severity};
 
+use super::forms;
 use super::layout::frame;
 use super::parts::{
     badge, badges, choice, diff, filters, gist, host_link, link, notes, results, search_box, shown,
@@ -31,33 +32,39 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
                 div.muted { code { (shown(&group.cause.step)) } }
             }
             td.wide { (gist(group.cause)) (notes(group)) }
-            td { (group.host_names().len()) }
+            td { (group.host_count()) }
             td { (when(visit, group.first_seen_ms())) }
             td { @if group.open.is_empty() { (when(visit, group.ended_ms())) } }
         }
     };
-    // What a package explains is on that package's page, and is found by a search.
-    let mut causes = filter.causes(&project.history);
-    causes.retain(|group| !group.is_held() || !filter.q.is_empty());
     let columns = ["Status", "Cause", "Change", "Hosts", "First seen", "Ended"];
-    Ok(frame(
-        visit,
-        Some(project),
-        "Causes",
-        html! {
-            h1 { "Causes" }
-            (filters(html! {
-                (search_box(visit, "Search steps, paths, changed lines and hosts"))
-                (choice("status", "Any status", &filter.status, STATUSES))
+    let severity = filter.severity.map(|it| it.to_string()).unwrap_or_default();
+    // What a package explains is on that package's page, and is found by a search.
+    filter.with_causes(project, !filter.q.is_empty(), |causes| {
+        Ok(frame(visit, Some(project), "Causes", html! {
+                h1 { "Causes" }
+                (filters(html! {
+                    (search_box(visit, "Search steps, paths, changed lines and hosts"))
+                    (choice("severity", "Any severity", &severity, [Severity::High, Severity::Medium, Severity::Low]))
+                    (choice("status", "Any status", &filter.status, STATUSES))
+                }))
+                (results(visit, "cause", &columns, causes, row))
             }))
-            (results(visit, "cause", &columns, filter.slice(causes), row))
-        },
-    ))
+    })
 }
 
 pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
+    visit.with_cause(|group| show(visit, group))
+}
+
+fn show(visit: &Visit, group: &CauseView<'_>) -> Answer<Markup> {
     let project = visit.project()?;
-    let group = visit.cause()?;
+    let may_accept = forms::may_accept(visit, project, group);
+    let has_ticks = may_accept
+        && group
+            .open
+            .iter()
+            .any(|(host, _)| host.name != group.open[0].0.name);
     let cause = group.cause;
     let headline = shown(&group.headline());
     let all = group.open.iter().chain(group.past.iter().rev());
@@ -87,7 +94,7 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
         visit.filter.slice(drifts),
         |(host, drift)| {
             html! {
-                td { (host_link(project, host)) }
+                td { @if has_ticks && drift.ended_ms == 0 { (forms::tick(host)) } (host_link(project, host)) }
                 td { (host.zone) }
                 td { (status(drift)) }
                 td.wide { (why(drift)) }
@@ -102,27 +109,28 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
         Some(project),
         &headline,
         html! {
-            h1 { (headline) " " (badges(&group)) }
+            h1 { (headline) " " (badges(group)) }
             p.muted {
                 code { (shown(&cause.step)) } " · " (count(group.host_names().len(), "host"))
-                " · first seen " (when(visit, group.first_seen_ms()))
+                " · first seen " (when(visit, group.first_seen_ms())) " · cause " code { (group.id) }
             }
             @for note in group.waivers().into_iter().take(MAX_WAIVERS) {
                 p.notice.(if waives(Some(note)) { "waived" } else { "drifted" }) { (shown(&explain(note))) }
             }
             section.card {
-                h2 { "The change" span.legend { "from the state to the host, as on " (shown(&cause.example_host)) } }
+                h2 { "The change" span.legend { "from the " (if project.status.holds_baseline { "baseline" } else { "state" }) " to the host, as on " (shown(&cause.example_host)) } }
                 (diff(cause))
                 @if let Some(rare) = group.rare_values() { p.notice.drifted { (shown(&rare)) } }
                 @if matches!(group.status(), view::Status::New | view::Status::Known) && !cause.accept.is_empty() {
                     details.waive {
                         summary { "Waive it" }
                         p.muted { "Add this to the project's waiver file, fill in the owner and the reason, and apply the project." }
-                        pre.copy { @for line in offer(visit, &group).lines() { (shown(line)) "\n" } }
+                        pre.copy { @for line in offer(visit, group).lines() { (shown(line)) "\n" } }
                     }
                 }
             }
             (brought(project, group.id))
+            (forms::accept(visit, project, group))
             (filters(search_box(visit, "Search its hosts")))
             (hosts)
         },

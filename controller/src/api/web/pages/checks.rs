@@ -1,19 +1,20 @@
 //! A project's checks, and the channels that its alerts go to.
 
 use maud::{Markup, html};
+use muster_drift::words::duration;
 use muster_proto::{CheckSummary, Trigger};
 
 use super::layout::frame;
-use super::parts::{duration, results, shown, when, word};
+use super::parts::{results, shown, when, word};
 use super::{live, trend};
 use crate::api::web::visit::{Answer, Visit};
 use crate::history::view::Standing;
 
 pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     let project = visit.project()?;
-    let row = |summary: &&CheckSummary| {
+    let row = |summary: &CheckSummary| {
         let check = summary.check.clone().unwrap_or_default();
-        let standing = Standing::of(Some(summary));
+        let standing = Standing::of(summary);
         html! {
             td { (check.number) }
             td { (when(visit, summary.ended_ms)) }
@@ -61,7 +62,7 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
                     }
                 }
             }
-            (results(visit, "check", &columns, visit.filter.slice(project.history.checks.iter().rev()), row))
+            (results(visit, "check", &columns, visit.checks()?, row))
         },
     ))
 }

@@ -99,7 +99,7 @@ pub(in crate::api::web) fn members(visit: &Visit) -> Answer<Markup> {
 }
 
 pub(in crate::api::web) fn audit(visit: &Visit) -> Answer<Markup> {
-    let entries = visit.filter.slice(visit.audit()?);
+    let entries = visit.audit()?;
     Ok(frame(
         visit,
         None,
@@ -109,7 +109,7 @@ pub(in crate::api::web) fn audit(visit: &Visit) -> Answer<Markup> {
             (filters(search_box(visit, "Search members, actions and subjects")))
             (results(visit, "event", &["When", "Who", "Did", "What"], entries, |entry| html! {
                 td { (when(visit, entry.time_ms)) }
-                td.name { (entry.by) }
+                td.name { (shown(&entry.by)) }
                 td { code { (entry.action) } }
                 td.wide { (shown(&entry.subject)) }
             }))

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use muster_proto::{DifferenceRecord, HostRecord};
+use muster_proto::{DifferenceRecord, GapRecord, History, HostRecord, HostVerdict};
 
 use super::causes;
 use super::layout::frame;
 use super::parts::{
-    badge, choice, filters, gist, host_link, link, results, search_box, shown, when, why,
+    badge, choice, filters, gist, host_link, link, pager, results, search_box, shown, when, why,
 };
 use crate::api::web::filter;
 use crate::api::web::visit::{Answer, Project, Visit};
 use crate::history::view;
 use muster_drift::waiver::{explain, waives};
-use muster_drift::words::count;
+use muster_drift::words::{count, duration};
 
 /// On a host's page.
 const MAX_DRIFTS: usize = 500;
@@ -33,12 +33,12 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
     );
     let chosen = |value: Option<String>| value.unwrap_or_default();
     let row = |host: &&HostRecord| {
-        let open = open_drift(project, host);
+        let open = open_drift(&project.history, host);
         html! {
             td { (host_link(project, host)) }
             td { (badge(host.verdict())) }
             td.wide {
-                @for drift in open.iter().take(2) { div { (cause_link(project, drift)) } }
+                @for drift in open.iter().take(2) { div { (cause_link(project, &project.history, drift)) } }
                 @if open.len() > 2 { div.muted { "and " (open.len() - 2) " more" } }
                 @for gap in &host.gaps { div { (muster_drift::words::title(gap.reason())) span.muted { " · " (count(gap.steps as usize, "step")) } } }
             }
@@ -66,20 +66,19 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
 }
 
 /// The worst first, without what a package's change holds.
-fn open_drift<'a>(project: &Project, host: &'a HostRecord) -> Vec<&'a DifferenceRecord> {
+fn open_drift<'a>(history: &History, host: &'a HostRecord) -> Vec<&'a DifferenceRecord> {
     let mut open = Vec::from_iter(host.differences.iter().filter(|record| !record.is_held));
     open.sort_by_key(|record| {
         (
             waives(record.waiver.as_ref()),
-            project.history.causes.get(&record.cause).map(view::gravity),
+            history.causes.get(&record.cause).map(view::gravity),
         )
     });
     open
 }
 
-fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
-    let headline = project
-        .history
+fn cause_link(project: &Project, history: &History, drift: &DifferenceRecord) -> Markup {
+    let headline = history
         .causes
         .get(&drift.cause)
         .map_or(drift.address.clone(), muster_drift::words::headline);
@@ -87,9 +86,12 @@ fn cause_link(project: &Project, drift: &DifferenceRecord) -> Markup {
 }
 
 pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
+    visit.with_host(|excerpt, host| show(visit, excerpt, host))
+}
+
+fn show(visit: &Visit, excerpt: &History, host: &HostRecord) -> Answer<Markup> {
     let project = visit.project()?;
-    let host = visit.host()?;
-    let open = open_drift(project, host);
+    let open = open_drift(&project.history, host);
     Ok(frame(
         visit,
         Some(project),
@@ -114,7 +116,7 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
                     @if open.is_empty() { p.empty { "None in what was read." } }
                     @for drift in open.iter().take(MAX_DRIFTS) {
                         article {
-                            h3 { (causes::status(drift)) (cause_link(project, drift)) }
+                            h3 { @if drift.severity.is_some() { (badge(drift.severity())) } (causes::status(drift)) (cause_link(project, &project.history, drift)) }
                             @if let Some(cause) = project.history.causes.get(&drift.cause) { (gist(cause)) }
                             (why(drift))
                             p.muted { code { (shown(&drift.address)) } " · first seen " (when(visit, drift.first_seen_ms)) }
@@ -123,34 +125,66 @@ pub(in crate::api::web) fn one(visit: &Visit) -> Answer<Markup> {
                     }
                     @if open.len() > MAX_DRIFTS { footer { "and " (open.len() - MAX_DRIFTS) " more" } }
                 }
-                section #history.card { h2 { "History" } (history(visit, project, host)) }
+                section #history.card { h2 { "History" } (timeline(visit, project, excerpt, host)) }
             }
         },
     ))
 }
 
-fn history(visit: &Visit, project: &Project, host: &HostRecord) -> Markup {
-    let about = |word, drift| html! { (badge(word)) " " (cause_link(project, drift)) };
+enum Event<'a> {
+    Began(&'a DifferenceRecord),
+    Ended(&'a DifferenceRecord),
+    ReadAgain(&'a GapRecord),
+    Became(HostVerdict),
+}
+
+/// The latest first, a page at a time.
+fn timeline(visit: &Visit, project: &Project, excerpt: &History, host: &HostRecord) -> Markup {
+    let is_shown = |record: &&DifferenceRecord| !record.is_held;
     let ended = host
         .past
         .iter()
-        .filter(|record| !record.is_held)
-        .take(MAX_DRIFTS)
-        .map(|drift| (drift.ended_ms, about(view::Status::of(drift), drift)));
+        .filter(is_shown)
+        .map(|it| (it.ended_ms, Event::Ended(it)));
     let begun = host
         .past
         .iter()
         .chain(&host.differences)
-        .filter(|record| !record.is_held)
-        .take(MAX_DRIFTS)
-        .map(|it| (it.first_seen_ms, about(view::Status::New, it)));
-    let turns = host.verdicts.iter().map(|it| {
-        (
-            it.time_ms,
-            html! { span.dot.(it.verdict()) {} "The host is " (it.verdict()) },
-        )
-    });
-    let mut events = Vec::from_iter(ended.chain(begun).chain(turns));
+        .filter(is_shown)
+        .map(|it| (it.first_seen_ms, Event::Began(it)));
+    let gaps = host
+        .past_gaps
+        .iter()
+        .map(|it| (it.ended_ms, Event::ReadAgain(it)));
+    let turns = host
+        .verdicts
+        .iter()
+        .map(|it| (it.time_ms, Event::Became(it.verdict())));
+    let mut events = Vec::from_iter(ended.chain(begun).chain(gaps).chain(turns));
     events.sort_by_key(|(time_ms, _)| *time_ms);
-    html! { ol.timeline { @for (time_ms, event) in events.into_iter().rev() { li { (when(visit, time_ms)) span { (event) } } } } }
+    let events = visit.filter.slice(events.iter().rev());
+    html! {
+        ol.timeline {
+            @for (time_ms, event) in &events.items {
+                li {
+                    (when(visit, *time_ms))
+                    div {
+                        @match event {
+                            Event::Began(drift) => { (badge(view::Status::New)) " " (cause_link(project, excerpt, drift)) }
+                            Event::Ended(drift) => {
+                                (badge(view::Status::of(drift))) " " (cause_link(project, excerpt, drift))
+                                @if let Some(acceptance) = view::acceptance(drift) { p.note { (shown(&acceptance)) } }
+                            }
+                            Event::ReadAgain(gap) => {
+                                span.dot.unread {} "Was not read for " (duration(gap.ended_ms - gap.since_ms))
+                                @if gap.unread.is_some() { ": " (muster_drift::words::title(gap.reason())) }
+                            }
+                            Event::Became(verdict) => { span.dot.(verdict) {} "The host is " (verdict) }
+                        }
+                    }
+                }
+            }
+        }
+        @if events.pages > 1 { (pager(visit, "event", &events)) }
+    }
 }

@@ -3,8 +3,11 @@
 use axum::http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
+use muster_proto::Grant;
+
 use super::live;
-use super::parts::{link, word};
+use super::parts::{self, link, word};
+use crate::access::grant::grants;
 use crate::api::web::visit::{Project, Visit};
 
 fn document(title: &str, body: Markup) -> Markup {
@@ -41,6 +44,14 @@ pub(in crate::api::web) fn problem(code: StatusCode, message: &str) -> Markup {
     alone(
         title,
         html! { p { (message) } p { a href="/" { "Back to the overview" } } },
+    )
+}
+
+/// For a form that had no effect. `back` is where it came from.
+pub(in crate::api::web) fn refusal(message: &str, back: &str) -> Markup {
+    alone(
+        "Not accepted",
+        html! { p.notice.failed role="alert" { (parts::shown(message)) } p { a href=(back) { "See how it stands now" } } },
     )
 }
 
@@ -84,7 +95,9 @@ pub(super) fn frame(
                         (tab("Overview", link(shown, ""), visit.path == "/" || visit.path == link(shown, "")))
                         (section("Causes", link(shown, "/causes")))
                         (section("Hosts", link(shown, "/hosts")))
+                        @if shown.status.holds_baseline { (section("Outliers", link(shown, "/outliers"))) }
                         (section("Checks", link(shown, "/checks")))
+                        (section("Report", link(shown, "/report")))
                     } @else {
                         (tab("Projects", "/".into(), visit.path == "/"))
                     }
@@ -98,7 +111,7 @@ pub(super) fn frame(
                 }
                 div.account {
                     button #theme type="button" title="Light or dark" aria-label="Switch between light and dark" { "◐" }
-                    span.muted { (visit.member.name) }
+                    span.muted title=(Grant::list(&grants(&visit.member))) { (visit.member.name) }
                     form method="post" action="/sign-out" { button { "Sign out" } }
                 }
             }

@@ -15,14 +15,15 @@ pub(in crate::api::web) fn pulse(visit: &Visit) -> Answer<Markup> {
 
 /// Differs when a page would, apart from progress and the passing of time.
 pub(super) fn version(visit: &Visit) -> u64 {
-    let projects = Vec::from_iter(visit.projects.iter().map(|Project { status, .. }| {
-        let channels = Vec::from_iter(status.channels.iter().map(|it| (it.waiting, &it.problem)));
-        (
-            &status.name,
-            status.last_check.as_ref().map(|check| check.ended_ms),
-            channels,
-        )
-    }));
+    let projects = Vec::from_iter(visit.projects.iter().map(
+        |Project {
+             status, history, ..
+         }| {
+            let channels =
+                Vec::from_iter(status.channels.iter().map(|it| (it.waiting, &it.problem)));
+            (&status.name, history.updated_ms, channels)
+        },
+    ));
     let cluster = visit.cluster.as_ref().map(|status| {
         (
             &status.leader,
@@ -44,11 +45,11 @@ pub(super) fn progress(project: &Project) -> Markup {
         div.progress data-progress=(project.status.name) {
             @match (check, run) {
                 (None, _) => {}
-                (Some(_), None) => { progress {} span { "Fetching the state" } }
+                (Some(_), None) => { progress {} span { @if project.status.holds_baseline { "Reading the inventory" } @else { "Fetching the state" } } }
                 (Some(check), Some(run)) => {
                     progress max=(run.hosts.max(1)) value=(run.hosts_answered) {}
                     span {
-                        @if check.is_recheck { "Rechecking: " } @else { "Checking: " }
+                        @if run.is_recording { "Recording: " } @else if check.is_recheck { "Rechecking: " } @else { "Checking: " }
                         (run.hosts_answered) " of " (count(run.hosts as usize, "host"))
                         @if run.steps_drifted > 0 { " · " (count(run.steps_drifted as usize, "step")) " drifted" }
                         @if run.steps_unread > 0 { " · " (run.steps_unread) " unread" }

@@ -24,7 +24,7 @@ pub(super) fn render(project: &Project) -> Markup {
     let total: usize = zones.values().map(Vec::len).sum();
     let size = match total {
         ..=200 => "large",
-        201..=1500 => "medium",
+        201..=1500 => "middle",
         _ => "small",
     };
     html! {

@@ -4,18 +4,17 @@ use maud::{Markup, html};
 use muster_proto::Tally;
 
 use super::layout::frame;
-use super::parts::{badges, gist, hosts_link, link, notes, shown, some_hosts, when, word};
-use super::{cluster, live, map, trend};
+use super::parts::{hosts_link, link, shown, some_hosts, when, word};
+use super::{cluster, forms, live, map, outliers, trend, urgent};
 use crate::api::web::visit::{Answer, Project, Visit};
 use crate::history::view::{self, Standing};
 use muster_drift::words::count;
 
-const MAX_CAUSES: usize = 4;
 const MAX_GAPS: usize = 6;
 
 pub(in crate::api::web) fn fleet(visit: &Visit) -> Answer<Markup> {
     let content = match &visit.projects[..] {
-        [only] => return Ok(one(visit, only)),
+        [only] => return one(visit, only),
         [] => html! {
             section.hero.skipped { (sign(Standing::Unchecked)) div {
                 h1 { "No projects yet" }
@@ -29,14 +28,14 @@ pub(in crate::api::web) fn fleet(visit: &Visit) -> Answer<Markup> {
 }
 
 pub(in crate::api::web) fn project(visit: &Visit) -> Answer<Markup> {
-    Ok(one(visit, visit.project()?))
+    one(visit, visit.project()?)
 }
 
-fn one(visit: &Visit, project: &Project) -> Markup {
+fn one(visit: &Visit, project: &Project) -> Answer<Markup> {
     let status = &project.status;
     let standing = project.standing();
     let headline = standing.headline(&project.tally());
-    frame(
+    Ok(frame(
         visit,
         Some(project),
         &headline,
@@ -51,23 +50,24 @@ fn one(visit: &Visit, project: &Project) -> Markup {
                             @if check.ended_ms != status.last_complete_ms {
                                 " · last complete check " (when(visit, status.last_complete_ms))
                             }
-                            @if standing != Standing::Failed { " · state serial " (check.serial) } " · "
+                            @if standing != Standing::Failed { " · " (if status.holds_baseline { "baseline" } else { "state" }) " serial " (check.serial) } " · "
                         }
                         @if status.next_check_ms > visit.now_ms { "next " (when(visit, status.next_check_ms)) ", " }
                         (status.schedule)
                     }
                     (live::progress(project))
                 }
+                (forms::recheck(visit, project))
                 @if project.tally().hosts() > 0 { (split(project)) }
             }
             (notices(visit, project))
             @if !project.history.hosts.is_empty() {
-                div.columns { (causes(visit, &[project])) (gaps(visit, &[project])) }
+                div.columns { (urgent::causes(visit, &[project])) div.stack { (gaps(visit, &[project])) (outliers::card(visit, project)?) } }
                 (map::render(project))
             }
             div.columns { (trend::render(visit, project, 90)) (cluster::summary(visit)) }
         },
-    )
+    ))
 }
 
 fn several(visit: &Visit) -> Markup {
@@ -106,7 +106,7 @@ fn several(visit: &Visit) -> Markup {
                 td.muted { (project.status.schedule) }
             } } }
         } } }
-        div.columns { (causes(visit, &projects)) (gaps(visit, &projects)) }
+        div.columns { (urgent::causes(visit, &projects)) (gaps(visit, &projects)) }
         (cluster::summary(visit))
     }
 }
@@ -185,46 +185,6 @@ fn notices(visit: &Visit, project: &Project) -> Markup {
     }
 }
 
-fn causes(visit: &Visit, projects: &[&Project]) -> Markup {
-    let all = projects.iter().flat_map(|&project| {
-        project
-            .causes()
-            .into_iter()
-            .map(move |group| (project, group))
-    });
-    let mut open =
-        Vec::from_iter(all.filter(|(_, group)| !group.open.is_empty() && !group.is_held()));
-    open.sort_by_cached_key(|(_, group)| group.rank());
-    html! {
-        section #causes.card {
-            h2 { "Causes" span.number { (open.len()) } }
-            @if open.is_empty() { p.empty { "No drift in what was read." } }
-            @for (project, group) in open.iter().take(MAX_CAUSES) {
-                @let hosts = group.host_names();
-                article {
-                    h3 {
-                        (badges(group))
-                        a href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.headline())) }
-                        span.amount { (count(hosts.len(), "host")) }
-                    }
-                    (gist(group.cause))
-                    (notes(group))
-                    p.muted {
-                        @if projects.len() > 1 { (project.status.name) " · " }
-                        (some_hosts(project, hosts.into_iter())) " · first seen " (when(visit, group.first_seen_ms()))
-                    }
-                }
-            }
-            @if open.len() > MAX_CAUSES {
-                footer {
-                    @if let [only] = projects { a href=(link(only, "/causes?status=open")) { "All " (open.len()) " causes →" } }
-                    @else { (open.len() - MAX_CAUSES) " more on the projects' own pages" }
-                }
-            }
-        }
-    }
-}
-
 fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
     let of = |project: &'a Project| {
         view::unread(view::present(&project.history))
@@ -263,14 +223,14 @@ fn gaps<'a>(visit: &Visit, projects: &[&'a Project]) -> Markup {
                     p.muted { (shown(&example.advice)) }
                     p.muted {
                         @if projects.len() > 1 { (project.status.name) " · " }
-                        (some_hosts(project, missing.gaps.iter().map(|(host, _)| host.name.as_str())))
+                        (some_hosts(project, missing.gaps.iter().map(|(host, _)| host.name.as_str()), missing.gaps.len()))
                         " · first missed " (when(visit, missing.since_ms()))
                     }
                 }
             }
             @if all.len() > most { footer { (all.len() - most) " more on the projects' own pages" } }
             @if let [only] = projects {
-                @for warning in &only.history.warnings { footer { p { span.badge.known { "warning" } " " (shown(warning)) } } }
+                @for warning in &only.history.warnings { footer { p { span.badge.drifted { "warning" } " " (shown(warning)) } } }
             }
         }
     }

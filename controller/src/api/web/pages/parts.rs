@@ -1,13 +1,13 @@
 //! Pieces that several pages use.
 
 use maud::{Markup, html};
-use muster_proto::{CauseRecord, DifferenceRecord, HostRecord, LineTone, Severity};
+use muster_proto::{CauseRecord, DifferenceRecord, Evidence, HostRecord, LineTone};
 
 use crate::api::web::filter::{self, Slice};
 use crate::api::web::visit::{Project, Visit};
-use crate::history::view::{CauseView, Standing};
+use crate::history::view::{self, CauseView, Standing};
 use muster_drift::evidence;
-use muster_drift::words::{self, count};
+use muster_drift::words::{self, count, duration};
 
 /// Text from a host or a state.
 pub(super) fn shown(text: &str) -> String {
@@ -50,11 +50,10 @@ pub(super) fn badge(word: impl ToString) -> Markup {
     html! { span.badge.(word) { (word) } }
 }
 
-/// A cause's status, and its severity if that stands out.
+/// A cause's severity and status.
 pub(super) fn badges(view: &CauseView<'_>) -> Markup {
     html! {
-        (badge(view.status()))
-        @if view.cause.severity() == Severity::High { " " span.badge.failed { "high" } }
+        (badge(view.cause.severity())) " " (badge(view.status()))
         @if view.explained_by().is_some() { " " span.badge.skipped { "explained" } }
     }
 }
@@ -65,27 +64,18 @@ pub(super) fn notes(view: &CauseView<'_>) -> Markup {
 
 /// All that is known of why one subject changed on one host.
 pub(super) fn why(record: &DifferenceRecord) -> Markup {
-    let Some(evidence) = record.evidence.as_deref() else {
-        return html! {};
-    };
+    let no_evidence = Evidence::default();
+    let evidence = record.evidence.as_deref().unwrap_or(&no_evidence);
     let objection = evidence.provenance.as_ref().and_then(evidence::objection);
     html! {
+        @if let Some(acceptance) = view::acceptance(record) { p.decision { (shown(&acceptance)) } }
+        @if record.stands_out { p.note { (view::STANDS_OUT) } }
         @if let Some(package) = record.explained_by() { p.note { "explained by " code { (shown(&package)) } } }
         @if let Some(objection) = objection { p.note { (shown(&objection)) } }
         @if evidence.changed_ms != 0 { p.note { "changed at " (evidence::clock(evidence.changed_ms, 0)) } }
         @for lead in &evidence.leads {
             p.note { (shown(&evidence::deed(lead, usize::MAX))) " at " (evidence::clock(lead.time_ms, evidence.changed_ms)) }
         }
-    }
-}
-
-pub(super) fn duration(ms: i64) -> String {
-    match ms.abs() / 1000 {
-        0 => format!("{:.1} s", ms.abs() as f64 / 1000.0),
-        seconds @ ..90 => format!("{seconds} s"),
-        seconds @ ..5400 => format!("{} min", (seconds + 30) / 60),
-        seconds @ ..129_600 => format!("{} h", (seconds + 1800) / 3600),
-        seconds => count((seconds as usize + 43_200) / 86_400, "day"),
     }
 }
 
@@ -104,10 +94,11 @@ pub(super) fn when(visit: &Visit, time_ms: i64) -> Markup {
 /// "web1, web2, web3 and 297 more".
 pub(super) fn some_hosts<'a>(
     project: &Project,
-    names: impl ExactSizeIterator<Item = &'a str>,
+    names: impl Iterator<Item = &'a str>,
+    total: usize,
 ) -> Markup {
     const MOST: usize = 3;
-    let more = names.len().saturating_sub(MOST);
+    let more = total.saturating_sub(MOST);
     html! {
         @for (position, name) in names.take(MOST).enumerate() {
             @if position > 0 { ", " }
@@ -188,12 +179,18 @@ pub(super) fn results<T>(
                     tbody { @for item in &slice.items { tr { (row(item)) } } }
                 } }
             }
-            footer {
-                span.total { (count(slice.total, noun)) }
-                @if slice.page > 1 { a rel="prev" href=(visit.filter.to_page(slice.pages.min(slice.page - 1))) { "← Previous" } }
-                @if slice.pages > 1 { span { "Page " (slice.page) " of " (slice.pages) } }
-                @if slice.page < slice.pages { a rel="next" href=(visit.filter.to_page(slice.page + 1)) { "Next →" } }
-            }
+            (pager(visit, noun, &slice))
+        }
+    }
+}
+
+pub(super) fn pager<T>(visit: &Visit, noun: &str, slice: &Slice<T>) -> Markup {
+    html! {
+        footer {
+            span.total { (count(slice.total, noun)) }
+            @if slice.page > 1 { a rel="prev" href=(visit.filter.to_page(slice.pages.min(slice.page - 1))) { "← Previous" } }
+            @if slice.pages > 1 { span { "Page " (slice.page) " of " (slice.pages) } }
+            @if slice.page < slice.pages { a rel="next" href=(visit.filter.to_page(slice.page + 1)) { "Next →" } }
         }
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn render(visit: &Visit, project: &Project, most: usize) -> Markup {
 }
 
 fn bar(place: usize, check: &CheckSummary, peak: u32) -> Markup {
-    let standing = Standing::of(Some(check));
+    let standing = Standing::of(check);
     let mut parts = Vec::from_iter(unclean(check).map(|(verdict, hosts)| {
         (
             verdict.to_string(),

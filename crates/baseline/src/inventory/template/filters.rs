@@ -68,17 +68,27 @@ fn defined(value: &Value) -> Result<&Value, Error> {
     Ok(value)
 }
 
-fn lookup(plugin: &str, name: &Value, options: Kwargs) -> Result<Value, Error> {
+/// How `lookup` asks for the variables that replace this process's. No template can spell it.
+pub(super) const VARIABLES: &str = "\0environment";
+
+fn lookup(
+    state: &minijinja::State<'_, '_>,
+    plugin: &str,
+    name: &Value,
+    options: Kwargs,
+) -> Result<Value, Error> {
     if plugin.trim_start_matches("ansible.builtin.") != "env" {
         let detail = format!("muster has only the lookup env, and not {plugin}");
         return Err(Error::new(ErrorKind::UnknownFunction, detail));
     }
     let default: Option<Value> = options.get("default")?;
     options.assert_all_used()?;
-    Ok(match std::env::var(as_text(name)?) {
-        Ok(value) => value.into(),
-        Err(_) => default.unwrap_or("".into()),
-    })
+    let name = as_text(name)?;
+    let value = match state.lookup(VARIABLES) {
+        Some(own) if own.is_none() => std::env::var(name).ok().map(Value::from),
+        given => given.and_then(|given| defined(&given.get_attr(&name).ok()?).ok().cloned()),
+    };
+    Ok(value.or(default).unwrap_or("".into()))
 }
 
 /// minijinja's own takes an undefined item for an empty one.

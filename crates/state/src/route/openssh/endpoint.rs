@@ -121,7 +121,7 @@ impl Reader<'_> {
             return Err(unusable(
                 origin,
                 format!(
-                    "no user is set for {}, and muster's own account has no name",
+                    "no user is set for {}, and there is no default",
                     command_line.destination
                 ),
             ));

@@ -1,0 +1,65 @@
+//! The next version of a history, as it is stored: the parts that changed, and what has ended for the journal.
+
+use muster_proto::History;
+
+use super::cache::Opened;
+use super::journal::{self, Journal};
+use super::{parts, retention};
+use crate::store::{Bundle, Error, migrate, pages};
+use crate::wire::Revision;
+
+/// `after` still has all that ended since `before`.
+pub(crate) fn next(
+    before: &Opened,
+    after: History,
+    keep_ms: i64,
+    bundle: &mut Bundle,
+) -> Result<Revision, Error> {
+    let revision = between(&before.history, after, &before.journal, keep_ms, bundle)?;
+    Ok(Revision {
+        replaces: before.version.clone(),
+        ..revision
+    })
+}
+
+/// For a history that an earlier format stored whole.
+pub(crate) fn converted(
+    whole: &Opened,
+    keep_ms: i64,
+    bundle: &mut Bundle,
+) -> Result<Revision, Error> {
+    let mut history = History::clone(&whole.history);
+    migrate::complete(&mut history);
+    let revision = between(
+        &History::default(),
+        history,
+        &whole.journal,
+        keep_ms,
+        bundle,
+    )?;
+    Ok(Revision {
+        replaces: whole.version.clone(),
+        ..revision
+    })
+}
+
+fn between(
+    before: &History,
+    mut after: History,
+    journal: &Journal,
+    keep_ms: i64,
+    bundle: &mut Bundle,
+) -> Result<Revision, Error> {
+    let entries = journal::take_events(&mut after, before.updated_ms);
+    retention::trim(&mut after, keep_ms);
+    let changed = parts::changed(before, &after);
+    Ok(Revision {
+        replaces: None,
+        parts: changed
+            .map(|(number, part)| (number, bundle.add(&part)))
+            .collect(),
+        head: Some(bundle.add(&parts::head(&after))),
+        pages: journal.append(entries, bundle)?,
+        first_page: pages::first_kept(journal.pages(), retention::kept_since_ms(&after, keep_ms)),
+    })
+}

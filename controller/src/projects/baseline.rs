@@ -1,0 +1,232 @@
+//! The baseline that the cluster holds for a project: reading it, storing it, and moving it in and out.
+
+use muster_baseline::{Amendment, Author, Baseline};
+use muster_drift::words::{self, count};
+use muster_proto::{Check, History, Trigger};
+use muster_state::{Identity, StateError, StateFile};
+
+use super::{Projects, spec};
+use crate::store::sealed::Sealed;
+use crate::store::vault::Vault;
+use crate::store::{self, Bundle, Store, now_ms, spawn_blocking};
+use crate::wire::command::Change;
+use crate::wire::{HeldBaseline, Outliers, QueueCheck, SetBaseline};
+
+const MAX_OUTLIERS: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(
+        "{0} has a `state`, which the cluster only reads. Use `muster plan` with `accept` or `apply` on that, or add a waiver. The cluster holds the baseline of a project with `inventory` and `watch`"
+    )]
+    NotHeld(String),
+    #[error("{0} has no baseline yet. `muster project check {0}` records one")]
+    NotRecorded(String),
+    #[error(transparent)]
+    Unusable(#[from] StateError),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+/// A baseline as it was at one moment, with the acceptances that are not in its text yet.
+pub(super) struct Held {
+    vault: Vault,
+    project: String,
+    /// Zero if there is none yet.
+    serial: u64,
+    text: Vec<Sealed>,
+    amendments: Vec<(i64, Vec<Sealed>)>,
+}
+
+pub(crate) fn require_held(store: &Store, project: &str) -> Result<(), Error> {
+    spec(store, project)?
+        .baseline
+        .map(drop)
+        .ok_or_else(|| Error::NotHeld(project.to_owned()))
+}
+
+pub(super) fn identity(store: &Store, project: &str) -> Result<Identity, store::Error> {
+    let held = store
+        .ledger
+        .get()
+        .project(project)?
+        .baseline()
+        .cloned()
+        .unwrap_or_default();
+    Ok(Identity {
+        lineage: held.lineage,
+        serial: held.serial,
+    })
+}
+
+pub(super) fn author(name: &str, time_ms: i64, reason: Option<String>) -> Author {
+    Author {
+        name: name.to_owned(),
+        time: jiff::Timestamp::from_millisecond(time_ms).unwrap_or_default(),
+        reason,
+    }
+}
+
+impl Held {
+    pub(super) fn of(store: &Store, project: &str) -> Result<Self, store::Error> {
+        let ledger = store.ledger.get();
+        let held = ledger
+            .project(project)?
+            .baseline()
+            .cloned()
+            .unwrap_or_default();
+        let mut amendments = Vec::new();
+        for amendment in &held.amendments {
+            amendments.push((
+                amendment.time_ms,
+                ledger.sealed(amendment.accepted.as_ref())?,
+            ));
+        }
+        Ok(Self {
+            vault: store.vault.clone(),
+            project: project.to_owned(),
+            serial: held.serial,
+            text: ledger.sealed(held.text.as_ref())?,
+            amendments,
+        })
+    }
+
+    pub(super) fn is_amended(&self) -> bool {
+        !self.amendments.is_empty()
+    }
+
+    fn file(&self, text: Vec<u8>) -> Result<StateFile, StateError> {
+        StateFile::from_bytes(&format!("the baseline of {}", self.project), text)
+    }
+
+    /// With all that has been accepted. It may take long.
+    pub(super) fn open(&self) -> Result<Baseline, Error> {
+        if self.serial == 0 {
+            return Ok(Baseline::empty());
+        }
+        let mut baseline = Baseline::open(&self.file(self.vault.join(&self.text)?)?)?;
+        for (time_ms, sealed) in &self.amendments {
+            amend(&mut baseline, &self.vault.join(sealed)?, *time_ms);
+        }
+        Ok(baseline)
+    }
+
+    /// The change that makes `baseline` its successor, and the text that is stored. It may take long.
+    pub(super) fn successor(
+        &self,
+        mut baseline: Baseline,
+        bundle: &mut Bundle,
+    ) -> Result<(SetBaseline, StateFile), Error> {
+        baseline.follow(self.serial);
+        let mut outliers = baseline.outliers_by_group();
+        let total = outliers.len() as u32;
+        outliers.truncate(MAX_OUTLIERS);
+        let text = baseline.to_text().into_bytes();
+        drop(baseline);
+        let blob = bundle.add(&text);
+        let file = self.file(text)?;
+        let Identity { lineage, serial } = file.identity()?;
+        let next = HeldBaseline {
+            text: Some(blob),
+            lineage,
+            serial,
+            amendments: Vec::new(),
+            outliers: Some(bundle.add(&Outliers { outliers, total })),
+        };
+        let change = SetBaseline {
+            project: self.project.clone(),
+            replaces: self.serial,
+            baseline: Some(next),
+            amended_ms: self.amendments.last().map_or(0, |(time_ms, _)| *time_ms),
+            ..SetBaseline::default()
+        };
+        Ok((change, file))
+    }
+}
+
+fn amend(baseline: &mut Baseline, accepted: &History, time_ms: i64) {
+    let records = accepted
+        .hosts
+        .iter()
+        .flat_map(|host| host.past.iter().map(move |record| (host, record)));
+    let Some(acceptance) = records
+        .clone()
+        .find_map(|(_, record)| record.acceptance.as_ref())
+    else {
+        return;
+    };
+    let amendments = records.filter_map(|(host, record)| {
+        let cause = accepted.causes.get(&record.cause)?;
+        Some(Amendment {
+            host: &host.name,
+            resource: &record.resource,
+            value: accepted.values.get(&record.value)?,
+            what: format!("{} {}", cause.subject, words::verb(cause.change(), false)),
+        })
+    });
+    baseline.amend(
+        amendments,
+        author(&acceptance.by, time_ms, Some(acceptance.reason.clone())),
+    );
+}
+
+/// The text of a baseline, as `muster drift` takes it.
+pub(crate) async fn export(projects: &Projects, by: &str, project: &str) -> Result<Vec<u8>, Error> {
+    let store = &projects.store;
+    require_held(store, project)?;
+    let held = Held::of(store, project)?;
+    if held.serial == 0 {
+        return Err(Error::NotRecorded(project.to_owned()));
+    }
+    store
+        .note(by, "baseline.export", project.to_owned())
+        .await?;
+    spawn_blocking(move || match held.is_amended() {
+        true => Ok(held.open()?.to_text().into_bytes()),
+        false => Ok(held.vault.join(&held.text)?),
+    })
+    .await?
+}
+
+/// Replaces the project's baseline, and queues a check against the new one.
+pub(crate) async fn import(
+    projects: &Projects,
+    by: &str,
+    project: &str,
+    text: Vec<u8>,
+) -> Result<(), Error> {
+    let store = &projects.store;
+    require_held(store, project)?;
+    let held = Held::of(store, project)?;
+    let mut bundle = store.bundle();
+    let prepare = move || {
+        let baseline = Baseline::open(&StateFile::from_bytes("the file", text)?)?;
+        let summary = count(baseline.host_count(), "host");
+        let (change, _) = held.successor(baseline, &mut bundle)?;
+        Ok::<_, Error>((
+            SetBaseline {
+                is_import: true,
+                summary,
+                ..change
+            },
+            bundle,
+        ))
+    };
+    let (change, bundle) = spawn_blocking(prepare).await??;
+    store
+        .commit_bundle(by, bundle, Change::SetBaseline(change))
+        .await?;
+    let check = Check {
+        trigger: Trigger::Apply.into(),
+        by: by.to_owned(),
+        due_ms: now_ms(),
+        ..Check::default()
+    };
+    store
+        .commit(Change::QueueCheck(QueueCheck {
+            project: project.to_owned(),
+            check: Some(check),
+        }))
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,281 @@
+//! The start of a check whose baseline the cluster holds: following the inventory, and recording what is new.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use muster_baseline::{
+    Baseline, Defaults, Detached, Inventory, LoginFlags, Summary, Turnover, Update,
+};
+use muster_drift::Outcomes;
+use muster_drift::words::{count, some_of};
+use muster_proto::{Manifest, ProjectSpec, Reason, RunOptions, RunPhase, Trigger, Unread};
+use muster_state::Selection;
+
+use super::{Checker, FETCH_TIMEOUT, Failure};
+use crate::history::Recorded;
+use crate::projects::baseline::{Held, author};
+use crate::projects::definition::{Definition, Origin};
+use crate::runs::submission::start_run;
+use crate::store::ledger::CLUSTER;
+use crate::store::{now_ms, spawn_blocking};
+use crate::wire::EndRun;
+use crate::wire::command::Change;
+
+const MAX_NAMED_HOSTS: usize = 10;
+
+/// An update under way.
+struct Progress {
+    update: Update,
+    /// Why each host could not be recorded in full.
+    failures: HashMap<String, Unread>,
+}
+
+impl Checker<'_> {
+    /// Brings the baseline up to date, and gives the run that checks against it.
+    pub(super) async fn record(&mut self, spec: ProjectSpec) -> Result<Manifest, Failure> {
+        let store = &self.projects.store;
+        self.stop_inherited_recording().await?;
+        let definition =
+            Arc::new(Definition::new(&spec).map_err(|invalid| Failure::Fetch(invalid.problem))?);
+        let held = Arc::new(Held::of(store, self.name)?);
+        let options = spec.options.unwrap_or_default();
+        // A host may have gained a tool. Asking at every check would read such hosts twice.
+        let retries_values = self.check.trigger() == Trigger::Apply;
+        let planning = spawn_blocking({
+            let (definition, held) = (definition.clone(), held.clone());
+            move || plan(&spec, &definition, &held, retries_values)
+        });
+        let update = tokio::time::timeout(FETCH_TIMEOUT, planning)
+            .await
+            .map_err(|_| Failure::FetchTimedOut)???;
+        let Progress {
+            mut update,
+            failures,
+        } = self.read(update, &definition, options).await?;
+
+        let mut warnings = std::mem::take(&mut update.warnings);
+        let mut bundle = store.bundle();
+        let conclude = move || {
+            let (mut baseline, summary, turnover) =
+                update.finish_unattended(author(CLUSTER, now_ms(), None));
+            let mut change = None;
+            if !summary.changes.is_empty() || held.is_amended() {
+                let (mut set, file) = held.successor(baseline, &mut bundle)?;
+                set.summary = describe(&summary, &turnover);
+                change = Some(set);
+                // As the next check will find it, so that the manifests are the same and are stored once.
+                baseline =
+                    Baseline::open(&file).map_err(|error| Failure::Fetch(error.to_string()))?;
+            }
+            Ok::<_, Failure>((baseline, change, bundle, turnover))
+        };
+        let (baseline, change, bundle, turnover) = spawn_blocking(conclude).await??;
+        if let Some(change) = change {
+            store
+                .commit_bundle("", bundle, Change::SetBaseline(change))
+                .await?;
+        }
+
+        if !turnover.not_compared.is_empty() {
+            let hosts = some_of(&Vec::from_iter(&turnover.not_compared), MAX_NAMED_HOSTS);
+            warnings.insert(0, format!("Recorded as they were found, since their groups have too few hosts to compare them with: {hosts}."));
+        }
+        self.recorded = Some(Recorded {
+            standing_out: turnover.standing_out,
+            accepted_since: Vec::new(),
+            warnings,
+        });
+        spawn_blocking(move || compile(&baseline, &definition, &failures)).await?
+    }
+
+    /// The leader that began it took the rest of the update with it.
+    async fn stop_inherited_recording(&self) -> Result<(), Failure> {
+        let store = &self.projects.store;
+        let run = self.check.recording;
+        if store.ledger.get().run(run).is_ok_and(|run| run.is_live()) {
+            store
+                .commit(Change::EndRun(EndRun {
+                    run,
+                    phase: RunPhase::Cancelled.into(),
+                }))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Once a run is stopped or the deadline has passed, the other hosts are left for the next check.
+    async fn read(
+        &self,
+        update: Update,
+        definition: &Arc<Definition>,
+        options: RunOptions,
+    ) -> Result<Progress, Failure> {
+        let store = &self.projects.store;
+        let began = std::time::Instant::now();
+        let mut progress = Progress {
+            update,
+            failures: HashMap::new(),
+        };
+        let mut is_stopped = false;
+        while progress.update.pending_hosts() > 0 {
+            let definition = definition.clone();
+            let manifest;
+            (progress, manifest) = spawn_blocking(move || {
+                let batch = progress
+                    .update
+                    .next_batch(&definition.rules, definition.ssh_configs());
+                (progress, batch.manifest)
+            })
+            .await?;
+
+            let spent = u32::try_from(began.elapsed().as_secs()).unwrap_or(u32::MAX);
+            let deadline_seconds = options.deadline_seconds.saturating_sub(spent);
+            let mut results = Vec::new();
+            if !is_stopped && deadline_seconds > 0 && !manifest.jobs.is_empty() {
+                let run = self.run(RunOptions {
+                    is_recording: true,
+                    deadline_seconds,
+                    ..options
+                });
+                let id = start_run(store, manifest.clone(), run).await?;
+                is_stopped = self.end_of(id).await?.phase() != RunPhase::Complete;
+                results = store.results(id).await?;
+            }
+            progress = spawn_blocking(move || {
+                let outcomes = Outcomes::assemble(&manifest, &results);
+                progress.update.absorb(&outcomes);
+                progress.update.pace(&results);
+                for (step, gap) in outcomes.gaps() {
+                    progress
+                        .failures
+                        .entry(step.host.clone())
+                        .or_insert_with(|| gap.unread.clone());
+                }
+                progress
+            })
+            .await?;
+        }
+        Ok(progress)
+    }
+}
+
+fn plan(
+    spec: &ProjectSpec,
+    definition: &Definition,
+    held: &Held,
+    retries_values: bool,
+) -> Result<Update, Failure> {
+    let (Some(settings), Origin::Inventory(watch)) = (&spec.baseline, &definition.origin) else {
+        return Err(Failure::Fetch("the project has no inventory".into()));
+    };
+    let paths = Vec::from_iter(settings.inventory.iter().map(PathBuf::from));
+    if let Some(path) = paths
+        .iter()
+        .find(|path| path.try_exists().is_ok_and(|exists| !exists))
+    {
+        return Err(Failure::Fetch(format!(
+            "`inventory`: the leading controller has no {}. Put it on each of them",
+            path.display()
+        )));
+    }
+    let mut baseline = held.open()?;
+    // An imported baseline knows how it was recorded.
+    let login = LoginFlags {
+        user: settings.user.clone(),
+        sudo: settings.sudo,
+        become_password_file: settings.become_password_file.clone(),
+        ..LoginFlags::default()
+    };
+    baseline.login = login.or(baseline.login);
+    let defaults = Defaults {
+        user: baseline.login.user.clone(),
+        sudo: baseline.login.sudo,
+        sudo_password_file: baseline.login.become_password_file.clone(),
+        key: baseline.login.identity.clone(),
+        known_hosts: baseline.login.known_hosts.clone(),
+        skips_vaulted: settings.skips_vaulted,
+        detached: Some(Detached {
+            ssh_config: spec.ssh_config.clone(),
+            environment: spec.environment.clone(),
+            vault_password: settings.vault_password.clone(),
+        }),
+        ..Defaults::default()
+    };
+    let limit = match &definition.selection {
+        Selection::Limit(pattern) => Some(pattern),
+        _ => None,
+    };
+    Inventory::open(&paths, defaults)
+        .and_then(|inventory| {
+            Update::unattended(
+                baseline,
+                &inventory,
+                watch,
+                limit,
+                jiff::Timestamp::now(),
+                retries_values,
+            )
+        })
+        .map_err(|error| Failure::Fetch(format!("{error:#}")))
+}
+
+fn compile(
+    baseline: &Baseline,
+    definition: &Definition,
+    failures: &HashMap<String, Unread>,
+) -> Result<Manifest, Failure> {
+    let selection = match &definition.selection {
+        // The baseline has no other hosts.
+        Selection::Limit(_) => &Selection::All,
+        selection => selection,
+    };
+    let compiled = baseline.compile(selection, &definition.rules, definition.ssh_configs());
+    let mut manifest = compiled
+        .map_err(|problem| Failure::Fetch(format!("the baseline {problem}")))?
+        .manifest;
+    // Why a host is not in the baseline says more than that it is not.
+    for settled in &mut manifest.settled {
+        let failure = settled
+            .step
+            .as_ref()
+            .and_then(|step| failures.get(&step.host));
+        let unread = settled
+            .result
+            .as_mut()
+            .and_then(|result| result.unread.as_mut());
+        if let Some((unread, failure)) = unread
+            .filter(|it| it.reason() == Reason::NotRecorded)
+            .zip(failure)
+        {
+            unread.clone_from(failure);
+        }
+    }
+    Ok(manifest)
+}
+
+/// For the audit log.
+fn describe(summary: &Summary, turnover: &Turnover) -> String {
+    let mut parts = Vec::new();
+    for (verb, hosts) in [
+        ("added", &turnover.added),
+        ("returned", &turnover.returned),
+        ("retired", &turnover.retired),
+    ] {
+        if !hosts.is_empty() {
+            parts.push(format!("{verb} {}", some_of(hosts, MAX_NAMED_HOSTS)));
+        }
+    }
+    if !summary.changes.is_empty() && summary.steps > 0 {
+        parts.push(format!(
+            "recorded {} on {}",
+            count(summary.steps, "step"),
+            count(summary.hosts, "host")
+        ));
+    }
+    if parts.is_empty() {
+        let others = summary.changes.iter().flat_map(|change| &change.what);
+        return some_of(&Vec::from_iter(others), 3);
+    }
+    parts.join("; ")
+}
