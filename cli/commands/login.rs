@@ -53,7 +53,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (credentials, _) = muster_link::enrol(&token, application).await?;
     credentials.save(path)?;
     say(format!(
-        "Logged in as {}, a {}. Pass --credentials {} to other commands.",
+        "Logged in as {}, with the role {}. Pass --credentials {} to other commands.",
         credentials.name,
         credentials.role,
         path.display()

@@ -2,6 +2,7 @@
 
 mod folder;
 mod key_file;
+pub mod simulation;
 
 use std::io;
 use std::num::NonZeroUsize;

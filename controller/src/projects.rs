@@ -118,15 +118,16 @@ impl Projects {
             let (revision, bundle) =
                 spawn_blocking(move || (revision::converted(&whole, keep_ms, &mut bundle), bundle))
                     .await?;
-            tracing::info!(project, "converting its history");
+
             let change = ReviseHistory {
-                project,
+                project: project.clone(),
                 revision: Some(revision?),
                 ..ReviseHistory::default()
             };
             self.store
                 .commit_bundle("", bundle, Change::ReviseHistory(change))
                 .await?;
+            tracing::info!(project, "converted its history");
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! `MUSTER_BINARY` is the absolute path of another build to measure.
 
 mod baselines;
+mod central;
 mod cluster;
 mod evidence;
 mod fleet;
@@ -24,7 +25,7 @@ use measure::Row;
 
 type Benchmark = fn(&Lab) -> Vec<Row>;
 
-const BENCHMARKS: [(&str, Benchmark); 16] = [
+const BENCHMARKS: [(&str, Benchmark); 17] = [
     ("script", peers::script),
     ("peers", peers::pyinfra_and_ansible),
     ("steps", hosts::more_steps),
@@ -39,6 +40,7 @@ const BENCHMARKS: [(&str, Benchmark); 16] = [
     ("entries", baselines::more_entries),
     ("recording", baselines::recording),
     ("evidence", evidence::growing_logs),
+    ("history", central::year_of_history),
     ("failover", cluster::failover),
     ("replication", cluster::replication),
 ];
@@ -53,6 +55,7 @@ fn main() {
         ["--floor", port, mode] => floor::serve(port.parse().unwrap(), mode == "warm"),
         ["--hosts"] => simulated::hosts(),
         ["--agents", ref tokens @ ..] => simulated::agents(tokens),
+        ["--fleet-agents", ref tokens @ ..] => central::agents(tokens),
         ["--recording-agent", token] => simulated::recording_agent(token),
         // `cargo test --all-targets` starts benchmarks too, but without this flag.
         ref words if words.contains(&"--bench") => run(&Vec::from_iter(

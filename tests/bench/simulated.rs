@@ -113,7 +113,7 @@ pub(crate) async fn recording_agent(token: &str) {
     work(enrol(0, token).await, answer).await.unwrap();
 }
 
-async fn enrol(number: usize, token: &str) -> Link {
+pub(crate) async fn enrol(number: usize, token: &str) -> Link {
     let name = format!("simulated{number}");
     let application = Application {
         roles: &[Role::Agent],
@@ -144,7 +144,7 @@ fn one_in_a_hundred_drifts(Assignment { attempt, host, .. }: Assignment) -> Vec<
     steps
 }
 
-async fn work(
+pub(crate) async fn work(
     link: Link,
     mut answer: impl FnMut(Assignment) -> Vec<StepResult>,
 ) -> anyhow::Result<()> {

@@ -49,7 +49,7 @@ fn difference<'a>(run: &'a Run, subject: &str) -> &'a Value {
 }
 
 /// An admin `ops`, whose sudo writes to a file of its own, since the machine has no syslog.
-const OPS: &str = "useradd -m ops; printf '%s\n' 'Defaults logfile=/var/log/sudo.log' 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ops";
+pub(crate) const OPS: &str = "useradd -m ops; printf '%s\n' 'Defaults logfile=/var/log/sudo.log' 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ops";
 
 fn record(lab: &Lab, flags: &str) -> Run {
     lab.run(&format!("{RECORD} {LOGIN} {flags}"))

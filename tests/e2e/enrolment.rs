@@ -237,8 +237,9 @@ fn frame(message: &[u8]) -> Vec<u8> {
 
 #[tokio::test]
 async fn every_call_checks_the_role() {
-    use muster_proto::Role::{Agent, Runner, Viewer};
+    use muster_proto::Role::{Agent, Operator, Runner, Viewer};
     let local = Local::start();
+    let operator = local.member(Operator).await;
     let (runner, viewer, agent) = (
         local.member(Runner).await,
         local.member(Viewer).await,
@@ -250,6 +251,7 @@ async fn every_call_checks_the_role() {
     );
     let callers = [
         ('A', Some(&admin)),
+        ('O', Some(&operator)),
         ('R', Some(&runner)),
         ('V', Some(&viewer)),
         ('G', Some(&agent)),
@@ -257,32 +259,43 @@ async fn every_call_checks_the_role() {
         ('-', None),
     ];
     for (service, calls, expected) in [
-        ("muster.v1.Runs", "Submit Cancel", "AR"),
-        ("muster.v1.Runs", "Watch List GetManifest Place", "ARV"),
+        ("muster.v1.Runs", "Submit Cancel", "AOR"),
+        ("muster.v1.Runs", "Watch List GetManifest Place", "AORV"),
         ("muster.v1.Agents", "Work", "G"),
-        ("muster.v1.Cluster", "GetStatus", "ARVC"),
-        ("muster.v1.Cluster", "CreatePass", "ARV"),
-        ("muster.v1.Cluster", "EndPass", "C"),
-        ("muster.v1.Projects", "List AwaitCheck GetHistory", "ARV"),
-        ("muster.v1.Projects", "StartCheck", "AR"),
-        ("muster.v1.Projects", "Apply SendTestAlert", "A"),
+        ("muster.v1.Cluster", "GetStatus", "AORVC"),
+        ("muster.v1.Cluster", "CreatePass", "AORV"),
+        ("muster.v1.Cluster", "EndPass SignIn", "C"),
+        (
+            "muster.v1.Projects",
+            "List AwaitCheck GetHistory GetReport",
+            "AORV",
+        ),
+        ("muster.v1.Projects", "ExportBaseline", "AOR"),
+        // A controller must send along the pass of a member who may.
+        ("muster.v1.Projects", "StartCheck", "AORC"),
+        ("muster.v1.Projects", "Accept", "AOC"),
+        (
+            "muster.v1.Projects",
+            "Apply SendTestAlert ImportBaseline",
+            "A",
+        ),
         (
             "muster.v1.Cluster",
             "CreateToken Revoke RotateAuthority Backup GetAudit Readmit ExportKey",
             "A",
         ),
-        ("muster.v1.Enrolment", "Locate Enrol", "ARVGC-"),
-        ("muster.v1.Enrolment", "Renew", "ARVGC"),
+        ("muster.v1.Enrolment", "Locate Enrol", "AORVGC-"),
+        ("muster.v1.Enrolment", "Renew", "AORVGC"),
         (
             "muster.ledger.v1.Raft2",
             "Append RequestVote InstallSnapshot TakeOver",
             "C",
         ),
-        ("grpc.health.v1.Health", "Check", "ARVGC-"),
+        ("grpc.health.v1.Health", "Check", "AORVGC-"),
         (
             "grpc.reflection.v1.ServerReflection",
             "ServerReflectionInfo",
-            "ARV",
+            "AORV",
         ),
     ] {
         for call in calls.split(' ') {

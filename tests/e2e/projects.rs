@@ -1,9 +1,14 @@
 //! Projects that a cluster checks by itself: schedules, history and alerts.
 
+mod acceptance;
 pub(crate) mod central;
 mod file;
+pub(crate) mod fleet;
+mod grants;
+mod inventory;
 mod losses;
 mod privacy;
+mod report;
 
 use muster_lab::state::{file, guarded};
 use muster_lab::{State, eventually};

@@ -1,8 +1,11 @@
 //! The web page in Chromium, its API, and monitoring.
 
 mod access;
-mod browser;
+mod acting;
+pub(crate) mod browser;
 mod monitoring;
+mod provider;
+mod single_sign_on;
 
 use muster_lab::state::{Step, file, guarded, package};
 use muster_lab::{Dead, Host, Lab, State, eventually, output_of};
@@ -164,7 +167,7 @@ fn the_page_answers_the_first_questions_and_leads_to_the_details() {
 
     let [causes, unread] = ["#causes", "#unread"].map(|card| browser.text(card));
     assert!(
-        causes.contains("new\n/etc/nginx/nginx.conf changed\n9 hosts")
+        causes.contains("medium\nnew\n/etc/nginx/nginx.conf changed\n9 hosts")
             && causes.contains("+worker_processes 16;"),
         "{causes}"
     );

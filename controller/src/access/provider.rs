@@ -12,12 +12,12 @@ use muster_proto::Person;
 use muster_state::Environment;
 use muster_state::http::{self, Address};
 use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata,
+    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreGenderClaim, CoreProviderMetadata,
 };
 use openidconnect::url::{Host, Url};
 use openidconnect::{
-    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
-    EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse,
+    AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
+    EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse,
     PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse, UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
@@ -173,8 +173,16 @@ impl Provider {
             .with_context(|| format!("the provider {} cannot be used", self.issuer.as_str()))?;
         let id = ClientId::new(self.settings.client_id.clone());
         let secret = self.settings.client_secret.clone().map(ClientSecret::new);
-        Ok(CoreClient::from_provider_metadata(metadata, id, secret)
-            .set_redirect_uri(self.callback.clone()))
+        let methods = metadata.token_endpoint_auth_methods_supported();
+        let takes_basic = methods
+            .is_none_or(|methods| methods.contains(&CoreClientAuthMethod::ClientSecretBasic));
+        let client = CoreClient::from_provider_metadata(metadata, id, secret)
+            .set_redirect_uri(self.callback.clone());
+        Ok(client.set_auth_type(if takes_basic {
+            AuthType::BasicAuth
+        } else {
+            AuthType::RequestBody
+        }))
     }
 
     fn send(&self, request: HttpRequest) -> Result<HttpResponse, std::io::Error> {

@@ -11,7 +11,7 @@ use super::{Error, Store};
 use crate::wire::command::Change;
 use crate::wire::{FileAudit, Page};
 
-const PAGE_ENTRIES: usize = 500;
+pub(crate) const PAGE_ENTRIES: usize = 500;
 
 /// The log as it was at one moment.
 pub(crate) struct Audit {
@@ -60,7 +60,7 @@ impl Store {
         }
     }
 
-    async fn file_audit(&self) -> Result<u64, Error> {
+    pub(crate) async fn file_audit(&self) -> Result<u64, Error> {
         let (entries, number, first_page) = {
             let records = &self.ledger.get().records;
             let entries = records.audit[..PAGE_ENTRIES].to_vec();

@@ -9,6 +9,7 @@ mod trust;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use tokio::sync::watch;
 
@@ -92,6 +93,8 @@ pub(crate) struct Shared {
     trust_changes: watch::Sender<()>,
     /// Learns a new cluster key before anyone sees what is sealed with it.
     recipient: Option<Arc<Recipient>>,
+    /// Of the commands that this process has taken from the log.
+    pub log_bytes: Arc<AtomicU64>,
 }
 
 impl Shared {

@@ -186,3 +186,116 @@ impl Store {
         self.commit_with(stored, add).await.map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_proto::{Change, RunSummary, StepResult};
+    use prost::Message;
+
+    use super::*;
+    use crate::wire::Run;
+
+    const JOBS: u32 = 400;
+
+    /// Most are unchanged. Others have one of a few long texts, which come along with the first that has it.
+    fn results(random: &mut fastrand::Rng, drifting: u32) -> Vec<JobResult> {
+        let mut sent = Vec::new();
+        let mut jobs = Vec::from_iter(0..JOBS);
+        random.shuffle(&mut jobs);
+        let result = |job: u32| {
+            let mut result = JobResult {
+                job,
+                agent: format!("agent{}", random.u8(..3)),
+                is_unchanged: job >= drifting,
+                ..JobResult::default()
+            };
+            if job < drifting {
+                let text = format!("text {}", job / 10);
+                let reference = contents::reference(&text);
+                let after = Some(serde_json::json!(reference).to_string());
+                result.steps.push(StepResult {
+                    changes: vec![Change {
+                        after,
+                        ..Change::default()
+                    }],
+                    ..Verdict::Changed.into()
+                });
+                if !sent.contains(&text) {
+                    sent.push(text.clone());
+                    result.contents.insert(reference, text);
+                }
+            }
+            result
+        };
+        jobs.into_iter().map(result).collect()
+    }
+
+    #[tokio::test]
+    async fn results_come_back_whole_and_those_that_are_known_are_not_stored_again() {
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let store = Store::in_memory();
+            let earlier = KnownResults::stored_form(&results(&mut random, 50));
+            assert_eq!(
+                earlier.encode_to_vec(),
+                KnownResults::stored_form(&results(&mut random, 50)).encode_to_vec()
+            );
+            let start = |known| {
+                let summary = Some(RunSummary {
+                    hosts: JOBS,
+                    ..RunSummary::default()
+                });
+                super::Change::StartRun(Run {
+                    summary,
+                    known_results: Some(known),
+                    omits_readers: true,
+                    ..Run::default()
+                })
+            };
+            let run = store.commit_with(earlier, start).await.unwrap();
+            let known = store.known_results(run).await.unwrap();
+
+            let drifting = random.u32(30..70);
+            let mut sent = results(&mut random, drifting);
+            for batch in sent.chunks(random.usize(1..200)) {
+                store
+                    .add_results(run, batch.to_vec(), &known)
+                    .await
+                    .unwrap();
+            }
+            let mut read = store.results(run).await.unwrap();
+
+            assert_eq!(
+                contents::in_use(&read),
+                contents::in_use(&sent),
+                "seed {seed}"
+            );
+            for results in [&mut sent, &mut read] {
+                results.sort_by_key(|result| result.job);
+                for result in results {
+                    result.contents.clear();
+                    result.agent.retain(|_| !result.is_unchanged);
+                }
+            }
+            assert_eq!(read, sent, "seed {seed}");
+            let ledger = store.ledger.get();
+            let run = ledger.run(run).unwrap();
+            let stored = |batch: &Batch| {
+                store
+                    .vault
+                    .join::<Results>(&ledger.sealed(batch.results.as_ref()).unwrap())
+                    .unwrap()
+            };
+            let in_full = run
+                .batches
+                .iter()
+                .flat_map(|batch| stored(batch).results)
+                .count();
+            assert_eq!(
+                (in_full as u32, run.is_live()),
+                (drifting.saturating_sub(50), false),
+                "seed {seed}"
+            );
+        }
+    }
+}

@@ -42,10 +42,16 @@ impl<'a> Central<'a> {
 
     /// `settings` are further lines of the project.
     pub(crate) fn apply(&self, schedule: &str, settings: &str) -> Run {
-        let (state, receiver) = (self.lab.path("prod.tfstate"), &self.receiver);
-        let project = format!(
-            "[[project]]\nname = 'prod'\nstate = {state:?}\nschedule = '{schedule}'\n{settings}"
-        );
+        let state = self.lab.path("prod.tfstate");
+        self.declare(&format!(
+            "state = {state:?}\nschedule = '{schedule}'\n{settings}"
+        ))
+    }
+
+    /// `settings` are all its lines but its name and its channel.
+    pub(crate) fn declare(&self, settings: &str) -> Run {
+        let receiver = &self.receiver;
+        let project = format!("[[project]]\nname = 'prod'\n{settings}");
         let webhook = format!(
             "[[project.notify]]\nwebhook = '{receiver}/hook'\nsecret = {{ file = 'secret' }}"
         );
@@ -62,8 +68,42 @@ impl<'a> Central<'a> {
         run
     }
 
+    /// Enrols a user with these flags of `muster token`, and gives the flag for its credentials.
+    pub(crate) fn user(&self, name: &str, flags: &str) -> String {
+        let token = self.cluster.token(&format!("--name {name} {flags}"));
+        let credentials = format!("--credentials {name}.json");
+        self.lab
+            .run(&format!("login {token} {credentials}"))
+            .assert_ok();
+        credentials
+    }
+
+    /// The subject of each entry of the audit log with this action, after who did it.
+    pub(crate) fn audited(&self, action: &str) -> Vec<String> {
+        let audit = self.cluster.json("audit");
+        let entries = audit["entries"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["action"] == action);
+        entries
+            .map(|it| {
+                format!(
+                    "{} {}",
+                    it["by"].as_str().unwrap(),
+                    it["subject"].as_str().unwrap()
+                )
+            })
+            .collect()
+    }
+
     pub(crate) fn status(&self) -> Value {
-        self.cluster.json("project list")["projects"][0].take()
+        let list = self.cluster.json("project list");
+        let mut projects = list["projects"].as_array().into_iter().flatten();
+        projects
+            .find(|it| it["name"] == "prod")
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(crate) fn history(&self) -> Value {

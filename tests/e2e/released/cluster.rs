@@ -301,3 +301,92 @@ fn the_same_drift_stays_known_and_waived_and_alerts_only_when_it_ends() {
         assert_has(&json!(cluster.alerts("prod")[1..]), &json!([resolved]));
     }
 }
+
+/// Each start is killed one write later than the one before, in a fresh copy of the folder.
+#[test]
+#[ignore = "needs the lab"]
+fn a_migration_that_is_killed_at_any_write_leaves_a_folder_that_opens() {
+    let mut kills = 0;
+    for (call, stride) in [
+        ("fdatasync", 1),
+        ("fsync", 1),
+        ("rename,renameat,renameat2", 1),
+        ("pwrite64", 7),
+    ] {
+        for number in (1..200).step_by(stride) {
+            let lab = lab_with_fixtures();
+            lab.sh("tar -xzf folders.tar.gz");
+            let mut controller = Service::new(
+                &lab,
+                "controller",
+                None,
+                "controller --listen 127.0.0.1:7400",
+            );
+            let inject = format!("inject={call}:signal=KILL:when={number}");
+            controller.wrapper = [
+                "strace",
+                "-D",
+                "-f",
+                "-o",
+                "/dev/null",
+                "-e",
+                &format!("trace={call}"),
+                "-e",
+                &inject,
+            ]
+            .map(str::to_owned)
+            .into();
+            controller.start();
+            let mut has_finished = false;
+            eventually("it is killed, or has converted both histories", || {
+                has_finished = controller.log().matches("converted its history").count() == 2;
+                has_finished || controller.has_ended()
+            });
+            if has_finished {
+                break;
+            }
+            kills += 1;
+            controller.wrapper.clear();
+            let mut cluster = OldCluster {
+                lab: &lab,
+                controller,
+            };
+            cluster.restart();
+            assert_history_is_whole(&cluster);
+            assert_eq!(
+                cluster.json("project list")["projects"][1]["channels"][0]["waiting"],
+                1,
+                "{inject}"
+            );
+        }
+    }
+    assert!(kills >= 10, "{kills}");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_report_covers_the_time_before_the_upgrade() {
+    let lab = lab_with_fixtures();
+    let cluster = OldCluster::start(&lab, Origin::Folder);
+    let run = cluster.run("project report prod --from 2026-06-01 --to 2026-06-01 --format json");
+    let report =
+        muster_lab::schema::conforming("project-report", run.assert_ok().stdout.parse().unwrap());
+
+    let released = cluster.released_history("prod");
+    let drift = items(&released["hosts"])
+        .iter()
+        .flat_map(|host| items(&host["drift"]));
+    let first_seen = |all: &mut dyn Iterator<Item = &Value>| {
+        BTreeSet::from_iter(all.map(|it| it["first_seen"].to_string()))
+    };
+    assert_eq!(items(&report["differences"]).len(), drift.clone().count());
+    assert_eq!(
+        first_seen(&mut items(&report["differences"]).iter()),
+        first_seen(&mut drift.into_iter())
+    );
+    assert_eq!(
+        report["coverage"]["checks"],
+        items(&released["checks"]).len()
+    );
+    assert_eq!(report["coverage"]["hosts_never_read"], json!(["db1"]));
+}

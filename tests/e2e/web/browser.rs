@@ -5,13 +5,13 @@ use std::path::Path;
 use muster_lab::{Lab, eventually, output_of};
 use serde_json::{Value, json};
 
-pub(super) struct Browser<'a> {
+pub(crate) struct Browser<'a> {
     lab: &'a Lab,
     session: String,
 }
 
 impl<'a> Browser<'a> {
-    pub(super) fn start(lab: &'a Lab) -> Self {
+    pub(crate) fn start(lab: &'a Lab) -> Self {
         let port = lab.port();
         // Chromium needs a /proc that matches its process ids.
         lab.sh(&format!(
@@ -73,7 +73,7 @@ impl<'a> Browser<'a> {
         );
     }
 
-    pub(super) fn resize(&self, width: u64, height: u64) {
+    pub(crate) fn resize(&self, width: u64, height: u64) {
         self.emulate(
             "setDeviceMetricsOverride",
             json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}),
@@ -81,34 +81,34 @@ impl<'a> Browser<'a> {
     }
 
     /// As the system's setting would.
-    pub(super) fn prefer(&self, scheme: &str) {
+    pub(crate) fn prefer(&self, scheme: &str) {
         self.emulate(
             "setEmulatedMedia",
             json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
         );
     }
 
-    pub(super) fn open(&self, url: &str) {
+    pub(crate) fn open(&self, url: &str) {
         self.call("/url", Some(json!({"url": url})));
     }
 
     /// The value of a JavaScript expression.
     #[track_caller]
-    pub(super) fn evaluate(&self, expression: &str) -> Value {
+    pub(crate) fn evaluate(&self, expression: &str) -> Value {
         self.call(
             "/execute/sync",
             Some(json!({"script": format!("return {expression}"), "args": []})),
         )
     }
 
-    pub(super) fn count(&self, selector: &str) -> u64 {
+    pub(crate) fn count(&self, selector: &str) -> u64 {
         self.evaluate(&format!("document.querySelectorAll({selector:?}).length"))
             .as_u64()
             .unwrap()
     }
 
     /// What the first such element shows.
-    pub(super) fn text(&self, selector: &str) -> String {
+    pub(crate) fn text(&self, selector: &str) -> String {
         self.evaluate(&format!(
             "document.querySelector({selector:?})?.innerText ?? ''"
         ))
@@ -118,7 +118,7 @@ impl<'a> Browser<'a> {
     }
 
     #[track_caller]
-    pub(super) fn wait_for(&self, selector: &str, words: &str) {
+    pub(crate) fn wait_for(&self, selector: &str, words: &str) {
         eventually(&format!("{selector} says {words:?}"), || {
             self.text(selector).contains(words)
         });
@@ -147,27 +147,27 @@ impl<'a> Browser<'a> {
     }
 
     #[track_caller]
-    pub(super) fn click(&self, selector: &str) {
+    pub(crate) fn click(&self, selector: &str) {
         self.act(selector, "click", json!({}));
     }
 
     #[track_caller]
-    pub(super) fn type_into(&self, selector: &str, text: &str) {
+    pub(crate) fn type_into(&self, selector: &str, text: &str) {
         self.act(selector, "value", json!({"text": text}));
     }
 
-    pub(super) fn sign_in(&self, pass: &str) {
+    pub(crate) fn sign_in(&self, pass: &str) {
         self.type_into("#pass", pass);
-        self.click("button.primary");
+        self.click("form button");
     }
 
     /// Errors of scripts, failed loads, and what the content security policy blocked.
-    pub(super) fn errors(&self) -> Value {
+    pub(crate) fn errors(&self) -> Value {
         self.call("/se/log", Some(json!({"type": "browser"})))
     }
 
     /// Saves the whole page as NAME.png, if MUSTER_SCREENSHOTS names a folder.
-    pub(super) fn photograph(&self, name: &str) {
+    pub(crate) fn photograph(&self, name: &str) {
         let Some(folder) = std::env::var_os("MUSTER_SCREENSHOTS") else {
             return;
         };

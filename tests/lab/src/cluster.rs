@@ -68,11 +68,13 @@ impl<'a> Service<'a> {
         self.process.as_ref().unwrap().signal(name);
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.process.as_mut().unwrap().has_ended()
+    }
+
     /// Waits for it to end by itself.
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually(&format!("{} ends", self.name), || {
-            self.process.as_mut().unwrap().has_ended()
-        });
+        eventually(&format!("{} ends", self.name), || self.has_ended());
         self.process.take().unwrap().wait().status.code()
     }
 

@@ -141,6 +141,11 @@ impl Lab {
         file.unwrap().write_all(text.as_bytes()).unwrap();
     }
 
+    /// Where `install-tools` has put what it fetched.
+    pub fn tools(&self) -> PathBuf {
+        Path::new(&self.image).with_file_name("tools")
+    }
+
     fn enter(&self, options: &[&str]) -> Command {
         let mut command = Command::new("setpriv");
         command.args([
@@ -156,7 +161,7 @@ impl Lab {
             .args(options);
         // Not nsenter's --wd, which would stay on the machine's own mounts.
         command.arg("env").arg("--chdir").arg(self.folder.path());
-        let tools = Path::new(&self.image).with_file_name("tools/bin");
+        let tools = self.tools().join("bin");
         command
             .env_clear()
             .env(
@@ -184,12 +189,17 @@ impl Lab {
     /// `muster` on the lab's network, started through `wrapper` if that is not empty. It keeps
     /// its process id, so that signals reach it.
     pub fn muster(&self, wrapper: &[&str]) -> Command {
+        self.program(wrapper, &self.muster)
+    }
+
+    /// The same for another program.
+    pub fn program(&self, wrapper: &[&str], program: &Path) -> Command {
         let mut command = self.enter(&[]);
         self.share_clock(&mut command);
         command
             .env("CONN3X_HMAC_KEY", HMAC_KEY)
             .args(wrapper)
-            .arg(&self.muster);
+            .arg(program);
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

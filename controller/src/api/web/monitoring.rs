@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::history::view;
 use axum::extract::State;
@@ -148,6 +148,13 @@ impl Gauges {
                 applied as f64,
             );
         }
+        let log_bytes = app.store.ledger.log_bytes.load(Ordering::Relaxed);
+        self.set(
+            "raft_applied_bytes",
+            "The size of the commands that this process has applied",
+            &[],
+            log_bytes as f64,
+        );
         let credentials = app.credentials.borrow().clone();
         self.expiry("self", credentials.certificate().map(|it| it.not_after));
         let authorities = credentials

@@ -12,15 +12,15 @@ use muster_drift::waiver::Waivers;
 const DAY_MS: i64 = 24 * HOUR_MS;
 
 fn clean(host: usize) -> Answer {
-    (host, json!({"mode": 0}), Verdict::Unchanged.into())
+    (host, json!({"size": 0}), Verdict::Unchanged.into())
 }
 
-fn drifted(host: usize, mode: i64) -> Answer {
-    (host, json!({"mode": 0}), changed("mode", mode))
+fn drifted(host: usize, size: i64) -> Answer {
+    (host, json!({"size": 0}), changed("size", size))
 }
 
 fn down(host: usize) -> Answer {
-    (host, json!({"mode": 0}), silent())
+    (host, json!({"size": 0}), silent())
 }
 
 fn report(project: &Project, start_ms: i64, end_ms: i64) -> Value {
@@ -99,8 +99,8 @@ fn a_clock_that_jumps_ahead_drops_nothing() {
         project.check(Some(vec![answer]), false);
     }
     project.now_ms += 3000 * DAY_MS;
-    for mode in 0..48 {
-        project.check(Some(vec![drifted(0, mode)]), false);
+    for size in 0..48 {
+        project.check(Some(vec![drifted(0, size)]), false);
     }
     assert_eq!(project.whole().hosts[0].past[0].first_seen_ms, HOUR_MS);
 }
@@ -127,12 +127,12 @@ fn a_change_on_one_host_of_many_stores_a_part_or_two() {
 /// Check N ends at hour N.
 #[test]
 fn a_report_tells_how_things_stood_at_the_end_of_its_period() {
-    let waiver = "[[waiver]]\nstep = '*'\nhosts = 'h3'\nowner = 'ana'\nreason = 'a test'\nexpires = 1970-01-01T06:30:00Z\naccept.mode = 3";
+    let waiver = "[[waiver]]\nstep = '*'\nhosts = 'h3'\nowner = 'ana'\nreason = 'a test'\nexpires = 1970-01-01T06:30:00Z\naccept.size = 3";
     let mut project = Project {
         waivers: Waivers::parse(waiver).unwrap(),
         ..Project::default()
     };
-    let accepted = (1, json!({"mode": 2}), Verdict::Unchanged.into());
+    let accepted = (1, json!({"size": 2}), Verdict::Unchanged.into());
     for answers in [
         Some(vec![drifted(0, 1), clean(1), down(2), clean(3)]),
         Some(vec![drifted(0, 1), drifted(1, 2), down(2), clean(3)]),

@@ -4,10 +4,12 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use openraft::storage::{EntryResponder, IOFlushed, LogState, RaftLogStorage, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder, StoredMembership};
+use prost::Message;
 use redb::Durability;
 use tokio::sync::Mutex;
 use tokio_stream::{Stream, StreamExt};
@@ -197,6 +199,9 @@ impl RaftStateMachine<Types> for StateMachine {
             let reply = match entry.payload {
                 EntryPayload::Blank => Ok(0),
                 EntryPayload::Normal(mut command) => {
+                    self.ledger
+                        .log_bytes
+                        .fetch_add(command.encoded_len() as u64, Ordering::Relaxed);
                     let chunks = std::mem::take(&mut command.chunks);
                     self.ledger
                         .add_chunks(put(&self.snapshots.database, chunks).await?);
