@@ -30,6 +30,22 @@ pub(crate) fn page(
     for unread in view::unread(hosts.iter()) {
         write_unread(&mut page, &unread, brevity);
     }
+    let last = history
+        .checks
+        .last()
+        .and_then(|summary| summary.check.as_ref());
+    let has_drift = hosts.iter().any(|host| !host.differences.is_empty());
+    if let Some(check) = last.filter(|_| history.may_accept && has_drift) {
+        page.gap();
+        page.line(PLAIN, "To accept a cause as it is shown here:");
+        page.line(
+            PLAIN,
+            format!(
+                "  muster project accept {project} --as-of {} --cause ID --reason TEXT",
+                check.number
+            ),
+        );
+    }
     page
 }
 

@@ -20,6 +20,7 @@ impl AuditEntry {
             by,
             action,
             subject,
+            ..
         } = entry.clone();
         Self {
             time: time(time_ms),

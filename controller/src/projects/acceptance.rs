@@ -37,7 +37,7 @@ pub(crate) async fn accept(
     let _revising = projects.revising(&project).await;
     let before = projects.history(&project).await?;
     let keep_ms = store.retention.history_ms;
-    let mut bundle = store.bundle();
+    let (mut bundle, vault) = (store.bundle(), store.vault.clone());
     let prepare = move || {
         let time_ms = now_ms().max(before.history.updated_ms + 1);
         let mut outcome = accept::accept(&before.history, &request, acceptance, time_ms)?;
@@ -58,7 +58,7 @@ pub(crate) async fn accept(
                 &mut bundle,
             )?),
             alerts: Vec::new(),
-            summary: outcome.summary,
+            sealed_summary: vault.seal_message(&outcome.summary),
         };
         Ok((outcome.accepted, Some((change, alerts, bundle))))
     };

@@ -201,12 +201,14 @@ pub(crate) async fn import(
     let mut bundle = store.bundle();
     let prepare = move || {
         let baseline = Baseline::open(&StateFile::from_bytes("the file", text)?)?;
-        let summary = count(baseline.host_count(), "host");
+        let sealed_summary = held
+            .vault
+            .seal_message(&count(baseline.host_count(), "host"));
         let (change, _) = held.successor(baseline, &mut bundle)?;
         Ok::<_, Error>((
             SetBaseline {
                 is_import: true,
-                summary,
+                sealed_summary,
                 ..change
             },
             bundle,

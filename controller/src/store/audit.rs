@@ -31,9 +31,20 @@ impl Audit {
     pub(crate) fn part(&self, position: usize) -> Result<Vec<AuditEntry>, Error> {
         match self.pages.get(position) {
             Some(held) => Ok(self.vault.join::<AuditLog>(&held.sealed)?.entries),
-            None => Ok(self.latest.clone()),
+            None => opened(&self.vault, self.latest.clone()),
         }
     }
+}
+
+fn opened(vault: &Vault, mut entries: Vec<AuditEntry>) -> Result<Vec<AuditEntry>, Error> {
+    for entry in entries
+        .iter_mut()
+        .filter(|entry| !entry.sealed_detail.is_empty())
+    {
+        let detail: String = vault.open_message(&std::mem::take(&mut entry.sealed_detail))?;
+        entry.subject = format!("{}: {detail}", entry.subject);
+    }
+    Ok(entries)
 }
 
 impl Store {
@@ -91,6 +102,7 @@ impl Store {
                 first_page,
             })
         };
+        let entries = opened(&self.vault, entries)?;
         self.commit_with(AuditLog { entries }, file).await
     }
 }

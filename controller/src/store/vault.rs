@@ -188,6 +188,10 @@ impl Vault {
         M::decode(plaintext.as_slice()).map_err(|_| Error::CannotUnseal)
     }
 
+    pub(crate) fn seal_message(&self, message: &impl Message) -> Vec<u8> {
+        self.seal(message.encode_to_vec())
+    }
+
     /// For a message that was sealed whole.
     pub(crate) fn open_message<M: Message + Default>(&self, sealed: &[u8]) -> Result<M, Error> {
         self.open(sealed)

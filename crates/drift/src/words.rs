@@ -49,6 +49,7 @@ pub fn date(unix_ms: i64) -> String {
 /// Such as "5 min" or "3 days".
 pub fn duration(ms: i64) -> String {
     match ms.abs() / 1000 {
+        0 if ms == 0 => "under 1 s".into(),
         0 => format!("{:.1} s", ms.abs() as f64 / 1000.0),
         seconds @ ..90 => format!("{seconds} s"),
         seconds @ ..5400 => format!("{} min", (seconds + 30) / 60),

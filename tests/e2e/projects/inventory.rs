@@ -195,7 +195,11 @@ fn the_baseline_is_sealed_and_outlasts_a_leader_a_restore_and_a_move() {
         .run("project accept prod --limit web1 --reason CHG-7")
         .assert_ok();
     fleet.run("backup --out backup --key-out key").assert_ok();
-    assert_sealed(&lab, "ctl*/ledger.redb backup", &[MARKER, "/etc/app/id"]);
+    assert_sealed(
+        &lab,
+        "ctl*/ledger.redb backup",
+        &[MARKER, "/etc/app/id", "/etc/motd", "web1"],
+    );
 
     // What is exported is a baseline like any other, with what was accepted and why.
     fleet.run("project export prod --out exported").assert_ok();

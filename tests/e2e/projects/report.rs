@@ -107,6 +107,7 @@ fn a_year_later_the_report_has_all_of_it_and_hostile_text_stays_text() {
         (&json["open"][0]["what"], &json["open"][0]["hosts"]),
         (&json!("/etc/motd changed"), &json!(["web2"]))
     );
+    assert_eq!(json["open"][0]["details"], "mode 0644 to 4755");
     let coverage = &json["coverage"];
     assert_eq!(
         ["checks", "hosts", "hosts_always_read", "hosts_never_read"]

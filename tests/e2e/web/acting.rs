@@ -79,8 +79,9 @@ fn an_operator_accepts_on_a_followers_page_and_a_stale_page_accepts_nothing() {
         "Accepted by ana: CHG-1042: more workers for the sale",
     );
     browser.click("[name=host][value=web2]");
-    browser.type_into("#reason", "CHG-1043");
+    browser.type_into("#reason", "CHG-1043: the same for the second wave");
     browser.photograph("accept");
+    browser.click("[name=host][value=web2]");
 
     // The same cause turns up on another host, and changes further on one, while the form is being filled in.
     fleet.web(5).write(CONFIG, "workers = 8\n");

@@ -143,6 +143,8 @@ impl Projects for Services {
         let Opened {
             history, journal, ..
         } = self.open(&member, &project).await?;
+        let may_accept = grant::may(&member, Role::Operator, Some(&project))
+            && baseline::require_held(&self.store, &project).is_ok();
         let excerpt = move || {
             let hosts = Vec::from_iter(
                 history
@@ -156,6 +158,7 @@ impl Projects for Services {
                 checks: journal.latest_checks(MAX_CHECKS)?,
                 last_complete_ms: history.last_complete_ms,
                 tally: history.tally,
+                may_accept,
                 ..excerpt
             };
             Ok(Response::new(shown.without_digests()))

@@ -8,9 +8,9 @@ use super::Report;
 use super::drift::Reach;
 use crate::history::json::Time;
 
-const COLUMNS: [&str; 12] = [
+const COLUMNS: [&str; 13] = [
     "record", "what", "host", "severity", "status", "from", "to", "value", "by", "reason",
-    "subject", "cause",
+    "subject", "details", "cause",
 ];
 /// Spreadsheets take 32,767 characters in a cell.
 const MAX_CELL_CHARS: usize = 20_000;
@@ -232,6 +232,7 @@ fn write_drift(table: &mut Table, Report { drift, .. }: &Report) {
                 ("by", text(&it.accepted_by)),
                 ("reason", text(&it.reason)),
                 ("subject", &it.subject),
+                ("details", &it.details),
                 ("cause", &it.cause),
             ],
         );

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_drift::words;
-use muster_proto::{CauseRecord, DifferenceRecord, Period, Severity};
+use muster_proto::{CauseRecord, ChangeKind, ChangeRecord, DifferenceRecord, Period, Severity};
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Findings, end_within, overlaps};
 use crate::history::json::{Time, filled, time};
@@ -51,6 +52,7 @@ pub(super) struct TimeToResolve {
 pub(super) struct OpenCause {
     pub cause: String,
     pub what: String,
+    pub details: String,
     pub severity: String,
     pub waived: bool,
     pub first_seen: Time,
@@ -95,6 +97,8 @@ pub(super) struct Difference {
     pub subject: String,
     /// Such as `/etc/motd changed`.
     pub what: String,
+    /// The attributes that differ, with their values where those are short: `mode 0644 to 0600; content`.
+    pub details: String,
     pub cause: String,
     pub severity: String,
     /// `open` or `waived`; or how it ended: `resolved`, `accepted`, `superseded` or `left`.
@@ -215,6 +219,7 @@ impl<'a> Case<'a> {
             host: self.host.to_owned(),
             subject: self.subject().to_owned(),
             what: words::headline(self.cause),
+            details: details(self.cause),
             cause: self.record.cause.clone(),
             severity: self.severity.to_string(),
             status: if self.status == Status::Known {
@@ -285,6 +290,29 @@ impl Reach {
     }
 }
 
+fn details(cause: &CauseRecord) -> String {
+    let shown = |value: &Value| match value {
+        Value::Null => "none".to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let detail = |change: &ChangeRecord| {
+        let attribute = &change.attribute;
+        match change
+            .values
+            .as_deref()
+            .and_then(|json| serde_json::from_str::<[Value; 2]>(json).ok())
+        {
+            Some([_, after]) if cause.change() == ChangeKind::Added => {
+                format!("{attribute} {}", shown(&after))
+            }
+            Some([before, after]) => format!("{attribute} {} to {}", shown(&before), shown(&after)),
+            None => attribute.clone(),
+        }
+    };
+    Vec::from_iter(cause.changes.iter().map(detail)).join("; ")
+}
+
 fn open(cases: &[Case<'_>]) -> Vec<OpenCause> {
     let mut open = BTreeMap::new();
     for case in cases
@@ -302,6 +330,7 @@ fn open(cases: &[Case<'_>]) -> Vec<OpenCause> {
             .or_insert_with(|| OpenCause {
                 cause: case.record.cause.clone(),
                 what: words::headline(case.cause),
+                details: details(case.cause),
                 severity: case.severity.to_string(),
                 waived,
                 first_seen: time(case.record.first_seen_ms),

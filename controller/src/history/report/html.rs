@@ -133,7 +133,7 @@ fn decisions(drift: &Drift) -> Markup {
     html! {
         h2 { "Still open at the end" }
         (table(&["Severity", "What", "Hosts", "First seen", "Status"], &drift.open, |it| html! {
-            td.(it.severity) { (it.severity) } td { (escape(&it.what)) } td { (names(&it.hosts)) } td { (when(&it.first_seen)) }
+            td.(it.severity) { (it.severity) } td { (escape(&it.what)) div.muted { (escape(&it.details)) } } td { (names(&it.hosts)) } td { (when(&it.first_seen)) }
             td { @if it.waived { "waived" } @else { "open" } }
         }))
         h2 { "Acceptances" }
@@ -179,7 +179,7 @@ fn differences(drift: &Drift) -> Markup {
     html! {
         h2 { "All differences" }
         (table(&["First seen", "Host", "What", "Severity", "Status", "Ended", "Open for"], counted, |it| html! {
-            td { (when(&it.first_seen)) } td { (escape(&it.host)) } td { (escape(&it.what)) } td.(it.severity) { (it.severity) }
+            td { (when(&it.first_seen)) } td { (escape(&it.host)) } td { (escape(&it.what)) div.muted { (escape(&it.details)) } } td.(it.severity) { (it.severity) }
             td { (it.status) } td { (when(&it.ended)) } td { (duration(it.open_seconds * 1000)) }
         }))
     }

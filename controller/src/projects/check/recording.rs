@@ -55,14 +55,16 @@ impl Checker<'_> {
         } = self.read(update, &definition, options).await?;
 
         let mut warnings = std::mem::take(&mut update.warnings);
-        let mut bundle = store.bundle();
+        let (mut bundle, vault) = (store.bundle(), store.vault.clone());
         let conclude = move || {
             let (mut baseline, summary, turnover) =
                 update.finish_unattended(author(CLUSTER, now_ms(), None));
             let mut change = None;
             if !summary.changes.is_empty() || held.is_amended() {
                 let (mut set, file) = held.successor(baseline, &mut bundle)?;
-                set.summary = describe(&summary, &turnover);
+                if !summary.changes.is_empty() {
+                    set.sealed_summary = vault.seal_message(&describe(&summary, &turnover));
+                }
                 change = Some(set);
                 // As the next check will find it, so that the manifests are the same and are stored once.
                 baseline =
@@ -77,6 +79,13 @@ impl Checker<'_> {
                 .await?;
         }
 
+        if !turnover.retired.is_empty() {
+            let hosts = some_of(&turnover.retired, MAX_NAMED_HOSTS);
+            warnings.insert(
+                0,
+                format!("Retired, since the inventory no longer has them: {hosts}."),
+            );
+        }
         if !turnover.not_compared.is_empty() {
             let hosts = some_of(&Vec::from_iter(&turnover.not_compared), MAX_NAMED_HOSTS);
             warnings.insert(0, format!("Recorded as they were found, since their groups have too few hosts to compare them with: {hosts}."));
@@ -266,7 +275,7 @@ fn describe(summary: &Summary, turnover: &Turnover) -> String {
             parts.push(format!("{verb} {}", some_of(hosts, MAX_NAMED_HOSTS)));
         }
     }
-    if !summary.changes.is_empty() && summary.steps > 0 {
+    if summary.steps > 0 {
         parts.push(format!(
             "recorded {} on {}",
             count(summary.steps, "step"),

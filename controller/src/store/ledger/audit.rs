@@ -23,6 +23,14 @@ pub(super) enum AuditEvent {
 impl Ledger {
     pub(super) fn audit_events(&self, change: &Change) -> Vec<AuditEvent> {
         let event = |action, subject: &str| vec![AuditEvent::Action(action, subject.to_owned())];
+        let detailed = |action: &str, subject: &str, sealed_detail: &[u8]| {
+            vec![AuditEvent::Noted(AuditEntry {
+                action: action.into(),
+                subject: subject.into(),
+                sealed_detail: sealed_detail.into(),
+                ..AuditEntry::default()
+            })]
+        };
         match change {
             Change::CreateToken(token) => {
                 let grant = Grant {
@@ -99,16 +107,16 @@ impl Ledger {
             Change::Note(entry) => vec![AuditEvent::Noted(entry.clone())],
             Change::SignIn(_) => vec![AuditEvent::SignIn],
             Change::ReviseHistory(it) if it.amendment.is_some() => {
-                event("drift.accept", &format!("{}: {}", it.project, it.summary))
+                detailed("drift.accept", &it.project, &it.sealed_summary)
             }
-            Change::SetBaseline(it) if !it.summary.is_empty() => event(
-                if it.is_import {
+            Change::SetBaseline(it) if !it.sealed_summary.is_empty() => {
+                let action = if it.is_import {
                     "baseline.import"
                 } else {
                     "baseline.update"
-                },
-                &format!("{}: {}", it.project, it.summary),
-            ),
+                };
+                detailed(action, &it.project, &it.sealed_summary)
+            }
             Change::StartRun(_)
             | Change::ReviseHistory(_)
             | Change::SetBaseline(_)
@@ -125,9 +133,13 @@ impl Ledger {
     pub(super) fn audit(&mut self, audit_events: Vec<AuditEvent>, by: &str, id: u64, time_ms: i64) {
         let by = if by.is_empty() { CLUSTER } else { by };
         for event in audit_events {
+            let mut sealed_detail = Vec::new();
             let (by, action, subject) = match event {
                 AuditEvent::Action(action, subject) => (by.to_owned(), action.to_owned(), subject),
-                AuditEvent::Noted(entry) => (by.to_owned(), entry.action, entry.subject),
+                AuditEvent::Noted(entry) => {
+                    sealed_detail = entry.sealed_detail;
+                    (by.to_owned(), entry.action, entry.subject)
+                }
                 AuditEvent::Submission { owner } => {
                     (owner, "run.submit".into(), format!("run {id}"))
                 }
@@ -152,6 +164,7 @@ impl Ledger {
                 by,
                 action,
                 subject,
+                sealed_detail,
             });
         }
     }

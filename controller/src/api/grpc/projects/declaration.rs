@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use muster_drift::words;
 use muster_proto::{Applied, ApplyRequest, ProjectSpec};
-use prost::Message;
 use tonic::Status;
 
 use crate::api::grpc::Services;
@@ -76,7 +75,7 @@ fn declare(services: &Services, spec: &ProjectSpec) -> Result<Declaration, Strin
     }
     Ok(Declaration {
         name: spec.name.clone(),
-        sealed_spec: services.store.vault.seal(spec.encode_to_vec()),
+        sealed_spec: services.store.vault.seal_message(spec),
         schedule: schedule.to_string(),
         channels: spec
             .channels

@@ -29,7 +29,7 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
             td { (badges(group)) }
             td.wide {
                 a.name href=(link(project, &format!("/causes/{}", group.id))) { (shown(&group.headline())) }
-                div.muted { code { (shown(&group.cause.step)) } }
+                @if !project.status.holds_baseline { div.muted { code { (shown(&group.cause.step)) } } }
             }
             td.wide { (gist(group.cause)) (notes(group)) }
             td { (group.host_count()) }
@@ -111,7 +111,8 @@ fn show(visit: &Visit, group: &CauseView<'_>) -> Answer<Markup> {
         html! {
             h1 { (headline) " " (badges(group)) }
             p.muted {
-                code { (shown(&cause.step)) } " · " (count(group.host_names().len(), "host"))
+                @if !project.status.holds_baseline { code { (shown(&cause.step)) } " · " }
+                (count(group.host_names().len(), "host"))
                 " · first seen " (when(visit, group.first_seen_ms())) " · cause " code { (group.id) }
             }
             @for note in group.waivers().into_iter().take(MAX_WAIVERS) {

@@ -119,7 +119,7 @@ fn show(visit: &Visit, excerpt: &History, host: &HostRecord) -> Answer<Markup> {
                             h3 { @if drift.severity.is_some() { (badge(drift.severity())) } (causes::status(drift)) (cause_link(project, &project.history, drift)) }
                             @if let Some(cause) = project.history.causes.get(&drift.cause) { (gist(cause)) }
                             (why(drift))
-                            p.muted { code { (shown(&drift.address)) } " · first seen " (when(visit, drift.first_seen_ms)) }
+                            p.muted { @if !project.status.holds_baseline { code { (shown(&drift.address)) } " · " } "first seen " (when(visit, drift.first_seen_ms)) }
                             @if let Some(note) = &drift.waiver { p { (shown(&explain(note))) } }
                         }
                     }

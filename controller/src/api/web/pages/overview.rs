@@ -57,8 +57,8 @@ fn one(visit: &Visit, project: &Project) -> Answer<Markup> {
                     }
                     (live::progress(project))
                 }
-                (forms::recheck(visit, project))
                 @if project.tally().hosts() > 0 { (split(project)) }
+                (forms::recheck(visit, project))
             }
             (notices(visit, project))
             @if !project.history.hosts.is_empty() {
