@@ -1,5 +1,6 @@
 //! What the checks of a project have found, and what is worth telling of it.
 
+mod abridged;
 pub(crate) mod accept;
 mod advance;
 pub mod alerts;
@@ -18,6 +19,7 @@ mod settle;
 mod tests;
 pub mod view;
 
+pub(crate) use abridged::Abridged;
 pub(crate) use advance::{Reading, Recorded, advance};
 pub(crate) use cache::{Histories, Opened};
 pub(crate) use recheck::narrow;

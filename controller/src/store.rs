@@ -17,7 +17,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use muster_proto::{AuditEntry, Manifest};
+use muster_proto::{AuditEntry, PackedManifest};
 use tokio::sync::RwLock;
 
 use crate::wire::command::Change;
@@ -48,7 +48,7 @@ pub(crate) struct Store {
     /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
     storing: RwLock<()>,
     /// The manifest of the newest submission, until the dispatcher takes it. That spares decoding a second copy.
-    submitted: Mutex<Option<(Blob, Manifest)>>,
+    submitted: Mutex<Option<(Blob, PackedManifest)>>,
 }
 
 pub(crate) fn now_ms() -> i64 {

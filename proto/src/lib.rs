@@ -5,6 +5,7 @@ mod display;
 mod grant;
 mod history;
 mod manifest;
+mod packed;
 mod proxy;
 mod results;
 mod scope;
@@ -16,6 +17,7 @@ mod generated {
 
 pub use generated::*;
 pub use manifest::apply_patch;
+pub use packed::PackedManifest;
 
 /// Goes up when a release can no longer work with the ones before it. The Raft service's name ends in it.
 pub const PROTOCOL: u32 = 2;

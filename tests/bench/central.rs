@@ -24,10 +24,10 @@ struct Central<'a> {
 }
 
 pub(crate) fn year_of_history(lab: &Lab) -> Vec<Row> {
-    let mut central = Central::with_past(lab);
+    let mut central = Central::start(lab);
     let recording = central.check(0);
     let recording_memory = central.peak_memory();
-    central.restart();
+    central.add_past();
     central.check(OPEN - 4);
 
     let logged = |drifting| {
@@ -43,6 +43,8 @@ pub(crate) fn year_of_history(lab: &Lab) -> Vec<Row> {
         quiet.map(|(time, _)| time).into(),
     );
     let mut rows = central.pages();
+    // A viewer has a copy of the history, which is then there during the check.
+    central.fetch(&central.viewer_pass(), "/", None);
     let (_, after_acceptances) = logged(OPEN);
 
     let row = |case, result, unit, target| Row::new(case, String::new(), result, unit, target);
@@ -87,7 +89,7 @@ pub(crate) fn year_of_history(lab: &Lab) -> Vec<Row> {
 }
 
 impl<'a> Central<'a> {
-    fn with_past(lab: &'a Lab) -> Self {
+    fn start(lab: &'a Lab) -> Self {
         let cluster = lab.cluster(1, "--http 0.0.0.0:7480 --http-behind-proxy");
         lab.append("hosts.ini", &fleet::inventory());
         lab.append("watch.toml", fleet::WATCH);
@@ -102,29 +104,28 @@ impl<'a> Central<'a> {
         let tokens =
             Vec::from_iter((0..ZONES).flat_map(|zone| vec![token(zone); AGENTS_IN_A_ZONE]));
         start_own(lab, &[], &format!("--fleet-agents {}", tokens.join(" ")));
-        let mut central = Self {
+        let central = Self {
             lab,
             site: format!("http://{}:7480", cluster.controllers[0].1.address),
             cluster,
         };
         central.wait_for_agents();
 
-        let address = central.cluster.address(0);
-        let controller = &mut central.cluster.controllers[0].0;
+        central
+    }
+
+    /// The controller starts anew, and so does the measure of its memory.
+    fn add_past(&mut self) {
+        let address = self.cluster.address(0);
+        let controller = &mut self.cluster.controllers[0].0;
         controller.kill();
-        let folder = lab.path(&controller.name);
+        let folder = self.lab.path(&controller.name);
         let runtime = tokio::runtime::Runtime::new().unwrap();
         runtime
-            .block_on(add_past(
-                &folder,
-                &address,
-                "prod",
-                HOSTS as u32,
-                fleet::past(),
-            ))
+            .block_on(add_past(&folder, &address, "prod", fleet::past()))
             .unwrap();
-        central.restart();
-        central
+        controller.start();
+        self.wait_for_agents();
     }
 
     fn wait_for_agents(&self) {
@@ -133,12 +134,6 @@ impl<'a> Central<'a> {
             let agents = status["agents"].as_array().into_iter().flatten();
             agents.filter(|it| it["connected"] == true).count() == ZONES * AGENTS_IN_A_ZONE
         });
-    }
-
-    fn restart(&mut self) {
-        self.cluster.controllers[0].0.kill();
-        self.cluster.controllers[0].0.start();
-        self.wait_for_agents();
     }
 
     fn peak_memory(&self) -> f64 {
@@ -189,20 +184,18 @@ impl<'a> Central<'a> {
         )
     }
 
+    fn viewer_pass(&self) -> String {
+        let run = self.lab.run("sign-in --credentials viewer.json");
+        run.stdout.trim().to_owned()
+    }
+
     fn pages(&self) -> Vec<Row> {
         let admin = self.cluster.run("sign-in").stdout.trim().to_owned();
+        let token = self.cluster.token("--role viewer");
         self.lab
-            .run(&format!(
-                "login {} --credentials viewer.json",
-                self.cluster.token("--role viewer")
-            ))
+            .run(&format!("login {token} --credentials viewer.json"))
             .assert_ok();
-        let viewer = self
-            .lab
-            .run("sign-in --credentials viewer.json")
-            .stdout
-            .trim()
-            .to_owned();
+        let viewer = self.viewer_pass();
         let get = |path: &str| {
             serde_json::from_slice::<Value>(
                 &self

@@ -7,19 +7,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use muster_drift::waiver::Waivers;
 use muster_drift::words::{count, shorten};
 use muster_drift::{HostId, Outcome, Outcomes};
-use muster_proto::{CheckSummary, History, HostRecord, HostVerdict, JobResult, Manifest, Period};
+use muster_proto::{CheckSummary, History, HostRecord, HostVerdict, JobResult, Period};
 
 use super::evidence::Keeper;
-use super::recheck::StepDigests;
+
 use super::settle::{set_verdict, settle};
-use super::{MAX_TEXT_CHARS, causes};
+use super::{Abridged, MAX_TEXT_CHARS, causes, parts};
 use host::Update;
 
 const MAX_WARNINGS: usize = 10;
 
 /// What one run found.
 pub(crate) struct Reading<'a> {
-    pub manifest: &'a Manifest,
+    pub steps: &'a Abridged,
     pub results: &'a [JobResult],
     /// The run was not stopped.
     pub is_complete: bool,
@@ -52,15 +52,17 @@ pub(crate) fn advance(
     if let Some(reading) = reading {
         let is_recheck = check.check.as_ref().is_some_and(|check| check.is_recheck);
         take_in(&mut history, reading, is_recheck, now_ms);
-        if history.groups != reading.manifest.groups {
-            history.groups = reading.manifest.groups.clone();
+        if history.groups != reading.steps.manifest.groups {
+            history.groups = reading.steps.manifest.groups.clone();
         }
         history.last_reading_ms = now_ms;
         if !is_recheck {
             history.last_full_reading_ms = now_ms;
-            history
-                .warnings
-                .extend(waivers.iter().flat_map(|it| it.warnings(reading.manifest)));
+            history.warnings.extend(
+                waivers
+                    .iter()
+                    .flat_map(|it| it.warnings(&reading.steps.manifest)),
+            );
             if reading.is_complete {
                 history.last_complete_ms = now_ms;
             }
@@ -74,7 +76,7 @@ pub(crate) fn advance(
 }
 
 fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_ms: i64) {
-    let outcomes = Outcomes::assemble(reading.manifest, reading.results);
+    let outcomes = Outcomes::assemble(&reading.steps.manifest, reading.results);
     if !is_recheck {
         history.warnings = warnings(reading, &outcomes);
     }
@@ -88,7 +90,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
     let mut readers: HashMap<HostId<'_>, &JobResult> = HashMap::new();
     for result in reading.results {
         if !(reading.omits_readers && result.is_unchanged && result.agent.is_empty()) {
-            let job = reading.manifest.jobs.get(result.job as usize);
+            let job = reading.steps.manifest.jobs.get(result.job as usize);
             readers.extend(
                 job.iter()
                     .flat_map(|job| &job.steps)
@@ -96,7 +98,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
             );
         }
     }
-    let digests = StepDigests::of(reading.manifest);
+
     let found_causes = outcomes.causes();
     let mut update = Update::new(reading, &outcomes, Keeper::of(&found_causes), now_ms);
 
@@ -130,7 +132,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
         let host = &mut history.hosts[position];
         name.clone_into(&mut host.name);
         host.id.clone_from(&outcomes[0].step.host_id);
-        host.steps_digest = digests.of_host(id);
+        host.steps_digest = reading.steps.digests.of_host(id);
         // It may have come back into the state. Its verdict follows, once waivers are judged.
         host.verdicts
             .pop_if(|last| last.verdict() == HostVerdict::Removed);
@@ -138,6 +140,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
             host.joined_ms = now_ms;
         }
         update.host(host, &outcomes);
+        host.steps_read += reading.steps.omitted_steps(id);
         if let Some(result) = readers
             .get(&id)
             .filter(|_| !reading.omits_readers || has_news(host, now_ms))
@@ -156,9 +159,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
             });
         }
     }
-    history
-        .hosts
-        .sort_unstable_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+    history.hosts.sort_unstable_by(parts::order);
     history.values.extend(update.into_values());
     history
         .causes

@@ -9,7 +9,7 @@ use muster_proto::History;
 use super::journal::Journal;
 use super::{causes, parts};
 use crate::store::{Error, Store, pages, spawn_blocking};
-use crate::wire::Blob;
+use crate::wire::{Blob, Revision};
 
 /// One version of a project's history, as far as its audience may see it.
 #[derive(Clone)]
@@ -28,22 +28,38 @@ pub(crate) struct Histories(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Slot>>>
 struct Slot {
     trusted: Option<Opened>,
     for_anyone: Option<Arc<History>>,
+    /// The version that this controller is committing, and its history.
+    expected: Option<(Option<Blob>, History)>,
 }
 
 impl Histories {
+    fn slot(&self, store: &Store, project: &str) -> Result<Arc<tokio::sync::Mutex<Slot>>, Error> {
+        let ledger = store.ledger.get();
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        slots.retain(|name, _| ledger.records.projects.contains_key(name));
+        ledger.project(project)?;
+        Ok(slots.entry(project.to_owned()).or_default().clone())
+    }
+
+    /// Spares reading all of `history` back, once `revision` is committed.
+    pub(crate) async fn expect(
+        &self,
+        store: &Store,
+        project: &str,
+        revision: &Revision,
+        history: History,
+    ) -> Result<(), Error> {
+        self.slot(store, project)?.lock().await.expected = Some((revision.head.clone(), history));
+        Ok(())
+    }
+
     pub(crate) async fn get(
         &self,
         store: &Store,
         project: &str,
         audience: Audience,
     ) -> Result<Opened, Error> {
-        let slot = {
-            let ledger = store.ledger.get();
-            let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            slots.retain(|name, _| ledger.records.projects.contains_key(name));
-            ledger.project(project)?;
-            slots.entry(project.to_owned()).or_default().clone()
-        };
+        let slot = self.slot(store, project)?;
         let mut slot = slot.lock().await;
         let trusted = slot.trusted(store, project).await?;
         if audience == Audience::Trusted {
@@ -92,10 +108,13 @@ impl Slot {
         let open = move || {
             drop(stale.for_anyone);
             let journal = Journal::open(&vault, pages, stale.trusted.map(|opened| opened.journal))?;
-            let history = parts::join(
-                vault.join(&head)?,
-                parts.iter().map(|part| vault.join(part)),
-            )?;
+            let history = match stale.expected {
+                Some((expected, history)) if expected == version => history,
+                _ => parts::join(
+                    vault.join(&head)?,
+                    parts.iter().map(|part| vault.join(part)),
+                )?,
+            };
             Ok::<_, Error>(Opened {
                 version,
                 history: Arc::new(history),

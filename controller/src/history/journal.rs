@@ -8,9 +8,11 @@ mod index;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use muster_drift::Audience;
 use muster_proto::{CheckSummary, History, HostRecord};
 use prost::Message;
+use rayon::prelude::*;
 
 use super::causes;
 use crate::store::pages::{self, HeldPage};
@@ -23,6 +25,7 @@ use index::Index;
 /// Until a page is this large, or this old, each change stores it again with one more entry.
 const PAGE_BYTES: usize = 24 << 10;
 const PAGE_SPAN_MS: i64 = 7 * 24 * 3600 * 1000;
+const PAGES_AT_ONCE: usize = 64;
 
 /// Cheap to clone. Its reads may wait for the disk.
 #[derive(Clone)]
@@ -145,6 +148,24 @@ impl Journal {
         Ok(match self.audience {
             Audience::Trusted => entries,
             Audience::Anyone => entries.into_iter().map(causes::for_anyone).collect(),
+        })
+    }
+
+    /// What `digest` makes of the entries of each of these pages, in their order. All cores read a few pages ahead.
+    pub(crate) fn digest_pages<T: Send>(
+        &self,
+        positions: impl Iterator<Item = usize>,
+        digest: impl Fn(Vec<History>) -> T + Sync,
+    ) -> impl Iterator<Item = Result<T, Error>> {
+        let batches = positions.batching(|positions| {
+            let batch = Vec::from_iter(positions.take(PAGES_AT_ONCE));
+            (!batch.is_empty()).then_some(batch)
+        });
+        batches.flat_map(move |batch| {
+            let digests = batch
+                .into_par_iter()
+                .map(|position| self.entries(position).map(&digest));
+            digests.collect::<Vec<_>>()
         })
     }
 

@@ -3,9 +3,10 @@
 //! What every check moves on, such as when a clean host was last read, follows from the times in the head. A part is
 //! not stored again for that.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
 
-use muster_link::sha256;
+use itertools::{EitherOrBoth, Itertools};
 use muster_proto::{CauseRecord, DriftStatus, History, HostRecord};
 
 const GROUPS: u32 = 0;
@@ -52,66 +53,86 @@ pub(super) fn changed<'a>(
     };
     let notes = Some(notes(after)).filter(|later| *later != notes(before));
 
-    let (mut earlier, mut later) = (shares(before), shares(after));
-    for number in earlier.keys() {
-        later.entry(*number).or_default();
-    }
-    let shares = later.into_iter().filter_map(move |(number, share)| {
-        let stored = earlier.remove(&number).unwrap_or_default();
-        (!stored.stands_for(&share, after)).then(|| (number, share.to_part()))
-    });
+    let shares = shares(after, &changed_shares(before, after)).into_iter();
     let groups = groups.map(|part| (GROUPS, part));
     groups
         .into_iter()
         .chain(notes.map(|part| (NOTES, part)))
-        .chain(shares)
+        .chain(shares.map(|(number, share)| (number, share.to_part())))
 }
 
-fn shares(history: &History) -> BTreeMap<u32, Share<'_>> {
+fn share_count(history: &History) -> u32 {
     let items = history.hosts.len() + history.causes.len() + history.values.len();
-    let count = (items / SHARE_SIZE).next_power_of_two() as u32;
-    let number = |key: &str| {
-        let digest = sha256(key.as_bytes());
-        FIRST_SHARE + u32::from_be_bytes(*digest.first_chunk().expect("a digest is longer")) % count
+    (items / SHARE_SIZE).next_power_of_two() as u32
+}
+
+fn share_of(key: &str, count: u32) -> u32 {
+    FIRST_SHARE + crc32fast::hash(key.as_bytes()) % count
+}
+
+fn changed_shares(before: &History, after: &History) -> BTreeSet<u32> {
+    let (earlier_count, count) = (share_count(before), share_count(after));
+    if earlier_count != count {
+        return (FIRST_SHARE..FIRST_SHARE + earlier_count.max(count)).collect();
+    }
+    let has_read = before.last_reading_ms != after.last_reading_ms;
+    let stands_for = |earlier: &HostRecord, later: &HostRecord| {
+        if !has_read {
+            return earlier == later;
+        }
+        let mut host = earlier.clone();
+        move_on(&mut host, after.last_reading_ms, after.last_full_reading_ms);
+        host == *later
     };
-    let mut shares: BTreeMap<u32, Share<'_>> = BTreeMap::new();
+    let pairs = before
+        .hosts
+        .iter()
+        .merge_join_by(&after.hosts, |a, b| order(a, b));
+    let hosts = pairs.filter(
+        |pair| !matches!(pair, EitherOrBoth::Both(earlier, later) if stands_for(earlier, later)),
+    );
+    let names = hosts.map(|pair| &pair.into_left().name);
+    let keys = names
+        .chain(changed_keys(&before.causes, &after.causes))
+        .chain(changed_keys(&before.values, &after.values));
+    keys.map(|key| share_of(key, count)).collect()
+}
+
+fn changed_keys<'a, T: PartialEq>(
+    before: &'a BTreeMap<String, T>,
+    after: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = &'a String> {
+    let keys = before.keys().chain(after.keys());
+    keys.filter(|key| before.get(*key) != after.get(*key))
+}
+
+fn shares<'a>(history: &'a History, numbers: &BTreeSet<u32>) -> BTreeMap<u32, Share<'a>> {
+    let count = share_count(history);
+    let mut shares = BTreeMap::from_iter(numbers.iter().map(|&number| (number, Share::default())));
     for host in &history.hosts {
-        shares
-            .entry(number(&host.name))
-            .or_default()
-            .hosts
-            .push(host);
+        if let Some(share) = shares.get_mut(&share_of(&host.name, count)) {
+            share.hosts.push(host);
+        }
     }
     for cause in &history.causes {
-        shares
-            .entry(number(cause.0))
-            .or_default()
-            .causes
-            .push(cause);
+        if let Some(share) = shares.get_mut(&share_of(cause.0, count)) {
+            share.causes.push(cause);
+        }
     }
     for value in &history.values {
-        shares
-            .entry(number(value.0))
-            .or_default()
-            .values
-            .push(value);
+        if let Some(share) = shares.get_mut(&share_of(value.0, count)) {
+            share.values.push(value);
+        }
     }
     shares
 }
 
-impl Share<'_> {
-    fn stands_for(&self, later: &Self, head: &History) -> bool {
-        let becomes = |(host, later): (&&HostRecord, &&HostRecord)| {
-            let mut host = HostRecord::clone(host);
-            move_on(&mut host, head.last_reading_ms, head.last_full_reading_ms);
-            host == **later
-        };
-        self.causes == later.causes
-            && self.values == later.values
-            && self.hosts.len() == later.hosts.len()
-            && self.hosts.iter().zip(&later.hosts).all(becomes)
-    }
+/// That of a history's hosts.
+pub(super) fn order(a: &HostRecord, b: &HostRecord) -> Ordering {
+    (&a.name, &a.id).cmp(&(&b.name, &b.id))
+}
 
+impl Share<'_> {
     fn to_part(&self) -> History {
         History {
             hosts: self.hosts.iter().copied().cloned().collect(),
@@ -168,8 +189,6 @@ pub(super) fn join<E>(
         }
     }
     whole.hosts.shrink_to_fit();
-    whole
-        .hosts
-        .sort_unstable_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+    whole.hosts.sort_unstable_by(order);
     Ok(whole)
 }

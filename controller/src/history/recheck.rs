@@ -4,35 +4,36 @@ use std::collections::{HashMap, HashSet};
 
 use muster_drift::HostId;
 use muster_link::sha256;
-use muster_proto::{History, HostVerdict, Job, Manifest, Step};
+use muster_proto::{History, HostVerdict, Job, PackedManifest, Step};
 use prost::Message;
 
 /// For each host, a digest of its steps with all that they store and how they reach it.
-pub(super) struct StepDigests<'a>(HashMap<HostId<'a>, u128>);
+pub(super) struct StepDigests(HashMap<Box<str>, u128>);
 
-impl<'a> StepDigests<'a> {
-    pub(super) fn of(manifest: &'a Manifest) -> Self {
+impl StepDigests {
+    pub(super) fn of(manifest: &PackedManifest) -> Self {
         let sets = Vec::from_iter(
             manifest
+                .rest
                 .attribute_sets
                 .iter()
                 .map(|json| sha256(json.as_bytes())),
         );
         let mut digests = HashMap::new();
-        let mut add = |step: &'a Step, parts: &[&[u8]]| {
+        let mut add = |step: &Step, parts: &[&[u8]]| {
             let digest = sha256(&[step.address.as_bytes(), &parts.concat()].concat());
-            let sum: &mut u128 = digests.entry(HostId::of(step)).or_default();
+            let sum: &mut u128 = digests.entry(HostId::of(step).0.into()).or_default();
             // A sum is the same in any order.
             *sum = sum.wrapping_add(u128::from_be_bytes(
                 *digest.first_chunk().expect("a digest is longer"),
             ));
         };
-        for Job { login, steps, .. } in &manifest.jobs {
+        for Job { login, steps, .. } in manifest.jobs() {
             let login = login
                 .as_ref()
                 .map(Message::encode_to_vec)
                 .unwrap_or_default();
-            for step in steps {
+            for step in &steps {
                 let set = sets
                     .get(step.attributes as usize)
                     .map_or(&[][..], |digest| digest);
@@ -47,7 +48,7 @@ impl<'a> StepDigests<'a> {
                 );
             }
         }
-        for settled in &manifest.settled {
+        for settled in &manifest.rest.settled {
             if let (Some(step), Some(result)) = (&settled.step, &settled.result) {
                 add(step, &[&result.encode_to_vec()]);
             }
@@ -57,14 +58,14 @@ impl<'a> StepDigests<'a> {
 
     pub(super) fn of_host(&self, id: HostId<'_>) -> Vec<u8> {
         self.0
-            .get(&id)
+            .get(id.0)
             .map(|sum| sum.to_be_bytes().to_vec())
             .unwrap_or_default()
     }
 }
 
 /// Leaves the hosts that have drift or unread steps, or whose steps are not those that were last read.
-pub(crate) fn narrow(manifest: &mut Manifest, history: &History) {
+pub(crate) fn narrow(manifest: &mut PackedManifest, history: &History) {
     // Without its peers, a forged file would pass for a part of an upgrade.
     if super::evidence::needs_peers(history) {
         return;
@@ -78,11 +79,12 @@ pub(crate) fn narrow(manifest: &mut Manifest, history: &History) {
     });
     let standing = HashSet::<&str>::from_iter(standing.map(|host| host.key()));
     let is_wanted = |step: &Step| !standing.contains(HostId::of(step).0);
-    for job in &mut manifest.jobs {
+    manifest.retain_jobs(|job| {
         job.steps.retain(is_wanted);
-    }
-    manifest.jobs.retain(|job| !job.steps.is_empty());
+        !job.steps.is_empty()
+    });
     manifest
+        .rest
         .settled
         .retain(|settled| settled.step.as_ref().is_some_and(is_wanted));
 }

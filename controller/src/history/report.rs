@@ -6,8 +6,9 @@ mod drift;
 mod html;
 mod period;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
+use itertools::Itertools;
 use muster_proto::{CauseRecord, CheckSummary, History, HostRecord, Period, ReportFormat};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -57,7 +58,7 @@ struct Findings<'a> {
     checks: Vec<CheckSummary>,
     /// What has ended since its start.
     events: Vec<HostRecord>,
-    ended_causes: BTreeMap<String, CauseRecord>,
+    ended_causes: HashMap<String, CauseRecord>,
 }
 
 /// Whether something that lasted from `start_ms` to `end_ms`, or still lasts if that is zero, was there in `period`.
@@ -70,6 +71,35 @@ fn end_within(period: Period, end_ms: i64) -> i64 {
     if end_ms < period.end_ms { end_ms } else { 0 }
 }
 
+/// What a report on `period` needs of a journal's entries.
+fn within(period: Period, entries: Vec<History>) -> History {
+    let mut needed = History::default();
+    for entry in entries {
+        let is_within = |check: &CheckSummary| overlaps(period, check.ended_ms, check.ended_ms);
+        needed
+            .checks
+            .extend(entry.checks.into_iter().filter(is_within));
+        for mut host in entry.hosts {
+            host.past
+                .retain(|it| overlaps(period, it.first_seen_ms, it.ended_ms));
+            if !(host.past.is_empty() && host.past_gaps.is_empty() && host.stays.is_empty()) {
+                host.past.shrink_to_fit();
+                needed.hosts.push(host);
+            }
+        }
+        for (id, cause) in entry.causes {
+            let brief = CauseRecord {
+                lines: Vec::new(),
+                public_lines: Vec::new(),
+                accept: String::new(),
+                ..cause
+            };
+            needed.causes.insert(id, brief);
+        }
+    }
+    needed
+}
+
 impl<'a> Findings<'a> {
     fn gather(current: &'a History, journal: &Journal, period: Period) -> Result<Self, Error> {
         let mut findings = Self {
@@ -77,39 +107,18 @@ impl<'a> Findings<'a> {
             current,
             checks: Vec::new(),
             events: Vec::new(),
-            ended_causes: BTreeMap::new(),
+            ended_causes: HashMap::new(),
         };
         let mut differences = 0;
-        for (position, page) in journal.pages().enumerate() {
-            if page.last_ms < period.start_ms {
-                continue;
-            }
-            for entry in journal.entries(position)? {
-                let is_within =
-                    |check: &CheckSummary| overlaps(period, check.ended_ms, check.ended_ms);
-                findings
-                    .checks
-                    .extend(entry.checks.into_iter().filter(is_within));
-                for mut host in entry.hosts {
-                    host.past
-                        .retain(|it| overlaps(period, it.first_seen_ms, it.ended_ms));
-                    differences += host.past.len();
-                    if !(host.past.is_empty() && host.past_gaps.is_empty() && host.stays.is_empty())
-                    {
-                        host.past.shrink_to_fit();
-                        findings.events.push(host);
-                    }
-                }
-                for (id, cause) in entry.causes {
-                    let brief = CauseRecord {
-                        lines: Vec::new(),
-                        public_lines: Vec::new(),
-                        accept: String::new(),
-                        ..cause
-                    };
-                    findings.ended_causes.insert(id, brief);
-                }
-            }
+        let reaching = journal
+            .pages()
+            .positions(|page| page.last_ms >= period.start_ms);
+        for page in journal.digest_pages(reaching, |entries| within(period, entries)) {
+            let page = page?;
+            differences += page.hosts.iter().map(|host| host.past.len()).sum::<usize>();
+            findings.checks.extend(page.checks);
+            findings.events.extend(page.hosts);
+            findings.ended_causes.extend(page.causes);
             if differences > MAX_DIFFERENCES {
                 return Err(Error::TooLarge);
             }
@@ -148,6 +157,10 @@ impl Report {
         let first_check_ms = first_checks
             .transpose()?
             .and_then(|checks| Some(checks.first()?.ended_ms));
+        let (coverage, drift) = rayon::join(
+            || Coverage::of(&findings, first_check_ms),
+            || Drift::of(&findings),
+        );
         Ok(Self {
             format_version: FORMAT_VERSION,
             project: project.to_owned(),
@@ -155,8 +168,8 @@ impl Report {
             to: time(period.end_ms),
             generated: time(now_ms),
             on_record_since: first_check_ms.and_then(time),
-            coverage: Coverage::of(&findings, first_check_ms),
-            drift: Drift::of(&findings),
+            coverage,
+            drift,
         })
     }
 

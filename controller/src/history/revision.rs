@@ -8,10 +8,10 @@ use super::{parts, retention};
 use crate::store::{Bundle, Error, migrate, pages};
 use crate::wire::Revision;
 
-/// `after` still has all that ended since `before`.
+/// `after` still has all that ended since `before`. It is left as the revision will be opened.
 pub(crate) fn next(
     before: &Opened,
-    after: History,
+    after: &mut History,
     keep_ms: i64,
     bundle: &mut Bundle,
 ) -> Result<Revision, Error> {
@@ -32,7 +32,7 @@ pub(crate) fn converted(
     migrate::complete(&mut history);
     let revision = between(
         &History::default(),
-        history,
+        &mut history,
         &whole.journal,
         keep_ms,
         bundle,
@@ -45,21 +45,21 @@ pub(crate) fn converted(
 
 fn between(
     before: &History,
-    mut after: History,
+    after: &mut History,
     journal: &Journal,
     keep_ms: i64,
     bundle: &mut Bundle,
 ) -> Result<Revision, Error> {
-    let entries = journal::take_events(&mut after, before.updated_ms);
-    retention::trim(&mut after, keep_ms);
-    let changed = parts::changed(before, &after);
+    let entries = journal::take_events(after, before.updated_ms);
+    retention::trim(after, keep_ms);
+    let changed = parts::changed(before, after);
     Ok(Revision {
         replaces: None,
         parts: changed
             .map(|(number, part)| (number, bundle.add(&part)))
             .collect(),
-        head: Some(bundle.add(&parts::head(&after))),
+        head: Some(bundle.add(&parts::head(after))),
         pages: journal.append(entries, bundle)?,
-        first_page: pages::first_kept(journal.pages(), retention::kept_since_ms(&after, keep_ms)),
+        first_page: pages::first_kept(journal.pages(), retention::kept_since_ms(after, keep_ms)),
     })
 }

@@ -13,7 +13,7 @@ use muster_proto::{
 use serde_json::{Value, json};
 
 use super::alerts::{Alert, Kind, between};
-use super::{Histories, Opened, Reading, advance, journal, retention, revision};
+use super::{Abridged, Histories, Opened, Reading, advance, revision};
 use crate::history::view::Standing;
 use crate::store::Store;
 use crate::wire::command::Change as Command;
@@ -98,7 +98,7 @@ impl Project {
             ..CheckSummary::default()
         };
         let reading = Reading {
-            manifest: &manifest,
+            steps: &Abridged::of(manifest.into(), &results, &self.history),
             results: &results,
             is_complete: true,
             omits_readers: false,
@@ -122,12 +122,9 @@ impl Project {
     }
 
     /// Returns how many parts it stored.
-    fn commit(&mut self, after: History) -> usize {
-        let mut expected = after.clone();
-        journal::take_events(&mut expected, 0);
-        retention::trim(&mut expected, KEEP_MS);
+    fn commit(&mut self, mut after: History) -> usize {
         let mut bundle = self.store.bundle();
-        let revision = revision::next(&self.open(), after, KEEP_MS, &mut bundle).unwrap();
+        let revision = revision::next(&self.open(), &mut after, KEEP_MS, &mut bundle).unwrap();
         let parts = revision.parts.len();
         let change = ReviseHistory {
             project: "p".into(),
@@ -141,7 +138,7 @@ impl Project {
             )
             .unwrap();
         self.history = History::clone(&self.open().history);
-        assert_eq!(self.history, expected);
+        assert_eq!(self.history, after);
         parts
     }
 

@@ -2,17 +2,20 @@
 
 use std::path::Path;
 
+use muster_drift::Audience;
 use muster_proto::{Check, CheckSummary, History, HostVerdict, JobResult, Manifest};
 
 use super::folder::Folder;
 use super::{Settings, Start};
 use crate::history::journal::{Journal, take_events};
-use crate::history::{Reading, advance};
+use crate::history::{Abridged, Histories, Reading, advance, revision};
 use crate::store::audit::PAGE_ENTRIES;
 use crate::store::ledger::Shared;
 use crate::store::{Retention, Store, pages};
 use crate::wire::command::Change;
-use crate::wire::{ReviseHistory, Revision};
+use crate::wire::{Blob, ReviseHistory, Revision};
+
+const LONG_AGO_MS: i64 = 30 * 24 * 3600 * 1000;
 
 /// A check of a whole fleet, of which only the hosts with news are given.
 pub struct PastCheck {
@@ -23,13 +26,12 @@ pub struct PastCheck {
     pub notes: Vec<String>,
 }
 
-/// Writes the journal that `checks` lead to, for a project of `hosts` hosts that has had no check. `data_dir` is that
-/// of a stopped controller at `address`, which is alone in its group.
+/// Replaces the journal of a project that has had one check with the one that `checks` lead to. Its hosts have then been
+/// there since before those. `data_dir` is that of a stopped controller at `address`, which is alone in its group.
 pub async fn add_past(
     data_dir: &Path,
     address: &str,
     project: &str,
-    hosts: u32,
     checks: impl Iterator<Item = PastCheck>,
 ) -> anyhow::Result<()> {
     let retention = Retention {
@@ -52,6 +54,9 @@ pub async fn add_past(
     let store = Store::new(Shared::default(), folder.vault.clone(), None, retention);
     store.ledger.replace(folder.database.replay()?);
 
+    let mut checks = checks.peekable();
+    let first_ms = checks.peek().map_or(0, |check| check.time_ms);
+    let (version, hosts) = backdate(&store, project, first_ms - LONG_AGO_MS).await?;
     let mut history = History::default();
     let mut journal = Journal::open(&store.vault, Vec::new(), None)?;
     let mut number = 0;
@@ -63,6 +68,8 @@ pub async fn add_past(
             project: project.to_owned(),
             revision: Some(Revision {
                 pages,
+                replaces: version.clone(),
+                head: version.clone(),
                 ..Revision::default()
             }),
             ..ReviseHistory::default()
@@ -89,6 +96,42 @@ pub async fn add_past(
         .start_group(folder.credentials.id, address, &ledger)?)
 }
 
+/// Makes all hosts join at `time_ms`, and empties the journal. Gives the history's version, and how many hosts it has.
+async fn backdate(
+    store: &Store,
+    project: &str,
+    time_ms: i64,
+) -> anyhow::Result<(Option<Blob>, u32)> {
+    let before = Histories::default()
+        .get(store, project, Audience::Trusted)
+        .await?;
+    let mut after = History {
+        checks: Vec::new(),
+        ..History::clone(&before.history)
+    };
+    for host in &mut after.hosts {
+        host.joined_ms = time_ms;
+        for change in &mut host.verdicts {
+            change.time_ms = time_ms;
+        }
+    }
+    let mut bundle = store.bundle();
+    let revision = Revision {
+        first_page: u64::MAX,
+        ..revision::next(&before, &mut after, store.retention.history_ms, &mut bundle)?
+    };
+    let version = revision.head.clone();
+    let change = ReviseHistory {
+        project: project.to_owned(),
+        revision: Some(revision),
+        ..ReviseHistory::default()
+    };
+    store
+        .commit_bundle("", bundle, Change::ReviseHistory(change))
+        .await?;
+    Ok((version, after.hosts.len() as u32))
+}
+
 /// `history` keeps only the hosts that are not clean.
 fn events(history: &mut History, past: &PastCheck, number: u64, hosts: u32) -> Vec<History> {
     // As a recheck, so that the hosts that are left out stay in the project.
@@ -105,7 +148,7 @@ fn events(history: &mut History, past: &PastCheck, number: u64, hosts: u32) -> V
         ..CheckSummary::default()
     };
     let reading = Reading {
-        manifest: &past.manifest,
+        steps: &Abridged::of(past.manifest.clone().into(), &past.results, history),
         results: &past.results,
         is_complete: true,
         omits_readers: false,

@@ -45,25 +45,29 @@ pub(crate) async fn accept(
             return Ok::<_, Error>((outcome.accepted, None));
         }
         let alerts = alerts::between(&before.history, &mut outcome.after);
+        let revision = revision::next(&before, &mut outcome.after, keep_ms, &mut bundle)?;
         let change = ReviseHistory {
             project: request.project,
             amendment: Some(Amendment {
                 time_ms,
                 accepted: Some(bundle.add(&outcome.amendment)),
             }),
-            revision: Some(revision::next(
-                &before,
-                outcome.after,
-                keep_ms,
-                &mut bundle,
-            )?),
+            revision: None,
             alerts: Vec::new(),
             sealed_summary: vault.seal_message(&outcome.summary),
         };
-        Ok((outcome.accepted, Some((change, alerts, bundle))))
+        Ok((
+            outcome.accepted,
+            Some((change, revision, outcome.after, alerts, bundle)),
+        ))
     };
     let (accepted, prepared) = spawn_blocking(prepare).await??;
-    if let Some((mut change, alerts, bundle)) = prepared {
+    if let Some((mut change, revision, after, alerts, bundle)) = prepared {
+        projects
+            .histories
+            .expect(store, &project, &revision, after)
+            .await?;
+        change.revision = Some(revision);
         change.alerts = alerts
             .into_iter()
             .map(|alert| queued(projects, &project, alert))

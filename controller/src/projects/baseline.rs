@@ -95,8 +95,20 @@ impl Held {
         !self.amendments.is_empty()
     }
 
-    fn file(&self, text: Vec<u8>) -> Result<StateFile, StateError> {
-        StateFile::from_bytes(&format!("the baseline of {}", self.project), text)
+    /// The one that `successor` made, once that is committed.
+    pub(super) fn then(&self, store: &Store, next: &HeldBaseline) -> Result<Self, store::Error> {
+        Ok(Self {
+            vault: self.vault.clone(),
+            project: self.project.clone(),
+            serial: next.serial,
+            text: store.ledger.get().sealed(next.text.as_ref())?,
+            amendments: Vec::new(),
+        })
+    }
+
+    fn stored_text(&self) -> Result<String, store::Error> {
+        String::from_utf8(self.vault.join_bytes(&self.text)?)
+            .map_err(|_| store::Error::CannotUnseal)
     }
 
     /// With all that has been accepted. It may take long.
@@ -104,43 +116,39 @@ impl Held {
         if self.serial == 0 {
             return Ok(Baseline::empty());
         }
-        let mut baseline = Baseline::open(&self.file(self.vault.join(&self.text)?)?)?;
+        let name = format!("the baseline of {}", self.project);
+        let mut baseline = Baseline::open(&StateFile::from_text(&name, self.stored_text()?))?;
         for (time_ms, sealed) in &self.amendments {
             amend(&mut baseline, &self.vault.join(sealed)?, *time_ms);
         }
         Ok(baseline)
     }
 
-    /// The change that makes `baseline` its successor, and the text that is stored. It may take long.
-    pub(super) fn successor(
-        &self,
-        mut baseline: Baseline,
-        bundle: &mut Bundle,
-    ) -> Result<(SetBaseline, StateFile), Error> {
+    /// The change that makes `baseline` its successor. It may take long.
+    pub(super) fn successor(&self, mut baseline: Baseline, bundle: &mut Bundle) -> SetBaseline {
         baseline.follow(self.serial);
         let mut outliers = baseline.outliers_by_group();
         let total = outliers.len() as u32;
         outliers.truncate(MAX_OUTLIERS);
-        let text = baseline.to_text().into_bytes();
-        drop(baseline);
-        let blob = bundle.add(&text);
-        let file = self.file(text)?;
-        let Identity { lineage, serial } = file.identity()?;
+        let mut text = bundle.writer();
+        baseline
+            .write_text(&mut text)
+            .expect("writing to memory works");
+        let Identity { lineage, serial } = baseline.next_identity();
         let next = HeldBaseline {
-            text: Some(blob),
+            text: Some(text.finish()),
             lineage,
             serial,
             amendments: Vec::new(),
             outliers: Some(bundle.add(&Outliers { outliers, total })),
         };
-        let change = SetBaseline {
+        SetBaseline {
             project: self.project.clone(),
             replaces: self.serial,
             baseline: Some(next),
             amended_ms: self.amendments.last().map_or(0, |(time_ms, _)| *time_ms),
             ..SetBaseline::default()
-        };
-        Ok((change, file))
+        }
     }
 }
 
@@ -183,7 +191,7 @@ pub(crate) async fn export(projects: &Projects, by: &str, project: &str) -> Resu
         .await?;
     spawn_blocking(move || match held.is_amended() {
         true => Ok(held.open()?.to_text().into_bytes()),
-        false => Ok(held.vault.join(&held.text)?),
+        false => Ok(held.stored_text()?.into_bytes()),
     })
     .await?
 }
@@ -204,7 +212,7 @@ pub(crate) async fn import(
         let sealed_summary = held
             .vault
             .seal_message(&count(baseline.host_count(), "host"));
-        let (change, _) = held.successor(baseline, &mut bundle)?;
+        let change = held.successor(baseline, &mut bundle);
         Ok::<_, Error>((
             SetBaseline {
                 is_import: true,

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use muster_drift::waiver::waives;
 use muster_proto::{
-    Check, DigestKey, History, Job, JobResult, Manifest, Role, RunOptions, RunPhase, RunSummary,
-    Trigger,
+    Check, DigestKey, History, Job, JobResult, PackedManifest, Role, RunOptions, RunPhase,
+    RunSummary, Trigger,
 };
 use muster_state::Source;
 
@@ -111,7 +111,7 @@ struct Checker<'a> {
 /// A run that has ended, and whose state is still the current one.
 struct Settled {
     run: Run,
-    manifest: Manifest,
+    manifest: PackedManifest,
     results: Vec<JobResult>,
     known: Arc<KnownResults>,
 }
@@ -179,8 +179,9 @@ impl Checker<'_> {
                 self.recorded = None;
                 self.fetch(Definition::identity).await?
             };
-            let manifest = store.manifest(id).await?;
+            let manifest = store.packed_manifest(id).await?;
             if manifest
+                .rest
                 .state
                 .as_ref()
                 .is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial))
@@ -225,7 +226,7 @@ impl Checker<'_> {
             for warning in warnings {
                 tracing::warn!(project = self.name, warning);
             }
-            manifest
+            spawn_blocking(move || manifest.into()).await?
         };
 
         let history = self.projects.history(self.name).await?.history;
@@ -258,12 +259,11 @@ impl Checker<'_> {
             if is_recheck {
                 narrow(&mut manifest, &history);
             }
-            let is_large = manifest.jobs.len() > MAX_JOBS_WITH_READERS;
+            let is_large = manifest.job_count() > MAX_JOBS_WITH_READERS;
             let omits_readers = is_large
                 && manifest
-                    .jobs
-                    .iter()
-                    .all(|job| knows_reader(&history, job, &zones, &agents));
+                    .jobs()
+                    .all(|job| knows_reader(&history, &job, &zones, &agents));
             (manifest, omits_readers)
         })
         .await?;

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use muster_drift::contents;
 use muster_proto::{
-    AgentMessage, Assignment, Attempt, ControllerMessage, Hello, Job, JobResult, Manifest, Reason,
-    RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
+    AgentMessage, Assignment, Attempt, ControllerMessage, Hello, Job, JobResult, PackedManifest,
+    Reason, RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -99,9 +99,11 @@ struct Dispatcher<'a> {
 }
 
 struct Run {
-    manifest: Manifest,
+    manifest: PackedManifest,
     /// How many jobs have each attribute set.
     jobs_by_set: Vec<u32>,
+    /// Of each job.
+    step_counts: Vec<usize>,
     options: RunOptions,
     is_of_check: bool,
     /// Of each job; empty for one that no zone takes.
@@ -196,7 +198,13 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    fn start(&mut self, id: RunId, record: &wire::Run, manifest: Manifest, is_inherited: bool) {
+    fn start(
+        &mut self,
+        id: RunId,
+        record: &wire::Run,
+        manifest: PackedManifest,
+        is_inherited: bool,
+    ) {
         let summary = record.summary();
         let options = record.options.unwrap_or_default();
         tracing::info!(
@@ -209,12 +217,18 @@ impl Dispatcher<'_> {
         let all_zones = Zones::of(&self.store.ledger.get());
         let mut groups: Vec<Group> = Vec::new();
         let mut positions: HashMap<Vec<&Scope>, usize> = HashMap::new();
-        let mut zones = vec![String::new(); manifest.jobs.len()];
-        for (index, job) in (0..)
-            .zip(&manifest.jobs)
-            .filter(|(index, _)| !record.has_result(*index))
-        {
-            match all_zones.place(job) {
+        let mut zones = vec![String::new(); manifest.job_count()];
+        let mut jobs_by_set = vec![0; manifest.rest.attribute_sets.len()];
+        let mut step_counts = Vec::with_capacity(manifest.job_count());
+        for (index, job) in (0..).zip(manifest.jobs()) {
+            step_counts.push(job.steps.len());
+            for set in sets_of(&job) {
+                jobs_by_set[set as usize] += 1;
+            }
+            if record.has_result(index) {
+                continue;
+            }
+            match all_zones.place(&job) {
                 Ok(placed) => {
                     zones[index as usize] = placed.zone.to_owned();
                     let key = BuildHasherDefault::<DefaultHasher>::default()
@@ -243,15 +257,12 @@ impl Dispatcher<'_> {
         }
         let deadline_ms = (options.deadline_seconds > 0)
             .then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
-        let mut jobs_by_set = vec![0; manifest.attribute_sets.len()];
-        for set in manifest.jobs.iter().flat_map(sets_of) {
-            jobs_by_set[set as usize] += 1;
-        }
         self.runs.insert(
             id,
             Run {
                 manifest,
                 jobs_by_set,
+                step_counts,
                 options,
                 is_of_check: record.check != 0,
                 zones,
@@ -390,7 +401,7 @@ impl Dispatcher<'_> {
                     if let Some(run) = self.runs.get_mut(&run) {
                         result.contents = std::mem::take(&mut run.new_contents);
                         if run.is_of_check {
-                            result.condense(run.manifest.jobs[job as usize].steps.len());
+                            result.condense(run.step_counts[job as usize]);
                         }
                     }
                     _ = self.committer.send(Task::Result(run, result));
@@ -404,15 +415,15 @@ impl Dispatcher<'_> {
             return;
         };
         let run = &self.runs[&attempt.run];
-        let job = &run.manifest.jobs[attempt.host as usize];
+        let job = run.manifest.job(attempt.host);
         let sent = agent.runs.entry(attempt.run).or_default();
         let (shared, own): (Vec<_>, Vec<_>) =
-            sets_of(job).partition(|&set| run.jobs_by_set[set as usize] > 1);
-        let with_json = |set: u32| (set, run.manifest.attribute_sets[set as usize].clone());
+            sets_of(&job).partition(|&set| run.jobs_by_set[set as usize] > 1);
+        let with_json = |set: u32| (set, run.manifest.rest.attribute_sets[set as usize].clone());
         let assignment = Assignment {
             attempt: Some(attempt),
             options: Some(run.options),
-            host: Some(job.clone()),
+            host: Some(job),
             shared_sets: shared
                 .into_iter()
                 .filter(|&set| sent.insert(set))
@@ -447,11 +458,7 @@ impl Dispatcher<'_> {
                 );
                 let advice = "Start the zone's agents; `muster status` shows which are connected. The hosts may well be up.";
                 let result = StepResult::from(Unread::new(Reason::NoAgent, detail, advice));
-                (
-                    None,
-                    None,
-                    vec![result; run.manifest.jobs[job as usize].steps.len()],
-                )
+                (None, None, vec![result; run.step_counts[job as usize]])
             }
         };
         JobResult {

@@ -1,6 +1,6 @@
 //! Starting a run, for a user or for a project's check.
 
-use muster_proto::{Job, MAX_MESSAGE_BYTES, Manifest};
+use muster_proto::{Job, MAX_MESSAGE_BYTES, Manifest, PackedManifest};
 use prost::Message;
 
 use super::dispatcher::sets_of;
@@ -26,16 +26,17 @@ pub(crate) enum Error {
 /// Checks `manifest`, completes the summary of `run` from it, and commits both.
 pub(crate) async fn start_run(
     store: &Store,
-    manifest: Manifest,
+    manifest: impl Into<PackedManifest> + Send + 'static,
     mut run: Run,
 ) -> Result<u64, Error> {
     let zones = Zones::of(&store.ledger.get());
     let (manifest, run) = spawn_blocking(move || {
+        let manifest: PackedManifest = manifest.into();
         let summary = run.summary.get_or_insert_default();
-        summary.hosts = manifest.jobs.len() as u32;
-        for job in &manifest.jobs {
-            check(&manifest, job)?;
-            let zone = zones.place(job).map_or("", |placed| placed.zone);
+        summary.hosts = manifest.job_count() as u32;
+        for job in manifest.jobs() {
+            check(&manifest.rest, &job)?;
+            let zone = zones.place(&job).map_or("", |placed| placed.zone);
             *summary.zones.entry(zone.to_owned()).or_default() += 1;
         }
         Ok::<_, Error>((manifest, run))

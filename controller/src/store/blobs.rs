@@ -1,19 +1,22 @@
 //! Manifests, results, histories and baselines, which are too large for one log entry and are stored in chunks.
 
 use std::collections::HashMap;
+use std::io;
 
-use muster_proto::Manifest;
+use muster_proto::{Manifest, PackedManifest};
 use prost::Message;
 
 use super::ledger::Shared;
 use super::sealed::Sealed;
-use super::vault::Vault;
+use super::vault::{Vault, cuts};
 use super::{Error, Store, now_ms, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{Blob, Chunk, Expire, Run};
 
 /// A log entry takes chunks until it is this large.
 const ENTRY_BYTES: usize = 512 << 10;
+/// Several chunks.
+const PENDING_BYTES: usize = 4 << 20;
 
 /// The chunks of the blobs that one change refers to.
 pub(crate) struct Bundle {
@@ -24,12 +27,59 @@ pub(crate) struct Bundle {
     stored: HashMap<Vec<u8>, Sealed>,
 }
 
+/// Adds a blob to a bundle piece by piece, so that it is never in memory whole.
+pub(crate) struct BlobWriter<'a> {
+    bundle: &'a mut Bundle,
+    blob: Blob,
+    pending: Vec<u8>,
+}
+
+impl BlobWriter<'_> {
+    fn add(&mut self, length: usize) {
+        let added = self.bundle.add_bytes(&self.pending[..length]);
+        self.blob.chunks.extend(added.chunks);
+        self.pending.drain(..length);
+    }
+
+    pub(crate) fn finish(mut self) -> Blob {
+        self.add(self.pending.len());
+        self.blob
+    }
+}
+
+impl io::Write for BlobWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.pending.extend(bytes);
+        if self.pending.len() >= PENDING_BYTES {
+            // Where the last chunk ends depends on what follows.
+            self.add(cuts(&self.pending).last().map_or(0, |cut| cut.offset));
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Bundle {
+    pub(crate) fn writer(&mut self) -> BlobWriter<'_> {
+        BlobWriter {
+            bundle: self,
+            blob: Blob::default(),
+            pending: Vec::new(),
+        }
+    }
+
     /// It may take long.
     pub(crate) fn add(&mut self, message: &impl Message) -> Blob {
+        self.add_bytes(&message.encode_to_vec())
+    }
+
+    fn add_bytes(&mut self, bytes: &[u8]) -> Blob {
         let find = |hash: &[u8]| self.ledger.get().chunks.get(hash).cloned();
         let mut stored = HashMap::new();
-        let chunks = self.vault.chunks(&message.encode_to_vec(), |hash| {
+        let chunks = self.vault.chunks(bytes, |hash| {
             stored.extend(find(hash).map(|sealed| (hash.to_vec(), sealed)));
             stored.contains_key(hash)
         });
@@ -63,7 +113,11 @@ impl Store {
         self.commit_bundle("", bundle, change(blob)).await
     }
 
-    pub(crate) async fn commit_run(&self, manifest: Manifest, run: Run) -> Result<u64, Error> {
+    pub(crate) async fn commit_run(
+        &self,
+        manifest: PackedManifest,
+        run: Run,
+    ) -> Result<u64, Error> {
         let mut bundle = self.bundle();
         let (blob, bundle, manifest) =
             spawn_blocking(move || (bundle.add(&manifest), bundle, manifest)).await?;
@@ -123,8 +177,8 @@ impl Store {
     }
 
     /// The manifest of a run that is about to be worked on.
-    pub(crate) async fn take_manifest(&self, id: u64, run: &Run) -> Result<Manifest, Error> {
-        let is_its = |(blob, _): &mut (Blob, Manifest)| Some(&*blob) == run.manifest.as_ref();
+    pub(crate) async fn take_manifest(&self, id: u64, run: &Run) -> Result<PackedManifest, Error> {
+        let is_its = |(blob, _): &mut (Blob, PackedManifest)| Some(&*blob) == run.manifest.as_ref();
         let submitted = self
             .submitted
             .lock()
@@ -132,16 +186,21 @@ impl Store {
             .take_if(is_its);
         match submitted {
             Some((_, manifest)) => Ok(manifest),
-            None => self.manifest(id).await,
+            None => self.packed_manifest(id).await,
         }
     }
 
+    fn sealed_manifest(&self, run: u64) -> Result<Vec<Sealed>, Error> {
+        let ledger = self.ledger.get();
+        Ok(ledger.sealed(ledger.run(run)?.manifest.as_ref())?)
+    }
+
+    pub(crate) async fn packed_manifest(&self, run: u64) -> Result<PackedManifest, Error> {
+        self.open(self.sealed_manifest(run)?).await
+    }
+
     pub(crate) async fn manifest(&self, run: u64) -> Result<Manifest, Error> {
-        let sealed = {
-            let ledger = self.ledger.get();
-            ledger.sealed(ledger.run(run)?.manifest.as_ref())?
-        };
-        let mut manifest: Manifest = self.open(sealed).await?;
+        let mut manifest: Manifest = self.open(self.sealed_manifest(run)?).await?;
         for job in &mut manifest.jobs {
             job.steps.shrink_to_fit();
         }
@@ -154,5 +213,25 @@ impl Store {
     ) -> Result<M, Error> {
         let vault = self.vault.clone();
         spawn_blocking(move || vault.join(&sealed)).await?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_blob_that_is_written_in_pieces_has_the_same_chunks() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut bytes = vec![0; 2 * PENDING_BYTES + 1];
+        random.fill(&mut bytes);
+        let mut bundle = Store::in_memory().bundle();
+        let mut writer = bundle.writer();
+        for piece in bytes.chunks(100_003) {
+            writer.write_all(piece).unwrap();
+        }
+        assert_eq!(writer.finish(), bundle.add_bytes(&bytes));
     }
 }

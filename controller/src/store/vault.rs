@@ -7,6 +7,7 @@ use muster_link::random_bytes;
 use prost::Message;
 use ring::aead::{self, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
+use zstd::zstd_safe::get_frame_content_size;
 
 use super::Error;
 use super::sealed::Sealed;
@@ -27,6 +28,10 @@ struct Key {
     sealing: LessSafeKey,
     naming: hmac::Key,
     passes: hmac::Key,
+}
+
+pub(super) fn cuts(plaintext: &[u8]) -> FastCDC<'_> {
+    FastCDC::new(plaintext, CHUNK_BYTES / 8, CHUNK_BYTES / 4, CHUNK_BYTES)
 }
 
 impl Key {
@@ -171,21 +176,29 @@ impl Vault {
                 sealed: sealed.into(),
             }
         };
-        FastCDC::new(plaintext, CHUNK_BYTES / 8, CHUNK_BYTES / 4, CHUNK_BYTES)
-            .map(chunk)
-            .collect()
+        cuts(plaintext).map(chunk).collect()
+    }
+
+    /// It may wait for the disk.
+    pub(crate) fn join_bytes(&self, chunks: &[Sealed]) -> Result<Vec<u8>, Error> {
+        let mut frames = Vec::new();
+        for chunk in chunks {
+            let frame = self.open(&chunk.read()?).ok_or(Error::CannotUnseal)?;
+            let size = get_frame_content_size(&frame).ok().flatten();
+            frames.push((frame, size.ok_or(Error::CannotUnseal)? as usize));
+        }
+        // Growing it would hold most of it twice.
+        let mut plaintext = Vec::with_capacity(frames.iter().map(|(_, size)| size).sum());
+        for (frame, size) in frames {
+            plaintext
+                .extend(zstd::bulk::decompress(&frame, size).map_err(|_| Error::CannotUnseal)?);
+        }
+        Ok(plaintext)
     }
 
     /// It may wait for the disk.
     pub(crate) fn join<M: Message + Default>(&self, chunks: &[Sealed]) -> Result<M, Error> {
-        let mut plaintext = Vec::new();
-        for chunk in chunks {
-            let opened = self
-                .open(&chunk.read()?)
-                .and_then(|opened| zstd::bulk::decompress(&opened, CHUNK_BYTES).ok());
-            plaintext.extend(opened.ok_or(Error::CannotUnseal)?);
-        }
-        M::decode(plaintext.as_slice()).map_err(|_| Error::CannotUnseal)
+        M::decode(self.join_bytes(chunks)?.as_slice()).map_err(|_| Error::CannotUnseal)
     }
 
     pub(crate) fn seal_message(&self, message: &impl Message) -> Vec<u8> {

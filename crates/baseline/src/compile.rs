@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 
 use muster_drift::Groups;
 use muster_drift::words::{count, some_of};
-use muster_proto::{HostGroups, Reason, StateSummary, Step, Unread};
+use muster_proto::{HostGroups, Job, PackedManifest, Reason, StateSummary, Step, Unread};
 use muster_state::{
-    Candidate, Compiled, Itinerary, Names, Routes, Rule, Selection, SshConfigs, StateError,
+    Candidate, Chosen, Compiled, Itinerary, Names, Routes, Rule, Selection, SshConfigs, StateError,
     StateFile, instance_address,
 };
 
@@ -38,9 +38,12 @@ pub fn compile(
     if let Some(inventory) = inventory {
         baseline.expect(inventory);
     }
-    baseline
-        .compile(selection, rules, ssh_configs)
-        .map_err(|problem| file.refusal(problem))
+    let mut jobs = Vec::new();
+    let mut compiled = baseline
+        .compile(selection, rules, ssh_configs, |job| jobs.push(job))
+        .map_err(|problem| file.refusal(problem))?;
+    compiled.manifest.jobs = jobs;
+    Ok(compiled)
 }
 
 /// How the host of this name is reached, in a state of either sort.
@@ -91,32 +94,62 @@ pub(crate) fn candidate(step: &Step) -> Candidate<'_> {
     }
 }
 
+/// Those of its records in their order, and last that of its gap.
+fn steps_of(host: &Host) -> impl Iterator<Item = Step> {
+    let records = host.records.iter();
+    let steps = records.map(|it| it.entry.step(&host.name, it.was_absent));
+    steps.chain(host.has_gap.then(|| gap_step(&host.name)))
+}
+
 impl Baseline {
-    pub fn compile(
+    /// An error completes "the baseline ...".
+    pub fn compile_packed(
         &self,
         selection: &Selection,
         rules: &[Rule],
         ssh_configs: SshConfigs<'_>,
-    ) -> Result<Compiled, String> {
-        let mut steps = Vec::new();
-        for host in &self.hosts {
-            steps.extend(
-                host.records
-                    .iter()
-                    .map(|it| it.entry.step(&host.name, it.was_absent)),
-            );
-            steps.extend(host.has_gap.then(|| gap_step(&host.name)));
+    ) -> Result<PackedManifest, String> {
+        let mut packed = PackedManifest::default();
+        let compiled = self.compile(selection, rules, ssh_configs, |job| packed.push(&job))?;
+        packed.rest = compiled.manifest;
+        Ok(packed)
+    }
+
+    fn choose(&self, selection: &Selection, names: Names<'_>) -> Result<Chosen, String> {
+        // All steps at once take more memory than the baseline does.
+        if matches!(selection, Selection::All) {
+            let counts = self
+                .hosts
+                .iter()
+                .map(|host| host.records.len() + usize::from(host.has_gap));
+            return Ok(Chosen {
+                selected: vec![true; counts.sum()],
+                warnings: Vec::new(),
+            });
         }
+        let steps = Vec::from_iter(self.hosts.iter().flat_map(steps_of));
+        selection.choose(&Vec::from_iter(steps.iter().map(candidate)), names)
+    }
+
+    /// The jobs go to `take`, and are not in the manifest.
+    fn compile(
+        &self,
+        selection: &Selection,
+        rules: &[Rule],
+        ssh_configs: SshConfigs<'_>,
+        mut take: impl FnMut(Job),
+    ) -> Result<Compiled, String> {
         let table = self.groups.is_some().then(|| self.table());
         let groups = table.as_ref().map(Groups::new);
         let names = groups.as_ref().map_or(Names::BaselineHosts, Names::Groups);
-        let chosen = selection.choose(&Vec::from_iter(steps.iter().map(candidate)), names)?;
+        let chosen = self.choose(selection, names)?;
         let had_steps = chosen.selected.contains(&true);
 
         let mut builder = Builder::new(rules, groups.as_ref(), ssh_configs);
+        let mut has_jobs = false;
         let mut lacking = Lacking::default();
         let mut unselected = 0;
-        let mut steps = steps.into_iter().zip(chosen.selected);
+        let mut steps = self.hosts.iter().flat_map(steps_of).zip(chosen.selected);
         for host in &self.hosts {
             let mut own = Vec::new();
             for (record, (mut step, is_chosen)) in host.records.iter().zip(&mut steps) {
@@ -140,13 +173,17 @@ impl Baseline {
                 builder.settle(gap, not_recorded());
             }
             builder.add_host(&host.ssh, own);
+            for job in builder.take_jobs() {
+                has_jobs = true;
+                take(job);
+            }
         }
 
         let mut compiled = builder.finish();
-        if let (None, Some(message)) = (
-            compiled.manifest.steps().next(),
-            selection.leaves_nothing(had_steps),
-        ) {
+        if !has_jobs
+            && compiled.manifest.settled.is_empty()
+            && let Some(message) = selection.leaves_nothing(had_steps)
+        {
             return Err(message);
         }
         compiled.manifest.state = Some(StateSummary {

@@ -5,7 +5,8 @@
 
 pub(crate) mod version1;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, hash_map};
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use muster_proto::{Attributes, HostGroup};
@@ -125,8 +126,11 @@ impl Baseline {
     }
 
     fn read(&mut self, root: Root<'_>) -> Result<(), String> {
-        let mut objects = HashMap::new();
-        for (digest, json) in root.objects {
+        let load = |digest: &str| {
+            let json = root
+                .objects
+                .get(digest)
+                .ok_or_else(|| format!("it lacks the object {digest}"))?;
             let mut object = Object::of_json(json.get().to_owned());
             if object.digest != digest {
                 // OpenTofu indents a state that it stores.
@@ -135,26 +139,26 @@ impl Baseline {
             if object.digest != digest {
                 return Err(format!("the object {digest} has been altered"));
             }
-            objects.insert(digest, Arc::new(object));
-        }
-        let elements = |digests: &Digests| {
-            let object = |digest: &String| {
-                objects
-                    .get(digest.as_str())
-                    .cloned()
-                    .ok_or_else(|| format!("it lacks the object {digest}"))
-            };
-            Ok::<_, String>(Elements {
-                base: object(digests.first().ok_or("a record names no object")?)?,
-                own: digests.get(1).map(object).transpose()?,
-            })
+            Ok(Arc::new(object))
         };
+        let mut loaded: HashMap<String, Arc<Object>> = HashMap::new();
+        let mut shared = |digest: &String| match loaded.entry(digest.clone()) {
+            hash_map::Entry::Occupied(known) => Ok::<_, String>(known.get().clone()),
+            hash_map::Entry::Vacant(new) => Ok(new.insert(load(digest)?).clone()),
+        };
+        let no_object = "a record names no object";
+
         for entry in &root.entries {
             entry.scope()?;
         }
         for host in root.hosts {
             let mut records = Vec::new();
-            for (number, record) in elements(&host.records)?.to_map() {
+            // No other host has its patch, so that is not kept.
+            let stored = Elements {
+                base: shared(host.records.first().ok_or(no_object)?)?,
+                own: host.records.get(1).map(|digest| load(digest)).transpose()?,
+            };
+            for (number, record) in stored.to_map() {
                 let entry = number
                     .parse()
                     .ok()
@@ -167,7 +171,10 @@ impl Baseline {
                     unread,
                     was_absent,
                 } = serde_json::from_value(record).map_err(|error| error.to_string())?;
-                let elements = elements(&digests)?;
+                let elements = Elements {
+                    base: shared(digests.first().ok_or(no_object)?)?,
+                    own: digests.get(1).map(&mut shared).transpose()?,
+                };
                 self.store.prefer(entry.key(), &elements.base);
                 records.push(Record {
                     entry,
@@ -202,18 +209,28 @@ impl Baseline {
 
     /// The state that follows the one it was read from. Objects that nothing refers to any more are left out.
     pub fn to_text(&self) -> String {
+        let mut text = Vec::new();
+        self.write_text(&mut text).expect("writing to memory works");
+        String::from_utf8(text).expect("JSON is text")
+    }
+
+    /// That of `to_text`.
+    pub fn next_identity(&self) -> Identity {
+        Identity {
+            lineage: self.lineage.clone(),
+            serial: self.next_serial(),
+        }
+    }
+
+    /// Writes `to_text`, in many small pieces.
+    pub fn write_text(&self, out: impl Write) -> io::Result<()> {
         let mut entries = Vec::new();
         let mut numbers: HashMap<&Entry, usize> = HashMap::new();
-        let mut objects: BTreeMap<String, Arc<Object>> = BTreeMap::new();
+        let mut objects: Vec<Arc<Object>> = Vec::new();
         let mut digests = |elements: &Elements| {
             let used = [&elements.base].into_iter().chain(&elements.own);
-            Vec::from_iter(used.map(|object| {
-                objects
-                    .entry(object.digest.clone())
-                    .or_insert_with(|| object.clone())
-                    .digest
-                    .clone()
-            }))
+            objects.extend(used.clone().cloned());
+            Vec::from_iter(used.map(|object| object.digest.clone()))
         };
         let mut roots = Store::default();
         let mut hosts = Vec::new();
@@ -245,30 +262,36 @@ impl Baseline {
             name: it.name.clone(),
             hosts: it.hosts.clone(),
         };
-        let raw = objects.iter().map(|(digest, object)| {
+        drop(roots);
+        objects.sort_unstable_by(|a, b| a.digest.cmp(&b.digest));
+        objects.dedup_by(|a, b| a.digest == b.digest);
+        let raw = objects.iter().map(|object| {
             (
-                digest.as_str(),
+                object.digest.as_str(),
                 serde_json::from_str(&object.json).expect("an object is JSON"),
             )
         });
-        self.wrap(&Root {
-            login: self.login.clone(),
-            entries,
-            hosts,
-            groups: self
-                .groups
-                .as_ref()
-                .map(|groups| groups.iter().map(group).collect()),
-            log: self.log.clone(),
-            objects: raw.collect(),
-        })
+        self.wrap(
+            out,
+            &Root {
+                login: self.login.clone(),
+                entries,
+                hosts,
+                groups: self
+                    .groups
+                    .as_ref()
+                    .map(|groups| groups.iter().map(group).collect()),
+                log: self.log.clone(),
+                objects: raw.collect(),
+            },
+        )
     }
 
     pub(crate) fn next_serial(&self) -> u64 {
         self.serial.saturating_add(1)
     }
 
-    fn wrap(&self, root: &Root<'_>) -> String {
+    fn wrap(&self, mut out: impl Write, root: &Root<'_>) -> io::Result<()> {
         let left_out = Vec::from_iter(
             self.hosts
                 .iter()
@@ -280,7 +303,8 @@ impl Baseline {
             "type": ["object", {"format_version": "string", "left_out": ["list", "string"]}],
         }});
         // The oldest OpenTofu is named as its writer, so that any can read it.
-        format!(
+        write!(
+            out,
             r#"{{
   "version": 4,
   "terraform_version": "1.6.0",
@@ -289,13 +313,11 @@ impl Baseline {
   "outputs": {outputs},
   "resources": [{{
     "mode": "managed", "type": "{CIRCUIT}", "name": "this", "provider": "provider[\"terraform.io/builtin/muster\"]",
-    "instances": [{{"schema_version": 0, "sensitive_attributes": [], "attributes": {root}}}]
-  }}]
-}}
-"#,
+    "instances": [{{"schema_version": 0, "sensitive_attributes": [], "attributes": "#,
             serial = self.next_serial(),
             lineage = json!(self.lineage),
-            root = serde_json::to_string(root).expect("its keys are texts"),
-        )
+        )?;
+        serde_json::to_writer(&mut out, root)?;
+        out.write_all(b"}]\n  }]\n}\n")
     }
 }

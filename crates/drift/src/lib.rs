@@ -50,7 +50,7 @@ pub use fingerprint::Fingerprint;
 pub use host_pattern::{Groups, HostPattern};
 pub use identity::{CauseId, Digest, change_digest};
 pub use lines::{Line, LineKind};
-pub use outcome::{Counts, Gap, HostId, Outcome, Outcomes, Refreshed};
+pub use outcome::{Counts, Gap, HostId, Outcome, Outcomes, PossiblePeers, Refreshed};
 pub use privacy::{Audience, PublicResults, public_manifest};
 pub use redaction::{REDACTED, Redactor, secret_digest};
 pub use sensitivity::Sensitivity;

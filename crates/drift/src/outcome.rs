@@ -21,6 +21,7 @@ use crate::kinds;
 use crate::redaction::Redactor;
 use crate::subject::Subject;
 use crate::waiver::{Case, Waivers};
+pub use census::PossiblePeers;
 
 static UNCHANGED: LazyLock<StepResult> = LazyLock::new(|| Verdict::Unchanged.into());
 

@@ -43,13 +43,17 @@ impl StateFile {
         let (text, false) = files::decode(&bytes) else {
             return Err(Problem::NotText.of(name));
         };
-        Ok(Self {
+        Ok(Self::from_text(name, text))
+    }
+
+    pub fn from_text(name: &str, text: String) -> Self {
+        Self {
             name: name.to_owned(),
             text,
             cipher: None,
             envelope: OnceLock::new(),
             outline: OnceLock::new(),
-        })
+        }
     }
 
     pub(crate) fn decrypted(self, environment: &Environment) -> Result<Self, StateError> {

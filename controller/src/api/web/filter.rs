@@ -185,7 +185,7 @@ impl Filter {
                 && self.finds(texts.chain(causes.flat_map(|cause| [&cause.step, &cause.subject])))
         };
         let mut hosts = Vec::from_iter(history.hosts.iter().filter(is_wanted));
-        hosts.sort_by_cached_key(|host| order(host));
+        sort(&mut hosts);
         hosts
     }
 
@@ -336,16 +336,21 @@ pub(super) fn zone(host: &HostRecord) -> &str {
     }
 }
 
-/// Drifted hosts, then the others by verdict; and web2 before web10.
-pub(super) fn order(host: &HostRecord) -> impl Ord + use<'_> {
+/// Drifted hosts, then the others by verdict.
+pub(super) fn by_verdict(host: &HostRecord) -> impl Ord + use<> {
+    (host.verdict() != HostVerdict::Drifted, host.verdict())
+}
+
+/// web2 before web10.
+pub(super) fn by_name(host: &HostRecord) -> impl Ord + use<'_> {
     let stem = host.name.trim_end_matches(|c: char| c.is_ascii_digit());
-    (
-        host.verdict() != HostVerdict::Drifted,
-        host.verdict(),
-        stem,
-        host.name.len(),
-        &host.name,
-    )
+    (stem, host.name.len(), &host.name)
+}
+
+pub(super) fn sort(hosts: &mut [&HostRecord]) {
+    // They come nearly in the order of their names, and there are few verdicts. So two sorts are quicker than one.
+    hosts.sort_by_key(|&host| by_name(host));
+    hosts.sort_by_key(|host| by_verdict(host));
 }
 
 pub(super) fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {

@@ -48,7 +48,7 @@ impl<'a> Update<'a> {
     ) -> Self {
         Self {
             keeper,
-            manifest: reading.manifest,
+            manifest: &reading.steps.manifest,
             outcomes,
             recorded: reading.recorded,
             open: HashMap::new(),

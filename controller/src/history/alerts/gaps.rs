@@ -9,7 +9,8 @@ use super::{Alert, Kind, on_hosts};
 
 pub(super) fn between(before: &History, after: &History) -> Vec<Alert> {
     let has_gaps = |history: &History| history.hosts.iter().any(|host| !host.gaps.is_empty());
-    if !has_gaps(before) && !has_gaps(after) {
+    let has_read = before.last_reading_ms != after.last_reading_ms;
+    if !has_read || (!has_gaps(before) && !has_gaps(after)) {
         return Vec::new();
     }
     let (earlier, later) = (by_key_and_name(before), by_key_and_name(after));

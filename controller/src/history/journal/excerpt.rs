@@ -124,24 +124,34 @@ impl Journal {
     fn gather(
         &self,
         pages: BTreeSet<u32>,
-        keeps: impl Fn(&mut HostRecord) -> bool,
+        keeps: impl Fn(&mut HostRecord) -> bool + Sync,
     ) -> Result<History, Error> {
+        let select = |entries: Vec<History>| {
+            let mut page = History::default();
+            for mut entry in entries.into_iter().rev() {
+                entry.hosts.retain_mut(&keeps);
+                for record in entry.hosts.iter().flat_map(|host| &host.past) {
+                    if let Some((id, cause)) = entry.causes.remove_entry(&record.cause) {
+                        page.causes.entry(id).or_insert(cause);
+                    }
+                }
+                page.hosts.extend(entry.hosts.into_iter().rev());
+            }
+            page
+        };
         let mut found = History::default();
         let mut past = 0;
-        for position in pages.into_iter().rev() {
+        let latest_first = pages.into_iter().rev().map(|position| position as usize);
+        for page in self.digest_pages(latest_first, select) {
             if past >= MAX_PAST {
                 found.warnings.push(format!("Only the latest {past} ended differences are shown. `muster project report` has all."));
                 break;
             }
-            for mut entry in self.entries(position as usize)?.into_iter().rev() {
-                entry.hosts.retain_mut(&keeps);
-                for record in entry.hosts.iter().flat_map(|host| &host.past) {
-                    past += 1;
-                    if let Some((id, cause)) = entry.causes.remove_entry(&record.cause) {
-                        found.causes.entry(id).or_insert(cause);
-                    }
-                }
-                found.hosts.extend(entry.hosts.into_iter().rev());
+            let page = page?;
+            past += page.hosts.iter().map(|host| host.past.len()).sum::<usize>();
+            found.hosts.extend(page.hosts);
+            for (id, cause) in page.causes {
+                found.causes.entry(id).or_insert(cause);
             }
         }
         found.hosts.reverse();

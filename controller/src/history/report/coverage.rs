@@ -1,6 +1,6 @@
 //! How much was read in a period, and when each host was not.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use muster_proto::{CheckSummary, HostVerdict, Period};
 use schemars::JsonSchema;
@@ -139,7 +139,7 @@ impl Coverage {
         stays.retain(|(_, stay)| overlaps(period, stay.start_ms, stay.end_ms));
         stays.sort_by_key(|(name, _)| *name);
 
-        let mut changes = BTreeSet::new();
+        let mut changes = Vec::new();
         for own in stays.chunk_by(|a, b| a.0 == b.0) {
             let name = own[0].0;
             let due = count_within(times, own.iter().map(|(_, stay)| *stay).collect());
@@ -167,6 +167,8 @@ impl Coverage {
             change,
             host: host.to_owned(),
         };
+        changes.sort();
+        changes.dedup();
         self.host_changes = changes.into_iter().map(change).collect();
     }
 }

@@ -1,5 +1,6 @@
 //! A report as one table. The column `record` says what each row is.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use muster_drift::words::{escape, shorten};
@@ -24,11 +25,12 @@ impl Table {
     fn row(&mut self, record: &str, cells: &[(&str, &str)]) {
         let cell = |column: &str| match cells.iter().find(|(name, _)| *name == column) {
             Some((_, text)) => inert(text),
-            None if column == "record" => record.to_owned(),
-            None => String::new(),
+            None if column == "record" => record.into(),
+            None => "".into(),
         };
+        let cells = COLUMNS.map(cell);
         self.0
-            .write_record(COLUMNS.map(cell))
+            .write_record(cells.iter().map(|cell| cell.as_bytes()))
             .expect("writing to memory works");
     }
 
@@ -54,7 +56,15 @@ impl Table {
 }
 
 /// A spreadsheet that is set to another separator starts a cell after a semicolon or a tab, even within quotes.
-fn inert(text: &str) -> String {
+fn inert(text: &str) -> Cow<'_, str> {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && byte != b';';
+    if text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
+        && text.len() <= MAX_CELL_CHARS
+        && text.bytes().all(is_plain)
+    {
+        return text.into();
+    }
+
     let mut cell = String::new();
     for piece in escape(&shorten(text, MAX_CELL_CHARS)).split_inclusive([';', '\t']) {
         if piece
@@ -65,7 +75,7 @@ fn inert(text: &str) -> String {
         }
         cell.push_str(piece);
     }
-    cell
+    cell.into()
 }
 
 fn list(texts: &BTreeSet<String>) -> String {

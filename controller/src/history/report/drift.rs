@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_drift::words;
 use muster_proto::{CauseRecord, ChangeKind, ChangeRecord, DifferenceRecord, Period, Severity};
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -139,7 +140,10 @@ impl Drift {
             open: open(&cases),
             acceptances: acceptances(&cases),
             waivers: waivers(&cases, period),
-            differences: cases.iter().map(|case| case.difference(period)).collect(),
+            differences: cases
+                .par_iter()
+                .map(|case| case.difference(period))
+                .collect(),
         }
     }
 }

@@ -4,7 +4,7 @@ use muster_drift::waiver::Waivers;
 use muster_proto::{CheckSummary, RunPhase};
 
 use super::{Checker, Settled};
-use crate::history::{self, Reading, alerts, revision};
+use crate::history::{self, Abridged, Reading, alerts, revision};
 use crate::projects::{queued, spec};
 use crate::store::results::KnownResults;
 use crate::store::{Error, now_ms, spawn_blocking};
@@ -50,9 +50,9 @@ impl Checker<'_> {
         check.recording = 0;
 
         let conclude = move || {
-            let groups = outcome
-                .as_ref()
-                .map_or(&before.history.groups, |settled| &settled.manifest.groups);
+            let groups = outcome.as_ref().map_or(&before.history.groups, |settled| {
+                &settled.manifest.rest.groups
+            });
             // Without its waivers, the check would alert on all that they accept.
             let (waivers, outcome) =
                 match Waivers::parse(&waiver_text).and_then(|it| it.among(groups.as_ref())) {
@@ -65,7 +65,7 @@ impl Checker<'_> {
                     ),
                 };
             let failure = outcome.as_ref().err().cloned();
-            let settled = outcome.ok();
+            let mut settled = outcome.ok();
             let is_recheck = check.is_recheck;
             let summary = CheckSummary {
                 check: Some(check),
@@ -75,20 +75,28 @@ impl Checker<'_> {
                 failure: failure.clone().unwrap_or_default(),
                 serial: settled
                     .iter()
-                    .flat_map(|it| &it.manifest.state)
+                    .flat_map(|it| &it.manifest.rest.state)
                     .map(|state| state.serial)
                     .sum(),
                 tally: None,
             };
-            let reading = settled.as_ref().map(|settled| Reading {
-                manifest: &settled.manifest,
-                results: &settled.results,
-                is_complete: settled.run.summary().phase() == RunPhase::Complete,
-                omits_readers: settled.run.omits_readers,
-                recorded: recorded.as_ref(),
+            let steps = settled.as_mut().map(|settled| {
+                let manifest = std::mem::take(&mut settled.manifest);
+                Abridged::of(manifest, &settled.results, &before.history)
             });
+            let reading = settled
+                .as_ref()
+                .zip(steps.as_ref())
+                .map(|(settled, steps)| Reading {
+                    steps,
+                    results: &settled.results,
+                    is_complete: settled.run.summary().phase() == RunPhase::Complete,
+                    omits_readers: settled.run.omits_readers,
+                    recorded: recorded.as_ref(),
+                });
             let mut after =
                 history::advance(&before.history, summary, reading.as_ref(), waivers.as_ref());
+            drop(steps);
             let alerts = alerts::between(&before.history, &mut after);
             if let Some(Settled {
                 run,
@@ -106,10 +114,16 @@ impl Checker<'_> {
                     finish.known_results = Some(bundle.add(&KnownResults::stored_form(&results)));
                 }
             }
-            finish.revision = Some(revision::next(&before, after, keep_ms, &mut bundle)?);
-            Ok::<_, Error>((finish, bundle, alerts, failure))
+            let revision = revision::next(&before, &mut after, keep_ms, &mut bundle)?;
+            Ok::<_, Error>((finish, revision, after, bundle, alerts, failure))
         };
-        let (mut finish, bundle, alerts, failure) = spawn_blocking(conclude).await??;
+        let (mut finish, revision, after, bundle, alerts, failure) =
+            spawn_blocking(conclude).await??;
+        projects
+            .histories
+            .expect(store, name, &revision, after)
+            .await?;
+        finish.revision = Some(revision);
 
         let (number, count) = (finish.number, alerts.len());
         finish.alerts = alerts

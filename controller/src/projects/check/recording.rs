@@ -9,7 +9,7 @@ use muster_baseline::{
 };
 use muster_drift::Outcomes;
 use muster_drift::words::{count, some_of};
-use muster_proto::{Manifest, ProjectSpec, Reason, RunOptions, RunPhase, Trigger, Unread};
+use muster_proto::{PackedManifest, ProjectSpec, Reason, RunOptions, RunPhase, Trigger, Unread};
 use muster_state::Selection;
 
 use super::{Checker, FETCH_TIMEOUT, Failure};
@@ -33,7 +33,7 @@ struct Progress {
 
 impl Checker<'_> {
     /// Brings the baseline up to date, and gives the run that checks against it.
-    pub(super) async fn record(&mut self, spec: ProjectSpec) -> Result<Manifest, Failure> {
+    pub(super) async fn record(&mut self, spec: ProjectSpec) -> Result<PackedManifest, Failure> {
         let store = &self.projects.store;
         self.stop_inherited_recording().await?;
         let definition =
@@ -55,28 +55,11 @@ impl Checker<'_> {
         } = self.read(update, &definition, options).await?;
 
         let mut warnings = std::mem::take(&mut update.warnings);
-        let (mut bundle, vault) = (store.bundle(), store.vault.clone());
-        let conclude = move || {
-            let (mut baseline, summary, turnover) =
-                update.finish_unattended(author(CLUSTER, now_ms(), None));
-            let mut change = None;
-            if !summary.changes.is_empty() || held.is_amended() {
-                let (mut set, file) = held.successor(baseline, &mut bundle)?;
-                if !summary.changes.is_empty() {
-                    set.sealed_summary = vault.seal_message(&describe(&summary, &turnover));
-                }
-                change = Some(set);
-                // As the next check will find it, so that the manifests are the same and are stored once.
-                baseline =
-                    Baseline::open(&file).map_err(|error| Failure::Fetch(error.to_string()))?;
-            }
-            Ok::<_, Failure>((baseline, change, bundle, turnover))
-        };
-        let (baseline, change, bundle, turnover) = spawn_blocking(conclude).await??;
-        if let Some(change) = change {
-            store
-                .commit_bundle("", bundle, Change::SetBaseline(change))
-                .await?;
+        let finish = move || update.finish_unattended(author(CLUSTER, now_ms(), None));
+        let (mut baseline, summary, turnover) = spawn_blocking(finish).await?;
+        if !summary.changes.is_empty() || held.is_amended() {
+            let description = (!summary.changes.is_empty()).then(|| describe(&summary, &turnover));
+            baseline = self.replace(held, baseline, description).await?;
         }
 
         if !turnover.retired.is_empty() {
@@ -96,6 +79,28 @@ impl Checker<'_> {
             warnings,
         });
         spawn_blocking(move || compile(&baseline, &definition, &failures)).await?
+    }
+
+    /// Gives it back as the next check will find it, so that their manifests are the same and are stored once.
+    async fn replace(
+        &self,
+        held: Arc<Held>,
+        baseline: Baseline,
+        description: Option<String>,
+    ) -> Result<Baseline, Failure> {
+        let store = &self.projects.store;
+        let (mut bundle, earlier) = (store.bundle(), held.clone());
+        let write = move || (earlier.successor(baseline, &mut bundle), bundle);
+        let (mut change, bundle) = spawn_blocking(write).await?;
+        if let Some(description) = description {
+            change.sealed_summary = store.vault.seal_message(&description);
+        }
+        let next = change.baseline.clone().unwrap_or_default();
+        store
+            .commit_bundle("", bundle, Change::SetBaseline(change))
+            .await?;
+        let held = held.then(store, &next)?;
+        Ok(spawn_blocking(move || held.open()).await??)
     }
 
     /// The leader that began it took the rest of the update with it.
@@ -233,18 +238,17 @@ fn compile(
     baseline: &Baseline,
     definition: &Definition,
     failures: &HashMap<String, Unread>,
-) -> Result<Manifest, Failure> {
+) -> Result<PackedManifest, Failure> {
     let selection = match &definition.selection {
         // The baseline has no other hosts.
         Selection::Limit(_) => &Selection::All,
         selection => selection,
     };
-    let compiled = baseline.compile(selection, &definition.rules, definition.ssh_configs());
-    let mut manifest = compiled
-        .map_err(|problem| Failure::Fetch(format!("the baseline {problem}")))?
-        .manifest;
+    let compiled = baseline.compile_packed(selection, &definition.rules, definition.ssh_configs());
+    let mut manifest =
+        compiled.map_err(|problem| Failure::Fetch(format!("the baseline {problem}")))?;
     // Why a host is not in the baseline says more than that it is not.
-    for settled in &mut manifest.settled {
+    for settled in &mut manifest.rest.settled {
         let failure = settled
             .step
             .as_ref()

@@ -186,6 +186,10 @@ impl Builder {
         }
     }
 
+    pub(super) fn take_jobs(&mut self) -> impl Iterator<Item = Job> {
+        self.manifest.jobs.drain(..)
+    }
+
     pub(crate) fn finish(self) -> Compiled {
         let idle = self.rules.iter().filter(|(_, has_placed)| !has_placed);
         Compiled {

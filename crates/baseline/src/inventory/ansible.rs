@@ -29,7 +29,8 @@ pub(super) struct Ansible {
 }
 
 struct NamedHost {
-    groups: BTreeSet<String>,
+    /// Those that name it, each once.
+    groups: Vec<String>,
     variables: Layer,
     source: Source,
     line: Option<usize>,
@@ -111,7 +112,7 @@ impl Ansible {
         ensure!(!name.is_empty(), "a host has no name");
         let is_new = !self.hosts.contains_key(name);
         let host = self.hosts.entry(name.to_owned()).or_insert(NamedHost {
-            groups: BTreeSet::new(),
+            groups: Vec::new(),
             variables: Layer::default(),
             source: self.source.clone(),
             line: mention.line,
@@ -130,8 +131,10 @@ impl Ansible {
         }
         host.variables.extend(mention.variables, &self.source);
         if let Some(group) = mention.group {
-            host.groups.insert(group.to_owned());
-            self.group(group).hosts.insert(name.to_owned());
+            let members = &mut self.groups.entry(group.to_owned()).or_default().hosts;
+            if members.insert(name.to_owned()) {
+                host.groups.push(group.to_owned());
+            }
         }
         self.mentions += 1;
         ensure!(
@@ -158,11 +161,11 @@ impl Ansible {
         for (name, host) in &mut self.hosts {
             host.groups.retain(|it| it != ALL && it != UNGROUPED);
             if host.groups.is_empty() {
-                host.groups.insert(UNGROUPED.into());
+                host.groups.push(UNGROUPED.into());
                 ungrouped.insert(name.clone());
             }
         }
-        ungrouped.retain(|name| self.hosts[name].groups.contains(UNGROUPED));
+        ungrouped.retain(|name| self.hosts[name].groups == [UNGROUPED]);
     }
 
     /// Each group has its own hosts first, and then those of its descendants, level by level.
@@ -207,10 +210,9 @@ impl Ansible {
             ranked.insert(name, group);
         }
 
-        let mut hosts = IndexMap::new();
-        for (name, host) in self.hosts {
+        let inherit = |own: &Vec<String>, folders: usize| {
             let mut memberships = BTreeSet::new();
-            let mut unvisited = Vec::from_iter(&host.groups);
+            let mut unvisited = Vec::from_iter(own);
             while let Some(group) = unvisited.pop() {
                 if memberships.insert(group.clone()) {
                     unvisited.extend(&self.groups[group].parents);
@@ -221,10 +223,20 @@ impl Ansible {
             let mut layers = Vec::from_iter(groups.iter().map(|it| it.in_inventory.clone()));
             // The files for `all` in every folder come before those for any other group.
             for some in groups.chunk_by(|earlier, _| earlier.rank.2 != ALL) {
-                for folder in 0..files.folders.len() {
+                for folder in 0..folders {
                     layers.extend(some.iter().map(|it| it.in_files[folder].clone()));
                 }
             }
+            layers.retain(|layer| !layer.is_empty());
+            (Arc::new(memberships), layers)
+        };
+        let mut by_own_groups = HashMap::new();
+        let mut hosts = IndexMap::with_capacity(self.hosts.len());
+        for (name, host) in self.hosts {
+            let inherited = by_own_groups
+                .entry(host.groups)
+                .or_insert_with_key(|own| inherit(own, files.folders.len()));
+            let (memberships, mut layers) = inherited.clone();
             layers.push(Arc::new(host.variables));
             layers.extend(files.layers("host_vars", &name));
             layers.retain(|layer| !layer.is_empty());

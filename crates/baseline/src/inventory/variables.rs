@@ -24,14 +24,15 @@ pub(super) struct Source {
 /// What the inventory, or the variable files of one folder, say of one group or host.
 #[derive(Clone, Default)]
 pub(super) struct Layer {
-    variables: HashMap<String, Variable>,
+    /// Boxed, since most layers are of one host, and fill few of their slots.
+    variables: HashMap<String, Box<Variable>>,
     /// A file of it cannot be read, and could set anything.
     pub problem: Option<Unread>,
 }
 
 pub(super) struct Host {
     /// With their parents.
-    pub groups: BTreeSet<String>,
+    pub groups: Arc<BTreeSet<String>>,
     /// The last one wins.
     pub layers: Vec<Arc<Layer>>,
     /// The inventory file that first named it.
@@ -64,7 +65,7 @@ impl Layer {
     pub(super) fn set(&mut self, name: &str, value: Node, file: &Source, line: Option<usize>) {
         let file = file.clone();
         self.variables
-            .insert(name.to_owned(), Variable { value, file, line });
+            .insert(name.to_owned(), Box::new(Variable { value, file, line }));
     }
 
     pub(super) fn extend(&mut self, entries: &Entries, file: &Source) {
@@ -74,7 +75,7 @@ impl Layer {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Variable> {
-        self.variables.get(name)
+        self.variables.get(name).map(Box::as_ref)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,9 +1,9 @@
 //! What the hosts with one version of a package have now: those that upgraded to it, and those that had it before.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::rc::Rc;
 
-use muster_proto::{Attributes, ChangeKind, Tie, Verdict};
+use muster_proto::{Attributes, ChangeKind, Step, Tie, Verdict};
 use serde_json::Value as Json;
 
 use super::{HostId, Outcome, Outcomes};
@@ -50,6 +50,36 @@ struct Elements<'a> {
     /// The elements that many hosts have, and those by which this one differs from them.
     shared: Option<&'a Json>,
     own: Attributes,
+}
+
+/// The attribute set of each step about packages, and a digest of its patch.
+type StoredPackages = Vec<(u32, Vec<u8>)>;
+
+/// Of the hosts without drift, those that a census may ask. It comes out the same without the others.
+#[derive(Default)]
+pub struct PossiblePeers {
+    /// Hosts that store the same packages have the same releases. Each comes with its place in a census, and its job.
+    by_packages: HashMap<StoredPackages, BinaryHeap<(Vec<u8>, usize)>>,
+}
+
+impl PossiblePeers {
+    /// `steps` are all that one host has.
+    pub fn offer(&mut self, job: usize, steps: &[Step]) {
+        let Some(first) = steps.first() else { return };
+        let packages = steps
+            .iter()
+            .filter(|step| kinds::of(&step.kind).class == "package");
+        let stored = packages.map(|step| (step.attributes, digest(&step.patch)));
+        let earliest = self.by_packages.entry(stored.collect()).or_default();
+        earliest.push((digest(&first.host), job));
+        if earliest.len() > MAX_PEERS {
+            earliest.pop();
+        }
+    }
+
+    pub fn into_jobs(self) -> impl Iterator<Item = usize> {
+        self.by_packages.into_values().flatten().map(|(_, job)| job)
+    }
 }
 
 impl<'a> Census<'a> {

@@ -75,7 +75,8 @@ fn show(visit: &Visit, group: &CauseView<'_>) -> Answer<Markup> {
             drift.ended_ms > 0,
             drift.is_held,
             std::cmp::Reverse(drift.ended_ms),
-            filter::order(host),
+            filter::by_verdict(host),
+            filter::by_name(host),
         )
     });
     let columns = [

@@ -18,9 +18,7 @@ pub(super) fn render(project: &Project) -> Markup {
     let mut zones: BTreeMap<&str, Vec<&HostRecord>> = BTreeMap::new();
     view::present(&project.history)
         .for_each(|host| zones.entry(filter::zone(host)).or_default().push(host));
-    zones
-        .values_mut()
-        .for_each(|hosts| hosts.sort_by_cached_key(|host| filter::order(host)));
+    zones.values_mut().for_each(|hosts| filter::sort(hosts));
     let total: usize = zones.values().map(Vec::len).sum();
     let size = match total {
         ..=200 => "large",
