@@ -8,7 +8,7 @@ use muster_drift::collection;
 use muster_link::{Application, Link};
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
-    AgentMessage, Answer, Assignment, Change, Hello, Role, Step, StepResult, Verdict,
+    AgentMessage, Answer, Assignment, Attributes, Change, Hello, Role, Step, StepResult, Verdict,
     agent_message, controller_message,
 };
 use serde_json::Value;
@@ -89,18 +89,7 @@ pub(crate) async fn recording_agent(token: &str) {
                     String::from_iter(own.iter().map(|byte| format!("{byte:02x}"))).into();
                 patch.insert(name.to_string(), element);
             }
-            if patch.is_empty() {
-                return Verdict::Unchanged.into();
-            }
-            let change = Change {
-                is_patch: true,
-                attribute: "entries".into(),
-                after: Some(Value::from(patch).to_string()),
-            };
-            StepResult {
-                changes: vec![change],
-                ..Verdict::Changed.into()
-            }
+            differing_by(patch)
         };
         assignment
             .host
@@ -175,4 +164,20 @@ pub(crate) async fn work(
         }
     }
     Ok(())
+}
+
+/// The answer for a collection whose elements are the stored ones after `patch`.
+pub(crate) fn differing_by(patch: Attributes) -> StepResult {
+    if patch.is_empty() {
+        return Verdict::Unchanged.into();
+    }
+    let change = Change {
+        is_patch: true,
+        attribute: "entries".into(),
+        after: Some(Value::from(patch).to_string()),
+    };
+    StepResult {
+        changes: vec![change],
+        ..Verdict::Changed.into()
+    }
 }

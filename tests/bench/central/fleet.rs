@@ -11,7 +11,7 @@ use muster_proto::{
 };
 use serde_json::{Value, json};
 
-use crate::simulated::{enrol, work};
+use crate::simulated::{differing_by, enrol, work};
 
 pub(super) const HOSTS: usize = 100_000;
 pub(super) const ZONES: usize = 10;
@@ -152,18 +152,7 @@ fn answerer() -> impl FnMut(Assignment) -> Vec<StepResult> {
                     }
                 }
             }
-            if patch.is_empty() {
-                return Verdict::Unchanged.into();
-            }
-            let change = Change {
-                is_patch: true,
-                attribute: "entries".into(),
-                after: Some(Value::from(patch).to_string()),
-            };
-            StepResult {
-                changes: vec![change],
-                ..Verdict::Changed.into()
-            }
+            differing_by(patch)
         };
         assignment
             .host
