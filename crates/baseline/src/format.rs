@@ -5,6 +5,7 @@
 
 pub(crate) mod version1;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, hash_map};
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -46,32 +47,33 @@ struct Root<'a> {
     entries: Vec<Arc<Entry>>,
     #[serde(borrow)]
     hosts: Vec<StoredHost<'a>>,
-    groups: Option<Vec<Group>>,
-    log: Vec<LogEntry>,
+    groups: Option<Vec<Group<'a>>>,
+    log: Cow<'a, [LogEntry]>,
     #[serde(borrow)]
     objects: BTreeMap<&'a str, &'a RawValue>,
 }
 
 #[derive(Deserialize, Serialize)]
 struct StoredHost<'a> {
-    name: String,
+    name: Cow<'a, str>,
     #[serde(borrow)]
     ssh: Option<&'a RawValue>,
     has_gap: bool,
-    records: Digests,
+    #[serde(borrow)]
+    records: Digests<&'a str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     retired: Option<jiff::Timestamp>,
 }
 
 #[derive(Deserialize, Serialize)]
-struct Group {
-    name: String,
-    hosts: Vec<String>,
+struct Group<'a> {
+    name: Cow<'a, str>,
+    hosts: Cow<'a, [String]>,
 }
 
 #[derive(Deserialize, Serialize)]
 struct StoredRecord {
-    elements: Digests,
+    elements: Digests<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -79,7 +81,11 @@ struct StoredRecord {
 }
 
 /// That of a base, and that of a patch if there is one.
-type Digests = Vec<String>;
+type Digests<Text> = Vec<Text>;
+
+fn objects_of(elements: &Elements) -> impl Iterator<Item = &Arc<Object>> {
+    [&elements.base].into_iter().chain(&elements.own)
+}
 
 pub fn is_baseline(file: &StateFile) -> bool {
     file.outputs().is_ok_and(|it| it[CIRCUIT].is_object())
@@ -89,6 +95,33 @@ fn damaged(file: &StateFile, problem: impl std::fmt::Display) -> StateError {
     file.refusal(format!(
         "is a damaged baseline: {problem}. Restore it from a backup, or record it again"
     ))
+}
+
+/// The entries in the order of their numbers, and each host's records by those numbers.
+fn number_records<'a>(hosts: impl Iterator<Item = &'a Host>) -> (Vec<Arc<Entry>>, Vec<Elements>) {
+    let mut entries = Vec::new();
+    let mut numbers: HashMap<&Entry, usize> = HashMap::new();
+    let mut store = Store::default();
+    let mut roots = Vec::new();
+    for host in hosts {
+        let mut records = Attributes::new();
+        for record in &host.records {
+            let number = numbers.entry(&record.entry).or_insert_with(|| {
+                entries.push(record.entry.clone());
+                entries.len() - 1
+            });
+            let stored = StoredRecord {
+                elements: objects_of(&record.elements)
+                    .map(|it| it.digest.clone())
+                    .collect(),
+                unread: record.unread.clone(),
+                was_absent: record.was_absent,
+            };
+            records.insert(number.to_string(), json!(stored));
+        }
+        roots.push(store.add((), records));
+    }
+    (entries, roots)
 }
 
 impl Baseline {
@@ -142,7 +175,7 @@ impl Baseline {
             Ok(Arc::new(object))
         };
         let mut loaded: HashMap<String, Arc<Object>> = HashMap::new();
-        let mut shared = |digest: &String| match loaded.entry(digest.clone()) {
+        let mut shared = |digest: &str| match loaded.entry(digest.to_owned()) {
             hash_map::Entry::Occupied(known) => Ok::<_, String>(known.get().clone()),
             hash_map::Entry::Vacant(new) => Ok(new.insert(load(digest)?).clone()),
         };
@@ -173,7 +206,7 @@ impl Baseline {
                 } = serde_json::from_value(record).map_err(|error| error.to_string())?;
                 let elements = Elements {
                     base: shared(digests.first().ok_or(no_object)?)?,
-                    own: digests.get(1).map(&mut shared).transpose()?,
+                    own: digests.get(1).map(|digest| shared(digest)).transpose()?,
                 };
                 self.store.prefer(entry.key(), &elements.base);
                 records.push(Record {
@@ -185,7 +218,7 @@ impl Baseline {
             }
             records.shrink_to_fit();
             let read = Host {
-                name: host.name,
+                name: host.name.into_owned(),
                 ssh: host
                     .ssh
                     .map(|json| json.get().to_owned())
@@ -198,12 +231,15 @@ impl Baseline {
                 None => self.hosts.push(read),
             }
         }
-        let group = |Group { name, hosts }| HostGroup { name, hosts };
+        let group = |Group { name, hosts }| HostGroup {
+            name: name.into_owned(),
+            hosts: hosts.into_owned(),
+        };
         self.groups = root
             .groups
             .map(|groups| groups.into_iter().map(group).collect());
         self.login = root.login;
-        self.log = root.log;
+        self.log = root.log.into_owned();
         Ok(())
     }
 
@@ -224,67 +260,47 @@ impl Baseline {
 
     /// Writes `to_text`, in many small pieces.
     pub fn write_text(&self, out: impl Write) -> io::Result<()> {
-        let mut entries = Vec::new();
-        let mut numbers: HashMap<&Entry, usize> = HashMap::new();
-        let mut objects: Vec<Arc<Object>> = Vec::new();
-        let mut digests = |elements: &Elements| {
-            let used = [&elements.base].into_iter().chain(&elements.own);
-            objects.extend(used.clone().cloned());
-            Vec::from_iter(used.map(|object| object.digest.clone()))
-        };
-        let mut roots = Store::default();
-        let mut hosts = Vec::new();
         let present = self.hosts.iter().map(|host| (None, host));
         let retired = self.retired.iter().map(|(time, host)| (Some(*time), host));
-        for (retired, host) in present.chain(retired) {
-            let mut records = Attributes::new();
-            for record in &host.records {
-                let number = numbers.entry(&record.entry).or_insert_with(|| {
-                    entries.push(record.entry.clone());
-                    entries.len() - 1
-                });
-                let stored = StoredRecord {
-                    elements: digests(&record.elements),
-                    unread: record.unread.clone(),
-                    was_absent: record.was_absent,
-                };
-                records.insert(number.to_string(), json!(stored));
-            }
-            hosts.push(StoredHost {
-                name: host.name.clone(),
+        let all = Vec::from_iter(present.chain(retired));
+        let (entries, roots) = number_records(all.iter().map(|(_, host)| *host));
+        let hosts = all
+            .iter()
+            .zip(&roots)
+            .map(|((retired, host), root)| StoredHost {
+                name: host.name.as_str().into(),
                 ssh: serde_json::from_str(&host.ssh).ok(),
                 has_gap: host.has_gap,
-                records: digests(&roots.add((), records)),
-                retired,
+                records: objects_of(root).map(|it| it.digest.as_str()).collect(),
+                retired: *retired,
             });
+
+        let records = all.iter().flat_map(|(_, host)| &host.records);
+        let mut objects = BTreeMap::new();
+        for object in records
+            .map(|it| &it.elements)
+            .chain(&roots)
+            .flat_map(objects_of)
+        {
+            objects
+                .entry(object.digest.as_str())
+                .or_insert_with(|| serde_json::from_str(&object.json).expect("an object is JSON"));
         }
-        let group = |it: &HostGroup| Group {
-            name: it.name.clone(),
-            hosts: it.hosts.clone(),
-        };
-        drop(roots);
-        objects.sort_unstable_by(|a, b| a.digest.cmp(&b.digest));
-        objects.dedup_by(|a, b| a.digest == b.digest);
-        let raw = objects.iter().map(|object| {
-            (
-                object.digest.as_str(),
-                serde_json::from_str(&object.json).expect("an object is JSON"),
-            )
+        let groups = self.groups.as_ref().map(|groups| {
+            Vec::from_iter(groups.iter().map(|it| Group {
+                name: it.name.as_str().into(),
+                hosts: it.hosts.as_slice().into(),
+            }))
         });
-        self.wrap(
-            out,
-            &Root {
-                login: self.login.clone(),
-                entries,
-                hosts,
-                groups: self
-                    .groups
-                    .as_ref()
-                    .map(|groups| groups.iter().map(group).collect()),
-                log: self.log.clone(),
-                objects: raw.collect(),
-            },
-        )
+        let root = Root {
+            login: self.login.clone(),
+            entries,
+            hosts: hosts.collect(),
+            groups,
+            log: self.log.as_slice().into(),
+            objects,
+        };
+        self.wrap(out, &root)
     }
 
     pub(crate) fn next_serial(&self) -> u64 {

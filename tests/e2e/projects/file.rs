@@ -186,23 +186,25 @@ fn files_may_be_saved_and_typed_in_any_usual_way() {
 
 #[test]
 fn the_examples_in_the_manual_are_valid() {
-    let example = |page: &str| {
-        page.split("```toml\n")
-            .nth(1)
-            .unwrap()
-            .split("```")
-            .next()
-            .unwrap()
-            .to_owned()
-    };
-    let [project, waivers] = [
+    fn examples(page: &str) -> Vec<&str> {
+        let blocks = page.split("```toml\n").skip(1);
+        blocks
+            .map(|block| block.split("```").next().unwrap())
+            .collect()
+    }
+    let waivers = examples(include_str!("../../../docs/waivers.md"))[0];
+    let pages = [
         include_str!("../../../docs/projects.md"),
-        include_str!("../../../docs/waivers.md"),
-    ]
-    .map(example);
-    let files = [
-        ("p.toml", project.as_bytes()),
-        ("waivers.toml", waivers.as_bytes()),
+        include_str!("../../../docs/held-baselines.md"),
     ];
-    muster("project validate p.toml", &files).assert_ok();
+    let projects = pages.map(examples).concat();
+    assert_eq!(projects.len(), 3);
+    for project in projects {
+        let files = [
+            ("p.toml", project.as_bytes()),
+            ("waivers.toml", waivers.as_bytes()),
+            ("watch.toml", b"files = ['/etc/motd']"),
+        ];
+        muster("project validate p.toml", &files).assert_ok();
+    }
 }

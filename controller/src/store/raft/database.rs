@@ -30,7 +30,7 @@ const SNAPSHOT_HEADER: &str = "snapshot header";
 const SNAPSHOT_RECORDS: &str = "snapshot records";
 
 /// The kernel caches the file too.
-const CACHE_BYTES: usize = 16 << 20;
+const CACHE_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Database {
