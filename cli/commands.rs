@@ -11,6 +11,7 @@ mod controller;
 mod drift;
 mod explain;
 mod login;
+mod manual;
 mod plan;
 mod project;
 mod readmit;
@@ -118,6 +119,9 @@ enum Command {
         after_help = "Example:\n  muster completions bash > ~/.local/share/bash-completion/completions/muster"
     )]
     Completions { shell: clap_complete::Shell },
+
+    /// Write a man page for each command into a folder
+    Manual(manual::Arguments),
 }
 
 pub(crate) fn execute(cli: Cli) -> anyhow::Result<Exit> {
@@ -147,6 +151,7 @@ pub(crate) fn execute(cli: Cli) -> anyhow::Result<Exit> {
         Command::Readmit(arguments) => block_on(readmit::run(arguments))?,
         Command::Backup(arguments) => block_on(backup::run(arguments))?,
         Command::RotateCa(arguments) => block_on(rotate_ca::run(arguments))?,
+        Command::Manual(arguments) => manual::run(&arguments, Cli::command())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);

@@ -12,6 +12,7 @@ mod reporting;
 mod rewrite;
 mod run;
 mod runtime;
+mod signals;
 mod spelling;
 
 use std::process::ExitCode;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
 }
 
 fn parse_and_execute() -> anyhow::Result<Exit> {
+    signals::install()?;
     let arguments = spelling::with_double_dashes(std::env::args_os(), &Cli::command());
     let matches = config::apply(Cli::command(), &arguments)?.try_get_matches_from(arguments);
     match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {

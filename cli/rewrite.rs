@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::{ArgAction, Args};
 use jiff::Timestamp;
 use muster_baseline::Author;
@@ -11,7 +12,7 @@ use muster_state::{Environment, Locking, Source, StateFile, openssh};
 use crate::args::parse_seconds_or_zero;
 use crate::destination::{self, Content};
 use crate::render::terminal::{self, PLAIN, Page};
-use crate::runtime::{Signals, block_on};
+use crate::signals::{Interruption, was_interrupted};
 
 #[derive(Args)]
 #[command(next_help_heading = "State")]
@@ -87,14 +88,20 @@ impl Rewrite {
         };
         let mut locked = source.lock(environment, locking)?;
         // From here on, Ctrl-C would leave a server's lock behind.
-        let written = block_on(async { Ok(Signals::listen()?) }).and_then(|_| {
+        let _interruption = Interruption::listen();
+        let write = || {
             let (next, mut page) = next(&locked.fetch()?)?;
+            ensure!(
+                !was_interrupted(),
+                "{source} is left as it was, since the command was interrupted"
+            );
             if let Some(next) = &next {
                 locked.replace(next, backup)?;
                 page.line(PLAIN, format!("The old state is in {}.", backup.display()));
             }
             Ok(page)
-        });
+        };
+        let written: anyhow::Result<Page> = write();
         if let Err(error) = locked.release() {
             match written {
                 Ok(page) => _ = page.print(),

@@ -3,29 +3,29 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use crate::runtime::Signals;
 use anyhow::bail;
-use muster_link::{Backoff, Link, is_transient, random_bytes};
+use muster_link::{Backoff, Link, client, is_transient, random_bytes};
 use muster_proto::run_event::Event;
-use muster_proto::runs_client::RunsClient;
 use muster_proto::{
-    JobResult, MAX_MESSAGE_BYTES, Manifest, Placement, RunId, RunOptions, RunPhase, Submission,
-    WatchRequest,
+    JobResult, Manifest, Placement, RunId, RunOptions, RunPhase, Submission, WatchRequest,
 };
 use tokio::task::JoinSet;
 use tonic::Status;
-use tonic::codec::CompressionEncoding::Zstd;
-use tonic::transport::Channel;
 
 use crate::args::{Reading, Remote};
 use crate::client::{open, refusal};
 use crate::render::progress::Progress;
 use crate::render::terminal;
+use crate::signals::Interruption;
 
 /// How long a run is waited for without a leader: enough for every controller to restart.
 const MAX_OUTAGE: Duration = Duration::from_secs(30);
 /// How long Ctrl-C waits for the cluster to confirm.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long Ctrl-C waits for a submission.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+const NOTICE_AFTER: Duration = Duration::from_secs(20);
 
 /// Sees each result as it comes, and may stop the run.
 pub(crate) type Observer<'a> = &'a dyn Fn(&JobResult) -> ControlFlow<()>;
@@ -50,8 +50,8 @@ pub(crate) async fn read_hosts(
 pub(crate) struct Reader {
     link: Link,
     agent: JoinSet<Result<(), Status>>,
-    /// Once signals are listened for, they end nothing by themselves, so one between two runs must be kept.
-    signals: Signals,
+    /// A signal between two runs is left to the caller, who has results to report.
+    _interruption: Interruption,
 }
 
 impl Reader {
@@ -78,7 +78,7 @@ impl Reader {
         Ok(Self {
             link,
             agent,
-            signals: Signals::listen()?,
+            _interruption: Interruption::listen(),
         })
     }
 
@@ -89,34 +89,52 @@ impl Reader {
         observer: Observer<'_>,
     ) -> anyhow::Result<Vec<JobResult>> {
         let submit_and_follow = async {
-            let signals = Signals::listen()?;
             let request = random_bytes::<16>().to_vec();
-            let run = submit(&self.link, manifest, options, &request).await?;
+            let Some(run) = submit_patiently(&self.link, manifest, options, &request).await? else {
+                return Ok(Vec::new());
+            };
             let watch = WatchRequest {
                 run: run.id,
                 skip: 0,
                 request,
             };
-            follow(&self.link, watch, signals, OnSignal::Cancel, observer).await
+            follow(&self.link, watch, OnSignal::Cancel, observer).await
         };
         tokio::select! {
             results = submit_and_follow => results,
             Some(ended) = self.agent.join_next() => bail!("the agent stopped unexpectedly ({ended:?}); please report this bug"),
         }
     }
-
-    pub(crate) async fn was_interrupted(&mut self) -> bool {
-        tokio::time::timeout(Duration::ZERO, self.signals.next())
-            .await
-            .is_ok()
-    }
 }
 
-pub(crate) fn client(leader: Channel) -> RunsClient<Channel> {
-    RunsClient::new(leader)
-        .send_compressed(Zstd)
-        .accept_compressed(Zstd)
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+/// None if a signal came first.
+async fn submit_patiently(
+    link: &Link,
+    manifest: &Manifest,
+    options: RunOptions,
+    request: &[u8],
+) -> anyhow::Result<Option<RunId>> {
+    let mut interruption = Interruption::listen();
+    // A run that is about to start is better cancelled than left behind.
+    let interrupted = async {
+        interruption.wait().await;
+        tokio::time::sleep(LAST_CHANCE).await;
+    };
+    let notice = async {
+        tokio::time::sleep(NOTICE_AFTER).await;
+        terminal::warning(
+            "The cluster has not taken the run yet. It waits while 64 others are under way.",
+        );
+        std::future::pending().await
+    };
+    tokio::select! {
+        run = submit(link, manifest, options, request) => run.map(Some),
+        () = interrupted => {
+            terminal::warning("The run was not confirmed. If it has started all the same, `muster runs` lists it.");
+            Ok(None)
+        }
+        never = notice => never,
+    }
 }
 
 fn submissions(
@@ -146,8 +164,8 @@ pub(crate) async fn submit(
         request: request.into(),
         ..Submission::default()
     };
-    link.call(async |leader| {
-        client(leader)
+    link.change("muster runs", async |leader| {
+        client::runs(leader)
             .submit(submissions(manifest, first.clone()))
             .await
     })
@@ -165,7 +183,7 @@ pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Resu
         ..Manifest::default()
     };
     let placed = link.call(async |leader| {
-        client(leader)
+        client::runs(leader)
             .place(submissions(&routes, Submission::default()))
             .await
     });
@@ -173,7 +191,7 @@ pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Resu
 }
 
 pub(crate) async fn cancel(link: &Link, run: RunId) -> anyhow::Result<()> {
-    link.call(async |leader| client(leader).cancel(run).await)
+    link.call(async |leader| client::runs(leader).cancel(run).await)
         .await
         .map(drop)
         .map_err(refusal)
@@ -191,7 +209,6 @@ pub(crate) enum OnSignal {
 pub(crate) async fn follow(
     link: &Link,
     watch: WatchRequest,
-    mut signals: Signals,
     on_signal: OnSignal,
     observer: Observer<'_>,
 ) -> anyhow::Result<Vec<JobResult>> {
@@ -206,7 +223,7 @@ pub(crate) async fn follow(
         last_contact: Instant::now(),
     };
     let interruption = async {
-        signals.next().await;
+        Interruption::listen().wait().await;
         if on_signal == OnSignal::Cancel {
             // Then the run ends, and the following with it, long before the time is up.
             let confirmed = async {
@@ -270,7 +287,7 @@ impl Follower<'_> {
             skip: self.results.len() as u32,
             request: self.request.clone(),
         };
-        let mut events = client(self.link.leader().await?)
+        let mut events = client::runs(self.link.leader().await?)
             .watch(request)
             .await?
             .into_inner();

@@ -1,9 +1,10 @@
 //! Does one job: one connection, and a session for each privilege that its steps need.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use muster_proto::{Attributes, Job, RunOptions, StepResult, Unread};
+use muster_proto::{Attributes, Job, Reason, RunOptions, StepResult, Unread};
 
 use crate::secrets::HmacKey;
 use crate::session::{Context, Session};
@@ -15,12 +16,24 @@ use crate::ssh::{Dialler, Pool};
 const MAX_READ_TIMEOUT_SECONDS: u32 = 3600;
 const MAX_WINDOW_MS: u32 = 10_000;
 
+/// How the jobs of one run are done. A simulation has its own.
+pub trait ReadJobs: Send + Sync + 'static {
+    /// A result for each of the job's steps. `attributes` has each step's, in the same order.
+    fn read(
+        &self,
+        job: &Job,
+        attributes: &[Arc<Attributes>],
+        slot: Slot,
+    ) -> impl Future<Output = Vec<StepResult>> + Send;
+}
+
 /// What the jobs of one run share.
 pub(crate) struct Run {
     options: RunOptions,
     settings: Arc<Settings>,
     dialler: Dialler,
     hmac_key: Result<HmacKey, Unread>,
+    logged: Mutex<HashSet<Reason>>,
 }
 
 impl Run {
@@ -33,11 +46,21 @@ impl Run {
             dialler: Dialler::new(pool, settings.clone()),
             settings,
             hmac_key: HmacKey::load(),
+            logged: Mutex::default(),
         }
     }
 
-    /// A result for each of the job's steps. `attributes` has each step's, in the same order.
-    pub(crate) async fn read(
+    /// Once in a run for each reason. If another agent then reads the host, no report has these words.
+    fn log(&self, unread: &Unread) {
+        let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if logged.insert(unread.reason()) {
+            tracing::warn!(reason = %unread.reason(), "a host was not read: {}", unread.detail);
+        }
+    }
+}
+
+impl ReadJobs for Run {
+    async fn read(
         &self,
         job: &Job,
         attributes: &[Arc<Attributes>],
@@ -50,6 +73,10 @@ impl Run {
         };
         let attributes = attributes.iter().map(Arc::as_ref);
         let (sessions, mut results) = Session::group(job, attributes, &context);
+        let refusals = results.iter().filter_map(|result| result.unread.as_ref());
+        for refusal in refusals.filter(|it| it.reason() == Reason::NotPermitted) {
+            self.log(refusal);
+        }
         let Some(login) = job.login.as_ref().filter(|_| !sessions.is_empty()) else {
             return results;
         };
@@ -59,6 +86,9 @@ impl Run {
             Ok(login) => self.dialler.connect(login, window, &mut slot).await,
             Err(refusal) => Err(refusal.clone()),
         };
+        if let Err(unread) = &connection {
+            self.log(unread);
+        }
         for session in &sessions {
             let outcomes = match &connection {
                 Ok(connection) => session.read(connection).await,

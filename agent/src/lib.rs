@@ -18,11 +18,13 @@ mod slot;
 mod ssh;
 mod worker;
 
+pub use job::ReadJobs;
 pub use policy::{Permission, Policy, ProxyCommands};
 pub use preview::{check_step, has_hmac_key, permission_needed, preview_sessions};
 pub use session::SessionPreview;
 pub use settings::{Need, Settings};
-pub use worker::work;
+pub use slot::Slot;
+pub use worker::{work, work_with};
 
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

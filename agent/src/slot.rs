@@ -19,7 +19,7 @@ pub(crate) enum Stage {
 }
 
 /// One job's claim on the agent's slots. It starts out holding none.
-pub(crate) struct Slot {
+pub struct Slot {
     slots: Arc<Semaphore>,
     permit: Option<OwnedSemaphorePermit>,
     stage: Option<Stage>,
@@ -65,7 +65,7 @@ impl Slot {
     }
 
     /// Awaits `wait`, giving the slot back if that takes long.
-    pub(crate) async fn patiently<T>(&mut self, wait: impl Future<Output = T>) -> T {
+    pub async fn patiently<T>(&mut self, wait: impl Future<Output = T>) -> T {
         let mut wait = pin!(wait);
         for (limit, stage) in [(PATIENCE, Stage::Waiting), (DOUBT, Stage::Doubtful)] {
             match tokio::time::timeout(limit, &mut wait).await {

@@ -4,26 +4,25 @@
 //! leader what it holds.
 
 use std::collections::{HashMap, HashSet};
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
 use muster_drift::contents;
-use muster_link::{Backoff, Link, is_disowned, is_transient};
-use muster_proto::Step;
+use muster_link::{Backoff, Link, client, is_disowned, is_transient};
 use muster_proto::agent_message::Message;
-use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
     AgentMessage, Answer, Assignment, Attempt, Attributes, Done, Hello, MAX_MESSAGE_BYTES, Reason,
-    StepResult, Unread, controller_message,
+    RunOptions, Step, StepResult, Unread, controller_message,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
-use tonic::codec::CompressionEncoding::Zstd;
+use tonic::transport::Channel;
 
-use crate::job::Run;
+use crate::job::{ReadJobs, Run};
 use crate::settings::Settings;
 use crate::slot::{Slot, Stage};
 use crate::ssh::Pool;
@@ -39,23 +38,39 @@ pub async fn work(
     settings: Settings,
     drain: impl Future<Output = ()>,
 ) -> Result<(), Status> {
-    let (updates, inbox) = mpsc::unbounded_channel();
-    let (draining, is_draining) = watch::channel(false);
     let pool = Arc::new(Pool::new(settings.max_idle, settings.max_age));
-    let mut worker = Worker {
-        slots: Arc::new(Semaphore::new(settings.parallelism.get().into())),
-        settings: Arc::new(settings),
-        pool: pool.clone(),
-        runs: HashMap::new(),
-        last_in_line: oneshot::channel().1,
-        updates,
-        inbox,
-    };
     let sweep = async {
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
             pool.sweep();
         }
+    };
+    let (settings, connections) = (Arc::new(settings), pool.clone());
+    let parallelism = settings.parallelism;
+    let begin_run = move |_, options| Run::new(options, connections.clone(), settings.clone());
+    tokio::select! {
+        outcome = work_with(link, parallelism, begin_run, drain) => outcome,
+        never = sweep => never,
+    }
+}
+
+/// As `work`, with whatever reads hosts. `begin_run` gets each run's id.
+pub async fn work_with<R: ReadJobs>(
+    link: &Link,
+    parallelism: NonZeroU16,
+    begin_run: impl Fn(u64, RunOptions) -> R + Send + Sync + 'static,
+    drain: impl Future<Output = ()>,
+) -> Result<(), Status> {
+    let (updates, inbox) = mpsc::unbounded_channel();
+    let (draining, is_draining) = watch::channel(false);
+    let mut worker = Worker {
+        parallelism,
+        slots: Arc::new(Semaphore::new(parallelism.get().into())),
+        begin_run: Box::new(begin_run),
+        runs: HashMap::new(),
+        last_in_line: oneshot::channel().1,
+        updates,
+        inbox,
     };
     let drained_long_enough = async {
         drain.await;
@@ -66,15 +81,14 @@ pub async fn work(
     tokio::select! {
         outcome = worker.stay_connected(link, is_draining) => outcome,
         () = drained_long_enough => Ok(()),
-        never = sweep => never,
     }
 }
 
-struct Worker {
-    settings: Arc<Settings>,
+struct Worker<R> {
+    parallelism: NonZeroU16,
     slots: Arc<Semaphore>,
-    pool: Arc<Pool>,
-    runs: HashMap<u64, RunInProgress>,
+    begin_run: Box<dyn Fn(u64, RunOptions) -> R + Send + Sync>,
+    runs: HashMap<u64, RunInProgress<R>>,
     /// Jobs start in the order of their assignment, since the controller takes back the last ones.
     last_in_line: oneshot::Receiver<()>,
     /// What jobs' tasks have to tell: at most three messages for each job that is held.
@@ -82,8 +96,8 @@ struct Worker {
     inbox: mpsc::UnboundedReceiver<Message>,
 }
 
-struct RunInProgress {
-    run: Arc<Run>,
+struct RunInProgress<R> {
+    run: Arc<R>,
     shared_sets: HashMap<u32, Arc<Attributes>>,
     jobs: HashMap<u32, HeldJob>,
     /// The references of the long texts that this stream has carried.
@@ -97,7 +111,7 @@ struct HeldJob {
     _task: JoinSet<()>,
 }
 
-impl Worker {
+impl<R: ReadJobs> Worker<R> {
     async fn stay_connected(
         &mut self,
         link: &Link,
@@ -112,10 +126,7 @@ impl Worker {
                 Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if is_idle => return Ok(()),
             };
             let failure = match leader {
-                Ok(channel) => match self
-                    .stream(AgentsClient::new(channel), is_draining.clone())
-                    .await
-                {
+                Ok(channel) => match self.stream(channel, is_draining.clone()).await {
                     Err(error) if is_transient(&error) => error,
                     outcome => return outcome,
                 },
@@ -139,7 +150,7 @@ impl Worker {
     /// Returns without an error only when drained.
     async fn stream(
         &mut self,
-        client: AgentsClient<tonic::transport::Channel>,
+        leader: Channel,
         mut is_draining: watch::Receiver<bool>,
     ) -> Result<(), Status> {
         let (outbox, outgoing) = mpsc::unbounded_channel();
@@ -151,7 +162,7 @@ impl Worker {
         };
         send(Message::Hello(Hello {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            parallelism: self.settings.parallelism.get().into(),
+            parallelism: self.parallelism.get().into(),
             holding: self.held().map(|held| held.attempt).collect(),
             runs: self.runs.keys().copied().collect(),
         }));
@@ -163,11 +174,7 @@ impl Worker {
             }
         }
 
-        let mut client = client
-            .send_compressed(Zstd)
-            .accept_compressed(Zstd)
-            .max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let mut incoming = client
+        let mut incoming = client::agents(leader)
             .work(UnboundedReceiverStream::new(outgoing))
             .await?
             .into_inner();
@@ -233,10 +240,9 @@ impl Worker {
             .runs
             .entry(attempt.run)
             .or_insert_with(|| RunInProgress {
-                run: Arc::new(Run::new(
+                run: Arc::new((self.begin_run)(
+                    attempt.run,
                     assignment.options.unwrap_or_default(),
-                    self.pool.clone(),
-                    self.settings.clone(),
                 )),
                 shared_sets: HashMap::new(),
                 jobs: HashMap::new(),
@@ -301,7 +307,7 @@ impl Worker {
     }
 }
 
-impl RunInProgress {
+impl<R> RunInProgress<R> {
     fn holds(&self, attempt: Attempt) -> bool {
         self.jobs
             .get(&attempt.host)

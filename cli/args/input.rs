@@ -123,6 +123,9 @@ impl Origin {
         if self.source.lasting() == Source::StandardInput {
             return;
         }
+        if crate::signals::was_interrupted() {
+            return;
+        }
         let then = manifest.state.get_or_insert_default();
         match self.source.identity(&self.environment) {
             Ok(now) => {

@@ -13,7 +13,10 @@ use muster_proto::{Role, Scope};
 use crate::args::service::{Service, machine_name, start_logging};
 use crate::args::{DEFAULT_PARALLELISM, parse_seconds};
 use crate::client::refusal;
-use crate::runtime::Signals;
+use crate::signals::Interruption;
+
+/// It drains for up to a minute.
+const GRACE: Duration = Duration::from_secs(70);
 
 const HELP: &str = "\
 It needs --join only the first time. On SIGTERM it finishes its hosts and then exits.
@@ -100,7 +103,7 @@ pub(crate) enum AgentPermission {
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     start_logging(&arguments.service);
-    let mut signals = Signals::listen()?;
+    let mut interruption = Interruption::listen_with_grace(GRACE);
     let mut settings = agent_settings(&arguments)?;
     let Service {
         data_dir,
@@ -124,10 +127,13 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
             address: "",
             more_addresses: &arguments.controller,
         };
-        muster_link::enrol(&token.parse()?, application)
-            .await?
-            .0
-            .save(&path)?;
+        // A token works once, so find out first whether its result can be kept.
+        muster_files::ensure_writable(&path)?;
+        let token = token.parse()?;
+        tokio::select! {
+            enrolled = muster_link::enrol(&token, application) => enrolled?.0.save(&path)?,
+            () = interruption.wait() => return Ok(()),
+        }
     }
 
     let credentials = Credentials::load(&path)?;
@@ -150,7 +156,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let link = Link::new(credentials, &path, &arguments.controller);
     tokio::select! {
-        outcome = muster_agent::work(&link, settings, signals.next()) => outcome.map_err(refusal),
+        outcome = muster_agent::work(&link, settings, interruption.wait()) => outcome.map_err(refusal),
         disowned = link.keep_fresh() => Err(refusal(disowned)),
     }
 }

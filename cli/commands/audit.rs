@@ -2,8 +2,8 @@
 
 use muster_controller::access::view::AuditEntry;
 use muster_drift::words::time;
+use muster_link::client;
 use muster_proto::AuditRequest;
-use muster_proto::cluster_client::ClusterClient;
 
 use crate::args::Access;
 use crate::client::{open, refusal};
@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
-    let call = async |leader| ClusterClient::new(leader).get_audit(AuditRequest {}).await;
+    let call = async |leader| client::cluster(leader).get_audit(AuditRequest {}).await;
     let mut parts = link.call(call).await.map_err(refusal)?;
     let mut entries = Vec::new();
     while let Some(part) = parts.message().await.map_err(refusal)? {

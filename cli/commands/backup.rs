@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::ValueHint;
 use muster_files as files;
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::client;
 use muster_proto::{BackupRequest, KeyRequest};
 
 use super::status;
@@ -42,7 +42,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         );
         files::ensure_writable(key_path)?;
     }
-    let call = async |leader| ClusterClient::new(leader).backup(BackupRequest {}).await;
+    let call = async |leader| client::cluster(leader).backup(BackupRequest {}).await;
     let mut parts = link.call(call).await.map_err(refusal)?;
     let mut backup = Vec::new();
     while let Some(part) = parts.message().await.map_err(refusal)? {
@@ -50,7 +50,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     files::write_private(path, &backup)?;
     if let Some(key_path) = &arguments.key_out {
-        let call = async |leader| ClusterClient::new(leader).export_key(KeyRequest {}).await;
+        let call = async |leader| client::cluster(leader).export_key(KeyRequest {}).await;
         let key = link.call(call).await.map_err(refusal)?;
         files::create_private(key_path, key.text.as_bytes())?;
         return say(format!(

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 
 use crate::args::parse_seconds;
 use crate::args::service::{Service, machine_name, start_logging};
-use crate::runtime::Signals;
+use crate::signals::Interruption;
 use single_sign_on::SingleSignOn;
 
 const PURGE_DELAY_MS: std::ffi::c_long = 10;
@@ -99,7 +99,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     start_logging(&arguments.service);
     // Each phase of a check frees what the last one took. By default mimalloc would hold that for a second more.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
-    let mut signals = Signals::listen()?;
+    let mut interruption = Interruption::listen();
     let socket = TcpListener::bind(&arguments.listen)
         .await
         .with_context(|| format!("cannot listen on {}", arguments.listen))?;
@@ -136,7 +136,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         page_url: arguments.web.http_url.clone(),
         site: site(arguments.web, arguments.single_sign_on).await?,
     };
-    muster_controller::serve(settings, socket, &address, signals.next()).await
+    muster_controller::serve(settings, socket, &address, interruption.wait()).await
 }
 
 /// Not left to clap, which does not see what a settings file sets.

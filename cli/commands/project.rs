@@ -11,14 +11,10 @@ use anyhow::Context;
 use clap::{Args, Subcommand, ValueHint};
 use muster_controller::history::json::Project;
 use muster_controller::history::view::{self, Standing};
-use muster_link::Link;
-use muster_proto::projects_client::ProjectsClient;
+use muster_link::{Link, client};
 use muster_proto::{
-    ApplyRequest, CheckRequest, FilePart, HistoryRequest, ListRequest, MAX_MESSAGE_BYTES,
-    ProjectName,
+    ApplyRequest, CheckRequest, FilePart, HistoryRequest, ListRequest, ProjectName,
 };
-use tonic::codec::CompressionEncoding::Zstd;
-use tonic::transport::Channel;
 
 use crate::args::Access;
 use crate::client::{open, refusal};
@@ -189,7 +185,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
 
 async fn list(arguments: Listing) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
-    let call = async |leader| client(leader).list(ListRequest {}).await;
+    let call = async |leader| client::projects(leader).list(ListRequest {}).await;
     let projects = link.call(call).await.map_err(refusal)?.projects;
     if arguments.json {
         let projects = projects.iter().map(Project::of).collect();
@@ -204,7 +200,7 @@ async fn show(link: &Link, arguments: &Showing) -> anyhow::Result<Exit> {
         project: project.clone(),
         host: arguments.host.clone().unwrap_or_default(),
     };
-    let call = async |leader| client(leader).get_history(request.clone()).await;
+    let call = async |leader| client::projects(leader).get_history(request.clone()).await;
     let history = link.call(call).await.map_err(refusal)?;
     let only = arguments.host.as_ref().map(|name| {
         history
@@ -235,12 +231,6 @@ async fn show(link: &Link, arguments: &Showing) -> anyhow::Result<Exit> {
     })
 }
 
-fn client(leader: Channel) -> ProjectsClient<Channel> {
-    ProjectsClient::new(leader)
-        .accept_compressed(Zstd)
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
-}
-
 async fn receive(mut parts: tonic::Streaming<FilePart>) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(part) = parts.message().await.map_err(refusal)? {
@@ -252,7 +242,9 @@ async fn receive(mut parts: tonic::Streaming<FilePart>) -> anyhow::Result<Vec<u8
 async fn apply(access: &Access, request: ApplyRequest) -> anyhow::Result<()> {
     let link = open(&access.credentials)?;
     let applied = link
-        .call(async |leader| client(leader).apply(request.clone()).await)
+        .change("muster audit", async |leader| {
+            client::projects(leader).apply(request.clone()).await
+        })
         .await
         .map_err(refusal)?;
     for (word, names) in [
@@ -277,7 +269,9 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
         pass: String::new(),
     };
     let id = link
-        .call(async |leader| client(leader).start_check(request.clone()).await)
+        .change("muster project list", async |leader| {
+            client::projects(leader).start_check(request.clone()).await
+        })
         .await
         .map_err(refusal)?;
     if arguments.no_wait {
@@ -295,7 +289,7 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
             refusal(error)
         }
     };
-    link.call(async |leader| client(leader).await_check(id.clone()).await)
+    link.call(async |leader| client::projects(leader).await_check(id.clone()).await)
         .await
         .map_err(lost)?;
     show(&link, &arguments.shown).await
@@ -304,8 +298,12 @@ async fn check(arguments: Checking, is_recheck: bool) -> anyhow::Result<Exit> {
 async fn test_alert(Named { project, access }: Named) -> anyhow::Result<()> {
     let link = open(&access.credentials)?;
     let request = ProjectName { name: project };
-    link.call(async |leader| client(leader).send_test_alert(request.clone()).await)
-        .await
-        .map_err(refusal)?;
+    link.call(async |leader| {
+        client::projects(leader)
+            .send_test_alert(request.clone())
+            .await
+    })
+    .await
+    .map_err(refusal)?;
     say("Queued a test alert. `muster project list` shows whether it has arrived.".into())
 }

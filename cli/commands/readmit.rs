@@ -1,7 +1,7 @@
 //! `muster readmit`.
 
+use muster_link::client;
 use muster_proto::ReadmitRequest;
-use muster_proto::cluster_client::ClusterClient;
 
 use super::status;
 use crate::args::Access;
@@ -54,9 +54,11 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         names: names.clone(),
         all,
     };
-    link.call(async |leader| ClusterClient::new(leader).readmit(request.clone()).await)
-        .await
-        .map_err(refusal)?;
+    link.change("muster status", async |leader| {
+        client::cluster(leader).readmit(request.clone()).await
+    })
+    .await
+    .map_err(refusal)?;
     // A revoked person is not listed before.
     let returned = status::of_leader(&link).await?.members.into_iter();
     members.extend(

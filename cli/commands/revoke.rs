@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use muster_link::Link;
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::{Link, client};
 use muster_proto::{RevokeRequest, Role};
 
 use super::status;
@@ -33,9 +32,11 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let is_controller = members
         .iter()
         .any(|it| it.name == request.name && it.role() == Role::Controller);
-    link.call(async |leader| ClusterClient::new(leader).revoke(request.clone()).await)
-        .await
-        .map_err(refusal)?;
+    link.change("muster status", async |leader| {
+        client::cluster(leader).revoke(request.clone()).await
+    })
+    .await
+    .map_err(refusal)?;
     say(format!("Revoked {}.", request.name))?;
     if is_controller {
         await_lock_out(&link).await?;

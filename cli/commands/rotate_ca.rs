@@ -1,7 +1,7 @@
 //! `muster rotate-ca`.
 
+use muster_link::client;
 use muster_proto::RotateRequest;
-use muster_proto::cluster_client::ClusterClient;
 
 use crate::args::Access;
 use crate::client::{open, refusal};
@@ -27,9 +27,11 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         finish: arguments.finish,
         force: arguments.force,
     };
-    link.call(async |leader| ClusterClient::new(leader).rotate_authority(request).await)
-        .await
-        .map_err(refusal)?;
+    link.change("muster status", async |leader| {
+        client::cluster(leader).rotate_authority(request).await
+    })
+    .await
+    .map_err(refusal)?;
     // Our own turn to renew.
     link.leader().await.map_err(refusal)?;
     say(match request.finish {

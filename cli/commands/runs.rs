@@ -2,10 +2,9 @@
 
 use crate::args::{Access, Output};
 use crate::render::json;
-use crate::runtime::Signals;
 use anyhow::bail;
 use muster_drift::words::time;
-use muster_link::Link;
+use muster_link::{Link, client};
 use muster_proto::WatchRequest;
 use muster_proto::{ListRequest, Manifest, RunId, RunSummary};
 
@@ -13,7 +12,7 @@ use crate::client::{open, refusal};
 use crate::exit::Exit;
 use crate::render::terminal::{self, PLAIN, Page};
 use crate::reporting;
-use crate::run::{self, OnSignal, client};
+use crate::run::{self, OnSignal};
 use crate::runtime::block_on;
 
 #[derive(clap::Args)]
@@ -77,14 +76,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
                 run: id,
                 ..WatchRequest::default()
             };
-            let results = run::follow(
-                &link,
-                watch,
-                Signals::listen()?,
-                OnSignal::Leave,
-                run::UNOBSERVED,
-            )
-            .await?;
+            let results = run::follow(&link, watch, OnSignal::Leave, run::UNOBSERVED).await?;
             // Afterwards, since what a viewer gets of it depends on the results.
             Ok((manifest(&link, run).await?, results))
         })
@@ -93,7 +85,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
 
 async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
     let fetch = async |leader| {
-        let mut parts = client(leader).get_manifest(run).await?.into_inner();
+        let mut parts = client::runs(leader).get_manifest(run).await?.into_inner();
         let mut manifest = Manifest::default();
         while let Some(part) = parts.message().await? {
             manifest.append(part);
@@ -104,7 +96,7 @@ async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
 }
 
 async fn summaries(link: &Link) -> anyhow::Result<Vec<RunSummary>> {
-    let listed = link.call(async |leader| client(leader).list(ListRequest {}).await);
+    let listed = link.call(async |leader| client::runs(leader).list(ListRequest {}).await);
     Ok(listed.await.map_err(refusal)?.runs)
 }
 

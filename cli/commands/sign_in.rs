@@ -1,7 +1,7 @@
 //! `muster sign-in`.
 
+use muster_link::client;
 use muster_proto::PassRequest;
-use muster_proto::cluster_client::ClusterClient;
 
 use crate::args::{Access, parse_seconds};
 use crate::client::{open, refusal};
@@ -22,6 +22,6 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let request = PassRequest {
         lifetime_seconds: arguments.ttl,
     };
-    let call = async |leader| ClusterClient::new(leader).create_pass(request).await;
+    let call = async |leader| client::cluster(leader).create_pass(request).await;
     say(link.call(call).await.map_err(refusal)?.text)
 }

@@ -5,8 +5,7 @@ use crate::render::json;
 use anyhow::ensure;
 use muster_controller::access::view;
 use muster_drift::words::time;
-use muster_link::Link;
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::{Link, client};
 use muster_proto::{ClusterStatus, Grant, MemberStatus, Role, Scope, StatusRequest};
 
 use crate::client::{open, refusal};
@@ -29,7 +28,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         .any_controller()
         .await
         .map_err(refusal)?;
-    let status = ClusterClient::new(controller)
+    let status = client::cluster(controller)
         .get_status(StatusRequest {})
         .await
         .map_err(refusal)?
@@ -41,19 +40,15 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     ensure!(
         !status.leader.is_empty(),
-        "the cluster has no leader: its controllers have no quorum. Start those that are down"
+        "the cluster has no leader: its controllers have no quorum. Start those that are down, and check that they reach each other"
     );
     Ok(())
 }
 
 pub(super) async fn of_leader(link: &Link) -> anyhow::Result<ClusterStatus> {
-    link.call(async |leader| {
-        ClusterClient::new(leader)
-            .get_status(StatusRequest {})
-            .await
-    })
-    .await
-    .map_err(refusal)
+    link.call(async |leader| client::cluster(leader).get_status(StatusRequest {}).await)
+        .await
+        .map_err(refusal)
 }
 
 pub(super) fn member_row(member: &MemberStatus) -> [String; 3] {
@@ -98,6 +93,7 @@ fn as_text(status: &ClusterStatus) -> Page {
                 view::part(status, it).into(),
                 presence(it).into(),
                 lag,
+                it.problem.clone(),
             ]
         }),
     );
@@ -109,6 +105,7 @@ fn as_text(status: &ClusterStatus) -> Page {
                 presence(it).into(),
                 describe(it.scope.as_ref()),
                 it.version.clone(),
+                it.problem.clone(),
             ]
         }),
     );

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use muster_link::Token;
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::{Token, client};
 use muster_proto::{Role, Scope, TokenRequest};
 
 use crate::args::{Access, parse_seconds};
@@ -125,10 +124,8 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         reusable: pool,
         projects: project,
     };
-    link.call(async |leader| {
-        ClusterClient::new(leader)
-            .create_token(request.clone())
-            .await
+    link.change("muster status", async |leader| {
+        client::cluster(leader).create_token(request.clone()).await
     })
     .await
     .map_err(refusal)?;

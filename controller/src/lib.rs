@@ -16,4 +16,4 @@ mod wire {
 pub use access::provider::{GroupRole, Provider, ProviderSettings};
 pub use api::web::{ApiResponse, Protection, Site};
 pub use node::{Settings, Start, in_process, serve, simulation};
-pub use projects::{InvalidSetting, check_project};
+pub use projects::{InvalidSetting, check_project, check_size};

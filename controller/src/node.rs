@@ -7,24 +7,24 @@ pub mod simulation;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hyper_util::rt::TokioIo;
+use muster_link::connection::Socket;
 use muster_link::{Link, Token};
 use muster_proto::{Grant, Role, Scope};
-use tokio::net::TcpListener;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::access::lock_out;
 use crate::api::grpc;
 use crate::api::listener::{Listener, serve_calls};
 use crate::api::web::{self, Site};
-use crate::projects::{self, Projects};
+use crate::projects::{self, Projects, Watchdog};
 use crate::runs::dispatcher;
 
 use crate::store::envelope::Recipient;
 use crate::store::ledger::{Ledger, Shared};
+use crate::store::raft::Raft;
 use crate::store::{Retention, Store, raft};
 use crate::wire::Member;
 use folder::Folder;
@@ -63,12 +63,16 @@ pub enum Start {
 /// Serves on `socket` until `stop`, and then hands over. `address` is where others reach it.
 pub async fn serve(
     mut settings: Settings,
-    socket: TcpListener,
+    socket: impl Socket,
     address: &str,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let site = settings.site.take();
-    let folder = Folder::open(&settings, address).await?;
+    let mut stop = std::pin::pin!(stop);
+    let folder = tokio::select! {
+        folder = Folder::open(&settings, address) => folder?,
+        () = &mut stop => return Ok(()),
+    };
     let link = Link::new(
         folder.credentials.clone(),
         &folder.credentials_path,
@@ -78,7 +82,7 @@ pub async fn serve(
         .credentials()
         .context("a link to a cluster has credentials")?;
     let ledger = Shared::for_recipient(Recipient::new(&folder.vault, &folder.credentials));
-    let raft = raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
+    let raft = Raft::start(folder.database.clone(), ledger.clone(), credentials.clone()).await?;
     let store = Store::new(
         ledger,
         folder.vault.clone(),
@@ -126,7 +130,7 @@ pub async fn serve(
         certificate_lifetime_seconds: lifetime,
         connections: Default::default(),
     };
-    tracing::info!(name = folder.credentials.name, listen = %socket.local_addr()?, address, "serving");
+    tracing::info!(name = folder.credentials.name, listen = %socket.local_address()?, address, "serving");
     tokio::spawn(listener.serve(socket));
 
     let lead = async || {
@@ -144,17 +148,27 @@ pub async fn serve(
         }
     };
     let key_file = KeyFile::of(&settings);
+    let watchdog = Watchdog::new(
+        &projects,
+        &raft,
+        &folder.credentials.name,
+        &settings.data_dir,
+    );
     let outcome = tokio::select! {
         never = key_file.keep_up(&store) => match never {},
-        error = raft::take_part(&raft, lead) => Err(anyhow!(
-            "the database in {} failed: {error}. All that was acknowledged is kept; if the disk is full, make room and start again",
-            settings.data_dir.display()
-        )),
+        never = watchdog.watch() => match never {},
+        error = raft.take_part(lead) => {
+            watchdog.tell_of_failed_storage().await;
+            Err(anyhow!(
+                "the database in {} failed: {error}. All that was acknowledged is kept; if the disk is full, make room and start again",
+                settings.data_dir.display()
+            ))
+        }
         disowned = link.keep_fresh() => Err(anyhow!("{}", disowned.message())),
         () = stop => Ok(()),
     };
     raft::hand_over(&raft).await;
-    _ = tokio::time::timeout(Duration::from_secs(2), raft.shutdown()).await;
+    raft.stop().await;
     outcome
 }
 

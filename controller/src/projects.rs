@@ -7,8 +7,10 @@ pub(crate) mod baseline;
 mod check;
 mod courier;
 mod definition;
+mod post;
 mod schedule;
 mod slack;
+mod watchdog;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
@@ -22,13 +24,14 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::history::{Histories, Opened, revision};
 use crate::store::ledger::Ledger;
-use crate::store::{Error, Refusal, Store, migrate, now_ms, spawn_blocking};
+use crate::store::{Error, JUMP_MS, Refusal, Store, migrate, spawn_blocking};
 use crate::wire::ReviseHistory;
 use crate::wire::command::Change;
 
 pub(crate) use courier::queued;
-pub(crate) use definition::Definition;
-pub use definition::{InvalidSetting, check_project};
+pub(crate) use definition::{Definition, MAX_PROJECTS_BYTES};
+pub use definition::{InvalidSetting, check_project, check_size};
+pub(crate) use watchdog::Watchdog;
 
 pub(crate) struct Projects {
     store: Arc<Store>,
@@ -36,6 +39,7 @@ pub(crate) struct Projects {
     /// Held from reading a project's history until its next version is committed.
     revisers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     pub allows_state_command: bool,
+    slack_pace: slack::Pace,
     /// Where people open the web page, without a closing slash.
     page_url: Option<String>,
 }
@@ -50,6 +54,7 @@ impl Projects {
             store,
             histories: Histories::default(),
             revisers: Mutex::default(),
+            slack_pace: slack::Pace::default(),
             allows_state_command,
             page_url: page_url.map(|url| url.trim_end_matches('/').to_owned()),
         })
@@ -214,6 +219,7 @@ async fn status(
 ) -> Result<(ProjectStatus, Opened), Error> {
     let spec = spec(&projects.store, &name)?;
     let schedule = definition::schedule(&spec);
+    let now_ms = projects.store.clock.now_ms();
     let mut status = {
         let ledger = projects.store.ledger.get();
         let project = ledger.project(&name)?;
@@ -227,7 +233,7 @@ async fn status(
         ProjectStatus {
             schedule: project.schedule.clone(),
             next_check_ms: schedule
-                .next(project.covered_ms, now_ms())
+                .next(project.covered_ms, now_ms)
                 .map_or(0, |due| due.start_ms),
             pending: project.pending.clone(),
             run: project
@@ -254,6 +260,11 @@ async fn status(
     let since_ms = Some(history.last_complete_ms)
         .filter(|&time| time > 0)
         .or(first_due_ms);
+    // A history that a wrong clock has taken ahead stays there, but a check's start is by the clock.
+    let last_start_ms = history.checks.last().map(|check| check.started_ms);
+    let since_ms = since_ms
+        .filter(|&time| time < now_ms + JUMP_MS)
+        .or(last_start_ms);
     status.overdue_ms = since_ms
         .and_then(|time| schedule.second_start_after(time))
         .unwrap_or(0);

@@ -2,6 +2,7 @@
 
 pub(crate) mod audit;
 mod blobs;
+mod clock;
 pub(crate) mod envelope;
 mod error;
 mod jobs;
@@ -10,26 +11,25 @@ pub(crate) mod migrate;
 pub(crate) mod pages;
 pub(crate) mod raft;
 pub(crate) mod results;
+mod room;
 pub(crate) mod sealed;
 pub(crate) mod vault;
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
+use muster_link::simulator::SIMULATOR;
 use muster_proto::{AuditEntry, PackedManifest};
 use tokio::sync::RwLock;
 
 use crate::wire::command::Change;
 use crate::wire::{Blob, Chunk, Command};
 pub(crate) use blobs::Bundle;
+pub(crate) use clock::{Clock, JUMP_MS, wall_ms};
 pub(crate) use error::{Error, Refusal};
 use ledger::Shared;
 use raft::Raft;
 use vault::Vault;
-
-/// With a quorum, a commit takes milliseconds.
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Retention {
@@ -45,21 +45,26 @@ pub(crate) struct Store {
     /// None in process, where a command is committed by applying it.
     pub raft: Option<Raft>,
     pub retention: Retention,
+    pub clock: Clock,
+    /// Runs that have their place among the live ones, and are not committed yet.
+    starting: Mutex<usize>,
+    queue_of_runs: tokio::sync::Mutex<()>,
     /// Keeps expiry from sweeping up chunks whose owner is not committed yet.
     storing: RwLock<()>,
     /// The manifest of the newest submission, until the dispatcher takes it. That spares decoding a second copy.
     submitted: Mutex<Option<(Blob, PackedManifest)>>,
 }
 
-pub(crate) fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}
-
 /// Runs what may take long enough to hold up heartbeats.
 pub(crate) async fn spawn_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
-    Ok(tokio::task::spawn_blocking(work).await?)
+    let Some(simulator) = SIMULATOR.get() else {
+        return Ok(tokio::task::spawn_blocking(work).await?);
+    };
+    let (mut work, mut outcome) = (Some(work), None);
+    simulator.run_blocking(&mut || outcome = work.take().map(|work| work()));
+    Ok(outcome.expect("a simulator runs its work"))
 }
 
 impl Store {
@@ -74,6 +79,9 @@ impl Store {
             vault,
             raft,
             retention,
+            clock: Clock::default(),
+            starting: Mutex::default(),
+            queue_of_runs: tokio::sync::Mutex::default(),
             storing: RwLock::default(),
             submitted: Mutex::default(),
         })
@@ -112,26 +120,32 @@ impl Store {
         self.commit_by(by, Change::Note(entry)).await
     }
 
+    /// Before a change that a member waits for, and would take for undone after an error.
+    async fn confirm_quorum(&self) -> Result<(), Error> {
+        match &self.raft {
+            Some(raft) => raft.confirm_quorum().await,
+            None => Ok(()),
+        }
+    }
+
     async fn append(
         &self,
         by: &str,
         chunks: Vec<Chunk>,
         change: Option<Change>,
     ) -> Result<u64, Error> {
+        if !by.is_empty() {
+            self.confirm_quorum().await?;
+        }
         let command = Command {
-            now_ms: now_ms(),
+            now_ms: self.clock.now_ms(),
             chunks,
             change,
             by: by.to_owned(),
         };
         let reply = match &self.raft {
             None => self.ledger.apply(command),
-            Some(raft) => {
-                match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
-                    Ok(Ok(written)) => written.data,
-                    Ok(Err(_)) | Err(_) => return Err(Error::NotLeading),
-                }
-            }
+            Some(raft) => raft.write(Some(command)).await?,
         };
         Ok(reply?)
     }

@@ -20,6 +20,8 @@ tests:
       - { series: 'muster_alerts_waiting{project="calm",channel="slack"}', values: 0x23 2x6 }
       - { series: 'muster_alerts_dropped{project="prod",channel="slack"}', values: 0x20 1x9 }
       - { series: 'muster_alerts_dropped{project="calm",channel="slack"}', values: 7x30 }
+      - { series: 'muster_members_with_problem{role="agent"}', values: 1x30 }
+      - { series: 'muster_members_with_problem{role="controller"}', values: 0x23 1x6 }
       - { series: 'muster_ready{instance="a"}', values: 1x12 0x17 }
       - { series: 'muster_ready{instance="b"}', values: 0x12 }
       - { series: 'muster_raft_voters{state="down"}', values: 0x12 1x17 }
@@ -104,6 +106,12 @@ tests:
           - exp_labels: { severity: warning, zone: eu }
             exp_annotations:
               summary: "An agent of zone eu is down. Start it, or revoke it."
+      - alertname: MusterMemberProblem
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: { severity: warning, role: agent }
+            exp_annotations:
+              summary: "One agent or more has a problem. `muster status` says which."
       - alertname: MusterCertificateExpiring
         eval_time: 2h
         exp_alerts:

@@ -76,6 +76,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "An agent of zone {{ $labels.zone }} is down. Start it, or revoke it."
+      - alert: MusterMemberProblem
+        expr: max by (role) (muster_members_with_problem) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "One {{ $labels.role }} or more has a problem. `muster status` says which."
       # Admins can renew late, and a viewer's expiry stops nothing.
       - alert: MusterCertificateExpiring
         expr: min by (holder) (muster_certificate_expiry_timestamp_seconds{holder!~"admin|viewer"}) - time() < 14 * 86400

@@ -68,6 +68,14 @@ impl From<Verdict> for StepResult {
 }
 
 impl JobResult {
+    /// The agent that failed where another did not, and why.
+    pub fn agent_fault(&self) -> Option<(&str, Reason)> {
+        let reason = self
+            .failed_reason
+            .map_or(Reason::Unreachable, |_| self.failed_reason());
+        (!self.failed_agent.is_empty()).then_some((&self.failed_agent, reason))
+    }
+
     /// Shortens it if each of its job's `steps` is unchanged, with nothing else to tell.
     pub fn condense(&mut self, steps: usize) {
         let is_plain = |step: &StepResult| {

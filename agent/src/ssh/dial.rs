@@ -15,7 +15,7 @@ use super::destination::{Destination, Names};
 use super::keyring::Keyring;
 use super::login::{Greeted, Server, Transcript};
 use super::pace::Pace;
-use super::pool::PooledConnection;
+use super::pool::{OfLogin, PooledConnection, Silence};
 use super::retry::Window;
 use super::transport::{proxy, tcp, tunnel};
 use super::{Connection, Failure, Pool};
@@ -88,7 +88,12 @@ impl Dialler {
         slot: &mut Slot,
     ) -> Result<Arc<Connection>, Unread> {
         let of_login = self.pool.connections(login);
-        let mut connections = slot.patiently(of_login.lock()).await;
+        let asked = Instant::now();
+        let mut turn = slot.patiently(of_login.lock()).await;
+        let OfLogin {
+            connections,
+            last_silence,
+        } = &mut *turn;
         while let Some(position) = connections
             .iter()
             .position(|pooled| pooled.users() < MAX_TUNNELS)
@@ -114,7 +119,27 @@ impl Dialler {
                 return Err(unread.clone());
             }
         }
-        match self.dial(login, role, window, slot).await {
+        let waited_for = last_silence
+            .as_ref()
+            .filter(|it| it.ended >= asked && it.window >= window);
+        let outcome = match waited_for {
+            Some(silence) => Err(silence.unread.clone()),
+            None => {
+                let began = Instant::now();
+                let outcome = self.dial(login, role, window, slot).await;
+                if let Err(unread) = &outcome
+                    && began.elapsed() >= window
+                {
+                    *last_silence = Some(Silence {
+                        ended: Instant::now(),
+                        window,
+                        unread: unread.clone(),
+                    });
+                }
+                outcome
+            }
+        };
+        match outcome {
             Ok(connection) => {
                 let connection = Arc::new(connection);
                 connections.push(PooledConnection::new(connection.clone()));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use muster_proto::Login;
+use muster_proto::{Login, Unread};
 use tokio::time::Instant;
 
 use super::Connection;
@@ -16,7 +16,20 @@ const RECENT: Duration = Duration::from_secs(5);
 
 /// The connections of one login. Whoever holds the lock may dial, so a login is dialled once
 /// however many wait, and logins to a jump host go one by one.
-pub(super) type LoginConnections = tokio::sync::Mutex<Vec<PooledConnection>>;
+pub(super) type LoginConnections = tokio::sync::Mutex<OfLogin>;
+
+#[derive(Default)]
+pub(super) struct OfLogin {
+    pub connections: Vec<PooledConnection>,
+    /// The last dial that took its whole window and failed. It counts for those who waited behind it.
+    pub last_silence: Option<Silence>,
+}
+
+pub(super) struct Silence {
+    pub ended: Instant,
+    pub window: Duration,
+    pub unread: Unread,
+}
 
 pub(super) struct PooledConnection {
     pub connection: Arc<Connection>,
@@ -111,7 +124,9 @@ impl Pool {
     /// Closes a login's idle connections. True if that leaves none, and nobody waits for one.
     fn evict(&self, of_login: &mut Arc<LoginConnections>, max_idle: Duration) -> bool {
         // Any other holder of the `Arc` is dialling, or waits for one who is.
-        let Some(connections) = Arc::get_mut(of_login).map(LoginConnections::get_mut) else {
+        let Some(OfLogin { connections, .. }) =
+            Arc::get_mut(of_login).map(LoginConnections::get_mut)
+        else {
             return false;
         };
         connections.retain_mut(|pooled| {

@@ -142,7 +142,7 @@ impl Recording {
             if outcomes
                 .gaps()
                 .any(|(_, gap)| gap.unread.reason() == Reason::Cancelled)
-                || ((is_late || reader.was_interrupted().await) && update.pending_hosts() > 0)
+                || ((is_late || crate::signals::was_interrupted()) && update.pending_hosts() > 0)
             {
                 return Ok(true);
             }

@@ -1,9 +1,10 @@
 //! `muster project accept`.
 
 use muster_baseline::parse_reason;
+use muster_link::client;
 use muster_proto::AcceptRequest;
 
-use super::{Named, client};
+use super::Named;
 use crate::client::{open, refusal};
 use crate::commands::accept::Selection;
 use crate::render::terminal::{self, BOLD, GREEN, Page, YELLOW, count};
@@ -41,8 +42,11 @@ pub(super) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
         as_of: arguments.as_of.map_or(0, u64::from),
         pass: String::new(),
     };
-    let call = async |leader| client(leader).accept(request.clone()).await;
-    let accepted = link.call(call).await.map_err(refusal)?;
+    let call = async |leader| client::projects(leader).accept(request.clone()).await;
+    let accepted = link
+        .change("muster project history", call)
+        .await
+        .map_err(refusal)?;
 
     for warning in &accepted.warnings {
         terminal::warning(warning);

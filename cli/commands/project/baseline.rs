@@ -6,9 +6,10 @@ use anyhow::ensure;
 use clap::ValueHint;
 use muster_baseline::Baseline;
 use muster_files as files;
+use muster_link::client;
 use muster_proto::{BaselinePart, ProjectName};
 
-use super::{Named, client, receive};
+use super::{Named, receive};
 use crate::args::input::{Origin, Passphrase};
 use crate::client::{open, refusal};
 use crate::render::terminal::{count, say};
@@ -46,7 +47,11 @@ pub(super) async fn export(Export { named, out }: &Export) -> anyhow::Result<()>
     let request = ProjectName {
         name: named.project.clone(),
     };
-    let call = async |leader| client(leader).export_baseline(request.clone()).await;
+    let call = async |leader| {
+        client::projects(leader)
+            .export_baseline(request.clone())
+            .await
+    };
     let text = receive(link.call(call).await.map_err(refusal)?).await?;
     files::create_private(out, &text)?;
     say(format!(
@@ -74,11 +79,11 @@ pub(super) async fn import(
     };
     let call = async |leader| {
         let parts = Vec::from_iter(file.text().as_bytes().chunks(PART_BYTES).map(part));
-        client(leader)
+        client::projects(leader)
             .import_baseline(tokio_stream::iter(parts))
             .await
     };
-    link.call(call).await.map_err(refusal)?;
+    link.change("muster audit", call).await.map_err(refusal)?;
     say(format!(
         "Imported {hosts} as the baseline of {project}, and queued a check against it."
     ))

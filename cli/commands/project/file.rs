@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use muster_baseline::Watch;
-use muster_controller::check_project;
+use muster_controller::{check_project, check_size};
 use muster_drift::waiver::Waivers;
 use muster_files as files;
 use muster_files::toml::{Document, Texts};
@@ -50,6 +50,7 @@ struct Entry {
     #[serde(default)]
     env: BTreeMap<String, Spanned<Value>>,
     schedule: Spanned<Value>,
+    heartbeat: Option<Spanned<Value>>,
     time_zone: Option<Spanned<String>>,
     jitter: Option<Spanned<Value>>,
     place: Option<Spanned<Texts>>,
@@ -88,7 +89,7 @@ pub(super) fn read(path: &Path, secrets: Secrets) -> anyhow::Result<Vec<ProjectS
             "it declares no project. Each starts with [[project]]"
         );
         let mut names = HashSet::new();
-        let project = |entry: Spanned<Entry>| {
+        let mut project = |entry: Spanned<Entry>| {
             let name = &entry.get_ref().name;
             if !names.insert(name.get_ref().trim().to_owned()) {
                 return Err(document.error(name.span(), "an earlier project has that name"));
@@ -101,10 +102,13 @@ pub(super) fn read(path: &Path, secrets: Secrets) -> anyhow::Result<Vec<ProjectS
             }
             .project(entry)
         };
-        entries
-            .into_iter()
-            .map(project)
-            .collect::<anyhow::Result<_>>()
+        let mut specs = Vec::new();
+        for entry in entries {
+            specs.push(project(entry)?);
+            // As it grows, since each may name large files.
+            check_size(&specs).map_err(anyhow::Error::msg)?;
+        }
+        Ok(specs)
     };
     read().with_context(|| format!("the project file {} cannot be used", path.display()))
 }
@@ -132,7 +136,12 @@ impl Reader<'_> {
             .into_iter()
             .map(|(name, value)| Ok((name, self.secret("env", value)?)));
         let environment = environment.collect::<anyhow::Result<_>>()?;
+        let heartbeat = entry
+            .heartbeat
+            .map(|url| self.secret("heartbeat", url))
+            .transpose()?;
         let spec = ProjectSpec {
+            heartbeat: heartbeat.unwrap_or_default().trim().to_owned(),
             name: self.text("name", Some(entry.name)),
             state: state.unwrap_or_default(),
             baseline,

@@ -2,9 +2,10 @@
 
 use clap::ValueEnum;
 use muster_controller::history::report::{parse_end, parse_start};
+use muster_link::client;
 use muster_proto::{Period, ReportFormat, ReportRequest};
 
-use super::{Named, client, receive};
+use super::{Named, receive};
 use crate::client::{open, refusal};
 use crate::render::terminal;
 
@@ -54,7 +55,7 @@ pub(super) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
         }),
         format: format.into(),
     };
-    let call = async |leader| client(leader).get_report(request.clone()).await;
+    let call = async |leader| client::projects(leader).get_report(request.clone()).await;
     let report = receive(link.call(call).await.map_err(refusal)?).await?;
     Ok(terminal::print(&String::from_utf8(report)?)?)
 }

@@ -149,6 +149,8 @@ struct OutOfSync<'a> {
 #[derive(JsonSchema, Serialize)]
 struct AgentFault<'a> {
     agent: &'a str,
+    /// As for a step that was not read.
+    cause: String,
     hosts: &'a BTreeSet<&'a str>,
 }
 
@@ -240,7 +242,11 @@ impl<'a> Document<'a> {
                 .outcomes
                 .missed_by
                 .iter()
-                .map(|(agent, hosts)| AgentFault { agent, hosts })
+                .map(|(&(agent, reason), hosts)| AgentFault {
+                    agent,
+                    cause: reason.to_string(),
+                    hosts,
+                })
                 .collect(),
             counts: report.outcomes.counts(),
             waived: report

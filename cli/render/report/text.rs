@@ -132,16 +132,11 @@ impl Report<'_> {
         for block in self.unread_blocks(brevity) {
             block.write(page);
         }
-        for (agent, missed) in &self.outcomes.missed_by {
+        for (&(agent, reason), missed) in &self.outcomes.missed_by {
             let hosts = Vec::from_iter(missed.iter().copied());
+            let (failure, advice) = muster_drift::words::agent_fault(agent, reason, hosts.len());
             page.gap();
-            page.line(
-                YELLOW.bold(),
-                format!(
-                    "Warning: Agent {agent} could not reach {}",
-                    count(hosts.len(), "host")
-                ),
-            );
+            page.line(YELLOW.bold(), format!("Warning: {failure}"));
             page.line(
                 PLAIN,
                 format!(
@@ -149,10 +144,7 @@ impl Report<'_> {
                     brevity.names(&hosts)
                 ),
             );
-            page.line(
-                PLAIN,
-                format!("  Check the routes and the firewall of {agent}."),
-            );
+            page.line(PLAIN, format!("  {advice}"));
         }
     }
 

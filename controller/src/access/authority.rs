@@ -13,14 +13,15 @@ use crate::store::ledger::Ledger;
 use crate::store::vault::{Vault, WRONG_KEY};
 use crate::wire::{Authority, Member};
 
-const AUTHORITY_LIFETIME_SECONDS: i64 = 30 * 365 * 24 * 3600;
+/// From 1970 to the end of 9999, which RFC 5280 has for "no end". So no wrong clock spoils one.
+const AUTHORITY_VALIDITY: [i64; 2] = [0, 253_402_300_799];
 
 /// A new authority. Those who trust only one of `earlier` can verify what it signs.
 pub(crate) fn create(vault: &Vault, earlier: &[Authority]) -> anyhow::Result<Authority> {
     let key = KeyPair::generate()?;
     let mut params = params(
         &format!("muster authority {}", hex::encode(random_bytes::<4>())),
-        AUTHORITY_LIFETIME_SECONDS,
+        AUTHORITY_VALIDITY,
     )?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -52,7 +53,7 @@ pub(crate) fn certify(
         .authorities
         .first()
         .context("the cluster has no authority")?;
-    let mut params = params(&member.name, lifetime_seconds.into())?;
+    let mut params = params(&member.name, Certificate::validity(lifetime_seconds.into()))?;
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     if member.role() == Role::Controller {
         params
@@ -93,12 +94,11 @@ fn issuer(vault: &Vault, authority: &Authority) -> anyhow::Result<Issuer<'static
     )?)
 }
 
-fn params(name: &str, lifetime_seconds: i64) -> anyhow::Result<CertificateParams> {
+fn params(name: &str, validity: [i64; 2]) -> anyhow::Result<CertificateParams> {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
     params.serial_number = Some(random_bytes::<16>().to_vec().into());
-    let [start, end] =
-        Certificate::validity(lifetime_seconds).map(OffsetDateTime::from_unix_timestamp);
+    let [start, end] = validity.map(OffsetDateTime::from_unix_timestamp);
     params.not_before = start?;
     params.not_after = end?;
     Ok(params)

@@ -8,9 +8,8 @@ use muster_link::random_bytes;
 use muster_proto::{Role, RotateRequest};
 
 use super::authority;
-use crate::store::ledger::Ledger;
 use crate::store::vault::Vault;
-use crate::store::{Store, envelope, now_ms, raft};
+use crate::store::{Store, envelope, raft};
 use crate::wire::command::Change;
 use crate::wire::{LockOut, NewKey};
 
@@ -20,7 +19,7 @@ pub(crate) async fn lead(store: &Store, certificate_lifetime_seconds: u32) -> In
     loop {
         tokio::time::sleep(INTERVAL).await;
         catch_up(store).await;
-        if may_forget_exposed(&store.ledger.get(), certificate_lifetime_seconds) {
+        if may_forget_exposed(store, certificate_lifetime_seconds) {
             // If it fails, it is still due at the next turn.
             _ = store
                 .commit(Change::FinishRotation(RotateRequest::default()))
@@ -37,7 +36,7 @@ pub(crate) async fn catch_up(store: &Store) {
         store
             .raft
             .as_ref()
-            .is_some_and(|raft| *raft.node_id() == id || raft::is_in_group(raft, id))
+            .is_some_and(|raft| raft.id() == id || raft::is_in_group(raft, id))
     };
     if revoked.is_empty() || revoked.iter().any(is_in_group) {
         return;
@@ -56,7 +55,7 @@ async fn replace_keys(store: &Store) -> anyhow::Result<()> {
         let controllers = Vec::from_iter(ledger.members_in(Role::Controller).cloned());
         (controllers, ledger.records.authorities.clone())
     };
-    let own_id = store.raft.as_ref().map(|raft| *raft.node_id());
+    let own_id = store.raft.as_ref().map(|raft| raft.id());
     anyhow::ensure!(
         controllers.iter().any(|it| Some(it.id) == own_id),
         "this controller has been revoked"
@@ -81,8 +80,10 @@ async fn replace_keys(store: &Store) -> anyhow::Result<()> {
 
 /// That a member has renewed does not show that it kept the result: CI starts each time from a
 /// stored copy of its file. So an exposed authority stays until its certificates have expired.
-fn may_forget_exposed(ledger: &Ledger, certificate_lifetime_seconds: u32) -> bool {
+fn may_forget_exposed(store: &Store, certificate_lifetime_seconds: u32) -> bool {
+    let ledger = store.ledger.get();
     let lifetime_ms = i64::from(certificate_lifetime_seconds) * 1000;
     let latest = ledger.records.authorities.get(1);
-    latest.is_some_and(|it| it.exposed_ms + lifetime_ms < now_ms()) && !ledger.is_rotating()
+    latest.is_some_and(|it| it.exposed_ms + lifetime_ms < store.clock.now_ms())
+        && !ledger.is_rotating()
 }

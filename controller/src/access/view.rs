@@ -47,6 +47,8 @@ struct Controller<'a> {
     connected: bool,
     /// How many log entries it is behind the leader.
     lag: Option<u64>,
+    /// What is wrong with it, in words.
+    problem: Option<&'a str>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -57,6 +59,8 @@ struct Agent<'a> {
     networks: Vec<String>,
     via: Vec<String>,
     version: &'a str,
+    /// How it has failed on hosts through a fault of its own, in words.
+    problem: Option<&'a str>,
 }
 
 impl<'a> Cluster<'a> {
@@ -73,6 +77,7 @@ impl<'a> Cluster<'a> {
             voter: member.voter,
             connected: member.connected,
             lag: member.lag,
+            problem: problem(member),
         });
         let agents = with_role(Role::Agent).map(|member| {
             let Scope {
@@ -87,6 +92,7 @@ impl<'a> Cluster<'a> {
                 networks,
                 via,
                 version: &member.version,
+                problem: problem(member),
             }
         });
         Self {
@@ -95,6 +101,10 @@ impl<'a> Cluster<'a> {
             agents: agents.collect(),
         }
     }
+}
+
+fn problem(member: &MemberStatus) -> Option<&str> {
+    Some(member.problem.as_str()).filter(|problem| !problem.is_empty())
 }
 
 /// What a controller is to its group.

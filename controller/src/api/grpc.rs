@@ -22,15 +22,13 @@ use tonic::service::Routes;
 use tonic::{Request, Status};
 
 use crate::access::name;
-use crate::projects::Projects;
+use crate::projects::{MAX_PROJECTS_BYTES, Projects};
 use crate::runs::dispatcher;
 use crate::store::Store;
 use crate::wire::Member;
 
 /// For calls that carry no state or results, some of which anyone may make.
 const MAX_SMALL_MESSAGE_BYTES: usize = 64 << 10;
-/// All projects of one file, with their waivers.
-const MAX_PROJECTS_BYTES: usize = 16 << 20;
 /// Manifests that are received at the same time. More wait.
 const MAX_UPLOADS: usize = 8;
 
@@ -41,6 +39,8 @@ struct Services {
     projects: Arc<Projects>,
     certificate_lifetime_seconds: u32,
     uploads: Arc<Semaphore>,
+    /// Apart, since a submission keeps its turn while it waits for a place among the runs.
+    placements: Arc<Semaphore>,
 }
 
 pub(crate) fn routes(
@@ -55,24 +55,26 @@ pub(crate) fn routes(
         projects,
         certificate_lifetime_seconds,
         uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+        placements: Arc::new(Semaphore::new(MAX_UPLOADS)),
     };
-    let runs = RunsServer::new(services.clone())
-        .accept_compressed(Zstd)
-        .send_compressed(Zstd);
-    let agents = AgentsServer::new(services.clone())
-        .accept_compressed(Zstd)
-        .send_compressed(Zstd);
-    let projects = ProjectsServer::new(services.clone()).send_compressed(Zstd);
-    Routes::new(runs.max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(agents.max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(projects.max_decoding_message_size(MAX_PROJECTS_BYTES))
-        .add_service(
-            EnrolmentServer::new(services.clone())
-                .max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES),
-        )
-        .add_service(
-            ClusterServer::new(services).max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES),
-        )
+    // The generated servers have these methods, but no trait for them.
+    macro_rules! compressing {
+        ($server:ident, $limit:expr) => {
+            $server::new(services.clone())
+                .accept_compressed(Zstd)
+                .send_compressed(Zstd)
+                .max_decoding_message_size($limit)
+        };
+    }
+    let enrolment = EnrolmentServer::new(services.clone());
+    Routes::new(enrolment.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))
+        .add_service(compressing!(RunsServer, MAX_MESSAGE_BYTES))
+        .add_service(compressing!(AgentsServer, MAX_MESSAGE_BYTES))
+        .add_service(compressing!(
+            ProjectsServer,
+            MAX_PROJECTS_BYTES + MAX_SMALL_MESSAGE_BYTES
+        ))
+        .add_service(compressing!(ClusterServer, MAX_SMALL_MESSAGE_BYTES))
 }
 
 /// The member that the gate let through.

@@ -3,14 +3,15 @@
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use muster_link::connection::{PING_INTERVAL, PING_TIMEOUT, Socket, Stream, WINDOW_BYTES, Watched};
 use muster_link::{Certificate, Credentials, tls};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tonic::Status;
@@ -40,12 +41,12 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) async fn serve(self, socket: TcpListener) -> Infallible {
+    pub(crate) async fn serve(self, socket: impl Socket) -> Infallible {
         let listener = Arc::new(self);
         let mut anonymous: VecDeque<oneshot::Sender<()>> = VecDeque::new();
         let mut last_warning: Option<Instant> = None;
         loop {
-            let accepted = socket.accept().await;
+            let accepted = socket.next().await;
             anonymous.retain(|connection| !connection.is_closed());
             if anonymous.len() >= MAX_ANONYMOUS || accepted.is_err() {
                 anonymous.pop_front();
@@ -111,16 +112,15 @@ impl Listener {
 
     async fn serve_connection(
         self: &Arc<Self>,
-        stream: TcpStream,
+        stream: Box<dyn Stream>,
         eviction: oneshot::Receiver<()>,
     ) -> anyhow::Result<()> {
-        stream.set_nodelay(true)?;
         let mut overstayed = Box::pin(tokio::time::timeout(ANONYMOUS_LIFETIME, eviction));
         let mut trust_changes = self.store.ledger.watch_trust();
         let authorities = self.authorities(Ledger::authorities);
         let acceptor = TlsAcceptor::from(Arc::new(tls::server(&self.identity()?, &authorities)?));
         let stream = tokio::select! {
-            stream = acceptor.accept(stream) => stream?,
+            stream = acceptor.accept(Watched::new(stream)) => stream?,
             _ = &mut overstayed => anyhow::bail!("no handshake in time"),
         };
 
@@ -145,7 +145,7 @@ impl Listener {
         let serving = serve_calls(
             stream,
             self.routes.clone(),
-            Some(tls::PING_INTERVAL),
+            Some(PING_INTERVAL),
             move |path| {
                 gate::admit(&listener.store, path, shown.as_ref(), || {
                     tls::is_trusted(
@@ -217,10 +217,10 @@ pub(crate) async fn serve_calls(
     builder
         .timer(TokioTimer::new())
         .keep_alive_interval(ping_interval)
-        .keep_alive_timeout(tls::PING_TIMEOUT);
+        .keep_alive_timeout(PING_TIMEOUT);
     builder
-        .initial_stream_window_size(tls::WINDOW_BYTES)
-        .initial_connection_window_size(tls::WINDOW_BYTES);
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES);
     Ok(builder
         .max_concurrent_streams(MAX_STREAMS)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))

@@ -20,8 +20,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderName, HeaderValue, header};
 use axum::response::Response;
 use axum::routing::{get, post};
-use muster_link::{Credentials, Link};
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::{Credentials, Link, client};
 use muster_proto::{ClusterStatus, StatusRequest};
 use tokio::sync::{Semaphore, watch};
 
@@ -42,7 +41,7 @@ const MAX_SIGN_INS: usize = 32;
 /// Pages that are rendered at the same time. More wait.
 const MAX_RENDERINGS: usize = 4;
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
-const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(6);
 /// A controller that is further behind the leader does not vouch for what it shows.
 const MAX_LAG: u64 = 64;
 
@@ -211,14 +210,17 @@ async fn follow_the_leader(app: &App) -> Infallible {
     let is_in_step = |status: &ClusterStatus| {
         let own = status.members.iter().find(|member| member.name == name);
         !status.leader.is_empty()
+            && !app
+                .store
+                .raft
+                .as_ref()
+                .is_some_and(|raft| raft.is_rolled_back())
             && own.is_some_and(|it| it.connected && it.lag.is_some_and(|lag| lag <= MAX_LAG))
     };
     loop {
-        let asking = app.link.call(async |leader| {
-            ClusterClient::new(leader)
-                .get_status(StatusRequest {})
-                .await
-        });
+        let asking = app
+            .link
+            .call(async |leader| client::cluster(leader).get_status(StatusRequest {}).await);
         let status = tokio::time::timeout(STATUS_TIMEOUT, asking)
             .await
             .ok()

@@ -5,7 +5,7 @@ mod host;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_drift::waiver::Waivers;
-use muster_drift::words::{count, shorten};
+use muster_drift::words::{agent_fault, shorten};
 use muster_drift::{HostId, Outcome, Outcomes};
 use muster_proto::{CheckSummary, History, HostRecord, HostVerdict, JobResult, Period};
 
@@ -68,6 +68,8 @@ pub(crate) fn advance(
             }
         }
     }
+    // A history that a wrong clock has taken ahead stays there, and must end no waiver early.
+    let waivers = waivers.map(|waivers| (waivers, check.started_ms));
     settle(&mut history, waivers, now_ms);
     check.tally = history.tally;
     check.failure = shorten(&check.failure, 2 * MAX_TEXT_CHARS);
@@ -174,9 +176,9 @@ fn has_news(host: &HostRecord, now_ms: i64) -> bool {
 }
 
 fn warnings(reading: &Reading<'_>, outcomes: &Outcomes<'_>) -> Vec<String> {
-    let missed = outcomes.missed_by.iter().map(|(agent, hosts)| {
-        let hosts = count(hosts.len(), "host");
-        format!("Agent {agent} could not reach {hosts} that another agent read. Check its routes and its firewall.")
+    let missed = outcomes.missed_by.iter().map(|(&(agent, reason), hosts)| {
+        let (failure, advice) = agent_fault(agent, reason, hosts.len());
+        format!("{failure} that another agent read. {advice}")
     });
     let of_baseline = reading
         .recorded

@@ -66,6 +66,10 @@ pub enum Kind {
     Failed,
     #[serde(rename = "check.recovered")]
     Recovered,
+    #[serde(rename = "check.stalled")]
+    Stalled,
+    #[serde(rename = "check.resumed")]
+    Resumed,
     #[serde(rename = "hosts.unread")]
     Unread,
     #[serde(rename = "hosts.read_again")]

@@ -12,10 +12,10 @@ use muster_proto::{
 use super::{evidence, view};
 
 /// Ends a change that was made at `now_ms`. Without waivers, their notes stay as they are.
-pub(super) fn settle(history: &mut History, waivers: Option<&Waivers>, now_ms: i64) {
+pub(super) fn settle(history: &mut History, waivers: Option<(&Waivers, i64)>, now_ms: i64) {
     for host in &mut history.hosts {
-        if let Some(waivers) = waivers {
-            waive(host, &history.causes, waivers, now_ms);
+        if let Some((waivers, as_of_ms)) = waivers {
+            waive(host, &history.causes, waivers, as_of_ms, now_ms);
         }
         evidence::hold(host);
         if host.verdict() != HostVerdict::Removed {
@@ -50,6 +50,7 @@ fn waive(
     host: &mut HostRecord,
     causes: &BTreeMap<String, CauseRecord>,
     waivers: &Waivers,
+    as_of_ms: i64,
     now_ms: i64,
 ) {
     for record in &mut host.differences {
@@ -62,7 +63,7 @@ fn waive(
             host: &host.name,
         };
         let found = Fingerprint(record.found.clone());
-        record.waiver = waivers.judge(&case, || &found, now_ms);
+        record.waiver = waivers.judge(&case, || &found, as_of_ms);
 
         let lasting = record.waived.last().filter(|period| period.end_ms == 0);
         if lasting.is_none_or(|period| period.waiver != record.waiver) {

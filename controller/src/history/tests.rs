@@ -93,6 +93,7 @@ impl Project {
                 is_recheck,
                 ..Check::default()
             }),
+            started_ms: self.now_ms,
             ended_ms: self.now_ms,
             failure: if answers.is_some() { "" } else { "no state" }.into(),
             ..CheckSummary::default()

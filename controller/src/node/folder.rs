@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use muster_files::{lock_folder, write_private};
+use muster_files::{ensure_writable, lock_folder, write_private};
 use muster_link::{Application, Credentials, Token, random_bytes};
 use muster_proto::{Enrolled, Role};
 use rcgen::{KeyPair, PublicKeyData};
@@ -22,6 +22,8 @@ use crate::wire::Member;
 
 /// Written last, so that a folder with it is whole.
 const FORMAT_FILE: &str = "format";
+/// It is there while a folder is filled, so that what a signal or a full disk left half done is done again.
+const UNFINISHED_FILE: &str = "unfinished";
 const FORMAT_PREFIX: &str = "muster-controller ";
 const DATABASE_FILE: &str = "ledger.redb";
 const CREDENTIALS_FILE: &str = "controller.json";
@@ -64,6 +66,7 @@ impl Folder {
         if !std::fs::read(opener.path(FORMAT_FILE)).is_ok_and(|found| found == format.as_bytes()) {
             write_private(&opener.path(FORMAT_FILE), format.as_bytes())?;
         }
+        _ = std::fs::remove_file(opener.path(UNFINISHED_FILE));
         Ok(Self {
             database,
             vault,
@@ -81,12 +84,18 @@ impl Opener<'_> {
 
     async fn fill(&self) -> anyhow::Result<Contents> {
         let folder = self.settings.data_dir.display();
+        if self.path(UNFINISHED_FILE).exists() {
+            for name in [DATABASE_FILE, CREDENTIALS_FILE, ADMIN_FILE] {
+                _ = std::fs::remove_file(self.path(name));
+            }
+        }
         if let Some(name) = [DATABASE_FILE, CREDENTIALS_FILE, ADMIN_FILE, "agent.json"]
             .iter()
             .find(|it| self.path(it).exists())
         {
             bail!("{folder} holds {name} but is no controller's data folder. Use an empty folder");
         }
+        write_private(&self.path(UNFINISHED_FILE), b"")?;
         Ok(match &self.settings.start {
             Start::Recover => bail!(
                 "{folder} holds nothing to recover. Name a surviving controller's data folder"
@@ -122,15 +131,22 @@ impl Opener<'_> {
             address: self.address,
             more_addresses: &[],
         };
+        // A token works once, so find out first whether there is room for its result.
+        let database = self.create_database()?;
+        ensure_writable(&self.path(CREDENTIALS_FILE))?;
         let (credentials, keys) = muster_link::enrol(token, application).await?;
         let vault = Vault::of(keys.as_chunks().0).context("the leader sent no cluster key")?;
         self.key_file.keep(&vault)?;
         credentials.save(&self.path(CREDENTIALS_FILE))?;
-        Ok((
-            Database::create(&self.path(DATABASE_FILE))?,
-            vault,
-            credentials,
-        ))
+        Ok((database, vault, credentials))
+    }
+
+    fn create_database(&self) -> anyhow::Result<Database> {
+        Database::create(&self.path(DATABASE_FILE)).with_context(|| self.cannot_write_database())
+    }
+
+    fn cannot_write_database(&self) -> String {
+        format!("{} cannot be written", self.path(DATABASE_FILE).display())
     }
 
     fn reopen(&self) -> anyhow::Result<Contents> {
@@ -152,7 +168,11 @@ impl Opener<'_> {
         let vault = self.key_file.load()?;
         let mut credentials = Credentials::load(&self.path(CREDENTIALS_FILE))?;
         let database = Database::open(&self.path(DATABASE_FILE))?;
-        let mut ledger = database.replay()?;
+        let mut ledger = database.replay().with_context(|| {
+            format!(
+                "the database in {folder} failed. If the disk is full, make room and start again"
+            )
+        })?;
         Recipient::new(&vault, &credentials).follow(&ledger.records);
         let own = ledger.records.members.get(&credentials.id).cloned();
         let has_moved = own.as_ref().is_some_and(|own| own.address != self.address);
@@ -259,8 +279,10 @@ impl Opener<'_> {
         let admin = enrol("admin", Role::Admin, "")?;
 
         self.key_file.keep(&vault)?;
-        let database = database.map_or_else(|| Database::create(&self.path(DATABASE_FILE)), Ok)?;
-        database.start_group(own.id, self.address, &ledger)?;
+        let database = database.map_or_else(|| self.create_database(), Ok)?;
+        database
+            .start_group(own.id, self.address, &ledger)
+            .with_context(|| self.cannot_write_database())?;
         own.save(&self.path(CREDENTIALS_FILE))?;
         admin.save(&self.path(ADMIN_FILE))?;
         tracing::info!(admin = %self.path(ADMIN_FILE).display(), "founded a group of one");

@@ -92,7 +92,7 @@ impl KeyFile {
         let mut changes = store.ledger.watch_trust();
         loop {
             let (file, vault) = (self.clone(), store.vault.clone());
-            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || file.keep(&vault)).await {
+            if let Ok(Err(error)) = crate::store::spawn_blocking(move || file.keep(&vault)).await {
                 tracing::warn!("the cluster key was not saved: {error:#}");
             }
             changes.changed().await.expect("the store holds the sender");

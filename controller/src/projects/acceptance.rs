@@ -5,7 +5,7 @@ use muster_proto::{AcceptRequest, Acceptance, Accepted};
 
 use super::{Projects, baseline, queued};
 use crate::history::{accept, alerts, revision};
-use crate::store::{self, now_ms, spawn_blocking};
+use crate::store::{self, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{Amendment, ReviseHistory};
 
@@ -38,8 +38,8 @@ pub(crate) async fn accept(
     let before = projects.history(&project).await?;
     let keep_ms = store.retention.history_ms;
     let (mut bundle, vault) = (store.bundle(), store.vault.clone());
+    let time_ms = store.clock.after(before.history.updated_ms);
     let prepare = move || {
-        let time_ms = now_ms().max(before.history.updated_ms + 1);
         let mut outcome = accept::accept(&before.history, &request, acceptance, time_ms)?;
         if outcome.accepted.differences == 0 {
             return Ok::<_, Error>((outcome.accepted, None));

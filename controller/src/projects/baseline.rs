@@ -8,7 +8,7 @@ use muster_state::{Identity, StateError, StateFile};
 use super::{Projects, spec};
 use crate::store::sealed::Sealed;
 use crate::store::vault::Vault;
-use crate::store::{self, Bundle, Store, now_ms, spawn_blocking};
+use crate::store::{self, Bundle, Store, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{HeldBaseline, Outliers, QueueCheck, SetBaseline};
 
@@ -229,13 +229,14 @@ pub(crate) async fn import(
     let check = Check {
         trigger: Trigger::Apply.into(),
         by: by.to_owned(),
-        due_ms: now_ms(),
+        due_ms: store.clock.now_ms(),
         ..Check::default()
     };
     store
         .commit(Change::QueueCheck(QueueCheck {
             project: project.to_owned(),
             check: Some(check),
+            rewinds: false,
         }))
         .await?;
     Ok(())

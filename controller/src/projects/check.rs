@@ -21,7 +21,7 @@ use crate::runs::placement::Zones;
 use crate::runs::submission::{self, start_run};
 use crate::store::ledger::Ledger;
 use crate::store::results::KnownResults;
-use crate::store::{Error, now_ms, spawn_blocking};
+use crate::store::{Error, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{QueueCheck, Run};
 
@@ -39,7 +39,9 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
     let mut ledger = store.ledger.watch();
     let project = ledger.borrow_and_update().project(name)?.clone();
     let expiry = first_expiry(&projects.history(name).await?.history);
-    let scheduled = definition::schedule(&spec(store, name)?).next(project.covered_ms, now_ms());
+    let scheduled =
+        definition::schedule(&spec(store, name)?).next(project.covered_ms, store.clock.now_ms());
+    let rewinds = scheduled.is_some_and(|due| due.rewinds);
     let scheduled = scheduled.map(|due| (due.start_ms, due.slot_ms, Trigger::Schedule));
     let expiry = expiry.filter(|_| project.pending.is_empty());
     let next = scheduled
@@ -47,7 +49,9 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
         .chain(expiry.map(|time| (time, time, Trigger::WaiverExpiry)))
         .min();
 
-    if let Some((_, due_ms, trigger)) = next.filter(|(start_ms, ..)| *start_ms <= now_ms()) {
+    if let Some((_, due_ms, trigger)) =
+        next.filter(|(start_ms, ..)| *start_ms <= store.clock.now_ms())
+    {
         let check = Some(Check {
             trigger: trigger.into(),
             due_ms,
@@ -57,6 +61,7 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
             .commit(Change::QueueCheck(QueueCheck {
                 project: name.to_owned(),
                 check,
+                rewinds: rewinds && trigger == Trigger::Schedule,
             }))
             .await?;
     }
@@ -72,7 +77,7 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
         .await;
     }
     let pause = next.map_or(MAX_SLEEP_MS, |(start_ms, ..)| {
-        (start_ms - now_ms()).clamp(1, MAX_SLEEP_MS)
+        (start_ms - store.clock.now_ms()).clamp(1, MAX_SLEEP_MS)
     });
     let has_news = |ledger: &Ledger| {
         !ledger
@@ -144,12 +149,13 @@ impl From<baseline::Error> for Failure {
 
 impl Checker<'_> {
     async fn carry_out(mut self) -> Result<(), Error> {
+        let now_ms = self.projects.store.clock.now_ms();
         let first_run = self
             .check
             .runs
             .first()
             .and_then(|&run| Some(self.projects.store.ledger.get().run(run).ok()?.summary()));
-        let started_ms = first_run.map_or_else(now_ms, |run| run.started_ms);
+        let started_ms = first_run.map_or(now_ms, |run| run.started_ms.min(now_ms));
         let outcome = match self.settle().await {
             // The cluster's trouble, not the project's: the check is taken up again.
             Err(Failure::Store(error) | Failure::Submission(submission::Error::Store(error)))

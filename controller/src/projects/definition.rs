@@ -5,15 +5,19 @@ use std::path::Path;
 use std::str::FromStr;
 
 use muster_baseline::Watch;
+use muster_drift::waiver::Waivers;
 use muster_proto::{AlertChannel, Manifest, ProjectSpec};
 use muster_state::http::Address;
 use muster_state::{Environment, Identity, Rule, Selection, Source, SshConfigs, StateError};
+use prost::Message;
 
-use super::courier::signing_key;
+use super::post::signing_key;
 use super::schedule::Schedule;
 use crate::access::name::check_name;
-use muster_drift::waiver::Waivers;
+use crate::store::ledger::MAX_PROJECTS;
 
+/// All projects of one file, with their waivers and watch files.
+pub(crate) const MAX_PROJECTS_BYTES: usize = 16 << 20;
 const MAX_CHANNELS: usize = 10;
 const MIN_SECRET_BYTES: usize = 16;
 
@@ -43,7 +47,23 @@ pub struct InvalidSetting {
 
 /// Finds what a controller would refuse in `spec`.
 pub fn check_project(spec: &ProjectSpec) -> Result<(), InvalidSetting> {
-    Definition::new(spec).map(drop)
+    Definition::declared(spec).map(drop)
+}
+
+/// Finds whether a cluster would refuse these projects together.
+pub fn check_size(specs: &[ProjectSpec]) -> Result<(), String> {
+    if specs.len() > MAX_PROJECTS {
+        return Err(format!(
+            "it declares more than the {MAX_PROJECTS} projects that a cluster holds"
+        ));
+    }
+    if specs.iter().map(Message::encoded_len).sum::<usize>() > MAX_PROJECTS_BYTES {
+        return Err(format!(
+            "with the files that they name, its projects are larger than {} MiB. Split it, and apply the parts without --prune",
+            MAX_PROJECTS_BYTES >> 20
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn at<E: ToString>(key: impl Into<String>) -> impl FnOnce(E) -> InvalidSetting {
@@ -60,6 +80,17 @@ pub(super) fn schedule(spec: &ProjectSpec) -> Schedule {
 }
 
 impl Definition {
+    /// For one that is being applied. One that is stored keeps working for checks on request.
+    pub(crate) fn declared(spec: &ProjectSpec) -> Result<Self, InvalidSetting> {
+        let definition = Self::new(spec)?;
+        if definition.schedule.has_an_end() {
+            return Err(at("schedule")(
+                "checks would stop when the pattern's years are over. Leave out the year",
+            ));
+        }
+        Ok(definition)
+    }
+
     pub(crate) fn new(spec: &ProjectSpec) -> Result<Self, InvalidSetting> {
         check_name("project's name", &spec.name).map_err(at("name"))?;
         if !spec.name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
@@ -87,6 +118,11 @@ impl Definition {
                 return Err(at("env")(format!("{name:?} cannot be set as a variable")));
             }
             environment.set(name, value);
+        }
+        if !spec.heartbeat.is_empty() && spec.heartbeat.parse::<Address>().is_err() {
+            return Err(at("heartbeat")(
+                "`heartbeat` must be an http:// or https:// URL",
+            ));
         }
         Waivers::parse(&spec.waivers).map_err(at("waivers"))?;
         Ok(Self {
@@ -232,7 +268,7 @@ fn check_channel(channel: &AlertChannel) -> Result<(), String> {
         (true, _) => Err("Slack checks no signature. Remove `secret`".into()),
         (false, None) => Err("a `secret` that starts with whsec_ must go on in base64".into()),
         (false, Some(key)) if key.len() < MIN_SECRET_BYTES => Err(format!(
-            "a webhook needs a `secret` of at least {MIN_SECRET_BYTES} bytes. `openssl rand -hex 32` makes one"
+            "a webhook needs a `secret` of at least {MIN_SECRET_BYTES} bytes. `echo whsec_$(openssl rand -base64 32)` makes one"
         )),
         (false, Some(_)) => Ok(()),
     }

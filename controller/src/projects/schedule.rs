@@ -1,6 +1,8 @@
 //! When a project is checked. Every controller works out the same times, jitter included.
 
 use croner::Cron;
+use croner::errors::CronError;
+use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use muster_link::sha256;
@@ -10,6 +12,10 @@ use super::definition::{InvalidSetting, at};
 
 const HOUR_MS: i64 = 3600 * 1000;
 const MAX_DEFAULT_JITTER_MS: i64 = 5 * 60 * 1000;
+/// A pattern whose times end before this, in 2200, names its years.
+const FAR_FUTURE_MS: i64 = 7_258_118_400_000;
+/// A new leader's clock may be this far behind the last one's without a time getting a second check.
+const SKEW_MS: i64 = 10_000;
 /// The shortest gap of a pattern is sought among this many of its times.
 const SAMPLED_TIMES: usize = 64;
 
@@ -33,6 +39,8 @@ pub(crate) struct Due {
     pub slot_ms: i64,
     /// The same with its jitter.
     pub start_ms: i64,
+    /// The clock has gone back, to before times that have had their check.
+    pub rewinds: bool,
 }
 
 impl Schedule {
@@ -45,7 +53,7 @@ impl Schedule {
             (seconds, "") => Cadence::Every(i64::from(seconds) * 1000),
             (_, pattern) => {
                 let forms = r#"a time such as "30m", a cron pattern such as "0 6 * * mon-fri", or "manual""#;
-                let cron = pattern.parse().map_err(|error| {
+                let cron = parse_as_cron_does(pattern).map_err(|error| {
                     at("schedule")(format!("`schedule` must be {forms} ({error})"))
                 })?;
                 Cadence::Cron(
@@ -95,9 +103,20 @@ impl Schedule {
         matches!(self.cadence, Cadence::Manual)
     }
 
+    pub(crate) fn has_an_end(&self) -> bool {
+        !self.is_manual() && self.slot_after(FAR_FUTURE_MS).is_none()
+    }
+
     /// The next check, when times up to `covered_ms` have had theirs. Those that were missed are
     /// made up for by one check, which starts in the past.
     pub(crate) fn next(&self, covered_ms: i64, now_ms: i64) -> Option<Due> {
+        if covered_ms > now_ms + SKEW_MS && !self.is_manual() {
+            return Some(Due {
+                slot_ms: now_ms,
+                start_ms: now_ms,
+                rewinds: true,
+            });
+        }
         let first = self.due(self.slot_after(covered_ms)?);
         let earlier = |&slot: &i64| self.slot_before(slot);
         let passed = std::iter::successors(self.slot_before(now_ms + 1), earlier)
@@ -126,6 +145,7 @@ impl Schedule {
         Due {
             slot_ms,
             start_ms: slot_ms + random % self.jitter_ms.max(1),
+            rewinds: false,
         }
     }
 
@@ -187,6 +207,25 @@ impl std::fmt::Display for Schedule {
             ),
         }
     }
+}
+
+/// cron(8) looks only at whether a field starts with `*`.
+fn parse_as_cron_does(pattern: &str) -> Result<Cron, CronError> {
+    let fields = Vec::from_iter(pattern.split_whitespace());
+    let without_seconds = &fields[usize::from(fields.len() > 5)..];
+    let [minute, hour, day, weekday] =
+        [0, 1, 2, 4].map(|at| without_seconds.get(at).is_none_or(|it| it.starts_with('*')));
+    // A fixed time runs once when the clocks change, even if its hour is skipped or repeated.
+    let rule = if minute || hour {
+        FixedTimeRule::SingleValue
+    } else {
+        FixedTimeRule::All
+    };
+    CronParser::builder()
+        .fixed_time_rule(rule)
+        .dom_and_dow(day || weekday)
+        .build()
+        .parse(pattern)
 }
 
 fn time_zone(name: &str) -> Result<TimeZone, String> {
@@ -281,6 +320,68 @@ mod tests {
             }
             assert_eq!(checks, 5, "from {start}");
         }
+    }
+
+    #[test]
+    fn patterns_run_when_cron_runs_them() {
+        let next = |pattern, after| {
+            let schedule = cron(pattern, "Europe/Berlin").unwrap();
+            Timestamp::from_millisecond(schedule.slot_after(ms(after)).unwrap())
+                .unwrap()
+                .to_string()
+        };
+        // Summer time starts on 31 March 2030 at 01:00 UTC, and ends on 27 October at the same time.
+        for times in [
+            "30 2",
+            "30 2,14",
+            "0,30 2",
+            "30 2-3",
+            "0-30/10 2",
+            "30 0-23/2",
+        ] {
+            let pattern = format!("{times} * * *");
+            let schedule = cron(&pattern, "Europe/Berlin").unwrap();
+            assert_eq!(
+                schedule.slot_after(ms("2030-03-31T00:45:00Z")),
+                Some(ms("2030-03-31T01:00:00Z")),
+                "{times}"
+            );
+            assert!(
+                schedule.slot_after(ms("2030-10-27T00:45:00Z")) >= Some(ms("2030-10-27T02:00:00Z")),
+                "{times}"
+            );
+        }
+        assert_eq!(
+            next("30 * * * *", "2030-10-27T00:45:00Z"),
+            "2030-10-27T01:30:00Z"
+        );
+        assert_eq!(
+            next("*/20 2 * * *", "2030-03-31T00:45:00Z"),
+            "2030-04-01T00:00:00Z"
+        );
+        // 1 January 2030 is a Tuesday.
+        assert_eq!(
+            next("0 1 */2 * mon", "2030-01-01T12:00:00Z"),
+            "2030-01-07T00:00:00Z"
+        );
+        assert_eq!(
+            next("0 1 1-31/2 * mon", "2030-01-01T12:00:00Z"),
+            "2030-01-03T00:00:00Z"
+        );
+        assert_eq!(
+            next("0 1 9 * */2", "2030-01-01T12:00:00Z"),
+            "2030-02-09T00:00:00Z"
+        );
+        assert!(cron("0 0 6 * 1 * 2026-2099", "").unwrap().has_an_end());
+        assert!(!cron("0 0 29 2 *", "").unwrap().has_an_end());
+    }
+
+    #[test]
+    fn a_clock_that_has_gone_back_gets_a_check_at_once() {
+        let (schedule, now) = (cron("@daily", "").unwrap(), ms("2030-01-09T07:30:00Z"));
+        let due = schedule.next(ms("2031-01-01T00:00:00Z"), now).unwrap();
+        assert!(due.rewinds && due.start_ms == now);
+        assert!(!schedule.next(now + 5000, now).unwrap().rewinds);
     }
 
     #[test]

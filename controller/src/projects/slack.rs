@@ -3,7 +3,12 @@
 //! Text from hosts or state goes only into elements that Slack takes literally, so it can neither
 //! mention nor link anyone.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::history::alerts::{Alert, Kind};
 use muster_drift::words::{escape, shorten};
@@ -12,11 +17,43 @@ use muster_drift::words::{escape, shorten};
 const MAX_CHARS: usize = 2800;
 const MAX_HOSTS: usize = 10;
 
+pub(super) const MAX_ANSWER_BYTES: u64 = 64 << 10;
+/// Slack takes a message a second at each address, and short bursts.
+const INTERVAL: Duration = Duration::from_secs(1);
+const BURST: u32 = 5;
+
+/// By address, since projects may share one: when the messages so far will have had their second each.
+#[derive(Default)]
+pub(super) struct Pace(Mutex<HashMap<String, Instant>>);
+
+impl Pace {
+    pub(super) async fn turn(&self, url: &str) {
+        let now = Instant::now();
+        let owed = {
+            let mut paid = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            paid.retain(|_, until| *until > now);
+            let until = paid.entry(url.to_owned()).or_insert(now);
+            *until += INTERVAL;
+            *until - now
+        };
+        tokio::time::sleep(owed.saturating_sub(BURST * INTERVAL)).await;
+    }
+}
+
+/// Such as `channel_is_archived`. Anything else is not Slack's, and might repeat a secret.
+pub(super) fn reason(answer: &[u8]) -> Option<&str> {
+    let word = str::from_utf8(answer).ok()?.trim();
+    let is_code = word
+        .bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    (is_code && (1..=60).contains(&word.len())).then_some(word)
+}
+
 pub(super) fn message(alert: &Alert) -> Value {
     let sign = match alert.kind {
-        Kind::Failed | Kind::Unread => '🔴',
+        Kind::Failed | Kind::Stalled | Kind::Unread => '🔴',
         Kind::New | Kind::WaiverEnded | Kind::More => '🟠',
-        Kind::Recovered | Kind::ReadAgain | Kind::Resolved => '🟢',
+        Kind::Recovered | Kind::Resumed | Kind::ReadAgain | Kind::Resolved => '🟢',
         Kind::Accepted
         | Kind::Left
         | Kind::Superseded

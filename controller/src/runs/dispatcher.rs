@@ -4,11 +4,11 @@
 //! leader resumes a run with the same code that starts one.
 
 mod committer;
+mod presence;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use muster_drift::contents;
 use muster_proto::{
@@ -16,12 +16,14 @@ use muster_proto::{
     Reason, RunOptions, RunPhase, Scope, StepResult, Unread, agent_message, controller_message,
 };
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
 
 use crate::runs::placement::Zones;
 use crate::runs::scheduler::{AgentId, Command, Decision, Event, Group, RunId, Scheduler, Work};
-use crate::store::{Error, Store, now_ms};
+use crate::store::{Error, Store};
 use crate::wire::{self, Member};
 use committer::Task;
+pub(crate) use presence::Presence;
 
 const TICK: Duration = Duration::from_millis(200);
 /// When it is full, agents' streams are not read, which slows them down.
@@ -56,8 +58,7 @@ impl Current {
 #[derive(Clone)]
 pub(crate) struct Handle {
     inbox: mpsc::Sender<Input>,
-    /// The version of each connected agent.
-    pub connected: watch::Receiver<HashMap<AgentId, String>>,
+    pub connected: watch::Receiver<HashMap<AgentId, Presence>>,
 }
 
 pub(crate) enum Input {
@@ -94,7 +95,7 @@ struct Dispatcher<'a> {
     scheduler: Scheduler,
     runs: HashMap<RunId, Run>,
     agents: HashMap<AgentId, Agent>,
-    connected: watch::Sender<HashMap<AgentId, String>>,
+    connected: watch::Sender<HashMap<AgentId, Presence>>,
     committer: mpsc::UnboundedSender<Task>,
 }
 
@@ -108,7 +109,7 @@ struct Run {
     is_of_check: bool,
     /// Of each job; empty for one that no zone takes.
     zones: Vec<String>,
-    deadline_ms: Option<i64>,
+    deadline: Option<Instant>,
     /// The references of the long texts that agents have sent.
     known_contents: HashSet<String>,
     /// Those of the texts that are yet to be committed. They go with the next result.
@@ -255,8 +256,14 @@ impl Dispatcher<'_> {
                 }
             }
         }
-        let deadline_ms = (options.deadline_seconds > 0)
-            .then(|| summary.started_ms + i64::from(options.deadline_seconds) * 1000);
+        // A project's run gets its whole time again, since the last leader's clock may have been wrong.
+        let mut allowed = Duration::from_secs(options.deadline_seconds.into());
+        if is_inherited && record.check == 0 {
+            let spent_ms = self.store.clock.now_ms() - summary.started_ms;
+            allowed =
+                allowed.saturating_sub(Duration::from_millis(spent_ms.try_into().unwrap_or(0)));
+        }
+        let deadline = (options.deadline_seconds > 0).then(|| Instant::now() + allowed);
         self.runs.insert(
             id,
             Run {
@@ -266,7 +273,7 @@ impl Dispatcher<'_> {
                 options,
                 is_of_check: record.check != 0,
                 zones,
-                deadline_ms,
+                deadline,
                 known_contents: HashSet::new(),
                 new_contents: BTreeMap::new(),
             },
@@ -288,8 +295,8 @@ impl Dispatcher<'_> {
         });
         for (&id, run) in &mut self.runs {
             if run
-                .deadline_ms
-                .take_if(|deadline| now_ms() >= *deadline)
+                .deadline
+                .take_if(|deadline| Instant::now() >= *deadline)
                 .is_some()
             {
                 _ = self.committer.send(Task::End(id, RunPhase::PastDeadline));
@@ -338,6 +345,7 @@ impl Dispatcher<'_> {
             holding = hello.holding.len(),
             "agent joined"
         );
+        let presence = Presence::of(&hello);
         let (live, over): (Vec<_>, Vec<_>) = hello
             .runs
             .into_iter()
@@ -353,9 +361,8 @@ impl Dispatcher<'_> {
         if let Some(replaced) = self.agents.insert(id, agent) {
             _ = replaced.outbox.send(Err(Hangup::Replaced));
         }
-        self.connected.send_modify(|connected| {
-            _ = connected.insert(id, hello.version.chars().take(40).collect())
-        });
+        self.connected
+            .send_modify(|connected| _ = connected.insert(id, presence));
         let slots = hello.parallelism.clamp(1, u16::MAX.into()) as usize;
         self.tell(Event::AgentJoined {
             agent: id,
@@ -397,6 +404,8 @@ impl Dispatcher<'_> {
                     }
                 }
                 Command::Commit { run, job, decision } => {
+                    self.connected
+                        .send_if_modified(|connected| presence::note(connected, run, &decision));
                     let mut result = self.result(&self.runs[&run], job, decision);
                     if let Some(run) = self.runs.get_mut(&run) {
                         result.contents = std::mem::take(&mut run.new_contents);
@@ -448,9 +457,15 @@ impl Dispatcher<'_> {
         let (agent, failed_agent, steps) = match decision {
             Decision::Answer {
                 agent,
-                steps,
+                mut steps,
                 failed_agent,
-            } => (name(agent), failed_agent.and_then(name), steps),
+            } => {
+                let agent = name(agent);
+                if let Some(agent) = agent.as_ref().filter(|_| self.store.raft.is_some()) {
+                    name_the_agent(agent, &mut steps);
+                }
+                (agent, failed_agent, steps)
+            }
             Decision::NoAgent => {
                 let detail = format!(
                     "Zone {zone} had no agent for {} s.",
@@ -466,8 +481,20 @@ impl Dispatcher<'_> {
             steps,
             agent: agent.unwrap_or_default(),
             zone,
-            failed_agent: failed_agent.unwrap_or_default(),
+            failed_agent: failed_agent
+                .and_then(|(id, _)| name(id))
+                .unwrap_or_default(),
+            failed_reason: failed_agent.map(|(_, reason)| reason.into()),
             ..JobResult::default()
+        }
+    }
+}
+
+/// A file or a limit that is at fault is on one machine of many, so the reader must be told which.
+fn name_the_agent(agent: &str, steps: &mut [StepResult]) {
+    for unread in steps.iter_mut().filter_map(|step| step.unread.as_mut()) {
+        if unread.reason() == Reason::Settings {
+            unread.detail = format!("On agent {agent}: {}", unread.detail);
         }
     }
 }

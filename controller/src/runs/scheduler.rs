@@ -3,13 +3,17 @@
 //! Messages may be lost with a stream, late or repeated. Each job still gets exactly one `Commit`.
 
 mod filling;
+mod opinions;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use muster_proto::{Attempt, Reason, Scope, StepResult};
+use tokio::time::Instant;
+
+use opinions::Opinion;
 
 pub(crate) type RunId = u64;
 pub(crate) type AgentId = u64;
@@ -81,7 +85,8 @@ pub(crate) enum Decision {
     Answer {
         agent: AgentId,
         steps: Vec<StepResult>,
-        failed_agent: Option<AgentId>,
+        /// One that read less, and why.
+        failed_agent: Option<(AgentId, Reason)>,
     },
     NoAgent,
 }
@@ -116,7 +121,8 @@ struct Agent {
     is_draining: bool,
     /// The jobs that use up its credit, in the order of their assignment.
     working: BTreeMap<u64, (RunId, u32)>,
-    /// So do its answers until they are committed, which is how a slow log slows the agents.
+    /// So do its answers until they are committed or bettered. That is how a slow log slows the agents,
+    /// and why one that fails fast gets no more work than the others can do again.
     uncommitted: HashSet<(RunId, u32)>,
 }
 
@@ -127,6 +133,10 @@ struct Run {
     out: usize,
     grace: Duration,
     is_inherited: bool,
+    /// Agents that have read less of a host than another did.
+    blamed: HashSet<AgentId>,
+    /// What agents have said that they lack, so that none is asked where it would say the same.
+    lacks: HashSet<(AgentId, String)>,
 }
 
 struct Queue {
@@ -162,8 +172,8 @@ struct Try {
 enum State {
     Running,
     Doubtful,
-    /// Provisional, until another agent has tried.
-    Unreachable(Vec<StepResult>),
+    /// Provisional, while another agent may do better.
+    Answered(Opinion),
     /// Its agent was lost, or told to let go. It may still answer.
     Dropped,
 }
@@ -216,6 +226,8 @@ impl Scheduler {
             out: 0,
             grace,
             is_inherited,
+            blamed: HashSet::new(),
+            lacks: HashSet::new(),
         };
         for (queue, Group { scopes, jobs }) in groups.into_iter().enumerate() {
             let mut waiting: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
@@ -395,117 +407,16 @@ impl Scheduler {
         }
     }
 
-    fn answer(&mut self, agent: AgentId, attempt: Attempt, steps: Vec<StepResult>) {
-        let Some(answered) = self.undecided_try(agent, attempt) else {
-            return;
-        };
-        let ticket = answered.ticket;
-        if steps.iter().any(|step| {
-            step.unread
-                .as_ref()
-                .is_some_and(|unread| unread.reason() == Reason::Unreachable)
-        }) {
-            answered.state = State::Unreachable(steps);
-            self.free_ticket(agent, ticket);
-            self.settle(attempt.run, attempt.host);
-        } else {
-            self.decide(attempt.run, attempt.host, Some((agent, attempt, steps)));
+    /// Puts a job that nobody has back at the head of its queue.
+    fn requeue(&mut self, run: RunId, index: u32) {
+        let queue = self.enter(run, index, Phase::Queued).map(|job| job.queue);
+        if let Some((run, queue)) = self.runs.get_mut(&run).zip(queue) {
+            run.queues[queue]
+                .waiting
+                .entry(None)
+                .or_default()
+                .push_front(index);
         }
-        self.fill(agent);
-    }
-
-    /// Works out what an undecided job needs next: a second opinion, a verdict, or the queue.
-    fn settle(&mut self, run: RunId, index: u32) {
-        let job = self.runs.get(&run).and_then(|run| run.jobs.get(&index));
-        let Some(job) = job.filter(|job| !matches!(job.phase, Phase::Decided(_))) else {
-            return;
-        };
-        let unreachable = job.tries.iter().find_map(|it| match &it.state {
-            State::Unreachable(steps) => Some((it.agent, it.attempt, steps.clone())),
-            _ => None,
-        });
-        let opinions: Vec<&Try> = job
-            .tries
-            .iter()
-            .filter(|it| it.state != State::Dropped)
-            .collect();
-        let is_live = opinions.iter().any(|it| it.is_live());
-        let second = match opinions[..] {
-            [only] if only.state != State::Running => {
-                self.least_busy(&self.runs[&run].queues[job.queue], only.agent)
-            }
-            _ => None,
-        };
-        match (second, unreachable) {
-            (Some(second), _) => self.assign(second, run, index),
-            _ if is_live => {}
-            (None, Some(unreachable)) => self.decide(run, index, Some(unreachable)),
-            (None, None) => {
-                let queue = self.enter(run, index, Phase::Queued).map(|job| job.queue);
-                if let Some((run, queue)) = self.runs.get_mut(&run).zip(queue) {
-                    run.queues[queue]
-                        .waiting
-                        .entry(None)
-                        .or_default()
-                        .push_front(index);
-                }
-            }
-        }
-    }
-
-    fn decide(
-        &mut self,
-        run: RunId,
-        index: u32,
-        answer: Option<(AgentId, Attempt, Vec<StepResult>)>,
-    ) {
-        let winner = answer.as_ref().map(|&(agent, attempt, _)| (agent, attempt));
-        let Some(job) = self.enter(run, index, Phase::Decided(winner)) else {
-            return;
-        };
-        let key = job.key;
-        let tries = std::mem::take(&mut job.tries);
-        // A host that kept both agents waiting is slow, which is neither one's fault.
-        let was_prompt = tries
-            .iter()
-            .any(|it| Some((it.agent, it.attempt)) == winner && it.state == State::Running);
-        let mut failed_agent = None;
-        for Try {
-            agent,
-            attempt,
-            ticket,
-            state,
-        } in tries
-        {
-            self.free_ticket(agent, ticket);
-            if Some((agent, attempt)) != winner {
-                let has_failed = matches!(state, State::Unreachable(_))
-                    || (state == State::Doubtful && was_prompt);
-                failed_agent = failed_agent.or(has_failed.then_some(agent));
-                self.commands.push(Command::Release { agent, attempt });
-                self.fill(agent);
-            }
-        }
-        let decision = answer.map_or(Decision::NoAgent, |(agent, _, steps)| {
-            if self.last_readers.len() >= MAX_AFFINITIES {
-                self.last_readers.clear();
-            }
-            self.last_readers.insert(key, agent);
-            if let Some(agent) = self.agents.get_mut(&agent) {
-                agent.uncommitted.insert((run, index));
-            }
-            let was_read = steps.iter().any(|step| step.unread.is_none());
-            Decision::Answer {
-                agent,
-                steps,
-                failed_agent: failed_agent.filter(|_| was_read),
-            }
-        });
-        self.commands.push(Command::Commit {
-            run,
-            job: index,
-            decision,
-        });
     }
 
     fn acknowledge(&mut self, run: RunId, job: u32) {
@@ -541,7 +452,7 @@ impl Scheduler {
         }
         for (run, job) in abandoned {
             if self.runs[&run].is_queued(job) {
-                self.decide(run, job, None);
+                self.decide(run, job);
             }
         }
     }

@@ -9,7 +9,7 @@ use prost::Message;
 use super::ledger::Shared;
 use super::sealed::Sealed;
 use super::vault::{Vault, cuts};
-use super::{Error, Store, now_ms, spawn_blocking};
+use super::{Error, Store, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{Blob, Chunk, Expire, Run};
 
@@ -118,6 +118,10 @@ impl Store {
         manifest: PackedManifest,
         run: Run,
     ) -> Result<u64, Error> {
+        let _place = self.place_for_a_run().await;
+        if run.check == 0 {
+            self.confirm_quorum().await?;
+        }
         let mut bundle = self.bundle();
         let (blob, bundle, manifest) =
             spawn_blocking(move || (bundle.add(&manifest), bundle, manifest)).await?;
@@ -168,7 +172,7 @@ impl Store {
         let _exclusive = self.storing.write().await;
         self.forget_submission();
         let runs = self.ledger.get().surplus_runs(self.retention.runs.get());
-        let removed_before_ms = now_ms() - self.retention.history_ms;
+        let removed_before_ms = self.clock.now_ms() - self.retention.history_ms;
         self.commit(Change::Expire(Expire {
             runs,
             removed_before_ms,

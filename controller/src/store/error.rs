@@ -49,7 +49,7 @@ pub(crate) enum Refusal {
     MissingChunks,
     #[error("there is no run {0}; it may have expired. `muster runs` lists them")]
     NoRun(u64),
-    #[error("{limit} runs are under way. Wait for one, or cancel it")]
+    #[error("{limit} runs are under way")]
     TooManyRuns { limit: usize },
     #[error("a host has a result already")]
     SecondResult,
@@ -80,7 +80,9 @@ fn enrol_command(role: Role) -> &'static str {
 impl Error {
     /// Whether it comes of a change of leader, so that the same work can be taken up again.
     pub(crate) fn is_transient(&self) -> bool {
-        use Refusal::{CheckNotUnderWay, MissingChunks, Revised, RunUnderWay, SecondResult};
+        use Refusal::{
+            CheckNotUnderWay, MissingChunks, Revised, RunUnderWay, SecondResult, TooManyRuns,
+        };
         matches!(
             self,
             Self::NotLeading
@@ -89,6 +91,7 @@ impl Error {
                         | SecondResult
                         | CheckNotUnderWay(_)
                         | RunUnderWay { .. }
+                        | TooManyRuns { .. }
                         | Revised(_)
                 )
         )

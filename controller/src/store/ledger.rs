@@ -19,6 +19,8 @@ use super::sealed::Sealed;
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
 pub(crate) use audit::CLUSTER;
+pub(crate) use projects::MAX_PROJECTS;
+pub(crate) use runs::MAX_LIVE_RUNS;
 
 /// Cheap to clone: the chunks, which are most of it, are only referred to.
 #[derive(Clone, Default)]
@@ -65,6 +67,9 @@ impl Ledger {
             Some(Change::EndRun(end)) => self.end_run(end, now_ms),
             Some(Change::Expire(expire)) => self.expire(&expire, now_ms),
             Some(Change::ApplyProjects(changes)) => self.apply_projects(changes, &by, now_ms),
+            Some(Change::QueueCheck(queued)) if queued.rewinds => {
+                self.rewind(&queued.project, queued.check.unwrap_or_default())
+            }
             Some(Change::QueueCheck(queued)) => {
                 self.queue_check(&queued.project, queued.check.unwrap_or_default())
             }

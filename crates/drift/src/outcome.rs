@@ -30,8 +30,8 @@ pub struct Outcomes<'a> {
     /// Sorted by address.
     pub steps: Vec<Outcome<'a>>,
     pub warnings: BTreeSet<&'a str>,
-    /// For each agent, the hosts that it got no answer from although another agent read them.
-    pub missed_by: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    /// For each agent and reason, the hosts that it failed on although another agent read them.
+    pub missed_by: BTreeMap<(&'a str, Reason), BTreeSet<&'a str>>,
     comparison: Comparison<'a>,
 }
 
@@ -148,11 +148,8 @@ impl<'a> Outcomes<'a> {
         result: &'a JobResult,
         answer: &'a StepResult,
     ) -> Outcome<'a> {
-        if !result.failed_agent.is_empty() {
-            self.missed_by
-                .entry(&result.failed_agent)
-                .or_default()
-                .insert(&step.host);
+        if let Some(fault) = result.agent_fault() {
+            self.missed_by.entry(fault).or_default().insert(&step.host);
         }
         self.warnings
             .extend(answer.warnings.iter().map(String::as_str));

@@ -134,6 +134,23 @@ pub fn title(reason: Reason) -> &'static str {
     }
 }
 
+/// What an agent did on `hosts` that another agent read, and what to do about it.
+pub fn agent_fault(agent: &str, reason: Reason, hosts: usize) -> (String, String) {
+    let hosts = count(hosts, "host");
+    match reason {
+        Reason::Unreachable => (
+            format!("Agent {agent} could not reach {hosts}"),
+            format!("Check the routes and the firewall of {agent}."),
+        ),
+        _ => (
+            format!("Agent {agent} could not read {hosts} ({})", title(reason)),
+            format!(
+                "The log of {agent} says why. Give it the keys, files and policy that the others have."
+            ),
+        ),
+    }
+}
+
 /// Whose fault it is, which is where to look first.
 pub fn fault(reason: Reason) -> &'static str {
     match reason {

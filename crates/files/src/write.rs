@@ -53,11 +53,12 @@ pub fn rewrite_private(
     Ok(())
 }
 
-/// For finding out before work that would be lost.
+/// For finding out before work that would be lost. A full disk still takes an empty file, so this writes to one.
 pub fn ensure_writable(path: &Path) -> anyhow::Result<()> {
-    NamedTempFile::new_in(folder_of(path))
-        .map(drop)
-        .with_context(|| cannot_write(path))
+    const TRIAL_BYTES: usize = 32 << 10;
+    let trial = NamedTempFile::new_in(folder_of(path))
+        .and_then(|mut file| file.write_all(&[1; TRIAL_BYTES]));
+    trial.with_context(|| cannot_write(path))
 }
 
 fn write(

@@ -14,7 +14,7 @@ pub struct Certificate {
     pub may_serve: bool,
     /// Unix time.
     pub not_after: i64,
-    not_before: i64,
+    pub(crate) not_before: i64,
 }
 
 /// How far back a certificate's start is set, for clocks that run behind.

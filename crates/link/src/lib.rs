@@ -2,9 +2,12 @@
 
 mod backoff;
 mod certificate;
+pub mod client;
+pub mod connection;
 mod credentials;
 mod enrol;
 mod link;
+pub mod simulator;
 pub mod tls;
 mod token;
 

@@ -13,11 +13,14 @@ use tokio::time::Instant;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
-use crate::{Backoff, Credentials, tls};
+use crate::{Backoff, Certificate, Credentials, tls};
 use search::{Found, NotFound};
 
 /// Long enough for an election.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(6);
+
+/// After a renewal that did not help, since one of the two clocks is wrong.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(600);
 
 /// Whether the same call may work a moment later, or at another controller.
 pub fn is_transient(status: &Status) -> bool {
@@ -52,6 +55,8 @@ struct Cluster {
     credentials: watch::Sender<Credentials>,
     more_addresses: Vec<String>,
     leader: Mutex<Option<Found>>,
+    /// When a renewal last gave a certificate that had expired already.
+    renewed_in_vain: Mutex<Option<Instant>>,
 }
 
 impl Link {
@@ -66,6 +71,7 @@ impl Link {
             credentials: watch::Sender::new(credentials),
             more_addresses: more_addresses.to_vec(),
             leader: Mutex::default(),
+            renewed_in_vain: Mutex::default(),
         })))
     }
 
@@ -115,6 +121,30 @@ impl Link {
                 }
                 outcome => return outcome.map(tonic::Response::into_inner),
             }
+        }
+    }
+
+    /// As `call`, for a call that changes something. If it is unknown whether it did, the error says so,
+    /// and that the command `shown_by` tells.
+    pub async fn change<T, F>(
+        &self,
+        shown_by: &str,
+        mut call: impl FnMut(Channel) -> F,
+    ) -> Result<T, Status>
+    where
+        F: Future<Output = Result<tonic::Response<T>, Status>>,
+    {
+        let mut was_sent = false;
+        let sending = self.call(|leader| {
+            was_sent = true;
+            call(leader)
+        });
+        match sending.await {
+            Err(error) if was_sent && is_transient(&error) => Err(Status::unavailable(format!(
+                "{}. The request had been sent, and may yet take effect: `{shown_by}` will show it",
+                error.message()
+            ))),
+            outcome => outcome,
         }
     }
 
@@ -184,19 +214,31 @@ impl Cluster {
 
     async fn refresh(&self, leader: &Found) -> Result<(), Status> {
         let mut credentials = self.credentials.borrow().clone();
-        let must_renew = credentials
+        let mut renewed_in_vain = self.renewed_in_vain.lock().await;
+        let is_due = credentials
             .certificate()
-            .is_none_or(|certificate| certificate.is_due_for_renewal())
-            || credentials.fingerprints() != leader.location.authorities;
-        if !must_renew && credentials.controllers == leader.location.controllers {
+            .is_none_or(|it| it.is_due_for_renewal())
+            && renewed_in_vain.is_none_or(|at| at.elapsed() > RENEWAL_PAUSE);
+        let has_new_authority = credentials.fingerprints() != leader.location.authorities;
+        if !is_due && !has_new_authority && credentials.controllers == leader.location.controllers {
             return Ok(());
         }
-        if must_renew {
-            credentials.certificates = EnrolmentClient::new(leader.channel.clone())
-                .renew(RenewRequest {})
-                .await?
-                .into_inner();
-            tracing::info!("renewed the certificate");
+        if is_due || has_new_authority {
+            let mut client = EnrolmentClient::new(leader.channel.clone());
+            let renewed = client.renew(RenewRequest {}).await?.into_inner();
+            let certificate = renewed
+                .chain
+                .first()
+                .and_then(|own| Certificate::parse(own));
+            if certificate.is_some_and(|it| it.has_expired()) && !has_new_authority {
+                tracing::warn!(
+                    "the new certificate has expired already. Check the clocks of this machine and of the leader"
+                );
+                *renewed_in_vain = Some(Instant::now());
+            } else {
+                credentials.certificates = renewed;
+                tracing::info!("renewed the certificate");
+            }
         }
         credentials
             .controllers

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tokio_rustls::rustls::client::WebPkiServerVerifier;
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
@@ -20,17 +19,11 @@ use tokio_rustls::rustls::{
 use tonic::transport::{Channel, Endpoint};
 
 pub use crate::certificate::provider;
+use crate::connection::{self, PING_INTERVAL, PING_TIMEOUT, WINDOW_BYTES};
 use crate::{Certificate, Credentials, sha256};
 
 /// The name in every controller's certificate, so that its address can be anything.
 pub const CONTROLLER_NAME: &str = "controller.muster.internal";
-
-/// A peer that answers no ping for this long is taken for lost.
-pub const PING_INTERVAL: Duration = Duration::from_secs(2);
-pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
-/// Large enough that a long round trip does not limit throughput.
-pub const WINDOW_BYTES: u32 = 4 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
 fn roots<'a>(authorities: impl IntoIterator<Item = &'a [u8]>) -> Arc<RootCertStore> {
     let mut roots = RootCertStore::empty();
@@ -87,18 +80,17 @@ pub fn channel(address: &str, config: Arc<ClientConfig>) -> Channel {
     let connect = move |_| {
         let address = address.clone();
         let connector = tokio_rustls::TlsConnector::from(config.clone());
-        let connect = async move {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
+        async move {
+            let stream = connection::connect(&address).await?;
             let name = ServerName::try_from(CONTROLLER_NAME).map_err(std::io::Error::other)?;
             connector.connect(name, stream).await.map(TokioIo::new)
-        };
-        async { tokio::time::timeout(CONNECT_TIMEOUT, connect).await? }
+        }
     };
     // The scheme only tells tonic not to add TLS of its own.
     Endpoint::from_static("http://controller.muster.internal")
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT)
+        .keep_alive_while_idle(true)
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
         .connect_with_connector_lazy(tower::service_fn(connect))
@@ -138,6 +130,16 @@ macro_rules! verify_signatures_as_usual {
     };
 }
 
+/// The moment of a certificate's life that is nearest to `now`. A handshake goes by that, so that no
+/// wrong clock keeps members apart. Whose certificate must not have expired is checked at each call.
+fn while_valid(certificate: &CertificateDer<'_>, now: UnixTime) -> Result<UnixTime, Error> {
+    let certificate = Certificate::parse(certificate).ok_or(CertificateError::BadEncoding)?;
+    let [start, end] = [certificate.not_before, certificate.not_after]
+        .map(|time| u64::try_from(time).unwrap_or(0));
+    let seconds = now.as_secs().max(start).min(end);
+    Ok(UnixTime::since_unix_epoch(Duration::from_secs(seconds)))
+}
+
 /// A token has room for a fingerprint only, so controllers send the authority along.
 #[derive(Debug)]
 struct Pinned(Vec<Vec<u8>>);
@@ -159,13 +161,12 @@ impl ServerCertVerifier for Pinned {
             WebPkiServerVerifier::builder_with_provider(roots(pinned), provider()).build();
         verifier
             .map_err(|_| CertificateError::UnknownIssuer)?
-            .verify_server_cert(own, rest, name, ocsp, now)
+            .verify_server_cert(own, rest, name, ocsp, while_valid(own, now)?)
     }
 
     verify_signatures_as_usual!();
 }
 
-/// Leaves expiry to each call's own check, so that an agent that was off for long can still renew.
 #[derive(Debug)]
 struct Members(Arc<dyn ClientCertVerifier>);
 
@@ -189,15 +190,7 @@ impl ClientCertVerifier for Members {
         rest: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        let end = Certificate::parse(own)
-            .ok_or(CertificateError::BadEncoding)?
-            .not_after;
-        let while_valid = now.as_secs().min(end.try_into().unwrap_or(0));
-        self.0.verify_client_cert(
-            own,
-            rest,
-            UnixTime::since_unix_epoch(Duration::from_secs(while_valid)),
-        )
+        self.0.verify_client_cert(own, rest, while_valid(own, now)?)
     }
 
     fn client_auth_mandatory(&self) -> bool {

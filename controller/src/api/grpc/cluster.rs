@@ -15,8 +15,9 @@ use tonic::{Request, Response, Status};
 
 use super::{Services, caller, check_name, internal};
 use crate::access::{authority, grant, pass};
+use crate::runs::dispatcher::Presence;
 use crate::store::raft::{self, backup};
-use crate::store::{Error, now_ms};
+use crate::store::{Error, wall_ms};
 use crate::wire;
 use crate::wire::command::Change;
 
@@ -41,6 +42,27 @@ fn produce<T: Send + 'static>(
     ReceiverStream::new(stream)
 }
 
+fn problem(agent: Option<&Presence>, peer: Option<&raft::Peer>) -> Option<String> {
+    if let Some(fault) = agent.and_then(|agent| agent.fault) {
+        let hosts = words::count(fault.hosts, "host");
+        return Some(format!(
+            "failed on {hosts} in run {}: {}",
+            fault.run,
+            words::title(fault.reason)
+        ));
+    }
+    match peer? {
+        peer if peer.is_rolled_back => {
+            Some("its disk was put back, and it does not count until it has caught up".into())
+        }
+        peer if peer.has_slow_disk() => Some(format!(
+            "a write to its disk takes {} ms",
+            peer.sync_time.as_millis()
+        )),
+        _ => None,
+    }
+}
+
 #[tonic::async_trait]
 impl Cluster for Services {
     async fn get_status(
@@ -63,27 +85,25 @@ impl Cluster for Services {
             .unwrap_or_default();
         let ledger = self.store.ledger.get();
         let member = |member: &wire::Member| {
-            let peer = group.get(&member.id);
+            let (agent, peer) = (agents.get(&member.id), group.get(&member.id));
             MemberStatus {
                 name: member.name.clone(),
                 role: member.role,
                 scope: member.scope.clone(),
                 address: member.address.clone(),
                 voter: peer.is_some_and(|peer| peer.is_voter),
-                connected: agents.contains_key(&member.id)
-                    || peer.is_some_and(|peer| peer.is_responsive),
+                connected: agent.is_some() || peer.is_some_and(|peer| peer.is_responsive),
                 lag: peer.and_then(|peer| peer.lag),
-                version: agents.get(&member.id).cloned().unwrap_or_default(),
+                version: agent.map(|it| it.version.clone()).unwrap_or_default(),
+                problem: problem(agent, peer).unwrap_or_default(),
                 on_old_authority: ledger.is_on_old_authority(member),
                 is_waiting: member.is_waiting,
                 grants: member.grants.clone(),
             }
         };
-        let usable = ledger
-            .records
-            .tokens
-            .iter()
-            .filter(|token| sees_all && !token.used && token.expires_ms > now_ms());
+        let usable = ledger.records.tokens.iter().filter(|token| {
+            sees_all && !token.used && token.expires_ms > self.store.clock.now_ms()
+        });
         let tokens = usable.map(|token| {
             let TokenRequest {
                 secret_hash,
@@ -107,7 +127,7 @@ impl Cluster for Services {
             .raft
             .as_ref()
             .filter(|_| dispatcher.is_some())
-            .map(|raft| raft.node_id());
+            .map(|raft| raft.id());
         let listed = ledger
             .records
             .members
@@ -120,7 +140,7 @@ impl Cluster for Services {
             });
         Ok(Response::new(ClusterStatus {
             leader: own_id
-                .and_then(|id| Some(ledger.records.members.get(id)?.address.clone()))
+                .and_then(|id| Some(ledger.records.members.get(&id)?.address.clone()))
                 .unwrap_or_default(),
             members: listed.map(member).collect(),
             tokens: tokens.collect(),
@@ -282,7 +302,7 @@ Status::permission_denied(format!("{} is in no group that has a role here. Ask w
         Ok(Response::new(pass::issue(
             &self.store.vault,
             member,
-            now_ms() + i64::from(seconds) * 1000,
+            wall_ms() + i64::from(seconds) * 1000,
         )))
     }
 
@@ -295,7 +315,7 @@ Status::permission_denied(format!("{} is in no group that has a role here. Ask w
         let pass = pass::issue(
             &self.store.vault,
             &member,
-            now_ms() + i64::from(seconds) * 1000,
+            wall_ms() + i64::from(seconds) * 1000,
         );
         self.store
             .note(
@@ -310,7 +330,7 @@ Status::permission_denied(format!("{} is in no group that has a role here. Ask w
     async fn end_pass(&self, request: Request<Pass>) -> Result<Response<Done>, Status> {
         self.dispatcher.leading()?;
         let text = &request.get_ref().text;
-        let holder = pass::verify(&self.store.vault, &self.store.ledger.get(), text, now_ms());
+        let holder = pass::verify(&self.store.vault, &self.store.ledger.get(), text, wall_ms());
         if let Ok((member, expires_ms)) = holder {
             let ended = wire::EndPass {
                 member: member.id,

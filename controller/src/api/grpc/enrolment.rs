@@ -9,7 +9,7 @@ use tonic::{Code, Request, Response, Status};
 
 use super::{Services, caller, check_name, gate, internal};
 use crate::access::authority;
-use crate::store::{envelope, now_ms, raft};
+use crate::store::{envelope, raft};
 use crate::wire::command::Change;
 use crate::wire::{Enrol, Member, Renewed};
 
@@ -63,7 +63,7 @@ impl Enrolment for Services {
                 .member_with_key(&request.public_key)
                 .is_none_or(|member| member.token != secret_hash || is_voter(member))
             {
-                ledger.usable_token(&secret_hash, now_ms())?;
+                ledger.usable_token(&secret_hash, self.store.clock.now_ms())?;
             }
         }
         check_name("name", &request.name)?;

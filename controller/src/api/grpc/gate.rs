@@ -14,8 +14,7 @@ use crate::wire::Member;
 
 enum Access {
     Anyone,
-    /// Any member; and past its certificate's end, any that cannot simply log in again.
-    Renewal,
+    AnyMember,
     /// A user with at least this role in the whole cluster.
     User(Role),
     /// A user with at least this role somewhere. The call itself asks about its project.
@@ -35,7 +34,7 @@ fn access(path: &str) -> Option<Access> {
         ("muster.v1.Enrolment", "Locate" | "Enrol") | ("grpc.health.v1.Health", _) => {
             Access::Anyone
         }
-        ("muster.v1.Enrolment", "Renew") => Access::Renewal,
+        ("muster.v1.Enrolment", "Renew") => Access::AnyMember,
         ("muster.v1.Runs", "Submit") => Access::User(Runner),
         ("muster.v1.Runs", "Cancel") => Access::InProject(Runner),
         ("muster.v1.Runs", "Place") => Access::User(Viewer),
@@ -135,10 +134,11 @@ pub(crate) fn admit(
         }
         (_, Some(certificate)) => certificate,
     };
-    let may_renew_late = member
+    // The others may renew however late, so an end would stop nothing but a member with a wrong clock.
+    let has_an_end = member
         .as_ref()
-        .is_some_and(|member| !matches!(member.role(), Operator | Runner | Viewer));
-    if certificate.has_expired() && !(matches!(access, Access::Renewal) && may_renew_late) {
+        .is_none_or(|member| matches!(member.role(), Operator | Runner | Viewer));
+    if has_an_end && certificate.has_expired() {
         return Err(Status::unauthenticated(
             "the certificate has expired. Log in again with a new token",
         ));

@@ -19,7 +19,7 @@ use crate::history::alerts::Alert;
 use crate::history::report::Report;
 use crate::projects::{self, acceptance, baseline};
 use crate::store::ledger::Ledger;
-use crate::store::{Refusal, now_ms, spawn_blocking};
+use crate::store::{Refusal, spawn_blocking, wall_ms};
 use crate::wire::command::Change;
 use crate::wire::{ApplyProjects, Member, QueueAlerts, QueueCheck};
 use declaration::compare;
@@ -91,12 +91,13 @@ impl Projects for Services {
             trigger,
             by: by.clone(),
             is_recheck,
-            due_ms: now_ms(),
+            due_ms: self.store.clock.now_ms(),
             ..Check::default()
         });
         let change = Change::QueueCheck(QueueCheck {
             project: project.clone(),
             check,
+            rewinds: false,
         });
         Ok(Response::new(CheckId {
             project,
@@ -193,7 +194,7 @@ impl Projects for Services {
                 &history,
                 &journal,
                 request.period.unwrap_or_default(),
-                now_ms(),
+                wall_ms(),
             )?;
             Ok(in_parts(report.to_bytes(request.format())))
         };
@@ -261,7 +262,7 @@ impl Projects for Services {
         }
         let alert = Alert {
             summary: format!("A test from {by}"),
-            timestamp: words::time(now_ms()),
+            timestamp: words::time(wall_ms()),
             ..Alert::default()
         };
         let alerts = vec![projects::queued(&self.projects, &project, alert)];
@@ -286,7 +287,7 @@ impl Services {
         if caller.role() != Role::Controller {
             return Ok(caller);
         }
-        let holder = pass::verify(&self.store.vault, &self.store.ledger.get(), pass, now_ms());
+        let holder = pass::verify(&self.store.vault, &self.store.ledger.get(), pass, wall_ms());
         holder
             .map(|(member, _)| member)
             .map_err(Status::permission_denied)

@@ -54,8 +54,11 @@ impl Runs for Services {
             options,
             ..Run::default()
         };
-        let id = start_run(&self.store, manifest.unwrap_or_default(), run).await?;
-        Ok(Response::new(RunId { id }))
+        let dispatcher = self.dispatcher.leading()?;
+        tokio::select! {
+            id = start_run(&self.store, manifest.unwrap_or_default(), run) => Ok(Response::new(RunId { id: id? })),
+            deposed = dispatcher.deposed() => Err(deposed.into()),
+        }
     }
 
     type WatchStream = ReceiverStream<Result<RunEvent, Status>>;
@@ -150,7 +153,7 @@ impl Runs for Services {
         &self,
         request: Request<Streaming<Submission>>,
     ) -> Result<Response<Placements>, Status> {
-        let _permit = self.uploads.acquire().await;
+        let _permit = self.placements.acquire().await;
         let manifest = self
             .receive(request.into_inner())
             .await?

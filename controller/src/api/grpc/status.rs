@@ -18,8 +18,8 @@ impl From<Refusal> for Status {
             KeyTaken | AddressTaken { .. } | NameTaken(_) => Code::AlreadyExists,
             NoMember(_) | NoRun(_) | NoProject(_) => Code::NotFound,
             LastOfRole { .. } | NeededForQuorum(_) | NotRenewed(_) => Code::FailedPrecondition,
-            TooManyRuns { .. } | TooManyProjects { .. } => Code::ResourceExhausted,
-            MissingChunks | Overtaken => Code::Unavailable,
+            TooManyProjects { .. } => Code::ResourceExhausted,
+            MissingChunks | Overtaken | TooManyRuns { .. } => Code::Unavailable,
             SecondResult | CheckNotUnderWay(_) | RunUnderWay { .. } | Revised(_) => Code::Aborted,
         };
         Self::new(code, refusal.to_string())

@@ -9,7 +9,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use muster_drift::HostPattern;
-use muster_proto::projects_client::ProjectsClient;
+use muster_link::client;
 use muster_proto::{AcceptRequest, Accepted, CheckRequest, Choice};
 use serde::Deserialize;
 use tonic::{Code, Status};
@@ -261,7 +261,7 @@ async fn accept(app: &App, request: AcceptRequest) -> Answer<Accepted> {
     let before = version(&app.store.ledger.get());
     let accepted = app
         .link
-        .call(async |leader| ProjectsClient::new(leader).accept(request.clone()).await)
+        .call(async |leader| client::projects(leader).accept(request.clone()).await)
         .await?;
     if accepted.differences > 0 {
         catch_up(app, |ledger| version(ledger) != before).await;
@@ -277,11 +277,7 @@ async fn recheck(app: &App, project: &str, pass: String) -> Answer<u64> {
     };
     let id = app
         .link
-        .call(async |leader| {
-            ProjectsClient::new(leader)
-                .start_check(request.clone())
-                .await
-        })
+        .call(async |leader| client::projects(leader).start_check(request.clone()).await)
         .await?;
     catch_up(app, |ledger| ledger.records.last_check >= id.number).await;
     Ok(id.number)

@@ -10,14 +10,13 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_link::Certificate;
 use muster_proto::{ClusterStatus, History, ProjectStatus, Reason, Role};
-use openraft::async_runtime::WatchReceiver;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::App;
 use crate::projects;
-use crate::store::{now_ms, spawn_blocking};
+use crate::store::{spawn_blocking, wall_ms};
 use muster_drift::waiver::waives;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -133,7 +132,7 @@ impl Gauges {
             app.dispatcher.leading().is_ok(),
         );
         if let Some(raft) = &app.store.raft {
-            let metrics = raft.metrics().borrow_watched().clone();
+            let metrics = raft.metrics();
             self.set(
                 "raft_term",
                 "It goes up at each election",
@@ -207,13 +206,21 @@ impl Gauges {
             }
         }
 
+        for role in [Role::Agent, Role::Controller] {
+            let troubled = status
+                .members
+                .iter()
+                .filter(|it| it.role() == role && !it.problem.is_empty());
+            self.set(
+                "members_with_problem",
+                "Members for which the status names a problem",
+                &[("role", &role.to_string())],
+                troubled.count() as f64,
+            );
+        }
+
         let ledger = app.store.ledger.get();
-        let live = ledger
-            .records
-            .runs
-            .values()
-            .filter(|run| run.is_live())
-            .count();
+        let live = ledger.live_runs();
         self.set(
             "runs_under_way",
             "Runs that have not ended",
@@ -236,7 +243,7 @@ impl Gauges {
 
     fn project(&mut self, status: &ProjectStatus, history: &History) {
         let own = [("project", status.name.as_str())];
-        let now_ms = now_ms();
+        let now_ms = wall_ms();
         let with = |name, value| [own[0], (name, value)];
         let is_overdue = (1..now_ms).contains(&status.overdue_ms);
         self.set(

@@ -9,8 +9,7 @@ use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use maud::{Markup, html};
-use muster_link::Token;
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::{Token, client};
 use muster_proto::enrolment_client::EnrolmentClient;
 use muster_proto::{EnrolRequest, Pass, Role};
 use rcgen::{KeyPair, PublicKeyData};
@@ -20,7 +19,7 @@ use super::pages::layout;
 use super::visit::{Answer, Problem};
 use super::{App, filter};
 use crate::access::pass;
-use crate::store::now_ms;
+use crate::store::wall_ms;
 use crate::wire::Member;
 
 const COOKIE: &str = "muster_pass";
@@ -71,7 +70,7 @@ pub(super) fn cookie_value(headers: &HeaderMap, name: &str) -> Option<String> {
 }
 
 fn verify(app: &App, text: &str) -> Result<(Member, i64), &'static str> {
-    pass::verify(&app.store.vault, &app.store.ledger.get(), text, now_ms())
+    pass::verify(&app.store.vault, &app.store.ledger.get(), text, wall_ms())
 }
 
 pub(super) fn path_back_to(uri: &Uri) -> String {
@@ -111,7 +110,7 @@ pub(super) fn welcome(app: &App, pass: Result<String, String>, next: &str) -> Re
             let is_local = next.starts_with('/')
                 && !next.starts_with("//")
                 && next.chars().all(|c| c.is_ascii_graphic() && c != '\\');
-            let cookie = cookie(app, COOKIE, &pass, (expires_ms - now_ms()) / 1000);
+            let cookie = cookie(app, COOKIE, &pass, (expires_ms - wall_ms()) / 1000);
             (cookie, Redirect::to(if is_local { next } else { "/" })).into_response()
         }
         Err(refusal) => (StatusCode::FORBIDDEN, render(app, next, Some(&refusal))).into_response(),
@@ -143,11 +142,11 @@ async fn end(app: &App, text: String) -> Result<(), tonic::Status> {
         ..Pass::default()
     };
     app.link
-        .call(async |leader| ClusterClient::new(leader).end_pass(pass.clone()).await)
+        .call(async |leader| client::cluster(leader).end_pass(pass.clone()).await)
         .await?;
     let mut ledger = app.store.ledger.watch();
     let has_ended =
-        ledger.wait_for(|it| pass::verify(&app.store.vault, it, &pass.text, now_ms()).is_err());
+        ledger.wait_for(|it| pass::verify(&app.store.vault, it, &pass.text, wall_ms()).is_err());
     _ = tokio::time::timeout(REPLICATION_TIMEOUT, has_ended).await;
     Ok(())
 }
@@ -209,7 +208,7 @@ async fn enrol(app: &App, token: &Token) -> Result<String, String> {
     let member = app.store.ledger.get().records.members.get(&id).cloned();
     let member =
         member.ok_or("This controller is behind the leader. Try again later, with a new token.")?;
-    let expires_ms = now_ms() + i64::from(app.certificate_lifetime_seconds) * 1000;
+    let expires_ms = wall_ms() + i64::from(app.certificate_lifetime_seconds) * 1000;
     Ok(pass::issue(&app.store.vault, &member, expires_ms).text)
 }
 

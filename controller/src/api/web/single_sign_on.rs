@@ -7,14 +7,14 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use muster_drift::words::{escape, shorten};
-use muster_proto::cluster_client::ClusterClient;
+use muster_link::client;
 use serde::{Deserialize, Serialize};
 
 use super::App;
 use super::sign_in::{self, Fields, REPLICATION_TIMEOUT};
 use crate::access::pass;
 use crate::access::provider::{Attempt, Provider};
-use crate::store::{now_ms, spawn_blocking};
+use crate::store::{spawn_blocking, wall_ms};
 
 const COOKIE: &str = "muster_sign_in";
 /// How long someone may take at the provider.
@@ -61,7 +61,7 @@ pub(super) async fn begin(
     let pending = Pending {
         attempt,
         next,
-        expires_ms: now_ms() + ATTEMPT_SECONDS * 1000,
+        expires_ms: wall_ms() + ATTEMPT_SECONDS * 1000,
     };
     let sealed = app
         .store
@@ -88,7 +88,7 @@ pub(super) async fn finish(
         serde_json::from_slice::<Pending>(&app.store.vault.open(&sealed)?).ok()
     };
     let Some(Pending { attempt, next, .. }) =
-        open().filter(|it| it.attempt.state == callback.state && now_ms() < it.expires_ms)
+        open().filter(|it| it.attempt.state == callback.state && wall_ms() < it.expires_ms)
     else {
         let refusal = "That sign-in did not begin in this browser and at this address, or it took too long. Try again.";
         return sign_in::welcome(&app, Err(refusal.into()), "");
@@ -111,14 +111,14 @@ async fn pass_for(app: &App, attempt: Attempt, callback: Callback) -> Result<Str
     let person = ask(app, move |provider| provider.finish(attempt, callback.code)).await?;
     let signed_in = app
         .link
-        .call(async |leader| ClusterClient::new(leader).sign_in(person.clone()).await);
+        .call(async |leader| client::cluster(leader).sign_in(person.clone()).await);
     let pass = signed_in
         .await
         .map_err(|refusal| format!("That did not work: {}.", refusal.message()))?
         .text;
     let mut ledger = app.store.ledger.watch();
     let is_known = ledger.wait_for(|it| {
-        pass::verify(&app.store.vault, it, &pass, now_ms())
+        pass::verify(&app.store.vault, it, &pass, wall_ms())
             .is_ok_and(|(member, _)| member.grants == person.grants)
     });
     _ = tokio::time::timeout(REPLICATION_TIMEOUT, is_known).await;

@@ -20,7 +20,7 @@ use crate::history::journal::Journal;
 use crate::history::json::FORMAT_VERSION;
 use crate::history::view::{self, CauseView, Standing};
 use crate::projects;
-use crate::store::{self, Store, now_ms, spawn_blocking};
+use crate::store::{self, Store, spawn_blocking, wall_ms};
 use crate::wire::{Member, Outliers};
 
 pub(super) struct Visit {
@@ -258,7 +258,7 @@ async fn visit(
             uri.query().unwrap_or_default(),
             uri.path().starts_with("/api/"),
         )?,
-        now_ms: now_ms(),
+        now_ms: wall_ms(),
         store: app.store.clone(),
     };
     let rendering = spawn_blocking(move || {

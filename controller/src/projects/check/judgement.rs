@@ -1,13 +1,13 @@
 //! The end of a check: its results become the next version of the history, and alerts.
 
 use muster_drift::waiver::Waivers;
-use muster_proto::{CheckSummary, RunPhase};
+use muster_proto::{CheckSummary, ProjectSpec, RunPhase};
 
 use super::{Checker, Settled};
 use crate::history::{self, Abridged, Reading, alerts, revision};
-use crate::projects::{queued, spec};
+use crate::projects::{post, queued, spec};
 use crate::store::results::KnownResults;
-use crate::store::{Error, now_ms, spawn_blocking};
+use crate::store::{Error, spawn_blocking};
 use crate::wire::FinishCheck;
 use crate::wire::command::Change;
 
@@ -39,7 +39,11 @@ impl Checker<'_> {
                 .flat_map(|it| &it.amendments);
             recorded.accepted_since = amendments.map(|it| it.time_ms).collect();
         }
-        let waiver_text = spec(store, name)?.waivers;
+        let ProjectSpec {
+            waivers: waiver_text,
+            heartbeat,
+            ..
+        } = spec(store, name)?;
         let keep_ms = store.retention.history_ms;
         let mut bundle = store.bundle();
         let mut finish = FinishCheck {
@@ -48,6 +52,7 @@ impl Checker<'_> {
             ..FinishCheck::default()
         };
         check.recording = 0;
+        let ended_ms = store.clock.after(before.history.updated_ms);
 
         let conclude = move || {
             let groups = outcome.as_ref().map_or(&before.history.groups, |settled| {
@@ -70,8 +75,7 @@ impl Checker<'_> {
             let summary = CheckSummary {
                 check: Some(check),
                 started_ms,
-                // Drift is told apart by its times, so no two changes may share one, whatever the clocks say.
-                ended_ms: now_ms().max(before.history.updated_ms + 1),
+                ended_ms,
                 failure: failure.clone().unwrap_or_default(),
                 serial: settled
                     .iter()
@@ -141,6 +145,9 @@ impl Checker<'_> {
             failure,
             "check ended"
         );
+        if failure.is_none() && !heartbeat.is_empty() {
+            tokio::spawn(post::heartbeat(name.to_owned(), heartbeat));
+        }
         // For the parts that it replaced. Not left to the end of a run, since a check that fails may have none.
         store.expire().await.map(drop)
     }

@@ -18,7 +18,7 @@ use crate::projects::baseline::{Held, author};
 use crate::projects::definition::{Definition, Origin};
 use crate::runs::submission::start_run;
 use crate::store::ledger::CLUSTER;
-use crate::store::{now_ms, spawn_blocking};
+use crate::store::spawn_blocking;
 use crate::wire::EndRun;
 use crate::wire::command::Change;
 
@@ -55,7 +55,8 @@ impl Checker<'_> {
         } = self.read(update, &definition, options).await?;
 
         let mut warnings = std::mem::take(&mut update.warnings);
-        let finish = move || update.finish_unattended(author(CLUSTER, now_ms(), None));
+        let now_ms = self.projects.store.clock.now_ms();
+        let finish = move || update.finish_unattended(author(CLUSTER, now_ms, None));
         let (mut baseline, summary, turnover) = spawn_blocking(finish).await?;
         if !summary.changes.is_empty() || held.is_amended() {
             let description = (!summary.changes.is_empty()).then(|| describe(&summary, &turnover));
@@ -126,7 +127,7 @@ impl Checker<'_> {
         options: RunOptions,
     ) -> Result<Progress, Failure> {
         let store = &self.projects.store;
-        let began = std::time::Instant::now();
+        let began = tokio::time::Instant::now();
         let mut progress = Progress {
             update,
             failures: HashMap::new(),

@@ -5,7 +5,7 @@
 
 use muster_proto::Attempt;
 
-use super::{Agent, AgentId, Command, Queue, RunId, Scheduler, State};
+use super::{Agent, AgentId, Command, RunId, Scheduler, State};
 
 impl Agent {
     fn has_free_slot(&self) -> bool {
@@ -131,16 +131,6 @@ impl Scheduler {
             attempt: taken.attempt,
         });
         Some((run, job))
-    }
-
-    pub(super) fn least_busy(&self, queue: &Queue, except: AgentId) -> Option<AgentId> {
-        let candidates = self
-            .agents
-            .iter()
-            .filter(|&(&id, agent)| id != except && agent.serves(queue));
-        candidates
-            .min_by_key(|(_, agent)| agent.working.len() * 1000 / agent.slots)
-            .map(|(&id, _)| id)
     }
 
     pub(super) fn assign(&mut self, agent: AgentId, run: RunId, job: u32) {

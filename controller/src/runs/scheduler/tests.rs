@@ -141,7 +141,7 @@ fn a_doubt_starts_the_second_try_and_a_read_blames_the_first_agent() {
     let decision = Decision::Answer {
         agent: 2,
         steps: clean(),
-        failed_agent: Some(1),
+        failed_agent: Some((1, Reason::Unreachable)),
     };
     assert_eq!(
         scheduler.on(Event::Answered {
@@ -185,6 +185,88 @@ fn a_host_that_is_slow_for_both_agents_blames_neither() {
         job: 0,
         decision
     }));
+}
+
+/// Runs 200 jobs, of which `broken` agents fail each at once. Gives the decisions, and how many tries there were.
+fn with_broken_agents(agents: usize, broken: &[AgentId], reason: Reason) -> (Vec<Decision>, usize) {
+    let mut scheduler = with_agents(&vec![2; agents]);
+    let mut commands = VecDeque::from(scheduler.on(started(1, 0..200, false)));
+    let (mut reading, mut decisions, mut tries) = (VecDeque::new(), Vec::new(), 0);
+    loop {
+        let event = match commands.pop_front() {
+            Some(Command::Assign { agent, attempt }) => {
+                tries += 1;
+                if !broken.contains(&agent) {
+                    reading.push_back((agent, attempt));
+                    assert!(reading.len() <= 4 * agents, "the sound agents are flooded");
+                    continue;
+                }
+                let steps = vec![Unread::new(reason, "the same for each", "").into()];
+                Event::Answered {
+                    agent,
+                    attempt,
+                    steps,
+                }
+            }
+            Some(Command::Release { agent, attempt }) => {
+                reading.retain(|held| *held != (agent, attempt));
+                continue;
+            }
+            Some(Command::Commit { run, job, decision }) => {
+                decisions.push(decision);
+                Event::Committed { run, job }
+            }
+            None => match reading.pop_front() {
+                Some((agent, attempt)) => Event::Answered {
+                    agent,
+                    attempt,
+                    steps: clean(),
+                },
+                None => return (decisions, tries),
+            },
+        };
+        commands.extend(scheduler.on(event));
+    }
+}
+
+#[test]
+fn the_work_of_broken_agents_moves_to_a_sound_one_and_they_are_named() {
+    use Reason::{Dns, Forwarding, HostKey, Login, NotPermitted, Settings, Sudo};
+    for reason in [
+        Settings,
+        NotPermitted,
+        Dns,
+        HostKey,
+        Login,
+        Forwarding,
+        Sudo,
+    ] {
+        for (agents, broken) in [(2, &[1][..]), (3, &[1, 2])] {
+            let (decisions, _) = with_broken_agents(agents, broken, reason);
+            let mut named = HashSet::new();
+            for decision in &decisions {
+                let Decision::Answer {
+                    steps,
+                    failed_agent,
+                    ..
+                } = decision
+                else {
+                    panic!("no grace has run out")
+                };
+                assert_eq!(*steps, clean(), "{reason}");
+                named.extend(*failed_agent);
+            }
+            assert_eq!(decisions.len(), 200);
+            assert_eq!(named, broken.iter().map(|&agent| (agent, reason)).collect());
+        }
+    }
+}
+
+#[test]
+fn what_every_agent_lacks_is_not_asked_of_each_again_and_again() {
+    let (decisions, tries) = with_broken_agents(3, &[1, 2, 3], Reason::NotPermitted);
+    assert_eq!(decisions.len(), 200);
+    assert!(tries < 220, "{tries}");
 }
 
 #[test]

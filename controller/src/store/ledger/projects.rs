@@ -13,7 +13,7 @@ use crate::wire::{
     RemovedProject,
 };
 
-const MAX_PROJECTS: usize = 100;
+pub(crate) const MAX_PROJECTS: usize = 100;
 /// For each channel. Past these, the oldest are dropped.
 const MAX_QUEUED_ALERTS: usize = 500;
 const MAX_ESSENTIAL_ALERTS: usize = 5000;
@@ -137,6 +137,12 @@ impl Ledger {
         project.pending.push(Check { number, ..check });
         self.records.last_check = number;
         Ok(number)
+    }
+
+    /// Starts the schedule anew with `check`, though later times have had theirs.
+    pub(super) fn rewind(&mut self, name: &str, check: Check) -> Reply {
+        self.project_mut(name)?.covered_ms = check.due_ms - 1;
+        self.queue_check(name, check)
     }
 
     fn check_under_way(&mut self, name: &str, number: u64) -> Result<&mut Check, Refusal> {

@@ -9,7 +9,7 @@ use crate::store::jobs;
 use crate::store::sealed::Sealed;
 use crate::wire::{AddResults, Batch, Blob, EndRun, Expire, Run};
 
-const MAX_LIVE_RUNS: usize = 64;
+pub(crate) const MAX_LIVE_RUNS: usize = 64;
 /// Ended runs are dropped, oldest first, while the chunks of all runs are larger.
 const MAX_STORED_BYTES: usize = 1 << 30;
 /// For this long a late comer is told that the token expired, and not that it is unknown.
@@ -58,6 +58,14 @@ impl Ledger {
         self.records.runs.get(&id).ok_or(Refusal::NoRun(id))
     }
 
+    pub(crate) fn live_runs(&self) -> usize {
+        self.records
+            .runs
+            .values()
+            .filter(|run| run.is_live())
+            .count()
+    }
+
     pub(crate) fn sealed(&self, blob: Option<&Blob>) -> Result<Vec<Sealed>, Refusal> {
         let hashes = blob.iter().flat_map(|blob| &blob.chunks);
         let chunks: Option<Vec<Sealed>> =
@@ -97,14 +105,7 @@ impl Ledger {
         {
             return Ok(id);
         }
-        if self
-            .records
-            .runs
-            .values()
-            .filter(|run| run.is_live())
-            .count()
-            >= MAX_LIVE_RUNS
-        {
+        if self.live_runs() >= MAX_LIVE_RUNS {
             return Err(Refusal::TooManyRuns {
                 limit: MAX_LIVE_RUNS,
             });

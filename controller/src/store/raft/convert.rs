@@ -14,8 +14,9 @@ use crate::wire::{self, Chunk, Records, SnapshotPart};
 type Leader = LeaderId<u64, u64>;
 pub(super) type LogId = openraft::LogId<Leader>;
 pub(super) type Vote = openraft::Vote<Leader>;
-pub(super) type Entry = openraft::Entry<Leader, EntryPayload<wire::Command, u64, BasicNode>>;
-pub(super) type SnapshotMeta = openraft::SnapshotMeta<Leader, u64, BasicNode>;
+pub(super) type Entry =
+    openraft::Entry<Leader, EntryPayload<wire::Command, Membership<u64, BasicNode>>>;
+pub(super) type SnapshotMeta = openraft::SnapshotMeta<Leader, Membership<u64, BasicNode>>;
 
 const RECORDS_PART_BYTES: usize = 1 << 20;
 

@@ -10,12 +10,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
+use muster_link::simulator::SIMULATOR;
 use prost::Message;
 use redb::{Durability, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
 use crate::store::ledger::Ledger;
 use crate::store::sealed::Sealed;
-use crate::wire::{Blob, Entry, LogId, Membership, SnapshotHeader, Vote, Voters};
+use crate::store::spawn_blocking;
+use crate::wire::{Blob, Entry, LogId, Marks, Membership, SnapshotHeader, Vote, Voters};
 use chunks::{CHUNKS, Holders};
 use trial::Trial;
 
@@ -26,6 +28,7 @@ const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
 pub(super) const VOTE: &str = "vote";
 pub(super) const COMMITTED: &str = "committed";
 pub(super) const PURGED: &str = "purged";
+pub(super) const MARKS: &str = "marks";
 const SNAPSHOT_HEADER: &str = "snapshot header";
 const SNAPSHOT_RECORDS: &str = "snapshot records";
 
@@ -84,6 +87,20 @@ impl Database {
         let database = Self::of(database.with_context(unopened)?);
         database.list_chunks().with_context(unopened)?;
         Ok(database)
+    }
+
+    /// For work that writes.
+    pub(super) async fn in_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        if let Some(simulator) = SIMULATOR.get() {
+            tokio::time::sleep(simulator.write_time()).await;
+        }
+        let database = self.clone();
+        spawn_blocking(move || work(&database))
+            .await
+            .map_err(io::Error::other)?
     }
 
     pub(super) fn write(
@@ -227,6 +244,7 @@ impl Database {
                     committed: false,
                 },
             )?;
+            writer.set(MARKS, &Marks::default())?;
             writer.set(PURGED, &start)?;
             writer.set(COMMITTED, &start)?;
             writer.set_snapshot(

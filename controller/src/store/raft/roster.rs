@@ -5,10 +5,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use muster_proto::Role;
-use openraft::async_runtime::WatchReceiver;
 use openraft::{BasicNode, ChangeMembers, Instant, ServerState};
 
-use super::{Metrics, QUORUM_TIMEOUT, Raft, until};
+use super::Raft;
+use super::health::SLOW_SYNC;
 use crate::store::Refusal;
 use crate::store::ledger::{Ledger, Shared};
 
@@ -21,14 +21,21 @@ pub(crate) struct Peer {
     /// Only the leader knows this of the others.
     pub is_responsive: bool,
     pub lag: Option<u64>,
+    /// Its disk was put back to an earlier state.
+    pub is_rolled_back: bool,
+    pub sync_time: Duration,
 }
 
-fn metrics(raft: &Raft) -> Metrics {
-    raft.metrics().borrow_watched().clone()
+impl Peer {
+    pub(crate) fn has_slow_disk(&self) -> bool {
+        self.sync_time >= SLOW_SYNC
+    }
 }
 
 pub(crate) fn group(raft: &Raft) -> BTreeMap<u64, Peer> {
-    let metrics = metrics(raft);
+    let metrics = raft.metrics();
+    let mut pulses = raft.peers.pulses();
+    pulses.insert(raft.id(), raft.pulse());
     let voters: BTreeSet<u64> = metrics.membership_config.voter_ids().collect();
     let peer = |id: u64| {
         let heard = metrics
@@ -39,13 +46,20 @@ pub(crate) fn group(raft: &Raft) -> BTreeMap<u64, Peer> {
             .replication
             .as_ref()
             .and_then(|matched| *matched.get(&id)?);
+        let pulse = pulses.get(&id);
+        let is_rolled_back = pulse
+            .and_then(|it| it.marks.as_ref())
+            .is_some_and(|it| it.is_rolled_back);
+        let lag = matched
+            .zip(metrics.last_log_index)
+            .map(|(matched, last)| last.saturating_sub(matched.index));
         Peer {
             is_voter: voters.contains(&id),
             is_responsive: id == metrics.id
-                || heard.is_some_and(|at| at.elapsed() < QUORUM_TIMEOUT),
-            lag: matched
-                .zip(metrics.last_log_index)
-                .map(|(matched, last)| last.saturating_sub(matched.index)),
+                || heard.is_some_and(|at| at.elapsed() < raft.peers.patience()),
+            lag: lag.filter(|_| !is_rolled_back),
+            is_rolled_back,
+            sync_time: Duration::from_millis(pulse.map_or(0, |it| it.sync_ms.into())),
         }
     };
     metrics
@@ -56,13 +70,13 @@ pub(crate) fn group(raft: &Raft) -> BTreeMap<u64, Peer> {
 }
 
 pub(crate) fn is_in_group(raft: &Raft, id: u64) -> bool {
-    let metrics = raft.metrics();
-    let metrics = metrics.borrow_watched();
-    metrics
-        .membership_config
-        .get_node(&id)
-        .or(metrics.committed_membership_config.get_node(&id))
-        .is_some()
+    raft.read(|metrics| {
+        let lists = [
+            &metrics.membership_config,
+            &metrics.committed_membership_config,
+        ];
+        lists.iter().any(|list| list.get_node(&id).is_some())
+    })
 }
 
 /// Refuses to revoke a controller if those that remain would have no quorum.
@@ -106,7 +120,8 @@ pub(crate) async fn maintain_group(ledger: &Shared, raft: &Raft) -> Infallible {
         let voters = ids(&|is_enrolled, peer| is_enrolled && (peer.is_voter || is_ready(peer)));
         let leavers = ids(&|is_enrolled, _| !is_enrolled);
         // A leader that died in the middle of a change leaves both the old voters and the new.
-        let is_settled = metrics(raft)
+        let is_settled = raft
+            .metrics()
             .membership_config
             .get_joint_config()
             .as_slice()
@@ -121,7 +136,7 @@ pub(crate) async fn maintain_group(ledger: &Shared, raft: &Raft) -> Infallible {
         };
         if let Some(change) = change {
             tracing::info!(?change, "changing the group");
-            if let Err(error) = raft.change_membership(change, false).await {
+            if let Err(error) = raft.core.change_membership(change, false).await {
                 tracing::warn!("the group did not change: {error}");
             }
         }
@@ -129,23 +144,31 @@ pub(crate) async fn maintain_group(ledger: &Shared, raft: &Raft) -> Infallible {
     }
 }
 
-/// If this controller leads, lets the voter that is furthest along take over.
+/// The voter that should lead next: one with a sound disk, and furthest along.
+pub(super) fn successor(raft: &Raft) -> Option<(u64, Peer)> {
+    let is_fit = |(id, peer): &(u64, Peer)| {
+        *id != raft.id() && peer.is_voter && peer.is_responsive && !peer.is_rolled_back
+    };
+    let others = group(raft).into_iter().filter(is_fit);
+    others.min_by_key(|(_, peer)| (peer.has_slow_disk(), peer.lag.unwrap_or(u64::MAX)))
+}
+
+/// If this controller leads, lets its successor take over.
 pub(crate) async fn hand_over(raft: &Raft) {
-    let own = *raft.node_id();
-    let others = group(raft)
-        .into_iter()
-        .filter(|(id, peer)| *id != own && peer.is_voter && peer.is_responsive);
-    let successor = others
-        .min_by_key(|(_, peer)| peer.lag.unwrap_or(u64::MAX))
-        .map(|(id, _)| id);
-    if let Some(successor) = successor.filter(|_| metrics(raft).state == ServerState::Leader) {
-        _ = raft.trigger().transfer_leader(successor).await;
+    let is_leader = raft.read(|metrics| metrics.state == ServerState::Leader);
+    if let Some((successor, _)) = successor(raft).filter(|_| is_leader) {
         let has_successor = || {
-            metrics(raft)
-                .current_leader
-                .is_some_and(|leader| leader != own)
+            raft.read(|metrics| {
+                metrics
+                    .current_leader
+                    .is_some_and(|leader| leader != metrics.id)
+            })
         };
-        let handed_over = tokio::time::timeout(HANDOVER_TIMEOUT, until(raft, has_successor))
+        let handing_over = async {
+            _ = raft.core.trigger().transfer_leader(successor).await;
+            raft.until(has_successor).await;
+        };
+        let handed_over = tokio::time::timeout(HANDOVER_TIMEOUT, handing_over)
             .await
             .is_ok();
         tracing::info!(successor, handed_over, "handing over");

@@ -1,33 +1,24 @@
-//! openraft's storage traits, on the database and the ledger.
+//! openraft's state machine, on the ledger and its snapshots.
 
-use std::fmt::Debug;
 use std::io;
-use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use openraft::storage::{EntryResponder, IOFlushed, LogState, RaftLogStorage, RaftStateMachine};
+use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
-use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder, StoredMembership};
+use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use prost::Message;
-use redb::Durability;
 use tokio::sync::Mutex;
 use tokio_stream::{Stream, StreamExt};
 
 use super::Types;
-use super::convert::{Entry, LogId, SnapshotMeta, Vote};
-use super::database::{COMMITTED, Database, PURGED, VOTE, Writer};
+use super::convert::{LogId, SnapshotMeta};
+use super::database::Database;
 use crate::store::ledger::{Ledger, Shared};
 use crate::store::sealed::Sealed;
 use crate::wire;
 
-/// How much of the log goes into one message to a follower.
-const APPEND_BYTES: usize = 1 << 20;
-
 pub(super) type Snapshot = SnapshotOf<Types, Ledger>;
-
-#[derive(Clone)]
-pub(super) struct Log(Database);
 
 /// The ledger's records live in memory. After a restart it is the last snapshot, and the log applied again.
 pub(crate) struct StateMachine {
@@ -44,37 +35,28 @@ struct Snapshots {
 
 pub(crate) struct SnapshotBuilder(Snapshots, Snapshot);
 
-pub(super) fn open(database: Database, ledger: Shared) -> io::Result<(Log, StateMachine)> {
-    let mut applied = SnapshotMeta::default();
-    let mut latest = None;
-    if let Some((header, stored)) = database.snapshot()? {
-        applied = header.try_into()?;
-        ledger.replace(stored.clone());
-        latest = Some(Snapshot {
-            meta: applied.clone(),
-            snapshot: stored,
-        });
-    }
-    let snapshots = Snapshots {
-        database: database.clone(),
-        latest: Arc::new(Mutex::new(latest)),
-    };
-    Ok((
-        Log(database),
-        StateMachine {
+impl StateMachine {
+    pub(super) fn open(database: Database, ledger: Shared) -> io::Result<Self> {
+        let mut applied = SnapshotMeta::default();
+        let mut latest = None;
+        if let Some((header, stored)) = database.snapshot()? {
+            applied = header.try_into()?;
+            ledger.replace(stored.clone());
+            latest = Some(Snapshot {
+                meta: applied.clone(),
+                snapshot: stored,
+            });
+        }
+        let snapshots = Snapshots {
+            database,
+            latest: Arc::new(Mutex::new(latest)),
+        };
+        Ok(Self {
             ledger,
             applied,
             snapshots,
-        },
-    ))
-}
-
-async fn write(
-    database: &Database,
-    change: impl FnOnce(Writer<'_>) -> io::Result<()> + Send + 'static,
-) -> io::Result<()> {
-    let database = database.clone();
-    tokio::task::spawn_blocking(move || database.write(change)).await?
+        })
+    }
 }
 
 pub(super) async fn put(
@@ -84,99 +66,9 @@ pub(super) async fn put(
     if chunks.is_empty() {
         return Ok(Vec::new());
     }
-    let database = database.clone();
-    tokio::task::spawn_blocking(move || database.put(chunks)).await?
-}
-
-impl Log {
-    fn read(&self, range: impl RangeBounds<u64>, max_bytes: usize) -> io::Result<Vec<Entry>> {
-        self.0
-            .entries(range, max_bytes)?
-            .into_iter()
-            .map(Entry::try_from)
-            .collect()
-    }
-}
-
-impl RaftLogReader<Types> for Log {
-    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
-        &mut self,
-        range: R,
-    ) -> io::Result<Vec<Entry>> {
-        self.read(range, usize::MAX)
-    }
-
-    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        self.read(start..end, APPEND_BYTES)
-    }
-
-    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.0.value::<wire::Vote>(VOTE)?.map(Into::into))
-    }
-}
-
-impl RaftLogStorage<Types> for Log {
-    type LogReader = Self;
-
-    async fn get_log_reader(&mut self) -> Self {
-        self.clone()
-    }
-
-    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let purged = self.0.value::<wire::LogId>(PURGED)?;
-        let last = self.0.last_entry()?.and_then(|entry| entry.id).or(purged);
-        Ok(LogState {
-            last_purged_log_id: purged.map(Into::into),
-            last_log_id: last.map(Into::into),
-        })
-    }
-
-    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        let vote = wire::Vote::from(*vote);
-        write(&self.0, move |writer| writer.set(VOTE, &vote)).await
-    }
-
-    /// Not synced by itself: losing it only means learning it again from a leader.
-    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
-        let Some(committed) = committed.map(wire::LogId::from) else {
-            return Ok(());
-        };
-        let database = self.0.clone();
-        tokio::task::spawn_blocking(move || {
-            database.write_with(Durability::None, |writer| writer.set(COMMITTED, &committed))
-        })
-        .await?
-    }
-
-    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
-        Ok(self.0.value::<wire::LogId>(COMMITTED)?.map(Into::into))
-    }
-
-    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
-    where
-        I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
-    {
-        let entries: Vec<wire::Entry> = entries.into_iter().map(Into::into).collect();
-        write(&self.0, move |writer| writer.append(&entries)).await?;
-        flushed.io_completed(Ok(()));
-        Ok(())
-    }
-
-    async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
-        write(&self.0, move |writer| {
-            writer.remove_entries(last_kept.map_or(0, |id| id.index + 1)..)
-        })
+    database
+        .in_background(move |database| database.put(chunks))
         .await
-    }
-
-    async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        write(&self.0, move |writer| {
-            writer
-                .set(PURGED, &wire::LogId::from(last))
-                .and(writer.remove_entries(..=last.index))
-        })
-        .await
-    }
 }
 
 impl RaftStateMachine<Types> for StateMachine {
@@ -266,13 +158,15 @@ impl Snapshots {
         {
             let header = (&snapshot.meta).into();
             let ledger = snapshot.snapshot.clone();
-            write(&self.database, move |writer| {
-                writer.set_snapshot(&header, &ledger)
-            })
-            .await?;
-            let (database, kept) = (self.database.clone(), snapshot.snapshot.chunks.clone());
+            let write = move |database: &Database| {
+                database.write(|writer| writer.set_snapshot(&header, &ledger))
+            };
+            self.database.in_background(write).await?;
+            let kept = snapshot.snapshot.chunks.clone();
             *latest = Some(snapshot);
-            tokio::task::spawn_blocking(move || database.sweep(&kept)).await??;
+            self.database
+                .in_background(move |database| database.sweep(&kept))
+                .await?;
         }
         Ok(())
     }
@@ -285,17 +179,16 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
+    use crate::store::raft::log::Log;
 
     struct OnDisk;
 
     impl StoreBuilder<Types, Log, StateMachine, TempDir> for OnDisk {
         async fn build(&self) -> Result<(TempDir, Log, StateMachine), StorageError<Types>> {
             let folder = TempDir::new().unwrap();
-            let (log, state_machine) = open(
-                Database::create(&folder.path().join("db")).unwrap(),
-                Shared::default(),
-            )
-            .unwrap();
+            let database = Database::create(&folder.path().join("db")).unwrap();
+            let log = Log::open(database.clone(), 1).unwrap();
+            let state_machine = StateMachine::open(database, Shared::default()).unwrap();
             Ok((folder, log, state_machine))
         }
     }

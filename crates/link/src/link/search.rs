@@ -132,7 +132,7 @@ pub(crate) async fn find_leader(
             ))
         }
         _ if follower.is_some() => Status::unavailable(format!(
-            "the cluster has no leader: its controllers ({all}) have no quorum. Start those that are down"
+            "the cluster has no leader: its controllers ({all}) have no quorum. Start those that are down, and check that they reach each other"
         )),
         // The one that answered may have missed a change of authority, or have been revoked.
         Some(refusal) if refusal.code() == Code::Unauthenticated && !silent.is_empty() => {

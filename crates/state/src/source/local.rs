@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Problem;
 use muster_files as files;
-use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock};
 use rustix::io::Errno;
 
 use super::lock::{Attempt, LockInfo};
@@ -89,21 +89,24 @@ impl LocalFile {
         let [stand_in_path, original_path] =
             ["muster-new", "muster-old"].map(|it| hidden_beside(&self.path, it));
         let folder = File::open(self.path.parent().unwrap_or(Path::new("/")))?;
-        let swap = || {
+        let prepare = || {
+            self.reserve(content.len())?;
             let stand_in = create_afresh(&stand_in_path)?;
             let original = self.file.metadata()?;
             if self.lock_info.is_some() {
                 fcntl_lock(&stand_in, FlockOperation::NonBlockingLockExclusive)?;
             }
-            // These count only if a crash leaves the stand-in in place, and few may give a file away.
+            // These count only if the stand-in is left in place, and few may give a file away.
             _ = fchown(&stand_in, Some(original.uid()), Some(original.gid()));
             stand_in.set_permissions(original.permissions())?;
             stand_in.write_all_at(content, 0)?;
             stand_in.sync_all()?;
             _ = fs::remove_file(&original_path);
             fs::hard_link(&self.path, &original_path)?;
-
             fs::rename(&stand_in_path, &self.path)?;
+            io::Result::Ok(stand_in)
+        };
+        let give_back = |stand_in: File| {
             folder.sync_all()?;
             let (first, rest) = content.split_at(SPOILER.len());
             self.file.write_all_at(SPOILER, 0)?;
@@ -117,11 +120,20 @@ impl LocalFile {
             folder.sync_all()?;
             stand_in.write_all_at(SPOILER, 0)
         };
-        swap().inspect_err(|_| {
-            [&stand_in_path, &original_path]
-                .iter()
-                .for_each(|path| _ = fs::remove_file(path))
-        })
+        // Once the stand-in has the name, the new state is in place whatever else fails.
+        let outcome = prepare().map(|stand_in| _ = give_back(stand_in));
+        for path in [&stand_in_path, &original_path] {
+            _ = fs::remove_file(path);
+        }
+        outcome
+    }
+
+    /// Makes sure of room for the original to grow, where the file system can.
+    fn reserve(&self, bytes: usize) -> io::Result<()> {
+        match fallocate(&self.file, FallocateFlags::KEEP_SIZE, 0, bytes as u64) {
+            Err(error @ (Errno::NOSPC | Errno::DQUOT)) => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -169,7 +169,7 @@ impl Locked {
         let replaced = saved.and_then(|()| match &self.store {
             Store::File(file) => file.replace(&bytes).map_err(|error| {
                 Problem::Other(format!(
-                    "cannot be written: {error}. Check the space and the permissions of its folder"
+                    "cannot be written, and is left as it was: {error}. Check the space and the permissions of its folder"
                 ))
             }),
             Store::Http(backend) => backend.put(&bytes, self.lock.as_ref()),

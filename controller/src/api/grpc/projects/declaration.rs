@@ -61,7 +61,8 @@ pub(super) fn compare(
 }
 
 fn declare(services: &Services, spec: &ProjectSpec) -> Result<Declaration, String> {
-    let Definition { schedule, .. } = Definition::new(spec).map_err(|invalid| invalid.problem)?;
+    let Definition { schedule, .. } =
+        Definition::declared(spec).map_err(|invalid| invalid.problem)?;
     if !spec.state_command.is_empty() && !services.projects.allows_state_command {
         return Err(
             "`state-command` would run on the controllers. Start each with --allow-state-command"

@@ -23,7 +23,10 @@ fn zone(agent: &MemberStatus) -> &str {
 }
 
 fn presence(member: &MemberStatus) -> Markup {
-    html! { @if member.connected { span.badge.clean { "connected" } } @else { span.badge.failed { "down" } } }
+    html! {
+        @if member.connected { span.badge.clean { "connected" } } @else { span.badge.failed { "down" } }
+        @if !member.problem.is_empty() { " " (member.problem) }
+    }
 }
 
 pub(super) fn summary(visit: &Visit) -> Markup {
