@@ -1,6 +1,7 @@
 //! The built `muster`, run as a user runs it. Tests that need the lab are ignored: use `tests/run`.
 
 mod agents;
+mod bad_days;
 mod baseline;
 mod chaos;
 mod deploy;

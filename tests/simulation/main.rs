@@ -14,7 +14,8 @@ use std::sync::Mutex;
 
 const TEST: &str = "the_cluster_keeps_its_promises_through_any_faults";
 const DEFAULT_SEEDS: u64 = 24;
-const MAX_FAILURES: usize = 5;
+/// It stops after this many.
+const DEFAULT_FAILURES: u64 = 5;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = std::env::var(variable).ok()?;
@@ -42,8 +43,9 @@ fn the_cluster_keeps_its_promises_through_any_faults() {
     let first = number_in("MUSTER_FIRST_SEED").unwrap_or(0);
     let count = number_in("MUSTER_SEEDS").unwrap_or(DEFAULT_SEEDS);
     let (seeds, failures) = (Mutex::new(first..first + count), Mutex::new(Vec::new()));
+    let most_failures = number_in("MUSTER_FAILURES").unwrap_or(DEFAULT_FAILURES) as usize;
     let next_seed = || {
-        let goes_on = failures.lock().unwrap().len() < MAX_FAILURES;
+        let goes_on = failures.lock().unwrap().len() < most_failures;
         seeds.lock().unwrap().next().filter(|_| goes_on)
     };
     std::thread::scope(|scope| {

@@ -56,7 +56,8 @@ fn body(stream: &TcpStream) -> Value {
         reader
             .by_ref()
             .lines()
-            .map(|line| line.unwrap().to_lowercase()).take_while(|line| !line.is_empty()),
+            .map(|line| line.unwrap().to_lowercase())
+            .take_while(|line| !line.is_empty()),
     );
     let length = head
         .iter()

@@ -143,4 +143,15 @@ mod tests {
             );
         }
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_burst_an_address_gets_a_message_a_second() {
+        let (pace, started) = (Pace::default(), Instant::now());
+        let mut seconds = Vec::new();
+        for url in ["a", "a", "a", "a", "a", "a", "a", "b"] {
+            pace.turn(url).await;
+            seconds.push(started.elapsed().as_secs());
+        }
+        assert_eq!(seconds, [0, 0, 0, 0, 0, 1, 2, 2]);
+    }
 }

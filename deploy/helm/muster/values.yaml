@@ -1,3 +1,6 @@
+# What the names of all objects start with. Empty: the name of the release, cut to 30 characters with a hash.
+name: ""
+
 image:
   # Where you pushed the image from deploy/image/build.
   repository: muster

@@ -1,5 +1,5 @@
 # Takes webhooks on a port, and notes each in hooks.log as a line of JSON.
-# It answers with the status in hooks.status, and under /mute not at all.
+# It answers with the status in hooks.status, under /mute not at all, and under /limited as a busy Slack.
 use strict;
 use warnings;
 use Digest::SHA qw(hmac_sha256);
@@ -11,11 +11,12 @@ my $server = IO::Socket::INET->new(LocalPort => $port, Listen => 64) or die "$!"
 my @ignored;
 $SIG{PIPE} = 'IGNORE';
 while (my $client = $server->accept) {
-    my ($path) = (<$client> // '') =~ m{^POST (\S+)} or next;
+    my ($path) = (<$client> // '') =~ m{^(?:GET|POST) (\S+)} or next;
     if ($path =~ m{^/mute}) { push @ignored, $client; next }
     my %header = ('webhook-id' => '', 'webhook-timestamp' => 0, 'webhook-signature' => '');
     while ((<$client> // '') =~ /^([\w-]+): (.*)\r$/) { $header{lc $1} = $2 }
-    read($client, my $body, $header{'content-length'} // next) == $header{'content-length'} or next;
+    my ($body, $length) = ('null', $header{'content-length'});
+    next if $length && read($client, $body, $length) != $length;
 
     my $signature = hmac_sha256("$header{'webhook-id'}.$header{'webhook-timestamp'}.$body", $secret);
     my $is_fresh = abs(time - $header{'webhook-timestamp'}) < 300;
@@ -24,5 +25,9 @@ while (my $client = $server->accept) {
     open my $log, '>>', 'hooks.log' or die "$!";
     print $log qq({"path": "$path", "status": $status, "signed": $signed, "body": $body}\n);
     close $log;
+    if ($path eq '/limited') {
+        print $client "HTTP/1.1 429 Busy\r\nRetry-After: 600\r\nContent-Length: 12\r\n\r\nrate_limited";
+        next;
+    }
     print $client "HTTP/1.1 $status Noted\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 }

@@ -1,8 +1,11 @@
 //! Further networks in a lab. Each has a loopback range of its own, which only its members reach.
 
-use crate::Lab;
+use std::time::Duration;
+
+use crate::{Lab, eventually};
 
 pub struct Network {
+    number: u16,
     /// The option that makes `nsenter` join it.
     pub(crate) option: String,
     /// Where the lab's own network reaches this one.
@@ -27,6 +30,7 @@ impl Lab {
              ip -n net{n} route add default via {gateway}"
         ));
         Network {
+            number: n,
             option: format!("--net=/run/netns/net{n}"),
             address,
             gateway,
@@ -41,6 +45,48 @@ impl Lab {
         self.sh(&format!(
             "nsenter {} nft 'table inet cut {{ {chains}; }}'",
             network.option
+        ));
+    }
+
+    /// From now on these networks are `round_trip` from each other, with up to a tenth more of jitter, and lose that
+    /// share of their packets each way. All else stays near to each.
+    pub fn separate(&self, networks: &[&Network], round_trip: Duration, loss: f64) {
+        self.append("distance.pl", include_str!("distance.pl"));
+        let delay = round_trip.as_secs_f64() / 2.0;
+        let ends = String::from_iter(
+            networks
+                .iter()
+                .map(|it| format!(" far{}={}", it.number, it.address)),
+        );
+        self.sh(&format!(
+            "perl distance.pl {delay} {} {loss}{ends} >distance.log 2>&1 &",
+            delay / 10.0
+        ));
+        eventually("the long links are there", || {
+            self.sh("ip -o link").matches(": far").count() == networks.len()
+        });
+        for Network {
+            number: n, address, ..
+        } in networks
+        {
+            self.sh(&format!(
+                "ip link set far{n} netns net{n}; ip -n net{n} link set far{n} up"
+            ));
+            for other in networks.iter().filter(|other| other.number != *n) {
+                self.sh(&format!(
+                    "ip -n net{n} route add {} dev far{n} src {address}",
+                    other.address
+                ));
+            }
+        }
+    }
+
+    /// Limits the link of `network` both ways, with a queue of that length.
+    pub fn throttle(&self, network: &Network, rate: &str, queue: &str) {
+        let limit = format!("root tbf rate {rate} burst 16k latency {queue}");
+        let n = network.number;
+        self.sh(&format!(
+            "tc qdisc add dev veth{n} {limit}; tc -n net{n} qdisc add dev eth0 {limit}"
         ));
     }
 

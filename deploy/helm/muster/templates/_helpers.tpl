@@ -1,5 +1,32 @@
+{{- /* `text` as a DNS label of at most `length` characters. One that had to change ends in a hash, so no two meet. */}}
+{{- define "muster.label" -}}
+{{- $plain := regexReplaceAll "[^a-z0-9]+" (lower .text) "-" | trimAll "-" }}
+{{- if and (regexMatch "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$" .text) (le (len .text) (int .length)) }}
+{{- .text }}
+{{- else }}
+{{- printf "%s-%s" (trunc (int (sub .length 7)) $plain | trimSuffix "-") (sha256sum .text | trunc 6) | trimPrefix "-" }}
+{{- end }}
+{{- end }}
+
+{{- /* The name of a Service starts with a letter. */}}
 {{- define "muster.name" -}}
-{{ .Release.Name | trunc 30 | trimSuffix "-" }}
+{{- $name := .Values.name | default .Release.Name | toString }}
+{{- if not (regexMatch "^[a-zA-Z]" $name) }}{{ $name = print "muster-" $name }}{{ end }}
+{{- include "muster.label" (dict "text" $name "length" 30) }}
+{{- end }}
+
+{{- /* A value that YAML took for a number or a switch, as it was typed. */}}
+{{- define "muster.text" -}}
+{{- if not (kindIs "float64" .) }}{{ toString . }}
+{{- else if eq (floor .) . }}{{ printf "%.0f" . }}
+{{- else }}{{ fail (printf "put the value %v in quotes: as a number, it may have lost its last zeros" .) }}
+{{- end }}
+{{- end }}
+
+{{- define "muster.texts" -}}
+{{- $texts := list }}
+{{- range . }}{{ $texts = append $texts (include "muster.text" .) }}{{ end }}
+{{- toJson $texts }}
 {{- end }}
 
 {{- define "muster.labels" -}}
@@ -22,7 +49,7 @@ securityContext:
 {{- end }}
 
 {{- define "muster.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+image: {{ printf "%s:%s" .Values.image.repository (include "muster.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true

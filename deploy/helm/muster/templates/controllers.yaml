@@ -60,7 +60,7 @@ spec:
           {{- if $page.url }}{{ $args = append $args (print "--http-url=" $page.url) }}{{ end }}
           {{- if $page.behindProxy }}{{ $args = append $args "--http-behind-proxy" }}{{ end }}
           {{- if $page.tlsSecret }}{{ $args = concat $args (list "--http-cert=/etc/muster/tls/tls.crt" "--http-key=/etc/muster/tls/tls.key") }}{{ end }}
-          args: {{ concat $args $controllers.extraArgs | toJson }}
+          args: {{ include "muster.texts" (concat $args $controllers.extraArgs) }}
           env:
             - {name: MUSTER_CREDENTIALS, value: /var/lib/muster/data/admin.json}
             - name: MUSTER_JOIN
