@@ -1,6 +1,6 @@
 //! What replication costs, and how long a failover takes.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use muster_lab::state::{file, guarded};
 use muster_lab::{Cluster, Lab, Machine, State, eventually};
@@ -44,11 +44,41 @@ fn warm_timer<'a>(
     time
 }
 
-/// From `kill -9` of the leader until a host is read that only a new leader can have assigned.
 pub(crate) fn failover(lab: &Lab) -> Vec<Row> {
+    let [near, far] =
+        [Duration::ZERO, Duration::from_millis(600)].map(|apart| failover_seconds(lab, apart));
+    vec![
+        Row::new(
+            "From `kill -9` of the leader until work resumes",
+            String::new(),
+            near,
+            " s",
+            Target::None,
+        ),
+        Row::new(
+            "The same 600 ms apart with 1% loss, against near",
+            format!("{far:.1} s, {near:.1} s"),
+            far / near,
+            "x",
+            Target::None,
+        ),
+    ]
+}
+
+/// From `kill -9` of the leader until a host is read that only a new leader can have assigned.
+fn failover_seconds(lab: &Lab, round_trip: Duration) -> f64 {
     const HELD_BY_THE_AGENT: usize = 8;
     let (mut cluster, machine) = (lab.cluster(3, ""), lab.machine().start());
-    let _agent = cluster.agent("a", None, "", "--allow guards --parallelism 4");
+    if !round_trip.is_zero() {
+        let networks = Vec::from_iter(cluster.controllers.iter().map(|(_, network)| network));
+        lab.separate(&networks, round_trip, 0.01);
+    }
+    let _agent = cluster.agent(
+        &format!("a{}", lab.number()),
+        None,
+        "",
+        "--allow guards --parallelism 4",
+    );
     let state = State::of(
         &machine.hosts("h", 60),
         "mark",
@@ -76,14 +106,7 @@ pub(crate) fn failover(lab: &Lab) -> Vec<Row> {
         });
         pause
     };
-    let pause = median("until work resumes", (0..7).map(|_| measure()).collect());
-    vec![Row::new(
-        "From `kill -9` of the leader until work resumes",
-        String::new(),
-        pause,
-        " s",
-        Target::None,
-    )]
+    median("until work resumes", (0..7).map(|_| measure()).collect())
 }
 
 /// 100,000 steps on 500 hosts with warm connections.

@@ -29,8 +29,7 @@ fn each_way_to_install_gives_a_service_that_starts() {
     deliver(&lab, &machine, "");
     let assert_leads = || {
         machine.sh("systemctl enable --now muster@controller");
-        let status =
-            "muster status --credentials /var/lib/muster-controller/admin.json 2>&1 || true";
+        let status = "PATH=/usr/local/bin:$PATH muster status --credentials /var/lib/muster-controller/admin.json 2>&1 || true";
         eventually("the controller leads", || {
             machine.sh(status).contains(" leader ")
         });

@@ -256,12 +256,11 @@ impl Dispatcher<'_> {
                 }
             }
         }
-        // A project's run gets its whole time again, since the last leader's clock may have been wrong.
         let mut allowed = Duration::from_secs(options.deadline_seconds.into());
-        if is_inherited && record.check == 0 {
+        if is_inherited {
+            // This goes by two machines' clocks, of which one may be wrong. So half is always left.
             let spent_ms = self.store.clock.now_ms() - summary.started_ms;
-            allowed =
-                allowed.saturating_sub(Duration::from_millis(spent_ms.try_into().unwrap_or(0)));
+            allowed -= Duration::from_millis(spent_ms.try_into().unwrap_or(0)).min(allowed / 2);
         }
         let deadline = (options.deadline_seconds > 0).then(|| Instant::now() + allowed);
         self.runs.insert(

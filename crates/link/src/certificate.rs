@@ -44,6 +44,10 @@ impl Certificate {
         Timestamp::now().as_second() > self.not_after
     }
 
+    pub(crate) fn is_from_the_future(&self) -> bool {
+        Timestamp::now().as_second() < self.not_before
+    }
+
     /// From half its life on.
     pub fn is_due_for_renewal(&self) -> bool {
         Timestamp::now().as_second()

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_proto::RenewRequest;
 use muster_proto::enrolment_client::EnrolmentClient;
+use muster_proto::{RenewRequest, Role};
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 use tonic::transport::Channel;
@@ -20,7 +20,7 @@ use search::{Found, NotFound};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(6);
 
 /// After a renewal that did not help, since one of the two clocks is wrong.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(600);
+const RENEWAL_PAUSE: Duration = Duration::from_secs(60);
 
 /// Whether the same call may work a moment later, or at another controller.
 pub fn is_transient(status: &Status) -> bool {
@@ -55,7 +55,7 @@ struct Cluster {
     credentials: watch::Sender<Credentials>,
     more_addresses: Vec<String>,
     leader: Mutex<Option<Found>>,
-    /// When a renewal last gave a certificate that had expired already.
+    /// When a renewal last gave a certificate that needed renewing itself.
     renewed_in_vain: Mutex<Option<Instant>>,
 }
 
@@ -215,9 +215,11 @@ impl Cluster {
     async fn refresh(&self, leader: &Found) -> Result<(), Status> {
         let mut credentials = self.credentials.borrow().clone();
         let mut renewed_in_vain = self.renewed_in_vain.lock().await;
-        let is_due = credentials
-            .certificate()
-            .is_none_or(|it| it.is_due_for_renewal())
+        // Browsers check when a controller's certificate starts.
+        let is_served = credentials.role == Role::Controller;
+        let is_unfit =
+            |it: &Certificate| it.is_due_for_renewal() || (is_served && it.is_from_the_future());
+        let is_due = credentials.certificate().as_ref().is_none_or(is_unfit)
             && renewed_in_vain.is_none_or(|at| at.elapsed() > RENEWAL_PAUSE);
         let has_new_authority = credentials.fingerprints() != leader.location.authorities;
         if !is_due && !has_new_authority && credentials.controllers == leader.location.controllers {
@@ -230,12 +232,13 @@ impl Cluster {
                 .chain
                 .first()
                 .and_then(|own| Certificate::parse(own));
-            if certificate.is_some_and(|it| it.has_expired()) && !has_new_authority {
+            if certificate.as_ref().is_some_and(is_unfit) {
                 tracing::warn!(
-                    "the new certificate has expired already. Check the clocks of this machine and of the leader"
+                    "the new certificate does not fit the time. Check the clocks of this machine and of the leader"
                 );
                 *renewed_in_vain = Some(Instant::now());
-            } else {
+            }
+            if has_new_authority || certificate.is_some_and(|it| !it.has_expired()) {
                 credentials.certificates = renewed;
                 tracing::info!("renewed the certificate");
             }

@@ -59,11 +59,13 @@ fn an_agent_behind_a_slow_link_with_a_deep_queue_is_kept() {
     let mut state = State::default();
     for seed in 0..2 {
         let path = format!("/srv/{seed}");
-        machine.write(&path, &noise(seed, 800_000));
+        machine.sh(&format!(
+            "head -c 600000 /dev/urandom | base64 -w 0 >{path}"
+        ));
         state.add(
             &machine.host("h"),
             &format!("f{seed}"),
-            file(&path, &noise(seed + 9, 800_000)),
+            file(&path, &noise(seed, 800_000)),
         );
     }
     let run = cluster.drift(&state, "");

@@ -66,13 +66,14 @@ impl LocalFile {
         }
         let written =
             create_afresh(&lock_info).and_then(|file| file.write_all_at(&lock.to_json(), 0));
+        // First, so that a file that got no content is removed too.
+        local.lock_info = Some(lock_info.clone());
         written.map_err(|error| {
             Problem::Other(format!(
                 "cannot be locked: {} cannot be written: {error}",
                 lock_info.display()
             ))
         })?;
-        local.lock_info = Some(lock_info);
         Ok(Attempt::Taken(local))
     }
 
