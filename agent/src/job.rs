@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use muster_drift::Sensitivity;
 use muster_proto::{Attributes, Job, Reason, RunOptions, StepResult, Unread};
 
 use crate::secrets::HmacKey;
@@ -51,10 +52,19 @@ impl Run {
     }
 
     /// Once in a run for each reason. If another agent then reads the host, no report has these words.
-    fn log(&self, unread: &Unread) {
+    fn log(&self, job: &Job, unread: &Unread) {
+        let is_sensitive = job
+            .steps
+            .iter()
+            .any(|step| Sensitivity::of(step).hides("ssh"));
+        let detail = if is_sensitive {
+            "its settings are sensitive"
+        } else {
+            &unread.detail
+        };
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         if logged.insert(unread.reason()) {
-            tracing::warn!(reason = %unread.reason(), "a host was not read: {}", unread.detail);
+            tracing::warn!(reason = %unread.reason(), "a host was not read: {detail}");
         }
     }
 }
@@ -75,7 +85,7 @@ impl ReadJobs for Run {
         let (sessions, mut results) = Session::group(job, attributes, &context);
         let refusals = results.iter().filter_map(|result| result.unread.as_ref());
         for refusal in refusals.filter(|it| it.reason() == Reason::NotPermitted) {
-            self.log(refusal);
+            self.log(job, refusal);
         }
         let Some(login) = job.login.as_ref().filter(|_| !sessions.is_empty()) else {
             return results;
@@ -87,7 +97,7 @@ impl ReadJobs for Run {
             Err(refusal) => Err(refusal.clone()),
         };
         if let Err(unread) = &connection {
-            self.log(unread);
+            self.log(job, unread);
         }
         for session in &sessions {
             let outcomes = match &connection {

@@ -124,6 +124,11 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         reusable: pool,
         projects: project,
     };
+    anyhow::ensure!(
+        prost::Message::encoded_len(&request) <= muster_proto::MAX_SMALL_MESSAGE_BYTES,
+        "a token's --network, --via and --project may take {} KiB together. Use ranges or patterns",
+        muster_proto::MAX_SMALL_MESSAGE_BYTES >> 10
+    );
     link.change("muster status", async |leader| {
         client::cluster(leader).create_token(request.clone()).await
     })

@@ -176,10 +176,13 @@ pub(crate) async fn lead(projects: &Arc<Projects>) -> Infallible {
 }
 
 async fn run_task(projects: Arc<Projects>, (project, channel): ProjectTask) {
+    let mut failing_since = None;
     loop {
         let outcome = match &channel {
             None => check::run_next(&projects, &project).await,
-            Some(channel) => courier::send_next(&projects, &project, channel).await,
+            Some(channel) => {
+                courier::send_next(&projects, &project, channel, &mut failing_since).await
+            }
         };
         if let Err(error) = outcome {
             tracing::warn!(project, channel, "trying again, since {error}");

@@ -28,5 +28,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest gRPC message that either side accepts: one host's steps, or its result.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
+/// The same for calls that carry no state or results, some of which anyone may make.
+pub const MAX_SMALL_MESSAGE_BYTES: usize = 64 << 10;
+
 /// A step's stored attributes. An absent key means an older writer; null means unset.
 pub type Attributes = serde_json::Map<String, serde_json::Value>;

@@ -10,12 +10,12 @@ mod status;
 
 use std::sync::Arc;
 
-use muster_proto::MAX_MESSAGE_BYTES;
 use muster_proto::agents_server::AgentsServer;
 use muster_proto::cluster_server::ClusterServer;
 use muster_proto::enrolment_server::EnrolmentServer;
 use muster_proto::projects_server::ProjectsServer;
 use muster_proto::runs_server::RunsServer;
+use muster_proto::{MAX_MESSAGE_BYTES, MAX_SMALL_MESSAGE_BYTES};
 use tokio::sync::Semaphore;
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::service::Routes;
@@ -27,8 +27,6 @@ use crate::runs::dispatcher;
 use crate::store::Store;
 use crate::wire::Member;
 
-/// For calls that carry no state or results, some of which anyone may make.
-const MAX_SMALL_MESSAGE_BYTES: usize = 64 << 10;
 /// Manifests that are received at the same time. More wait.
 const MAX_UPLOADS: usize = 8;
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use muster_link::{Backoff, random_bytes};
+use tokio::time::Instant;
 
 use super::post::{self, Failure};
 use super::{Projects, spec};
@@ -16,6 +17,8 @@ use crate::wire::{Delivery, QueueAlerts, QueuedAlert};
 const FORMAT_VERSION: u32 = 1;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// A wrong clock can make any alert seem old, so none is given up before its channel has failed for this long.
+const LEAST_TRYING: Duration = Duration::from_secs(3600);
 const MAX_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 
 /// With its id, its project and its link.
@@ -49,11 +52,12 @@ pub(crate) fn queued(projects: &Projects, project: &str, alert: Alert) -> Queued
     }
 }
 
-/// Waits for an alert, and tries until it has arrived or is given up.
+/// Waits for an alert, and tries until it has arrived or is given up. `failing_since` is kept from call to call.
 pub(super) async fn send_next(
     projects: &Projects,
     project: &str,
     channel: &str,
+    failing_since: &mut Option<Instant>,
 ) -> Result<(), Error> {
     let store = &projects.store;
     let needs_catching_up = |ledger: &Ledger| {
@@ -99,7 +103,10 @@ pub(super) async fn send_next(
             pause,
             ..
         } = outcome.err().unwrap_or_default();
-        let is_stale = !alert.is_essential && store.clock.now_ms() - alert.queued_ms > MAX_AGE_MS;
+        *failing_since = (!problem.is_empty()).then(|| failing_since.unwrap_or_else(Instant::now));
+        let is_stale = !alert.is_essential
+            && failing_since.is_some_and(|since| since.elapsed() > LEAST_TRYING)
+            && store.clock.now_ms() - alert.queued_ms > MAX_AGE_MS;
         let gives_up = !problem.is_empty() && (is_final || is_stale);
         let is_done = problem.is_empty() || gives_up;
         if is_done || problem != known_problem {
@@ -210,7 +217,7 @@ mod tests {
 
         let projects = Projects::new(store.clone(), false, None);
         for dropped in [1, 2] {
-            send_next(&projects, "p", "c").await.unwrap();
+            send_next(&projects, "p", "c", &mut None).await.unwrap();
             assert!(receiver.accept().is_err());
             let outbox = &store.ledger.get().records.projects["p"].outboxes["c"];
             assert_eq!(outbox.dropped, dropped);

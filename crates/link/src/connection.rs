@@ -14,6 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, Sleep};
 
 use crate::simulator::SIMULATOR;
+pub use crate::stream::Stream;
 
 pub const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// HTTP/2 needs one.
@@ -27,9 +28,6 @@ const MAX_SILENCE: Duration = Duration::from_secs(6);
 const MAX_QUEUE_TIME: Duration = Duration::from_secs(20);
 /// With little waiting in the kernel, a write ends when the link has taken what came before.
 const UNSENT_BYTES: u32 = 32 << 10;
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// Where a controller's connections come from.
 pub trait Socket: Send + Sync + 'static {

@@ -8,6 +8,7 @@ mod credentials;
 mod enrol;
 mod link;
 pub mod simulator;
+mod stream;
 pub mod tls;
 mod token;
 

@@ -73,6 +73,9 @@ fn a_status_of_many_megabytes_is_shown() {
         cluster.token(&format!("--role agent --zone eu{networks}"));
     }
     assert!(cluster.run("status").assert_ok().stdout.len() > 4 << 20);
+    cluster
+        .run(&format!("token --role agent{networks}{networks}"))
+        .assert_fails("may take 64 KiB");
 }
 
 #[test]

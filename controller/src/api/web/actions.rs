@@ -261,7 +261,9 @@ async fn accept(app: &App, request: AcceptRequest) -> Answer<Accepted> {
     let before = version(&app.store.ledger.get());
     let accepted = app
         .link
-        .call(async |leader| client::projects(leader).accept(request.clone()).await)
+        .change("muster project history", async |leader| {
+            client::projects(leader).accept(request.clone()).await
+        })
         .await?;
     if accepted.differences > 0 {
         catch_up(app, |ledger| version(ledger) != before).await;
