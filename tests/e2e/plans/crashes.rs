@@ -1,5 +1,6 @@
 //! `apply`, killed.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use muster_lab::{Lab, Process};
@@ -45,23 +46,26 @@ fn a_kill_or_a_full_disk_at_any_write_leaves_a_whole_state() {
             "?link,?linkat",
         ] {
             let is_interrupted = |number: &u32| {
-                let code = shell(
-                    &lab,
-                    &format!("strace -o /dev/null -e 'inject={call}:{fault}:when={number}' muster apply p"),
-                )
-                .code;
-                outcomes.push((code != 0, is_applied(&lab, &states)));
-                code != 0
+                let command = format!(
+                    "strace -o trace -e 'inject={call}:{fault}:when={number}' muster apply p"
+                );
+                let has_failed = shell(&lab, &command).code != 0;
+                let is_interrupted = has_failed || read(&lab, "trace").contains("(INJECTED)");
+                if is_interrupted {
+                    outcomes.push((has_failed, is_applied(&lab, &states)));
+                } else {
+                    assert!(is_applied(&lab, &states));
+                }
+                is_interrupted
             };
             assert!(
                 (1..20).contains(&(1..=20).take_while(is_interrupted).count()),
                 "{call}"
             );
         }
-        assert!(
-            outcomes.contains(&(true, true)) && outcomes.contains(&(true, false)),
-            "{outcomes:?}"
-        );
+        // One that is killed cannot say what it has done. One that lives must.
+        let late = (fault == "signal=KILL", true);
+        assert_eq!(BTreeSet::from_iter(outcomes), [(true, false), late].into());
     }
 }
 

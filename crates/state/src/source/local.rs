@@ -105,10 +105,16 @@ impl LocalFile {
             _ = fs::remove_file(&original_path);
             fs::hard_link(&self.path, &original_path)?;
             fs::rename(&stand_in_path, &self.path)?;
+            // A name that may not last is taken back, so that an error means the old state.
+            if let Err(error) = folder.sync_all()
+                && fs::rename(&original_path, &self.path).is_ok()
+            {
+                _ = stand_in.write_all_at(SPOILER, 0);
+                return Err(error);
+            }
             io::Result::Ok(stand_in)
         };
         let give_back = |stand_in: File| {
-            folder.sync_all()?;
             let (first, rest) = content.split_at(SPOILER.len());
             self.file.write_all_at(SPOILER, 0)?;
             self.file.write_all_at(rest, first.len() as u64)?;
