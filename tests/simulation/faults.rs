@@ -17,6 +17,8 @@ pub(crate) enum Fault {
     /// A round trip takes twice this.
     Delay(usize, usize, Duration),
     ClockJump(usize, i64),
+    /// The member starts again with a clock that is wrong, and so cannot see a jump.
+    WrongClockAtStart(usize, i64),
     Disk(usize, Disk),
     /// The controller is killed, and its folder put back to how it was before the first fault.
     RollBack(usize),
@@ -84,7 +86,7 @@ impl Dice<'_> {
         let pairs = (0..self.controllers)
             .cartesian_product(0..self.controllers)
             .filter(|(a, b)| a != b);
-        match random.u8(..30) {
+        match random.u8(..33) {
             0..5 => Fault::Kill(member),
             5..7 => Fault::Terminate(member),
             7..10 => Fault::Cut(rest.map(|it| (member, it)).flat_map(both_ways).collect()),
@@ -103,11 +105,16 @@ impl Dice<'_> {
                 other,
                 Duration::from_millis(random.u64(50..=300)),
             ),
-            18..21 => {
+            18..21 | 30..33 => {
                 let seconds = random
                     .choice([30, 3600, 86_400, 200 * 86_400, 20 * 365 * 86_400])
                     .unwrap();
-                Fault::ClockJump(member, if random.bool() { seconds } else { -seconds })
+                let seconds = if random.bool() { seconds } else { -seconds };
+                if random.bool() {
+                    Fault::ClockJump(member, seconds)
+                } else {
+                    Fault::WrongClockAtStart(member, seconds)
+                }
             }
             21..24 => {
                 let millis = random.choice([200, 1000, 2500, 20_000]).unwrap();

@@ -196,6 +196,10 @@ impl Scenario<'_> {
             }
             Fault::Delay(a, b, latency) => self.set_latency(name(a), name(b), latency),
             Fault::ClockJump(member, seconds) => machines()[member].clock_offset_seconds = seconds,
+            Fault::WrongClockAtStart(member, seconds) => {
+                machines()[member].clock_offset_seconds = seconds;
+                members[member].kill(&mut self.sim);
+            }
             Fault::Disk(controller, disk) => {
                 machines()[controller].disk = disk;
                 if !matches!(disk, Disk::Slow(_)) {
