@@ -5,8 +5,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_uint, c_void};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::ffi::{c_int, c_long, c_uint, c_void};
+use std::sync::atomic::{
+    AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed,
+};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -156,18 +158,53 @@ unsafe extern "C" fn clock_gettime(clock: libc::clockid_t, time: *mut libc::time
     0
 }
 
-/// For hash maps, `select!` and Raft's time-outs. ring asks the kernel itself, so keys differ from run to run.
+/// For hash maps, `select!` and Raft's time-outs. Each thread counts for itself, since some run beside the others.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getrandom(buffer: *mut c_void, length: usize, flags: c_uint) -> isize {
     if !IS_ACTIVE.load(Relaxed) || length == 0 {
         // SAFETY: the caller's arguments, as they came.
         return unsafe { libc::syscall(libc::SYS_getrandom, buffer, length, flags) as isize };
     }
-    let draw = DRAWS.replace(DRAWS.get() + 1);
     // SAFETY: the caller gives room for `length` bytes.
+    unsafe { fill(buffer, length, DRAWS.replace(DRAWS.get() + 1)) };
+    length as isize
+}
+
+/// For keys and signatures, which ring draws by this way. Their lengths vary, and with them how often a stream is read.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
+    static KEY_DRAWS: AtomicU64 = AtomicU64::new(1 << 31);
+    // No lock, since locks wait through this function.
+    static OF_LIBC: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    if number == libc::SYS_getrandom && IS_ACTIVE.load(Relaxed) && b > 0 {
+        // SAFETY: this call's arguments are a buffer and its length.
+        unsafe { fill(a as *mut c_void, b, KEY_DRAWS.fetch_add(1, Relaxed)) };
+        return b as c_long;
+    }
+    // SAFETY: libc has this function, and it hands six registers to the kernel whatever they hold.
+    unsafe {
+        if OF_LIBC.load(Relaxed).is_null() {
+            OF_LIBC.store(libc::dlsym(libc::RTLD_NEXT, c"syscall".as_ptr()), Relaxed);
+        }
+        let of_libc: unsafe extern "C" fn(c_long, ...) -> c_long =
+            std::mem::transmute(OF_LIBC.load(Relaxed));
+        of_libc(number, a, b, c, d, e, f)
+    }
+}
+
+/// `buffer` must have room for `length` bytes.
+unsafe fn fill(buffer: *mut c_void, length: usize, draw: u64) {
+    // SAFETY: as the caller promises.
     let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.cast(), length) };
     fastrand::Rng::with_seed(SEED.load(Relaxed) << 32 | draw).fill(bytes);
-    length as isize
 }
 
 #[unsafe(no_mangle)]

@@ -46,9 +46,11 @@ pub(crate) fn tell(event: impl std::fmt::Display) {
 
 pub(crate) fn play(seed: u64) {
     let folder = tempfile::tempdir().unwrap();
-    let top = folder.path().to_owned();
+    // By a name that is the same in every run.
+    std::env::set_current_dir(folder.path()).unwrap();
+    let top = Path::new("/proc/self/cwd");
     // A task's panic would otherwise end that task alone.
-    let left_behind = top.clone();
+    let left_behind = folder.path().to_owned();
     std::panic::set_hook(Box::new(move |panic| {
         eprintln!("at {:.2} s, {panic}", elapsed().as_secs_f64());
         _ = std::fs::remove_dir_all(&left_behind);
@@ -63,7 +65,7 @@ pub(crate) fn play(seed: u64) {
     }
     machine::take_over(seed, move || {
         let mut random = Rng::with_seed(seed);
-        let mut scenario = Scenario::new(&mut random, &top);
+        let mut scenario = Scenario::new(&mut random, top);
         scenario.play(&mut random);
         for member in &scenario.members {
             member.kill(&mut scenario.sim);
