@@ -10,9 +10,15 @@ mod containers;
 mod edits;
 mod files;
 mod firewalls;
+mod mysql;
 mod packages;
+mod postgresql;
+mod scheduling;
 mod selinux;
+mod ssh_files;
+mod storage;
 mod system;
+mod tls;
 
 #[cfg(test)]
 mod manual;
@@ -20,6 +26,12 @@ mod readable;
 mod shared;
 
 pub(crate) use readable::Readable;
+
+/// Those of Conn3x, without `conn3x_`.
+#[cfg(test)]
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    all().filter_map(|kind| kind.name.strip_prefix("conn3x_"))
+}
 
 fn all() -> impl Iterator<Item = &'static shared::Kind> {
     [
@@ -31,9 +43,15 @@ fn all() -> impl Iterator<Item = &'static shared::Kind> {
         edits::KINDS,
         files::KINDS,
         firewalls::KINDS,
+        mysql::KINDS,
         packages::KINDS,
+        postgresql::KINDS,
+        scheduling::KINDS,
         selinux::KINDS,
+        ssh_files::KINDS,
+        storage::KINDS,
         system::KINDS,
+        tls::KINDS,
     ]
     .into_iter()
     .flatten()

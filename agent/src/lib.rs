@@ -20,7 +20,7 @@ mod worker;
 
 pub use job::ReadJobs;
 pub use policy::{Permission, Policy, ProxyCommands};
-pub use preview::{check_step, has_hmac_key, permission_needed, preview_sessions};
+pub use preview::{check_step, has_hmac_key, permissions_needed, preview_sessions};
 pub use session::SessionPreview;
 pub use settings::{Need, Settings};
 pub use slot::Slot;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use muster_proto::{Endpoint, Login, Reason, Scope, Unread};
 
@@ -16,6 +16,8 @@ pub struct Policy {
     pub identity_files: HashMap<String, PathBuf>,
     pub known_hosts_files: HashMap<String, PathBuf>,
     pub password_files: HashMap<String, PathBuf>,
+    /// Stands for the folder that Conn3x ran in, as far as `fetch` steps are concerned.
+    pub fetched_files: Option<PathBuf>,
     pub hashes_only: bool,
     /// Whether a state's `host_key` may vouch for a server that known_hosts does not.
     pub trusts_pins: bool,
@@ -34,7 +36,9 @@ pub enum ProxyCommands {
 pub enum Permission {
     Guards,
     Scripts,
-    /// To contact an address that the state names.
+    /// To run a program of the host, or a tool with a configuration, that the state points at.
+    Programs,
+    /// To contact an address that the state names, or a package index.
     Network,
 }
 
@@ -55,8 +59,12 @@ impl Permission {
                 "The step has an `unless` guard, which is a command.",
                 "Start the agent with --allow guards, if those who submit runs may run commands on its hosts.",
             ),
+            Self::Programs => (
+                "The step is read with a program or a configuration on its host that the state points at.",
+                "Start the agent with --allow programs, if those who submit runs may run what is on its hosts.",
+            ),
             Self::Network => (
-                "The step makes its host contact an address that the state names.",
+                "The step makes its host contact an address that the state names, or a package index.",
                 "Start the agent with --allow network, if those who submit runs may reach what its hosts can.",
             ),
         };
@@ -91,6 +99,22 @@ impl Policy {
                 Reason::NotPermitted,
                 format!("The agent has no sudo password for {named}."),
                 "Give the agent --map-sudo-password PATH=FILE for it.",
+            )
+        })
+    }
+
+    pub(crate) fn fetched_file(&self, named: &str) -> Result<PathBuf, Unread> {
+        let leads_up = Path::new(named)
+            .components()
+            .any(|it| it == Component::ParentDir);
+        let below = self.fetched_files.as_ref().and_then(|folder| {
+            Some(folder.join(named)).filter(|path| path.starts_with(folder) && !leads_up)
+        });
+        below.ok_or_else(|| {
+            Unread::new(
+                Reason::NotPermitted,
+                format!("The step compares a file with its fetched copy {named}, which the agent may not open."),
+                "Give the agent --fetched-files FOLDER, with the copies below it.",
             )
         })
     }

@@ -20,8 +20,8 @@ pub fn check_step(
 }
 
 /// What an agent must allow before it reads `step`.
-pub fn permission_needed(step: &Step, attributes: &Attributes) -> Option<Permission> {
-    Readable::new(step, attributes, false).ok()?.needs()
+pub fn permissions_needed(step: &Step, attributes: &Attributes) -> Vec<Permission> {
+    Readable::new(step, attributes, false).map_or(Vec::new(), |readable| readable.needs())
 }
 
 /// Whether there is a key to check write-only files with.
@@ -71,7 +71,8 @@ pub fn preview_sessions(
 /// Puts in a stand-in that is still valid for the attribute, so that the step keeps its probes.
 fn redact(name: &str, value: &mut Value) {
     match value {
-        Value::String(text) if text.is_empty() || matches!(name, "state" | "content_hmac") => {}
+        Value::String(text)
+            if text.is_empty() || matches!(name, "state" | "content_hmac" | "value_hmac") => {}
         Value::String(text) if name == "name" => *text = "SENSITIVE".into(),
         Value::String(text) if text.starts_with('/') => *text = format!("/{REDACTED}"),
         Value::String(text) => *text = REDACTED.into(),

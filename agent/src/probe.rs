@@ -14,8 +14,10 @@ pub(crate) mod files;
 pub(crate) mod http;
 pub(crate) mod listing;
 mod modes;
+pub(crate) mod on_path;
 pub(crate) mod packages;
 pub(crate) mod script;
+pub(crate) mod sql;
 pub(crate) mod stat;
 pub(crate) mod units;
 mod walk;
@@ -30,7 +32,7 @@ pub(crate) struct Probe {
     /// The account to drop to from root; none for the session's own.
     pub user: Option<String>,
     pub tool: Tool,
-    /// A path, an account, a package, a unit or shell text.
+    /// A path, an account, a package, a unit, a query or shell text.
     pub operand: Vec<u8>,
 }
 
@@ -51,6 +53,9 @@ pub(crate) enum Tool {
     Packages(packages::Query),
     Unit,
     Listing,
+    Sql(sql::Server),
+    /// A command whose output grows with the host, and is cut off there.
+    LongCommand,
     Command,
 }
 
@@ -104,6 +109,8 @@ impl Probe {
         let payload = match self.tool {
             Tool::Content { limit, .. } => limit,
             Tool::Listing => listing::MAX_BYTES,
+            Tool::LongCommand => command::MAX_LONG_BYTES,
+            Tool::Sql(_) => 4 << 20,
             Tool::Command => 1 << 20,
             Tool::Account(_) | Tool::Packages(_) | Tool::Xattrs => 64 << 10,
             Tool::Stat { .. } | Tool::Hash(_) | Tool::Modes | Tool::Unit => 8 << 10,
@@ -126,6 +133,8 @@ impl Tool {
             Self::Unit => units::script(script, operands, separator),
             Self::Xattrs => xattrs::script(script, operands),
             Self::Listing => listing::script(script, operands),
+            Self::Sql(server) => sql::script(script, operands, server, separator),
+            Self::LongCommand => command::long_script(script, operands),
             Self::Command => command::script(script, operands),
         }
     }
@@ -141,6 +150,8 @@ impl Tool {
             Self::Unit => units::split(printed),
             Self::Xattrs => xattrs::split(printed, operands),
             Self::Listing => listing::split(printed, operands),
+            Self::Sql(server) => sql::split(printed, server),
+            Self::LongCommand => Ok(vec![command::long_record(printed)]),
             Self::Command => Ok(vec![command::record(printed)]),
         }?;
         // A hostile file name or file can add to a tool's output, but cannot take from it.
@@ -162,7 +173,8 @@ impl Tool {
             Self::Unit => "systemctl",
             Self::Xattrs => "the reader of ACLs and capabilities",
             Self::Listing => "the listing",
-            Self::Command => "the shell",
+            Self::Sql(server) => server.client(),
+            Self::LongCommand | Self::Command => "the shell",
         }
     }
 }

@@ -65,7 +65,7 @@ impl HmacKey {
                 self.id
             ))),
             _ => Err(Unread::malformed(
-                "`content_hmac` is not of the form hmac-sha256:ID:HMAC",
+                "its HMAC is not of the form hmac-sha256:ID:HMAC",
             )),
         }
     }
@@ -83,7 +83,7 @@ fn key_problem(detail: String) -> Unread {
     Unread::new(
         Reason::Settings,
         detail,
-        "Write-only files need the key that Conn3x applied them with, in CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key.",
+        "Write-only files and values need the key that Conn3x applied them with, in CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key.",
     )
 }
 

@@ -1,5 +1,6 @@
 //! A session: the steps of a job that need the same privilege, read through one shell.
 
+mod fetched;
 mod http;
 mod shell;
 
@@ -54,7 +55,7 @@ impl<'a> Session<'a> {
         let mut results = vec![StepResult::default(); job.steps.len()];
         for (position, (step, attributes)) in job.steps.iter().zip(attributes).enumerate() {
             let readable = Readable::new(step, attributes, context.options.strict)
-                .and_then(|it| context.settings.permit(it.needs()).map(|()| it));
+                .and_then(|it| context.settings.permit(&it.needs()).map(|()| it));
             match (
                 readable,
                 sessions.iter_mut().find(|it| *it.sudo == step.sudo),
@@ -82,6 +83,12 @@ impl<'a> Session<'a> {
         let responses = http::get_all(connection, requests).await;
         let mut facts = self.facts();
         facts.responses = responses;
+        let copies = self
+            .steps
+            .iter()
+            .filter_map(Readable::fetched_copy)
+            .collect();
+        facts.fetched = fetched::hash_all(self.context.settings, copies).await;
         let mut reader = self.reader(facts);
         let (shell, interruption) = match self.run_rounds(connection, &mut reader).await {
             Ok(shell) => (shell, None),

@@ -126,6 +126,13 @@ impl Settings {
         }
     }
 
+    pub(crate) fn fetched_file(&self, named: &str) -> Result<PathBuf, Unread> {
+        match &self.policy {
+            Some(policy) => policy.fetched_file(named),
+            None => Ok(named.into()),
+        }
+    }
+
     pub(crate) fn hashes_only(&self) -> bool {
         self.policy
             .as_ref()
@@ -133,8 +140,11 @@ impl Settings {
     }
 
     /// Refuses a step that needs what this agent does not allow.
-    pub fn permit(&self, needed: Option<Permission>) -> Result<(), Unread> {
-        match needed.filter(|needed| !self.permissions.contains(needed)) {
+    pub fn permit(&self, needed: &[Permission]) -> Result<(), Unread> {
+        match needed
+            .iter()
+            .find(|needed| !self.permissions.contains(needed))
+        {
             Some(lacking) => Err(lacking.refusal(self.policy.is_some())),
             None => Ok(()),
         }

@@ -75,7 +75,11 @@ enum Allowance {
 
 impl Reading {
     pub(crate) fn agent_settings(&self) -> Settings {
-        let mut permissions = vec![Permission::Guards, Permission::Network];
+        let mut permissions = vec![
+            Permission::Guards,
+            Permission::Programs,
+            Permission::Network,
+        ];
         if self.allow.contains(&Allowance::Scripts) {
             permissions.push(Permission::Scripts);
         }

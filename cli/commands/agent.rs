@@ -84,6 +84,10 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "COMMAND", help_heading = "Policy")]
     proxy_command: Vec<String>,
 
+    /// Let fetch steps be compared with their copies below this folder
+    #[arg(long, value_name = "FOLDER", help_heading = "Policy", value_hint = ValueHint::DirPath)]
+    fetched_files: Option<PathBuf>,
+
     /// Report a changed file by its hash, and send no content
     #[arg(long, help_heading = "Policy")]
     hashes_only: bool,
@@ -95,7 +99,9 @@ pub(crate) enum AgentPermission {
     Guards,
     /// Script steps, which are programs
     Scripts,
-    /// Reads that make a host contact a git remote or a URL that the state names
+    /// Reads that run a program or obey a configuration that the state points at: pip, npm, Compose, supervisor
+    Programs,
+    /// Reads that make a host contact a package index, or a git remote or a URL that the state names
     Network,
     /// A `host_key` that known_hosts lacks. Whoever submits runs can then send mapped sudo passwords to their own server
     PinnedKeys,
@@ -188,6 +194,7 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
     let permission = |allowed: &AgentPermission| match allowed {
         AgentPermission::Guards => Some(Permission::Guards),
         AgentPermission::Scripts => Some(Permission::Scripts),
+        AgentPermission::Programs => Some(Permission::Programs),
         AgentPermission::Network => Some(Permission::Network),
         AgentPermission::PinnedKeys => None,
     };
@@ -212,6 +219,7 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
             identity_files: arguments.map_identity.iter().cloned().collect(),
             known_hosts_files: arguments.map_known_hosts.iter().cloned().collect(),
             password_files: arguments.map_sudo_password.iter().cloned().collect(),
+            fetched_files: arguments.fetched_files.clone(),
             hashes_only: arguments.hashes_only,
             trusts_pins: arguments.allow.contains(&AgentPermission::PinnedKeys),
         }),

@@ -4,6 +4,7 @@ mod accounts;
 mod containers;
 mod edits;
 mod firewalls;
+mod on_demand;
 mod reaching_out;
 mod selinux;
 mod system;
@@ -15,6 +16,16 @@ use serde_json::Value;
 /// A step of a kind that has `in_sync`, as an apply leaves it.
 fn synced(kind: &str, attributes: Value) -> Step {
     Step::new(kind, attributes).with("in_sync", true)
+}
+
+/// Makes each of `tools` add its name and its arguments to `/var/log/calls` when it runs.
+fn log_calls(machine: &Machine<'_>, tools: &str) {
+    machine.sh(&format!(
+        r#"install -m 666 /dev/null /var/log/calls
+           for name in {tools}; do
+             printf '#!/bin/sh\necho "%s $*" >>/var/log/calls\nexec %s "$@"\n' $name $(command -v $name) | install /dev/stdin /usr/local/bin/$name
+           done"#
+    ));
 }
 
 /// Steps that are clean on a machine, each with a script that disturbs it and what must come of that.

@@ -58,15 +58,23 @@ fn instance(key: Value, dependencies: &[&str]) -> Value {
 /// Steps of a kind without a reader, so that each selected one is listed as unread.
 fn fleet() -> Value {
     let resource = |module: Value, mode: &str, kind: &str, name: &str, instances: Value| json!({"module": module, "mode": mode, "type": kind, "name": name, "instances": instances});
-    let step = |name, instances| resource(Value::Null, "managed", "conn3x_swap", name, instances);
+    let step = |name, instances| {
+        resource(
+            Value::Null,
+            "managed",
+            "conn3x_windows_acl",
+            name,
+            instances,
+        )
+    };
     let mut deposed = instance(json!("web1"), &[]);
     deposed["deposed"] = "00000001".into();
     let after = |name: &str| instance(json!("web2/ü x"), &[name]);
     json!({"version": 4, "serial": 3, "lineage": "l", "resources": [
         step("c__first", json!([instance(json!("web1"), &[]), instance(json!("db1"), &[]), deposed])),
-        resource(Value::Null, "managed", "aws_instance", "vm", json!([instance(Value::Null, &["conn3x_swap.c__first"])])),
+        resource(Value::Null, "managed", "aws_instance", "vm", json!([instance(Value::Null, &["conn3x_windows_acl.c__first"])])),
         step("c__second", json!([after("aws_instance.vm")])),
-        resource(json!("module.m[\"eu\"]"), "managed", "conn3x_swap", "by_hand", json!([instance(json!(0), &[])])),
+        resource(json!("module.m[\"eu\"]"), "managed", "conn3x_windows_acl", "by_hand", json!([instance(json!(0), &[])])),
         resource(Value::Null, "data", "conn3x_command", "c__probe", json!([instance(json!("web1"), &[])])),
     ]})
 }
@@ -81,22 +89,22 @@ fn selected(flags: &[&str]) -> Vec<String> {
 
 #[test]
 fn selection_follows_dependencies_and_host_names() {
-    let by_hand = "module.m@eu.conn3x_swap.by_hand[0]";
+    let by_hand = "module.m@eu.conn3x_windows_acl.by_hand[0]";
     assert_eq!(
         selected(&[]),
         ["first@db1", "first@web1", by_hand, "second@web2/ü x"]
     );
     assert_eq!(
-        selected(&["-target=conn3x_swap.c__first[\"db1\"]"]),
+        selected(&["-target=conn3x_windows_acl.c__first[\"db1\"]"]),
         ["first@db1"]
     );
     assert_eq!(
-        selected(&["--target", "conn3x_swap.c__second"]),
+        selected(&["--target", "conn3x_windows_acl.c__second"]),
         ["first@db1", "first@web1", "second@web2/ü x"]
     );
     assert_eq!(selected(&["-target", "module.m"]), [by_hand]);
     assert_eq!(
-        selected(&["--exclude", "conn3x_swap.c__first[\"db1\"]"]),
+        selected(&["--exclude", "conn3x_windows_acl.c__first[\"db1\"]"]),
         ["first@web1", by_hand]
     );
     assert_eq!(selected(&["-limit=web*:!web1"]), ["second@web2/ü x"]);
@@ -109,13 +117,13 @@ fn selection_follows_dependencies_and_host_names() {
 fn usage_errors_and_empty_selections_exit_1() {
     let cases: [(&[&str], &str); 9] = [
         (&["--limit", "mail*"], "matches no host"),
-        (&["--target", "conn3x_swap.typo"], "matches nothing"),
+        (&["--target", "conn3x_windows_acl.typo"], "matches nothing"),
         (
             &["--target", "data.conn3x_command.c__probe"],
             "selects no host step",
         ),
         (
-            &["--target", "conn3x_swap.c__first[web1]"],
+            &["--target", "conn3x_windows_acl.c__first[web1]"],
             "has your shell removed them?",
         ),
         (&["--limit", "a", "--target", "a.b"], "cannot be used with"),
@@ -255,11 +263,9 @@ fn explain_shows_routes_files_and_the_script() {
         .with("proxy_command", ["relay", "%h"])
         .with("private_key_file", ());
     let mut state = State::of([&web, &proxied], "f", &hostname());
-    state.add(&web, "swap", Step::new("swap", json!({}))).add(
-        &web,
-        "token",
-        write_only("/etc/token", ""),
-    );
+    state
+        .add(&web, "swap", Step::new("windows_acl", json!({})))
+        .add(&web, "token", write_only("/etc/token", ""));
     state.add(
         &web,
         "guard",

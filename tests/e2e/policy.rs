@@ -1,7 +1,8 @@
 //! What a networked agent lets a state do.
 
 use muster_lab::State;
-use muster_lab::state::{file, guarded, write_only};
+use muster_lab::state::{Step, file, guarded, write_only};
+use serde_json::json;
 
 use crate::{hostname, lab};
 
@@ -157,4 +158,60 @@ fn a_pin_narrows_what_the_agent_trusts_and_widens_it_only_if_allowed() {
         .assert_finds(&refused(&["mispinned"]));
     lab.drift(&state, &[])
         .assert_finds(&refused(&["mispinned"]));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn programs_indexes_and_fetched_copies_need_the_agents_permission() {
+    let lab = lab();
+    let (cluster, machine) = (lab.cluster(1, ""), lab.machine().start());
+    machine.write(
+        "/srv/venv/bin/python",
+        "#!/bin/sh\ntouch /tmp/ran; echo []\n",
+    );
+    machine.sh("chmod +x /srv/venv/bin/python");
+    lab.sh("mkdir copies; echo lab | tee copies/name >outside");
+    let mut agent = cluster.agent(
+        "a",
+        None,
+        "--zone z --network 127.2.0.0/16",
+        "--allow guards",
+    );
+    let host = machine.host("h");
+    let pip = Step::new(
+        "pip",
+        json!({"name": "a", "venv": "/srv/venv", "installed_version": null}),
+    );
+    let fetch = |dest: &str| {
+        Step::new(
+            "fetch",
+            json!({"src": "/etc/hostname", "dest": dest, "in_sync": true}),
+        )
+    };
+    let mut state = State::default();
+    state
+        .add(&host, "pip", pip.clone())
+        .add(&host, "latest", pip.with("state", "latest"))
+        .add(&host, "copy", fetch("name"))
+        .add(&host, "up", fetch("../outside"))
+        .add(
+            &host,
+            "absolute",
+            fetch(lab.path("outside").to_str().unwrap()),
+        );
+    let assert_refused = |steps: &[&str]| {
+        let refusals = steps
+            .iter()
+            .map(|step| format!("{step}@h unread:not_permitted"));
+        cluster
+            .drift(&state, "")
+            .assert_finds(&Vec::from_iter(refusals));
+    };
+    assert_refused(&["pip", "latest", "copy", "up", "absolute"]);
+    machine.sh("test ! -e /tmp/ran");
+
+    agent.kill();
+    agent.start_with("--allow programs --fetched-files copies");
+    assert_refused(&["latest", "up", "absolute"]);
+    machine.sh("test -e /tmp/ran");
 }

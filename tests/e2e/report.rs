@@ -32,11 +32,9 @@ fn one_change_on_many_hosts_is_one_entry() {
         "jq",
         package("jq", Some("1")).with("installed_version", ()),
     );
-    state.add(&db, "swap", Step::new("swap", json!({}))).add(
-        &db,
-        "later",
-        missing().with("skipped", true),
-    );
+    state
+        .add(&db, "swap", Step::new("windows_acl", json!({})))
+        .add(&db, "later", missing().with("skipped", true));
 
     let run = lab.drift(&state, &[]);
     let without_time = |line: &str| match line.split_once("changed at ") {
@@ -88,13 +86,13 @@ fn a_few_dead_hosts_or_unsupported_kinds_can_be_allowed() {
     }
 
     state
-        .add(&live[0], "swap", Step::new("swap", json!({})))
+        .add(&live[0], "swap", Step::new("windows_acl", json!({})))
         .add(&live[0], "motd", missing());
     assert_eq!(lab.drift(&state, &["--allow-unreachable=2"]).code, 1);
     let both = ["--allow-unreachable=100%", "--allow-unsupported"];
     assert_eq!(
         lab.drift(&state, &both)
-            .assert_says("no reader for conn3x_swap")
+            .assert_says("no reader for conn3x_windows_acl")
             .code,
         2
     );

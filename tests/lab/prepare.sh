@@ -4,7 +4,7 @@
 
 as_root=() runner=()
 if [ "$(id -u)" != 0 ]; then
-  as_root=(sudo "--preserve-env=MUSTER_LAB_CACHE,MUSTER_LAB_SYSTEM,MUSTER_FAULT_ROUNDS,MUSTER_SCREENSHOTS,MUSTER_BENCH_RUNS,MUSTER_BINARY,MUSTER_PEERS")
+  as_root=(sudo "--preserve-env=MUSTER_LAB_CACHE,MUSTER_LAB_SYSTEM,MUSTER_FAULT_ROUNDS,MUSTER_SCREENSHOTS,MUSTER_BENCH_RUNS,MUSTER_BINARY,MUSTER_PEERS,MUSTER_KINDS,UPDATE_EXPECT")
   host=$(rustc -vV | sed -n 's/^host: //p' | tr 'a-z-' 'A-Z_')
   runner=("CARGO_TARGET_${host}_RUNNER=${as_root[*]}")
 fi

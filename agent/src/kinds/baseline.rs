@@ -31,7 +31,7 @@ const FILE_TOOLS: Tested =
     Tested::Real("dash, bash, GNU coreutils, BusyBox, perl, python3, getfattr");
 const PACKAGE_TOOLS: Tested = Tested::Partly {
     real: "dpkg, rpm",
-    recorded: "apk's database",
+    stand_in: "apk's database",
 };
 
 const fn many(name: &'static str, reads: &'static str, tested: Tested) -> Kind {
@@ -86,7 +86,7 @@ pub(super) const KINDS: &[Kind] = &[
     many(
         "muster_modules",
         "The loaded kernel modules",
-        Tested::Recorded("`/proc/modules`"),
+        Tested::StandIn("`/proc/modules`"),
     ),
     many("muster_mounts", "The mounts", Tested::Real("Linux")),
     one(

@@ -3,16 +3,16 @@
 use super::shared::{Kind, Tested};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/steps.md");
-const HEADING: &str = "| Kind | What is read | Real tools in the tests | Recorded output in the tests |\n| --- | --- | --- | --- |\n";
+const HEADING: &str = "| Kind | What is read | Real tools in the tests | Stand-ins in the tests |\n| --- | --- | --- | --- |\n";
 
 fn row(kind: &Kind) -> String {
-    let (real, recorded) = match kind.tested {
+    let (real, stand_in) = match kind.tested {
         Tested::Real(real) => (real, "none"),
-        Tested::Partly { real, recorded } => (real, recorded),
-        Tested::Recorded(recorded) => ("none", recorded),
+        Tested::Partly { real, stand_in } => (real, stand_in),
+        Tested::StandIn(stand_in) => ("none", stand_in),
     };
     format!(
-        "| {} | {} | {real} | {recorded} |\n",
+        "| {} | {} | {real} | {stand_in} |\n",
         kind.name.trim_start_matches("conn3x_"),
         kind.reads
     )

@@ -70,12 +70,16 @@ impl<'a> Readable<'a> {
         })
     }
 
-    pub(crate) fn needs(&self) -> Option<Permission> {
+    pub(crate) fn needs(&self) -> Vec<Permission> {
         (self.kind.needs)(self.stored())
     }
 
     pub(crate) fn request(&self) -> Option<Request> {
         (self.kind.request)(self.stored()).ok()?
+    }
+
+    pub(crate) fn fetched_copy(&self) -> Option<&'a str> {
+        self.stored().argument(self.kind.fetched_copy?).ok()?
     }
 
     /// With the elements that this host has apart from the others.

@@ -2,12 +2,13 @@
 
 mod boolean;
 mod fcontext;
+mod mode;
 mod port;
 
 use super::shared::Kind;
 use crate::probe::{Facts, Read, Stop, stat};
 
-pub(super) const KINDS: &[Kind] = &[boolean::KIND, fcontext::KIND, port::KIND];
+pub(super) const KINDS: &[Kind] = &[boolean::KIND, fcontext::KIND, mode::KIND, port::KIND];
 
 const ROOT: &str = "/sys/fs/selinux";
 

@@ -1,23 +1,23 @@
-//! Services, schedules, mounts and settings of the host itself.
+//! Services, modules, connections and settings of the host itself.
 
-mod cron;
+mod alternatives;
 mod hostname;
 mod locale;
-mod mount;
+mod modprobe;
+mod nm_connection;
 mod service;
 mod sysctl;
-mod timer;
 mod timezone;
 
 use super::shared::Kind;
 
 pub(super) const KINDS: &[Kind] = &[
-    cron::KIND,
+    alternatives::KIND,
     hostname::KIND,
     locale::KIND,
-    mount::KIND,
+    modprobe::KIND,
+    nm_connection::KIND,
     service::KIND,
     sysctl::KIND,
-    timer::KIND,
     timezone::KIND,
 ];

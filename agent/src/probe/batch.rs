@@ -167,7 +167,8 @@ fn tool_sections(sorted: &[&Probe], alone: &HashSet<Probe>) -> Vec<Section> {
     let mut room = 0;
     for &probe in sorted {
         let cost = probe.argument_bytes();
-        let is_alone = probe.tool == Tool::Command || alone.contains(probe);
+        let is_alone =
+            matches!(probe.tool, Tool::Command | Tool::LongCommand) || alone.contains(probe);
         match sections.last_mut() {
             Some(open) if !is_alone && cost <= room && open[0].tool == probe.tool => {
                 open.push(probe.clone());

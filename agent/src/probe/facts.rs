@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
+use jiff::Timestamp;
 use muster_proto::{DigestKey, Reason, Unread};
 
 use super::http::{Request, Response};
@@ -17,11 +18,12 @@ const CONTENT_BUDGET_BYTES: u64 = 24 << 20;
 const MAX_REREADS: usize = 5;
 
 /// How tools say, in the C locale, that their user lacks permission.
-const DENIALS: [&str; 5] = [
+const DENIALS: [&str; 6] = [
     "permission denied",
     "operation not permitted",
     "access denied",
     "need to be root",
+    "must be privileged",
     "authorization failed",
 ];
 
@@ -108,7 +110,7 @@ struct Rereads {
 pub(crate) struct Facts<'a> {
     /// The account that the session runs as, for messages.
     account: &'a str,
-    pub hmac_key: &'a Result<HmacKey, Unread>,
+    hmac_key: &'a Result<HmacKey, Unread>,
     /// Whether a changed file is reported without its content.
     pub hashes_only: bool,
     /// Whether changed values that state marks sensitive are returned, as a plan needs them.
@@ -120,6 +122,10 @@ pub(crate) struct Facts<'a> {
 
     /// HTTP needs no shell, so these are there before the first round.
     pub responses: HashMap<Request, Result<Response, Unread>>,
+    /// The same holds for the hashes of fetched files, which are on this machine. None: it is missing.
+    pub fetched: HashMap<String, Result<Option<String>, Unread>>,
+    /// What tells whether a certificate is about to expire.
+    pub now: Timestamp,
     /// What messages call the step that is being judged.
     pub step_label: &'a str,
     records: HashMap<Probe, Record>,
@@ -144,6 +150,8 @@ impl<'a> Facts<'a> {
             is_recording: false,
             digest_key: None,
             responses: HashMap::new(),
+            fetched: HashMap::new(),
+            now: Timestamp::now(),
             step_label: "",
             records: HashMap::new(),
             lost: HashMap::new(),
@@ -207,8 +215,20 @@ impl<'a> Facts<'a> {
         Err(Stop::Waiting)
     }
 
+    /// The key, if it is the one that made `hmac`.
+    pub(crate) fn hmac_key_of(&self, hmac: &str) -> Read<&'a HmacKey> {
+        let key = self.hmac_key.as_ref().map_err(Clone::clone);
+        key.and_then(|key| key.check_wrote(hmac).map(|()| key))
+            .map_err(Stop::Unread)
+    }
+
     pub(crate) fn is_lost(&self, probe: &Probe) -> bool {
         self.lost.contains_key(probe)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn records(&self) -> &HashMap<Probe, Record> {
+        &self.records
     }
 
     pub(crate) fn peek(&self, probe: &Probe) -> Option<&Record> {

@@ -7,7 +7,7 @@ use super::content::PathCheck;
 use super::script::Script;
 use super::stat::{self, FileType, Stat};
 use super::walk::{Access, Last, Walk, root_session};
-use super::{Facts, Probe, Read, Stop, Tool, command};
+use super::{Facts, Probe, Read, Stop, Tool, accounts, command};
 use crate::excerpt::excerpt;
 
 /// Sizes to fetch by. Each is one command, and bounds what a host may send.
@@ -158,15 +158,32 @@ pub(crate) fn controlling_user(facts: &Facts, path: &str) -> Read<Option<String>
     Ok(entry.user.or(foreign.map(|it| it.owner)))
 }
 
+/// `path` without its links. It is as given if a directory on the way is missing.
+pub(crate) fn resolved(facts: &Facts, path: &str) -> Read<String> {
+    let code = r#"quietly readlink -f -- "$1" || { [ ! -e "$1" ] && printf %s "$1"; }"#;
+    let output = command::ask_shell(facts, "readlink", &[code], &[path])?;
+    Ok(output.trim_matches('\n').to_owned())
+}
+
 /// A small file under `/proc` or `/sys`, where no user can lay a false trail.
 pub(crate) fn kernel_file<'a>(facts: &'a Facts, path: &str) -> Read<Option<&'a [u8]>> {
     fetch_as(facts, None, path, FETCH_LIMITS[0])
 }
 
-/// A file of up to 1 MiB that is `user`'s to arrange, so that root reads it with their rights.
-pub(crate) fn users_file<'a>(facts: &'a Facts, user: &str, path: &str) -> Read<Option<&'a [u8]>> {
-    let reader = is_root(facts)?.then_some(user);
-    fetch_as(facts, reader, path, FETCH_LIMITS[1])
+/// The path and content of a file in `user`'s `.ssh`, of up to 1 MiB; empty if it is missing. None
+/// if there is no such user. It is theirs to arrange, so root reads it with their rights.
+pub(crate) fn ssh_file<'a>(
+    facts: &'a Facts,
+    user: &str,
+    name: &str,
+) -> Read<Option<(String, &'a [u8])>> {
+    let is_root = is_root(facts);
+    let Some(account) = accounts::ask_user(facts, user)? else {
+        return Ok(None);
+    };
+    let path = format!("{}/.ssh/{name}", account.home.trim_end_matches('/'));
+    let content = fetch_as(facts, is_root?.then_some(user), &path, FETCH_LIMITS[1])?;
+    Ok(Some((path, content.unwrap_or_default())))
 }
 
 pub(crate) fn is_root(facts: &Facts) -> Read<bool> {

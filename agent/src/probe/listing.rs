@@ -68,7 +68,10 @@ const SOURCES: [(Source, &str, &str); 10] = [
     (
         Source::Firewall,
         "firewall",
-        include_str!("listing/firewall.sh"),
+        concat!(
+            include_str!("nf_tables.sh"),
+            include_str!("listing/firewall.sh")
+        ),
     ),
 ];
 

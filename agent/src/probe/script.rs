@@ -49,3 +49,20 @@ impl Script {
 pub(crate) fn random_token() -> String {
     hex::encode(muster_link::random_bytes::<12>())
 }
+
+/// A pattern for `find` in which brackets, backslashes and `also` stand for themselves.
+pub(crate) fn escape_glob(text: &[u8], also: &[u8]) -> Vec<u8> {
+    let mut escaped = Vec::new();
+    for byte in text {
+        if br"[\".contains(byte) || also.contains(byte) {
+            escaped.push(b'\\');
+        }
+        escaped.push(*byte);
+    }
+    escaped
+}
+
+pub(crate) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

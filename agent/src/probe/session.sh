@@ -61,7 +61,10 @@ lane() {
 
 # Runs the script on standard input as user $1. Through cat, that user never holds our output.
 as_user() {
-  cd / && if command -v runuser >/dev/null; then
+  cd / && if [ "${uid-}" != 0 ]; then
+    # su would take the script for a password.
+    if [ "$(id -un)" = "$1" ]; then /bin/sh -s; else echo 'you need to be root'; fi
+  elif command -v runuser >/dev/null; then
     runuser -u "$1" -- /bin/sh -s
   else
     su -s /bin/sh -c 'exec /bin/sh -s' -- "$1"

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::script::Script;
-use super::{Facts, Failure, Printed, Probe, Read, Record, Stop, Tool};
+use super::{Facts, Failure, Printed, Probe, Read, Record, Stop, Tool, command};
 
 pub(super) const LIBRARY: &str = include_str!("xattrs.sh");
 
@@ -73,6 +73,18 @@ pub(crate) fn ask(
                 .filter_map(field)
                 .collect(),
         )),
+    }
+}
+
+/// One of those fields; empty if the file lacks it. `fallback` is a program that prints it in a like form.
+pub(crate) fn ask_field(facts: &Facts, path: &str, name: &str, fallback: &[&str]) -> Read<String> {
+    match ask(facts, None, path.as_bytes())? {
+        Some(fields) => Ok(fields
+            .into_iter()
+            .find(|(field, _)| *field == name)
+            .unwrap_or_default()
+            .1),
+        None => Ok(command::ask_program(facts, &[fallback, &["--", path]].concat())?.into_owned()),
     }
 }
 

@@ -5,6 +5,7 @@ mod audience;
 mod digests;
 mod findings;
 mod globs;
+mod kinds;
 mod listings;
 mod races;
 
@@ -83,6 +84,20 @@ fn read_as(
     facts.digest_key = run.digest_key;
     let mut reader = Reader::new(&steps, facts, timeout_seconds);
 
+    converse(&mut shell, &mut reader, |reader, round, mut output| {
+        tamper(&mut output);
+        reader.absorb(round, &output);
+    });
+    let rounds = reader.rounds;
+    (reader.finish(None), rounds)
+}
+
+/// Runs the reader's rounds in `shell`, and gives `absorb` the output of each.
+fn converse<'a>(
+    shell: &mut Command,
+    reader: &mut Reader<'a>,
+    mut absorb: impl FnMut(&mut Reader<'a>, &Round, Vec<u8>),
+) {
     let mut shell = shell
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -106,12 +121,9 @@ fn read_as(
                 "the shell ended"
             );
         }
-        tamper(&mut output);
-        reader.absorb(&round, &output);
+        absorb(reader, &round, output);
     }
     shell.wait().unwrap();
-    let rounds = reader.rounds;
-    (reader.finish(None), rounds)
 }
 
 fn read(steps: &[(&str, Value)]) -> (Vec<StepResult>, usize) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use muster_agent::{Need, Permission, permission_needed};
+use muster_agent::{Need, Permission, permissions_needed};
 use muster_drift::REDACTED;
 use muster_files as files;
 use muster_proto::{Attributes, Endpoint, Job, Placement, Step, Unread};
@@ -137,7 +137,7 @@ impl Explanation {
                 None => self
                     .settings
                     .admit(login(host))
-                    .and(self.settings.permit(permission_needed(step, attributes))),
+                    .and(self.settings.permit(&permissions_needed(step, attributes))),
             };
             match muster_agent::check_step(step, attributes, self.options.strict)
                 .and_then(|it| permitted.and(Ok(it)))
@@ -231,7 +231,9 @@ impl Explanation {
                     presence(is_there),
                 ]
             });
-        let write_only = self.hosts_with("content_hmac");
+        let mut write_only = self.hosts_with("content_hmac");
+        write_only.extend(self.hosts_with("value_hmac"));
+        let write_only = distinct(write_only.into_iter());
         let hmac_key = (!write_only.is_empty()).then(|| {
             let name = "CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key".into();
             [
@@ -262,7 +264,7 @@ impl Explanation {
         let needing = |permission| {
             let steps = self
                 .steps_to_read()
-                .filter(|(_, step, it)| permission_needed(step, it) == Some(permission));
+                .filter(|(_, step, it)| permissions_needed(step, it).contains(&permission));
             distinct(steps.map(|(_, step, _)| step.host_name()))
         };
         let proxied = self
@@ -275,7 +277,11 @@ impl Explanation {
             ("`unless` guards, on", needing(Permission::Guards)),
             ("script steps, on", needing(Permission::Scripts)),
             (
-                "requests to git remotes or URLs, from",
+                "programs and configurations that steps point at, on",
+                needing(Permission::Programs),
+            ),
+            (
+                "requests to git remotes, URLs or package indexes, from",
                 needing(Permission::Network),
             ),
             ("proxy commands, for", proxied),

@@ -1,7 +1,11 @@
 //! What is special about each kind of step. A kind that is not listed gets [`PLAIN`].
 
+mod table;
+
 use muster_proto::Attributes;
 use serde_json::Value;
+
+use table::{KINDS, PLAIN};
 
 /// The kind of a baseline's step that holds every match of a pattern.
 pub const GLOB: &str = "muster_glob";
@@ -56,7 +60,7 @@ const PACKAGE_DETAILS: &[(&str, &str)] = &[("architectures", "installed_version"
 pub const NAMELESS: &str = "UNKNOWN";
 
 /// Attributes that are secret whatever a state marks. No detail or finding quotes them.
-pub(crate) const SECRET: [&str; 7] = [
+pub(crate) const SECRET: [&str; 8] = [
     "content_hmac",
     "env",
     "password_hmac",
@@ -64,6 +68,7 @@ pub(crate) const SECRET: [&str; 7] = [
     "stderr",
     "stdin_hmac",
     "stdout",
+    "value_hmac",
 ];
 
 /// Attributes that no read needs, so that they stay in the state.
@@ -109,6 +114,8 @@ pub struct Kind {
     pub class: &'static str,
     /// The attributes that name its subject. Those that are set are joined by slashes.
     pub(crate) named_by: &'static [&'static str],
+    /// What stands in a subject for one of those that is not set.
+    pub(crate) defaults: &'static [(&'static str, &'static str)],
     /// What systemd adds to a name that has no such ending.
     pub(crate) unit_type: Option<&'static str>,
     /// The attribute that is null while the subject does not exist.
@@ -141,181 +148,7 @@ impl Kind {
     }
 }
 
-const PLAIN: Kind = Kind {
-    name: "",
-    class: "step",
-    named_by: &[],
-    unit_type: None,
-    presence: None,
-    elements: None,
-    fields: &[],
-    details: &[],
-    observed: &[],
-    reveals: &[],
-    has_findings: true,
-    reader_revision: 0,
-};
-
-const fn kind(name: &'static str, class: &'static str, named_by: &'static [&'static str]) -> Kind {
-    Kind {
-        name,
-        class,
-        named_by,
-        ..PLAIN
-    }
-}
-
-/// A baseline's step of one subject.
-const fn recorded(
-    name: &'static str,
-    class: &'static str,
-    fields: &'static [&'static str],
-) -> Kind {
-    Kind {
-        fields,
-        has_findings: false,
-        ..kind(name, class, &["pattern"])
-    }
-}
-
-const fn collection(name: &'static str, class: &'static str) -> Kind {
-    Kind {
-        elements: Some(ENTRIES),
-        ..recorded(name, class, &[])
-    }
-}
-
 const FILE_CONTENT: &[&str] = &["content", "sha256", "source_sha256"];
-
-static KINDS: &[Kind] = &[
-    kind("conn3x_archive", "file", &["dest"]),
-    kind("conn3x_authorized_key", "authorized_key", &["user"]),
-    kind("conn3x_block", "file", &["path"]),
-    Kind {
-        observed: &["satisfied", "stderr", "stdout"],
-        ..kind("conn3x_command", "command", &[])
-    },
-    kind("conn3x_container", "container", &["name"]),
-    kind("conn3x_cron", "cron", &["name"]),
-    Kind {
-        observed: &["changes_under"],
-        has_findings: false,
-        ..kind("conn3x_directory", "file", &["path"])
-    },
-    kind("conn3x_download", "file", &["dest"]),
-    Kind {
-        reveals: &[(FILE_CONTENT, FILE_CONTENT)],
-        has_findings: false,
-        ..kind("conn3x_file", "file", &["path"])
-    },
-    kind(
-        "conn3x_firewalld",
-        "firewall",
-        &["zone", "service", "port", "source", "rich_rule"],
-    ),
-    Kind {
-        observed: &["commit"],
-        ..kind("conn3x_git", "file", &["dest"])
-    },
-    Kind {
-        presence: Some("gid"),
-        ..kind("conn3x_group", "group", &["name"])
-    },
-    kind("conn3x_hostname", "system:hostname", &[]),
-    kind("conn3x_ini", "file", &["path"]),
-    kind("conn3x_json_value", "file", &["path"]),
-    kind("conn3x_line", "file", &["path"]),
-    Kind {
-        has_findings: false,
-        ..kind("conn3x_link", "file", &["path"])
-    },
-    kind("conn3x_locale", "system:locale", &[]),
-    kind("conn3x_mount", "mount", &["path"]),
-    Kind {
-        presence: Some("installed_version"),
-        observed: &["installed_version", "latest_version", "source_version"],
-        reveals: &[(&["version"], &["installed_version", "latest_version"])],
-        ..kind("conn3x_package", "package", &["name"])
-    },
-    Kind {
-        observed: &["boot_id"],
-        ..kind("conn3x_reboot", "reboot", &[])
-    },
-    kind("conn3x_replace", "file", &["path"]),
-    kind("conn3x_repository", "repository", &["name"]),
-    Kind {
-        observed: &["changes", "state"],
-        reveals: &[(
-            &["args", "program"],
-            &["changes", "program_sha256", "state"],
-        )],
-        has_findings: false,
-        ..kind("conn3x_script", "script", &[])
-    },
-    kind("conn3x_selinux_boolean", "selinux_boolean", &["name"]),
-    kind("conn3x_selinux_fcontext", "selinux_fcontext", &["target"]),
-    kind("conn3x_selinux_port", "selinux_port", &["protocol", "port"]),
-    Kind {
-        unit_type: Some("service"),
-        presence: Some("running"),
-        observed: &["is_enabled", "is_masked", "running"],
-        ..kind("conn3x_service", "unit", &["name"])
-    },
-    kind("conn3x_sudoers", "sudoers", &["name"]),
-    kind("conn3x_sysctl", "sysctl", &["name"]),
-    Kind {
-        unit_type: Some("timer"),
-        ..kind("conn3x_timer", "unit", &["name"])
-    },
-    kind("conn3x_timezone", "system:timezone", &[]),
-    kind("conn3x_ufw_rule", "firewall", &["action", "port", "from"]),
-    Kind {
-        observed: &["response", "status"],
-        ..kind("conn3x_uri", "uri", &[])
-    },
-    Kind {
-        presence: Some("uid"),
-        ..kind("conn3x_user", "user", &["name"])
-    },
-    kind("conn3x_wait_for", "wait_for", &[]),
-    Kind {
-        details: FILE_DETAILS,
-        ..recorded(FILE, "file", FILE_FIELDS)
-    },
-    collection("muster_firewall", "firewall"),
-    Kind {
-        details: FILE_DETAILS,
-        ..collection(GLOB, "file")
-    },
-    collection("muster_modules", "module"),
-    collection("muster_mounts", "mount"),
-    Kind {
-        presence: Some("installed_version"),
-        details: PACKAGE_DETAILS,
-        ..recorded("muster_package", "package", PACKAGE_FIELDS)
-    },
-    Kind {
-        details: PACKAGE_DETAILS,
-        ..collection("muster_packages", "package")
-    },
-    collection("muster_ports", "port"),
-    Kind {
-        presence: Some("running"),
-        ..recorded("muster_service", "unit", SERVICE_FIELDS)
-    },
-    collection("muster_services", "unit"),
-    Kind {
-        details: FILE_DETAILS,
-        ..collection(SETUID, "file")
-    },
-    collection("muster_sysctls", "sysctl"),
-    Kind {
-        presence: Some("uid"),
-        ..recorded("muster_user", "user", USER_FIELDS)
-    },
-    collection("muster_user_groups", "group"),
-    collection("muster_users", "user"),
-];
 
 pub fn of(name: &str) -> &'static Kind {
     KINDS
@@ -341,7 +174,7 @@ pub fn files(kind: &str, stored: &Attributes) -> Vec<String> {
         "conn3x_cron" => vec![format!("/etc/cron.d/{name}")],
         "conn3x_hostname" => vec!["/etc/hostname".into()],
         "conn3x_locale" => vec!["/etc/default/locale".into(), "/etc/locale.conf".into()],
-        "conn3x_mount" => vec!["/etc/fstab".into()],
+        "conn3x_mount" | "conn3x_swap" => vec!["/etc/fstab".into()],
         "conn3x_repository" => vec![
             format!("/etc/apt/sources.list.d/{name}.sources"),
             format!("/etc/apt/keyrings/conn3x-{name}.asc"),
@@ -358,7 +191,29 @@ pub fn files(kind: &str, stored: &Attributes) -> Vec<String> {
             format!("/etc/systemd/system/{name}.service"),
             format!("/etc/systemd/system/{name}.timer"),
         ],
-        "conn3x_directory" | "conn3x_link" => Vec::new(),
+        "conn3x_known_hosts" if text("user").is_none() => vec!["/etc/ssh/ssh_known_hosts".into()],
+        "conn3x_modprobe" => vec![
+            format!("/etc/modprobe.d/{name}.conf"),
+            format!("/etc/modules-load.d/{name}.conf"),
+        ],
+        "conn3x_nftables" => {
+            let family = text("family").unwrap_or("inet");
+            let table = text("table").unwrap_or_default();
+            ["nft", "live"]
+                .map(|ending| format!("/etc/conn3x/nftables/{family}-{table}.{ending}"))
+                .into()
+        }
+        "conn3x_pam_rule" => vec![format!(
+            "{}/{}",
+            text("path").unwrap_or("/etc/pam.d"),
+            text("service").unwrap_or_default()
+        )],
+        "conn3x_acl"
+        | "conn3x_directory"
+        | "conn3x_directory_copy"
+        | "conn3x_file_capabilities"
+        | "conn3x_link"
+        | "conn3x_pack" => Vec::new(),
         _ if of(kind).class == "file" => {
             let attributes = of(kind).named_by.iter().chain(&["source_path"]);
             attributes
@@ -372,7 +227,7 @@ pub fn files(kind: &str, stored: &Attributes) -> Vec<String> {
 
 /// Whether an attribute of a step is part of what its [`files`] hold, or tells of that.
 pub fn is_in_files(kind: &str, attribute: &str) -> bool {
-    const OF_EDITS: [&str; 5] = ["block", "line", "regexp", "replace", "value"];
+    const OF_EDITS: [&str; 6] = ["arguments", "block", "line", "regexp", "replace", "value"];
     if of(kind).class == "file" {
         return FILE_CONTENT.contains(&attribute) || OF_EDITS.contains(&attribute);
     }

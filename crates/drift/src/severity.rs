@@ -8,7 +8,7 @@ use crate::subject::Subject;
 use crate::value::{AttributeChange, Value};
 
 /// Subjects that decide who may log in or become root, by how they start.
-const ACCESS: [&str; 14] = [
+const ACCESS: [&str; 16] = [
     "authorized_key:",
     "file:/etc/doas.conf",
     "file:/etc/group",
@@ -22,6 +22,8 @@ const ACCESS: [&str; 14] = [
     "file:/etc/ssh/sshd_config",
     "file:/etc/sudoers",
     "file:/root/.ssh/",
+    "mysql_user:",
+    "postgresql_role:",
     "sudoers:",
 ];
 

@@ -40,10 +40,14 @@ impl Subject {
         if kind.class.contains(':') {
             return Some(Self(kind.class.to_owned()));
         }
-        let part = |name: &&str| match stored.get(*name)? {
-            Value::String(text) => Some(text.clone()),
-            Value::Number(number) => Some(number.to_string()),
-            _ => None,
+        let part = |name: &&str| match stored.get(*name) {
+            Some(Value::String(text)) => Some(text.clone()),
+            Some(Value::Number(number)) => Some(number.to_string()),
+            _ => kind
+                .defaults
+                .iter()
+                .find(|(unset, _)| unset == name)
+                .map(|(_, default)| (*default).to_owned()),
         };
         let mut name = Vec::from_iter(kind.named_by.iter().filter_map(part)).join("/");
         if name.is_empty() {
@@ -251,7 +255,17 @@ mod tests {
                 json!({"command": "make"}),
                 "command:site__a",
             ),
-            ("conn3x_swap", json!({}), "step:site__a"),
+            (
+                "conn3x_pam_rule",
+                json!({"path": null, "service": "sshd"}),
+                "file:/etc/pam.d/sshd",
+            ),
+            (
+                "conn3x_iptables_rule",
+                json!({"chain": "INPUT"}),
+                "firewall:ipv4/filter/INPUT",
+            ),
+            ("conn3x_windows_file", json!({}), "step:site__a"),
         ] {
             let subject = Subject::of(&step(kind), stored.as_object().unwrap());
             assert_eq!(subject.unwrap().as_str(), expected);

@@ -29,11 +29,11 @@ pub(crate) fn out_of_sync(kind: &str, stored: &Attributes) -> Option<&'static st
             "entries under it have another owner, group or mode",
         )],
         "conn3x_command" => &[(flag("satisfied") == Some(false), "its guards do not hold")],
-        "conn3x_package" if state == Some("absent") => &[(
+        "conn3x_npm" | "conn3x_package" | "conn3x_pip" if state == Some("absent") => &[(
             text("installed_version").is_some(),
             "it is installed, and should be absent",
         )],
-        "conn3x_package" => &[
+        "conn3x_npm" | "conn3x_package" | "conn3x_pip" => &[
             (is_null("installed_version"), "it is not installed"),
             (
                 differ("installed_version", "latest_version"),
@@ -46,7 +46,10 @@ pub(crate) fn out_of_sync(kind: &str, stored: &Attributes) -> Option<&'static st
             (
                 text("installed_version")
                     .zip(text("version"))
-                    .is_some_and(|(installed, pin)| !satisfies_pin(installed, pin)),
+                    .is_some_and(|(installed, pin)| match kind {
+                        "conn3x_package" => !satisfies_pin(installed, pin),
+                        _ => !is_same_release(installed, pin),
+                    }),
                 "the installed version is not the pinned one",
             ),
         ],
@@ -102,6 +105,11 @@ fn satisfies_pin(installed: &str, pin: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }
 
+/// To pip, 1.2 and 1.2.0 are one release.
+fn is_same_release(installed: &str, pin: &str) -> bool {
+    installed.trim_end_matches(".0") == pin.trim_end_matches(".0")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -138,6 +146,17 @@ mod tests {
 
     #[test]
     fn recorded_drift_has_a_reason() {
+        let pip = |installed| {
+            check(
+                "pip",
+                json!({"version": "1.2", "installed_version": installed}),
+            )
+        };
+        assert_eq!(pip("1.2.0"), None);
+        assert_eq!(
+            pip("1.20"),
+            Some("the installed version is not the pinned one")
+        );
         assert_eq!(
             check(
                 "package",

@@ -58,6 +58,11 @@ impl Lab {
         Self::of(System::from_environment(), muster.into())
     }
 
+    /// For a test that only wants machines.
+    pub fn without_muster() -> Self {
+        Self::new(PathBuf::new())
+    }
+
     /// A lab whose machines run Debian unstable.
     pub fn unstable(muster: impl Into<PathBuf>) -> Self {
         Self::of(System::Unstable, muster.into())

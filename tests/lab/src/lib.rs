@@ -12,6 +12,7 @@ mod run;
 pub mod schema;
 pub mod state;
 mod system;
+pub mod tables;
 
 pub use cluster::{Cluster, Service};
 pub use lab::{Dead, Lab};

@@ -30,6 +30,7 @@ enum Server {
 
 pub struct MachineBuilder<'a> {
     lab: &'a Lab,
+    image: String,
     network: Option<&'a Network>,
     server: Server,
     port: u16,
@@ -54,6 +55,7 @@ impl<'a> MachineBuilder<'a> {
     pub(crate) fn new(lab: &'a Lab) -> Self {
         Self {
             lab,
+            image: lab.image.clone(),
             network: None,
             server: Server::OpenSsh,
             port: lab.port(),
@@ -86,6 +88,15 @@ impl<'a> MachineBuilder<'a> {
     /// A script that root runs before the server starts.
     pub fn setup(mut self, script: &str) -> Self {
         self.setup += &format!("{script}\n");
+        self
+    }
+
+    /// With PostgreSQL, MariaDB and the other large software that `build-servers-image` lists.
+    pub fn with_servers(mut self) -> Self {
+        self.image = output_of(&mut Command::new(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/build-servers-image"
+        )));
         self
     }
 
@@ -124,7 +135,7 @@ impl<'a> MachineBuilder<'a> {
             "mkdir -p {base}/upper {base}/work {root}
              mount -t overlay -o lowerdir={},upperdir={base}/upper,workdir={base}/work machine {root}
              cp id.pub {root}/etc/ssh/lab.pub",
-            lab.image
+            self.image
         ));
         let network = self.network.map(Network::wrapper).into_iter().flatten();
         let mut machine = Machine {

@@ -1,13 +1,11 @@
 //! `conn3x_authorized_key`: one key in a user's authorized_keys, or all of them.
 
-mod key;
-
 use std::collections::{HashMap, HashSet};
 
+use crate::kinds::shared::public_key::{self, Key};
 use crate::kinds::shared::{Findings, Kind, NONE, Observed, Refreshed, Stored, Tested, edit};
 use crate::probe::audience::Source;
-use crate::probe::{Facts, Read, Stop, accounts, files};
-use key::Key;
+use crate::probe::{Facts, Read, Stop, files};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_authorized_key",
@@ -34,14 +32,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
 
     let mut findings = Findings::default();
     let mut observed = Observed::default();
-    // The next round depends on this too.
-    _ = files::is_root(facts);
-    let Some(user) = accounts::ask_user(facts, name)? else {
+    let Some((path, content)) = files::ssh_file(facts, name, "authorized_keys")? else {
         findings.add("user", name, NONE);
         return findings.conclude(stored);
     };
-    let path = format!("{}/.ssh/authorized_keys", user.home.trim_end_matches('/'));
-    let content = files::users_file(facts, name, &path)?.unwrap_or_default();
 
     let wanted: HashMap<&[u8], &Key<'_>> = listed
         .iter()
@@ -79,8 +73,10 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             }
             None if !is_exclusive || text.trim().is_empty() || text.trim().starts_with('#') => {}
             None => {
-                let shown =
-                    key.map_or_else(|| key::describe("unreadable", line), |it| it.to_string());
+                let shown = key.map_or_else(
+                    || public_key::describe("unreadable", line),
+                    |it| it.to_string(),
+                );
                 unlisted.push((shown, has_options));
                 findings.trace.add("options", options.as_bytes());
             }

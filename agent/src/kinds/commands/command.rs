@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::kinds::shared::{Kind, Refreshed, Stored, Tested};
 use crate::policy::Permission;
-use crate::probe::script::Script;
+use crate::probe::script::{Script, is_variable_name};
 use crate::probe::{Facts, Read, Stop, command, stat};
 
 pub(super) const KIND: Kind = Kind {
@@ -21,8 +21,8 @@ pub(super) const KIND: Kind = Kind {
     tested: Tested::Real("dash, BusyBox"),
     read,
     needs: |stored| {
-        matches!(stored.text("unless"), Ok(Some(text)) if !text.is_empty())
-            .then_some(Permission::Guards)
+        let has_guard = matches!(stored.text("unless"), Ok(Some(text)) if !text.is_empty());
+        Vec::from_iter(has_guard.then_some(Permission::Guards))
     },
     ..Kind::DEFAULT
 };
@@ -138,9 +138,4 @@ fn unless_script(stored: Stored<'_>, text: &str, paths: &[(&str, bool)]) -> Read
 
 fn can_be_passed(text: &str) -> bool {
     text.len() <= MAX_TEXT_BYTES && !text.contains('\0')
-}
-
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -24,7 +24,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "What its program answers in the modes `read` and `plan`",
     tested: Tested::Real("programs in sh and Python"),
     read,
-    needs: |_| Some(Permission::Scripts),
+    needs: |_| vec![Permission::Scripts],
     ..Kind::DEFAULT
 };
 

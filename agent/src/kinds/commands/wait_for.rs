@@ -30,7 +30,7 @@ pub(super) const KIND: Kind = Kind {
     tested: Tested::Real("the kernel, OpenSSH forwarding, HTTP and TLS servers"),
     read,
     is_public: true,
-    needs: |stored| stored.has("url").then_some(Permission::Network),
+    needs: |stored| Vec::from_iter(stored.has("url").then_some(Permission::Network)),
     request,
     ..Kind::DEFAULT
 };
@@ -47,10 +47,6 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     }
     let mut findings = Findings::default();
     let is_wanted = !stored.is_absent()?;
-    let mut compare_presence = |label: &str, is_there: bool, [there, gone]: [&str; 2]| {
-        let say = |is_there| if is_there { there } else { gone };
-        findings.compare(label, say(is_wanted), say(is_there));
-    };
     match (
         stored.optional_path("path")?,
         stored.argument("contains")?,
@@ -59,12 +55,17 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     ) {
         (Some(path), None, None, None) => {
             let exists = stat::ask_target(facts, None, path.as_bytes())?.is_some();
-            compare_presence(path, exists, ["present", "absent"]);
+            findings.compare_flag(path, ["present", "absent"], is_wanted, exists);
             findings.sources.push(Source::metadata(path));
         }
         (None, None, Some(port), None) => {
             let label = format!("port {port}");
-            compare_presence(&label, listens(facts, port)?, ["a listener", "no listener"]);
+            findings.compare_flag(
+                &label,
+                ["a listener", "no listener"],
+                is_wanted,
+                listens(facts, port)?,
+            );
         }
         (Some(path), Some(pattern), None, None) if is_wanted => {
             search(facts, path, pattern, &mut findings)?

@@ -4,8 +4,8 @@ mod spelling;
 
 use serde_json::Value;
 
+use super::engine::{self, items, text};
 use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested};
-use crate::probe::script::Script;
 use crate::probe::{Facts, Read, Stop, command};
 
 pub(super) const KIND: Kind = Kind {
@@ -37,10 +37,13 @@ pub(super) const KIND: Kind = Kind {
 fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let name = stored.name("_.-")?;
     let mut findings = Findings::default();
-    let Some((is_podman, container)) = inspect(stored, facts, name)? else {
+    let Some((is_podman, container)) = engine::inspect(stored, facts, "container", name)? else {
         findings.add("container", name, NONE);
         return findings.conclude(stored);
     };
+    if !container["Config"].is_object() {
+        return Err(command::nonsense("the engine"));
+    }
     if container["State"]["Running"] != true {
         let status = container["State"]["Status"].as_str();
         findings.add("state", "running", status.unwrap_or("not running"));
@@ -51,37 +54,6 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let log = &container["HostConfig"]["LogConfig"];
     compare_logging(stored, log, is_podman, &mut findings)?;
     findings.conclude(stored)
-}
-
-/// Whether the engine is Podman, and what it says of the container, if it has one of that name.
-fn inspect(stored: Stored<'_>, facts: &Facts, name: &str) -> Read<Option<(bool, Value)>> {
-    let mut code = Script::default();
-    match stored.argument("engine")? {
-        Some(engine @ ("docker" | "podman")) => code.code("engine=").code(engine),
-        Some(_) => return Err(Stop::malformed("`engine` is neither docker nor podman")),
-        None => code.code("engine=docker; command -v docker >/dev/null || engine=podman"),
-    };
-    code.code(r#"; echo "$engine"; quietly "$engine" container inspect -- "#)
-        .quoted(name);
-    let (status, output) = command::ask(facts, None, code.finish())?;
-    let output = String::from_utf8_lossy(output);
-    let (engine, answer) = output.split_once('\n').unwrap_or_default();
-    if status == 0 {
-        let parsed = serde_json::from_str::<[Value; 1]>(answer)
-            .ok()
-            .filter(|[it]| it["Config"].is_object());
-        let [container] = parsed
-            .ok_or_else(|| Stop::failed(format!("{engine} gave an answer that makes no sense")))?;
-        return Ok(Some((engine == "podman", container)));
-    }
-    // Only what follows the JSON, which would hold the container's environment.
-    let complaint = answer
-        .rsplit_once("]\n")
-        .map_or(answer, |(_, complaint)| complaint);
-    match complaint.to_lowercase().contains("no such container") {
-        true => Ok(None),
-        false => Err(command::failure(engine, status, complaint.as_bytes())),
-    }
 }
 
 fn compare_process(stored: Stored<'_>, config: &Value, findings: &mut Findings) -> Read<()> {
@@ -135,7 +107,7 @@ fn compare_attachments(stored: Stored<'_>, container: &Value, findings: &mut Fin
             .map(|it| spelling::binding(text(&it["HostIp"]), text(&it["HostPort"]), inside))
     });
     let expected = wanted("ports", spelling::port)?;
-    compare_sets(findings, "ports", expected, ports.collect());
+    findings.compare_sets("ports", expected, ports);
     let mounts = items(&container["Mounts"]).map(|mount| {
         let source = if mount["Type"] == "volume" {
             &mount["Name"]
@@ -146,12 +118,12 @@ fn compare_attachments(stored: Stored<'_>, container: &Value, findings: &mut Fin
         spelling::mount(text(source), text(&mount["Destination"]), is_read_only)
     });
     let expected = wanted("volumes", spelling::volume)?;
-    compare_sets(findings, "volumes", expected, mounts.collect());
+    findings.compare_sets("volumes", expected, mounts);
     let networks = wanted("networks", |name| Some(name.to_owned()))?;
     if !networks.is_empty() {
         let joined =
             entries(&container["NetworkSettings"]["Networks"]).map(|(name, _)| name.clone());
-        compare_sets(findings, "networks", networks, joined.collect());
+        findings.compare_sets("networks", networks, joined);
     }
     Ok(())
 }
@@ -208,26 +180,6 @@ fn compare_logging(
         findings.compare(&format!("log option {key}"), &expected, found.as_str());
     }
     Ok(())
-}
-
-fn compare_sets(findings: &mut Findings, label: &str, expected: Vec<String>, found: Vec<String>) {
-    let [expected, found] = [expected, found].map(|mut members| {
-        members.sort_unstable();
-        if members.is_empty() {
-            NONE.to_owned()
-        } else {
-            members.join(", ")
-        }
-    });
-    findings.compare(label, &expected, found.as_str());
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {

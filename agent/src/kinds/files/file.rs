@@ -122,8 +122,7 @@ fn read_write_only(
     observed: &mut Observed,
 ) -> Read<Option<File>> {
     let path = stored.path()?;
-    let key = facts.hmac_key.as_ref().map_err(Clone::clone);
-    let key = key.and_then(|key| key.check_wrote(hmac).map(|()| key));
+    let key = facts.hmac_key_of(hmac);
     // A missing file is gone whatever the key, and without the key no secret is fetched.
     let want = if key.is_ok() {
         Want::Content
@@ -133,7 +132,7 @@ fn read_write_only(
     let Some(file) = files::file_or_nothing(facts, path, want)? else {
         return Ok(None);
     };
-    let key = key.map_err(Stop::Unread)?;
+    let key = key?;
     let content = file.whole_content(facts)?;
     let found = key.sign(path, content);
     if found != hmac {

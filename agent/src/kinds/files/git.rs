@@ -21,8 +21,8 @@ pub(super) const KIND: Kind = Kind {
     tested: Tested::Real("git, over file, SSH and git://"),
     read,
     needs: |stored| {
-        (!matches!(stored.text("ref"), Ok(Some(name)) if is_commit(name)))
-            .then_some(Permission::Network)
+        let is_pinned = matches!(stored.text("ref"), Ok(Some(name)) if is_commit(name));
+        Vec::from_iter((!is_pinned).then_some(Permission::Network))
     },
     ..Kind::DEFAULT
 };

@@ -32,25 +32,44 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
             "it has not exactly one of `service`, `port`, `rich_rule` and `source`",
         ));
     };
-    let query = format!("--query-{what}={value}");
     let zone = stored.argument("zone")?.map(|it| format!("--zone={it}"));
     let answers = [("runtime", None), ("permanent", Some("--permanent"))].map(|(layer, option)| {
-        let mut words = vec!["firewall-cmd", &query];
+        let mut words = vec!["firewall-cmd"];
         words.extend(zone.as_deref());
         words.extend(option);
-        (layer, command::ask(facts, None, command::program(&words)))
+        (layer, has(facts, &words, what, value))
     });
 
     let mut findings = Findings::default();
-    for (layer, answer) in answers {
-        let (status, output) = answer?;
-        // Advice about the default zone may come first.
-        let text = String::from_utf8_lossy(output);
-        match (status, text.lines().find(|it| matches!(*it, "yes" | "no"))) {
-            (0, Some("yes")) => {}
-            (1, Some("no")) => findings.add(&format!("{layer} {what}"), value, NONE),
-            _ => return Err(command::failure("firewall-cmd", status, output)),
+    for (layer, is_there) in answers {
+        if !is_there? {
+            findings.add(&format!("{layer} {what}"), value, NONE);
         }
     }
     findings.conclude(stored)
+}
+
+/// All steps of a zone share its listing. What that lacks may be there in another spelling, or within a range.
+fn has(facts: &Facts, firewall_cmd: &[&str], what: &str, value: &str) -> Read<bool> {
+    let listing = command::ask_program(facts, &[firewall_cmd, &["--list-all"]].concat())?;
+    let lists_it = |line: &str| match line.trim().strip_prefix(&format!("{what}s:")) {
+        Some(items) => items.split_whitespace().any(|item| item == value),
+        None => what == "rich-rule" && line.trim() == value,
+    };
+    if listing.lines().any(lists_it) {
+        return Ok(true);
+    }
+    let query = format!("--query-{what}={value}");
+    let (status, output) = command::ask(
+        facts,
+        None,
+        command::program(&[firewall_cmd, &[&query]].concat()),
+    )?;
+    // Advice about the default zone may come first.
+    let text = String::from_utf8_lossy(output);
+    match (status, text.lines().find(|it| matches!(*it, "yes" | "no"))) {
+        (0, Some("yes")) => Ok(true),
+        (1, Some("no")) => Ok(false),
+        _ => Err(command::failure("firewall-cmd", status, output)),
+    }
 }

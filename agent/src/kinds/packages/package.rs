@@ -24,7 +24,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The installed version; the candidate for `latest`; the version of `source`",
     tested: Tested::Partly {
         real: "Debian's dpkg, apt, rpm, dnf 4 and 5, and zypper",
-        recorded: "`apk list`",
+        stand_in: "`apk list`",
     },
     read,
     is_public: true,

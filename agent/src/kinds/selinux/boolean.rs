@@ -7,7 +7,7 @@ pub(super) const KIND: Kind = Kind {
     name: "conn3x_selinux_boolean",
     attributes: &["in_sync", "name", "value"],
     reads: "Its running value under `/sys/fs/selinux`",
-    tested: Tested::Recorded("files in the format of selinuxfs"),
+    tested: Tested::StandIn("files in the format of selinuxfs"),
     read,
     is_public: true,
     ..Kind::DEFAULT

@@ -9,7 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The type of the local rule for `target`",
     tested: Tested::Partly {
         real: "semanage on a policy store",
-        recorded: "the presence of selinuxfs",
+        stand_in: "the presence of selinuxfs",
     },
     read,
     ..Kind::DEFAULT

@@ -9,7 +9,7 @@ pub(super) const KIND: Kind = Kind {
     reads: "The type of the local rule for exactly that port or range; nothing where SELinux is off",
     tested: Tested::Partly {
         real: "semanage on a policy store",
-        recorded: "`selinuxenabled` saying yes",
+        stand_in: "`selinuxenabled` saying yes",
     },
     read,
     ..Kind::DEFAULT

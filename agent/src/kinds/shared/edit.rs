@@ -32,12 +32,19 @@ pub(crate) fn read(
     missing_file: MissingFile,
     examine: impl FnOnce(&str, &mut Findings) -> Read<()>,
 ) -> Read<Refreshed> {
-    let path = stored.path()?;
-    let metadata = [
-        stored.argument("mode")?,
-        stored.argument("owner")?,
-        stored.argument("group")?,
-    ];
+    let may_be_missing = missing_file == MissingFile::IsFineIfAbsent && stored.is_absent()?;
+    read_at(stored, facts, stored.path()?, may_be_missing, examine)
+}
+
+/// The same for a kind whose `path` is not the file's.
+pub(crate) fn read_at(
+    stored: Stored<'_>,
+    facts: &Facts,
+    path: &str,
+    may_be_missing: bool,
+    examine: impl FnOnce(&str, &mut Findings) -> Read<()>,
+) -> Read<Refreshed> {
+    let metadata = stored.metadata(None)?;
     let mut findings = Findings::default();
     match files::file_or_nothing(facts, path, Want::Content)? {
         Some(file) => {
@@ -49,7 +56,7 @@ pub(crate) fn read(
             trace_undecodable_lines(content, &mut findings);
             findings.compare_metadata(metadata, &file.entry.stat);
         }
-        None if missing_file == MissingFile::IsFineIfAbsent && stored.is_absent()? => {}
+        None if may_be_missing => {}
         None => findings.add(path, "a file", NONE),
     }
     findings.sources.push(Source::metadata(path));

@@ -77,6 +77,35 @@ impl Findings {
         }
     }
 
+    /// For a setting that a step need not have.
+    pub(crate) fn compare_if_set(&mut self, label: &str, expected: Option<&str>, found: &str) {
+        if let Some(expected) = expected {
+            self.compare(label, expected, found);
+        }
+    }
+
+    /// Says whether something is so, in the first of two words if it is.
+    pub(crate) fn compare_flag(
+        &mut self,
+        label: &str,
+        [yes, no]: [&str; 2],
+        expected: bool,
+        found: bool,
+    ) {
+        let say = |is_so| if is_so { yes } else { no };
+        self.compare(label, say(expected), say(found));
+    }
+
+    /// Compares two lists in any order.
+    pub(crate) fn compare_sets(
+        &mut self,
+        label: &str,
+        expected: impl IntoIterator<Item: AsRef<str>>,
+        found: impl IntoIterator<Item: AsRef<str>>,
+    ) {
+        self.compare(label, &listed(expected), listed(found).as_str());
+    }
+
     /// Compares only the first of `found`, so the finding is partial if there are more.
     pub(crate) fn compare_first<'a>(
         &mut self,
@@ -157,6 +186,17 @@ impl Findings {
 
     pub(crate) fn into_vec(self) -> Vec<Finding> {
         self.list
+    }
+}
+
+/// Sorted, with commas between.
+pub(crate) fn listed(members: impl IntoIterator<Item: AsRef<str>>) -> String {
+    let mut members = Vec::from_iter(members.into_iter().map(|it| it.as_ref().to_owned()));
+    members.sort_unstable();
+    if members.is_empty() {
+        NONE.to_owned()
+    } else {
+        members.join(", ")
     }
 }
 

@@ -19,20 +19,22 @@ pub(crate) struct Kind {
     /// Whether any user of a host can learn what `read` reports, apart from the sources that it notes.
     pub is_public: bool,
     /// What the agent must allow before the step is read.
-    pub needs: fn(Stored<'_>) -> Option<Permission>,
+    pub needs: fn(Stored<'_>) -> Vec<Permission>,
     /// The HTTP request that `read` wants the response to.
     pub request: fn(Stored<'_>) -> Read<Option<Request>>,
+    /// The attribute that names a file of the agent's own machine, whose hash `read` wants.
+    pub fetched_copy: Option<&'static str>,
 }
 
-/// What the tests run a kind against.
+/// What the tests run a kind against. A stand-in is text that was typed in the form of a tool's.
 #[cfg_attr(not(test), expect(dead_code))]
 pub(crate) enum Tested {
     Real(&'static str),
     Partly {
         real: &'static str,
-        recorded: &'static str,
+        stand_in: &'static str,
     },
-    Recorded(&'static str),
+    StandIn(&'static str),
 }
 
 impl Kind {
@@ -45,7 +47,8 @@ impl Kind {
         tested: Tested::Real("OpenSSH"),
         read: |_, _| Ok(Refreshed::from([])),
         is_public: false,
-        needs: |_| None,
+        needs: |_| Vec::new(),
         request: |_| Ok(None),
+        fetched_copy: None,
     };
 }

@@ -1,7 +1,10 @@
 //! Typed access to a step's stored attributes. Errors name attributes and never their values.
 
+use std::collections::BTreeMap;
+
 use muster_drift::Sensitivity;
 use muster_proto::{Attributes, Step};
+use serde::Deserialize;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
@@ -161,17 +164,62 @@ impl<'a> Stored<'a> {
 
     /// A name of letters, digits and `punctuation`.
     pub(crate) fn name(self, punctuation: &str) -> Read<&'a str> {
-        let name = self.required("name")?;
-        if name.len() > 255
-            || !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
-        {
+        self.word("name", punctuation)
+    }
+
+    /// The same for any attribute.
+    pub(crate) fn word(self, name: &str, punctuation: &str) -> Read<&'a str> {
+        let word = self.required(name)?;
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+        if word.len() > 255 || !word.chars().all(is_allowed) {
             return Err(Stop::malformed(format!(
-                "`name` is not up to 255 letters, digits and `{punctuation}`"
+                "`{name}` is not up to 255 letters, digits and `{punctuation}`"
             )));
         }
-        Ok(name)
+        Ok(word)
+    }
+
+    /// An `argument` that no tool takes for an option.
+    pub(crate) fn operand(self, name: &str) -> Read<Option<&'a str>> {
+        match self.argument(name)? {
+            Some(text) if text.starts_with('-') => {
+                Err(Stop::malformed(format!("`{name}` starts with a dash")))
+            }
+            operand => Ok(operand),
+        }
+    }
+
+    pub(crate) fn required_operand(self, name: &str) -> Read<&'a str> {
+        self.operand(name)?.ok_or_else(|| missing(name))
+    }
+
+    /// One of `words`. The first is the default.
+    pub(crate) fn choice(self, name: &str, words: &[&'static str]) -> Read<&'static str> {
+        let chosen = self.argument(name)?.unwrap_or(words[0]);
+        let known = words.iter().copied().find(|word| *word == chosen);
+        known.ok_or_else(|| Stop::malformed(format!("`{name}` is none of {}", words.join(", "))))
+    }
+
+    /// An attribute of any shape. None when null or absent.
+    pub(crate) fn parsed<T: Deserialize<'a>>(self, name: &str, shape: &str) -> Read<Option<T>> {
+        self.typed(name, shape, |value| T::deserialize(value).ok())
+    }
+
+    /// A map of sets, in which null counts as an empty set.
+    pub(crate) fn sets(self, name: &str) -> Read<Option<BTreeMap<&'a str, Vec<&'a str>>>> {
+        let sets: Option<BTreeMap<&str, Option<Vec<&str>>>> =
+            self.parsed(name, "a map of lists of strings")?;
+        let fill = |(key, set): (_, Option<_>)| (key, set.unwrap_or_default());
+        Ok(sets.map(|sets| sets.into_iter().map(fill).collect()))
+    }
+
+    /// The mode, or else `default_mode`, and the owner and group that the step sets.
+    pub(crate) fn metadata(self, default_mode: Option<&'a str>) -> Read<[Option<&'a str>; 3]> {
+        Ok([
+            self.argument("mode")?.or(default_mode),
+            self.argument("owner")?,
+            self.argument("group")?,
+        ])
     }
 
     /// The attribute that a verdict rests on. Without it the step would compare equal to anything.

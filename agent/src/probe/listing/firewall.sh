@@ -9,16 +9,15 @@ list_firewall() {
     echo '!rules'
     return
   fi
-  # Asking would load the module, and without that there are no such rules.
-  has_nf_tables=1
-  if grep -qs '/nf_tables\.ko' "/lib/modules/$(uname -r)/modules.dep" && [ ! -d /sys/module/nf_tables ]; then has_nf_tables=''; fi
+  is_loaded=1
+  has_nf_tables || is_loaded=''
   if command -v nft >/dev/null; then
     tools=nft
-    [ -z "$has_nf_tables" ] || nft_rules || return
+    [ -z "$is_loaded" ] || nft_rules || return
   fi
   for family in iptables ip6tables; do
     if command -v "$family-nft-save" >/dev/null; then
-      [ -z "$has_nf_tables" ] || iptables_rules "$family" "$family-nft-save" || return
+      [ -z "$is_loaded" ] || iptables_rules "$family" "$family-nft-save" || return
       ! command -v "$family-legacy-save" >/dev/null || iptables_rules "$family-legacy" "$family-legacy-save" || return
     elif command -v "$family-save" >/dev/null; then
       iptables_rules "$family" "$family-save" || return

@@ -2,7 +2,7 @@
 
 use crate::excerpt::excerpt;
 use crate::probe::files::Entry;
-use crate::probe::script::Script;
+use crate::probe::script::{Script, escape_glob};
 use crate::probe::{Facts, Read, Stop, command};
 
 /// Entries that are the same in all that a step looks at.
@@ -43,7 +43,7 @@ pub(super) fn list(facts: &Facts, directory: &Entry) -> Read<Vec<EntryGroup>> {
         .filter(|it| it.starts_with(&below))
     {
         find.code(" -path ")
-            .quoted(escape_glob(&mount))
+            .quoted(escape_glob(&mount, b"*?"))
             .code(" -prune -o");
     }
     find.code(
@@ -120,15 +120,4 @@ fn unescape(field: &[u8]) -> Vec<u8> {
     }
     path.retain(|&byte| byte != 0);
     path
-}
-
-fn escape_glob(path: &[u8]) -> Vec<u8> {
-    let mut escaped = Vec::new();
-    for &byte in path {
-        if br"*?[\".contains(&byte) {
-            escaped.push(b'\\');
-        }
-        escaped.push(byte);
-    }
-    escaped
 }

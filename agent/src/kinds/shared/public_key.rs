@@ -1,19 +1,19 @@
-//! One line of an authorized_keys file.
+//! A public SSH key, as on a line of an authorized_keys file.
 
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 
-pub(super) struct Key<'a> {
+pub(crate) struct Key<'a> {
     /// Sorted.
     pub options: Vec<&'a str>,
-    algorithm: &'a str,
+    pub algorithm: &'a str,
     /// In the one encoding that a fingerprint is taken of.
     pub data: Vec<u8>,
 }
 
 impl<'a> Key<'a> {
-    pub(super) fn parse(line: &'a str) -> Option<Self> {
+    pub(crate) fn parse(line: &'a str) -> Option<Self> {
         let line = Some(line.split('\r').next()?.trim()).filter(|line| !line.starts_with('#'))?;
         Self::after_options(line).or_else(|| {
             let options = split_unquoted(line, &[' ', '\t']).next()?;
@@ -52,7 +52,7 @@ impl fmt::Display for Key<'_> {
 }
 
 /// A type and a fingerprint, as `unlisted` holds them.
-pub(super) fn describe(algorithm: &str, data: &[u8]) -> String {
+pub(crate) fn describe(algorithm: &str, data: &[u8]) -> String {
     format!(
         "{algorithm} SHA256:{}",
         BASE64_STANDARD_NO_PAD.encode(muster_link::sha256(data))

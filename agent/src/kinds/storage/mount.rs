@@ -1,8 +1,8 @@
 //! `conn3x_mount`: an fstab entry, and what is mounted there.
 
 use crate::kinds::shared::generated::single_spaced;
-use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested};
-use crate::probe::{Facts, Read, command, files};
+use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored, Tested, fstab};
+use crate::probe::{Facts, Read, command};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_mount",
@@ -25,16 +25,13 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     let mounted = command::ask(facts, None, findmnt);
 
     let mut findings = Findings::default();
-    let is_its_entry = |line: &&str| {
-        !line.trim_start().starts_with('#') && line.split_whitespace().nth(1) == Some(path)
-    };
-    let fstab = files::text(facts, "/etc/fstab")?;
-    let entries = Vec::from_iter(fstab.lines().filter(is_its_entry).map(single_spaced));
     let entry = format!("{source} {path} {fstype} {options} {dump} {pass}");
-    findings.compare_first("fstab entry", &entry, entries.iter().map(String::as_str));
-    if !fstab.is_empty() {
-        findings.are_from("/etc/fstab");
-    }
+    fstab::compare(
+        facts,
+        &entry,
+        |fields| fields.get(1) == Some(&path),
+        &mut findings,
+    )?;
 
     let expected = format!("{source} {fstype}");
     match mounted? {
