@@ -175,6 +175,9 @@ impl Lines {
             ("source_sha256", Value::Hash(_)) => {
                 "content of its source: differs (known only by its hash)".into()
             }
+            (name, Value::Text(_)) if name.ends_with("_pem") && !before.is_none() => {
+                format!("{attribute}: replaced by another")
+            }
             _ => format!(
                 "{attribute}: {} -> {}",
                 serde_json::json!(before),

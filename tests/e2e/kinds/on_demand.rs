@@ -62,7 +62,6 @@ fn one_state_holds_every_linux_type() {
     for secret in SECRETS {
         run.assert_never_says(secret);
     }
-    println!("{}", run.stdout);
 }
 
 #[test]

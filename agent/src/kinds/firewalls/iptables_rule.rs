@@ -76,7 +76,18 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     };
     let mut findings = Findings::default();
     if !is_there {
-        findings.add("rule", &rule.arguments().join(" "), NONE);
+        let quote = |word: &str| {
+            if word.contains(' ') {
+                format!("{word:?}")
+            } else {
+                word.to_owned()
+            }
+        };
+        findings.add(
+            "rule",
+            &Vec::from_iter(rule.arguments().into_iter().map(quote)).join(" "),
+            NONE,
+        );
     }
     findings.conclude(stored)
 }

@@ -51,26 +51,32 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
         &expected,
         &mut findings,
     )?;
-    if !findings.is_empty() {
-        return findings.conclude(stored);
-    }
-    match listing? {
-        (1, output) if String::from_utf8_lossy(output).contains("No such file or directory") => {
-            findings.add("live table", &table, NONE)
+    findings.compare_further("live table", |findings| {
+        match listing? {
+            (1, output)
+                if String::from_utf8_lossy(output).contains("No such file or directory") =>
+            {
+                findings.add("live table", &table, NONE)
+            }
+            answer => {
+                let live = command::text("nft", Ok(answer))?;
+                findings.compare(
+                    "live table",
+                    &without_counts(&saved?),
+                    without_counts(&live).as_str(),
+                );
+            }
         }
-        answer => {
-            let live = command::text("nft", Ok(answer))?;
-            findings.compare(
-                "live table",
-                &without_counts(&saved?),
-                without_counts(&live).as_str(),
-            );
+        Ok(())
+    })?;
+    let label = "unit that loads it at boot";
+    findings.compare_further(label, |findings| {
+        let unit = unit?;
+        if !unit.is_enabled() {
+            findings.add(label, "enabled", unit.file_state);
         }
-    }
-    let unit = unit?;
-    if !unit.is_enabled() {
-        findings.add("unit that loads it at boot", "enabled", unit.file_state);
-    }
+        Ok(())
+    })?;
     findings.conclude(stored)
 }
 

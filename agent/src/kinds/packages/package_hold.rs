@@ -9,8 +9,8 @@ pub(super) const KIND: Kind = Kind {
     attributes: &["in_sync", "name", "state"],
     reads: "Whether the package is among the holds or locks",
     tested: Tested::Partly {
-        real: "apt-mark and zypper",
-        stand_in: "`dnf versionlock list`",
+        real: "apt-mark, zypper and dnf 4",
+        stand_in: "dnf 5's locks",
     },
     read,
     is_public: true,

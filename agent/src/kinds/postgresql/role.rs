@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::kinds::shared::{Findings, Kind, NONE, Refreshed, Stored};
 use crate::probe::sql::POSTGRES;
-use crate::probe::{Facts, Read, Stop, sql};
+use crate::probe::{Facts, Read, sql};
 
 pub(super) const KIND: Kind = Kind {
     name: "conn3x_postgresql_role",
@@ -58,11 +58,8 @@ fn read(stored: Stored<'_>, facts: &Facts) -> Read<Refreshed> {
     if stored.has("attributes") {
         findings.compare_sets("attributes", stored.list("attributes")?, role.attributes);
     }
-    let has_drifted = !findings.is_empty();
-    match grants::compare(stored, facts, name, &mut findings) {
-        // As in Conn3x, no problem with the grants hides drift in the rest.
-        Err(Stop::Unread(_)) if has_drifted => {}
-        compared => compared?,
-    }
+    findings.compare_further("grants", |findings| {
+        grants::compare(stored, facts, name, findings)
+    })?;
     findings.conclude(stored)
 }

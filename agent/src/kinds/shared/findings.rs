@@ -9,9 +9,9 @@ use muster_proto::Finding;
 use super::stored::Stored;
 use super::trace::Trace;
 use super::{Observed, Refreshed};
-use crate::probe::Read;
 use crate::probe::audience::Source;
 use crate::probe::stat::{NAMELESS, Stat};
+use crate::probe::{Read, Stop};
 
 /// Stands for a line, a file or a value that is not there.
 pub(crate) const NONE: &str = "(none)";
@@ -120,6 +120,22 @@ impl Findings {
             for other in others {
                 self.trace.add(label, other.as_bytes());
             }
+        }
+    }
+
+    /// For a part that Conn3x reads only once all before it holds: its failure hides no drift in that.
+    pub(crate) fn compare_further(
+        &mut self,
+        label: &str,
+        compare: impl FnOnce(&mut Self) -> Read<()>,
+    ) -> Read<()> {
+        let has_drifted = !self.is_empty();
+        match compare(self) {
+            Err(Stop::Unread(_)) if has_drifted => {
+                self.add_partial(label, "as in the state", "(could not be read)");
+                Ok(())
+            }
+            outcome => outcome,
         }
     }
 

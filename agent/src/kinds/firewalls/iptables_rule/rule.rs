@@ -84,8 +84,7 @@ impl Rule {
         for (option, address) in [("-s", source), ("-d", destination)] {
             if let Some(address) = address {
                 let network = network(address)?.trunc();
-                // Other IPv6 addresses have several spellings.
-                if network.to_string().contains('.') == is_ipv6 {
+                if network.addr().is_ipv6() != is_ipv6 || may_print_with_dots(network.addr()) {
                     return None;
                 }
                 if network.prefix_len() > 0 {
@@ -166,6 +165,11 @@ fn network(address: &str) -> Option<IpNet> {
         .parse()
         .ok()
         .or_else(|| Some(address.parse::<IpAddr>().ok()?.into()))
+}
+
+/// As the C library does with an IPv6 address that could hold an IPv4 one.
+fn may_print_with_dots(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(address) if (1 << 16..1 << 48).contains(&address.to_bits()))
 }
 
 fn plain(name: &str) -> Option<&str> {

@@ -71,7 +71,7 @@ impl Host for Live<'_> {
     ) -> (StepResult, usize) {
         let mut shell = self.host.machine.command();
         if let Some(user) = &case.login {
-            shell.args(["runuser", "-u", user, "--"]);
+            shell.args(["setpriv", "--reuid", user, "--regid", user, "--init-groups"]);
         }
         let mut reader = Reader::new(step, facts, 60);
         let volatile = Vec::from_iter(self.table.volatile.iter().map(String::as_str));
