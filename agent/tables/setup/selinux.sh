@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # semanage and its store are real. selinuxfs and selinuxenabled are stand-ins, since the lab's kernel has no SELinux.
+# The policy is the least that semanage works on. Debian's own takes many seconds for each change.
 cat >base.cil <<'END'
 (class file (read)) (classorder (file)) (sid kernel) (sidorder (kernel)) (mls true)
 (sensitivity s0) (sensitivityorder (s0)) (category c0) (categoryorder (c0)) (sensitivitycategory s0 (c0))

@@ -7,19 +7,7 @@ use serde_json::json;
 use super::{Cases, synced};
 use crate::lab;
 
-/// The least that semanage works on. Debian's own policy takes many seconds for each change.
-const POLICY: &str = "
-(class file (read)) (classorder (file)) (sid kernel) (sidorder (kernel)) (mls true)
-(sensitivity s0) (sensitivityorder (s0)) (category c0) (categoryorder (c0)) (sensitivitycategory s0 (c0))
-(user system_u) (role object_r) (role system_r) (userrole system_u object_r) (userrole system_u system_r)
-(userlevel system_u (s0)) (userrange system_u ((s0) (s0))) (selinuxuserdefault system_u ((s0) (s0)))
-(type web_t) (type data_t) (typeattribute file_type) (typeattribute port_type) (typeattribute device_node)
-(typeattributeset file_type (web_t data_t)) (typeattributeset port_type (web_t data_t))
-(typeattributeset device_node (data_t)) (expandtypeattribute (file_type port_type device_node) false)
-(roletype object_r file_type) (roletype system_r file_type) (allow web_t self (file (read)))
-(sidcontext kernel (system_u system_r web_t ((s0) (s0))))
-(filecon \"/\" any (system_u object_r data_t ((s0) (s0))))
-";
+const PREPARE: &str = include_str!("../../../agent/tables/setup/selinux.sh");
 
 #[test]
 #[ignore = "needs the lab"]
@@ -47,16 +35,10 @@ fn booleans_contexts_and_ports() {
         "context@h unread:read_failed",
     ]);
 
-    machine.write("/srv/base.cil", POLICY);
-    machine.write(
-        "/etc/selinux/config",
-        "SELINUX=permissive\nSELINUXTYPE=default\n",
-    );
-    machine.sh("mkdir -p /etc/selinux/default /sys/fs/selinux/booleans; semodule -n -i /srv/base.cil
-        printf '%s\n' 'port -a -t web_t -p tcp 81' 'port -a -t web_t -p tcp 82' 'port -a -t web_t -p udp 90-99' \
+    machine.sh(&format!("cd /srv\n{PREPARE}"));
+    machine.sh("printf '%s\n' 'port -a -t web_t -p tcp 81' 'port -a -t web_t -p tcp 82' 'port -a -t web_t -p udp 90-99' \
           'fcontext -a -t web_t /srv/a(/.*)?' 'fcontext -a -t web_t /srv/b' 'fcontext -a -t web_t /srv/c' | semanage import -N
-        cd /sys/fs/selinux/booleans; printf '1 1' >flipped; printf '0 0' | tee pending >dropped
-        rm /usr/sbin/selinuxenabled; install -m 755 /dev/null /usr/sbin/selinuxenabled");
+        cd /sys/fs/selinux/booleans; printf '1 1' >flipped; printf '0 0' | tee pending >dropped");
     // semanage takes a lock in its store even to list.
     cases.volatile = &[
         "/var/lib/selinux/default/semanage.read.LOCK",

@@ -3,7 +3,7 @@
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::attributes::Attribute;
-use quick_xml::events::{BytesStart, Event};
+use quick_xml::events::{BytesDecl, BytesStart, Event};
 
 #[derive(Clone)]
 pub(super) struct Element<'a> {
@@ -44,19 +44,20 @@ fn check(reader: &mut Reader<&[u8]>) -> Result<(), &'static str> {
             Event::GeneralRef(name) if entity(name).is_none() => {
                 return Err("has an unknown entity");
             }
-            Event::Decl(declaration) => {
-                if declaration
-                    .encoding()
-                    .is_some_and(|name| !name.is_ok_and(|it| it.eq_ignore_ascii_case("utf-8")))
-                {
-                    return Err("declares another encoding than UTF-8");
-                }
+            Event::Decl(declaration) if !is_utf8(declaration) => {
+                return Err("declares another encoding than UTF-8");
             }
             Event::Eof if depth > 0 => return Err("ends inside an element"),
             Event::Eof => return Ok(()),
             _ => {}
         }
     }
+}
+
+fn is_utf8(declaration: &BytesDecl<'_>) -> bool {
+    declaration
+        .encoding()
+        .is_none_or(|name| name.is_ok_and(|it| it.eq_ignore_ascii_case("utf-8")))
 }
 
 /// Those at the top of a text that has been checked.
