@@ -130,7 +130,7 @@ impl Content<'_> {
             Self::Baseline => state().is_some_and(|it| muster_baseline::is_baseline(&it)),
             Self::DefaultBackup => state().is_some_and(|it| it.identity().is_ok()),
             Self::State { current, next } => {
-                state().is_some_and(|it| it.text() == next.text() || precedes(&it, current))
+                state().is_some_and(|it| it.has_text_of(next) || precedes(&it, current))
             }
         })
     }

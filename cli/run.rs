@@ -9,7 +9,9 @@ use muster_proto::run_event::Event;
 use muster_proto::{
     JobResult, Manifest, Placement, RunId, RunOptions, RunPhase, Submission, WatchRequest,
 };
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use crate::args::{Reading, Remote};
@@ -137,20 +139,34 @@ async fn submit_patiently(
     }
 }
 
-fn submissions(
+/// Makes `call` with the manifest's parts, each of which is copied only once the last has gone.
+async fn upload<T>(
     manifest: &Manifest,
     first: Submission,
-) -> impl tokio_stream::Stream<Item = Submission> + use<> {
-    let parts = manifest.parts().map(|part| Submission {
-        manifest: Some(part),
-        ..Submission::default()
-    });
-    tokio_stream::iter(Vec::from_iter([first].into_iter().chain(parts).chain([
-        Submission {
+    call: impl AsyncFnOnce(ReceiverStream<Submission>) -> T,
+) -> T {
+    let (sender, receiver) = mpsc::channel(2);
+    let send_all = async move {
+        let parts = manifest.parts().map(|part| Submission {
+            manifest: Some(part),
+            ..Submission::default()
+        });
+        let last = Submission {
             is_last: true,
             ..Submission::default()
-        },
-    ])))
+        };
+        for submission in [first].into_iter().chain(parts).chain([last]) {
+            if sender.send(submission).await.is_err() {
+                break;
+            }
+        }
+        drop(sender);
+        std::future::pending().await
+    };
+    tokio::select! {
+        answer = call(ReceiverStream::new(receiver)) => answer,
+        never = send_all => never,
+    }
 }
 
 pub(crate) async fn submit(
@@ -165,9 +181,10 @@ pub(crate) async fn submit(
         ..Submission::default()
     };
     link.change("muster runs", async |leader| {
-        client::runs(leader)
-            .submit(submissions(manifest, first.clone()))
-            .await
+        upload(manifest, first.clone(), async |parts| {
+            client::runs(leader).submit(parts).await
+        })
+        .await
     })
     .await
     .map_err(refusal)
@@ -183,9 +200,10 @@ pub(crate) async fn placements(link: &Link, manifest: &Manifest) -> anyhow::Resu
         ..Manifest::default()
     };
     let placed = link.call(async |leader| {
-        client::runs(leader)
-            .place(submissions(&routes, Submission::default()))
-            .await
+        upload(&routes, Submission::default(), async |parts| {
+            client::runs(leader).place(parts).await
+        })
+        .await
     });
     Ok(placed.await.map_err(refusal)?.hosts)
 }
@@ -302,9 +320,10 @@ impl Follower<'_> {
                     return Ok(summary.phase());
                 }
                 Some(Event::Summary(summary)) => self.progress.expect(&summary),
-                Some(Event::Result(result)) => {
+                Some(Event::Result(mut result)) => {
                     self.progress.add(&result);
                     let is_enough = (self.observer)(&result).is_break();
+                    result.share_answers();
                     self.results.push(result);
                     if is_enough {
                         let cancelled =

@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
         .type_attribute(".muster.v1.Login", "#[derive(Eq, Hash)]")
+        .extern_path(".muster.v1.Step", "crate::Step")
         .boxed(".muster.v1.Endpoint.openssh")
         .boxed(".muster.v1.DifferenceRecord.evidence")
         .boxed(".muster.v1.DifferenceRecord.acceptance")

@@ -137,8 +137,7 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
     cleared.transpose().inspect_err(report_failure)?;
     let plan = make(arguments, stream).inspect_err(report_failure)?;
 
-    let has_failed = plan.has_errors && !arguments.keep_going;
-    let out = arguments.out.as_deref().filter(|_| !has_failed);
+    let out = arguments.out.as_deref();
     let (refresh, bytes) = rayon::join(|| Refresh::of(&plan), || out.map(|_| plan.to_bytes()));
     let refresh = refresh.inspect_err(report_failure)?;
     let report = show::report(&plan, &refresh);
@@ -148,11 +147,11 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
     if let Some(json) = &json {
         json.finish(Stage::Finished(&report))?;
     }
-    if has_failed {
+    if refresh.has_errors && !arguments.keep_going {
         return fail(&report, brevity, stream);
     }
     if let Some((path, bytes)) = out.zip(bytes) {
-        muster_files::write_private(path, &bytes?)?;
+        muster_files::write_private_pieces(path, &bytes?)?;
     }
     report.warnings().for_each(|warning| warn(warning, stream));
     match stream {
@@ -177,7 +176,10 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
             .as_ref()
             .is_some_and(|changes| !changes.is_empty());
     Ok(
-        match (plan.has_errors, has_changes && arguments.detailed_exitcode) {
+        match (
+            refresh.has_errors,
+            has_changes && arguments.detailed_exitcode,
+        ) {
             (true, _) => Exit::Failed,
             (false, true) => Exit::Drift,
             (false, false) => Exit::Clean,
@@ -314,9 +316,7 @@ fn refresh(
         ))?
     };
     plan.record(results);
-    if (!plan.has_errors || arguments.keep_going) && !origin.source.still_holds(&plan.state) {
-        origin.look_again(&mut plan.manifest);
-    }
+    origin.look_again(&mut plan.manifest);
     Ok(())
 }
 

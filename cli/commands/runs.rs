@@ -90,6 +90,7 @@ async fn manifest(link: &Link, run: RunId) -> anyhow::Result<Manifest> {
         while let Some(part) = parts.message().await? {
             manifest.append(part);
         }
+        manifest.compact();
         Ok(tonic::Response::new(manifest))
     };
     link.call(fetch).await.map_err(refusal)

@@ -1,44 +1,60 @@
 //! The bytes of a plan file: a line with the version, a line with how its key is derived or `null`,
 //! the body, and the SHA-256 of all three. The body is compressed, and then sealed if there is a key.
 
-use std::io::Write;
+use std::borrow::Cow;
 
-use anyhow::{Context, anyhow, bail};
-use muster_files as files;
+use anyhow::{Context, anyhow, bail, ensure};
 use muster_link::sha256;
 use muster_state::{Cipher, Environment};
+use ring::digest;
 
 const MAGIC: &str = "muster-plan ";
 const VERSION: &str = "2";
 /// Its results hold every value whole, which version 2 allows too.
 const OLDER_VERSION: &str = "1";
-/// Twice the largest state.
+/// Of the file, and of all that it holds besides the state.
 pub(crate) const MAX_BYTES: u64 = 4 << 30;
 
 pub(crate) const DAMAGED: &str = "it is damaged. Copy it again in binary mode, or plan again";
 
-pub(crate) fn pack(parts: &[&[u8]], cipher: Option<&Cipher>) -> anyhow::Result<Vec<u8>> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
-    parts.iter().try_for_each(|part| encoder.write_all(part))?;
-    let body = encoder.finish()?;
-    let mut bytes = format!(
+/// A file's bytes in pieces, so that the state's need no copy.
+pub(crate) type Pieces<'a> = Vec<Cow<'a, [u8]>>;
+
+/// `body` is zstd frames.
+pub(crate) fn pack<'a>(body: Pieces<'a>, cipher: Option<&Cipher>) -> anyhow::Result<Pieces<'a>> {
+    let heading = format!(
         "{MAGIC}{VERSION}\n{}\n",
         serde_json::to_string(&cipher.map(Cipher::meta))?
-    )
-    .into_bytes();
-    bytes.extend(match cipher {
-        Some(cipher) => cipher.seal(body),
-        None => body,
-    });
-    bytes.extend(sha256(&bytes));
-    Ok(bytes)
+    );
+    let mut pieces = vec![heading.into_bytes().into()];
+    match cipher {
+        Some(cipher) => pieces.push(cipher.seal(body.concat()).into()),
+        None => pieces.extend(body),
+    }
+    let mut checksum = digest::Context::new(&digest::SHA256);
+    for piece in &pieces {
+        checksum.update(piece);
+    }
+    pieces.push(checksum.finish().as_ref().to_vec().into());
+    check_size(pieces.iter().map(|piece| piece.len()).sum())?;
+    Ok(pieces)
 }
 
-/// The joined parts, and their key if they were encrypted.
-pub(crate) fn unpack(
-    bytes: &[u8],
+/// No plan is written that could not be opened.
+pub(crate) fn check_size(bytes: usize) -> anyhow::Result<()> {
+    ensure!(
+        bytes as u64 <= MAX_BYTES,
+        "the plan would be past the limit of {} GiB. Plan a part of the fleet with --limit",
+        MAX_BYTES >> 30
+    );
+    Ok(())
+}
+
+/// The body's zstd frames, and their key if they were encrypted.
+pub(crate) fn unpack<'a>(
+    bytes: &'a [u8],
     environment: &Environment,
-) -> anyhow::Result<(Vec<u8>, Option<Cipher>)> {
+) -> anyhow::Result<(Cow<'a, [u8]>, Option<Cipher>)> {
     if !bytes.starts_with(MAGIC.as_bytes()) {
         match bytes.starts_with(b"PK") {
             true => bail!(
@@ -71,9 +87,10 @@ pub(crate) fn unpack(
     let opened = opened
         .transpose()
         .map_err(|how| anyhow!("it is encrypted {how}"))?;
-    let decoder = zstd::Decoder::new(opened.as_ref().map_or(body, |(_, plain)| plain))?;
-    let joined = files::read_at_most(decoder, MAX_BYTES)?;
-    Ok((joined, opened.map(|(cipher, _)| cipher)))
+    Ok(match opened {
+        Some((cipher, plain)) => (plain.into(), Some(cipher)),
+        None => (body.into(), None),
+    })
 }
 
 #[cfg(test)]
@@ -82,8 +99,12 @@ mod tests {
 
     #[test]
     fn any_one_byte_changed_or_lost_is_refused() {
-        let unpack = |bytes: &[u8]| unpack(bytes, &Environment::default()).map(|(parts, _)| parts);
-        let bytes = pack(&[b"a record\n", b"and a state"], None).unwrap();
+        let unpack = |bytes: &[u8]| {
+            unpack(bytes, &Environment::default()).map(|(body, _)| body.into_owned())
+        };
+        let bytes = pack(vec![b"a record\n".into(), b"and a state".into()], None)
+            .unwrap()
+            .concat();
         assert_eq!(unpack(&bytes).unwrap(), b"a record\nand a state");
         for position in 0..bytes.len() {
             assert!(unpack(&bytes[..position]).is_err());

@@ -12,7 +12,7 @@ pub(crate) fn name(step: &Step) -> Name {
     let (kind, name) = step.resource.split_once('.').unwrap_or_default();
     let (provider, _) = kind.split_once('_').unwrap_or_default();
     Name {
-        address: step.address.clone(),
+        address: step.address.to_string(),
         mode: "managed".into(),
         kind: kind.to_owned(),
         name: name.to_owned(),

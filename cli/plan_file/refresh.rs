@@ -20,6 +20,8 @@ pub(crate) struct Refresh<'a> {
     pub drift: Vec<Drift>,
     /// Then its steps are no instances, and `muster_baseline` records their drift.
     pub is_baseline: bool,
+    /// Whether a step is unread for a cause that the plan does not excuse.
+    pub has_errors: bool,
 }
 
 pub(crate) struct Drift {
@@ -31,7 +33,13 @@ pub(crate) struct Drift {
 impl<'a> Refresh<'a> {
     pub(crate) fn of(plan: &'a SavedPlan) -> anyhow::Result<Self> {
         let outcomes = Outcomes::assemble(&plan.manifest, &plan.results);
+        let excuses = plan.tolerance().excuses(&outcomes);
+        let has_errors = plan.is_refreshed
+            && outcomes
+                .gaps()
+                .any(|(_, gap)| !excuses.cover(gap.unread.reason()));
         let mut refresh = Self {
+            has_errors,
             outcomes,
             instances: plan.state.instances()?,
             drift: Vec::new(),

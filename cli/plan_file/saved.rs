@@ -1,17 +1,18 @@
 //! A plan as its file holds it, and the reasons for which it may no longer be applied.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
-use muster_drift::{HostAllowance, Outcomes, Tolerance};
+use muster_drift::{HostAllowance, Tolerance};
 use muster_files as files;
 use muster_proto::{JobResult, Manifest, Step, StepResult, Verdict};
 use muster_state::{Cipher, Environment, Selection, Source, StateFile};
 use prost::Message;
 
-use crate::plan_file::container::{self, DAMAGED};
+use crate::plan_file::container::{self, DAMAGED, Pieces};
 use crate::plan_file::graph::{self, Graph};
 use crate::plan_file::{Change, Desired, Refresh, Snapshot, wire};
 
@@ -27,8 +28,6 @@ pub(crate) struct SavedPlan {
     pub started: Timestamp,
     pub finished: Timestamp,
     pub is_refreshed: bool,
-    /// Whether a step is unread for a cause that the plan does not excuse.
-    pub has_errors: bool,
     pub excuses_unsupported: bool,
     pub manifest: Manifest,
     pub(crate) results: Vec<JobResult>,
@@ -61,7 +60,6 @@ impl SavedPlan {
             started: now,
             finished: now,
             is_refreshed: false,
-            has_errors: false,
             excuses_unsupported: false,
             manifest,
             results: Vec::new(),
@@ -87,12 +85,6 @@ impl SavedPlan {
         self.results = results;
         self.is_refreshed = true;
         self.finished = Timestamp::now();
-        let outcomes = Outcomes::assemble(&self.manifest, &self.results);
-        let excuses = self.tolerance().excuses(&outcomes);
-        let has_errors = outcomes
-            .gaps()
-            .any(|(_, gap)| !excuses.cover(gap.unread.reason()));
-        self.has_errors = has_errors;
     }
 
     /// In a plan, any number of hosts may be silent.
@@ -128,7 +120,11 @@ impl SavedPlan {
             .results
             .iter()
             .filter_map(|result| Some((self.manifest.jobs.get(result.job as usize)?, result)));
-        hosts.flat_map(|(host, result)| host.steps.iter().zip(&result.steps))
+        hosts.flat_map(|(host, result)| {
+            host.steps
+                .iter()
+                .zip(result.answers(host.steps.len()).unwrap_or_default())
+        })
     }
 
     /// Each kind of step that was read, with the revision of its reader.
@@ -224,7 +220,7 @@ impl SavedPlan {
                 now.serial
             );
         }
-        if current.text() == self.state.text() {
+        if current.has_text_of(&self.state) {
             return Ok(());
         }
         for instance in current.instances()? {
@@ -240,7 +236,7 @@ impl SavedPlan {
         Ok(())
     }
 
-    pub(crate) fn to_bytes(&self) -> anyhow::Result<Vec<u8>> {
+    pub(crate) fn to_bytes(&self) -> anyhow::Result<Pieces<'_>> {
         let dependencies = |resources: &BTreeSet<String>| wire::Dependencies {
             resources: resources.iter().cloned().collect(),
         };
@@ -255,7 +251,6 @@ impl SavedPlan {
             started_ms: self.started.as_millisecond(),
             finished_ms: self.finished.as_millisecond(),
             is_refreshed: self.is_refreshed,
-            has_errors: self.has_errors,
             excuses_unsupported: self.excuses_unsupported,
             manifest: None,
             results: Vec::new(),
@@ -283,18 +278,22 @@ impl SavedPlan {
             results: some.into(),
             ..Default::default()
         });
-        let mut length = Vec::new();
-        let mut encoded = Vec::new();
-        [record]
-            .into_iter()
-            .chain(manifest)
-            .chain(results)
-            .try_for_each(|part| part.encode(&mut encoded))?;
-        prost::encode_length_delimiter(encoded.len(), &mut length)?;
-        container::pack(
-            &[&length, &encoded, self.state.text().as_bytes()],
-            self.cipher.as_ref(),
-        )
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+        let mut length = 0;
+        for part in [record].into_iter().chain(manifest).chain(results) {
+            let encoded = part.encode_to_vec();
+            length += encoded.len();
+            encoder.write_all(&encoded)?;
+        }
+        container::check_size(length)?;
+        let mut delimiter = Vec::new();
+        prost::encode_length_delimiter(length, &mut delimiter)?;
+        let body = vec![
+            zstd::bulk::compress(&delimiter, 1)?.into(),
+            encoder.finish()?.into(),
+            self.state.compressed(),
+        ];
+        container::pack(body, self.cipher.as_ref())
     }
 
     pub(crate) fn open(path: &Path, environment: &Environment) -> anyhow::Result<Self> {
@@ -306,10 +305,9 @@ impl SavedPlan {
     }
 
     fn from_bytes(bytes: &[u8], environment: &Environment) -> anyhow::Result<Self> {
-        let (mut body, cipher) = container::unpack(bytes, environment)?;
-        let mut state = &body[..];
-        let record = wire::Record::decode_length_delimited(&mut state).context(DAMAGED)?;
-        body.drain(..body.len() - state.len());
+        let (frames, cipher) = container::unpack(bytes, environment)?;
+        let mut body = zstd::Decoder::new(&*frames)?;
+        let record = read_record(&mut body)?;
         let unplanned = record
             .changes
             .as_ref()
@@ -327,14 +325,13 @@ impl SavedPlan {
         });
         Ok(Self {
             muster_version: record.muster_version,
-            state: StateFile::from_bytes("the plan's state", body)?,
+            state: StateFile::read("the plan's state", body)?,
             source: serde_json::from_str(&record.source).context(DAMAGED)?,
             cipher,
             selection: record.selection,
             started: Timestamp::from_millisecond(record.started_ms).context(DAMAGED)?,
             finished: Timestamp::from_millisecond(record.finished_ms).context(DAMAGED)?,
             is_refreshed: record.is_refreshed,
-            has_errors: record.has_errors,
             excuses_unsupported: record.excuses_unsupported,
             unplanned,
             held_back,
@@ -354,6 +351,28 @@ impl SavedPlan {
     }
 }
 
+/// It starts with its length.
+fn read_record(body: &mut impl Read) -> anyhow::Result<wire::Record> {
+    const MAX_DELIMITER_BYTES: usize = 10;
+    let mut delimiter = Vec::new();
+    let length = loop {
+        let mut byte = [0];
+        body.read_exact(&mut byte).context(DAMAGED)?;
+        delimiter.extend(byte);
+        match prost::decode_length_delimiter(delimiter.as_slice()) {
+            Err(_) if delimiter.len() < MAX_DELIMITER_BYTES => {}
+            length => break length.context(DAMAGED)? as u64,
+        }
+    };
+    if length > container::MAX_BYTES {
+        return Err(files::too_large(container::MAX_BYTES).into());
+    }
+    let encoded = files::read_at_most(body.take(length), length)?;
+    let mut record = wire::Record::decode(encoded.as_slice()).context(DAMAGED)?;
+    record.manifest.get_or_insert_default().compact();
+    Ok(record)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -364,7 +383,7 @@ mod tests {
         let instance = |port: u32| json!({"index_key": port, "attributes": {"ssh": {"host": "localhost", "user": "u", "port": port}}});
         let state = json!({"version": 4, "serial": 1, "resources": [
             {"mode": "managed", "type": "conn3x_file", "name": "a", "instances": [instance(1), instance(2), instance(3)]}]});
-        let state = StateFile::from_bytes("state", state.to_string().into()).unwrap();
+        let state = StateFile::read("state", state.to_string().as_bytes()).unwrap();
         let manifest = muster_state::compile(
             &state,
             &Selection::All,
@@ -396,13 +415,14 @@ mod tests {
 
     #[test]
     fn the_file_is_the_same_in_any_order_of_arrival_and_after_reading_it() {
-        let bytes = plan([0, 1, 2]).to_bytes().unwrap();
-        assert_eq!(plan([2, 0, 1]).to_bytes().unwrap(), bytes);
+        let bytes = plan([0, 1, 2]).to_bytes().unwrap().concat();
+        assert_eq!(plan([2, 0, 1]).to_bytes().unwrap().concat(), bytes);
         assert_eq!(
             SavedPlan::from_bytes(&bytes, &Environment::default())
                 .unwrap()
                 .to_bytes()
-                .unwrap(),
+                .unwrap()
+                .concat(),
             bytes
         );
     }

@@ -9,15 +9,18 @@ mod packed;
 mod proxy;
 mod results;
 mod scope;
+mod step;
 
 #[allow(clippy::large_enum_variant)]
 mod generated {
     tonic::include_proto!("muster.v1");
 }
 
+pub use arcstr::ArcStr;
 pub use generated::*;
 pub use manifest::apply_patch;
 pub use packed::PackedManifest;
+pub use step::{Shape, Shapes, Step};
 
 /// Goes up when a release can no longer work with the ones before it. The Raft service's name ends in it.
 pub const PROTOCOL: u32 = 2;

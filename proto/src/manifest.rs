@@ -3,7 +3,7 @@
 use prost::Message;
 use serde_json::Value;
 
-use crate::{Attributes, Manifest, Step};
+use crate::{Attributes, Manifest, Shapes, Step};
 
 const PART_BYTES: usize = 256 << 10;
 
@@ -76,6 +76,21 @@ impl Manifest {
             .chain(jobs)
             .chain(settled)
             .chain(secrets)
+    }
+
+    /// For one that was decoded, in which each step has a copy of what it shares with others.
+    pub fn compact(&mut self) {
+        let mut shapes = Shapes::default();
+        for job in &mut self.jobs {
+            shapes.share_in(job);
+        }
+        for step in self
+            .settled
+            .iter_mut()
+            .flat_map(|settled| &mut settled.step)
+        {
+            shapes.share(step);
+        }
     }
 
     pub fn append(&mut self, part: Self) {

@@ -1,10 +1,12 @@
-//! A manifest whose jobs stay encoded until one is needed, which takes a third of the memory.
+//! A manifest whose jobs stay encoded until one is needed.
+
+use std::io;
 
 use prost::bytes::{Buf, BufMut};
 use prost::encoding::{self, DecodeContext, WireType};
 use prost::{DecodeError, Message};
 
-use crate::{Job, Manifest};
+use crate::{Job, Manifest, Shapes};
 
 /// The number of the field `jobs` in a manifest.
 const JOBS: u32 = 3;
@@ -26,6 +28,14 @@ impl PackedManifest {
         self.jobs.push(job.encode_to_vec());
     }
 
+    /// As `Manifest::append`.
+    pub fn append(&mut self, mut part: Manifest) {
+        for job in std::mem::take(&mut part.jobs) {
+            self.push(&job);
+        }
+        self.rest.append(part);
+    }
+
     pub fn job_count(&self) -> usize {
         self.jobs.len()
     }
@@ -36,6 +46,18 @@ impl PackedManifest {
 
     pub fn jobs(&self) -> impl Iterator<Item = Job> {
         self.jobs.iter().map(|job| unpack(job))
+    }
+
+    /// Writes its encoding, without a copy of its jobs.
+    pub fn write_to(&self, out: &mut impl io::Write) -> io::Result<()> {
+        out.write_all(&self.rest.encode_to_vec())?;
+        let mut field = Vec::new();
+        for job in &self.jobs {
+            field.clear();
+            encoding::bytes::encode(JOBS, job, &mut field);
+            out.write_all(&field)?;
+        }
+        Ok(())
     }
 
     /// Keeps each job for which `keeps` says so, as that leaves it.
@@ -50,10 +72,11 @@ impl PackedManifest {
 
     /// Each job is as `change` leaves it. That gets its position too.
     pub fn into_manifest(self, mut change: impl FnMut(usize, &mut Job)) -> Manifest {
+        let mut shapes = Shapes::default();
         let changed = |(position, packed): (usize, Vec<u8>)| {
             let mut job = unpack(&packed);
             change(position, &mut job);
-            job.steps.shrink_to_fit();
+            shapes.share_in(&mut job);
             job
         };
         Manifest {
@@ -129,6 +152,9 @@ mod tests {
         let packed = PackedManifest::decode(&manifest.encode_to_vec()[..]).unwrap();
         assert_eq!(Vec::from_iter(packed.jobs()), manifest.jobs);
         assert_eq!(packed.rest.jobs, []);
+        let mut written = Vec::new();
+        packed.write_to(&mut written).unwrap();
+        assert_eq!(written, packed.encode_to_vec());
         assert_eq!(
             Manifest::decode(&packed.encode_to_vec()[..]).unwrap(),
             manifest

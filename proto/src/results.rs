@@ -76,6 +76,38 @@ impl JobResult {
         (!self.failed_agent.is_empty()).then_some((&self.failed_agent, reason))
     }
 
+    /// The result of each of its job's steps. None unless there are just `count`.
+    pub fn answers(&self, count: usize) -> Option<Vec<&StepResult>> {
+        let answers = match &self.positions[..] {
+            [] => self.steps.iter().collect(),
+            positions => positions
+                .iter()
+                .map(|&it| self.steps.get(it as usize))
+                .collect::<Option<Vec<_>>>()?,
+        };
+        (answers.len() == count).then_some(answers)
+    }
+
+    /// Keeps equal results once. After this, only `answers` tells which step has which.
+    pub fn share_answers(&mut self) {
+        /// Nearly always, a result is that of the step before or of one a little earlier.
+        const COMPARED: usize = 8;
+        let mut distinct: Vec<StepResult> = Vec::new();
+        self.positions = Vec::with_capacity(self.steps.len());
+        for step in std::mem::take(&mut self.steps) {
+            let mut recent = (0..distinct.len()).rev().take(COMPARED);
+            let position = recent
+                .find(|&position| distinct[position] == step)
+                .unwrap_or_else(|| {
+                    distinct.push(step);
+                    distinct.len() - 1
+                });
+            self.positions.push(position as u32);
+        }
+        distinct.shrink_to_fit();
+        self.steps = distinct;
+    }
+
     /// Shortens it if each of its job's `steps` is unchanged, with nothing else to tell.
     pub fn condense(&mut self, steps: usize) {
         let is_plain = |step: &StepResult| {

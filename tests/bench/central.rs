@@ -1,4 +1,4 @@
-//! A project of 100,000 simulated hosts with 400 days behind it, on a real controller.
+//! A project of 100,000 simulated hosts, on real controllers.
 
 mod fleet;
 
@@ -21,10 +21,41 @@ struct Central<'a> {
     lab: &'a Lab,
     cluster: Cluster<'a>,
     site: String,
+    hosts: usize,
+}
+
+pub(crate) fn three_controllers(lab: &Lab) -> Vec<Row> {
+    let [full, tenth] = [HOSTS, HOSTS / 10].map(|hosts| {
+        let lab = lab.another();
+        let central = Central::start(&lab, 3, hosts);
+        let recording = central.check(0);
+        let checks = [(); 3].map(|()| central.check(hosts / 100));
+        let project = &central.cluster.json("project list")["projects"][0];
+        assert_eq!(project["hosts"]["drifted"], hosts / 100);
+        [
+            recording,
+            median("a check", checks.into()),
+            central.peak_memory(),
+        ]
+    });
+    let [recording, check, memory] = std::array::from_fn(|it| [full[it], tenth[it]]);
+    vec![
+        Row::ratio(
+            "Three controllers record 100,000 hosts, against 10,000",
+            recording,
+            Target::AtMost(12.0),
+        ),
+        Row::ratio(
+            "They check them, with 1% drifted",
+            check,
+            Target::AtMost(12.0),
+        ),
+        Row::megabytes("The peak memory of the largest controller", memory, 12.0),
+    ]
 }
 
 pub(crate) fn year_of_history(lab: &Lab) -> Vec<Row> {
-    let mut central = Central::start(lab);
+    let mut central = Central::start(lab, 1, HOSTS);
     let recording = central.check(0);
     let recording_memory = central.peak_memory();
     central.add_past();
@@ -89,9 +120,9 @@ pub(crate) fn year_of_history(lab: &Lab) -> Vec<Row> {
 }
 
 impl<'a> Central<'a> {
-    fn start(lab: &'a Lab) -> Self {
-        let cluster = lab.cluster(1, "--http 0.0.0.0:7480 --http-behind-proxy");
-        lab.append("hosts.ini", &fleet::inventory());
+    fn start(lab: &'a Lab, controllers: usize, hosts: usize) -> Self {
+        let cluster = lab.cluster(controllers, "--http 0.0.0.0:7480 --http-behind-proxy");
+        lab.append("hosts.ini", &fleet::inventory(hosts));
         lab.append("watch.toml", fleet::WATCH);
         lab.append("projects.toml", "[[project]]\nname = 'prod'\ninventory = 'hosts.ini'\nwatch = 'watch.toml'\nuser = 'deploy'\nschedule = 'manual'");
         cluster.run("project apply projects.toml").assert_ok();
@@ -108,6 +139,7 @@ impl<'a> Central<'a> {
             lab,
             site: format!("http://{}:7480", cluster.controllers[0].1.address),
             cluster,
+            hosts,
         };
         central.wait_for_agents();
 
@@ -137,7 +169,10 @@ impl<'a> Central<'a> {
     }
 
     fn peak_memory(&self) -> f64 {
-        peak_memory(self.cluster.controllers[0].0.id())
+        let controllers = self.cluster.controllers.iter();
+        controllers
+            .map(|(controller, _)| peak_memory(controller.id()))
+            .fold(0.0, f64::max)
     }
 
     fn log_bytes(&self) -> f64 {
@@ -157,12 +192,13 @@ impl<'a> Central<'a> {
             let run = self
                 .cluster
                 .run(&format!("project check prod --host {}", fleet::name(1)));
-            run.assert_ok().assert_says(&format!("{HOSTS} hosts"));
+            run.assert_ok()
+                .assert_says(&format!("{} hosts", self.hosts));
         });
         let hosts = &self.cluster.json("project list")["projects"][0]["hosts"];
         assert_eq!(
             hosts["clean"].as_u64().unwrap() + hosts["drifted"].as_u64().unwrap(),
-            HOSTS as u64
+            self.hosts as u64
         );
         eprintln!(
             "  a check: {time:.1} s, {} drifted, at most {:.0} MB so far",

@@ -3,7 +3,7 @@
 use muster_drift::Outcomes;
 use muster_lab::Lab;
 use muster_proto::{
-    Change, Job, JobResult, Manifest, Provenance, Step, StepResult, Tie, Trace, Verdict,
+    Change, Job, JobResult, Manifest, Provenance, Shape, Step, StepResult, Tie, Trace, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -120,11 +120,14 @@ fn patch_day(hosts: u32) -> (Manifest, Vec<JobResult>) {
     });
     let job = |host: u32| {
         let step = |(attributes, kind): (u32, &str)| Step {
-            address: format!("{kind}.all[\"{host}\"]"),
-            kind: kind.into(),
-            host: host.to_string(),
+            address: format!("{kind}.all[\"{host}\"]").into(),
+            host: host.to_string().into(),
             attributes,
-            ..Step::default()
+            shape: Shape {
+                kind: kind.into(),
+                ..Shape::default()
+            }
+            .into(),
         };
         Job {
             steps: [(0, "muster_packages"), (1, "muster_glob")]

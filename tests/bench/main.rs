@@ -25,8 +25,9 @@ use measure::Row;
 
 type Benchmark = fn(&Lab) -> Vec<Row>;
 
-const BENCHMARKS: [(&str, Benchmark); 17] = [
+const BENCHMARKS: [(&str, Benchmark); 20] = [
     ("script", peers::script),
+    ("cpu", peers::cpu),
     ("peers", peers::pyinfra_and_ansible),
     ("steps", hosts::more_steps),
     ("bastion", links::bastion),
@@ -34,12 +35,14 @@ const BENCHMARKS: [(&str, Benchmark); 17] = [
     ("round-trips", links::round_trips),
     ("black-holes", hosts::black_holes),
     ("connections", hosts::connections),
-    ("scale", scale::million_instances),
+    ("failing", scale::failing_at_once),
+    ("scale", scale::two_million_instances),
     ("aide", baselines::against_aide),
     ("like-hosts", baselines::like_hosts),
     ("entries", baselines::more_entries),
     ("recording", baselines::recording),
     ("evidence", evidence::growing_logs),
+    ("project", central::three_controllers),
     ("history", central::year_of_history),
     ("failover", cluster::failover),
     ("replication", cluster::replication),

@@ -21,6 +21,25 @@ pub(crate) fn core_seconds() -> [f64; 2] {
     [seconds.by_ref().take(3).sum(), seconds.next().unwrap()]
 }
 
+/// How long all cores are busy for `work`, and for what hosts do after it.
+pub(crate) fn busy_seconds(work: impl FnOnce() -> f64) -> f64 {
+    wait_for_quiet();
+    let [before, _] = core_seconds();
+    work();
+    wait_for_quiet();
+    core_seconds()[0] - before
+}
+
+/// The CPU time that a running process has had, without that of its children.
+pub(crate) fn process_seconds(process: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let after_name = status.rsplit(')').next().unwrap().split_whitespace();
+    let user_and_system = after_name.skip(11).take(2);
+    user_and_system
+        .map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0)
+        .sum()
+}
+
 fn wait_for_quiet() {
     let is_quiet = |_| {
         let [before, _] = core_seconds();
@@ -98,6 +117,17 @@ impl Row {
             unit,
             target,
         }
+    }
+
+    /// How many times as large the first is as the second.
+    pub(crate) fn megabytes(case: &str, [first, second]: [f64; 2], most: f64) -> Self {
+        Self::new(
+            case,
+            format!("{first:.0} MB against {second:.0} MB"),
+            first / second,
+            "x",
+            Target::AtMost(most),
+        )
     }
 
     /// How many times as long the first took as the second.

@@ -1,5 +1,6 @@
 //! muster beside other readers of the same 100 hosts. What they are told to do is in `peers/`.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::fleet::{self, Fleet, GUARD, USUAL, content};
 use crate::floor::{Floor, PARALLELISM};
-use crate::measure::{Row, Target, medians, seconds};
+use crate::measure::{Row, Target, busy_seconds, median, medians, process_seconds, seconds};
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/peers");
 /// OpenSSH 9.2 prefers sntrup761, which would cost it more than everything else together.
@@ -58,6 +59,57 @@ pub(crate) fn script(lab: &Lab) -> Vec<Row> {
         Row::ratio("The same, warm", [stock, warm], Target::None),
     ]
     .into()
+}
+
+/// What a host costs all cores, against the bare client, and how much of that is muster's own processes.
+pub(crate) fn cpu(lab: &Lab) -> Vec<Row> {
+    let machine = fleet::machine(lab);
+    let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
+    let (agent, floor) = (fleet::agent(lab, &cluster), floor(lab, &machine, &fleet));
+    let mut check = fleet.check(lab);
+    check.wrapper = vec!["time", "--quiet", "--format=%U %S", "--output=cpu"];
+    let for_each_host = |seconds: f64| seconds * 1000.0 / fleet.hosts.len() as f64;
+    let of_services =
+        || process_seconds(agent.id()) + process_seconds(cluster.controllers[0].0.id());
+
+    let (own_cold, own_warm) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
+    let of_muster = |own: &RefCell<Vec<f64>>, run: &dyn Fn() -> f64| {
+        let before = of_services();
+        let busy = busy_seconds(run);
+        let times = lab.sh("cat cpu");
+        let of_command: f64 = times.split(' ').map(|it| it.parse::<f64>().unwrap()).sum();
+        own.borrow_mut()
+            .push(for_each_host(of_command + of_services() - before));
+        for_each_host(busy)
+    };
+    check.on(&cluster);
+    let [cold, cold_floor, warm, warm_floor] = medians(
+        7,
+        [
+            ("cold", &|| of_muster(&own_cold, &|| check.in_process())),
+            ("the floor, cold", &|| {
+                for_each_host(busy_seconds(|| floor.cold()))
+            }),
+            ("warm", &|| of_muster(&own_warm, &|| check.on(&cluster))),
+            ("the floor, warm", &|| {
+                for_each_host(busy_seconds(|| floor.warm()))
+            }),
+        ],
+    );
+    let row = |case, [all, floor]: [f64; 2], own: Vec<f64>, most| {
+        let own = median("muster's own", own);
+        let measured = format!("{all:.1} ms, {own:.1} of them muster's own, against {floor:.1} ms");
+        Row::new(case, measured, all / floor, "x", Target::AtMost(most))
+    };
+    vec![
+        row(
+            "CPU for each host against the bare client, cold",
+            [cold, cold_floor],
+            own_cold.take(),
+            1.05,
+        ),
+        row("The same, warm", [warm, warm_floor], own_warm.take(), 1.15),
+    ]
 }
 
 /// Writes the hand-batched script, with one call of each tool, into the file `calls`.

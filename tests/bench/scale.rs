@@ -1,4 +1,4 @@
-//! From a state file to a saved plan, through a real controller and 50 simulated agents.
+//! Large states: to a saved plan through a real controller and 50 simulated agents, and on hosts that all fail.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -22,20 +22,19 @@ struct Size<'a> {
     memory: RefCell<Vec<[f64; 2]>>,
 }
 
-pub(crate) fn million_instances(lab: &Lab) -> Vec<Row> {
-    let [full, tenth] = [50_000, 5_000].map(|hosts| Size {
+pub(crate) fn two_million_instances(lab: &Lab) -> Vec<Row> {
+    let [full, tenth] = [100_000, 10_000].map(|hosts| Size {
         lab,
         hosts,
         megabytes: write_state(lab, hosts),
         memory: RefCell::default(),
     });
-    let jq = || seconds(|| _ = lab.sh("jq empty 50000.tfstate"));
     let [large, small, jq] = medians(
         3,
         [
-            ("50,000 hosts", &|| full.plan()),
-            ("5,000 hosts", &|| tenth.plan()),
-            ("jq empty", &jq),
+            ("100,000 hosts", &|| full.plan()),
+            ("10,000 hosts", &|| tenth.plan()),
+            ("jq empty", &|| parse_with_jq(lab, full.hosts)),
         ],
     );
     let memory = |side: usize, name: &str| {
@@ -50,34 +49,74 @@ pub(crate) fn million_instances(lab: &Lab) -> Vec<Row> {
         memory(0, "the controller's MB"),
         memory(1, "the command's MB"),
     );
-    let megabytes = |case, [first, second]: [f64; 2], most| {
-        Row::new(
-            case,
-            format!("{first:.0} MB against {second:.0} MB"),
-            first / second,
-            "x",
-            Target::AtMost(most),
-        )
-    };
     vec![
         Row::ratio(
-            "1,000,000 instances: state to saved plan, against `jq empty`",
+            "2,000,000 instances: state to saved plan, against `jq empty`",
             [large, jq],
-            Target::AtMost(1.0),
+            Target::AtMost(0.33),
         ),
-        megabytes(
-            "The controller's peak memory, against the state's size",
-            [controller[0], full.megabytes],
-            1.0,
+        Row::megabytes(
+            "The command's peak memory, against the state's size",
+            [command[0], full.megabytes],
+            0.4,
         ),
+        Row::megabytes("The controller's", [controller[0], full.megabytes], 0.4),
         Row::ratio(
             "Time, against a tenth of the hosts",
             [large, small],
             Target::AtMost(12.0),
         ),
-        megabytes("The controller's memory, against a tenth", controller, 12.0),
-        megabytes("The command's memory, against a tenth", command, 12.0),
+        Row::megabytes("The command's memory, against a tenth", command, 12.0),
+        Row::megabytes("The controller's memory, against a tenth", controller, 12.0),
     ]
+}
+
+/// All is muster's own work here: without its key, no login is tried.
+pub(crate) fn failing_at_once(lab: &Lab) -> Vec<Row> {
+    let hosts = 15_000;
+    let megabytes = write_state(lab, hosts);
+    lab.sh("rm id");
+    let memory = RefCell::new(Vec::new());
+    let drift = || {
+        let (time, run, peak) = measured(lab, &["drift", &format!("{hosts}.tfstate")]);
+        run.assert_says("Read 0 of 300000 steps");
+        memory.borrow_mut().push(peak);
+        time
+    };
+    let times = medians(
+        5,
+        [
+            ("drift", &drift),
+            ("jq empty", &|| parse_with_jq(lab, hosts)),
+        ],
+    );
+    vec![
+        Row::ratio(
+            "300,000 instances on hosts that fail at once, against `jq empty`",
+            times,
+            Target::AtMost(0.33),
+        ),
+        Row::megabytes(
+            "The peak memory, against the state's size",
+            [median("the command's MB", memory.take()), megabytes],
+            0.6,
+        ),
+    ]
+}
+
+fn parse_with_jq(lab: &Lab, hosts: usize) -> f64 {
+    seconds(|| _ = lab.sh(&format!("jq empty {hosts}.tfstate")))
+}
+
+/// Runs muster. Returns its time, its outcome and its peak memory in MB.
+fn measured(lab: &Lab, arguments: &[&str]) -> (f64, Run, f64) {
+    let mut command = lab.muster(&["time", "--quiet", "--format=%M", "--output=memory"]);
+    command.args(arguments);
+    let mut output = None;
+    let time = seconds(|| output = Some(Process::start(&mut command).wait()));
+    let run = Run::new(output.unwrap(), &lab.path("report.json"));
+    let kibibytes: f64 = lab.sh("cat memory").parse().unwrap();
+    (time, run, kibibytes * 1.024e-3)
 }
 
 impl Size<'_> {
@@ -98,29 +137,26 @@ impl Size<'_> {
             })
         });
 
-        let (mut command, mut output) = (
-            self.lab.muster(&["time", "--format=%M", "--output=memory"]),
-            None,
+        let state = format!("{}.tfstate", self.hosts);
+        let (time, run, command) = measured(
+            self.lab,
+            &[
+                "plan",
+                &state,
+                "--out",
+                "fleet.plan",
+                "--credentials",
+                &cluster.admin,
+            ],
         );
-        command.args([
-            "plan",
-            &format!("{}.tfstate", self.hosts),
-            "--out",
-            "fleet.plan",
-            "--credentials",
-            &cluster.admin,
-        ]);
-        let time = seconds(|| output = Some(Process::start(&mut command).wait()));
         let counts = format!(
             "{} unchanged, {} changed.",
             self.hosts * 20 - self.hosts / 5,
             self.hosts / 5
         );
-        Run::new(output.unwrap(), &self.lab.path("report.json"))
-            .assert_ok()
+        run.assert_ok()
             .assert_says(&counts)
             .assert_says("Saved the plan");
-        let command = self.lab.sh("cat memory").parse::<f64>().unwrap() * 1.024e-3;
         self.memory
             .borrow_mut()
             .push([peak_memory(cluster.controllers[0].0.id()), command]);

@@ -1,25 +1,24 @@
-//! Starts throwaway hosts on loopback, changes some of their files, and runs `muster drift`.
+//! Starts throwaway hosts on loopback, records them, changes them, and accepts one of the changes.
 //!
-//! Each host is an SSH server in this process and a temporary folder. It needs Linux, and no root.
-//! An argument names a `muster` binary to run instead of this checkout's.
+//! Each host is an SSH server in this process, and the hosts of a group share a temporary folder.
+//! It needs Linux, and no root. An argument names a `muster` binary to run instead of this checkout's.
 
 mod server;
 
 use std::fs::{self, Permissions};
 use std::net::Ipv4Addr;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, ensure};
-use muster_lab::state::{directory, file, guarded, link};
-use muster_lab::{Host, State};
-use russh::keys::PublicKey;
 use russh::keys::ssh_key::LineEnding;
-use tokio::net::TcpSocket;
+use serde_json::Value;
 use tokio::process::Command;
 
 const NGINX_CONF: &str = "user www-data;\nworker_processes 4;\nkeepalive_timeout 65;\n";
+const CLEAN: i32 = 0;
+const DRIFT: i32 = 2;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -43,21 +42,18 @@ async fn main() -> anyhow::Result<()> {
     }
 }
 
-/// Builds the binary beside this example, whose dependencies it then shares.
+/// Builds the binary as this one was built, so that they share their dependencies.
 async fn build_muster() -> anyhow::Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
         "build",
-        "--quiet",
         "--bin",
         "muster",
-        "--example",
-        "demo",
         "--message-format=json-render-diagnostics",
     ]);
     cargo
         .args((!cfg!(debug_assertions)).then_some("--release"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"));
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
     // `cargo run` sets these, and build scripts that watch them would start over.
     for (name, _) in std::env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
@@ -74,7 +70,7 @@ async fn build_muster() -> anyhow::Result<PathBuf> {
         .await?
         .stdout;
     let messages = serde_json::Deserializer::from_slice(&messages)
-        .into_iter::<serde_json::Value>()
+        .into_iter::<Value>()
         .flatten();
     let mut binaries = messages.filter(|message| message["target"]["name"] == "muster");
     binaries
@@ -83,77 +79,88 @@ async fn build_muster() -> anyhow::Result<PathBuf> {
 }
 
 async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
-    let key = server::new_key();
-    fs::write(folder.join("id"), key.to_openssh(LineEnding::LF)?)?;
-    let mut known_hosts = String::new();
-    let mut start = async |name: &str, key: &PublicKey| {
-        let (port, host_key) = server::start(std::net::Ipv4Addr::LOCALHOST, key.clone()).await?;
-        known_hosts += &format!("[127.0.0.1]:{port} {}\n", host_key.to_openssh()?);
-        anyhow::Ok(Host::new(name, "127.0.0.1", port))
+    let run = async |arguments: &str, expected: i32| {
+        println!("\n$ muster {arguments}");
+        let status = Command::new(muster)
+            .args(shlex::Shlex::new(arguments))
+            .current_dir(folder)
+            // Your own ssh_config and Ansible settings are not for these hosts.
+            .env_clear()
+            .env("HOME", folder)
+            .kill_on_drop(true)
+            .status()
+            .await?;
+        ensure!(
+            status.code() == Some(expected),
+            "muster should have exited {expected}, but it ended with {status}"
+        );
+        Ok(())
     };
 
-    let bastion = format!(
-        "127.0.0.1:{}",
-        start("bastion", key.public_key()).await?.ssh["port"]
+    let (nginx_conf, data) = (folder.join("web/nginx.conf"), folder.join("db/data"));
+    fs::create_dir(folder.join("web"))?;
+    fs::write(&nginx_conf, NGINX_CONF)?;
+    fs::create_dir_all(&data)?;
+    fs::set_permissions(&data, Permissions::from_mode(0o750))?;
+    let watch = format!(
+        "[groups.web]\nfiles = [{{ path = {nginx_conf:?}, content = true }}]\n\n[groups.db]\ndirectories = [{data:?}]\n"
     );
-    let mut hosts = vec![start("db1", key.public_key()).await?.via(&[&bastion])];
-    for name in ["web1", "web2", "web3", "web4"] {
-        hosts.push(start(name, key.public_key()).await?);
-    }
-    // Bound and not listening: the port refuses connections, and nothing else can take it.
-    let dead = TcpSocket::new_v4()?;
-    dead.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-    hosts.push(Host::new("web5", "127.0.0.1", dead.local_addr()?.port()).with("timeout", "1s"));
-    fs::write(folder.join("known_hosts"), known_hosts)?;
+    fs::write(folder.join("watch.toml"), &watch)?;
+    let inventory = start_hosts(folder).await?;
+    fs::write(folder.join("hosts.ini"), &inventory)?;
 
-    let mut state = State::default();
-    for host in &hosts {
-        provision(&mut state, host, &folder.join(&host.name))?;
-    }
-    fs::write(
-        folder.join("terraform.tfstate"),
-        state.to_json().to_string(),
-    )?;
-    println!("Six throwaway hosts on loopback: db1 is behind a bastion, and web5 is down.");
+    println!("# Four throwaway hosts run on loopback, and db1 is behind a bastion.");
+    print!("\n$ cat hosts.ini\n{inventory}\n$ cat watch.toml\n{watch}");
+    run(
+        "baseline --inventory hosts.ini --watch watch.toml --out baseline.tfstate --identity id --known-hosts known_hosts",
+        CLEAN,
+    )
+    .await?;
 
-    for name in ["web1", "web2", "web3"] {
-        fs::write(
-            folder.join(name).join("nginx.conf"),
-            NGINX_CONF.replace('4', "16"),
-        )?;
-    }
-    fs::set_permissions(folder.join("db1/data"), Permissions::from_mode(0o777))?;
-    fs::remove_file(folder.join("web2/current"))?;
-    println!("Three have an edited nginx.conf, one an opened-up folder, and one has lost a link.");
+    println!("\n# Someone tunes nginx on the web hosts, and someone opens up a folder on db1.");
+    fs::write(&nginx_conf, NGINX_CONF.replace('4', "16"))?;
+    fs::set_permissions(&data, Permissions::from_mode(0o777))?;
+    run("plan baseline.tfstate --out changes --report report.json", CLEAN).await?;
 
-    println!("\n$ muster drift terraform.tfstate\n");
-    let mut drift = Command::new(muster);
-    let status = drift
-        .args(["drift", "terraform.tfstate"])
-        .current_dir(folder)
-        .kill_on_drop(true)
-        .status()
-        .await?;
-    ensure!(
-        status.code() == Some(1),
-        "with a host down muster should exit 1, but it ended with {status}"
-    );
-    println!("\nmuster exited 1 because web5 was not read. With every host read, drift is exit 2.");
-    Ok(())
+    println!("\n# The same change on three hosts is one cause. That one was intended.");
+    let cause = cause_on_web_hosts(&fs::read(folder.join("report.json"))?)?;
+    run(&format!("accept changes --cause {cause} --reason 'CHG-1042: more workers'"), CLEAN).await?;
+
+    println!("\n# What nobody accepted is still drift, so muster exits 2.");
+    run("drift baseline.tfstate", DRIFT).await
 }
 
-/// Does what `conn3x apply` would: sets up the host's files, and records them.
-fn provision(state: &mut State, host: &Host, root: &Path) -> anyhow::Result<()> {
-    let path = |name: &str| root.join(name).display().to_string();
-    fs::create_dir_all(path("data"))?;
-    fs::write(path("nginx.conf"), NGINX_CONF)?;
-    symlink("releases/42", path("current"))?;
-    for (name, mode) in [("", 0o755), ("data", 0o750), ("nginx.conf", 0o644)] {
-        fs::set_permissions(path(name), Permissions::from_mode(mode))?;
+/// Writes the key to log in with and the hosts' own keys. Returns the inventory.
+async fn start_hosts(folder: &Path) -> anyhow::Result<String> {
+    let key = server::new_key();
+    fs::write(folder.join("id"), key.to_openssh(LineEnding::LF)?)?;
+    fs::set_permissions(folder.join("id"), Permissions::from_mode(0o600))?;
+    let (mut ports, mut known_hosts) = ([0; 5], String::new());
+    for port in &mut ports {
+        let host_key;
+        (*port, host_key) = server::start(Ipv4Addr::LOCALHOST, key.public_key().clone()).await?;
+        known_hosts += &format!("[127.0.0.1]:{port} {}\n", host_key.to_openssh()?);
     }
-    state.add(host, "nginx_conf", file(&path("nginx.conf"), NGINX_CONF));
-    state.add(host, "data", directory(&path("data")).with("mode", "0750"));
-    state.add(host, "current", link(&path("current"), "releases/42"));
-    state.add(host, "initialise", guarded("creates", &path("data")));
-    Ok(())
+    fs::write(folder.join("known_hosts"), known_hosts)?;
+    let [web1, web2, web3, db1, bastion] = ports;
+    Ok(format!(
+        "[web]
+web1 ansible_port={web1}
+web2 ansible_port={web2}
+web3 ansible_port={web3}
+[db]
+db1 ansible_port={db1} ansible_ssh_common_args='-J demo@127.0.0.1:{bastion}'
+[all:vars]
+ansible_host=127.0.0.1
+ansible_user=demo
+"
+    ))
+}
+
+fn cause_on_web_hosts(report: &[u8]) -> anyhow::Result<String> {
+    let report: Value = serde_json::from_slice(report)?;
+    let mut differences = report["differences"].as_array().into_iter().flatten();
+    let difference = differences.find(|difference| difference["host"] == "web1");
+    let cause = difference.and_then(|difference| difference["cause"].as_str());
+    Ok(cause.context("the report has no cause for web1")?.to_owned())
 }

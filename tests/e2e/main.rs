@@ -12,6 +12,7 @@ mod faults;
 mod gated;
 mod kinds;
 mod layout;
+mod limits;
 mod logins;
 mod offline;
 mod packages;

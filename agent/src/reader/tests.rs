@@ -15,7 +15,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use muster_proto::{Attributes, DigestKey, Reason, Step, Verdict};
+use muster_proto::{Attributes, DigestKey, Reason, Shape, Step, Verdict};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -67,8 +67,12 @@ fn read_as(
             "conn3x"
         };
         let step = Step {
-            kind: format!("{maker}_{kind}"),
-            sensitive: run.sensitive.iter().map(|name| name.to_string()).collect(),
+            shape: Shape {
+                kind: format!("{maker}_{kind}"),
+                sensitive: run.sensitive.iter().map(|name| name.to_string()).collect(),
+                ..Shape::default()
+            }
+            .into(),
             ..Step::default()
         };
         (step, attributes.as_object().unwrap().clone())

@@ -8,7 +8,7 @@ use clap::{Args, ValueHint};
 use itertools::Itertools;
 use muster_baseline::{Baseline, Summary, Update, Watch, parse_reason};
 use muster_drift::{HostPattern, Outcomes, Tolerance};
-use muster_proto::{Manifest, Reason, RunOptions, SettledStep, Step};
+use muster_proto::{Manifest, Reason, RunOptions, SettledStep};
 
 use crate::args::input::parse_limit;
 use crate::args::{InventoryFlags, Reading, Remote};
@@ -160,12 +160,13 @@ fn failures<'a>(outcomes: &'a Outcomes<'_>) -> impl Iterator<Item = SettledStep>
     let distinct = outcomes
         .gaps()
         .unique_by(|(step, gap)| (&step.host, &gap.unread.detail));
-    distinct.map(|(step, gap)| SettledStep {
-        step: Some(Step {
-            patch: String::new(),
-            ..step.clone()
-        }),
-        result: Some(gap.unread.clone().into()),
+    distinct.map(|(step, gap)| {
+        let mut step = step.clone();
+        step.patch = String::new();
+        SettledStep {
+            step: Some(step),
+            result: Some(gap.unread.clone().into()),
+        }
     })
 }
 

@@ -82,7 +82,7 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
             // The hosts were read without the lock, which would have kept others waiting that long.
             written = arguments.rewrite.replace(source, &origin.environment, &backup, |current| {
                 ensure!(
-                    current.text() == state.text(),
+                    current.has_text_of(&state),
                     "{source} was changed while the hosts were read, and stays as that left it. Run the update again"
                 );
                 Ok((Some(current.with_text(baseline.to_text())), Page::default()))

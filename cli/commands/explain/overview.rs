@@ -85,7 +85,7 @@ impl Explanation {
         if self.brevity.verbose {
             page.section(
                 "Steps",
-                self.manifest.steps().map(|step| [step.address.clone()]),
+                self.manifest.steps().map(|step| [step.address.to_string()]),
             );
         }
     }
@@ -233,7 +233,7 @@ impl Explanation {
             });
         let mut write_only = self.hosts_with("content_hmac");
         write_only.extend(self.hosts_with("value_hmac"));
-        let write_only = distinct(write_only.into_iter());
+        let write_only = distinct(write_only);
         let hmac_key = (!write_only.is_empty()).then(|| {
             let name = "CONN3X_HMAC_KEY or ~/.config/conn3x/hmac.key".into();
             [

@@ -132,11 +132,11 @@ fn state(cases: &[Case]) -> StateFile {
             .filter(|case| case.actions[0] != "create")
             .map(Case::in_state),
     );
-    StateFile::from_bytes(
+    StateFile::read(
         "state",
         json!({"version": 4, "resources": resources})
             .to_string()
-            .into(),
+            .as_bytes(),
     )
     .unwrap()
 }
@@ -442,7 +442,7 @@ fn a_file_from_another_state_is_refused() {
     assert!(refusal(&text, &[]).contains("which this one lacks"));
     assert!(refusal(&text, &[file("f"), file("g")]).contains("lacks conn3x_file.c__g"));
     assert!(refusal(&text[..40], &[]).contains("cut off"));
-    assert!(refusal(state(&[]).text(), &[]).contains("not the JSON of a plan"));
+    assert!(refusal(&state(&[]).text(), &[]).contains("not the JSON of a plan"));
     assert!(refusal(&text.replacen('{', r#"{"errored":true,"#, 1), &[]).contains("failed"));
     let refreshed = text
         .replace("resource_changes", "planned_values\":0,\"resource_drift")

@@ -204,7 +204,7 @@ pub(crate) fn print(
             values: prior,
         },
         timestamp: format!("{:.0}", plan.started),
-        errored: plan.has_errors,
+        errored: refresh.has_errors,
         complete: super::is_complete(plan, refresh),
         unread: report.unread_json(),
         counts: refresh.outcomes.counts(),

@@ -21,7 +21,7 @@ pub(crate) fn page(
     let mut page = Page::default();
     let counts = refresh.outcomes.counts();
     if plan.is_refreshed && counts.unread > 0 {
-        let style = if plan.has_errors { RED } else { YELLOW };
+        let style = if refresh.has_errors { RED } else { YELLOW };
         page.line(
             style.bold(),
             format!(

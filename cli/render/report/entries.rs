@@ -6,7 +6,7 @@ use itertools::Itertools;
 use muster_drift::{
     Audience, Brought, Delta, Difference, Held, Outcomes, evidence, variants, words,
 };
-use muster_proto::{Severity, Step};
+use muster_proto::Severity;
 
 use super::hosts;
 use crate::render::terminal::Brevity;
@@ -96,7 +96,7 @@ pub(super) fn upgrades<'a>(
 }
 
 fn topic<'a>(cause: &[&'a Difference<'a>]) -> Topic<'a> {
-    let Step { resource, item, .. } = cause[0].step;
+    let (resource, item) = (&cause[0].step.resource, &cause[0].step.item);
     let is_of_one_step = cause
         .iter()
         .all(|it| (&it.step.resource, &it.step.item) == (resource, item));
@@ -153,7 +153,7 @@ impl<'a> Entry<'a> {
     pub(super) fn title(&self, topic: Topic<'_>) -> String {
         match (topic, &self.differences[..]) {
             (Topic::Subject(subject), _) => subject.to_owned(),
-            (Topic::Step(..), [only]) => only.step.address.clone(),
+            (Topic::Step(..), [only]) => only.step.address.to_string(),
             (Topic::Step(..), _) => self.first().step.shared_address(),
         }
     }

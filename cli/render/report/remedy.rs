@@ -65,12 +65,12 @@ fn options<'a>(drifted: impl Iterator<Item = &'a Step>) -> Option<String> {
     // Without its keys, the address of a step in a module with instances would match nothing.
     let widest = |step: &&'a Step| {
         if step.address.starts_with(&step.resource) {
-            &step.resource
+            step.resource.as_str()
         } else {
-            &step.address
+            step.address.as_str()
         }
     };
-    let instances: BTreeSet<&String> = steps.iter().map(|step| &step.address).collect();
+    let instances: BTreeSet<&str> = steps.iter().map(|step| step.address.as_str()).collect();
     let targets = [instances, steps.iter().map(widest).collect()]
         .into_iter()
         .find(|it| it.len() <= MAX_TARGETS);
@@ -86,13 +86,18 @@ fn options<'a>(drifted: impl Iterator<Item = &'a Step>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use muster_proto::Shape;
 
     fn check(hosts: impl IntoIterator<Item: ToString>) -> Option<String> {
         let step = |host: String| Step {
-            address: format!("conn3x_file.a__b[\"{host}\"]"),
-            resource: "conn3x_file.a__b".into(),
-            in_inventory: true,
-            host,
+            address: format!("conn3x_file.a__b[\"{host}\"]").into(),
+            host: host.into(),
+            shape: Shape {
+                resource: "conn3x_file.a__b".into(),
+                in_inventory: true,
+                ..Shape::default()
+            }
+            .into(),
             ..Step::default()
         };
         options(
@@ -107,7 +112,11 @@ mod tests {
     #[test]
     fn conn3x_is_not_asked_to_put_a_baseline_back() {
         let step = Step {
-            resource: "conn3x_file.muster_baseline__files".into(),
+            shape: Shape {
+                resource: "conn3x_file.muster_baseline__files".into(),
+                ..Shape::default()
+            }
+            .into(),
             ..Step::default()
         };
         assert!(

@@ -44,7 +44,7 @@ fn record<'a>(cause: &Cause<'a>, held: &Held<'a>) -> CauseRecord {
     let public_lines = private.map(|difference| difference.delta.lines(Audience::Anyone));
     CauseRecord {
         step: if step.address == step.resource {
-            step.address.clone()
+            step.address.to_string()
         } else {
             step.shared_address()
         },

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use muster_proto::{
     Change, Check, CheckSummary, DriftStatus, Finding, History, HostVerdict, Job, JobResult,
-    Manifest, Reason, Step, StepResult, Unread, Verdict,
+    Manifest, Reason, Shape, Step, StepResult, Unread, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -70,11 +70,14 @@ impl Project {
         for (index, (number, stored, result)) in (0..).zip(answers.iter().flatten()) {
             let (host, resource) = (format!("h{number}"), "conn3x_file.a__b".to_owned());
             let step = Step {
-                address: format!("{resource}[{host:?}]"),
-                resource,
-                host,
+                address: format!("{resource}[{host:?}]").into(),
+                host: host.into(),
                 attributes: index,
-                ..Step::default()
+                shape: Shape {
+                    resource,
+                    ..Shape::default()
+                }
+                .into(),
             };
             manifest.attribute_sets.push(stored.to_string());
             manifest.jobs.push(Job {

@@ -208,7 +208,7 @@ pub(crate) async fn import(
     let held = Held::of(store, project)?;
     let mut bundle = store.bundle();
     let prepare = move || {
-        let baseline = Baseline::open(&StateFile::from_bytes("the file", text)?)?;
+        let baseline = Baseline::open(&StateFile::read("the file", text.as_slice())?)?;
         let sealed_summary = held
             .vault
             .seal_message(&count(baseline.host_count(), "host"));

@@ -76,6 +76,14 @@ impl Bundle {
         self.add_bytes(&message.encode_to_vec())
     }
 
+    fn add_manifest(&mut self, manifest: &PackedManifest) -> Blob {
+        let mut writer = self.writer();
+        manifest
+            .write_to(&mut writer)
+            .expect("a bundle takes any write");
+        writer.finish()
+    }
+
     fn add_bytes(&mut self, bytes: &[u8]) -> Blob {
         let find = |hash: &[u8]| self.ledger.get().chunks.get(hash).cloned();
         let mut stored = HashMap::new();
@@ -124,7 +132,7 @@ impl Store {
         }
         let mut bundle = self.bundle();
         let (blob, bundle, manifest) =
-            spawn_blocking(move || (bundle.add(&manifest), bundle, manifest)).await?;
+            spawn_blocking(move || (bundle.add_manifest(&manifest), bundle, manifest)).await?;
         *self.submitted.lock().expect("no holder panics") = Some((blob.clone(), manifest));
         let start = Change::StartRun(Run {
             manifest: Some(blob),
@@ -204,11 +212,8 @@ impl Store {
     }
 
     pub(crate) async fn manifest(&self, run: u64) -> Result<Manifest, Error> {
-        let mut manifest: Manifest = self.open(self.sealed_manifest(run)?).await?;
-        for job in &mut manifest.jobs {
-            job.steps.shrink_to_fit();
-        }
-        Ok(manifest)
+        let packed = self.packed_manifest(run).await?;
+        spawn_blocking(move || packed.into_manifest(|_, _| {})).await
     }
 
     pub(crate) async fn open<M: Message + Default + 'static>(

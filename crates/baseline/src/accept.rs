@@ -65,10 +65,10 @@ impl Baseline {
                 step.item.clone(),
             );
             let then = planned_positions
-                .get(&step.host)
+                .get(step.host.as_str())
                 .and_then(|&at| planned.hosts[at].record(&key));
             let then = then.with_context(stale)?;
-            let host = &mut self.hosts[*positions.get(&step.host).with_context(stale)?];
+            let host = &mut self.hosts[*positions.get(step.host.as_str()).with_context(stale)?];
             let position = host
                 .position_of(&key)
                 .filter(|&at| host.records[at].entry == then.entry);

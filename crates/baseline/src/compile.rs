@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use muster_drift::Groups;
 use muster_drift::words::{count, some_of};
+use muster_proto::Shape;
 use muster_proto::{HostGroups, Job, PackedManifest, Reason, StateSummary, Step, Unread};
 use muster_state::{
     Candidate, Chosen, Compiled, Itinerary, Names, Routes, Rule, Selection, SshConfigs, StateError,
@@ -75,14 +76,13 @@ fn not_recorded() -> Unread {
 }
 
 fn gap_step(host: &str) -> Step {
-    Step {
-        address: instance_address(CIRCUIT, "left_out", host),
+    let shape = Shape {
         resource: format!("{CIRCUIT}.left_out"),
         kind: CIRCUIT.into(),
-        host: host.to_owned(),
         in_inventory: true,
-        ..Step::default()
-    }
+        ..Shape::default()
+    };
+    Step::new(instance_address(CIRCUIT, "left_out", host), host, shape)
 }
 
 pub(crate) fn candidate(step: &Step) -> Candidate<'_> {

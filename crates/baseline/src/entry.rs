@@ -3,6 +3,7 @@
 use muster_drift::kinds::{FILE, GLOB, SETUID};
 use muster_drift::scope::{Scope, Settings, is_name_glob, is_path_glob};
 use muster_drift::{name, unit_name};
+use muster_proto::Shape;
 use muster_proto::{Attributes, Step};
 use muster_state::instance_address;
 use serde::{Deserialize, Serialize};
@@ -146,14 +147,17 @@ impl Entry {
         let single = self.single().filter(|_| !was_absent);
         let address_type = single.map_or(kind, |(address_type, _)| address_type);
         let name = format!("{CIRCUIT}__{}", self.list.key());
-        Step {
-            address: instance_address(address_type, &name, &format!("{host}/{}", self.name)),
+        let shape = Shape {
             resource: format!("{address_type}.{name}"),
             kind: kind.to_owned(),
-            host: host.to_owned(),
             in_inventory: true,
             item: self.name.clone(),
-            ..Step::default()
-        }
+            ..Shape::default()
+        };
+        Step::new(
+            instance_address(address_type, &name, &format!("{host}/{}", self.name)),
+            host,
+            shape,
+        )
     }
 }

@@ -139,8 +139,9 @@ impl Baseline {
             }
             None | Some("1") => version1::read(file, &mut baseline)?,
             Some(VERSION) => {
+                let text = file.text();
                 let state: State<'_> =
-                    serde_json::from_str(file.text()).map_err(|error| damaged(file, error))?;
+                    serde_json::from_str(&text).map_err(|error| damaged(file, error))?;
                 let root = state.resources.0.instances.0.attributes;
                 baseline
                     .read(root)

@@ -1,6 +1,6 @@
 //! Runs for tests, made up without hosts.
 
-use muster_proto::{Change, Job, JobResult, Manifest, Step, StepResult, Verdict};
+use muster_proto::{Change, Job, JobResult, Manifest, Shape, Step, StepResult, Verdict};
 use serde_json::{Value, json};
 
 use crate::{Outcomes, contents};
@@ -22,12 +22,15 @@ impl Run {
     ) -> &mut Step {
         let index = self.manifest.jobs.len() as u32;
         let step = Step {
-            address: format!("{kind}.site__a[{host:?}]"),
-            resource: format!("{kind}.site__a"),
-            kind: kind.into(),
+            address: format!("{kind}.site__a[{host:?}]").into(),
             host: host.into(),
             attributes: index,
-            ..Step::default()
+            shape: Shape {
+                resource: format!("{kind}.site__a"),
+                kind: kind.into(),
+                ..Shape::default()
+            }
+            .into(),
         };
         let mut result = JobResult {
             job: index,

@@ -33,6 +33,14 @@ pub struct Outcomes<'a> {
     /// For each agent and reason, the hosts that it failed on although another agent read them.
     pub missed_by: BTreeMap<(&'a str, Reason), BTreeSet<&'a str>>,
     comparison: Comparison<'a>,
+    last_failure: Option<Failure<'a>>,
+}
+
+/// All steps of a host that is down have the same gap, unless their marks hide another part of it.
+struct Failure<'a> {
+    unread: Unread,
+    marks: &'a [String],
+    gaps: Arc<[Gap]>,
 }
 
 #[derive(Debug)]
@@ -42,7 +50,7 @@ pub struct Outcome<'a> {
     pub verdict: Verdict,
     pub differences: Vec<Difference<'a>>,
     /// Not empty exactly when the verdict is `Unread`.
-    pub gaps: Vec<Gap>,
+    pub gaps: Arc<[Gap]>,
     pub agent: &'a str,
     answer: Option<&'a StepResult>,
 }
@@ -95,20 +103,23 @@ impl<'a> Outcomes<'a> {
             warnings: BTreeSet::new(),
             missed_by: BTreeMap::new(),
             comparison: Comparison::new(manifest, Contents::of(results)),
+            last_failure: None,
         };
         let of_state = manifest.state.iter().flat_map(|state| &state.warnings);
         outcomes.warnings.extend(of_state.map(String::as_str));
         for (index, job) in (0..).zip(&manifest.jobs) {
+            let result = by_job.get(&index).copied();
+            let answers = result.and_then(|result| result.answers(job.steps.len()));
             for (position, step) in job.steps.iter().enumerate() {
-                let outcome = match by_job.get(&index) {
-                    None => outcomes.unread(step, cancelled()),
-                    Some(result) if result.is_unchanged => {
+                let outcome = match (result, &answers) {
+                    (None, _) => outcomes.unread(step, &CANCELLED),
+                    (Some(result), _) if result.is_unchanged => {
                         outcomes.answered(step, result, &UNCHANGED)
                     }
-                    Some(result) if result.steps.len() != job.steps.len() => {
-                        outcomes.unread(step, no_verdict())
+                    (Some(_), None) => outcomes.unread(step, &NO_VERDICT),
+                    (Some(result), Some(answers)) => {
+                        outcomes.answered(step, result, answers[position])
                     }
-                    Some(result) => outcomes.answered(step, result, &result.steps[position]),
                 };
                 outcomes.steps.push(outcome);
             }
@@ -118,7 +129,7 @@ impl<'a> Outcomes<'a> {
             let result = settled.result.clone().unwrap_or_default();
             let outcome = match result.verdict() {
                 Verdict::Skipped => Outcome::new(step, Verdict::Skipped),
-                _ => outcomes.unread(step, result.unread.unwrap_or_else(no_verdict)),
+                _ => outcomes.unread(step, result.unread.as_ref().unwrap_or(&NO_VERDICT)),
             };
             outcomes.steps.push(outcome);
         }
@@ -130,9 +141,18 @@ impl<'a> Outcomes<'a> {
         outcomes
     }
 
-    fn unread(&self, step: &'a Step, unread: Unread) -> Outcome<'a> {
+    fn unread(&mut self, step: &'a Step, unread: &Unread) -> Outcome<'a> {
+        let last = self
+            .last_failure
+            .take()
+            .filter(|last| last.unread == *unread && last.marks == step.sensitive);
+        let failure = last.unwrap_or_else(|| Failure {
+            unread: unread.clone(),
+            marks: &step.sensitive,
+            gaps: [self.gap(step, None, unread.clone())].into(),
+        });
         Outcome {
-            gaps: vec![self.gap(step, None, unread)],
+            gaps: self.last_failure.insert(failure).gaps.clone(),
             ..Outcome::new(step, Verdict::Unread)
         }
     }
@@ -155,8 +175,8 @@ impl<'a> Outcomes<'a> {
             .extend(answer.warnings.iter().map(String::as_str));
         let outcome = match (answer.verdict(), &answer.unread) {
             _ if !answer.unread_elements.is_empty() => self.read(step, answer),
-            (_, Some(unread)) => self.unread(step, unread.clone()),
-            (Verdict::Unread | Verdict::Skipped, None) => self.unread(step, no_verdict()),
+            (_, Some(unread)) => self.unread(step, unread),
+            (Verdict::Unread | Verdict::Skipped, None) => self.unread(step, &NO_VERDICT),
             _ => self.read(step, answer),
         };
         Outcome {
@@ -175,15 +195,17 @@ impl<'a> Outcomes<'a> {
         {
             outcome.differences = self.differences_in(step, answer);
         }
+        let mut gaps = Vec::new();
         for element in &answer.unread_elements {
             let subject = Subject::element(step, &element.name);
             let filter = &self.comparison.filter;
             if filter.includes(subject.as_str()) || filter.reaches(&below(subject.as_str())) {
-                let unread = element.unread.clone().unwrap_or_else(no_verdict);
-                outcome.gaps.push(self.gap(step, Some(subject), unread));
+                let unread = element.unread.as_ref().unwrap_or(&NO_VERDICT).clone();
+                gaps.push(self.gap(step, Some(subject), unread));
             }
         }
-        if !outcome.gaps.is_empty() {
+        if !gaps.is_empty() {
+            outcome.gaps = gaps.into();
             outcome.verdict = Verdict::Unread;
         } else if answer.verdict() == Verdict::Gone {
             outcome.verdict = Verdict::Gone;
@@ -269,7 +291,9 @@ impl<'a> Outcomes<'a> {
                     .entry(step.attributes)
                     .or_insert_with(|| self.comparison.stored(step, &StepResult::default()));
                 let subject = self.comparison.subject(step, stored);
-                Some(subject.map_or_else(|| step.address.clone(), |subject| subject.to_string()))
+                Some(
+                    subject.map_or_else(|| step.address.to_string(), |subject| subject.to_string()),
+                )
             }
         })
     }
@@ -336,7 +360,7 @@ impl<'a> Outcome<'a> {
             step,
             verdict,
             differences: Vec::new(),
-            gaps: Vec::new(),
+            gaps: Arc::default(),
             agent: "",
             answer: None,
         }
@@ -380,18 +404,18 @@ fn below(directory: &str) -> String {
     format!("{}/", directory.trim_end_matches('/'))
 }
 
-fn cancelled() -> Unread {
+static CANCELLED: LazyLock<Unread> = LazyLock::new(|| {
     Unread::new(
         Reason::Cancelled,
         "The run was stopped before these were read.",
         "Run muster again to read them.",
     )
-}
+});
 
-fn no_verdict() -> Unread {
+static NO_VERDICT: LazyLock<Unread> = LazyLock::new(|| {
     Unread::new(
         Reason::ReadFailed,
         "The agent gave no verdict.",
         "Check that the agent runs the same version of muster.",
     )
-}
+});

@@ -203,15 +203,20 @@ impl SubjectFilter {
 
 #[cfg(test)]
 mod tests {
+    use muster_proto::Shape;
     use serde_json::json;
 
     use super::*;
 
     fn step(kind: &str) -> Step {
         Step {
-            address: format!("{kind}.site__a[\"web1\"]"),
-            resource: format!("{kind}.site__a"),
-            kind: kind.into(),
+            address: format!("{kind}.site__a[\"web1\"]").into(),
+            shape: Shape {
+                resource: format!("{kind}.site__a"),
+                kind: kind.into(),
+                ..Shape::default()
+            }
+            .into(),
             ..Step::default()
         }
     }

@@ -8,4 +8,7 @@ pub use read::{
     decode, expand_home, read, read_at_most, read_open, read_settings, read_settings_bytes,
     too_large,
 };
-pub use write::{create_private, ensure_writable, lock_folder, rewrite_private, write_private};
+pub use write::{
+    create_private, ensure_writable, lock_folder, rewrite_private, write_private,
+    write_private_pieces,
+};

@@ -1,4 +1,4 @@
-//! Local files that people write: states, keys, known_hosts and ssh_config.
+//! Local files that people write: keys, known_hosts and ssh_config.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -32,7 +32,11 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 pub fn read_open(file: &File, limit: u64) -> io::Result<Vec<u8>> {
     match file.metadata()?.len() {
         size if size > limit => Err(too_large(limit)),
-        size => fill(Vec::with_capacity(size as usize), file, limit),
+        size => {
+            let mut bytes = Vec::new();
+            bytes.try_reserve_exact(size as usize)?;
+            fill(bytes, file, limit)
+        }
     }
 }
 

@@ -31,12 +31,17 @@ pub fn lock_folder(folder: &Path) -> anyhow::Result<File> {
 
 /// Replaces `path` in one step, with a file that only its owner can read.
 pub fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
-    write(path, content, |file| file.persist(path))
+    write_private_pieces(path, &[content])
+}
+
+/// The same, for content that is in several places.
+pub fn write_private_pieces(path: &Path, pieces: &[impl AsRef<[u8]>]) -> anyhow::Result<()> {
+    write(path, pieces, |file| file.persist(path))
 }
 
 /// As `write_private`, but it fails if `path` exists.
 pub fn create_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
-    write(path, content, |file| file.persist_noclobber(path))
+    write(path, &[content], |file| file.persist_noclobber(path))
 }
 
 /// As `write_private`, for a file that exists and content that comes in pieces. It keeps the owner where it may.
@@ -63,12 +68,14 @@ pub fn ensure_writable(path: &Path) -> anyhow::Result<()> {
 
 fn write(
     path: &Path,
-    content: &[u8],
+    pieces: &[impl AsRef<[u8]>],
     rename: impl FnOnce(TempPath) -> Result<(), PathPersistError>,
 ) -> anyhow::Result<()> {
     let write = || -> io::Result<()> {
         let mut file = NamedTempFile::new_in(folder_of(path))?;
-        file.write_all(content)?;
+        for piece in pieces {
+            file.write_all(piece.as_ref())?;
+        }
         file.as_file().sync_all()?;
         rename(file.into_temp_path())?;
         File::open(folder_of(path))?.sync_all()

@@ -123,6 +123,7 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => write!(f, "[{number}]"),
+            Self::Text(text) if text.bytes().all(is_plain) => write!(f, "[\"{text}\"]"),
             Self::Text(text) => write!(f, "[\"{}\"]", escape(text)),
         }
     }
@@ -139,6 +140,10 @@ impl fmt::Display for Address {
         }
         Ok(())
     }
+}
+
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-._/".contains(&byte)
 }
 
 fn escape(text: &str) -> String {

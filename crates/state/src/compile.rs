@@ -17,7 +17,7 @@ use crate::error::{Problem, StateError};
 use crate::file::{Identity, StateFile};
 use crate::route::{Itinerary, Routes, SshConfigs};
 use crate::rule::Rule;
-use crate::selection::{Candidate, Names, Selection};
+use crate::selection::{Candidate, Chosen, Names, Selection};
 use blocks::SshBlocks;
 use builder::{Builder, Selected};
 use hosts::Host;
@@ -40,29 +40,34 @@ pub fn compile(
     let hosts = hosts::identify(&instances, &lineage, &mut blocks);
     let secret_files = SecretFiles::of(&instances, &hosts, &mut blocks);
 
-    let candidates =
-        Vec::from_iter(
-            instances
-                .iter()
-                .zip(&hosts)
-                .map(|(instance, host)| Candidate {
-                    address: instance.address(),
-                    resource: instance.resource(),
-                    dependencies: instance.dependencies(),
-                    host_and_item: host.as_ref().map(Host::name_and_item),
-                }),
-        );
+    let candidate = |position: usize| Candidate {
+        address: instances[position].address(),
+        resource: instances[position].resource(),
+        dependencies: instances[position].dependencies(),
+        host_and_item: hosts[position].as_ref().map(Host::name_and_item),
+    };
     let nothing_selected = |message| file.error(Problem::Other(message));
-    let chosen = selection
-        .choose(&candidates, Names::Conn3xHosts)
-        .map_err(nothing_selected)?;
+    let chosen = match selection {
+        // Without the list of candidates, which is as large as the manifest.
+        Selection::All => Chosen {
+            selected: vec![true; instances.len()],
+            warnings: Vec::new(),
+        },
+        _ => selection
+            .choose(
+                &Vec::from_iter((0..instances.len()).map(candidate)),
+                Names::Conn3xHosts,
+            )
+            .map_err(nothing_selected)?,
+    };
 
     let mut summary = StateSummary {
         serial,
         deposed: (file.objects()?.count() - instances.len()) as u64,
         ..StateSummary::default()
     };
-    let mut steps = Vec::new();
+    let mut builder = Builder::new(blocks, secret_files, selection.subjects());
+    let mut step_count = 0;
     let mut idle_rules = Vec::from_iter(0..rules.len());
     for (position, instance) in instances.iter().enumerate() {
         match &hosts[position] {
@@ -72,9 +77,10 @@ pub fn compile(
             Some(host) => {
                 let rule = rules
                     .iter()
-                    .position(|rule| rule.covers(&candidates[position]));
+                    .position(|rule| rule.covers(&candidate(position)));
                 idle_rules.retain(|&idle| Some(idle) != rule);
-                steps.push(Selected {
+                step_count += 1;
+                builder.push(Selected {
                     instance,
                     host,
                     rule: rule.map(|index| &rules[index]),
@@ -83,11 +89,11 @@ pub fn compile(
         }
     }
 
-    let mut manifest = Builder::new(blocks, secret_files, selection.subjects()).build(&steps);
-    summary.unselected += (steps.len() - manifest.steps().count()) as u64;
+    let mut manifest = builder.finish();
+    summary.unselected += (step_count - manifest.steps().count()) as u64;
     if let (None, Some(message)) = (
         manifest.steps().next(),
-        selection.leaves_nothing(!steps.is_empty()),
+        selection.leaves_nothing(step_count > 0),
     ) {
         return Err(nothing_selected(message));
     }

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::file::StateFile;
-use crate::outline::{Resource, span};
+use crate::outline::Resource;
+use crate::text::Text;
 
 /// What a refresh does to one instance.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,14 +20,6 @@ pub enum Edit {
 }
 
 #[derive(Deserialize)]
-struct Top<'a> {
-    #[serde(borrow)]
-    serial: Option<&'a RawValue>,
-    #[serde(borrow)]
-    resources: Vec<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
 struct Object<Attributes> {
     attributes: Attributes,
 }
@@ -34,28 +27,30 @@ struct Object<Attributes> {
 impl StateFile {
     /// The next version of this state: with these edits, by address, and a serial that is one higher.
     pub fn edited(&self, edits: &BTreeMap<String, Edit>) -> Result<Self, StateError> {
-        let (Top { serial, resources }, mut splices) = (
-            self.parse()?,
-            Splices {
-                text: self.text(),
-                list: Vec::new(),
-            },
-        );
-        let serials = serial.zip(self.identity()?.serial.checked_add(1));
+        let resources = self.resources()?;
+        let mut splices = Splices {
+            text: &self.text,
+            list: Vec::new(),
+        };
+        let serials = self
+            .outline()?
+            .serial_span
+            .clone()
+            .zip(self.identity()?.serial.checked_add(1));
         let (old, new) = serials.ok_or_else(|| {
             self.error(Problem::NotState(
                 "it has no serial that can be raised".into(),
             ))
         })?;
-        splices.list.push((span(self.text(), old), new.to_string()));
+        splices.list.push((old, new.to_string()));
 
         let mut emptied = Vec::new();
         let mut done = 0;
-        for (raw, resource) in resources.iter().zip(self.resources()?) {
+        for resource in resources {
             let (is_emptied, count) = splices
                 .edit(resource, edits)
                 .map_err(|problem| self.error(problem))?;
-            emptied.push((span(self.text(), raw), is_emptied));
+            emptied.push((resource.span.clone(), is_emptied));
             done += count;
         }
         if done != edits.len() {
@@ -70,7 +65,7 @@ impl StateFile {
 
 /// Replacements for parts of `text` that do not overlap.
 struct Splices<'a> {
-    text: &'a str,
+    text: &'a Text,
     list: Vec<(Range<usize>, String)>,
 }
 
@@ -84,12 +79,14 @@ impl Splices<'_> {
         let mut removals = Vec::new();
         let mut count = 0;
         for object in &resource.objects {
-            let edit = edits.get(&object.address).filter(|_| !object.is_deposed);
+            let edit = edits
+                .get(object.address.as_str())
+                .filter(|_| !object.traits.is_deposed);
             count += usize::from(edit.is_some());
             removals.push((object.span.clone(), edit == Some(&Edit::Remove)));
-            let text = &self.text[object.span.clone()];
             if let Some(Edit::Set(values)) = edit {
-                let stored = serde_json::from_str::<Object<HashMap<String, &RawValue>>>(text);
+                let text = self.text.slice(object.span.clone());
+                let stored = serde_json::from_str::<Object<HashMap<String, &RawValue>>>(&text);
                 for (name, value) in values {
                     let old = stored
                         .as_ref()
@@ -98,7 +95,10 @@ impl Splices<'_> {
                     let old = old.ok_or_else(|| {
                         Problem::Other(format!("has no `{name}` in {}. Plan again", object.address))
                     })?;
-                    self.list.push((span(self.text, old), value.to_string()));
+                    let start =
+                        object.span.start + (old.get().as_ptr().addr() - text.as_ptr().addr());
+                    self.list
+                        .push((start..start + old.get().len(), value.to_string()));
                 }
             }
         }
@@ -131,13 +131,27 @@ impl Splices<'_> {
 
     fn finish(mut self) -> String {
         self.list.sort_unstable_by_key(|(span, _)| span.start);
-        let mut spliced = String::with_capacity(self.text.len());
+        let end = self.text.len();
+        let added: usize = self
+            .list
+            .iter()
+            .map(|(_, replacement)| replacement.len())
+            .sum();
+        let mut spliced = String::with_capacity(end + added);
         let mut position = 0;
-        for (span, replacement) in self.list {
-            spliced.extend([&self.text[position..span.start], &replacement]);
+        for (span, replacement) in self.list.into_iter().chain([(end..end, String::new())]) {
+            // In pieces, so that no second copy of the text is held.
+            while position < span.start {
+                let piece = self
+                    .text
+                    .slice(position..span.start.min(position + (1 << 20)));
+                position += piece.len();
+                spliced += &piece;
+            }
+            spliced += &replacement;
             position = span.end;
         }
-        spliced + &self.text[position..]
+        spliced
     }
 }
 
@@ -151,10 +165,10 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, edits: &BTreeMap<String, Edit>) -> Result<String, StateError> {
-        Ok(StateFile::from_bytes("state", text.into())?
+        Ok(StateFile::read("state", text.as_bytes())?
             .edited(edits)?
             .text()
-            .to_owned())
+            .into_owned())
     }
 
     fn set(value: impl Into<Value>) -> Edit {

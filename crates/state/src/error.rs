@@ -28,7 +28,7 @@ pub(crate) enum Problem {
     #[error("nests JSON more than {0} levels deep, which no state does. {PULL}")]
     TooDeep(usize),
     #[error("is not valid JSON: {0}. {PULL}")]
-    NotJson(serde_json::Error),
+    NotJson(String),
     #[error("is not a state file: {0}. {PULL}")]
     NotState(String),
     #[error("is encrypted {0}")]
@@ -65,6 +65,10 @@ impl From<io::Error> for Problem {
 }
 
 impl Problem {
+    pub(crate) fn not_an_object() -> Self {
+        Self::NotState("it does not start with a JSON object".into())
+    }
+
     pub(crate) fn of(self, name: &str) -> StateError {
         StateError {
             name: name.to_owned(),

@@ -15,6 +15,7 @@ use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::Environment;
+use crate::text::Packer;
 pub use address::Address;
 pub use failure::Failure;
 pub(crate) use proxy::Proxies;
@@ -77,10 +78,19 @@ impl Client {
 
     /// Blocks until there is an answer, whatever its status.
     pub fn send(&self, request: &Request) -> Result<Response, Failure> {
+        self.send_into(request, None)
+    }
+
+    /// With a `packer`, the body of a successful answer goes there instead.
+    pub(crate) fn send_into(
+        &self,
+        request: &Request,
+        mut packer: Option<&mut Packer>,
+    ) -> Result<Response, Failure> {
         let deadline = Instant::now() + self.timeout;
         let mut retried = 0;
         loop {
-            let outcome = self.follow_redirects(request.clone(), deadline);
+            let outcome = self.follow_redirects(request.clone(), deadline, packer.as_deref_mut());
             match self.retries.pause(retried, &outcome) {
                 Some(pause) if Instant::now() + pause < deadline => std::thread::sleep(pause),
                 _ => return outcome,
@@ -93,9 +103,10 @@ impl Client {
         &self,
         mut request: Request,
         deadline: Instant,
+        mut packer: Option<&mut Packer>,
     ) -> Result<Response, Failure> {
         for _ in 0..MAX_REDIRECTS {
-            let response = exchange::run(self, &request, deadline)?;
+            let response = exchange::run(self, &request, deadline, packer.as_deref_mut())?;
             let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
             match response.headers().get(LOCATION) {
                 Some(location) if is_redirect && self.follows_redirects => {

@@ -1,5 +1,7 @@
 //! The resource instances of a state, one at a time, for plans.
 
+use std::borrow::Cow;
+
 use crate::error::{Problem, StateError};
 use crate::marks::marked_names;
 use muster_proto::Attributes;
@@ -8,6 +10,7 @@ use serde_json::Value;
 
 use crate::address::Address;
 use crate::file::StateFile;
+use crate::outline::object::Traits;
 use crate::outline::{Object, Resource};
 
 fn is_step_kind(kind: &str) -> bool {
@@ -15,9 +18,8 @@ fn is_step_kind(kind: &str) -> bool {
 }
 
 /// `HOST` or `HOST/ITEM`, for a step of a circuit.
-fn host_key<'a>(is_step: bool, resource_name: &str, key: &'a Value) -> Option<&'a str> {
-    key.as_str()
-        .filter(|_| is_step && resource_name.contains("__"))
+fn host_key<'a>(is_step: bool, resource_name: &str, key: Option<&'a str>) -> Option<&'a str> {
+    key.filter(|_| is_step && resource_name.contains("__"))
 }
 
 /// An instance's address and its parts, under the names that OpenTofu's JSON gives them.
@@ -46,7 +48,7 @@ impl Name {
     }
 
     pub(crate) fn host_key(&self) -> Option<&str> {
-        host_key(self.is_step(), &self.name, &self.index)
+        host_key(self.is_step(), &self.name, self.index.as_str())
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -79,7 +81,6 @@ impl Name {
 pub struct Instance<'a> {
     pub(crate) resource: &'a Resource,
     pub(crate) object: &'a Object,
-    pub(crate) text: &'a str,
 }
 
 /// What an instance holds. A part that is malformed is empty.
@@ -102,7 +103,7 @@ impl<'a> Instance<'a> {
     }
 
     pub fn dependencies(&self) -> &'a [String] {
-        &self.object.dependencies
+        &self.object.traits.dependencies
     }
 
     pub fn is_step(&self) -> bool {
@@ -111,7 +112,7 @@ impl<'a> Instance<'a> {
 
     pub fn name(&self) -> Name {
         Name {
-            address: self.object.address.clone(),
+            address: self.object.address.to_string(),
             module_address: self.resource.module.clone(),
             mode: if self.resource.is_managed {
                 "managed"
@@ -121,48 +122,40 @@ impl<'a> Instance<'a> {
             .into(),
             kind: self.resource.kind.clone(),
             name: self.resource.name.clone(),
-            index: self.object.key.clone(),
+            index: self.object.key.to_json(),
             provider_name: self.resource.provider.clone(),
         }
     }
 
     pub(crate) fn host_key(&self) -> Option<&'a str> {
-        host_key(self.is_step(), &self.resource.name, &self.object.key)
+        host_key(
+            self.is_step(),
+            &self.resource.name,
+            self.object.key.as_str(),
+        )
     }
 
     /// The JSON of its `ssh` block; empty if it has none.
     pub(crate) fn ssh(&self) -> &'a str {
-        &self.text[self.object.ssh.clone()]
+        &self.object.ssh
     }
 
-    /// With null in place of its `ssh` block.
-    pub(crate) fn text_without_ssh(&self) -> String {
-        let ssh = &self.object.ssh;
-        if ssh.is_empty() {
-            return self.text.to_owned();
-        }
-        [&self.text[..ssh.start], "null", &self.text[ssh.end..]].concat()
-    }
-
-    pub(crate) fn write_only_path(&self) -> Option<String> {
-        let json = &self.text[self.object.write_only_path.clone()];
-        if json.is_empty() {
-            return None;
-        }
-        serde_json::from_str(json).ok()
+    /// Texts that are near each other in the state are the cheapest to get one after the other.
+    pub(crate) fn text(&self) -> Cow<'a, str> {
+        self.resource.text.slice(self.object.span.clone())
     }
 
     pub(crate) fn may_hold_secrets(&self) -> bool {
-        let Object {
+        let Traits {
             marks,
             has_secret_value,
             ..
-        } = self.object;
+        } = &*self.object.traits;
         marks.cover_a_value || (*has_secret_value && (marks.cover_anything || self.is_step()))
     }
 
     pub fn stored(&self) -> Stored {
-        let mut instance: Attributes = serde_json::from_str(self.text).unwrap_or_default();
+        let mut instance: Attributes = serde_json::from_str(&self.text()).unwrap_or_default();
         let mut take = |name| instance.remove(name).unwrap_or_default();
         let Value::Object(attributes) = take("attributes") else {
             return Stored::default();
@@ -184,18 +177,17 @@ impl StateFile {
     /// In the order of the text, deposed ones too.
     pub(crate) fn objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
         Ok(self.resources()?.iter().flat_map(move |resource| {
-            resource.objects.iter().map(move |object| Instance {
-                resource,
-                object,
-                text: &self.text()[object.span.clone()],
-            })
+            resource
+                .objects
+                .iter()
+                .map(move |object| Instance { resource, object })
         }))
     }
 
     pub(crate) fn current_objects(&self) -> Result<impl Iterator<Item = Instance<'_>>, StateError> {
         Ok(self
             .objects()?
-            .filter(|instance| !instance.object.is_deposed))
+            .filter(|instance| !instance.object.traits.is_deposed))
     }
 
     /// Those of managed resources, sorted by address.

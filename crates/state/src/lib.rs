@@ -17,6 +17,7 @@ mod route;
 mod rule;
 mod selection;
 mod source;
+mod text;
 mod workspace;
 
 use ring::rand::{SecureRandom, SystemRandom};

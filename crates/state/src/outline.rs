@@ -1,21 +1,37 @@
-//! Where each resource and each of its objects is in a state's text. No attribute is parsed for this.
+//! What a state is, and where each resource and each of its objects is in its text. One pass finds all of it.
 
+mod cursor;
+pub(crate) mod envelope;
 pub(crate) mod landmarks;
+pub(crate) mod object;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use muster_drift::kinds;
-use rayon::prelude::*;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
-use crate::address::{Address, Key};
+use crate::address::Address;
 use crate::error::Problem;
-use crate::marks::marked_names;
-use landmarks::Landmarks;
+use crate::text::Text;
+use cursor::Cursor;
+use envelope::Envelope;
+pub(crate) use object::Object;
+use object::Objects;
+
+const MAX_RESOURCES: usize = 2_000_000;
+const MAX_OBJECTS: usize = 10_000_000;
+/// While one core finds so much text of objects, the others describe those before.
+const BATCH_BYTES: usize = 1 << 20;
+
+pub(crate) struct Outline {
+    pub envelope: Envelope,
+    pub serial_span: Option<Range<usize>>,
+    /// Or why this is no state. What the envelope says of that comes first.
+    pub resources: Result<Vec<Resource>, String>,
+}
 
 pub(crate) struct Resource {
     pub module: String,
@@ -25,41 +41,14 @@ pub(crate) struct Resource {
     pub provider: String,
     /// Without any key, as `dependencies` has it.
     pub address: String,
-    pub objects: Vec<Object>,
-}
-
-pub(crate) struct Object {
     pub span: Range<usize>,
-    pub address: String,
-    pub key: Value,
-    pub is_deposed: bool,
-    pub dependencies: Arc<[String]>,
-    /// Within the object. Empty if it has no such block.
-    pub ssh: Range<usize>,
-    /// Within the object. Empty unless it is a write-only file.
-    pub write_only_path: Range<usize>,
-    pub marks: Marks,
-    /// Whether an attribute that would be secret in a step has a value.
-    pub has_secret_value: bool,
-}
-
-/// What an object's `sensitive_attributes` cover.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Marks {
-    pub cover_ssh: bool,
-    /// Any attribute but those that are secret anyway, which a schema marks in every object.
-    pub cover_a_value: bool,
-    pub cover_anything: bool,
+    pub objects: Vec<Object>,
+    /// Of the whole state.
+    pub text: Arc<Text>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Document<'a> {
-    #[serde(borrow)]
-    resources: Vec<StoredResource<'a>>,
-}
-
-#[derive(Deserialize)]
-struct StoredResource<'a> {
+struct StoredResource {
     module: Option<String>,
     mode: Mode,
     #[serde(rename = "type")]
@@ -67,9 +56,6 @@ struct StoredResource<'a> {
     name: String,
     #[serde(default)]
     provider: Value,
-    /// Unparsed, so that a malformed one fails alone.
-    #[serde(borrow)]
-    instances: Vec<&'a RawValue>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -79,138 +65,206 @@ enum Mode {
     Data,
 }
 
-#[derive(Default, Deserialize)]
-struct Heading<'a, Attributes> {
-    #[serde(default)]
-    index_key: Value,
-    #[serde(default)]
-    deposed: Value,
-    #[serde(borrow)]
-    dependencies: Option<&'a RawValue>,
-    #[serde(borrow)]
-    sensitive_attributes: Option<&'a RawValue>,
-    attributes: Option<Attributes>,
+struct Scanner<'a> {
+    text: &'a Arc<Text>,
+    cursor: Cursor<'a>,
+    objects: Objects,
+    object_count: usize,
+    /// The first thing that is JSON, but not of a state's form.
+    flaw: Option<String>,
 }
 
-/// Where `part`, which was parsed from `text`, is in it.
-pub(crate) fn span(text: &str, part: &RawValue) -> Range<usize> {
-    let start = part.get().as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.get().len()
-}
-
-impl Document<'_> {
-    pub(crate) fn outline(self, text: &str) -> Result<Vec<Resource>, Problem> {
-        // In two steps, so that the first of several errors is the one reported.
-        let outlines: Vec<_> = self
-            .resources
-            .into_par_iter()
-            .map(|resource| resource.outline(text))
-            .collect();
-        outlines.into_iter().collect()
+impl Outline {
+    pub(crate) fn of(text: &Arc<Text>) -> Result<Self, Problem> {
+        let scanner = Scanner {
+            text,
+            cursor: Cursor::new(text),
+            objects: Objects::default(),
+            object_count: 0,
+            flaw: None,
+        };
+        // From within the pool, handing work to it costs least.
+        rayon::scope(|_| scanner.state())
     }
 }
 
-impl StoredResource<'_> {
-    fn outline(self, text: &str) -> Result<Resource, Problem> {
-        let mut address = match self.module.as_deref() {
+impl Scanner<'_> {
+    fn state(mut self) -> Result<Outline, Problem> {
+        if self.cursor.peek().is_none() {
+            return Err(Problem::Empty);
+        }
+        if !self.cursor.enter(b'{') {
+            return Err(Problem::not_an_object());
+        }
+        let mut fields = Map::new();
+        let mut serial_span = None;
+        let mut resources = None;
+        while let Some(key) = self.cursor.next_key()? {
+            self.cursor.peek();
+            let start = self.cursor.offset;
+            if key == "resources" {
+                let found = self.resources()?;
+                self.set_once(&mut resources, found, &key);
+            } else if let Some(value) = envelope::field(&key, &mut self.cursor)? {
+                if key == "serial" {
+                    serial_span = Some(start..self.cursor.offset);
+                }
+                if fields.insert(key.clone(), value).is_some() {
+                    return Err(Problem::NotState(format!("it has `{key}` twice")));
+                }
+            }
+        }
+        self.cursor.expect_end()?;
+        let resources = resources.ok_or_else(|| "it has no `resources`".to_owned());
+        Ok(Outline {
+            envelope: Envelope::of(fields)?,
+            serial_span,
+            resources: self.flaw.map_or(resources, Err),
+        })
+    }
+
+    fn note(&mut self, flaw: impl FnOnce() -> String) {
+        self.flaw.get_or_insert_with(flaw);
+    }
+
+    fn set_once<T>(&mut self, field: &mut Option<T>, value: T, key: &str) {
+        if field.replace(value).is_some() {
+            self.note(|| format!("it has `{key}` twice"));
+        }
+    }
+
+    /// Passes over a value that does not start with this bracket.
+    fn enter(&mut self, bracket: u8, flaw: &str) -> Result<bool, Problem> {
+        let is_entered = self.cursor.enter(bracket);
+        if !is_entered {
+            self.note(|| flaw.to_owned());
+            self.cursor.skip_value()?;
+        }
+        Ok(is_entered)
+    }
+
+    fn resources(&mut self) -> Result<Vec<Resource>, Problem> {
+        let mut resources = Vec::new();
+        if self.enter(b'[', "its `resources` are not a list")? {
+            while self.cursor.next_item()? {
+                if resources.len() == MAX_RESOURCES {
+                    return Err(too_many(MAX_RESOURCES, "resources"));
+                }
+                resources.extend(self.resource()?);
+            }
+        }
+        Ok(resources)
+    }
+
+    fn resource(&mut self) -> Result<Option<Resource>, Problem> {
+        self.cursor.peek();
+        let start = self.cursor.offset;
+        if !self.enter(b'{', "one of its resources is not an object")? {
+            return Ok(None);
+        }
+        let mut fields = Map::new();
+        let mut objects = None;
+        while let Some(key) = self.cursor.next_key()? {
+            match key.as_str() {
+                "instances" => {
+                    let found = self.objects()?;
+                    self.set_once(&mut objects, found, &key);
+                }
+                "mode" | "module" | "name" | "provider" | "type" => {
+                    if fields.insert(key.clone(), self.cursor.parse()?).is_some() {
+                        self.note(|| format!("a resource has `{key}` twice"));
+                    }
+                }
+                _ => self.cursor.skip_value()?,
+            }
+        }
+        let text = self.text;
+        match Resource::new(fields, objects, start..self.cursor.offset, text) {
+            Ok(resource) => return Ok(Some(resource)),
+            Err(flaw) => {
+                self.note(|| format!("in the resource at line {}, {flaw}", text.position(start).0))
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each is only checked to be JSON, so that a malformed one fails alone.
+    fn objects(&mut self) -> Result<Vec<Object>, Problem> {
+        if !self.enter(b'[', "the `instances` of a resource are not a list")? {
+            return Ok(Vec::new());
+        }
+        let Self {
+            text,
+            cursor,
+            objects,
+            object_count,
+            ..
+        } = self;
+        let depth = cursor.depth;
+        let mut next_batch = || {
+            let mut spans = Vec::new();
+            let end = cursor.offset + BATCH_BYTES;
+            while cursor.depth == depth && cursor.offset < end && cursor.next_item()? {
+                spans.push(cursor.span()?);
+            }
+            *object_count += spans.len();
+            if *object_count > MAX_OBJECTS {
+                return Err(too_many(MAX_OBJECTS, "instances"));
+            }
+            Ok(spans)
+        };
+        let mut spans = next_batch()?;
+        while !spans.is_empty() {
+            let (next, added) = rayon::join(&mut next_batch, || objects.add(text, &spans, depth));
+            added?;
+            spans = next?;
+        }
+        Ok(objects.end_resource())
+    }
+}
+
+fn too_many(limit: usize, things: &str) -> Problem {
+    Problem::Other(format!(
+        "is past the limit of {limit} {things}. Split the fleet into several states"
+    ))
+}
+
+impl Resource {
+    fn new(
+        fields: Map<String, Value>,
+        objects: Option<Vec<Object>>,
+        span: Range<usize>,
+        text: &Arc<Text>,
+    ) -> Result<Self, String> {
+        let stored = StoredResource::deserialize(fields).map_err(|error| error.to_string())?;
+        let mut objects = objects.ok_or("missing field `instances`")?;
+        let mut address = match stored.module.as_deref() {
             None | Some("") => Address::default(),
-            Some(module) => Address::parse(module).map_err(|problem| {
-                Problem::NotState(format!("in the module address `{module}`, {problem}"))
-            })?,
+            Some(module) => Address::parse(module)
+                .map_err(|problem| format!("in the module address `{module}`, {problem}"))?,
         };
         let module = address.to_string();
-        if self.mode == Mode::Data {
+        if stored.mode == Mode::Data {
             address.push("data");
         }
-        address.push(&self.kind);
-        address.push(&self.name);
+        address.push(&stored.kind);
+        address.push(&stored.name);
+        object::give_addresses(&mut objects, &address.to_string());
 
-        let prefix = address.to_string();
-        let objects = self
-            .instances
-            .par_iter()
-            .map_init(Previous::default, |last, raw| {
-                Object::of(raw, text, &prefix, last)
-            });
-        let provider = self
+        let provider = stored
             .provider
             .as_str()
             .and_then(|it| it.rsplit_once("provider[\"")?.1.split('"').next());
-        Ok(Resource {
-            objects: objects.collect(),
+        Ok(Self {
             provider: provider.unwrap_or_default().to_owned(),
             address: address.without_keys(),
-            is_managed: self.mode == Mode::Managed,
+            is_managed: stored.mode == Mode::Managed,
+            kind: stored.kind,
+            name: stored.name,
+            text: text.clone(),
             module,
-            kind: self.kind,
-            name: self.name,
+            span,
+            objects,
         })
-    }
-}
-
-/// As text, and parsed. Nearly always, an object has the same as the one before it.
-#[derive(Default)]
-struct Previous<'a> {
-    dependencies: (&'a str, Arc<[String]>),
-    marks: (&'a str, Marks),
-}
-
-impl<'a> Heading<'a, Landmarks<'a>> {
-    /// An object with malformed attributes keeps its key.
-    fn of(object: &'a str) -> Self {
-        serde_json::from_str(object).unwrap_or_else(|_| {
-            let rest: Heading<'a, IgnoredAny> = serde_json::from_str(object).unwrap_or_default();
-            Self {
-                index_key: rest.index_key,
-                deposed: rest.deposed,
-                dependencies: rest.dependencies,
-                sensitive_attributes: rest.sensitive_attributes,
-                attributes: None,
-            }
-        })
-    }
-}
-
-impl Marks {
-    fn of(json: &str) -> Self {
-        // Marks that cannot be understood, and an empty path, cover every attribute.
-        let paths = json.parse().ok();
-        let names = paths.and_then(|paths| marked_names(&paths, ["ssh"].into_iter()));
-        let names = names.unwrap_or_else(|| vec!["ssh".into()]);
-        Self {
-            cover_ssh: names.iter().any(|name| name == "ssh"),
-            cover_a_value: names.iter().any(|name| !kinds::holds_secret_text(name)),
-            cover_anything: !names.is_empty(),
-        }
-    }
-}
-
-impl Object {
-    fn of<'a>(raw: &'a RawValue, text: &str, prefix: &str, previous: &mut Previous<'a>) -> Self {
-        let heading = Heading::of(raw.get());
-        let dependencies = heading.dependencies.map_or("", RawValue::get);
-        if dependencies != previous.dependencies.0 {
-            let parsed: Vec<String> = serde_json::from_str(dependencies).unwrap_or_default();
-            previous.dependencies = (dependencies, parsed.into());
-        }
-        let marks = heading.sensitive_attributes.map_or("[]", RawValue::get);
-        if marks != previous.marks.0 {
-            previous.marks = (marks, Marks::of(marks));
-        }
-        let landmarks = heading.attributes.unwrap_or_default();
-        let span_of =
-            |part: Option<&RawValue>| part.map(|part| span(raw.get(), part)).unwrap_or_default();
-        Self {
-            span: span(text, raw),
-            address: Key::from_json(&heading.index_key)
-                .map_or_else(|| prefix.to_owned(), |key| format!("{prefix}{key}")),
-            key: heading.index_key,
-            is_deposed: heading.deposed.as_str().is_some_and(|key| !key.is_empty()),
-            dependencies: previous.dependencies.1.clone(),
-            ssh: span_of(landmarks.ssh),
-            write_only_path: span_of(landmarks.path.filter(|_| landmarks.is_write_only)),
-            marks: previous.marks.1,
-            has_secret_value: landmarks.has_secret_value,
-        }
     }
 }

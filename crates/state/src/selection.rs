@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use muster_drift::{Groups, HostPattern, SubjectFilter};
-use muster_proto::{Attributes, Step};
+use muster_proto::{Attributes, Shape, Step};
 
 use crate::Name;
 use crate::address::{Address, encloses};
@@ -127,13 +127,13 @@ impl Selection {
     pub fn covers_subject(&self, name: &Name, attributes: &Attributes) -> bool {
         self.subjects().is_none_or(|subjects| {
             let item = name.host_key().and_then(|key| key.split_once('/'));
-            let step = Step {
-                address: name.address.clone(),
+            let shape = Shape {
                 resource: name.resource(),
                 kind: name.kind.clone(),
                 item: item.map_or("", |(_, item)| item).to_owned(),
-                ..Step::default()
+                ..Shape::default()
             };
+            let step = Step::new(&name.address, "", shape);
             name.is_step() && subjects.selects(&step, attributes)
         })
     }

@@ -21,7 +21,8 @@ use crate::Environment;
 use crate::error::USE_COMMAND;
 pub use lock::{Locked, Locking};
 
-use crate::file::{Identity, MAX_BYTES, StateFile};
+use crate::file::{Identity, StateFile};
+use crate::text::{MAX_BYTES, Packer, Text};
 
 /// Plan files hold this as JSON.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -104,46 +105,60 @@ impl Source {
 
     /// The state, decrypted if it is encrypted.
     pub fn fetch(&self, environment: &Environment) -> Result<StateFile, StateError> {
-        StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.decrypted(environment)
+        self.as_stored(environment)?.decrypted(environment)
     }
 
     /// A file's state, which stays encrypted if it is.
     pub fn fetch_as_stored(&self) -> Result<StateFile, StateError> {
-        StateFile::from_bytes(&self.to_string(), self.bytes(&Environment::default())?)
+        self.as_stored(&Environment::default())
     }
 
     /// The lineage and the serial that the state has now, which need no passphrase.
     pub fn identity(&self, environment: &Environment) -> Result<Identity, StateError> {
-        StateFile::from_bytes(&self.to_string(), self.bytes(environment)?)?.identity()
+        if let Some(identity) = self
+            .start_of_file()
+            .and_then(|start| start.leading_identity())
+        {
+            return Ok(identity);
+        }
+        let state = self.as_stored(environment)?;
+        state
+            .leading_identity()
+            .map_or_else(|| state.identity(), Ok)
     }
 
-    /// Whether this is a file with the very text of `state`, which is much cheaper to learn than its identity.
-    pub fn still_holds(&self, state: &StateFile) -> bool {
-        const PIECE: usize = 1 << 16;
-        let compare = |mut file: File| {
-            let mut buffer = vec![0; PIECE];
-            state.text().as_bytes().chunks(PIECE).all(|piece| {
-                file.read_exact(&mut buffer[..piece.len()]).is_ok()
-                    && buffer[..piece.len()] == *piece
-            }) && matches!(file.read(&mut buffer), Ok(0))
+    fn start_of_file(&self) -> Option<StateFile> {
+        const ENOUGH_BYTES: u64 = 4096;
+        let Self::File(path) = self.lasting() else {
+            return None;
         };
-        matches!(self.lasting(), Self::File(path) if File::open(&path).is_ok_and(compare))
+        StateFile::read("", File::open(path).ok()?.take(ENOUGH_BYTES)).ok()
     }
 
-    pub(crate) fn bytes(&self, environment: &Environment) -> Result<Vec<u8>, StateError> {
-        let bytes = match self {
-            Self::File(path) => files::read(path, MAX_BYTES).map_err(Problem::from),
-            Self::StandardInput => {
-                files::read_at_most(io::stdin().lock(), MAX_BYTES).map_err(Problem::from)
-            }
+    fn as_stored(&self, environment: &Environment) -> Result<StateFile, StateError> {
+        let text = match self {
+            Self::File(path) => read_file(path),
+            Self::StandardInput => Packer::read(io::stdin().lock()),
             Self::Command(line) => command::output(line, environment),
             Self::S3 { bucket, key } => s3::get(bucket, key, environment),
             Self::Http(address) => {
-                http::Backend::new(address, environment).and_then(|backend| backend.get())
+                http::Backend::new(address, environment).and_then(|backend| backend.get_text())
             }
         };
-        bytes.map_err(|problem| problem.of(&self.to_string()))
+        let name = self.to_string();
+        Ok(StateFile::new(
+            &name,
+            text.map_err(|problem| problem.of(&name))?,
+        ))
     }
+}
+
+fn read_file(path: &Path) -> Result<Text, Problem> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > MAX_BYTES {
+        return Err(files::too_large(MAX_BYTES).into());
+    }
+    Packer::read(file)
 }
 
 /// Leaves out what may be secret: a command's arguments, and an address's password and query.
@@ -164,18 +179,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_still_holds_a_state_only_with_every_byte() {
+    fn the_identity_is_found_wherever_it_stands() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let text = "x".repeat(200_000);
-        let state = StateFile::from_bytes("state", text.clone().into()).unwrap();
-        for now in [
-            &text,
-            &text[1..],
-            &format!("{text}x"),
-            &format!("{}y", &text[1..]),
-        ] {
-            std::fs::write(&file, now).unwrap();
-            assert_eq!(Source::at(file.path()).still_holds(&state), now == text);
+        for padding in 4030..4100 {
+            let padding = "x".repeat(padding);
+            for text in [
+                format!(
+                    r#"{{"version":4,"lineage":"l","a":"{padding}","serial":123456,"resources":[]}}"#
+                ),
+                format!(
+                    r#"{{"lineage":"l","resources":[],"a":"{padding}","serial":123456,"version":4}}"#
+                ),
+            ] {
+                std::fs::write(&file, text).unwrap();
+                let identity = Source::at(file.path())
+                    .identity(&Environment::default())
+                    .unwrap();
+                assert_eq!((identity.lineage.as_str(), identity.serial), ("l", 123_456));
+            }
         }
     }
 

@@ -6,8 +6,8 @@ use muster_controller::simulation::PastCheck;
 use muster_drift::collection;
 use muster_lab::state::sha256;
 use muster_proto::{
-    Assignment, Attributes, Change, Job, JobResult, Manifest, Reason, Step, StepResult, Unread,
-    Verdict,
+    Assignment, Attributes, Change, Job, JobResult, Manifest, Reason, Shape, Step, StepResult,
+    Unread, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -28,11 +28,11 @@ pub(super) fn name(host: usize) -> String {
 }
 
 /// Neighbours are in different zones, and there are 20 roles.
-pub(super) fn inventory() -> String {
+pub(super) fn inventory(hosts: usize) -> String {
     let mut text = String::new();
-    for host in 0..HOSTS {
-        if host % (HOSTS / 20) == 0 {
-            text += &format!("[role{}]\n", host / (HOSTS / 20));
+    for host in 0..hosts {
+        if host % (hosts / 20) == 0 {
+            text += &format!("[role{}]\n", host / (hosts / 20));
         }
         let index = host / ZONES;
         text += &format!(
@@ -238,12 +238,15 @@ fn past_check(time_ms: i64, turns: &[(usize, Turn)]) -> PastCheck {
         };
         let resource = "conn3x_file.site__app".to_owned();
         let step = Step {
-            address: format!("{resource}[{:?}]", name(host)),
-            resource,
-            kind: "conn3x_file".into(),
-            host: name(host),
+            address: format!("{resource}[{:?}]", name(host)).into(),
+            host: name(host).into(),
             attributes: job,
-            ..Step::default()
+            shape: Shape {
+                resource,
+                kind: "conn3x_file".into(),
+                ..Shape::default()
+            }
+            .into(),
         };
         check
             .manifest

@@ -98,7 +98,7 @@ fn according_to_muster(inventory: &Path, groups: &BTreeSet<&String>) -> Hosts {
             to.openssh.as_ref().unwrap().identity_files.concat()
         );
         hosts
-            .entry(step.host.clone())
+            .entry(step.host.to_string())
             .or_insert((login, BTreeSet::new()))
             .1
             .insert(step.item.clone());

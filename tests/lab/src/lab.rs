@@ -58,6 +58,11 @@ impl Lab {
         Self::of(System::from_environment(), muster.into())
     }
 
+    /// An empty lab for the same binary.
+    pub fn another(&self) -> Self {
+        Self::new(&self.muster)
+    }
+
     /// For a test that only wants machines.
     pub fn without_muster() -> Self {
         Self::new(PathBuf::new())

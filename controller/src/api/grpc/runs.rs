@@ -9,8 +9,8 @@ use muster_drift::{Audience, PublicResults, Redactor, public_manifest};
 use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
-    Done, Job, ListRequest, Manifest, Placement, Placements, Role, RunEvent, RunId, RunList,
-    RunPhase, RunSummary, Submission, WatchRequest,
+    Done, Job, ListRequest, Manifest, PackedManifest, Placement, Placements, Role, RunEvent, RunId,
+    RunList, RunOptions, RunPhase, RunSummary, Submission, WatchRequest,
 };
 use prost::Message;
 use tokio::sync::mpsc;
@@ -25,10 +25,18 @@ use crate::store::{Error, Refusal, Store, spawn_blocking};
 use crate::wire::command::Change;
 use crate::wire::{EndRun, Run};
 
-const MAX_MANIFEST_BYTES: usize = 1 << 30;
+const MAX_MANIFEST_BYTES: usize = 4 << 30;
 
 /// An upload that stalls for this long gives its turn to the next.
 const PART_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The parts of a submission, joined.
+#[derive(Default)]
+struct Received {
+    options: Option<RunOptions>,
+    manifest: PackedManifest,
+    request: Vec<u8>,
+}
 
 #[tonic::async_trait]
 impl Runs for Services {
@@ -38,11 +46,10 @@ impl Runs for Services {
     ) -> Result<Response<RunId>, Status> {
         let owner = caller(&request)?.name;
         let _permit = self.uploads.acquire().await;
-        let Submission {
+        let Received {
             options,
             manifest,
             request,
-            ..
         } = self.receive(request.into_inner()).await?;
         let run = Run {
             summary: Some(RunSummary {
@@ -56,7 +63,7 @@ impl Runs for Services {
         };
         let dispatcher = self.dispatcher.leading()?;
         tokio::select! {
-            id = start_run(&self.store, manifest.unwrap_or_default(), run) => Ok(Response::new(RunId { id: id? })),
+            id = start_run(&self.store, manifest, run) => Ok(Response::new(RunId { id: id? })),
             deposed = dispatcher.deposed() => Err(deposed.into()),
         }
     }
@@ -154,13 +161,9 @@ impl Runs for Services {
         request: Request<Streaming<Submission>>,
     ) -> Result<Response<Placements>, Status> {
         let _permit = self.placements.acquire().await;
-        let manifest = self
-            .receive(request.into_inner())
-            .await?
-            .manifest
-            .unwrap_or_default();
+        let manifest = self.receive(request.into_inner()).await?.manifest;
         let zones = Zones::of(&self.store.ledger.get());
-        let place = move |job: &Job| match zones.place(job) {
+        let place = move |job: Job| match zones.place(&job) {
             Ok(placed) => Placement {
                 zone: placed.zone.to_owned(),
                 reason: placed.reason,
@@ -171,7 +174,7 @@ impl Runs for Services {
             },
         };
         Ok(Response::new(Placements {
-            hosts: spawn_blocking(move || manifest.jobs.iter().map(place).collect()).await?,
+            hosts: spawn_blocking(move || manifest.jobs().map(place).collect()).await?,
         }))
     }
 }
@@ -188,9 +191,9 @@ impl Services {
     }
 
     /// Joins the parts of a submission.
-    async fn receive(&self, mut parts: Streaming<Submission>) -> Result<Submission, Status> {
+    async fn receive(&self, mut parts: Streaming<Submission>) -> Result<Received, Status> {
         self.dispatcher.leading()?;
-        let mut whole = Submission::default();
+        let mut whole = Received::default();
         let mut bytes = 0;
         let stalled = |_| Status::deadline_exceeded("the manifest stopped coming");
         while let Some(part) = tokio::time::timeout(PART_TIMEOUT, parts.message())
@@ -200,16 +203,12 @@ impl Services {
             bytes += part.encoded_len();
             if bytes > MAX_MANIFEST_BYTES || part.request.len() > 64 {
                 return Err(Status::resource_exhausted(
-                    "the manifest is larger than 1 GiB. Split the run with --limit",
+                    "the manifest is larger than 4 GiB. Split the run with --limit",
                 ));
             }
             whole.options = whole.options.or(part.options);
             whole.request = whole.request.max(part.request);
-            let mut manifest = part.manifest.unwrap_or_default();
-            for job in &mut manifest.jobs {
-                job.steps.shrink_to_fit();
-            }
-            whole.manifest.get_or_insert_default().append(manifest);
+            whole.manifest.append(part.manifest.unwrap_or_default());
             if part.is_last {
                 return Ok(whole);
             }

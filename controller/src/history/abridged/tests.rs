@@ -1,6 +1,6 @@
 use muster_proto::{
-    Change, CheckSummary, Job, Provenance, Reason, SettledStep, Step, StepResult, Tie, Trace,
-    Unread, Verdict,
+    Change, CheckSummary, Job, Provenance, Reason, SettledStep, Shape, Step, StepResult, Tie,
+    Trace, Unread, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -43,12 +43,15 @@ fn fleet(random: &mut fastrand::Rng) -> Manifest {
     };
     for host in 0..HOSTS {
         let step = |kind: &str, attributes, own: Value| Step {
-            address: format!("{kind}.all[\"{host}\"]"),
-            kind: kind.into(),
-            host: host.to_string(),
+            address: format!("{kind}.all[\"{host}\"]").into(),
+            host: host.to_string().into(),
             attributes,
-            patch: json!({"entries": own}).to_string(),
-            ..Step::default()
+            shape: Shape {
+                kind: kind.into(),
+                patch: json!({"entries": own}).to_string(),
+                ..Shape::default()
+            }
+            .into(),
         };
         let packages = step("muster_packages", 0, package(random.u32(1..=2)));
         let mut steps = vec![packages, step("muster_glob", 1, file(random.u32(1..=3)))];

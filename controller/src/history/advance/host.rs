@@ -142,7 +142,7 @@ impl<'a> Update<'a> {
     fn step(&mut self, host: &mut HostRecord, outcome: &Outcome<'_>) {
         let open = self
             .open
-            .remove(&outcome.step.address)
+            .remove(outcome.step.address.as_str())
             .unwrap_or_default()
             .into_iter();
         let mut open = BTreeMap::from_iter(open.map(|record| (record.element.clone(), record)));
@@ -224,9 +224,11 @@ impl<'a> Update<'a> {
 
     fn record(&mut self, difference: &Difference<'_>) -> DifferenceRecord {
         let Difference { step, delta, .. } = difference;
-        let standing_out = self.recorded.and_then(|it| it.standing_out.get(&step.host));
+        let standing_out = self
+            .recorded
+            .and_then(|it| it.standing_out.get(step.host.as_str()));
         DifferenceRecord {
-            address: step.address.clone(),
+            address: step.address.to_string(),
             resource: step.resource.clone(),
             shared_address: step.shared_address(),
             element: if delta.element.is_some() {

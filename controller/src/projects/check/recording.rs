@@ -164,7 +164,7 @@ impl Checker<'_> {
                 for (step, gap) in outcomes.gaps() {
                     progress
                         .failures
-                        .entry(step.host.clone())
+                        .entry(step.host.to_string())
                         .or_insert_with(|| gap.unread.clone());
                 }
                 progress
@@ -253,7 +253,7 @@ fn compile(
         let failure = settled
             .step
             .as_ref()
-            .and_then(|step| failures.get(&step.host));
+            .and_then(|step| failures.get(step.host.as_str()));
         let unread = settled
             .result
             .as_mut()

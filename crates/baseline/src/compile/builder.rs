@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_drift::collection::UNREAD;
 use muster_drift::kinds::{self, ENTRIES};
 use muster_drift::{Groups, SubjectFilter};
-use muster_proto::{Job, Manifest, SettledStep, Step, Unread};
+use muster_proto::{Job, Manifest, SettledStep, Shapes, Step, Unread};
 use muster_state::{Compiled, Routes, Rule, SshConfigs};
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use crate::objects::Elements;
 
 pub(crate) struct Builder {
     manifest: Manifest,
+    shapes: Shapes,
     routes: Routes,
     /// Each with whether it has placed a step.
     rules: Vec<(Rule, bool)>,
@@ -41,10 +42,8 @@ pub(super) fn selects(subjects: &SubjectFilter, record: &Record, step: &Step) ->
         .entry
         .single()
         .map_or(step.kind.as_str(), |(_, kind)| kind);
-    let step = Step {
-        kind: kind.to_owned(),
-        ..step.clone()
-    };
+    let mut step = step.clone();
+    step.kind = kind.to_owned();
     let pattern = json!(record.entry.settings.pattern);
     subjects.selects(
         &step,
@@ -60,6 +59,7 @@ impl Builder {
     ) -> Self {
         Self {
             manifest: Manifest::default(),
+            shapes: Shapes::default(),
             routes: Routes::new(ssh_configs),
             rules: rules
                 .iter()
@@ -131,12 +131,11 @@ impl Builder {
             })
     }
 
-    pub(crate) fn settle(&mut self, step: Step, unread: Unread) {
+    pub(crate) fn settle(&mut self, mut step: Step, unread: Unread) {
+        step.patch = String::new();
+        self.shapes.share(&mut step);
         self.manifest.settled.push(SettledStep {
-            step: Some(Step {
-                patch: String::new(),
-                ..step
-            }),
+            step: Some(step),
             result: Some(unread.into()),
         });
     }
@@ -182,7 +181,7 @@ impl Builder {
             }
         }
         for job in &mut self.manifest.jobs[first_job..] {
-            job.steps.shrink_to_fit();
+            self.shapes.share_in(job);
         }
     }
 

@@ -1,8 +1,8 @@
 //! The `ssh` blocks of a state. A fleet has about one for each host, so each is resolved once.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use hashbrown::HashMap;
 use muster_proto::address::unbracket;
 use muster_proto::{Login, Unread};
 use serde_json::Value;
@@ -21,9 +21,10 @@ const DETOURS: [&str; 6] = [
     "kube_namespace",
 ];
 
-pub(super) struct SshBlocks<'a> {
+pub(super) struct SshBlocks {
     routes: Routes,
-    by_text: HashMap<&'a str, Rc<SshBlock>>,
+    /// The outline keeps equal texts once, so where one is says which it is.
+    by_text: HashMap<*const u8, Rc<SshBlock>>,
 }
 
 pub(super) struct SshBlock {
@@ -45,7 +46,7 @@ pub(super) struct Destination {
     pub detours: Vec<String>,
 }
 
-impl<'a> SshBlocks<'a> {
+impl SshBlocks {
     pub(super) fn new(ssh_configs: SshConfigs<'_>) -> Self {
         Self {
             routes: Routes::new(ssh_configs),
@@ -53,10 +54,10 @@ impl<'a> SshBlocks<'a> {
         }
     }
 
-    pub(super) fn of(&mut self, instance: &Instance<'a>) -> Rc<SshBlock> {
+    pub(super) fn of(&mut self, instance: &Instance<'_>) -> Rc<SshBlock> {
         let number = self.by_text.len();
-        let resolve = |json: &&str| {
-            let block: Value = json.parse().unwrap_or_default();
+        let resolve = || {
+            let block: Value = instance.ssh().parse().unwrap_or_default();
             let route = block.as_object().map(|block| self.routes.resolve(block));
             Rc::new(SshBlock {
                 number,
@@ -70,8 +71,8 @@ impl<'a> SshBlocks<'a> {
         };
         Rc::clone(
             self.by_text
-                .entry(instance.ssh())
-                .or_insert_with_key(resolve),
+                .entry(instance.ssh().as_ptr())
+                .or_insert_with(resolve),
         )
     }
 }

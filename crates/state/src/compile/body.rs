@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::DefaultHashBuilder;
+use indexmap::IndexSet;
 use muster_drift::kinds::IGNORED;
 use muster_drift::{REDACTED, Sensitivity};
 use muster_proto::{Attributes, Unread};
@@ -11,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::secret_files::SecretFiles;
 use crate::marks::marked_names;
-use crate::outline::landmarks::AttributeName;
+use crate::outline::landmarks::{AttributeName, is_needed};
 use crate::{Instance, recorded};
 
 /// An object, cut into pieces of its text.
@@ -40,6 +42,16 @@ pub(super) struct Body {
     with_secret_content: Option<Box<Body>>,
 }
 
+/// A manifest's, each once.
+#[derive(Default)]
+pub(super) struct AttributeSets(pub IndexSet<String, DefaultHashBuilder>);
+
+impl AttributeSets {
+    fn place(&mut self, json: String) -> u32 {
+        self.0.insert_full(json).0 as u32
+    }
+}
+
 struct AttributeSet {
     json: String,
     /// Its place in the manifest, once a step of a job has needed it.
@@ -57,10 +69,9 @@ impl AttributeSet {
         {
             *content = REDACTED.into();
         }
-        Self {
-            json: Value::Object(attributes).to_string(),
-            index: None,
-        }
+        let mut json = Value::Object(attributes).to_string();
+        json.shrink_to_fit();
+        Self { json, index: None }
     }
 }
 
@@ -73,18 +84,6 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Unread> {
     serde_json::from_str(json).map_err(|_| Unread::malformed("it is not a readable JSON object"))
 }
 
-/// Two objects share it only if they have the same `Body`.
-pub(super) fn fingerprint(instance: &Instance<'_>) -> Result<Vec<u8>, Unread> {
-    let key = &instance.object.key;
-    if !(key.is_null() || key.is_string() || key.is_u64()) {
-        return Err(Unread::malformed(
-            "`index_key` is neither a string nor a whole number",
-        ));
-    }
-    // The block is about half of the text, and copying the rest is cheaper than parsing past it.
-    Ok(parse::<Pieces<'_>>(&instance.text_without_ssh())?.key(&instance.resource.kind))
-}
-
 impl Body {
     pub(super) fn of(
         instance: &Instance<'_>,
@@ -92,7 +91,8 @@ impl Body {
         keeps_stored: bool,
     ) -> Result<Self, Unread> {
         let kind = &instance.resource.kind;
-        let pieces: Pieces<'_> = parse(instance.text)?;
+        let object = instance.text();
+        let pieces: Pieces<'_> = parse(&object)?;
         let attributes = pieces.attributes()?;
         let names = attributes.keys().map(String::as_str).chain(["ssh"]);
         let mut sensitive = marked_names(&parse(text(pieces.sensitive_attributes))?, names)
@@ -133,16 +133,15 @@ impl Body {
         })
     }
 
-    /// Where its attributes are among a manifest's `sets`, to which the first call adds them.
-    pub(super) fn place_in(&mut self, sets: &mut Vec<String>) -> u32 {
+    /// Where its attributes are among `sets`, to which the first call adds them.
+    pub(super) fn place_in(&mut self, sets: &mut AttributeSets) -> u32 {
         *self.attributes.index.get_or_insert_with(|| {
             // On another host, its file may yet turn out to be secret.
-            sets.push(if self.secret_files.is_empty() {
+            sets.place(if self.secret_files.is_empty() {
                 std::mem::take(&mut self.attributes.json)
             } else {
                 self.attributes.json.clone()
-            });
-            sets.len() as u32 - 1
+            })
         })
     }
 }
@@ -154,28 +153,7 @@ impl Pieces<'_> {
             .iter()
             .flatten()
             .map(|(name, value)| (name.0.as_ref(), value.get()));
-        attributes.filter(|(name, _)| *name != "ssh" && !IGNORED.contains(name))
-    }
-
-    fn key(&self, kind: &str) -> Vec<u8> {
-        let has_attributes = if self.attributes.is_some() { "{}" } else { "" };
-        let heading = [
-            kind,
-            has_attributes,
-            text(self.schema_version),
-            text(self.status),
-            text(self.sensitive_attributes),
-        ];
-        let mut key = Vec::new();
-        for piece in heading
-            .into_iter()
-            .chain(self.kept().flat_map(<[&str; 2]>::from))
-        {
-            key.extend_from_slice(piece.as_bytes());
-            // No text holds this byte.
-            key.push(0xff);
-        }
-        key
+        attributes.filter(|(name, _)| is_needed(name))
     }
 
     fn attributes(&self) -> Result<Attributes, Unread> {

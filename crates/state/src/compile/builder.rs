@@ -1,17 +1,20 @@
 //! Gathers steps into a manifest's jobs.
 
-use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
 
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use muster_drift::SubjectFilter;
 use muster_proto::{
-    Job, Login, Manifest, SettledStep, Step, StepResult, Unread, Verdict, ZoneRule,
+    ArcStr, Job, Manifest, SettledStep, Shape, Shapes, Step, StepResult, Unread, Verdict, ZoneRule,
 };
 use rayon::prelude::*;
 
 use super::blocks::{SshBlock, SshBlocks};
-use super::body::{Body, fingerprint};
+use super::body::{AttributeSets, Body};
 use super::hosts::Host;
 use super::secret_files::SecretFiles;
+use crate::outline::object::{IndexKey, Traits};
 use crate::route::Route;
 use crate::{Instance, Rule};
 
@@ -21,22 +24,29 @@ const HOSTLESS_KINDS: [&str; 1] = ["conn3x_test_container"];
 const STEPS_AT_ONCE: usize = 4096;
 
 /// A step that the selection covers, unless its subject is left out.
-pub(super) struct Selected<'a, 'b> {
-    pub instance: &'b Instance<'a>,
-    pub host: &'b Host<'a>,
-    pub rule: Option<&'b Rule>,
+pub(super) struct Selected<'a> {
+    pub instance: &'a Instance<'a>,
+    pub host: &'a Host<'a>,
+    pub rule: Option<&'a Rule>,
 }
 
 pub(super) struct Builder<'a> {
     manifest: Manifest,
-    blocks: SshBlocks<'a>,
+    sets: AttributeSets,
+    blocks: SshBlocks,
     secret_files: SecretFiles,
     subjects: Option<&'a SubjectFilter>,
-    /// Two zones may each have a host with the very same login.
-    jobs: HashMap<(Login, Option<String>), usize>,
+    waiting: Vec<Selected<'a>>,
+    /// Positions in the manifest, by login and zone: two zones may each have a host with the very same login.
+    jobs: HashTable<usize>,
+    hasher: DefaultHashBuilder,
     /// By the number of an `ssh` block, the job of the last step that had it.
     last_jobs: Vec<Option<usize>>,
-    bodies: HashMap<Vec<u8>, Result<Body, Unread>>,
+    /// Those of the resource at hand, by the traits that its like objects share.
+    bodies: HashMap<*const Traits, Result<Body, Unread>>,
+    resource_at_hand: &'a str,
+    shapes: Shapes,
+    host_names: HashSet<ArcStr>,
 }
 
 enum Handling {
@@ -45,44 +55,81 @@ enum Handling {
     Unselected,
 }
 
+fn zone(rule: &Option<ZoneRule>) -> Option<&str> {
+    rule.as_ref().map(|rule| rule.zone.as_str())
+}
+
 impl<'a> Builder<'a> {
     pub(super) fn new(
-        blocks: SshBlocks<'a>,
+        blocks: SshBlocks,
         secret_files: SecretFiles,
         subjects: Option<&'a SubjectFilter>,
     ) -> Self {
         Self {
             manifest: Manifest::default(),
+            sets: AttributeSets::default(),
             blocks,
             secret_files,
             subjects,
-            jobs: HashMap::new(),
+            waiting: Vec::new(),
+            jobs: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
             last_jobs: Vec::new(),
             bodies: HashMap::new(),
+            resource_at_hand: "",
+            shapes: Shapes::default(),
+            host_names: HashSet::new(),
         }
     }
 
-    /// Parsing is most of the work, and is done on all cores. The order of the steps is kept.
-    pub(super) fn build(mut self, steps: &[Selected<'a, '_>]) -> Manifest {
-        for chunk in steps.chunks(STEPS_AT_ONCE) {
-            let parsed: Vec<_> = chunk
-                .par_iter()
-                .map(|it| (it.step(), fingerprint(it.instance)))
-                .collect();
-            for (selected, (step, fingerprint)) in chunk.iter().zip(parsed) {
-                self.add(step, selected, fingerprint);
-            }
+    /// The order of the steps is kept.
+    pub(super) fn push(&mut self, selected: Selected<'a>) {
+        self.waiting.push(selected);
+        if self.waiting.len() == STEPS_AT_ONCE {
+            self.add_waiting();
         }
-        self.manifest
     }
 
-    fn add(
-        &mut self,
-        mut step: Step,
-        selected: &Selected<'a, '_>,
-        fingerprint: Result<Vec<u8>, Unread>,
-    ) {
-        let result = match fingerprint.and_then(|it| self.describe(&mut step, selected, it)) {
+    pub(super) fn finish(mut self) -> Manifest {
+        self.add_waiting();
+        for job in &mut self.manifest.jobs {
+            job.steps.shrink_to_fit();
+        }
+        Manifest {
+            attribute_sets: self.sets.0.into_iter().collect(),
+            ..self.manifest
+        }
+    }
+
+    /// Only the first of like objects is parsed, and those on all cores.
+    fn add_waiting(&mut self) {
+        let waiting = std::mem::take(&mut self.waiting);
+        let resource = waiting.first().map_or("", |it| it.instance.resource());
+        if std::mem::replace(&mut self.resource_at_hand, resource) != resource {
+            self.bodies = HashMap::new();
+        }
+        let mut seen = HashSet::new();
+        let is_new = |it: &&Selected<'_>| {
+            !self.bodies.contains_key(&it.traits()) && seen.insert(it.traits())
+        };
+        let unparsed = Vec::from_iter(waiting.iter().filter(is_new));
+        let (secret_files, keeps_stored) = (&self.secret_files, self.subjects.is_some());
+        let bodies: Vec<_> = unparsed
+            .par_iter()
+            .map(|it| Body::of(it.instance, secret_files, keeps_stored))
+            .collect();
+        self.bodies
+            .extend(unparsed.into_iter().map(Selected::traits).zip(bodies));
+        for selected in &waiting {
+            self.add(selected);
+        }
+    }
+
+    fn add(&mut self, selected: &Selected<'_>) {
+        let mut step = self.step(selected);
+        let handling = self.describe(&mut step, selected);
+        self.shapes.share(&mut step);
+        let result = match handling {
             Ok(Handling::Job(job)) => return self.manifest.jobs[job].steps.push(step),
             Ok(Handling::Unselected) => return,
             Ok(Handling::Skipped) => StepResult::from(Verdict::Skipped),
@@ -94,21 +141,37 @@ impl<'a> Builder<'a> {
         });
     }
 
+    fn step(&mut self, Selected { instance, host, .. }: &Selected<'_>) -> Step {
+        let (name, _) = host.name_and_item();
+        let name = match &instance.object.key {
+            IndexKey::Text(key) if key == name => key,
+            _ => self.host_names.get_or_insert_with(name, |name| name.into()),
+        };
+        let shape = Shape {
+            resource: instance.resource().to_owned(),
+            kind: instance.resource.kind.clone(),
+            ..host.shape()
+        };
+        Step::new(instance.object.address.clone(), name.clone(), shape)
+    }
+
     /// Completes `step` from its stored object.
-    fn describe(
-        &mut self,
-        step: &mut Step,
-        selected: &Selected<'a, '_>,
-        fingerprint: Vec<u8>,
-    ) -> Result<Handling, Unread> {
+    fn describe(&mut self, step: &mut Step, selected: &Selected<'_>) -> Result<Handling, Unread> {
         let Selected {
             instance,
             host,
             rule,
         } = selected;
+        if let IndexKey::Malformed(_) = instance.object.key {
+            return Err(Unread::malformed(
+                "`index_key` is neither a string nor a whole number",
+            ));
+        }
         let block = self.blocks.of(instance);
-        let parse = || Body::of(instance, &self.secret_files, self.subjects.is_some());
-        let body = self.bodies.entry(fingerprint).or_insert_with(parse);
+        let body = self
+            .bodies
+            .get_mut(&selected.traits())
+            .expect("it has just been parsed");
         let mut body = body.as_mut().map_err(|unread| unread.clone())?;
         if body
             .secret_files
@@ -136,7 +199,7 @@ impl<'a> Builder<'a> {
             None => return Err(Unread::malformed("it has no `ssh` block")),
         };
         step.sudo.clone_from(&route.sudo);
-        step.attributes = body.place_in(&mut self.manifest.attribute_sets);
+        step.attributes = body.place_in(&mut self.sets);
         Ok(Handling::Job(self.job(
             &block,
             route,
@@ -145,7 +208,6 @@ impl<'a> Builder<'a> {
     }
 
     fn job(&mut self, block: &SshBlock, route: &Route, zone_rule: Option<ZoneRule>) -> usize {
-        let zone = |rule: &Option<ZoneRule>| rule.as_ref().map(|rule| rule.zone.clone());
         let jobs = &mut self.manifest.jobs;
         if self.last_jobs.len() <= block.number {
             self.last_jobs.resize(block.number + 1, None);
@@ -155,30 +217,31 @@ impl<'a> Builder<'a> {
         {
             return job;
         }
+        let login = Some(&route.login);
+        let is_it = |&job: &usize| {
+            jobs[job].login.as_ref() == login && zone(&jobs[job].zone_rule) == zone(&zone_rule)
+        };
+        let hash_of = |&job: &usize| self.hasher.hash_one(jobs[job].login.as_ref());
         let job = *self
             .jobs
-            .entry((route.login.clone(), zone(&zone_rule)))
-            .or_insert_with(|| {
-                jobs.push(Job {
-                    login: Some(route.login.clone()),
-                    zone_rule,
-                    ..Job::default()
-                });
-                jobs.len() - 1
+            .entry(self.hasher.hash_one(login), is_it, hash_of)
+            .or_insert(jobs.len())
+            .get();
+        if job == jobs.len() {
+            jobs.push(Job {
+                login: login.cloned(),
+                zone_rule,
+                ..Job::default()
             });
+        }
         jobs[job].window_ms = jobs[job].window_ms.max(route.window.as_millis() as u32);
         self.last_jobs[block.number] = Some(job);
         job
     }
 }
 
-impl Selected<'_, '_> {
-    fn step(&self) -> Step {
-        Step {
-            address: self.instance.address().to_owned(),
-            resource: self.instance.resource().to_owned(),
-            kind: self.instance.resource.kind.clone(),
-            ..self.host.step()
-        }
+impl Selected<'_> {
+    fn traits(&self) -> *const Traits {
+        Arc::as_ptr(&self.instance.object.traits)
     }
 }

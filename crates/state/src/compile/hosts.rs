@@ -5,7 +5,7 @@ mod routed;
 
 use std::sync::Arc;
 
-use muster_proto::Step;
+use muster_proto::Shape;
 
 use super::blocks::SshBlocks;
 use crate::Instance;
@@ -22,7 +22,7 @@ pub(super) enum Host<'a> {
 pub(super) fn identify<'a>(
     instances: &[Instance<'a>],
     lineage: &str,
-    blocks: &mut SshBlocks<'a>,
+    blocks: &mut SshBlocks,
 ) -> Vec<Option<Host<'a>>> {
     let mut hosts = inventory::hosts(instances, blocks);
     routed::add_hosts(instances, &mut hosts, lineage, blocks);
@@ -37,19 +37,17 @@ impl Host<'_> {
         }
     }
 
-    /// A step on this host, of which nothing else is known yet.
-    pub(super) fn step(&self) -> Step {
+    /// That of a step on this host, of which nothing else is known yet.
+    pub(super) fn shape(&self) -> Shape {
         match self {
-            Self::Inventory { name, item } => Step {
-                host: (*name).to_owned(),
+            Self::Inventory { item, .. } => Shape {
                 item: (*item).to_owned(),
                 in_inventory: true,
-                ..Step::default()
+                ..Shape::default()
             },
-            Self::Routed(identity) => Step {
-                host: identity.name.clone(),
+            Self::Routed(identity) => Shape {
                 host_id: identity.id.clone(),
-                ..Step::default()
+                ..Shape::default()
             },
         }
     }

@@ -18,7 +18,7 @@ impl SecretFiles {
     pub(super) fn of<'a>(
         instances: &[Instance<'a>],
         hosts: &[Option<Host<'a>>],
-        blocks: &mut SshBlocks<'a>,
+        blocks: &mut SshBlocks,
     ) -> Self {
         let keepers: Vec<_> = instances
             .par_iter()
@@ -62,8 +62,15 @@ fn aliases<'a>(host: &'a Host<'_>, block: &'a SshBlock) -> impl Iterator<Item = 
 
 fn kept_secret_by(instance: &Instance<'_>) -> Vec<String> {
     let kind = &instance.resource.kind;
-    let mut paths = Vec::from_iter(instance.write_only_path().map(|path| normalise(&path)));
-    if instance.object.marks.cover_a_value {
+    let mut paths = Vec::from_iter(
+        instance
+            .object
+            .traits
+            .write_only_path
+            .as_deref()
+            .map(normalise),
+    );
+    if instance.object.traits.marks.cover_a_value {
         let stored = instance.stored();
         if stored
             .sensitive

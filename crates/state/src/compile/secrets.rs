@@ -62,7 +62,7 @@ struct Texts(BTreeSet<String>);
 
 impl Texts {
     fn with_object(mut self, instance: &Instance<'_>) -> Self {
-        let object: Value = instance.text.parse().unwrap_or_default();
+        let object: Value = instance.text().parse().unwrap_or_default();
         let paths = paths(&object["sensitive_attributes"]);
         for (name, value) in object["attributes"].as_object().into_iter().flatten() {
             if instance.is_step() && kinds::holds_secret_text(name) {

@@ -48,7 +48,7 @@ fn compiled(resources: &[Value], selection: &Selection) -> Manifest {
     let outputs = json!({"token": {"value": "of-an-output", "sensitive": true}, "plain": {"value": "of-a-plain-output"}});
     let state =
         json!({"version": 4, "lineage": "test", "resources": resources, "outputs": outputs});
-    let file = StateFile::from_bytes("state", state.to_string().into()).unwrap();
+    let file = StateFile::from_text("state", state.to_string());
     compile(&file, selection, &[], SshConfigs::LOCAL)
         .unwrap()
         .manifest

@@ -16,6 +16,7 @@ use tower::{BoxError, ServiceExt};
 
 use super::proxy::Proxy;
 use super::{Address, Client, Failure, Request, Response, basic_login};
+use crate::text::Packer;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,20 +33,25 @@ pub(super) fn run(
     client: &Client,
     request: &Request,
     deadline: Instant,
+    packer: Option<&mut Packer>,
 ) -> Result<Response, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .map_err(|error| Failure::Connection(error.to_string()))?;
     let outcome = runtime.block_on(async {
-        tokio::time::timeout_at(deadline.into(), exchange(client, request)).await
+        tokio::time::timeout_at(deadline.into(), exchange(client, request, packer)).await
     });
     // A name's look-up cannot be interrupted.
     runtime.shutdown_background();
     outcome.map_err(|_| Failure::TimedOut)?
 }
 
-async fn exchange(client: &Client, request: &Request) -> Result<Response, Failure> {
+async fn exchange(
+    client: &Client,
+    request: &Request,
+    packer: Option<&mut Packer>,
+) -> Result<Response, Failure> {
     let proxy = client.proxies.choose(&request.address)?;
     let kind = match proxy {
         Some(_) => Failure::Proxy,
@@ -76,8 +82,10 @@ async fn exchange(client: &Client, request: &Request) -> Result<Response, Failur
         .map_err(|error| Failure::caused_by(&error, kind))?
         .into_parts();
     let content = match client.max_bytes {
-        Some(limit) if head.status.is_success() => read(body, limit).await?,
-        Some(_) => read(body, MAX_REFUSAL_BYTES).await.unwrap_or_default(),
+        Some(limit) if head.status.is_success() => read(body, limit, packer).await?,
+        Some(_) => read(body, MAX_REFUSAL_BYTES, None)
+            .await
+            .unwrap_or_default(),
         None => Vec::new(),
     };
     Ok(Response::from_parts(head, content))
@@ -143,18 +151,34 @@ fn on_the_wire(
     Ok(sent)
 }
 
-async fn read(mut body: Incoming, limit: u64) -> Result<Vec<u8>, Failure> {
+async fn read(
+    mut body: Incoming,
+    limit: u64,
+    mut packer: Option<&mut Packer>,
+) -> Result<Vec<u8>, Failure> {
     if hyper::body::Body::size_hint(&body).lower() > limit {
         return Err(Failure::TooLarge(limit));
     }
+    if let Some(packer) = &mut packer {
+        // An earlier try may have left a part.
+        **packer = Packer::default();
+    }
     let mut content = Vec::new();
     while let Some(frame) = body.frame().await {
-        if let Some(data) = frame.map_err(|_| Failure::Cut)?.data_ref() {
-            content.extend_from_slice(data);
+        let data = frame
+            .map_err(|_| Failure::Cut)?
+            .into_data()
+            .unwrap_or_default();
+        if let Some(packer) = &mut packer {
+            if packer.push(&data) {
+                continue;
+            }
+            break;
         }
-        if content.len() as u64 > limit {
+        if (content.len() + data.len()) as u64 > limit || content.try_reserve(data.len()).is_err() {
             return Err(Failure::TooLarge(limit));
         }
+        content.extend_from_slice(&data);
     }
     Ok(content)
 }

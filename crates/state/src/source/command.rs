@@ -6,15 +6,14 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use crate::error::Problem;
-use muster_files as files;
 
 use super::Environment;
-use crate::file::MAX_BYTES;
+use crate::text::{Packer, Text};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_COMPLAINT_BYTES: u64 = 2000;
 
-pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, Problem> {
+pub(super) fn output(line: &str, environment: &Environment) -> Result<Text, Problem> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).envs(&environment.overrides);
     let mut child = command
@@ -22,7 +21,7 @@ pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, P
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    let stdout = child.stdout.take().expect("piped");
+    let mut stdout = child.stdout.take().expect("piped");
     let mut stderr = child.stderr.take().expect("piped");
     let complaint = in_background(move || {
         let mut start = Vec::new();
@@ -38,16 +37,22 @@ pub(super) fn output(line: &str, environment: &Environment) -> Result<Vec<u8>, P
             TIMEOUT.as_secs() / 60
         ))
     };
-    let state = in_background(move || files::read_at_most(stdout, MAX_BYTES)).recv_timeout(TIMEOUT);
-    let state = state
-        .map_err(|_| too_slow())
-        .and_then(|state| Ok(state?))
-        .inspect_err(|_| _ = child.kill());
+    let state = in_background(move || {
+        let state = Packer::read(&mut stdout);
+        // A command that printed no state may have failed, and that is what to tell. One that goes on is stopped.
+        let has_ended = matches!(stdout.read(&mut [0]), Ok(0));
+        (state, has_ended)
+    });
+    let (state, has_ended) = state
+        .recv_timeout(TIMEOUT)
+        .unwrap_or_else(|_| (Err(too_slow()), false));
+    if !has_ended {
+        _ = child.kill();
+    }
     let status = in_background(move || child.wait()).recv_timeout(TIMEOUT);
-    let state = state?;
     let status = status.map_err(|_| too_slow())??;
-    if status.success() {
-        return Ok(state);
+    if status.success() || !has_ended {
+        return state;
     }
     // Something that the command left running may keep the pipe open.
     let complaint = complaint

@@ -10,8 +10,8 @@ use http::{Method, StatusCode};
 use super::lock::{Attempt, LockInfo};
 use crate::Environment;
 use crate::error::Problem;
-use crate::file::MAX_BYTES;
 use crate::http::{Address, Client, Failure, Request, Response, Retries, basic_login};
+use crate::text::{MAX_BYTES, Packer, Text};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -63,8 +63,21 @@ impl Backend {
         })
     }
 
+    /// Byte for byte, for a backup.
     pub(super) fn get(&self) -> Result<Vec<u8>, Problem> {
-        let response = self.client.send(&self.request("GET", &self.address)?)?;
+        self.get_into(None)
+    }
+
+    pub(super) fn get_text(&self) -> Result<Text, Problem> {
+        let mut packer = Packer::default();
+        self.get_into(Some(&mut packer))?;
+        packer.finish()
+    }
+
+    fn get_into(&self, packer: Option<&mut Packer>) -> Result<Vec<u8>, Problem> {
+        let response = self
+            .client
+            .send_into(&self.request("GET", &self.address)?, packer)?;
         match response.status() {
             StatusCode::OK => Ok(response.into_body()),
             StatusCode::NO_CONTENT | StatusCode::NOT_FOUND => Err(Problem::Other(

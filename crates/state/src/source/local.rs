@@ -13,7 +13,7 @@ use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock};
 use rustix::io::Errno;
 
 use super::lock::{Attempt, LockInfo};
-use crate::file::MAX_BYTES;
+use crate::text::MAX_BYTES;
 
 /// In place of the opening brace, this makes OpenTofu refuse a file. An empty one it would take for a new state.
 const SPOILER: &[u8] = b"!";

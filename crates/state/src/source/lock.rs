@@ -156,7 +156,7 @@ impl Locked {
             Store::Http(backend) => backend.get(),
         };
         self.stored = bytes.map_err(|problem| problem.of(&self.name))?;
-        StateFile::from_bytes(&self.name, self.stored.clone())?.decrypted(&self.environment)
+        StateFile::read(&self.name, self.stored.as_slice())?.decrypted(&self.environment)
     }
 
     /// Saves what `fetch` found as `backup`, then stores `state`, encrypted if it was.

@@ -16,8 +16,8 @@ use reqsign_core::{Context, SignRequest};
 use super::http::{TIMEOUT, parse, unusable};
 use crate::Environment;
 use crate::error::{Problem, USE_COMMAND};
-use crate::file::MAX_BYTES;
 use crate::http::{Address, Client, Request, Response, Retries};
+use crate::text::{MAX_BYTES, Packer, Text};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -26,7 +26,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-pub(super) fn get(bucket: &str, key: &str, environment: &Environment) -> Result<Vec<u8>, Problem> {
+pub(super) fn get(bucket: &str, key: &str, environment: &Environment) -> Result<Text, Problem> {
     let context = machine::context(environment, &client(environment, None)?);
     let profile = block_on(SharedConfig::new().load(&context)).ok();
     let in_profile = |name: &str| Some(profile.as_ref()?.get(name)?.to_owned());
@@ -52,9 +52,11 @@ pub(super) fn get(bucket: &str, key: &str, environment: &Environment) -> Result<
         request = request.header("x-amz-content-sha256", EMPTY_STRING_SHA256)?;
         sign(&mut request, &context, &region, credential)?;
     }
-    let response = client(environment, in_profile("ca_bundle"))?.send(&request)?;
+    let mut packer = Packer::default();
+    let response =
+        client(environment, in_profile("ca_bundle"))?.send_into(&request, Some(&mut packer))?;
     if response.status() == 200 {
-        return Ok(response.into_body());
+        return packer.finish();
     }
     Err(refusal(&response, credential.is_some(), environment))
 }

@@ -48,10 +48,7 @@ pub(super) fn check(table: &Table, host: &mut impl Host) -> Vec<String> {
 
 /// For each case, the result and how many rounds it took.
 pub(super) fn read_all(table: &Table, host: &mut impl Host) -> Vec<(StepResult, usize)> {
-    let step = Step {
-        kind: format!("conn3x_{}", table.kind),
-        ..Step::default()
-    };
+    let step = Step::of_kind(format!("conn3x_{}", table.kind));
     let key = hmac_key();
     let stored = fill_in(&table.step, |command| host.value(command));
     let mut results = Vec::new();

@@ -21,7 +21,7 @@ struct KeyedStep<'a> {
 /// One for each instance; none for those without an inventory name.
 pub(super) fn hosts<'a>(
     instances: &[Instance<'a>],
-    blocks: &mut SshBlocks<'a>,
+    blocks: &mut SshBlocks,
 ) -> Vec<Option<Host<'a>>> {
     let mut hosts = Vec::with_capacity(instances.len());
     let mut keys = Vec::new();
@@ -72,7 +72,7 @@ fn possible_names(key: &str) -> impl Iterator<Item = &str> {
 fn shared_segments<'a>(
     instances: &[Instance<'a>],
     keys: &[(usize, &'a str)],
-    blocks: &mut SshBlocks<'a>,
+    blocks: &mut SshBlocks,
 ) -> HashSet<&'a str> {
     let mut seen: HashMap<&str, Vec<&Instance<'a>>> = HashMap::new();
     for (segment, _) in keys.iter().filter_map(|(_, key)| key.split_once('/')) {

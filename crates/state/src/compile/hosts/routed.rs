@@ -38,7 +38,7 @@ pub(super) fn add_hosts<'a>(
     instances: &[Instance<'a>],
     hosts: &mut [Option<Host<'a>>],
     lineage: &str,
-    blocks: &mut SshBlocks<'a>,
+    blocks: &mut SshBlocks,
 ) {
     let unnamed = gather(instances, hosts, lineage, blocks);
     if unnamed.is_empty() {
@@ -58,7 +58,7 @@ fn gather<'a>(
     instances: &[Instance<'a>],
     hosts: &[Option<Host<'a>>],
     lineage: &str,
-    blocks: &mut SshBlocks<'a>,
+    blocks: &mut SshBlocks,
 ) -> Vec<Unnamed<'a>> {
     let mut unnamed = Vec::new();
     let mut by_destination = HashMap::new();
@@ -97,7 +97,7 @@ fn gather<'a>(
                 unnamed.len() - 1
             });
         unnamed[index].positions.push(position);
-        if instance.object.marks.cover_ssh {
+        if instance.object.traits.marks.cover_ssh {
             unnamed[index].address = None;
         }
     }

@@ -1,0 +1,93 @@
+//! Input past a limit is refused by that limit's name, with no more than 2 GB of memory.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::process::Command;
+
+use muster_lab::Run;
+
+use crate::MUSTER;
+
+/// Runs a shell script in an empty folder.
+fn capped(script: &str) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    let output = Command::new("prlimit")
+        .args(["--data=2000000000", "sh", "-c"])
+        .arg(format!("muster() {{ '{MUSTER}' \"$@\"; }}; {script}"))
+        .current_dir(&folder)
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .env("HOME", folder.path())
+        .output()
+        .unwrap();
+    Run::new(output, &folder.path().join("report.json"))
+}
+
+/// Answers one request with `start`, and then with `repeated` until the client leaves or has had 10 GB.
+fn endless_server(start: &'static str, repeated: &str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/state", listener.local_addr().unwrap());
+    let piece = repeated.repeat(1_000_000 / repeated.len());
+    std::thread::spawn(move || {
+        let (mut client, _) = listener.accept()?;
+        _ = client.read(&mut [0; 4096])?;
+        write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{start}")?;
+        (0..10_000).try_for_each(|_| client.write_all(piece.as_bytes()))
+    });
+    url
+}
+
+#[test]
+fn what_cannot_be_a_state_is_refused_at_its_start() {
+    let url = endless_server("[", "0,");
+    for script in [
+        "yes | muster drift -",
+        "muster drift --state-command yes",
+        &format!("muster drift {url}"),
+    ] {
+        capped(script).assert_fails("does not start with a JSON object");
+    }
+}
+
+#[test]
+fn a_file_past_its_limit_is_refused_unread() {
+    capped("truncate -s 9G state; muster drift state").assert_fails("limit of 8192 MiB");
+    for script in [
+        "yes 'a=[[],[]]' | head -c 20000000 >watch; muster baseline --watch watch",
+        "yes 'a=[[],[]]' | muster baseline --watch /dev/stdin",
+    ] {
+        capped(&format!("echo web1 >hosts; {script} --inventory hosts --out out"))
+            .assert_fails("limit of 1 MiB");
+    }
+}
+
+/// Each takes minutes without `--release`.
+mod on_demand {
+    use super::*;
+
+    #[test]
+    #[ignore = "large"]
+    fn a_stream_without_end_is_refused_by_the_limit() {
+        let url = endless_server("{\"a\": [", "0,");
+        capped(&format!("muster drift {url}")).assert_fails("limit of 8192 MiB");
+        capped("{ echo {; yes ''; } | muster drift -").assert_fails("limit of 8192 MiB");
+        capped("{ echo {; base64 /dev/urandom; } | muster drift -").assert_fails("1536 MiB");
+    }
+
+    #[test]
+    #[ignore = "large"]
+    fn a_wrong_state_of_500_megabytes_is_refused_by_its_cause() {
+        let resource = r#""resources":[{"mode":"managed","type":"conn3x_file","name":"a","instances":["#;
+        for (start, item, end, cause) in [
+            (r#""things":["#, "[],", "0]}", "`resources`"),
+            (r#""serial":["#, "[],", "0]}", "limit of 32 MiB"),
+            (r#""resources":["#, "0,", "0]}", "not a"),
+            (r#""a":"#, "[", "", "100 levels"),
+            (resource, r#"{"attributes":{}},"#, "{}]}]}", "10000000"),
+        ] {
+            let items = format!("yes '{item}' | head -n {}", 500_000_000 / (item.len() + 1));
+            let state = format!("{{ echo '{{\"version\":4,{start}'; {items}; echo '{end}'; }}");
+            capped(&format!("{state} | muster drift -")).assert_fails(cause);
+        }
+    }
+}
