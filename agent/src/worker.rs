@@ -11,6 +11,7 @@ use std::time::Duration;
 use muster_drift::contents;
 use muster_link::{Backoff, Link, client, is_disowned, is_transient};
 use muster_proto::agent_message::Message;
+use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
     AgentMessage, Answer, Assignment, Attempt, Attributes, Done, Hello, MAX_MESSAGE_BYTES, Reason,
     RunOptions, Step, StepResult, Unread, controller_message,
@@ -126,7 +127,10 @@ impl<R: ReadJobs> Worker<R> {
                 Ok(_) = is_draining.wait_for(|is_draining| *is_draining), if is_idle => return Ok(()),
             };
             let failure = match leader {
-                Ok(channel) => match self.stream(channel, is_draining.clone()).await {
+                Ok(channel) => match self
+                    .stream(client::agents(link, channel), is_draining.clone())
+                    .await
+                {
                     Err(error) if is_transient(&error) => error,
                     outcome => return outcome,
                 },
@@ -150,7 +154,7 @@ impl<R: ReadJobs> Worker<R> {
     /// Returns without an error only when drained.
     async fn stream(
         &mut self,
-        leader: Channel,
+        mut client: AgentsClient<Channel>,
         mut is_draining: watch::Receiver<bool>,
     ) -> Result<(), Status> {
         let (outbox, outgoing) = mpsc::unbounded_channel();
@@ -174,7 +178,7 @@ impl<R: ReadJobs> Worker<R> {
             }
         }
 
-        let mut incoming = client::agents(leader)
+        let mut incoming = client
             .work(UnboundedReceiverStream::new(outgoing))
             .await?
             .into_inner();

@@ -259,7 +259,7 @@ impl Application<'_> {
             drift
                 .iter()
                 .filter(move |drift| is_listed(&drift.edit))
-                .map(|drift| [drift.change.name.address.clone()])
+                .map(|drift| [drift.address.to_owned()])
         };
         let gone = if self.refresh.is_baseline {
             "Gone, and recorded as absent, so that a return is drift:"

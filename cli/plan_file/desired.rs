@@ -163,7 +163,7 @@ impl Desired {
             if drift.is_some() || triggers::watches(change) {
                 let lifecycle = Lifecycle::of(change, &self.configuration, &mut sources);
                 if let Some(drift) = drift {
-                    rules::replan(change, drift, &self.configuration, &lifecycle);
+                    rules::replan(change, &drift, &self.configuration, &lifecycle);
                 }
                 lifecycles.insert(position, lifecycle);
             }

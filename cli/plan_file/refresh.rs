@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
+use anyhow::ensure;
 use muster_drift::{Outcome, Outcomes};
 use muster_proto::{Attributes, Verdict};
 use muster_state::{Edit, Instance};
@@ -17,15 +17,16 @@ pub(crate) struct Refresh<'a> {
     /// Of the whole prior state, sorted by address.
     pub instances: Vec<Instance<'a>>,
     /// Sorted by address.
-    pub drift: Vec<Drift>,
+    pub drift: Vec<Drift<'a>>,
     /// Then its steps are no instances, and `muster_baseline` records their drift.
     pub is_baseline: bool,
     /// Whether a step is unread for a cause that the plan does not excuse.
     pub has_errors: bool,
 }
 
-pub(crate) struct Drift {
-    pub change: Change,
+/// A step that has drifted. Its `Change` is large, so that is made when it is needed.
+pub(crate) struct Drift<'a> {
+    pub address: &'a str,
     /// None if a value was not fetched. Recording the rest would leave a hash without its content.
     pub edit: Option<Edit>,
 }
@@ -45,39 +46,44 @@ impl<'a> Refresh<'a> {
             drift: Vec::new(),
             is_baseline: muster_baseline::is_baseline(&plan.state),
         };
-        for outcome in refresh
-            .outcomes
-            .steps
-            .iter()
-            .filter(|outcome| outcome.has_drift())
-        {
-            if refresh.is_baseline {
-                let change = recorded::change(&refresh.outcomes, outcome);
-                let edit = Some(change.after.clone().map_or(Edit::Remove, Edit::Set));
-                refresh.drift.push(Drift { change, edit });
-                continue;
-            }
-            let instance = refresh.instance(&outcome.step.address).context(DAMAGED)?;
-            let mut change = Change::none(instance);
-            let edit = if outcome.verdict == Verdict::Gone {
-                change.set_action(Action::Delete);
-                change.after = None;
-                Some(Edit::Remove)
-            } else {
-                let refreshed = refresh.outcomes.refreshed(outcome);
-                let is_whole = !refreshed.is_empty() && refreshed.values().all(Option::is_some);
-                let values = refreshed
-                    .into_iter()
-                    .map(|(name, value)| (name, value.unwrap_or(NOT_FETCHED.into())));
-                let values = Attributes::from_iter(values);
-                change.set_action(Action::Update);
-                change.after.get_or_insert_default().extend(values.clone());
-                is_whole.then_some(Edit::Set(values))
-            };
-            refresh.mark_secrets(&mut change);
-            refresh.drift.push(Drift { change, edit });
-        }
+        let drift = refresh.drifted().map(|outcome| {
+            let address = outcome.step.address.as_str();
+            ensure!(
+                refresh.is_baseline || refresh.instance(address).is_some(),
+                DAMAGED
+            );
+            Ok(Drift {
+                address,
+                edit: refresh.edit(outcome),
+            })
+        });
+        refresh.drift = drift.collect::<anyhow::Result<_>>()?;
         Ok(refresh)
+    }
+
+    fn drifted(&self) -> impl Iterator<Item = &Outcome<'a>> {
+        self.outcomes.steps.iter().filter(|it| it.has_drift())
+    }
+
+    fn edit(&self, outcome: &Outcome<'_>) -> Option<Edit> {
+        if self.is_baseline {
+            let after = recorded::change(&self.outcomes, outcome).after;
+            return Some(after.map_or(Edit::Remove, Edit::Set));
+        }
+        if outcome.verdict == Verdict::Gone {
+            return Some(Edit::Remove);
+        }
+        let refreshed = self.outcomes.refreshed(outcome).into_iter();
+        let values: Option<Attributes> = refreshed
+            .map(|(name, value)| Some((name, value?)))
+            .collect();
+        values.filter(|values| !values.is_empty()).map(Edit::Set)
+    }
+
+    /// Each step that has drifted, with its change, by address.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (&Outcome<'a>, Change)> {
+        self.drifted()
+            .filter_map(|outcome| Some((outcome, self.change_of(outcome)?)))
     }
 
     /// Marks what the step's own marks leave open: a file that another step keeps secret, and any value that
@@ -103,40 +109,45 @@ impl<'a> Refresh<'a> {
     }
 
     pub(crate) fn instance(&self, address: &str) -> Option<&Instance<'a>> {
-        find(&self.instances, address, |instance| instance.address())
+        let position = self
+            .instances
+            .binary_search_by_key(&address, Instance::address);
+        position.ok().map(|position| &self.instances[position])
     }
 
     /// What a step is after the refresh. None if the state does not have it.
     pub(crate) fn change_of(&self, outcome: &Outcome<'_>) -> Option<Change> {
         let step = outcome.step;
-        match self.drift_of(&step.address) {
-            Some(drift) => Some(drift.clone()),
-            None if self.is_baseline => muster_baseline::holds(&step.resource)
-                .then(|| recorded::change(&self.outcomes, outcome)),
-            None => self.instance(&step.address).map(Change::none),
+        if self.is_baseline {
+            return (outcome.has_drift() || muster_baseline::holds(&step.resource))
+                .then(|| recorded::change(&self.outcomes, outcome));
         }
+        let mut change = Change::none(self.instance(&step.address)?);
+        if !outcome.has_drift() {
+            return Some(change);
+        }
+        if outcome.verdict == Verdict::Gone {
+            change.set_action(Action::Delete);
+            change.after = None;
+        } else {
+            let refreshed = self.outcomes.refreshed(outcome).into_iter();
+            let values = refreshed.map(|(name, value)| (name, value.unwrap_or(NOT_FETCHED.into())));
+            change.set_action(Action::Update);
+            change.after.get_or_insert_default().extend(values);
+        }
+        self.mark_secrets(&mut change);
+        Some(change)
     }
 
-    pub(crate) fn drift_of(&self, address: &str) -> Option<&Change> {
-        find(&self.drift, address, |drift| &drift.change.name.address).map(|drift| &drift.change)
+    pub(crate) fn drift_of(&self, address: &str) -> Option<Change> {
+        self.change_of(self.outcomes.of_step(address).filter(|it| it.has_drift())?)
     }
 
     /// What an apply does, by address.
     pub(crate) fn edits(&self) -> BTreeMap<String, Edit> {
         self.drift
             .iter()
-            .filter_map(|drift| Some((drift.change.name.address.clone(), drift.edit.clone()?)))
+            .filter_map(|drift| Some((drift.address.to_owned(), drift.edit.clone()?)))
             .collect()
     }
-}
-
-fn find<'a, T>(
-    sorted: &'a [T],
-    address: &str,
-    address_of: impl Fn(&'a T) -> &'a str,
-) -> Option<&'a T> {
-    sorted
-        .binary_search_by(|item| address_of(item).cmp(address))
-        .ok()
-        .map(|index| &sorted[index])
 }

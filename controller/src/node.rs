@@ -119,6 +119,7 @@ pub async fn serve(
         dispatcher.clone(),
         projects.clone(),
         lifetime,
+        grpc::Callers::Anywhere,
     )
     .add_service(raft::service(raft.clone(), folder.database.clone()))
     .add_service(tonic_health::server::health_reporter().1)
@@ -196,7 +197,14 @@ pub async fn in_process() -> Channel {
     store.ledger.replace(ledger);
     let dispatcher = dispatcher::Current::default();
     let projects = Projects::new(store.clone(), false, None);
-    let routes = grpc::routes(store.clone(), dispatcher.clone(), projects, 0).prepare();
+    let routes = grpc::routes(
+        store.clone(),
+        dispatcher.clone(),
+        projects,
+        0,
+        grpc::Callers::InProcess,
+    )
+    .prepare();
     let current = dispatcher.clone();
     tokio::spawn(async move { dispatcher::lead(&store, &current).await });
     dispatcher.started().await;

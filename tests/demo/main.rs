@@ -120,11 +120,19 @@ async fn demonstrate(muster: &Path, folder: &Path) -> anyhow::Result<()> {
     println!("\n# Someone tunes nginx on the web hosts, and someone opens up a folder on db1.");
     fs::write(&nginx_conf, NGINX_CONF.replace('4', "16"))?;
     fs::set_permissions(&data, Permissions::from_mode(0o777))?;
-    run("plan baseline.tfstate --out changes --report report.json", CLEAN).await?;
+    run(
+        "plan baseline.tfstate --out changes --report report.json",
+        CLEAN,
+    )
+    .await?;
 
     println!("\n# The same change on three hosts is one cause. That one was intended.");
     let cause = cause_on_web_hosts(&fs::read(folder.join("report.json"))?)?;
-    run(&format!("accept changes --cause {cause} --reason 'CHG-1042: more workers'"), CLEAN).await?;
+    run(
+        &format!("accept changes --cause {cause} --reason 'CHG-1042: more workers'"),
+        CLEAN,
+    )
+    .await?;
 
     println!("\n# What nobody accepted is still drift, so muster exits 2.");
     run("drift baseline.tfstate", DRIFT).await
@@ -162,5 +170,7 @@ fn cause_on_web_hosts(report: &[u8]) -> anyhow::Result<String> {
     let mut differences = report["differences"].as_array().into_iter().flatten();
     let difference = differences.find(|difference| difference["host"] == "web1");
     let cause = difference.and_then(|difference| difference["cause"].as_str());
-    Ok(cause.context("the report has no cause for web1")?.to_owned())
+    Ok(cause
+        .context("the report has no cause for web1")?
+        .to_owned())
 }

@@ -31,7 +31,10 @@ fn endless_server(start: &'static str, repeated: &str) -> String {
     std::thread::spawn(move || {
         let (mut client, _) = listener.accept()?;
         _ = client.read(&mut [0; 4096])?;
-        write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{start}")?;
+        write!(
+            client,
+            "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{start}"
+        )?;
         (0..10_000).try_for_each(|_| client.write_all(piece.as_bytes()))
     });
     url
@@ -56,8 +59,10 @@ fn a_file_past_its_limit_is_refused_unread() {
         "yes 'a=[[],[]]' | head -c 20000000 >watch; muster baseline --watch watch",
         "yes 'a=[[],[]]' | muster baseline --watch /dev/stdin",
     ] {
-        capped(&format!("echo web1 >hosts; {script} --inventory hosts --out out"))
-            .assert_fails("limit of 1 MiB");
+        capped(&format!(
+            "echo web1 >hosts; {script} --inventory hosts --out out"
+        ))
+        .assert_fails("limit of 1 MiB");
     }
 }
 
@@ -77,7 +82,8 @@ mod on_demand {
     #[test]
     #[ignore = "large"]
     fn a_wrong_state_of_500_megabytes_is_refused_by_its_cause() {
-        let resource = r#""resources":[{"mode":"managed","type":"conn3x_file","name":"a","instances":["#;
+        let resource =
+            r#""resources":[{"mode":"managed","type":"conn3x_file","name":"a","instances":["#;
         for (start, item, end, cause) in [
             (r#""things":["#, "[],", "0]}", "`resources`"),
             (r#""serial":["#, "[],", "0]}", "limit of 32 MiB"),

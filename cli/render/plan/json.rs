@@ -59,7 +59,7 @@ struct Origin<'a> {
     refreshed: bool,
     selection: Option<&'a str>,
     /// The steps that an apply leaves as stored.
-    not_fetched: Vec<&'a String>,
+    not_fetched: Vec<&'a str>,
     /// The steps that a false `only_if` keeps from changing their hosts.
     held_back: &'a [String],
     readers: Vec<Reader<'a>>,
@@ -179,7 +179,7 @@ pub(crate) fn print(
         .drift
         .iter()
         .filter(|drift| drift.edit.is_none())
-        .map(|drift| &drift.change.name.address);
+        .map(|drift| drift.address);
     let readers = plan.readers().into_iter().map(|(kind, version)| Reader {
         r#type: kind,
         version,
@@ -193,9 +193,8 @@ pub(crate) fn print(
         terraform_version,
         planned_values: planned,
         resource_drift: refresh
-            .drift
-            .iter()
-            .map(|drift| entry(&drift.change))
+            .changes()
+            .map(|(_, change)| entry(&change))
             .collect::<Result<_, _>>()?,
         resource_changes: changes.iter().map(entry).collect::<Result<_, _>>()?,
         prior_state: PriorState {

@@ -151,7 +151,8 @@ impl Stream {
     }
 
     pub(crate) fn finish(&self, plan: &SavedPlan, refresh: &Refresh<'_>, report: &Report<'_>) {
-        for change in refresh.drift.iter().map(|drift| summary(&drift.change)) {
+        for (_, change) in refresh.changes() {
+            let change = summary(&change);
             let message = format!(
                 "{}: Drift detected ({})",
                 change.resource.addr, change.action

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::plan_file::{Action, Change, Refresh, SavedPlan};
 use crate::render::{distinct, group_by};
+use anstyle::Style;
 use muster_drift::{Finding, change_digest};
 use serde_json::json;
 
@@ -35,16 +36,9 @@ pub(crate) fn page(
         report.write_drift(&mut page, showing.brevity);
     } else if !refresh.drift.is_empty() {
         page.heading("Note: Objects have changed outside of Conn3x");
-        let entries = refresh.drift.iter().map(|drift| {
-            let differences = refresh
-                .outcomes
-                .of_step(&drift.change.name.address)
-                .map(|outcome| &outcome.differences);
-            let findings = differences
-                .and_then(|all| all.first())
-                .map_or(&[][..], |it| &it.delta.findings);
-            (&drift.change, findings)
-        });
+        let entries = refresh
+            .changes()
+            .map(|(outcome, change)| (change, outcome.differences[0].delta.findings.as_slice()));
         write_changes(&mut page, entries, drift_heading, showing);
     } else if counts.unchanged + counts.unread == 0 {
         page.line(
@@ -78,7 +72,7 @@ pub(crate) fn page(
             page.heading("Conn3x would perform the following actions:");
             write_changes(
                 &mut page,
-                changes.iter().map(|change| (change, &[][..])),
+                changes.iter().map(|change| (change.clone(), &[][..])),
                 action_heading,
                 showing,
             );
@@ -123,11 +117,11 @@ pub(crate) fn page(
 /// The same change to one step on many hosts has every address, over one body.
 fn write_changes<'a>(
     page: &mut Page,
-    entries: impl Iterator<Item = (&'a Change, &'a [Finding])>,
+    entries: impl Iterator<Item = (Change, &'a [Finding])>,
     heading: fn(&Change) -> String,
     showing: Showing,
 ) {
-    let mut groups: Vec<(&[Finding], Vec<&Change>)> = Vec::new();
+    let mut groups: Vec<Group<'_>> = Vec::new();
     let mut positions = HashMap::new();
     for (change, findings) in entries {
         let digest = change_digest(&json!(change.before), &json!(change.after));
@@ -141,47 +135,70 @@ fn write_changes<'a>(
             change.action(),
             digest,
             found,
-            &change.sensitive,
+            change.sensitive.clone(),
         );
+        let lines = heading_lines(&change, &heading(&change));
         let position = *positions.entry(key).or_insert_with(|| {
-            groups.push((findings, Vec::new()));
+            groups.push(Group {
+                first: change,
+                findings,
+                headings: Vec::new(),
+            });
             groups.len() - 1
         });
-        groups[position].1.push(change);
+        groups[position].headings.push(lines);
     }
-    for (findings, changes) in groups {
+    for Group {
+        first,
+        findings,
+        headings,
+    } in groups
+    {
         page.gap();
-        for change in &changes {
-            let deposed = change
-                .deposed
-                .as_ref()
-                .map(|key| format!(" (deposed object {key})"))
-                .unwrap_or_default();
-            let is_drastic = matches!(change.action(), Action::Delete | Action::Replace);
-            page.line(
-                if is_drastic { RED.bold() } else { BOLD },
-                format!("  # {}{deposed} {}", change.name.address, heading(change)),
-            );
-            if let Some(why) = &change.uncertain {
-                page.line(YELLOW, format!("  # (uncertain: {why})"));
-            }
-            if let Some(from) = &change.previous_address {
-                page.line(PLAIN, format!("  # (moved from {from})"));
-            }
+        for (style, text) in headings.iter().flatten() {
+            page.line(*style, text);
         }
-        if changes.len() > 1 {
+        if headings.len() > 1 {
             page.line(
                 DIM,
                 format!(
                     "  # (the same change to these {}; unchanged values are those of the first)",
-                    changes.len()
+                    headings.len()
                 ),
             );
         }
-        for line in block::lines(changes[0], findings, showing) {
+        for line in block::lines(&first, findings, showing) {
             page.line(line.style, &line.text);
         }
     }
+}
+
+/// Changes that are alike.
+struct Group<'a> {
+    first: Change,
+    findings: &'a [Finding],
+    /// The lines that name each of them.
+    headings: Vec<Vec<(Style, String)>>,
+}
+
+fn heading_lines(change: &Change, heading: &str) -> Vec<(Style, String)> {
+    let deposed = change
+        .deposed
+        .as_ref()
+        .map(|key| format!(" (deposed object {key})"))
+        .unwrap_or_default();
+    let is_drastic = matches!(change.action(), Action::Delete | Action::Replace);
+    let mut lines = vec![(
+        if is_drastic { RED.bold() } else { BOLD },
+        format!("  # {}{deposed} {heading}", change.name.address),
+    )];
+    if let Some(why) = &change.uncertain {
+        lines.push((YELLOW, format!("  # (uncertain: {why})")));
+    }
+    if let Some(from) = &change.previous_address {
+        lines.push((PLAIN, format!("  # (moved from {from})")));
+    }
+    lines
 }
 
 fn drift_heading(change: &Change) -> String {

@@ -41,11 +41,19 @@ struct Services {
     placements: Arc<Semaphore>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Callers {
+    /// Answers to them are compressed.
+    Anywhere,
+    InProcess,
+}
+
 pub(crate) fn routes(
     store: Arc<Store>,
     dispatcher: dispatcher::Current,
     projects: Arc<Projects>,
     certificate_lifetime_seconds: u32,
+    callers: Callers,
 ) -> Routes {
     let services = Services {
         store,
@@ -57,12 +65,15 @@ pub(crate) fn routes(
     };
     // The generated servers have these methods, but no trait for them.
     macro_rules! compressing {
-        ($server:ident, $limit:expr) => {
-            $server::new(services.clone())
+        ($server:ident, $limit:expr) => {{
+            let server = $server::new(services.clone())
                 .accept_compressed(Zstd)
-                .send_compressed(Zstd)
-                .max_decoding_message_size($limit)
-        };
+                .max_decoding_message_size($limit);
+            match callers {
+                Callers::Anywhere => server.send_compressed(Zstd),
+                Callers::InProcess => server,
+            }
+        }};
     }
     let enrolment = EnrolmentServer::new(services.clone());
     Routes::new(enrolment.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES))

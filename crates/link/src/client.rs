@@ -8,6 +8,8 @@ use muster_proto::runs_client::RunsClient;
 use tonic::codec::CompressionEncoding::Zstd;
 use tonic::transport::Channel;
 
+use crate::Link;
+
 /// The generated clients have these methods, but no trait for them.
 macro_rules! constructor {
     ($name:ident, $client:ident) => {
@@ -20,7 +22,15 @@ macro_rules! constructor {
     };
 }
 
-constructor!(agents, AgentsClient);
 constructor!(cluster, ClusterClient);
 constructor!(projects, ProjectsClient);
 constructor!(runs, RunsClient);
+
+/// In one process, compressing would only add to the cost of every host.
+pub fn agents(link: &Link, controller: Channel) -> AgentsClient<Channel> {
+    let client = AgentsClient::new(controller).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    if link.is_in_process() {
+        return client;
+    }
+    client.send_compressed(Zstd).accept_compressed(Zstd)
+}

@@ -75,6 +75,10 @@ impl Link {
         })))
     }
 
+    pub(crate) fn is_in_process(&self) -> bool {
+        matches!(self.0, Way::InProcess(_))
+    }
+
     /// The credentials as they change; none in process.
     pub fn credentials(&self) -> Option<watch::Receiver<Credentials>> {
         match &self.0 {

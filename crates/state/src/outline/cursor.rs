@@ -222,8 +222,8 @@ fn without_position(error: &serde_json::Error) -> String {
 
 /// serde_json puts no limit on the depth of values that it skips or leaves raw.
 pub(super) fn check_depth(value: &str, mut depth: usize) -> Result<(), Problem> {
-    let opens = |byte: &u8| matches!(byte, b'[' | b'{');
-    if depth + value.bytes().filter(opens).count() <= MAX_DEPTH {
+    let openings = memchr::memchr2_iter(b'[', b'{', value.as_bytes());
+    if depth + openings.count() <= MAX_DEPTH {
         return Ok(());
     }
     let mut in_string = false;

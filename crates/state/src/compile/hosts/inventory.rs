@@ -23,19 +23,17 @@ pub(super) fn hosts<'a>(
     instances: &[Instance<'a>],
     blocks: &mut SshBlocks,
 ) -> Vec<Option<Host<'a>>> {
-    let mut hosts = Vec::with_capacity(instances.len());
-    let mut keys = Vec::new();
-    for instance in instances {
-        let key = instance.host_key();
-        keys.extend(key.map(|key| (hosts.len(), key)));
-        hosts.push(key.map(|key| cut(key, first_segment(key).len())));
-    }
-
-    let shared = shared_segments(instances, &keys, blocks);
+    let by_first_segment = |instance: &Instance<'a>| {
+        instance
+            .host_key()
+            .map(|key| cut(key, first_segment(key).len()))
+    };
+    let mut hosts = Vec::from_iter(instances.iter().map(by_first_segment));
+    let shared = shared_segments(instances, blocks);
     if shared.is_empty() {
         return hosts;
     }
-    let steps = Vec::from_iter(keys.into_iter().map(|(position, key)| KeyedStep {
+    let steps = Vec::from_iter(keys(instances).map(|(position, key)| KeyedStep {
         position,
         key,
         block: blocks.of(&instances[position]),
@@ -48,6 +46,12 @@ pub(super) fn hosts<'a>(
         hosts[step.position] = Some(cut(step.key, evidence.name(step).len()));
     }
     hosts
+}
+
+/// Each with the position of its instance.
+fn keys<'a>(instances: &[Instance<'a>]) -> impl Iterator<Item = (usize, &'a str)> {
+    let numbered = instances.iter().enumerate();
+    numbered.filter_map(|(position, instance)| Some((position, instance.host_key()?)))
 }
 
 fn first_segment(key: &str) -> &str {
@@ -69,17 +73,13 @@ fn possible_names(key: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The first segments that could be the start of a name, and that lead to more than one machine.
-fn shared_segments<'a>(
-    instances: &[Instance<'a>],
-    keys: &[(usize, &'a str)],
-    blocks: &mut SshBlocks,
-) -> HashSet<&'a str> {
+fn shared_segments<'a>(instances: &[Instance<'a>], blocks: &mut SshBlocks) -> HashSet<&'a str> {
     let mut seen: HashMap<&str, Vec<&Instance<'a>>> = HashMap::new();
-    for (segment, _) in keys.iter().filter_map(|(_, key)| key.split_once('/')) {
+    for (segment, _) in keys(instances).filter_map(|(_, key)| key.split_once('/')) {
         seen.entry(segment).or_default();
     }
     let mut shared = HashSet::new();
-    for &(position, key) in keys {
+    for (position, key) in keys(instances) {
         let instance = &instances[position];
         let Some(earlier) = seen.get_mut(first_segment(key)) else {
             continue;
