@@ -59,7 +59,10 @@ fn crates_use_only_those_below_them() {
     for member in manifest(".")["workspace"]["members"].as_array().unwrap() {
         let member = member.as_str().unwrap();
         let is_listed = CRATES.iter().any(|(folder, _)| *folder == member);
-        assert!(is_listed || member == "tests/lab", "add {member} to CRATES");
+        assert!(
+            is_listed || member.starts_with("tests/"),
+            "add {member} to CRATES"
+        );
     }
     for (folder, allowed) in CRATES {
         let manifest = manifest(folder);

@@ -181,7 +181,7 @@ fn a_bad_state_gets_one_error_that_names_it() {
             "is encrypted",
         ),
         (br#"{"format_version":"1.0","values":{}}"#, "`show -json`"),
-        (br#"{"version":4}"#, "missing field `resources`"),
+        (br#"{"version":4}"#, "it has no `resources`"),
         (br#"{"version":4,"resources":[]} {}"#, "not valid JSON"),
         (b"resource \"a\" \"b\" {}", "not a state file"),
         (b"PK\x03\x04\xff", "not UTF-8"),
