@@ -42,13 +42,15 @@ async fn main() -> anyhow::Result<()> {
     }
 }
 
-/// Builds the binary as this one was built, so that they share their dependencies.
+/// Builds the binary beside this example, whose dependencies it then shares.
 async fn build_muster() -> anyhow::Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
         "build",
         "--bin",
         "muster",
+        "--example",
+        "demo",
         "--message-format=json-render-diagnostics",
     ]);
     cargo
