@@ -89,7 +89,12 @@ mod on_demand {
             (r#""serial":["#, "[],", "0]}", "limit of 32 MiB"),
             (r#""resources":["#, "0,", "0]}", "not a"),
             (r#""a":"#, "[", "", "100 levels"),
-            (resource, r#"{"attributes":{}},"#, "{}]}]}", "10000000"),
+            (
+                resource,
+                r#"{"attributes":{}},"#,
+                "{}]}]}",
+                "limit of 8000000 instances",
+            ),
         ] {
             let items = format!("yes '{item}' | head -n {}", 500_000_000 / (item.len() + 1));
             let state = format!("{{ echo '{{\"version\":4,{start}'; {items}; echo '{end}'; }}");

@@ -22,7 +22,8 @@ pub(crate) use object::Object;
 use object::Objects;
 
 const MAX_RESOURCES: usize = 2_000_000;
-const MAX_OBJECTS: usize = 10_000_000;
+/// As many steps as fill the largest state.
+const MAX_OBJECTS: usize = 8_000_000;
 /// While one core finds so much text of objects, the others describe those before.
 const BATCH_BYTES: usize = 1 << 20;
 
