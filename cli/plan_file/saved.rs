@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
-use muster_drift::{HostAllowance, Tolerance};
+use muster_drift::{HostAllowance, Outcome, Tolerance};
 use muster_files as files;
 use muster_proto::{JobResult, Manifest, Step, StepResult, Verdict};
 use muster_state::{Cipher, Environment, Selection, Source, StateFile};
@@ -225,7 +225,10 @@ impl SavedPlan {
         }
         for instance in current.instances()? {
             let address = instance.address();
-            if refresh.drift_of(address).is_some()
+            if refresh
+                .outcomes
+                .of_step(address)
+                .is_some_and(Outcome::has_drift)
                 && refresh.instance(address).map(|it| it.stored()) != Some(instance.stored())
             {
                 bail!(
