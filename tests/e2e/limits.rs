@@ -66,6 +66,20 @@ fn a_file_past_its_limit_is_refused_unread() {
     }
 }
 
+#[test]
+fn large_outputs_are_parsed_only_if_they_are_sensitive() {
+    let drift = |is_sensitive: bool| {
+        let start = r#"{"version":4,"resources":[],"outputs":{"all":{"value":["#;
+        let end = format!(r#"0],"sensitive":{is_sensitive}}}}}}}"#);
+        let items = format!("yes '\"{}\",' | head -n 40000", "a".repeat(1000));
+        capped(&format!(
+            "{{ echo '{start}'; {items}; echo '{end}'; }} | muster drift -"
+        ))
+    };
+    drift(false).assert_fails("has no host steps");
+    drift(true).assert_fails("limit of 32 MiB");
+}
+
 /// Each takes minutes without `--release`.
 mod on_demand {
     use super::*;
@@ -98,6 +112,30 @@ mod on_demand {
         ] {
             let items = format!("yes '{item}' | head -n {}", 500_000_000 / (item.len() + 1));
             let state = format!("{{ echo '{{\"version\":4,{start}'; {items}; echo '{end}'; }}");
+            capped(&format!("{state} | muster drift -")).assert_fails(cause);
+        }
+    }
+
+    #[test]
+    #[ignore = "large"]
+    fn millions_of_small_things_that_all_differ_are_refused_by_their_limit() {
+        let resource = r#"{"mode":"managed","type":"conn3x_file","name":"a","instances":["#;
+        for (start, item, count, cause) in [
+            (
+                resource,
+                r#"{"index_key":"h&","attributes":{"a":&}},"#,
+                9_000_000,
+                "limit of 8000000 instances",
+            ),
+            (
+                "",
+                r#"{"mode":"managed","type":"a","name":"a&","instances":[{}]},"#,
+                3_000_000,
+                "limit of 2000000 resources",
+            ),
+        ] {
+            let items = format!("seq {count} | sed 's/.*/{item}/'");
+            let state = format!("{{ echo '{{\"version\":4,\"resources\":[{start}'; {items}; }}");
             capped(&format!("{state} | muster drift -")).assert_fails(cause);
         }
     }

@@ -88,7 +88,7 @@ fn objects_of(elements: &Elements) -> impl Iterator<Item = &Arc<Object>> {
 }
 
 pub fn is_baseline(file: &StateFile) -> bool {
-    file.outputs().is_ok_and(|it| it[CIRCUIT].is_object())
+    file.output(CIRCUIT).is_ok_and(|it| it.is_some())
 }
 
 fn damaged(file: &StateFile, problem: impl std::fmt::Display) -> StateError {
@@ -133,11 +133,11 @@ impl Baseline {
             serial,
             ..Self::empty()
         };
-        match file.outputs()?[CIRCUIT]["value"]["format_version"].as_str() {
-            _ if !is_baseline(file) => {
-                return Err(file.refusal("is not a baseline. `muster baseline` records one"));
-            }
-            None | Some("1") => version1::read(file, &mut baseline)?,
+        let Some(output) = file.output(CIRCUIT)? else {
+            return Err(file.refusal("is not a baseline. `muster baseline` records one"));
+        };
+        match output["format_version"].as_str() {
+            None | Some("1") => version1::read(file, &output, &mut baseline)?,
             Some(VERSION) => {
                 let text = file.text();
                 let state: State<'_> =

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use crate::error::{Problem, StateError, USE_COMMAND};
 use crate::outline::envelope::{self, Envelope};
-use crate::outline::{Outline, Resource};
+use crate::outline::{Outline, Resource, outputs};
 use crate::text::{Packer, Text};
 use crate::{Cipher, Environment};
 
@@ -148,8 +148,26 @@ impl StateFile {
         self.envelope().ok()?.terraform_version.as_str()
     }
 
-    pub fn outputs(&self) -> Result<&Value, StateError> {
-        Ok(&self.envelope()?.outputs)
+    /// The value of the output with this name.
+    pub fn output(&self, name: &str) -> Result<Option<Value>, StateError> {
+        let mut found = None;
+        self.outputs(|other, _| other == name, |value| found = Some(value))?;
+        Ok(found)
+    }
+
+    pub(crate) fn sensitive_outputs(&self, take: impl FnMut(Value)) -> Result<(), StateError> {
+        self.outputs(|_, is_sensitive| is_sensitive, take)
+    }
+
+    fn outputs(
+        &self,
+        wanted: impl Fn(&str, bool) -> bool,
+        take: impl FnMut(Value),
+    ) -> Result<(), StateError> {
+        let Some(start) = self.envelope()?.outputs else {
+            return Ok(());
+        };
+        outputs::values(&self.text, start, wanted, take).map_err(|problem| self.error(problem))
     }
 
     pub(crate) fn outline(&self) -> Result<&Outline, StateError> {

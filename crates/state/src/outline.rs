@@ -4,6 +4,7 @@ mod cursor;
 pub(crate) mod envelope;
 pub(crate) mod landmarks;
 pub(crate) mod object;
+pub(crate) mod outputs;
 #[cfg(test)]
 mod tests;
 

@@ -11,10 +11,14 @@ use muster_state::{StateError, StateFile, Stored};
 use serde_json::Value;
 
 use super::damaged;
-use crate::entry::{CIRCUIT, Entry, List};
+use crate::entry::{Entry, List};
 use crate::model::{Baseline, Host, LoginFlags, Record};
 
-pub(super) fn read(file: &StateFile, baseline: &mut Baseline) -> Result<(), StateError> {
+pub(super) fn read(
+    file: &StateFile,
+    output: &Value,
+    baseline: &mut Baseline,
+) -> Result<(), StateError> {
     let mut hosts: BTreeMap<String, Host> = BTreeMap::new();
     let mut entries: HashSet<Arc<Entry>> = HashSet::new();
     for instance in file.instances()? {
@@ -51,9 +55,8 @@ pub(super) fn read(file: &StateFile, baseline: &mut Baseline) -> Result<(), Stat
             was_absent,
         });
     }
-    let left_out: Option<Vec<String>> =
-        serde_json::from_value(file.outputs()?[CIRCUIT]["value"]["left_out"].clone())
-            .map_err(|_| damaged(file, "`left_out` is not a list of hosts"))?;
+    let left_out: Option<Vec<String>> = serde_json::from_value(output["left_out"].clone())
+        .map_err(|_| damaged(file, "`left_out` is not a list of hosts"))?;
     for name in left_out.into_iter().flatten() {
         hosts.entry(name).or_default().has_gap = true;
     }

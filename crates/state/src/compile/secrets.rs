@@ -39,16 +39,7 @@ pub(super) fn digests(file: &StateFile, lineage: &str) -> Result<Vec<SecretDiges
         .flat_map_iter(|texts| texts.0)
         .collect();
     let mut of_outputs = Texts::default();
-    for output in file
-        .outputs()?
-        .as_object()
-        .into_iter()
-        .flat_map(|it| it.values())
-    {
-        if output["sensitive"] == true {
-            of_outputs.add(&output["value"], MIN_INCIDENTAL_BYTES);
-        }
-    }
+    file.sensitive_outputs(|value| of_outputs.add(&value, MIN_INCIDENTAL_BYTES))?;
     texts.extend(of_outputs.0);
 
     let mut digests = Vec::from_iter(texts.iter().filter_map(|text| secret_digest(lineage, text)));

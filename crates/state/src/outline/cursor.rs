@@ -32,11 +32,15 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(text: &'a Text) -> Self {
+        Self::at(text, 0)
+    }
+
+    pub(super) fn at(text: &'a Text, offset: usize) -> Self {
         Self {
             text,
             window: "".into(),
-            window_start: 0,
-            offset: 0,
+            window_start: offset,
+            offset,
             depth: 0,
             is_first: true,
         }
@@ -163,6 +167,23 @@ impl<'a> Cursor<'a> {
         parsed.map_err(|error| self.syntax_error(&without_position(&error), self.offset))
     }
 
+    /// For a value that has been passed over, and checked.
+    pub(super) fn parse_at(&self, span: Range<usize>) -> Result<Value, Problem> {
+        if span.len() > MAX_PARSED_BYTES {
+            return Err(self.too_large(span.start, MAX_PARSED_BYTES));
+        }
+        let parsed = serde_json::from_str(&self.text.slice(span.clone()));
+        parsed.map_err(|error| self.syntax_error(&without_position(&error), span.end))
+    }
+
+    fn too_large(&self, start: usize, limit: usize) -> Problem {
+        Problem::NotState(format!(
+            "a value in line {} is past the limit of {} MiB",
+            self.text.position(start).0,
+            limit >> 20
+        ))
+    }
+
     fn checked(&mut self, limit: usize) -> Result<&str, Problem> {
         let span = self.span_within(limit)?;
         let value = &self.window[span.start - self.window_start..span.end - self.window_start];
@@ -180,11 +201,7 @@ impl<'a> Cursor<'a> {
                 Err(error) => offset_of(error, rest),
             };
             if reached > limit {
-                let line = self.text.position(self.offset).0;
-                return Err(Problem::NotState(format!(
-                    "a value in line {line} is past the limit of {} MiB",
-                    limit >> 20
-                )));
+                return Err(self.too_large(self.offset, limit));
             }
             // What ends with the window, such as a number, may go on beyond it.
             if reached >= rest.len() && !self.sees_the_end() {

@@ -14,7 +14,8 @@ pub(crate) struct Envelope {
     pub lineage: String,
     pub serial: u64,
     pub terraform_version: Value,
-    pub outputs: Value,
+    /// Where they start. They may be large, so each is parsed only if it is needed.
+    pub outputs: Option<usize>,
     #[serde(rename = "encrypted_data")]
     pub is_encrypted: bool,
     #[serde(rename = "format_version")]
@@ -27,8 +28,10 @@ pub(crate) struct Envelope {
 pub(super) fn field(key: &str, cursor: &mut Cursor<'_>) -> Result<Option<Value>, Problem> {
     let is_set = cursor.peek() != Some(b'n');
     match key {
-        "lineage" | "outputs" | "serial" | "terraform_version" | "version" => {
-            return cursor.parse().map(Some);
+        "lineage" | "serial" | "terraform_version" | "version" => return cursor.parse().map(Some),
+        "outputs" => {
+            let start = cursor.offset;
+            return cursor.skip_value().map(|()| Some(start.into()));
         }
         "encrypted_data" => cursor.skip_long_value()?,
         "backend" | "format_version" => cursor.skip_value()?,

@@ -22,6 +22,8 @@ use crate::text::Text;
 
 /// So few are not worth another core.
 const FEW: usize = 64;
+/// Of one resource. So many different ones are not alike anyway, and remembering them all would take gigabytes.
+const REMEMBERED_TRAITS: usize = 200_000;
 
 pub(crate) struct Object {
     pub span: Range<usize>,
@@ -130,7 +132,9 @@ impl Objects {
             Some(known) => known.clone(),
             None => {
                 let traits = Arc::new(self.traits_of(&heading));
-                self.traits.insert(likeness, traits.clone());
+                if self.traits.len() < REMEMBERED_TRAITS {
+                    self.traits.insert(likeness, traits.clone());
+                }
                 traits
             }
         };
