@@ -320,23 +320,33 @@ impl Follower<'_> {
                     return Ok(summary.phase());
                 }
                 Some(Event::Summary(summary)) => self.progress.expect(&summary),
-                Some(Event::Result(mut result)) => {
-                    self.progress.add(&result);
-                    let is_enough = (self.observer)(&result).is_break();
-                    result.share_answers();
-                    self.results.push(result);
-                    if is_enough {
-                        let cancelled =
-                            tokio::time::timeout(CANCEL_TIMEOUT, cancel(self.link, self.run)).await;
-                        return Ok(if matches!(cancelled, Ok(Ok(()))) {
-                            RunPhase::Cancelled
-                        } else {
-                            RunPhase::Running
-                        });
+                Some(Event::Results(some)) => {
+                    let flow = self.take(some.results);
+                    if flow.is_break() {
+                        return Ok(self.cancel().await);
                     }
                 }
                 None => {}
             }
         }
+    }
+
+    async fn cancel(&self) -> RunPhase {
+        match tokio::time::timeout(CANCEL_TIMEOUT, cancel(self.link, self.run)).await {
+            Ok(Ok(())) => RunPhase::Cancelled,
+            _ => RunPhase::Running,
+        }
+    }
+
+    /// Breaks once the observer has seen enough.
+    fn take(&mut self, results: Vec<JobResult>) -> ControlFlow<()> {
+        for mut result in results {
+            self.progress.add(&result);
+            let flow = (self.observer)(&result);
+            result.share_answers();
+            self.results.push(result);
+            flow?;
+        }
+        ControlFlow::Continue(())
     }
 }

@@ -9,17 +9,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_drift::contents;
-use muster_link::{Backoff, Link, client, is_disowned, is_transient};
+use muster_link::{Backoff, Batches, Link, client, is_disowned, is_transient};
 use muster_proto::agent_message::Message;
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
-    AgentMessage, Answer, Assignment, Attempt, Attributes, Done, Hello, MAX_MESSAGE_BYTES, Reason,
-    RunOptions, Step, StepResult, Unread, controller_message,
+    AgentMessage, AgentMessages, Answer, Assignment, Attempt, Attributes, Done, Hello,
+    MAX_MESSAGE_BYTES, Reason, RunOptions, Step, StepResult, Unread, controller_message,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::StreamExt;
 use tonic::Status;
 use tonic::transport::Channel;
 
@@ -178,17 +178,18 @@ impl<R: ReadJobs> Worker<R> {
             }
         }
 
+        let outgoing = Batches::new(outgoing, prost::Message::encoded_len);
         let mut incoming = client
-            .work(UnboundedReceiverStream::new(outgoing))
+            .work(outgoing.map(|messages| AgentMessages { messages }))
             .await?
             .into_inner();
         tracing::info!("connected to the leader");
         let mut has_said_drain = false;
         while !has_said_drain || self.held().next().is_some() {
             tokio::select! {
-                message = incoming.message() => {
-                    let message = message?.ok_or_else(|| Status::unavailable("the controller ended the stream"))?;
-                    if let Some(message) = message.message {
+                batch = incoming.message() => {
+                    let batch = batch?.ok_or_else(|| Status::unavailable("the controller ended the stream"))?;
+                    for message in batch.messages.into_iter().filter_map(|it| it.message) {
                         self.handle(message);
                     }
                 }

@@ -1,6 +1,7 @@
 //! The gRPC contract, and the few helpers that every side of it needs.
 
 pub mod address;
+mod batch;
 mod display;
 mod grant;
 mod history;
@@ -17,6 +18,7 @@ mod generated {
 }
 
 pub use arcstr::ArcStr;
+pub use batch::batches;
 pub use generated::*;
 pub use manifest::apply_patch;
 pub use packed::PackedManifest;

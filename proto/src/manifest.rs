@@ -3,9 +3,7 @@
 use prost::Message;
 use serde_json::Value;
 
-use crate::{Attributes, Manifest, Shapes, Step};
-
-const PART_BYTES: usize = 256 << 10;
+use crate::{Attributes, Manifest, Shapes, Step, batches};
 
 impl Step {
     /// Its own attributes, given the set that it refers to.
@@ -103,14 +101,5 @@ impl Manifest {
 }
 
 fn groups<T: Clone + Message>(items: &[T]) -> impl Iterator<Item = Vec<T>> {
-    let mut bytes = 0;
-    let ends_a_part = move |item: &T| {
-        bytes += item.encoded_len();
-        let is_full = bytes >= PART_BYTES;
-        if is_full {
-            bytes = 0;
-        }
-        is_full
-    };
-    items.split_inclusive(ends_a_part).map(<[T]>::to_vec)
+    batches(items.iter().cloned(), T::encoded_len)
 }

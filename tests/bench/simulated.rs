@@ -5,14 +5,14 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use muster_drift::collection;
-use muster_link::{Application, Link};
+use muster_link::{Application, Batches, Link};
 use muster_proto::agents_client::AgentsClient;
 use muster_proto::{
-    AgentMessage, Answer, Assignment, Attributes, Change, Hello, Role, Step, StepResult, Verdict,
-    agent_message, controller_message,
+    AgentMessage, AgentMessages, Answer, Assignment, Attributes, Change, Hello, Role, Step,
+    StepResult, Verdict, agent_message, controller_message,
 };
 use serde_json::Value;
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::StreamExt;
 use tonic::codec::CompressionEncoding::Zstd;
 
 use crate::baselines::OWN_FILES;
@@ -150,17 +150,20 @@ pub(crate) async fn work(
     let mut client = AgentsClient::new(link.leader().await?)
         .send_compressed(Zstd)
         .accept_compressed(Zstd);
+    let batches = Batches::new(messages, prost::Message::encoded_len);
     let mut inbox = client
-        .work(UnboundedReceiverStream::new(messages))
+        .work(batches.map(|messages| AgentMessages { messages }))
         .await?
         .into_inner();
-    while let Some(message) = inbox.message().await? {
-        if let Some(controller_message::Message::Assignment(assignment)) = message.message {
-            send(agent_message::Message::Answer(Answer {
-                contents: Vec::new(),
-                attempt: assignment.attempt,
-                steps: answer(assignment),
-            }))?;
+    while let Some(batch) = inbox.message().await? {
+        for message in batch.messages {
+            if let Some(controller_message::Message::Assignment(assignment)) = message.message {
+                send(agent_message::Message::Answer(Answer {
+                    contents: Vec::new(),
+                    attempt: assignment.attempt,
+                    steps: answer(assignment),
+                }))?;
+            }
         }
     }
     Ok(())

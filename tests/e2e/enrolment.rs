@@ -588,8 +588,9 @@ async fn a_viewer_is_sent_no_sensitive_value() {
 #[tokio::test]
 async fn a_plans_sensitive_values_go_to_its_submission_alone() {
     use muster_proto::{
-        AgentMessage, Answer, Change, Hello, Role, StepResult, Verdict, WatchRequest,
-        agent_message, agents_client::AgentsClient, controller_message, runs_client::RunsClient,
+        AgentMessage, AgentMessages, Answer, Change, Hello, Role, StepResult, Verdict,
+        WatchRequest, agent_message, agents_client::AgentsClient, controller_message,
+        runs_client::RunsClient,
     };
     let local = Local::start();
     let leader = async |member| {
@@ -603,11 +604,13 @@ async fn a_plans_sensitive_values_go_to_its_submission_alone() {
         ..Hello::default()
     });
     let (outbox, messages) = tokio::sync::mpsc::unbounded_channel();
-    outbox
-        .send(AgentMessage {
-            message: Some(hello),
-        })
-        .unwrap();
+    let send = |message| {
+        let messages = vec![AgentMessage {
+            message: Some(message),
+        }];
+        outbox.send(AgentMessages { messages }).unwrap();
+    };
+    send(hello);
     let mut agent = AgentsClient::new(leader(local.member(Role::Agent).await).await);
     let messages = tokio_stream::wrappers::UnboundedReceiverStream::new(messages);
     let mut inbox = agent.work(messages).await.unwrap().into_inner();
@@ -630,7 +633,7 @@ async fn a_plans_sensitive_values_go_to_its_submission_alone() {
     );
     let first = tokio::time::timeout(std::time::Duration::from_secs(60), inbox.message()).await;
     let Some(controller_message::Message::Assignment(assignment)) =
-        first.unwrap().unwrap().unwrap().message
+        first.unwrap().unwrap().unwrap().messages.remove(0).message
     else {
         panic!("the agent was given no host");
     };
@@ -647,11 +650,7 @@ async fn a_plans_sensitive_values_go_to_its_submission_alone() {
             ..Verdict::Changed.into()
         }],
     };
-    outbox
-        .send(AgentMessage {
-            message: Some(agent_message::Message::Answer(answer)),
-        })
-        .unwrap();
+    send(agent_message::Message::Answer(answer));
     assert!(
         tokio::task::spawn_blocking(|| plan.wait())
             .await

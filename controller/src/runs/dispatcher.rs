@@ -64,7 +64,7 @@ pub(crate) struct Handle {
 pub(crate) enum Input {
     Joined(Box<Member>, Hello, Outbox),
     /// The outbox tells this stream from a later one of the same agent.
-    Heard(AgentId, Outbox, AgentMessage),
+    Heard(AgentId, Outbox, Vec<AgentMessage>),
     Left(AgentId, Outbox),
     Committed(RunId, Vec<u32>),
     Flush(oneshot::Sender<()>),
@@ -311,8 +311,10 @@ impl Dispatcher<'_> {
         };
         match input {
             Input::Joined(member, hello, outbox) => self.welcome(*member, hello, outbox),
-            Input::Heard(agent, outbox, message) if is_current(&agent, &outbox) => {
-                self.hear(agent, message)
+            Input::Heard(agent, outbox, messages) if is_current(&agent, &outbox) => {
+                for message in messages {
+                    self.hear(agent, message);
+                }
             }
             Input::Left(agent, outbox) if is_current(&agent, &outbox) => {
                 tracing::info!(

@@ -7,6 +7,7 @@ pub mod connection;
 mod credentials;
 mod enrol;
 mod link;
+mod queue;
 pub mod simulator;
 mod stream;
 pub mod tls;
@@ -17,6 +18,7 @@ pub use certificate::{Certificate, sha256};
 pub use credentials::Credentials;
 pub use enrol::{Application, enrol};
 pub use link::{Link, is_disowned, is_transient};
+pub use queue::Batches;
 pub use token::{Token, token_id};
 
 pub fn random_bytes<const N: usize>() -> [u8; N] {

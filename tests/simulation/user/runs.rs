@@ -84,7 +84,7 @@ async fn follow(link: &Link, run: u64, results: &mut Vec<JobResult>) -> Result<(
         .into_inner();
     while let Some(event) = events.message().await? {
         match event.event {
-            Some(Event::Result(result)) => results.push(result),
+            Some(Event::Results(some)) => results.extend(some.results),
             Some(Event::Summary(summary)) if summary.phase() != RunPhase::Running => return Ok(()),
             _ => {}
         }

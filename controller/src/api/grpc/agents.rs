@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use muster_link::Batches;
 use muster_proto::agents_server::Agents;
-use muster_proto::{AgentMessage, ControllerMessage, agent_message};
+use muster_proto::{AgentMessages, ControllerMessages, agent_message};
+use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
-use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -17,11 +18,11 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[tonic::async_trait]
 impl Agents for Services {
-    type WorkStream = BoxStream<ControllerMessage>;
+    type WorkStream = BoxStream<ControllerMessages>;
 
     async fn work(
         &self,
-        request: Request<Streaming<AgentMessage>>,
+        request: Request<Streaming<AgentMessages>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
         let member = caller(&request)?;
         let dispatcher = self.dispatcher.leading()?;
@@ -29,7 +30,8 @@ impl Agents for Services {
         let first = tokio::time::timeout(HELLO_TIMEOUT, incoming.message())
             .await
             .unwrap_or(Ok(None))?;
-        let Some(agent_message::Message::Hello(hello)) = first.and_then(|first| first.message)
+        let mut first = first.unwrap_or_default().messages.into_iter();
+        let Some(agent_message::Message::Hello(hello)) = first.next().and_then(|it| it.message)
         else {
             return Err(Status::invalid_argument(
                 "an agent's first message must be Hello",
@@ -44,12 +46,16 @@ impl Agents for Services {
         tokio::spawn(async move {
             let relay = async {
                 let broken = |status: Status| Hangup::Broken(status.into());
-                while let Some(message) = incoming.message().await.map_err(broken)? {
-                    let heard = Input::Heard(agent, outbox.clone(), message);
+                let mut next = Some(AgentMessages {
+                    messages: first.collect(),
+                });
+                while let Some(batch) = next {
+                    let heard = Input::Heard(agent, outbox.clone(), batch.messages);
                     dispatcher
                         .send(heard)
                         .await
                         .map_err(|_| Hangup::NotLeading)?;
+                    next = incoming.message().await.map_err(broken)?;
                 }
                 Ok(())
             };
@@ -63,8 +69,13 @@ impl Agents for Services {
             }
             _ = dispatcher.send(Input::Left(agent, outbox)).await;
         });
-        let outgoing =
-            UnboundedReceiverStream::new(outgoing).map(|sent| sent.map_err(Status::from));
+        let batches = Batches::new(outgoing, |sent| {
+            sent.as_ref().map_or(0, Message::encoded_len)
+        });
+        let outgoing = batches.map(|batch| {
+            let messages = batch.into_iter().collect::<Result<_, Hangup>>()?;
+            Ok(ControllerMessages { messages })
+        });
         Ok(Response::new(Box::pin(outgoing)))
     }
 }

@@ -10,7 +10,7 @@ use muster_proto::run_event::Event;
 use muster_proto::runs_server::Runs;
 use muster_proto::{
     Done, Job, ListRequest, Manifest, PackedManifest, Placement, Placements, Role, RunEvent, RunId,
-    RunList, RunOptions, RunPhase, RunSummary, Submission, WatchRequest,
+    RunList, RunOptions, RunPhase, RunSummary, SomeResults, Submission, WatchRequest, batches,
 };
 use prost::Message;
 use tokio::sync::mpsc;
@@ -78,7 +78,7 @@ impl Runs for Services {
         let dispatcher = self.dispatcher.leading()?;
         let watcher = caller(&request)?;
         let audience = self.audience_of_run(&watcher, request.get_ref().run)?;
-        let (events, stream) = mpsc::channel(16);
+        let (events, stream) = mpsc::channel(2);
         tokio::spawn(async move {
             let failure = tokio::select! {
                 relayed = relay(store, request.into_inner(), &watcher, audience, &events) => relayed.err(),
@@ -287,8 +287,8 @@ async fn relay(
             };
             let results;
             (results, public) = spawn_blocking(open).await??;
-            for result in results.into_iter().skip(skip) {
-                send(Event::Result(result)).await?;
+            for results in batches(results.into_iter().skip(skip), Message::encoded_len) {
+                send(Event::Results(SomeResults { results })).await?;
             }
         }
         skip = skip.saturating_sub(count);
