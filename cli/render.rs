@@ -6,6 +6,7 @@ pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod projects;
 pub(crate) mod report;
+mod streamed;
 pub(crate) mod terminal;
 
 use std::collections::BTreeMap;

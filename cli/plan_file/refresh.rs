@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use muster_drift::{Outcome, Outcomes};
 use muster_proto::{Attributes, Verdict};
-use muster_state::{Edit, Instance};
+use muster_state::{Edit, Instance, Name};
 
 use super::change::{Action, Change, NOT_FETCHED};
 use super::container::DAMAGED;
@@ -31,6 +31,11 @@ pub(crate) struct Drift<'a> {
     pub edit: Option<Edit>,
 }
 
+/// Whether a baseline's step stands for something that it holds.
+fn is_recorded(outcome: &Outcome<'_>) -> bool {
+    outcome.has_drift() || muster_baseline::holds(&outcome.step.resource)
+}
+
 impl<'a> Refresh<'a> {
     pub(crate) fn of(plan: &'a SavedPlan) -> anyhow::Result<Self> {
         let outcomes = Outcomes::assemble(&plan.manifest, &plan.results);
@@ -46,7 +51,7 @@ impl<'a> Refresh<'a> {
             drift: Vec::new(),
             is_baseline: muster_baseline::is_baseline(&plan.state),
         };
-        let drift = refresh.drifted().map(|outcome| {
+        let drift = refresh.outcomes.drifted().map(|outcome| {
             let address = outcome.step.address.as_str();
             ensure!(
                 refresh.is_baseline || refresh.instance(address).is_some(),
@@ -59,10 +64,6 @@ impl<'a> Refresh<'a> {
         });
         refresh.drift = drift.collect::<anyhow::Result<_>>()?;
         Ok(refresh)
-    }
-
-    fn drifted(&self) -> impl Iterator<Item = &Outcome<'a>> {
-        self.outcomes.steps.iter().filter(|it| it.has_drift())
     }
 
     fn edit(&self, outcome: &Outcome<'_>) -> Option<Edit> {
@@ -82,7 +83,8 @@ impl<'a> Refresh<'a> {
 
     /// Each step that has drifted, with its change, by address.
     pub(crate) fn changes(&self) -> impl Iterator<Item = (&Outcome<'a>, Change)> {
-        self.drifted()
+        self.outcomes
+            .drifted()
             .filter_map(|outcome| Some((outcome, self.change_of(outcome)?)))
     }
 
@@ -115,16 +117,28 @@ impl<'a> Refresh<'a> {
         position.ok().map(|position| &self.instances[position])
     }
 
-    /// What a step is after the refresh. None if the state does not have it.
-    pub(crate) fn change_of(&self, outcome: &Outcome<'_>) -> Option<Change> {
-        let step = outcome.step;
-        if self.is_baseline {
-            return (outcome.has_drift() || muster_baseline::holds(&step.resource))
-                .then(|| recorded::change(&self.outcomes, outcome));
+    /// None if the state does not have the step.
+    pub(crate) fn name_of(&self, outcome: &Outcome<'_>) -> Option<Name> {
+        match self.is_baseline {
+            true => is_recorded(outcome).then(|| recorded::name(outcome.step)),
+            false => self.instance(&outcome.step.address).map(Instance::name),
         }
-        let mut change = Change::none(self.instance(&step.address)?);
+    }
+
+    /// What a step is after the refresh, with its secrets marked. None if the state does not have it.
+    pub(crate) fn change_of(&self, outcome: &Outcome<'_>) -> Option<Change> {
+        let mut change = match self.is_baseline {
+            true => is_recorded(outcome).then(|| recorded::change(&self.outcomes, outcome))?,
+            false => self.refreshed(self.instance(&outcome.step.address)?, outcome),
+        };
+        self.mark_secrets(&mut change);
+        Some(change)
+    }
+
+    fn refreshed(&self, instance: &Instance<'_>, outcome: &Outcome<'_>) -> Change {
+        let mut change = Change::none(instance);
         if !outcome.has_drift() {
-            return Some(change);
+            return change;
         }
         if outcome.verdict == Verdict::Gone {
             change.set_action(Action::Delete);
@@ -135,8 +149,7 @@ impl<'a> Refresh<'a> {
             change.set_action(Action::Update);
             change.after.get_or_insert_default().extend(values);
         }
-        self.mark_secrets(&mut change);
-        Some(change)
+        change
     }
 
     pub(crate) fn drift_of(&self, address: &str) -> Option<Change> {

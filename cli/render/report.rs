@@ -15,7 +15,7 @@ use std::collections::HashSet;
 
 use anstyle::Style;
 use muster_drift::words::count;
-use muster_drift::{Conclusion, Difference, Excuses, Held, HostId, Outcome, Outcomes, Tolerance};
+use muster_drift::{Conclusion, Difference, Excuses, Held, HostId, Outcomes, Tolerance};
 use muster_proto::{Manifest, Reason, StateSummary, Step};
 
 use crowds::Crowd;
@@ -59,15 +59,9 @@ impl<'a> Report<'a> {
             .any(|(_, gap)| gap.unread.reason() == Reason::Cancelled)
     }
 
-    fn drifted(&self) -> impl Iterator<Item = &'a Outcome<'a>> {
-        self.outcomes
-            .steps
-            .iter()
-            .filter(|outcome| outcome.has_drift())
-    }
-
     fn unwaived(&self) -> impl Iterator<Item = &'a Step> {
-        self.drifted()
+        self.outcomes
+            .drifted()
             .filter(|outcome| !outcome.is_waived())
             .map(|outcome| outcome.step)
     }
@@ -123,7 +117,7 @@ impl<'a> Report<'a> {
 
     fn headline(&self) -> Option<(Style, String)> {
         let counts = self.outcomes.counts();
-        let drifted = self.drifted().count();
+        let drifted = self.outcomes.drifted().count();
         let waived = drifted - self.unwaived().count();
         let found = format!("Drift found in {}", count(drifted, "resource"));
         let all_pass = self

@@ -1,6 +1,6 @@
 //! Writing for people. Text from a state or a host gets here only through `escape`.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
 use muster_drift::words::some_of;
@@ -72,13 +72,14 @@ impl Page {
     }
 }
 
-/// A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> io::Result<()> {
-    let mut stdout = anstream::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    print_with(|out| out.write_all(text.as_bytes()))
+}
+
+/// A reader that has gone, such as `head`, is no error.
+pub(crate) fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut stdout = BufWriter::with_capacity(64 << 10, anstream::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
@@ -128,5 +129,8 @@ pub(crate) fn say(message: String) -> anyhow::Result<()> {
 }
 
 pub(crate) fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(&(serde_json::to_string_pretty(document)? + "\n"))?)
+    Ok(print_with(|out| {
+        serde_json::to_writer_pretty(&mut *out, document)?;
+        writeln!(out)
+    })?)
 }

@@ -2,20 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::plan_file::{Change, Refresh, SavedPlan};
-use muster_proto::Attributes;
+use muster_drift::{Counts, Outcome};
+use muster_proto::{Attributes, Verdict};
+use muster_state::Name;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
+use crate::plan_file::{Change, Refresh, SavedPlan};
 use crate::render::report::Report;
 use crate::render::report::json::Unread;
+use crate::render::streamed::Streamed;
 use crate::render::terminal;
-use muster_drift::Counts;
-
-/// Long lists are kept as text, which takes a fraction of a tree's memory.
-type Entries = Vec<Box<RawValue>>;
 
 /// A saved plan. The fields up to `errored` are as OpenTofu documents them.
 #[derive(JsonSchema, Serialize)]
@@ -23,18 +21,18 @@ pub(crate) struct Document<'a> {
     format_version: &'static str,
     terraform_version: &'a str,
     #[schemars(with = "Attributes")]
-    planned_values: Values,
+    planned_values: Values<'a>,
     #[schemars(with = "Vec<Attributes>")]
-    resource_drift: Entries,
+    resource_drift: Streamed<'a, Value>,
     #[schemars(with = "Vec<Attributes>")]
-    resource_changes: Entries,
+    resource_changes: Streamed<'a, Value>,
     #[schemars(with = "Attributes")]
     prior_state: PriorState<'a>,
     timestamp: String,
     errored: bool,
     /// Whether every step of the state was selected and read.
     complete: bool,
-    unread: Vec<Unread<'a>>,
+    unread: Streamed<'a, Unread<'a>>,
     counts: Counts,
     state: State,
     muster: Origin<'a>,
@@ -83,69 +81,84 @@ struct Configuration<'a> {
 struct PriorState<'a> {
     format_version: &'static str,
     terraform_version: &'a str,
-    values: Values,
+    values: Values<'a>,
 }
 
-#[derive(Default, Serialize)]
-struct Values {
-    root_module: Module,
+#[derive(Serialize)]
+struct Values<'a> {
+    root_module: Module<'a>,
 }
 
-#[derive(Default, Serialize)]
-struct Module {
+#[derive(Serialize)]
+struct Module<'a> {
     #[serde(skip_serializing_if = "String::is_empty")]
     address: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resources: Option<Streamed<'a, Value>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    resources: Entries,
-    #[serde(
-        skip_serializing_if = "BTreeMap::is_empty",
-        serialize_with = "values_only"
-    )]
-    child_modules: BTreeMap<String, Module>,
+    child_modules: Vec<Module<'a>>,
 }
 
-fn values_only<S: serde::Serializer>(
-    modules: &BTreeMap<String, Module>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(modules.values())
+/// Where the values of a resource come from. They are worked out as they are written.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Read(&'a Outcome<'a>),
+    Planned(&'a Change),
 }
 
-impl Values {
-    fn add(
-        &mut self,
-        change: &Change,
-        values: Option<&Attributes>,
+/// A module's resources, and the modules in it.
+#[derive(Default)]
+struct Tree<'a> {
+    resources: Vec<Source<'a>>,
+    children: BTreeMap<String, Tree<'a>>,
+}
+
+impl<'a> Tree<'a> {
+    fn add(&mut self, name: &Name, source: Source<'a>) {
+        let mut tree = self;
+        for address in name.modules() {
+            tree = tree.children.entry(address).or_default();
+        }
+        tree.resources.push(source);
+    }
+
+    fn module(
+        self,
+        address: String,
+        refresh: &'a Refresh<'a>,
         shows_sensitive: bool,
-    ) -> serde_json::Result<()> {
-        if values.is_none() {
-            return Ok(());
+    ) -> Module<'a> {
+        let resource = move |source| match source {
+            Source::Read(outcome) => Some(values(&refresh.change_of(outcome)?, shows_sensitive)),
+            Source::Planned(change) => Some(values(change, shows_sensitive)),
+        };
+        let children = self.children.into_iter();
+        Module {
+            address,
+            resources: (!self.resources.is_empty())
+                .then(|| Streamed::new(self.resources.into_iter().filter_map(resource))),
+            child_modules: children
+                .map(|(address, tree)| tree.module(address, refresh, shows_sensitive))
+                .collect(),
         }
-        let mut module = &mut self.root_module;
-        for address in change.name.modules() {
-            module = module
-                .child_modules
-                .entry(address.clone())
-                .or_insert(Module {
-                    address,
-                    ..Module::default()
-                });
-        }
-        let mut entry = json!(change.name);
-        entry
-            .as_object_mut()
-            .map(|entry| entry.remove("module_address"));
-        entry["schema_version"] = 0.into();
-        (entry["values"], entry["sensitive_values"]) = change.values_json(values, shows_sensitive);
-        module.resources.push(to_raw_value(&entry)?);
-        Ok(())
     }
 }
 
-pub(crate) fn print(
-    plan: &SavedPlan,
-    refresh: &Refresh<'_>,
-    report: &Report<'_>,
+fn values(change: &Change, shows_sensitive: bool) -> Value {
+    let mut entry = json!(change.name);
+    if let Some(fields) = entry.as_object_mut() {
+        fields.remove("module_address");
+    }
+    entry["schema_version"] = 0.into();
+    (entry["values"], entry["sensitive_values"]) =
+        change.values_json(change.after.as_ref(), shows_sensitive);
+    entry
+}
+
+pub(crate) fn print<'a>(
+    plan: &'a SavedPlan,
+    refresh: &'a Refresh<'a>,
+    report: &'a Report<'a>,
     shows_sensitive: bool,
 ) -> anyhow::Result<()> {
     let changes = plan.changes.as_deref().unwrap_or_default();
@@ -153,26 +166,29 @@ pub(crate) fn print(
         .iter()
         .map(|it| it.previous_address.as_ref().unwrap_or(&it.name.address))
         .collect();
-    let mut prior = Values::default();
-    let mut planned = Values::default();
+    let mut prior = Tree::default();
+    let mut planned = Tree::default();
     // Only steps: what is secret in another provider's objects, only that provider knows.
-    for mut change in refresh
-        .outcomes
-        .steps
-        .iter()
-        .filter_map(|outcome| refresh.change_of(outcome))
-    {
-        refresh.mark_secrets(&mut change);
-        prior.add(&change, change.after.as_ref(), shows_sensitive)?;
-        if plan.changes.is_some() && !changed.contains(&change.name.address) {
-            planned.add(&change, change.after.as_ref(), shows_sensitive)?;
+    for outcome in &refresh.outcomes.steps {
+        let Some(name) = refresh.name_of(outcome) else {
+            continue;
+        };
+        if outcome.verdict == Verdict::Gone && outcome.has_drift() {
+            continue;
+        }
+        prior.add(&name, Source::Read(outcome));
+        if plan.changes.is_some() && !changed.contains(&name.address) {
+            planned.add(&name, Source::Read(outcome));
         }
     }
-    changes
-        .iter()
-        .try_for_each(|change| planned.add(change, change.after.as_ref(), shows_sensitive))?;
+    for change in changes.iter().filter(|change| change.after.is_some()) {
+        planned.add(&change.name, Source::Planned(change));
+    }
+    let [prior, planned] = [prior, planned].map(|tree| Values {
+        root_module: tree.module(String::new(), refresh, shows_sensitive),
+    });
 
-    let entry = |change: &Change| to_raw_value(&change.to_json(shows_sensitive));
+    let entry = move |change: &Change| change.to_json(shows_sensitive);
     let state = plan.manifest.state.clone().unwrap_or_default();
     let terraform_version = plan.state.writer().unwrap_or_default();
     let not_fetched = refresh
@@ -192,11 +208,8 @@ pub(crate) fn print(
         format_version: "1.2",
         terraform_version,
         planned_values: planned,
-        resource_drift: refresh
-            .changes()
-            .map(|(_, change)| entry(&change))
-            .collect::<Result<_, _>>()?,
-        resource_changes: changes.iter().map(entry).collect::<Result<_, _>>()?,
+        resource_drift: Streamed::new(refresh.changes().map(move |(_, change)| entry(&change))),
+        resource_changes: Streamed::new(changes.iter().map(entry)),
         prior_state: PriorState {
             format_version: "1.0",
             terraform_version,
@@ -227,7 +240,8 @@ pub(crate) fn print(
             configuration,
         },
     };
-    Ok(terminal::print(
-        &(serde_json::to_string(&document)? + "\n"),
-    )?)
+    Ok(terminal::print_with(|out| {
+        serde_json::to_writer(&mut *out, &document)?;
+        writeln!(out)
+    })?)
 }

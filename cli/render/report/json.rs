@@ -16,6 +16,7 @@ use serde_json::{Value as Json, json};
 
 use super::Report;
 use super::file::{Stage, UNFINISHED};
+use crate::render::streamed::Streamed;
 use crate::render::terminal::Brevity;
 
 /// The Conn3x release whose refresh muster follows.
@@ -36,11 +37,11 @@ pub(crate) struct Document<'a> {
     /// Always empty.
     cloud: Vec<String>,
     /// One entry for each step with drift.
-    drift: Vec<Drift<'a>>,
+    drift: Streamed<'a, Drift<'a>>,
     errors: Vec<String>,
     /// One entry for each subject that differs on each host: the unexplained first, and of those the worst.
-    differences: Vec<Difference<'a>>,
-    unread: Vec<Unread<'a>>,
+    differences: Streamed<'a, Difference<'a>>,
+    unread: Streamed<'a, Unread<'a>>,
     /// What was not compared, although its step was read.
     warnings: Vec<&'a str>,
     out_of_sync: Vec<OutOfSync<'a>>,
@@ -181,7 +182,7 @@ pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -
 }
 
 impl Report<'_> {
-    pub(crate) fn unread_json(&self) -> Vec<Unread<'_>> {
+    pub(crate) fn unread_json(&self) -> Streamed<'_, Unread<'_>> {
         let subjects = self.outcomes.gap_subjects();
         let entries = self
             .outcomes
@@ -193,7 +194,7 @@ impl Report<'_> {
                 cause: gap.unread.reason().to_string(),
                 detail: &gap.unread.detail,
             });
-        entries.collect()
+        Streamed::new(entries)
     }
 }
 
@@ -232,9 +233,9 @@ impl<'a> Document<'a> {
         } = &report.state;
         Self {
             success: report.conclusion != Conclusion::Incomplete,
-            drift: report.drifted().map(Drift::of).collect(),
+            drift: Streamed::new(report.outcomes.drifted().map(Drift::of)),
             errors: errors.collect(),
-            differences: differences.map(Difference::of).collect(),
+            differences: Streamed::new(differences.map(Difference::of)),
             unread: report.unread_json(),
             warnings: report.warnings().collect(),
             out_of_sync: out_of_sync.collect(),
@@ -250,6 +251,7 @@ impl<'a> Document<'a> {
                 .collect(),
             counts: report.outcomes.counts(),
             waived: report
+                .outcomes
                 .drifted()
                 .filter(|outcome| outcome.is_waived())
                 .count(),

@@ -1,6 +1,6 @@
 //! `--junit`: a test case for each step, in a suite for each host.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -9,11 +9,13 @@ use muster_drift::waiver::explain;
 use muster_drift::words::{escape, shorten};
 use muster_drift::{Audience, Conclusion, Delta, Outcome};
 use muster_proto::Verdict;
-use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::Report;
 use super::entries::{self, MAX_LINE_CHARS, MAX_LINES};
 use super::file::{Stage, UNFINISHED};
+use crate::render::group_by;
 
 /// The suite of what is about no one host.
 const OWN_SUITE: &str = "muster";
@@ -22,65 +24,178 @@ const MAX_SUBJECTS: usize = 50;
 /// What hosts that share a delta would each work out again.
 type Descriptions = HashMap<*const Delta, Vec<String>>;
 
-pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -> io::Result<()> {
-    let mut suites: BTreeMap<&str, TestSuite> = BTreeMap::new();
-    let mut add = |suite, name: &str, status| {
-        let mut case = TestCase::new(xml(name), status);
-        case.set_classname(xml(suite));
-        suites
-            .entry(suite)
-            .or_insert_with(|| TestSuite::new(xml(suite)))
-            .add_test_case(case);
-    };
-    match stage {
-        Stage::Finished(report) => {
-            let mut descriptions = Descriptions::new();
-            for outcome in &report.outcomes.steps {
-                add(
-                    outcome.step.host_name(),
-                    &outcome.step.address,
-                    status(report, outcome, &mut descriptions),
-                );
-            }
-            if let Some(warning) = report.moved() {
-                add(
-                    OWN_SUITE,
-                    "the state stood still",
-                    explained(TestCaseStatus::skipped(), &[warning]),
-                );
-            }
-            if report.conclusion == Conclusion::Incomplete
-                && report.outcomes.gaps().next().is_none()
-            {
-                add(
-                    OWN_SUITE,
-                    "a step was read",
-                    explained(error(), &["The state skips every step.".into()]),
-                );
-            }
-        }
-        Stage::Unfinished => add(
-            OWN_SUITE,
-            "the drift check ran",
-            explained(error(), &[UNFINISHED.into()]),
-        ),
-        Stage::Failed(failure) => add(
-            OWN_SUITE,
-            "the drift check ran",
-            explained(error(), &[format!("{failure:#}")]),
-        ),
-    }
-    let mut document = quick_junit::Report::new("muster drift");
-    document.set_time(Timestamp::now().duration_since(started).unsigned_abs());
-    document.add_test_suites(suites.into_values());
-    document.serialize(out).map_err(io::Error::other)
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Passed,
+    Skipped,
+    Failure,
+    Error,
 }
 
-fn status(
-    report: &Report<'_>,
-    outcome: &Outcome<'_>,
+#[derive(Clone, Copy)]
+enum Case<'a> {
+    Step(&'a Report<'a>, &'a Outcome<'a>),
+    Own(&'a OwnCase),
+}
+
+/// One that is about the check as a whole.
+struct OwnCase {
+    name: &'static str,
+    status: Status,
+    message: String,
+}
+
+pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -> io::Result<()> {
+    let own = own_cases(stage);
+    let mut cases = Vec::new();
+    if let Stage::Finished(report) = stage {
+        cases.extend(
+            report
+                .outcomes
+                .steps
+                .iter()
+                .map(|it| Case::Step(report, it)),
+        );
+    }
+    cases.extend(own.iter().map(Case::Own));
+    let totals = counts(&cases);
+    let seconds = Timestamp::now().duration_since(started).as_secs_f64().abs();
+
+    let mut descriptions = Descriptions::new();
+    let mut writer = Writer::new_with_indent(out, b' ', 4);
+    writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    writer
+        .create_element("testsuites")
+        .with_attribute(("name", "muster drift"))
+        .with_attributes(totals.iter().map(|(name, count)| (*name, count.as_str())))
+        .with_attribute(("time", format!("{seconds:.3}").as_str()))
+        .write_inner_content(|writer| {
+            group_by(cases, Case::suite)
+                .into_iter()
+                .try_for_each(|(name, cases)| write_suite(writer, name, &cases, &mut descriptions))
+        })?;
+    writer.write_indent()
+}
+
+fn own_cases(stage: Stage<'_>) -> Vec<OwnCase> {
+    let case = |name, status, message| OwnCase {
+        name,
+        status,
+        message,
+    };
+    let not_run = |message| vec![case("the drift check ran", Status::Error, message)];
+    let report = match stage {
+        Stage::Finished(report) => report,
+        Stage::Unfinished => return not_run(UNFINISHED.into()),
+        Stage::Failed(failure) => return not_run(format!("{failure:#}")),
+    };
+    let moved = report.moved();
+    let mut cases =
+        Vec::from_iter(moved.map(|it| case("the state stood still", Status::Skipped, it)));
+    if report.conclusion == Conclusion::Incomplete && report.outcomes.gaps().next().is_none() {
+        let message = "The state skips every step.".into();
+        cases.push(case("a step was read", Status::Error, message));
+    }
+    cases
+}
+
+fn counts(cases: &[Case<'_>]) -> [(&'static str, String); 4] {
+    let count = |status| cases.iter().filter(|it| it.status() == status).count();
+    [
+        ("tests", cases.len()),
+        ("skipped", count(Status::Skipped)),
+        ("failures", count(Status::Failure)),
+        ("errors", count(Status::Error)),
+    ]
+    .map(|(name, count)| (name, count.to_string()))
+}
+
+fn write_suite(
+    writer: &mut Writer<&mut dyn Write>,
+    name: &str,
+    cases: &[Case<'_>],
     descriptions: &mut Descriptions,
-) -> TestCaseStatus {
+) -> io::Result<()> {
+    let counts = counts(cases);
+    writer
+        .create_element("testsuite")
+        .with_attribute(("name", xml(name).as_str()))
+        .with_attributes(counts.iter().map(|(name, count)| (*name, count.as_str())))
+        .write_inner_content(|writer| {
+            cases
+                .iter()
+                .try_for_each(|it| it.write(writer, descriptions))
+        })
+        .map(drop)
+}
+
+impl<'a> Case<'a> {
+    fn suite(&self) -> &'a str {
+        match self {
+            Self::Step(_, outcome) => outcome.step.host_name(),
+            Self::Own(_) => OWN_SUITE,
+        }
+    }
+
+    fn status(&self) -> Status {
+        let (Report { excuses, .. }, outcome) = match self {
+            Self::Step(report, outcome) => (report, outcome),
+            Self::Own(own) => return own.status,
+        };
+        if outcome
+            .gaps
+            .iter()
+            .any(|gap| !excuses.cover(gap.unread.reason()))
+        {
+            Status::Error
+        } else if !outcome.differences.iter().all(|it| excuses.let_pass(it)) {
+            Status::Failure
+        } else if outcome.verdict == Verdict::Unchanged {
+            Status::Passed
+        } else {
+            Status::Skipped
+        }
+    }
+
+    fn write(
+        &self,
+        writer: &mut Writer<&mut dyn Write>,
+        descriptions: &mut Descriptions,
+    ) -> io::Result<()> {
+        let (name, lines) = match self {
+            Self::Step(_, outcome) => (
+                outcome.step.address.as_str(),
+                describe(outcome, descriptions),
+            ),
+            Self::Own(own) => (own.name, vec![own.message.clone()]),
+        };
+        let case = writer
+            .create_element("testcase")
+            .with_attribute(("name", xml(name).as_str()))
+            .with_attribute(("classname", xml(self.suite()).as_str()));
+        let tag = match self.status() {
+            Status::Passed => return case.write_empty().map(drop),
+            Status::Skipped => "skipped",
+            Status::Failure => "failure",
+            Status::Error => "error",
+        };
+        let lines = Vec::from_iter(lines.iter().map(|line| xml(line)));
+        // The first line is the message. Some readers show only the text, so that repeats it.
+        case.write_inner_content(|writer| {
+            writer
+                .create_element(tag)
+                .with_attribute(("message", lines.first().map_or("", String::as_str)))
+                .write_text_content(BytesText::new(&lines.join("\n")))
+                .map(drop)
+        })
+        .map(drop)
+    }
+}
+
+fn describe(outcome: &Outcome<'_>, descriptions: &mut Descriptions) -> Vec<String> {
+    if outcome.verdict == Verdict::Skipped {
+        return vec!["The state skips this step.".into()];
+    }
     let mut lines = Vec::new();
     for gap in outcome.gaps.iter().take(MAX_SUBJECTS) {
         lines.push(format!(
@@ -124,41 +239,7 @@ fn status(
     if left_out > 0 {
         lines.push(format!("and {left_out} more"));
     }
-
-    if outcome
-        .gaps
-        .iter()
-        .any(|gap| !report.excuses.cover(gap.unread.reason()))
-    {
-        explained(error(), &lines)
-    } else if !outcome
-        .differences
-        .iter()
-        .all(|it| report.excuses.let_pass(it))
-    {
-        explained(TestCaseStatus::non_success(NonSuccessKind::Failure), &lines)
-    } else if outcome.verdict == Verdict::Unchanged {
-        TestCaseStatus::success()
-    } else if outcome.verdict == Verdict::Skipped {
-        explained(
-            TestCaseStatus::skipped(),
-            &["The state skips this step.".into()],
-        )
-    } else {
-        explained(TestCaseStatus::skipped(), &lines)
-    }
-}
-
-fn error() -> TestCaseStatus {
-    TestCaseStatus::non_success(NonSuccessKind::Error)
-}
-
-/// The first line is the message. Some readers show only the text, so that repeats it.
-fn explained(mut status: TestCaseStatus, lines: &[String]) -> TestCaseStatus {
-    let lines = Vec::from_iter(lines.iter().map(|line| xml(line)));
-    status.set_message(lines.first().cloned().unwrap_or_default());
-    status.set_description(lines.join("\n"));
-    status
+    lines
 }
 
 /// Spells out the characters that XML cannot hold.

@@ -262,6 +262,10 @@ impl<'a> Outcomes<'a> {
         position.ok().map(|position| &self.steps[position])
     }
 
+    pub fn drifted(&self) -> impl Iterator<Item = &Outcome<'a>> {
+        self.steps.iter().filter(|outcome| outcome.has_drift())
+    }
+
     pub fn differences(&self) -> impl Iterator<Item = &Difference<'a>> {
         self.steps.iter().flat_map(|outcome| &outcome.differences)
     }
