@@ -8,7 +8,7 @@ mod reading;
 pub(crate) mod service;
 mod time;
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, Holder};
 pub(crate) use inventory::{Expected, InventoryFlags};
 pub(crate) use output::Output;
 pub(crate) use reading::{DEFAULT_PARALLELISM, Reading, Remote};

@@ -12,3 +12,13 @@ pub(crate) fn open(credentials: &Path) -> anyhow::Result<Link> {
 pub(crate) fn refusal(status: tonic::Status) -> anyhow::Error {
     anyhow::anyhow!("{}", status.message())
 }
+
+pub(crate) async fn receive(
+    mut parts: tonic::Streaming<muster_proto::FilePart>,
+) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(part) = parts.message().await.map_err(refusal)? {
+        bytes.extend(part.data);
+    }
+    Ok(bytes)
+}

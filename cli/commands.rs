@@ -9,12 +9,15 @@ mod baseline;
 mod compare;
 mod controller;
 mod drift;
+mod events;
 mod explain;
+mod find;
 mod login;
 mod manual;
 mod plan;
 mod project;
 mod readmit;
+mod recorded;
 mod revoke;
 mod rotate_ca;
 mod runs;
@@ -71,6 +74,12 @@ enum Command {
     /// Find the hosts of a baseline that differ from most of their peers
     Compare(compare::Arguments),
 
+    /// Ask which hosts have a package version, hash, account or port, or what changed on them; contacts no host
+    Find(find::Arguments),
+
+    /// Print a file as it was recorded, so that you can put it back
+    Recorded(recorded::Arguments),
+
     /// Declare the states that a cluster checks on a schedule, and see what it has found
     #[command(subcommand, after_help = project::HELP)]
     Project(project::Command),
@@ -80,6 +89,9 @@ enum Command {
 
     /// Show who ran or changed what in a cluster
     Audit(audit::Arguments),
+
+    /// Print every event of a cluster's projects and of its audit log, as JSON lines
+    Events(events::Arguments),
 
     /// List a cluster's runs, or show the report of one, waiting for it if it is under way
     Runs(runs::Arguments),
@@ -139,6 +151,9 @@ pub(crate) fn execute(cli: Cli) -> anyhow::Result<Exit> {
         Command::Project(command) => return block_on(project::run(command)),
         Command::SignIn(arguments) => block_on(sign_in::run(arguments))?,
         Command::Audit(arguments) => block_on(audit::run(arguments))?,
+        Command::Events(arguments) => block_on(events::run(arguments))?,
+        Command::Find(arguments) => find::run(&arguments)?,
+        Command::Recorded(arguments) => recorded::run(&arguments)?,
         Command::Schema(arguments) => schema::run(&arguments)?,
         Command::Runs(arguments) => return runs::run(&arguments),
         Command::Explain(arguments) => explain::run(arguments)?,

@@ -1,5 +1,6 @@
 //! What the commands print.
 
+pub(crate) mod answers;
 pub(crate) mod history;
 pub(crate) mod json;
 pub(crate) mod plan;

@@ -21,6 +21,8 @@ pub struct Policy {
     pub hashes_only: bool,
     /// Whether a state's `host_key` may vouch for a server that known_hosts does not.
     pub trusts_pins: bool,
+    /// The same for a key that a member of a project has approved.
+    pub trusts_approvals: bool,
 }
 
 /// The proxy commands that the agent runs for a state.

@@ -105,6 +105,8 @@ pub(crate) enum AgentPermission {
     Network,
     /// A `host_key` that known_hosts lacks. Whoever submits runs can then send mapped sudo passwords to their own server
     PinnedKeys,
+    /// A host key that known_hosts lacks, once an operator of the project has approved it. They can then send the project's sudo passwords to their own server
+    ApprovedKeys,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -196,7 +198,7 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
         AgentPermission::Scripts => Some(Permission::Scripts),
         AgentPermission::Programs => Some(Permission::Programs),
         AgentPermission::Network => Some(Permission::Network),
-        AgentPermission::PinnedKeys => None,
+        AgentPermission::PinnedKeys | AgentPermission::ApprovedKeys => None,
     };
     Ok(muster_agent::Settings {
         parallelism: arguments.parallelism,
@@ -222,6 +224,7 @@ fn agent_settings(arguments: &Arguments) -> anyhow::Result<muster_agent::Setting
             fetched_files: arguments.fetched_files.clone(),
             hashes_only: arguments.hashes_only,
             trusts_pins: arguments.allow.contains(&AgentPermission::PinnedKeys),
+            trusts_approvals: arguments.allow.contains(&AgentPermission::ApprovedKeys),
         }),
     })
 }

@@ -36,11 +36,15 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     if entries.is_empty() {
         page.line(PLAIN, "Nothing has been run or changed yet.");
     }
-    page.section(
-        "Audit log",
-        entries
+    let rows = entries.into_iter().flat_map(|it| {
+        let changes = it
+            .changes
             .into_iter()
-            .map(|it| [time(it.time_ms), it.by, it.action, it.subject]),
-    );
+            .map(|line| [String::new(), String::new(), String::new(), line]);
+        [[time(it.time_ms), it.by, it.action, it.subject]]
+            .into_iter()
+            .chain(changes)
+    });
+    page.section("Audit log", rows);
     Ok(page.print()?)
 }

@@ -3,7 +3,7 @@
 mod single_sign_on;
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueHint;
@@ -53,7 +53,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "TIME", default_value = "90d", value_parser = parse_seconds)]
     certificate_lifetime: u32,
 
-    /// Let projects fetch their state with a `state-command`, which runs on this machine, or with its AWS profiles and roles
+    /// Let projects run a `state-command` or an `inventory-command` on this machine, and fetch a state with its AWS profiles and roles
     #[arg(long)]
     allow_state_command: bool,
 
@@ -93,6 +93,10 @@ struct Web {
     /// Where people open the page, such as https://muster.internal; alerts link to it
     #[arg(long, value_name = "URL", value_parser = parse_page_url)]
     http_url: Option<String>,
+
+    /// Give the metrics of projects only to a scraper that sends this file's text as a bearer token; needed once a role is held to projects
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    metrics_token_file: Option<PathBuf>,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -161,7 +165,24 @@ async fn site(web: Web, single_sign_on: SingleSignOn) -> anyhow::Result<Option<S
     let socket = TcpListener::bind(&address)
         .await
         .with_context(|| format!("cannot listen on --http {address}"))?;
-    Site::new(socket, protection, provider).map(Some)
+    let metrics_token = web
+        .metrics_token_file
+        .as_deref()
+        .map(read_metrics_token)
+        .transpose()?;
+    Site::new(socket, protection, provider, metrics_token).map(Some)
+}
+
+fn read_metrics_token(path: &Path) -> anyhow::Result<String> {
+    const MIN_BYTES: usize = 16;
+    let flag = format!("--metrics-token-file {}", path.display());
+    let text =
+        muster_files::read_settings(path).with_context(|| format!("{flag} cannot be read"))?;
+    ensure!(
+        text.trim().len() >= MIN_BYTES,
+        "{flag} must hold at least {MIN_BYTES} characters. `openssl rand -hex 32` makes a token"
+    );
+    Ok(text.trim().to_owned())
 }
 
 /// A bare 400 would be seconds, and would drop all that is on record.

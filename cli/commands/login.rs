@@ -44,7 +44,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // A token works once, so find out first whether its result can be kept.
     files::ensure_writable(path)?;
     let application = Application {
-        roles: &Role::USERS,
+        roles: &[&Role::USERS[..], &[Role::Events]].concat(),
         name: None,
         default_name: "user",
         address: "",

@@ -1,12 +1,12 @@
 //! `muster schema`.
 
 use clap::ValueEnum;
-use muster_controller::ApiResponse;
 use muster_controller::history::alerts::Alert;
 use muster_controller::history::report::Report;
+use muster_controller::{ApiResponse, EventLine};
 use schemars::generate::SchemaSettings;
 
-use super::{baseline, compare};
+use super::{baseline, compare, find};
 use crate::render::{json, plan, report, terminal};
 
 #[derive(clap::Args)]
@@ -34,6 +34,10 @@ enum Document {
     Compare,
     /// `baseline log --json`
     BaselineLog,
+    /// `find --json`
+    Find,
+    /// A line of `events`
+    Event,
     /// The body of a webhook
     Alert,
     /// An answer of the web API
@@ -54,6 +58,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Document::Runs => generator.into_root_schema_for::<Vec<json::Run<'_>>>(),
         Document::Compare => generator.into_root_schema_for::<compare::Document>(),
         Document::BaselineLog => generator.into_root_schema_for::<baseline::log::Document>(),
+        Document::Find => generator.into_root_schema_for::<find::Document>(),
+        Document::Event => generator.into_root_schema_for::<EventLine<'_>>(),
         Document::Alert => generator.into_root_schema_for::<Alert>(),
         Document::Api => generator.into_root_schema_for::<ApiResponse<'_>>(),
     })

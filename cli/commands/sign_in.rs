@@ -9,9 +9,9 @@ use crate::render::terminal::say;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// How long it lasts; at most as long as a certificate
-    #[arg(long, value_name = "TIME", default_value = "12h", value_parser = parse_seconds)]
-    ttl: u32,
+    /// How long it lasts; at most as long as a certificate [default: 12h, or that]
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
+    ttl: Option<u32>,
 
     #[command(flatten)]
     access: Access,
@@ -20,7 +20,7 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let link = open(&arguments.access.credentials)?;
     let request = PassRequest {
-        lifetime_seconds: arguments.ttl,
+        lifetime_seconds: arguments.ttl.unwrap_or(0),
     };
     let call = async |leader| client::cluster(leader).create_pass(request).await;
     say(link.call(call).await.map_err(refusal)?.text)

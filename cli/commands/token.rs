@@ -67,6 +67,8 @@ pub(crate) enum RoleName {
     Operator,
     /// Does what an operator does, and looks after the cluster
     Admin,
+    /// Reads `muster events`, and nothing else
+    Events,
 }
 
 impl From<RoleName> for Role {
@@ -78,6 +80,7 @@ impl From<RoleName> for Role {
             RoleName::Viewer => Self::Viewer,
             RoleName::Operator => Self::Operator,
             RoleName::Admin => Self::Admin,
+            RoleName::Events => Self::Events,
         }
     }
 }

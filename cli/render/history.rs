@@ -1,9 +1,11 @@
 //! How a project stands, and how it came to.
 
 use muster_controller::history::view::{self, CauseView, Standing, Status, UnreadView};
+use muster_controller::history::windows;
+use muster_drift::HostPattern;
 use muster_drift::waiver::explain;
 use muster_drift::words::{count, shorten, time};
-use muster_proto::{History, HostRecord, LineTone, Severity};
+use muster_proto::{History, HostRecord, LineTone, Severity, Window};
 
 use super::terminal::{BOLD, Brevity, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 
@@ -16,13 +18,27 @@ const MAX_WAIVERS: usize = 3;
 /// For all hosts, or `only` one.
 pub(crate) fn page(
     project: &str,
+    limit: Option<&HostPattern>,
     history: &History,
     only: Option<&HostRecord>,
     brevity: Brevity,
 ) -> Page {
     let hosts = only.map_or(&history.hosts[..], std::slice::from_ref);
     let mut page = Page::default();
-    write_headline(&mut page, project, history);
+    let title = limit.map_or(project.to_owned(), |limit| {
+        format!("{project}, only {limit}")
+    });
+    write_headline(&mut page, &title, history);
+    for window in &history.windows {
+        let Window { id, reason, .. } = window;
+        page.line(
+            CYAN,
+            format!(
+                "Window {id} ({reason}) expects {}.",
+                windows::describe(window)
+            ),
+        );
+    }
     if let Some(host) = only {
         write_host(&mut page, host, brevity);
     }
@@ -133,7 +149,7 @@ fn write_causes(page: &mut Page, causes: &[CauseView<'_>], brevity: Brevity) {
             ""
         };
         let names = group.host_names();
-        let style = if group.status() == Status::Waived {
+        let style = if matches!(group.status(), Status::Waived | Status::Expected) {
             CYAN
         } else {
             YELLOW

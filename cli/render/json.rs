@@ -2,7 +2,7 @@
 
 use muster_controller::access::view::{AuditEntry, Cluster};
 use muster_controller::history::json::{
-    Cause, Check, Difference, FORMAT_VERSION, Host, Project, Unread,
+    Cause, Check, Difference, FORMAT_VERSION, Host, Project, Unread, Window,
 };
 use muster_controller::history::view::{self, Standing};
 use muster_drift::words::time;
@@ -37,6 +37,10 @@ pub(crate) enum Document<'a> {
         hosts: Vec<Host<'a>>,
         checks: Vec<Check<'a>>,
     },
+    /// `muster project expect`
+    Windows { windows: Vec<Window<'a>> },
+    /// `muster project expect`, when it opens or closes one
+    Window { window: Box<Window<'a>> },
     /// `muster audit`
     Audit { entries: Vec<AuditEntry> },
 }
@@ -102,7 +106,7 @@ struct Token<'a> {
 impl<'a> Status<'a> {
     pub(crate) fn of(status: &'a ClusterStatus) -> Self {
         let members = || status.members.iter();
-        let users = members().filter(|member| member.role().rank().is_some());
+        let users = members().filter(|member| member.role().is_of_user());
         let tokens = status.tokens.iter().map(|token| Token {
             id: &token.id,
             role: token.role().to_string(),

@@ -4,7 +4,7 @@ use muster_controller::history::view::Standing;
 use muster_drift::words::time;
 use muster_proto::ProjectStatus;
 
-use super::terminal::{PLAIN, Page};
+use super::terminal::{PLAIN, Page, count};
 
 pub(crate) fn page(projects: &[ProjectStatus]) -> Page {
     let mut page = Page::default();
@@ -58,5 +58,14 @@ pub(crate) fn page(projects: &[ProjectStatus]) -> Page {
             ]
         }),
     );
+    let unheard = projects.iter().filter_map(|project| {
+        let unheard = project.unheard.as_ref().filter(|it| it.causes > 0)?;
+        Some([
+            project.name.clone(),
+            count(unheard.causes as usize, "cause"),
+            unheard.examples.join("; "),
+        ])
+    });
+    page.section("Open drift that no channel hears of", unheard);
     page
 }

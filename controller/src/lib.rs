@@ -14,6 +14,7 @@ mod wire {
 }
 
 pub use access::provider::{GroupRole, Provider, ProviderSettings};
+pub use api::grpc::events::EventLine;
 pub use api::web::{ApiResponse, Protection, Site};
 pub use node::{Settings, Start, in_process, serve, simulation};
 pub use projects::{InvalidSetting, check_project, check_size};

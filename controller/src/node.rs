@@ -145,6 +145,7 @@ pub async fn serve(
             error = dispatcher::lead(&store, &dispatcher) => error,
             never = projects::lead(&projects) => match never {},
             never = store.keep_filing_audit() => match never {},
+            never = store.keep_filing_events() => match never {},
             never = raft::maintain_group(&store.ledger, &raft) => match never {},
         }
     };

@@ -3,12 +3,17 @@
 //! Both only follow the ledger, so a takeover is an ordinary start.
 
 pub(crate) mod acceptance;
+pub(crate) mod amending;
 pub(crate) mod baseline;
+mod channel;
 mod check;
 mod courier;
 mod definition;
+mod inventory;
 mod post;
 mod schedule;
+pub(crate) mod search;
+pub(crate) mod settings;
 mod slack;
 mod watchdog;
 
@@ -36,6 +41,7 @@ pub(crate) use watchdog::Watchdog;
 pub(crate) struct Projects {
     store: Arc<Store>,
     histories: Histories,
+    catalogues: search::Catalogues,
     /// Held from reading a project's history until its next version is committed.
     revisers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     pub allows_state_command: bool,
@@ -53,6 +59,7 @@ impl Projects {
         Arc::new(Self {
             store,
             histories: Histories::default(),
+            catalogues: search::Catalogues::default(),
             revisers: Mutex::default(),
             slack_pace: slack::Pace::default(),
             allows_state_command,
@@ -82,7 +89,7 @@ impl Projects {
     }
 
     /// Opens each history as soon as it changes, so that no visitor has to wait for that.
-    pub(crate) async fn keep_open(&self) -> Infallible {
+    pub(crate) async fn keep_open(self: &Arc<Self>) -> Infallible {
         let mut ledger = self.store.ledger.watch();
         let mut opened = HashMap::new();
         loop {
@@ -100,6 +107,7 @@ impl Projects {
             {
                 // Whoever asks for it is told.
                 _ = self.history(name).await;
+                search::refresh(self, name).await;
             }
             opened = versions;
             _ = ledger.changed().await;
@@ -176,13 +184,11 @@ pub(crate) async fn lead(projects: &Arc<Projects>) -> Infallible {
 }
 
 async fn run_task(projects: Arc<Projects>, (project, channel): ProjectTask) {
-    let mut failing_since = None;
+    let mut round = courier::Round::default();
     loop {
         let outcome = match &channel {
             None => check::run_next(&projects, &project).await,
-            Some(channel) => {
-                courier::send_next(&projects, &project, channel, &mut failing_since).await
-            }
+            Some(channel) => courier::send_next(&projects, &project, channel, &mut round).await,
         };
         if let Err(error) = outcome {
             tracing::warn!(project, channel, "trying again, since {error}");

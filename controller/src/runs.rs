@@ -2,5 +2,6 @@
 
 pub(crate) mod dispatcher;
 pub(crate) mod placement;
+pub(crate) mod reach;
 mod scheduler;
 pub(crate) mod submission;

@@ -5,6 +5,7 @@ mod blobs;
 mod clock;
 pub(crate) mod envelope;
 mod error;
+pub(crate) mod events;
 mod jobs;
 pub(crate) mod ledger;
 pub(crate) mod migrate;
@@ -142,6 +143,7 @@ impl Store {
             chunks,
             change,
             by: by.to_owned(),
+            makes_events: true,
         };
         let reply = match &self.raft {
             None => self.ledger.apply(command),

@@ -53,6 +53,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No controller is in step with a leader, so nothing is checked."
+      - alert: MusterProjectsWithheld
+        expr: max(muster_projects_withheld) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No rule can see any project. Give Prometheus the token of the controllers' --metrics-token-file."
       - alert: MusterControllerDown
         expr: max(muster_raft_voters{state="down"}) > 0
         for: 10m

@@ -8,6 +8,11 @@ impl Role {
     /// Each may do all that those before it may.
     pub const USERS: [Self; 4] = [Self::Viewer, Self::Runner, Self::Operator, Self::Admin];
 
+    /// Whether a person or a program logs in with it.
+    pub fn is_of_user(self) -> bool {
+        self == Self::Events || self.rank().is_some()
+    }
+
     /// Its place among the roles of users. None for those of machines.
     pub fn rank(self) -> Option<usize> {
         Self::USERS.iter().position(|role| *role == self)

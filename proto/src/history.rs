@@ -1,6 +1,9 @@
 //! Looking things up in a project's history.
 
-use crate::{DifferenceRecord, GapRecord, History, HostRecord, HostVerdict, Reason, Tally};
+use crate::{
+    Check, DifferenceRecord, GapRecord, History, HostList, HostRecord, HostVerdict, Reason, Tally,
+    Window,
+};
 
 impl History {
     pub fn host(&self, name: &str) -> Option<&HostRecord> {
@@ -8,6 +11,10 @@ impl History {
             .binary_search_by(|host| host.name.as_str().cmp(name))
             .ok()
             .map(|position| &self.hosts[position])
+    }
+
+    pub fn open_windows(&self) -> impl Iterator<Item = &Window> {
+        self.windows.iter().filter(|window| window.closed_ms == 0)
     }
 
     /// Takes out the digests, some of which are made from sensitive values.
@@ -25,6 +32,22 @@ impl History {
             }
         }
         self
+    }
+}
+
+impl Check {
+    /// Whether it leaves out some hosts on purpose.
+    pub fn is_partial(&self) -> bool {
+        self.is_recheck || !self.sealed_limit.is_empty() || !self.limit.is_empty()
+    }
+}
+
+impl HostList {
+    pub fn of(names: &[&str], most: usize) -> Self {
+        Self {
+            count: names.len() as u32,
+            names: names.iter().take(most).map(|it| (*it).to_owned()).collect(),
+        }
     }
 }
 

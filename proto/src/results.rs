@@ -11,7 +11,7 @@ impl Unread {
             reason: reason.into(),
             detail: detail.into(),
             advice: advice.into(),
-            is_denied: false,
+            ..Self::default()
         }
     }
 

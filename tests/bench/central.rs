@@ -1,6 +1,7 @@
 //! A project of 100,000 simulated hosts, on real controllers.
 
 mod fleet;
+mod questions;
 
 use muster_controller::simulation::add_past;
 use muster_drift::words::date;
@@ -116,6 +117,8 @@ pub(crate) fn year_of_history(lab: &Lab) -> Vec<Row> {
             Target::None,
         ),
     ]);
+    rows.extend(central.events());
+    rows.extend(central.searches());
     rows
 }
 

@@ -2,6 +2,7 @@
 
 mod acceptance;
 pub(crate) mod central;
+mod channels;
 mod file;
 pub(crate) mod fleet;
 mod grants;
@@ -9,6 +10,9 @@ mod inventory;
 mod losses;
 mod privacy;
 mod report;
+mod search;
+mod teams;
+mod turnover;
 
 use muster_lab::state::{file, guarded};
 use muster_lab::{State, eventually};

@@ -14,6 +14,8 @@ fn the_published_schemas_are_those_of_the_program() {
     for name in [
         "alert",
         "api",
+        "event",
+        "find",
         "plan",
         "plan-line",
         "compare",

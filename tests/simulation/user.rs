@@ -156,6 +156,7 @@ impl User {
                 url: self.receiver.url.clone(),
                 is_slack: false,
                 secret: "a secret for a simulation".into(),
+                ..AlertChannel::default()
             }],
             ..ProjectSpec::default()
         };

@@ -255,7 +255,12 @@ impl Dialler {
                 if let Some(turn) = turn.filter(|_| is_final) {
                     turn.end_in_refusal(&attempt.heard.greeting());
                 }
-                return Err(failure.into_unread(&attempt.server.name));
+                let mut unread = failure.into_unread(&attempt.server.name);
+                // It goes to each host behind this one, whose key it is not.
+                if matches!(role, Role::JumpHost) {
+                    unread.host_key.clear();
+                }
+                return Err(unread);
             }
         }
     }

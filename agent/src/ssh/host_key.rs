@@ -51,6 +51,24 @@ pub(super) struct Listing {
     /// A certificate must name one of these.
     principals: Vec<String>,
     authority_signatures: Vec<Algorithm>,
+    pub approval: Approval,
+}
+
+/// What a project says of a key that known_hosts does not bear out.
+#[derive(Clone)]
+pub(super) enum Approval {
+    /// There is no cluster.
+    Impossible,
+    /// None was given, or the agent's policy takes none.
+    Lacking,
+    /// With the key's fingerprint.
+    Given(String),
+}
+
+impl Shown {
+    fn fingerprint(&self) -> String {
+        self.key.fingerprint(HashAlg::Sha256).to_string()
+    }
 }
 
 impl Trust {
@@ -81,12 +99,16 @@ impl Trust {
     }
 
     /// An error completes "The host key of HOST ...".
-    pub(super) fn check(&self, Shown { key, certificate }: &Shown) -> Result<(), String> {
+    pub(super) fn check(&self, shown: &Shown) -> Result<(), String> {
+        let Shown { key, certificate } = shown;
         let outcome = match self {
             _ if self.pin().is_some_and(|pin| pin != key.key_data()) => {
                 Err("is not the one that `host_key` pins".to_owned())
             }
             Self::Pinned(_) => Ok(()),
+            Self::Listed(listing) if listing.is_approved(shown) => {
+                listing.check_unrevoked(key.key_data(), certificate.as_ref())
+            }
             Self::Listed(listing) | Self::PinnedAndListed(_, listing) => {
                 listing.check(key.key_data(), certificate.as_ref())
             }
@@ -94,13 +116,17 @@ impl Trust {
                 listing.check_unrevoked(key.key_data(), certificate.as_ref())
             }
         };
-        outcome.map_err(|problem| {
-            format!(
-                "{problem} ({} {})",
-                key.algorithm(),
-                key.fingerprint(HashAlg::Sha256)
-            )
-        })
+        outcome
+            .map_err(|problem| format!("{problem} ({} {})", key.algorithm(), shown.fingerprint()))
+    }
+
+    /// The fingerprint of a key that `check` refused, if an approval could make up for that.
+    pub(super) fn approvable(&self, shown: &Shown) -> Option<String> {
+        let Self::Listed(listing) = self else {
+            return None;
+        };
+        let unrevoked = listing.check_unrevoked(shown.key.key_data(), shown.certificate.as_ref());
+        unrevoked.is_ok().then(|| shown.fingerprint())
     }
 
     /// What to do about a key that `check` refused.
@@ -109,8 +135,12 @@ impl Trust {
             Self::Pinned(_) | Self::PinnedUnlessRevoked(..) => {
                 "Confirm the key with the host's owner, then record it in `host_key`."
             }
+            Self::Listed(Listing {
+                approval: Approval::Impossible,
+                ..
+            }) => "Confirm the key with the host's owner, then record it in known_hosts.",
             Self::Listed(_) => {
-                "Confirm the key with the host's owner, then record it in known_hosts."
+                "Confirm the key with the host's owner, then record it in known_hosts. In a project, `muster project approve` does instead, for agents with --allow approved-keys."
             }
             Self::PinnedAndListed(..) => {
                 "Confirm the key with the host's owner, then record it in both `host_key` and the agent's known_hosts. An agent with --allow pinned-keys needs only `host_key`."
@@ -144,7 +174,12 @@ impl Listing {
             names,
             principals,
             authority_signatures: authority_signatures.to_vec(),
+            approval: Approval::Impossible,
         }
+    }
+
+    fn is_approved(&self, shown: &Shown) -> bool {
+        matches!(&self.approval, Approval::Given(approved) if *approved == shown.fingerprint())
     }
 
     fn offer(&self, thorough: bool) -> Offer {

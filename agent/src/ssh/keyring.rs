@@ -12,7 +12,7 @@ use russh::keys::{Certificate, PublicKey};
 use tokio::sync::OnceCell;
 
 use super::algorithms::Algorithms;
-use super::host_key::{Listing, Trust};
+use super::host_key::{Approval, Listing, Trust};
 use super::identities::{Candidates, Identity};
 use super::key_file::{self, KeyFile};
 use super::known_hosts::KnownHosts;
@@ -133,6 +133,16 @@ impl Keyring {
         };
         let is_pinned = endpoint.pinned_host_key.is_some();
         let trusts_pin = is_pinned && settings.policy.as_ref().is_some_and(|it| it.trusts_pins);
+        let approval = match (&settings.policy, &endpoint.approved_host_key) {
+            (None, _) => Approval::Impossible,
+            (Some(policy), Some(key)) if policy.trusts_approvals => Approval::Given(key.clone()),
+            (Some(_), _) => Approval::Lacking,
+        };
+        let needs_no_file = trusts_pin
+            || settings
+                .policy
+                .as_ref()
+                .is_some_and(|it| it.trusts_approvals);
         let read = |path: &Path| {
             let text = files::read_settings(path)?;
             Ok(Arc::new(KnownHosts::parse(path, &text)))
@@ -143,7 +153,7 @@ impl Keyring {
                 Ok(file) => known.push(file),
                 Err(error)
                     if error.kind() == io::ErrorKind::NotFound
-                        && (trusts_pin || sources.need != Need::Each) => {}
+                        && (needs_no_file || sources.need != Need::Each) => {}
                 Err(error) => return Err(Unread::unusable_file("known_hosts", path, error)),
             }
         }
@@ -156,7 +166,8 @@ impl Keyring {
             Some(path) => Some(load(&self.revocations, path, read_revocations)?),
             None => None,
         };
-        let listing = Listing::new(known, revocations, endpoint, &algorithms.authorities);
+        let mut listing = Listing::new(known, revocations, endpoint, &algorithms.authorities);
+        listing.approval = approval;
         Ok(if trusts_pin {
             Trust::PinnedUnlessRevoked(pin(endpoint)?, listing)
         } else if is_pinned {

@@ -161,15 +161,21 @@ impl Transcript {
 
     fn explain_handshake(&self, error: russh::Error, server: &Server) -> Failure {
         let name = &server.name;
-        let host_key = |problem: &str| {
-            Failure::Refused(Unread::new(
-                Reason::HostKey,
-                format!("The host key of {name} {problem}."),
-                server.trust.advice(),
-            ))
+        let untrusted = |problem: &str| {
+            let detail = format!("The host key of {name} {problem}.");
+            Unread::new(Reason::HostKey, detail, server.trust.advice())
         };
-        if let Some(problem) = &self.lock().host_key_problem {
-            return host_key(problem);
+        let host_key = |problem: &str| Failure::Refused(untrusted(problem));
+        if let Heard {
+            host_key: Some(shown),
+            host_key_problem: Some(problem),
+            ..
+        } = &*self.lock()
+        {
+            return Failure::Refused(Unread {
+                host_key: server.trust.approvable(shown).unwrap_or_default(),
+                ..untrusted(problem)
+            });
         }
         match error {
             russh::Error::WrongServerSig => host_key("did not sign the key exchange"),

@@ -62,13 +62,8 @@ impl Selection {
             causes: self.cause.clone(),
             subjects: texts(&self.subject),
             except: texts(&self.except),
-            limit: self.limit.iter().map(ToString::to_string).collect(),
-            limit_terms: self
-                .limit
-                .iter()
-                .flat_map(HostPattern::terms)
-                .map(str::to_owned)
-                .collect(),
+            limit: self.limit.as_ref().map(HostPattern::to_limit),
+            window: 0,
             hosts: Vec::new(),
         }
     }

@@ -2,7 +2,7 @@
 
 use muster_baseline::parse_reason;
 use muster_link::client;
-use muster_proto::AcceptRequest;
+use muster_proto::{AcceptRequest, Choice};
 
 use super::Named;
 use crate::client::{open, refusal};
@@ -24,6 +24,14 @@ pub(crate) struct Arguments {
     named: Named,
     #[command(flatten)]
     selection: Selection,
+    /// Those that were first seen in this window of `muster project expect`
+    #[arg(
+        long,
+        value_name = "ID",
+        help_heading = "Selection",
+        group = "selection"
+    )]
+    window: Option<std::num::NonZeroU64>,
     /// Why, for the history, reports and the audit log
     #[arg(long, value_name = "TEXT", value_parser = parse_reason)]
     reason: String,
@@ -37,7 +45,10 @@ pub(super) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let link = open(&access.credentials)?;
     let request = AcceptRequest {
         project: project.clone(),
-        choice: Some(arguments.selection.message()),
+        choice: Some(Choice {
+            window: arguments.window.map_or(0, u64::from),
+            ..arguments.selection.message()
+        }),
         reason: arguments.reason.clone(),
         as_of: arguments.as_of.map_or(0, u64::from),
         pass: String::new(),

@@ -9,9 +9,9 @@ use muster_files as files;
 use muster_link::client;
 use muster_proto::{BaselinePart, ProjectName};
 
-use super::{Named, receive};
+use super::Named;
 use crate::args::input::{Origin, Passphrase};
-use crate::client::{open, refusal};
+use crate::client::{open, receive, refusal};
 use crate::render::terminal::{count, say};
 
 const PART_BYTES: usize = 1 << 20;

@@ -1,5 +1,7 @@
 //! The project file. The files and secrets that it names are read here, and sent along.
 
+mod notify;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -10,14 +12,16 @@ use muster_controller::{check_project, check_size};
 use muster_drift::waiver::Waivers;
 use muster_files as files;
 use muster_files::toml::{Document, Texts};
-use muster_proto::{AlertChannel, BaselineSpec, ProjectSpec, RunOptions, Timing};
+use muster_proto::{BaselineSpec, ProjectSpec, Reach, RunOptions, Timing};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::args::{parse_seconds, parse_seconds_or_zero};
+use notify::Notify;
 
 /// Fit for an address, a signing secret and a variable alike. It is never dialled.
 const STAND_IN: &str = "https://secret.invalid/";
+const MAIL_STAND_IN: &str = "smtp://secret.invalid";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Secrets {
@@ -40,6 +44,9 @@ struct Entry {
     state: Option<Spanned<Value>>,
     state_command: Option<Spanned<String>>,
     inventory: Option<Spanned<Texts>>,
+    inventory_command: Option<Spanned<String>>,
+    #[serde(default)]
+    inventory_headers: Table,
     watch: Option<Spanned<String>>,
     user: Option<Spanned<String>>,
     #[serde(rename = "become")]
@@ -48,7 +55,8 @@ struct Entry {
     vault_password: Option<Spanned<Value>>,
     skip_vaulted: Option<Spanned<bool>>,
     #[serde(default)]
-    env: BTreeMap<String, Spanned<Value>>,
+    env: Table,
+    reach: Option<Spanned<ReachEntry>>,
     schedule: Spanned<Value>,
     heartbeat: Option<Spanned<Value>>,
     time_zone: Option<Spanned<String>>,
@@ -68,13 +76,18 @@ struct Entry {
     notify: Vec<Spanned<Notify>>,
 }
 
+/// Names that the user chooses, each with a secret.
+type Table = BTreeMap<String, Spanned<Value>>;
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Notify {
-    name: Option<String>,
-    webhook: Option<Spanned<Value>>,
-    secret: Option<Spanned<Value>>,
-    slack: Option<Spanned<Value>>,
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct ReachEntry {
+    zones: Option<Spanned<Texts>>,
+    hosts: Option<Spanned<Texts>>,
+    via: Option<Spanned<Texts>>,
+    #[serde(default)]
+    proxy_command: bool,
+    become_password_files: Option<Spanned<Texts>>,
 }
 
 pub(super) fn read(path: &Path, secrets: Secrets) -> anyhow::Result<Vec<ProjectSpec>> {
@@ -131,11 +144,7 @@ impl Reader<'_> {
             .state
             .map(|state| self.secret("state", state))
             .transpose()?;
-        let environment = entry
-            .env
-            .into_iter()
-            .map(|(name, value)| Ok((name, self.secret("env", value)?)));
-        let environment = environment.collect::<anyhow::Result<_>>()?;
+        let environment = self.secrets("env", entry.env)?;
         let heartbeat = entry
             .heartbeat
             .map(|url| self.secret("heartbeat", url))
@@ -147,6 +156,7 @@ impl Reader<'_> {
             baseline,
             state_command: self.text("state", entry.state_command),
             environment,
+            reach: entry.reach.map(|reach| self.reach(reach)).transpose()?,
             timing: Some(Timing {
                 time_zone: self.text("time-zone", entry.time_zone),
                 jitter_seconds: self.seconds("jitter", entry.jitter)?,
@@ -193,7 +203,8 @@ impl Reader<'_> {
 
     /// Takes its keys out of `entry`. None for a project with a state.
     fn baseline(&mut self, entry: &mut Entry) -> anyhow::Result<Option<BaselineSpec>> {
-        let Some(inventory) = entry.inventory.take() else {
+        let source = entry.inventory.as_ref().map(Spanned::span);
+        let Some(at) = source.or(entry.inventory_command.as_ref().map(Spanned::span)) else {
             let texts = [&entry.watch, &entry.user, &entry.become_password_file]
                 .into_iter()
                 .flatten()
@@ -204,7 +215,13 @@ impl Reader<'_> {
                 .map(Spanned::span);
             return match texts
                 .chain(switches)
-                .chain(entry.vault_password.iter().map(Spanned::span))
+                .chain(
+                    entry
+                        .vault_password
+                        .iter()
+                        .chain(entry.inventory_headers.values())
+                        .map(Spanned::span),
+                )
                 .next()
             {
                 Some(at) => Err(self
@@ -213,14 +230,12 @@ impl Reader<'_> {
                 None => Ok(None),
             };
         };
-        let at = inventory.span();
+        let inventory_command = self.text("inventory", entry.inventory_command.take());
         let mut paths = Vec::new();
-        for path in self.list("inventory", Some(inventory))? {
+        for path in self.list("inventory", entry.inventory.take())? {
             if path.contains("://") {
-                return Err(self.document.error(
-                    at,
-                    "`inventory` is a file or a folder on each controller, and no URL",
-                ));
+                paths.push(path);
+                continue;
             }
             let path = std::path::absolute(self.folder.join(files::expand_home(&path)))?;
             paths.push(path.to_string_lossy().into_owned());
@@ -241,6 +256,11 @@ impl Reader<'_> {
             .map(|it| self.secret("vault-password", it));
         Ok(Some(BaselineSpec {
             inventory: paths,
+            inventory_command,
+            inventory_headers: self.secrets(
+                "inventory-headers",
+                std::mem::take(&mut entry.inventory_headers),
+            )?,
             watch,
             user: entry.user.take().map(trimmed),
             sudo: entry.sudo.take().is_some_and(Spanned::into_inner),
@@ -248,6 +268,42 @@ impl Reader<'_> {
             vault_password: vault_password.transpose()?,
             skips_vaulted: entry.skip_vaulted.take().is_some_and(Spanned::into_inner),
         }))
+    }
+
+    fn reach(&mut self, reach: Spanned<ReachEntry>) -> anyhow::Result<Reach> {
+        self.places.insert("reach".into(), reach.span());
+        let reach = reach.into_inner();
+        Ok(Reach {
+            zones: self.narrowing("zones", reach.zones)?,
+            hosts: self.narrowing("hosts", reach.hosts)?,
+            via: self.list("via", reach.via)?,
+            allows_proxy_commands: reach.proxy_command,
+            become_password_files: self
+                .list("become-password-files", reach.become_password_files)?,
+        })
+    }
+
+    /// A list that leaves everything in when it is left out. An empty one was hardly meant so.
+    fn narrowing(
+        &mut self,
+        key: &str,
+        texts: Option<Spanned<Texts>>,
+    ) -> anyhow::Result<Vec<String>> {
+        let at = texts.as_ref().map(Spanned::span);
+        let list = self.list(key, texts)?;
+        match at.filter(|_| list.is_empty()) {
+            Some(at) => Err(self
+                .document
+                .error(at, format!("`{key}` is empty. Leave it out to mean all"))),
+            None => Ok(list),
+        }
+    }
+
+    fn secrets(&mut self, key: &str, table: Table) -> anyhow::Result<BTreeMap<String, String>> {
+        table
+            .into_iter()
+            .map(|(name, value)| Ok((name, self.secret(key, value)?)))
+            .collect()
     }
 
     fn text(&mut self, key: &str, text: Option<Spanned<String>>) -> String {
@@ -333,7 +389,12 @@ impl Reader<'_> {
                 return Ok(value.get_ref().to_string());
             }
             (_, Some(("env" | "file", _))) if self.secrets == Secrets::Skip => {
-                Ok(STAND_IN.to_owned())
+                Ok(if key == "smtp" {
+                    MAIL_STAND_IN
+                } else {
+                    STAND_IN
+                }
+                .to_owned())
             }
             (_, Some(("env", name))) => {
                 let set = std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -353,40 +414,6 @@ impl Reader<'_> {
         found.map_err(|problem| {
             self.document
                 .error(value.span(), format!("`{key}`: {problem}"))
-        })
-    }
-
-    fn channel(
-        &mut self,
-        (position, notify): (usize, Spanned<Notify>),
-    ) -> anyhow::Result<AlertChannel> {
-        let (
-            at,
-            Notify {
-                name,
-                webhook,
-                secret,
-                slack,
-            },
-        ) = (notify.span(), notify.into_inner());
-        let (kind, url) = match (webhook, slack) {
-            (Some(url), None) => ("webhook", url),
-            (None, Some(url)) => ("slack", url),
-            _ => {
-                return Err(self
-                    .document
-                    .error(at, "a channel has either `webhook` or `slack`"));
-            }
-        };
-        self.places.insert(format!("notify {position}"), at);
-        Ok(AlertChannel {
-            name: name.unwrap_or_else(|| kind.to_owned()),
-            url: self.secret(kind, url)?.trim().to_owned(),
-            is_slack: kind == "slack",
-            secret: secret
-                .map(|secret| self.secret("secret", secret))
-                .transpose()?
-                .unwrap_or_default(),
         })
     }
 }

@@ -5,8 +5,8 @@ use muster_controller::history::report::{parse_end, parse_start};
 use muster_link::client;
 use muster_proto::{Period, ReportFormat, ReportRequest};
 
-use super::{Named, receive};
-use crate::client::{open, refusal};
+use super::Named;
+use crate::client::{open, receive, refusal};
 use crate::render::terminal;
 
 const HELP: &str = "\

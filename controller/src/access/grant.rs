@@ -6,6 +6,7 @@ use muster_drift::Audience;
 use muster_proto::{Grant, Role};
 
 use crate::store::Refusal;
+use crate::store::ledger::Ledger;
 use crate::wire::Member;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,18 +37,41 @@ fn has_rank(grant: &Grant, least: Role) -> bool {
     grant.role().rank().is_some() && grant.role().rank() >= least.rank()
 }
 
+fn covers(grant: &Grant, project: Option<&str>) -> bool {
+    grant.projects.is_empty()
+        || grant
+            .projects
+            .iter()
+            .any(|name| Some(name.as_str()) == project)
+}
+
 /// Whether it may do what takes the role `least`: in `project`, or with none in the cluster as a whole.
 pub(crate) fn may(member: &Member, least: Role, project: Option<&str>) -> bool {
-    let covers = |grant: &Grant| {
-        grant.projects.is_empty()
-            || grant
-                .projects
-                .iter()
-                .any(|name| Some(name.as_str()) == project)
-    };
     grants(member)
         .iter()
-        .any(|grant| has_rank(grant, least) && covers(grant))
+        .any(|grant| has_rank(grant, least) && covers(grant, project))
+}
+
+/// Events have the audit log among them, so they are for admins, and for the role that has no other use.
+pub(crate) fn reads_events(grant: &Grant) -> bool {
+    matches!(grant.role(), Role::Admin | Role::Events)
+}
+
+pub(crate) fn may_read_events(grants: &[Grant], project: Option<&str>) -> bool {
+    grants
+        .iter()
+        .any(|grant| reads_events(grant) && covers(grant, project))
+}
+
+/// What has no project's name belongs to the cluster.
+pub(crate) fn project_of(name: &str) -> Option<&str> {
+    Some(name).filter(|name| !name.is_empty())
+}
+
+/// Whether some member may not see all projects.
+pub(crate) fn has_teams(ledger: &Ledger) -> bool {
+    let mut grants = ledger.members().flat_map(|member| &member.grants);
+    grants.any(|grant| !grant.projects.is_empty())
 }
 
 /// Whether there is any project in which it may.

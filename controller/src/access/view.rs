@@ -11,6 +11,11 @@ pub struct AuditEntry {
     by: String,
     action: String,
     subject: String,
+    /// Null if it is about the cluster, or is older than this field.
+    project: Option<String>,
+    /// What changed in a project's settings, without secrets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    changes: Vec<String>,
 }
 
 impl AuditEntry {
@@ -20,6 +25,8 @@ impl AuditEntry {
             by,
             action,
             subject,
+            project,
+            changes,
             ..
         } = entry.clone();
         Self {
@@ -27,6 +34,8 @@ impl AuditEntry {
             by,
             action,
             subject,
+            project: Some(project).filter(|name| !name.is_empty()),
+            changes,
         }
     }
 }
@@ -105,6 +114,15 @@ impl<'a> Cluster<'a> {
 
 fn problem(member: &MemberStatus) -> Option<&str> {
     Some(member.problem.as_str()).filter(|problem| !problem.is_empty())
+}
+
+/// For a member who may not see all projects: an agent's problem tells of a run, which may be another team's.
+pub(crate) fn withhold_runs(status: &mut ClusterStatus) {
+    for member in &mut status.members {
+        if member.role() == Role::Agent && !member.problem.is_empty() {
+            member.problem = "has failed on some hosts through a fault of its own".into();
+        }
+    }
 }
 
 /// What a controller is to its group.

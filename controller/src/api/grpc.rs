@@ -3,6 +3,7 @@
 mod agents;
 mod cluster;
 mod enrolment;
+pub(crate) mod events;
 pub(crate) mod gate;
 mod projects;
 mod runs;

@@ -72,6 +72,7 @@ struct App {
     scrapes: Arc<Semaphore>,
     provider: Option<Arc<Provider>>,
     sign_ins: Arc<Semaphore>,
+    metrics_token: Option<String>,
 }
 
 pub(crate) async fn serve(
@@ -87,6 +88,7 @@ pub(crate) async fn serve(
         socket,
         transport,
         provider,
+        metrics_token,
     } = site;
 
     let app = Arc::new(App {
@@ -102,6 +104,7 @@ pub(crate) async fn serve(
         scrapes: Arc::new(Semaphore::new(1)),
         provider: provider.map(Arc::new),
         sign_ins: Arc::new(Semaphore::new(MAX_SIGN_INS)),
+        metrics_token,
     });
     tokio::select! {
         never = server::accept(socket, app.clone(), routes().with_state(app.clone())) => never,
@@ -144,6 +147,7 @@ fn routes() -> Router<Arc<App>> {
         .route("/", page(pages::overview::fleet))
         .route("/pulse", page(pages::live::pulse))
         .route("/cluster", page(pages::cluster::members))
+        .route("/find", page(pages::find::search))
         .route("/audit", page(pages::cluster::audit))
         .route("/projects/{project}", page(pages::overview::project))
         .route("/projects/{project}/causes", page(pages::causes::list))
@@ -171,6 +175,8 @@ fn routes() -> Router<Arc<App>> {
         )
         .route("/api/v1/projects/{project}/outliers", json(api::outliers))
         .route("/api/v1/projects/{project}/report", json(report::download))
+        .route("/api/v1/projects/{project}/windows", json(api::windows))
+        .route("/api/v1/find", json(api::find))
         .route("/api/v1/cluster", json(api::cluster))
         .route("/api/v1/audit", json(api::audit))
         .route("/api/v1/projects", json(api::projects))

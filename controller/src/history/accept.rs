@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use muster_drift::waiver::waives;
 use muster_drift::words::{self, count, some_of};
-use muster_drift::{Candidate, Choice, Groups, HostPattern, SubjectPattern};
+use muster_drift::{Candidate, Choice, SubjectFilter};
 use muster_proto::{
     AcceptRequest, Acceptance, Accepted, DifferenceRecord, DriftStatus, History, HostRecord,
 };
 
 use super::json::filled;
 use super::settle::{end, settle};
+use super::{hosts, view};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
@@ -115,6 +116,12 @@ fn choose(
 ) -> Result<(BTreeSet<Place>, Accepted), Refusal> {
     let message = request.choice.clone().unwrap_or_default();
     let choice = parse(&message, history).map_err(Refusal::Invalid)?;
+    if message.window > history.windows.last().map_or(0, |window| window.id) {
+        return Err(Refusal::Invalid(format!(
+            "there is no window {}. `muster project expect {}` lists them",
+            message.window, request.project
+        )));
+    }
     let shown_ms = shown_ms(history, request.as_of)?;
     let mut places = Vec::new();
     let mut candidates = Vec::new();
@@ -144,7 +151,10 @@ fn choose(
     let [mut taken, mut waived, mut left] = [(); 3].map(|()| HashSet::new());
     for ((place, record), candidate) in places.into_iter().zip(&candidates) {
         let Candidate { host, subject, .. } = *candidate;
-        if !choice.has(candidate) || !(named.is_empty() || named.contains(host)) {
+        let window = record.ticket.as_ref().map_or(0, |ticket| ticket.window);
+        let is_meant =
+            (named.is_empty() || named.contains(host)) && [0, window].contains(&message.window);
+        if !choice.has(candidate) || !is_meant {
             left.insert((host, subject));
         } else if waives(record.waiver.as_ref()) && choice.cause.is_empty() {
             // A waiver is for a while, and the baseline for good.
@@ -208,13 +218,9 @@ fn candidate<'a>(
     host: &'a HostRecord,
     record: &'a DifferenceRecord,
 ) -> Candidate<'a> {
-    let subject = history
-        .causes
-        .get(&record.cause)
-        .and_then(|cause| filled(&cause.subject));
     Candidate {
         host: &host.name,
-        subject: subject.unwrap_or(&record.address),
+        subject: view::subject(history, record),
         cause: record.cause.clone(),
         is_of_upgrade: record.is_of_upgrade,
         packages: record.packages.iter().map(String::as_str).collect(),
@@ -224,30 +230,13 @@ fn candidate<'a>(
 }
 
 fn parse(message: &muster_proto::Choice, history: &History) -> Result<Choice, String> {
-    let patterns = |texts: &[String]| -> Result<Vec<SubjectPattern>, String> {
-        texts.iter().map(|text| text.parse()).collect()
-    };
-    let mut limit = None;
-    if !message.limit_terms.is_empty() {
-        let pattern = HostPattern::new(
-            message.limit.clone(),
-            message.limit_terms.iter().map(String::as_str).collect(),
-        )?;
-        let no_groups = Default::default();
-        let groups = Groups::new(history.groups.as_ref().unwrap_or(&no_groups));
-        if let Some(term) = pattern.idle_term_among(&groups) {
-            return Err(format!(
-                "--limit term {term} matches no host of the project, by its name or by a group"
-            ));
-        }
-        limit = Some(pattern.among(&groups));
-    }
+    let patterns = |texts| SubjectFilter::parse(texts).map(|filter| filter.0);
     Ok(Choice {
         upgrades: message.upgrades,
         package: patterns(&message.packages)?,
         cause: message.causes.clone(),
         subject: patterns(&message.subjects)?,
         except: patterns(&message.except)?,
-        limit,
+        limit: hosts::choose(history, message.limit.as_ref())?,
     })
 }

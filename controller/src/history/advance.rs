@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use muster_drift::waiver::Waivers;
 use muster_drift::words::{agent_fault, shorten};
 use muster_drift::{HostId, Outcome, Outcomes};
-use muster_proto::{CheckSummary, History, HostRecord, HostVerdict, JobResult, Period};
+use muster_proto::{Check, CheckSummary, History, HostRecord, HostVerdict, JobResult, Period};
 
 use super::evidence::Keeper;
 
@@ -50,13 +50,13 @@ pub(crate) fn advance(
     let mut history = before.clone();
     let now_ms = check.ended_ms;
     if let Some(reading) = reading {
-        let is_recheck = check.check.as_ref().is_some_and(|check| check.is_recheck);
-        take_in(&mut history, reading, is_recheck, now_ms);
+        let is_partial = check.check.as_ref().is_some_and(Check::is_partial);
+        take_in(&mut history, reading, is_partial, now_ms);
         if history.groups != reading.steps.manifest.groups {
             history.groups = reading.steps.manifest.groups.clone();
         }
         history.last_reading_ms = now_ms;
-        if !is_recheck {
+        if !is_partial {
             history.last_full_reading_ms = now_ms;
             history.warnings.extend(
                 waivers
@@ -77,9 +77,9 @@ pub(crate) fn advance(
     history
 }
 
-fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_ms: i64) {
+fn take_in(history: &mut History, reading: &Reading<'_>, is_partial: bool, now_ms: i64) {
     let outcomes = Outcomes::assemble(&reading.steps.manifest, reading.results);
-    if !is_recheck {
+    if !is_partial {
         history.warnings = warnings(reading, &outcomes);
     }
     let mut by_host: BTreeMap<HostId<'_>, Vec<&Outcome<'_>>> = BTreeMap::new();
@@ -102,12 +102,17 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
     }
 
     let found_causes = outcomes.causes();
-    let mut update = Update::new(reading, &outcomes, Keeper::of(&found_causes), now_ms);
+    let mut update = Update::new(
+        reading,
+        &outcomes,
+        Keeper::of(&found_causes, is_partial),
+        now_ms,
+    );
 
     let mut positions: HashMap<String, usize> = HashMap::with_capacity(history.hosts.len());
     for (position, host) in history.hosts.iter_mut().enumerate() {
         let is_in_run = by_host.contains_key(&HostId(host.key()));
-        update.gather(host, &history.causes, is_in_run, is_recheck);
+        update.gather(host, &history.causes, is_in_run, is_partial);
         // A host whose route has changed is still known by its name.
         positions.insert(
             if is_in_run { host.key() } else { &host.name }.to_owned(),
@@ -152,7 +157,7 @@ fn take_in(history: &mut History, reading: &Reading<'_>, is_recheck: bool, now_m
         }
     }
     for (host, is_unseen) in history.hosts.iter_mut().zip(is_unseen) {
-        if is_unseen && !is_recheck && host.verdict() != HostVerdict::Removed {
+        if is_unseen && !is_partial && host.verdict() != HostVerdict::Removed {
             update.host(host, &[]);
             set_verdict(host, HostVerdict::Removed, now_ms);
             host.stays.push(Period {

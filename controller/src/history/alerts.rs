@@ -1,15 +1,19 @@
 //! What is worth telling after a check: only what differs from before it, once for each cause.
 
 mod drift;
+mod filter;
 mod gaps;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use muster_drift::words::{self, shorten};
-use muster_proto::{CheckSummary, History};
+use muster_proto::{AlertChannel, CheckSummary, History, Lines, Severity, Unheard, Window};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::{view, windows};
+pub(crate) use filter::Filter;
 
 /// From one check, besides those that end an incident. One more alert counts the rest.
 const MAX_ALERTS: usize = 100;
@@ -51,6 +55,8 @@ pub struct Alert {
     /// Why its package does not explain it, and when it changed. They quote no log.
     pub notes: Vec<String>,
     pub detail: Option<String>,
+    /// The window that has ended, or that this drift is left from.
+    pub window: Option<u64>,
     pub url: Option<String>,
     /// The id of the cause whose page it links to.
     #[serde(skip)]
@@ -90,12 +96,45 @@ pub enum Kind {
     Superseded,
     #[serde(rename = "drift.waived")]
     Waived,
+    #[serde(rename = "window.closed")]
+    WindowClosed,
     #[serde(rename = "check.more")]
     More,
     #[default]
     #[serde(rename = "test")]
     Test,
 }
+
+impl Kind {
+    /// Those that a channel can ask for.
+    const ALL: [Self; 15] = [
+        Self::Failed,
+        Self::Recovered,
+        Self::Stalled,
+        Self::Resumed,
+        Self::Unread,
+        Self::ReadAgain,
+        Self::UnreadEnded,
+        Self::New,
+        Self::WaiverEnded,
+        Self::Resolved,
+        Self::Accepted,
+        Self::Left,
+        Self::Superseded,
+        Self::Waived,
+        Self::WindowClosed,
+    ];
+
+    pub(crate) fn name(self) -> String {
+        serde_json::json!(self)
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    }
+}
+
+/// An alert, and the names of the channels that it is for.
+pub(crate) type Addressed = (Alert, Vec<String>);
 
 impl Alert {
     /// Whether it tells a receiver to close an incident.
@@ -124,16 +163,80 @@ impl Alert {
     }
 }
 
+/// One that a later release no longer takes lets everything through, since silence would be worse.
+pub(crate) fn filter_of(channel: &AlertChannel) -> Filter {
+    Filter::parse(channel.filter.as_ref()).unwrap_or_default()
+}
+
 /// The alerts for the last change to `after`, without their ids, project and links. Notes there what they leave out.
+pub(crate) fn for_channels(
+    before: &History,
+    after: &mut History,
+    channels: &[AlertChannel],
+) -> Vec<Addressed> {
+    let (filtered, others): (Vec<_>, Vec<_>) = channels.iter().partition(|it| it.filter.is_some());
+    let names = Vec::from_iter(others.iter().map(|channel| channel.name.clone()));
+    let mut addressed = Vec::from_iter(
+        between(before, after)
+            .into_iter()
+            .map(|alert| (alert, names.clone())),
+    );
+    after.unannounced_to.clear();
+    for channel in filtered {
+        let unannounced = unannounced_to(before, channel);
+        let (alerts, lines) = capped(before, after, &filter_of(channel), unannounced);
+        addressed.extend(
+            alerts
+                .into_iter()
+                .map(|alert| (alert, vec![channel.name.clone()])),
+        );
+        if !lines.is_empty() {
+            after
+                .unannounced_to
+                .insert(channel.name.clone(), Lines { lines });
+        }
+    }
+    addressed
+}
+
+/// The same for the channels without a filter.
 pub(crate) fn between(before: &History, after: &mut History) -> Vec<Alert> {
-    let mut unannounced = BTreeSet::from_iter(before.unannounced.iter().cloned());
-    let was_open = drift::open_hosts(before);
+    let alerts;
+    (alerts, after.unannounced) = capped(before, after, &Filter::default(), &before.unannounced);
+    alerts
+}
+
+fn unannounced_to<'a>(history: &'a History, channel: &AlertChannel) -> &'a [String] {
+    match channel.filter {
+        Some(_) => history
+            .unannounced_to
+            .get(&channel.name)
+            .map_or(&[], |it| &it.lines),
+        None => &history.unannounced,
+    }
+}
+
+/// Also gives the open incidents that are still not announced.
+fn capped(
+    before: &History,
+    after: &History,
+    filter: &Filter,
+    unannounced: &[String],
+) -> (Vec<Alert>, Vec<String>) {
+    let mut unannounced = BTreeSet::from_iter(unannounced.iter().cloned());
+    let (earlier, later) = (filter.on(before), filter.on(after));
+    let was_open = drift::open_hosts(&earlier);
     let mut alerts = Vec::new();
     let mut room = MAX_ALERTS;
     let mut left_out = 0;
-    for alert in all_between(before, after) {
+    for alert in all_between(&earlier, &later)
+        .into_iter()
+        .filter(|it| filter.takes(it.kind))
+    {
         let incident = alert.cause.clone().unwrap_or_default();
-        if alert.is_closing() && !unannounced.contains(&incident) {
+        if alert.kind == Kind::WindowClosed
+            || (alert.is_closing() && !unannounced.contains(&incident))
+        {
             alerts.push(alert);
         } else if room > 0 {
             room -= 1;
@@ -148,17 +251,22 @@ pub(crate) fn between(before: &History, after: &mut History) -> Vec<Alert> {
             }
         }
     }
-    let open = drift::open_hosts(after);
+    let open = drift::open_hosts(&later);
     unannounced.retain(|incident| open.contains_key(incident.as_str()));
-    after.unannounced = Vec::from_iter(unannounced);
-    finished(alerts, left_out, "came or went", after)
+    (
+        finished(alerts, left_out, "came or went", after),
+        Vec::from_iter(unannounced),
+    )
 }
 
 /// All that is open, for a channel that has missed alerts.
-pub(crate) fn still_open(history: &History) -> Vec<Alert> {
-    let unannounced = BTreeSet::from_iter(&history.unannounced);
-    let mut alerts = all_between(&History::default(), history);
-    alerts.retain(|alert| matches!(alert.kind, Kind::Failed | Kind::Unread | Kind::New));
+pub(crate) fn still_open(history: &History, channel: &AlertChannel) -> Vec<Alert> {
+    let unannounced = BTreeSet::from_iter(unannounced_to(history, channel));
+    let filter = filter_of(channel);
+    let mut alerts = all_between(&filter.on(&History::default()), &filter.on(history));
+    alerts.retain(|alert| {
+        matches!(alert.kind, Kind::Failed | Kind::Unread | Kind::New) && filter.takes(alert.kind)
+    });
     let total = alerts.len();
     alerts.retain(|alert| {
         !alert
@@ -176,20 +284,56 @@ pub(crate) fn still_open(history: &History) -> Vec<Alert> {
     finished(alerts, left_out, "are open", history)
 }
 
+/// The open causes that none of these channels would be told of, if they were new.
+pub(crate) fn unheard(history: &History, channels: &[AlertChannel]) -> Unheard {
+    let mut filters = Vec::from_iter(channels.iter().map(filter_of));
+    filters.retain(|filter| filter.takes(Kind::New));
+    let lenses = Vec::from_iter(filters.iter().map(|filter| filter.on(history)));
+    let mut ids = BTreeSet::new();
+    for host in &history.hosts {
+        let records = host.differences.iter().filter(|it| filter::is_news(it));
+        ids.extend(
+            records
+                .filter(|it| !lenses.iter().any(|lens| lens.is_told_of(host, it)))
+                .map(|it| &it.cause),
+        );
+    }
+    let mut causes = Vec::from_iter(ids.iter().filter_map(|id| history.causes.get(*id)));
+    causes.sort_by_key(|cause| view::gravity(cause));
+    Unheard {
+        causes: ids.len() as u32,
+        examples: causes
+            .into_iter()
+            .take(3)
+            .map(|it| shorten(&words::headline(it), MAX_NAME_CHARS))
+            .collect(),
+    }
+}
+
+/// The severities of which some new drift may reach none of these channels.
+pub fn unheard_severities(channels: &[AlertChannel]) -> Vec<Severity> {
+    let filters = Vec::from_iter(channels.iter().map(filter_of));
+    let severities = [Severity::High, Severity::Medium, Severity::Low].into_iter();
+    severities
+        .filter(|it| !filters.iter().any(|filter| filter.takes_all_of(*it)))
+        .collect()
+}
+
 /// In the order in which they are sent.
-fn all_between(before: &History, after: &History) -> Vec<Alert> {
+fn all_between(earlier: &filter::Lens<'_>, later: &filter::Lens<'_>) -> Vec<Alert> {
+    let after = later.history;
     let Some(check) = after.checks.last() else {
         return Vec::new();
     };
-    let mut alerts = Vec::from_iter(about_the_check(before.checks.last(), check));
-    alerts.extend(gaps::between(before, after));
-    alerts.extend(drift::between(before, after, after.updated_ms));
-    let gravity = |alert: &Alert| {
-        after
-            .causes
-            .get(alert.page.as_ref()?)
-            .map(super::view::gravity)
-    };
+    let mut alerts = Vec::from_iter(about_the_check(earlier.history.checks.last(), check));
+    alerts.extend(gaps::between(earlier, later));
+    alerts.extend(drift::between(earlier, later));
+    let ended = after
+        .windows
+        .iter()
+        .filter(|it| it.closed_ms == after.updated_ms);
+    alerts.extend(ended.map(about_a_window));
+    let gravity = |alert: &Alert| after.causes.get(alert.page.as_ref()?).map(view::gravity);
     alerts.sort_by_cached_key(|alert| {
         (
             alert.kind,
@@ -243,6 +387,25 @@ fn about_the_check(earlier: Option<&CheckSummary>, check: &CheckSummary) -> Opti
         detail,
         ..Alert::default()
     })
+}
+
+fn about_a_window(window: &Window) -> Alert {
+    let summary = window.summary.clone().unwrap_or_default();
+    let lines = windows::lines(&summary, 10).into_iter();
+    let changed = summary.changed.unwrap_or_default();
+    Alert {
+        summary: windows::headline(window),
+        window: Some(window.id),
+        host_count: changed.count as usize,
+        change: lines
+            .map(|line| shorten(&line, super::MAX_TEXT_CHARS))
+            .collect(),
+        detail: Some(format!(
+            "Neither accepted nor put back: {}.",
+            words::count(summary.left as usize, "difference")
+        )),
+        ..on_hosts(Kind::WindowClosed, changed.names.iter().map(String::as_str))
+    }
 }
 
 /// `hosts` are sorted.

@@ -36,7 +36,9 @@ impl Histories {
     fn slot(&self, store: &Store, project: &str) -> Result<Arc<tokio::sync::Mutex<Slot>>, Error> {
         let ledger = store.ledger.get();
         let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        slots.retain(|name, _| ledger.records.projects.contains_key(name));
+        if slots.len() > ledger.records.projects.len() || !slots.contains_key(project) {
+            slots.retain(|name, _| ledger.records.projects.contains_key(name));
+        }
         ledger.project(project)?;
         Ok(slots.entry(project.to_owned()).or_default().clone())
     }

@@ -92,7 +92,6 @@ pub(super) fn public_lines(cause: &CauseRecord) -> &[DiffLine] {
 /// A history without what only some users of its hosts may read.
 pub(super) fn for_anyone(mut history: History) -> History {
     history.values.clear();
-    history.groups = None;
     for cause in history.causes.values_mut().filter(|cause| !cause.is_public) {
         cause.lines = std::mem::take(&mut cause.public_lines);
         cause.lines_omitted = 0;

@@ -14,16 +14,23 @@ const MAX_WITH_LEADS: usize = 2000;
 const MAX_WITH_LEADS_PER_CAUSE: usize = 20;
 const MAX_LEADS: usize = 5;
 
-/// The differences of a run whose leads there is room for: those of the worst causes.
-pub(super) struct Keeper<'a>(HashSet<(&'a str, &'a str)>);
+pub(super) struct Keeper<'a> {
+    /// The differences of a run whose leads there is room for: those of the worst causes.
+    with_leads: HashSet<(&'a str, &'a str)>,
+    /// The run has only some of the hosts.
+    is_partial: bool,
+}
 
 impl<'a> Keeper<'a> {
-    pub(super) fn of(causes: &[Cause<'a>]) -> Self {
+    pub(super) fn of(causes: &[Cause<'a>], is_partial: bool) -> Self {
         let unheld = causes.iter().flat_map(|cause| {
             let differences = cause.differences.iter().copied().filter(|it| !it.is_held);
             differences.take(MAX_WITH_LEADS_PER_CAUSE)
         });
-        Self(unheld.take(MAX_WITH_LEADS).map(key).collect())
+        Self {
+            with_leads: unheld.take(MAX_WITH_LEADS).map(key).collect(),
+            is_partial,
+        }
     }
 
     /// `earlier` is the same difference at the last check. Its leads outlast the logs that they are from.
@@ -35,9 +42,12 @@ impl<'a> Keeper<'a> {
     ) {
         let mut evidence = difference.evidence();
         // One unanswered inquiry must not turn an upgrade into a hundred alerts.
-        if let Some(earlier) =
-            earlier.filter(|it| it.explained_by().is_some() && evidence.provenance.is_none())
-        {
+        let lost_its_explanation =
+            |it: &DifferenceRecord| it.explained_by().is_some() && evidence.provenance.is_none();
+        // Nor may a forged file pass for a part of one, only because its peers were not read.
+        let lost_its_peers =
+            |it: &DifferenceRecord| self.is_partial && tie(it) == Some(Tie::Outlier);
+        if let Some(earlier) = earlier.filter(|it| lost_its_explanation(it) || lost_its_peers(it)) {
             evidence = earlier.evidence.as_deref().cloned().unwrap_or_default();
             record.package_cause.clone_from(&earlier.package_cause);
             record.severity = earlier.severity;
@@ -50,7 +60,7 @@ impl<'a> Keeper<'a> {
             evidence.is_named = earlier.is_named;
             evidence.leads.clone_from(&earlier.leads);
         }
-        let has_room = self.0.contains(&key(difference));
+        let has_room = self.with_leads.contains(&key(difference));
         evidence
             .leads
             .truncate(if has_room { MAX_LEADS } else { 0 });
@@ -104,9 +114,13 @@ pub(super) fn rate(history: &mut History) {
 /// Whether some open difference was judged by what other hosts have.
 pub(super) fn needs_peers(history: &History) -> bool {
     let records = history.hosts.iter().flat_map(|host| &host.differences);
-    let mut provenances =
-        records.filter_map(|record| record.evidence.as_ref()?.provenance.as_ref());
-    provenances.any(|it| it.tie().explains() || it.tie() == Tie::Outlier)
+    records
+        .filter_map(tie)
+        .any(|tie| tie.explains() || tie == Tie::Outlier)
+}
+
+fn tie(record: &DifferenceRecord) -> Option<Tie> {
+    Some(record.evidence.as_ref()?.provenance.as_ref()?.tie())
 }
 
 pub(super) fn drop_leads(record: &mut DifferenceRecord) {

@@ -6,6 +6,7 @@ mod excerpt;
 mod index;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -137,6 +138,21 @@ impl Journal {
     /// Oldest first. Other methods name one by its position among these.
     pub(crate) fn pages(&self) -> impl Iterator<Item = &Page> {
         self.pages.iter().map(|held| &held.page)
+    }
+
+    /// The positions of those that may have something from this time on.
+    pub(crate) fn pages_since(&self, time_ms: i64) -> Range<usize> {
+        self.pages
+            .partition_point(|held| held.page.last_ms < time_ms)..self.pages.len()
+    }
+
+    /// The positions of those that have something of these hosts.
+    pub(crate) fn pages_of<'a>(
+        &self,
+        hosts: impl Iterator<Item = &'a HostRecord>,
+    ) -> BTreeSet<usize> {
+        let positions = hosts.flat_map(|host| self.index.pages_of(host));
+        positions.map(|position| position as usize).collect()
     }
 
     /// Those of one page, oldest first.

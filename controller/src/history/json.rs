@@ -1,6 +1,7 @@
 //! The public JSON of projects and their histories, which the API and the commands share.
 
 mod evidence;
+mod window;
 
 use muster_drift::words;
 use muster_proto::{
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 use super::view::{CauseView, Standing, UnreadView};
 pub use evidence::Evidence;
+pub use window::Window;
 
 /// Of every JSON document made from these values.
 pub const FORMAT_VERSION: u32 = 1;
@@ -42,6 +44,9 @@ pub struct Project<'a> {
     last_check: Option<Check<'a>>,
     under_way: Option<Progress>,
     channels: Vec<Channel<'a>>,
+    /// Open causes that no channel would be told of. Only `muster project list` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unheard_causes: Option<u32>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -87,6 +92,7 @@ impl<'a> Project<'a> {
                 hosts_answered: run.map(|run| run.hosts_answered),
             }),
             channels: channels.collect(),
+            unheard_causes: project.unheard.as_ref().map(|it| it.causes),
         }
     }
 }
@@ -97,6 +103,8 @@ pub struct Check<'a> {
     trigger: String,
     by: Option<String>,
     recheck: bool,
+    /// Set if it read only these hosts.
+    limit: Option<String>,
     runs: Vec<u64>,
     due: Time,
     started: Time,
@@ -145,6 +153,7 @@ impl<'a> Check<'a> {
             trigger: check.trigger().to_string(),
             by: filled(&check.by).map(str::to_owned),
             recheck: check.is_recheck,
+            limit: filled(&check.limit).map(str::to_owned),
             due: time(check.due_ms),
             runs: check.runs,
             started: time(summary.started_ms),
@@ -165,7 +174,7 @@ impl<'a> Check<'a> {
 #[derive(JsonSchema, Serialize)]
 pub struct Cause<'a> {
     id: &'a str,
-    /// `new`, `known` or `waived`; or how it ended: `resolved`, `accepted`, `superseded` or `left`.
+    /// `new`, `known`, `expected` or `waived`; or how it ended: `resolved`, `accepted`, `superseded` or `left`.
     status: String,
     step: &'a str,
     /// Null if it is sensitive.
@@ -236,6 +245,13 @@ pub(super) fn change(cause: &CauseRecord) -> String {
     .to_string()
 }
 
+pub(super) fn severity(cause: &CauseRecord, record: &DifferenceRecord) -> String {
+    record
+        .severity
+        .map_or(cause.severity(), |_| record.severity())
+        .to_string()
+}
+
 /// One subject on one host, with its past.
 #[derive(JsonSchema, Serialize)]
 pub struct Difference<'a> {
@@ -262,6 +278,11 @@ pub struct Difference<'a> {
     /// Who accepted it into the baseline that the cluster holds, and why.
     accepted_by: Option<&'a str>,
     reason: Option<&'a str>,
+    /// The window in which it was first seen, and that window's reason.
+    window: Option<u64>,
+    ticket: Option<&'a str>,
+    /// It alerts nobody, since that window is open; or did not, when it ended.
+    expected: bool,
 }
 
 /// Without values where they are contents, hashes, long or sensitive. The run's report has those that may be shown.
@@ -276,14 +297,10 @@ struct Change<'a> {
 
 impl<'a> Difference<'a> {
     pub fn of(cause: &'a CauseRecord, host: &'a HostRecord, record: &'a DifferenceRecord) -> Self {
-        let changes = cause.changes.iter().map(|change| {
-            let values = change
-                .values
-                .as_deref()
-                .and_then(|json| serde_json::from_str::<(Value, Value)>(json).ok());
+        let changes = super::changes::values(cause).map(|(attribute, values)| {
             let (before, after) = values.unzip();
             Change {
-                attribute: &change.attribute,
+                attribute,
                 before,
                 after,
             }
@@ -294,10 +311,7 @@ impl<'a> Difference<'a> {
             subject: filled(&cause.subject).unwrap_or(&record.address),
             change: change(cause),
             cause: &record.cause,
-            severity: record
-                .severity
-                .map_or(cause.severity(), |_| record.severity())
-                .to_string(),
+            severity: severity(cause, record),
             changes: changes.collect(),
             evidence: Evidence::of(record.evidence.as_deref().cloned().unwrap_or_default()),
             status: record.status().to_string(),
@@ -309,6 +323,9 @@ impl<'a> Difference<'a> {
             stands_out: record.stands_out,
             accepted_by: record.acceptance.as_ref().map(|it| it.by.as_str()),
             reason: record.acceptance.as_ref().map(|it| it.reason.as_str()),
+            window: record.ticket.as_ref().map(|it| it.window),
+            ticket: record.ticket.as_ref().map(|it| it.reason.as_str()),
+            expected: record.is_expected,
         }
     }
 
@@ -391,13 +408,30 @@ pub struct Host<'a> {
 }
 
 #[derive(JsonSchema, Serialize)]
-struct Gap<'a> {
+pub struct Gap<'a> {
     /// `unknown` if an earlier release did not keep it.
     cause: String,
     steps: u32,
     since: Time,
     ended: Time,
     detail: Option<&'a str>,
+    /// The fingerprint of the key that the host showed, if `muster project approve` could make up for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host_key: Option<&'a str>,
+}
+
+impl<'a> Gap<'a> {
+    pub(super) fn of(gap: &'a GapRecord) -> Self {
+        let unread = gap.unread.as_ref();
+        Self {
+            cause: gap_cause(gap),
+            steps: gap.steps,
+            since: time(gap.since_ms),
+            ended: time(gap.ended_ms),
+            detail: unread.map(|unread| unread.detail.as_str()),
+            host_key: unread.and_then(|unread| filled(&unread.host_key)),
+        }
+    }
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -409,13 +443,6 @@ struct Verdict {
 impl<'a> Host<'a> {
     pub fn of(history: &'a History, host: &'a HostRecord) -> Self {
         let records = host.differences.iter().chain(host.past.iter().rev());
-        let gap = |gap: &'a GapRecord| Gap {
-            cause: gap_cause(gap),
-            steps: gap.steps,
-            since: time(gap.since_ms),
-            ended: time(gap.ended_ms),
-            detail: gap.unread.as_ref().map(|unread| unread.detail.as_str()),
-        };
         let verdicts = host.verdicts.iter().map(|it| Verdict {
             time: time(it.time_ms),
             verdict: it.verdict().to_string(),
@@ -436,8 +463,8 @@ impl<'a> Host<'a> {
                     ))
                 })
                 .collect(),
-            unread: host.gaps.iter().map(gap).collect(),
-            past_unread: host.past_gaps.iter().rev().map(gap).collect(),
+            unread: host.gaps.iter().map(Gap::of).collect(),
+            past_unread: host.past_gaps.iter().rev().map(Gap::of).collect(),
             verdicts: verdicts.collect(),
         }
     }

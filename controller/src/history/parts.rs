@@ -7,12 +7,13 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::{EitherOrBoth, Itertools};
-use muster_proto::{CauseRecord, DriftStatus, History, HostRecord};
+use muster_proto::{CauseRecord, DriftStatus, History, HostRecord, KeyApproval};
 
 const GROUPS: u32 = 0;
 const NOTES: u32 = 1;
-/// The others each have a share of the hosts, causes and values.
-const FIRST_SHARE: u32 = 2;
+const WINDOWS: u32 = 2;
+/// The others each have a share of the hosts, causes, values and approved keys.
+const FIRST_SHARE: u32 = 3;
 /// About so many hosts, causes and values are in a share.
 const SHARE_SIZE: usize = 128;
 
@@ -21,6 +22,7 @@ struct Share<'a> {
     hosts: Vec<&'a HostRecord>,
     causes: Vec<(&'a String, &'a CauseRecord)>,
     values: Vec<(&'a String, &'a String)>,
+    approved_keys: Vec<(&'a String, &'a KeyApproval)>,
 }
 
 /// What changes with every check.
@@ -49,20 +51,29 @@ pub(super) fn changed<'a>(
     let notes = |history: &History| History {
         warnings: history.warnings.clone(),
         unannounced: history.unannounced.clone(),
+        unannounced_to: history.unannounced_to.clone(),
         ..History::default()
     };
     let notes = Some(notes(after)).filter(|later| *later != notes(before));
+    let windows = (before.windows != after.windows).then(|| History {
+        windows: after.windows.clone(),
+        ..History::default()
+    });
 
     let shares = shares(after, &changed_shares(before, after)).into_iter();
     let groups = groups.map(|part| (GROUPS, part));
     groups
         .into_iter()
         .chain(notes.map(|part| (NOTES, part)))
+        .chain(windows.map(|part| (WINDOWS, part)))
         .chain(shares.map(|(number, share)| (number, share.to_part())))
 }
 
 fn share_count(history: &History) -> u32 {
-    let items = history.hosts.len() + history.causes.len() + history.values.len();
+    let items = history.hosts.len()
+        + history.causes.len()
+        + history.values.len()
+        + history.approved_keys.len();
     (items / SHARE_SIZE).next_power_of_two() as u32
 }
 
@@ -94,7 +105,8 @@ fn changed_shares(before: &History, after: &History) -> BTreeSet<u32> {
     let names = hosts.map(|pair| &pair.into_left().name);
     let keys = names
         .chain(changed_keys(&before.causes, &after.causes))
-        .chain(changed_keys(&before.values, &after.values));
+        .chain(changed_keys(&before.values, &after.values))
+        .chain(changed_keys(&before.approved_keys, &after.approved_keys));
     keys.map(|key| share_of(key, count)).collect()
 }
 
@@ -124,6 +136,11 @@ fn shares<'a>(history: &'a History, numbers: &BTreeSet<u32>) -> BTreeMap<u32, Sh
             share.values.push(value);
         }
     }
+    for key in &history.approved_keys {
+        if let Some(share) = shares.get_mut(&share_of(key.0, count)) {
+            share.approved_keys.push(key);
+        }
+    }
     shares
 }
 
@@ -136,19 +153,19 @@ impl Share<'_> {
     fn to_part(&self) -> History {
         History {
             hosts: self.hosts.iter().copied().cloned().collect(),
-            causes: self
-                .causes
-                .iter()
-                .map(|&(id, cause)| (id.clone(), cause.clone()))
-                .collect(),
-            values: self
-                .values
-                .iter()
-                .map(|&(key, value)| (key.clone(), value.clone()))
-                .collect(),
+            causes: cloned(&self.causes),
+            values: cloned(&self.values),
+            approved_keys: cloned(&self.approved_keys),
             ..History::default()
         }
     }
+}
+
+fn cloned<T: Clone>(items: &[(&String, &T)]) -> BTreeMap<String, T> {
+    items
+        .iter()
+        .map(|&(key, item)| (key.clone(), item.clone()))
+        .collect()
 }
 
 /// A full check that changed nothing else of a host has read it as before, and has seen its drift again.
@@ -179,6 +196,9 @@ pub(super) fn join<E>(
         whole.groups = whole.groups.or(part.groups);
         whole.warnings.extend(part.warnings);
         whole.unannounced.extend(part.unannounced);
+        whole.unannounced_to.extend(part.unannounced_to);
+        whole.windows.extend(part.windows);
+        whole.approved_keys.extend(part.approved_keys);
         whole.causes.extend(part.causes);
         whole.values.extend(part.values);
         for mut host in part.hosts {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use muster_drift::HostId;
+use muster_drift::{HostId, HostPattern};
 use muster_link::sha256;
 use muster_proto::{History, HostVerdict, Job, PackedManifest, Step};
 use prost::Message;
@@ -78,7 +78,16 @@ pub(crate) fn narrow(manifest: &mut PackedManifest, history: &History) {
         ) && host.steps_digest == digests.of_host(HostId(host.key()))
     });
     let standing = HashSet::<&str>::from_iter(standing.map(|host| host.key()));
-    let is_wanted = |step: &Step| !standing.contains(HostId::of(step).0);
+    retain_steps(manifest, |step| !standing.contains(HostId::of(step).0));
+}
+
+/// Leaves the hosts that `limit` chooses.
+pub(crate) fn narrow_to(manifest: &mut PackedManifest, limit: &HostPattern) {
+    let limit = limit.within(manifest.rest.groups.as_ref());
+    retain_steps(manifest, |step| limit.matches(step.host_name()));
+}
+
+fn retain_steps(manifest: &mut PackedManifest, is_wanted: impl Fn(&Step) -> bool + Copy) {
     manifest.retain_jobs(|job| {
         job.steps.retain(is_wanted);
         !job.steps.is_empty()

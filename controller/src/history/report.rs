@@ -18,7 +18,7 @@ use super::json::{FORMAT_VERSION, Time, time};
 use crate::store;
 use coverage::Coverage;
 use drift::Drift;
-pub use period::{parse_end, parse_start};
+pub use period::{parse_end, parse_since, parse_start};
 
 const MAX_DIFFERENCES: usize = 1_000_000;
 

@@ -30,6 +30,11 @@ pub(super) fn trim(history: &mut History, keep_ms: i64) {
                 .is_some_and(|last| last.time_ms >= since_ms)
     });
 
+    let approved_keys = std::mem::take(&mut history.approved_keys).into_iter();
+    history.approved_keys = approved_keys
+        .filter(|(host, key)| key.time_ms >= since_ms || history.host(host).is_some())
+        .collect();
+
     let mut open_by_cause: HashMap<&str, usize> = HashMap::new();
     let mut values = HashSet::new();
     for host in &history.hosts {

@@ -4,7 +4,8 @@ use muster_proto::History;
 
 use super::cache::Opened;
 use super::journal::{self, Journal};
-use super::{parts, retention};
+use super::{events, parts, retention};
+use crate::store::events::paged;
 use crate::store::{Bundle, Error, migrate, pages};
 use crate::wire::Revision;
 
@@ -15,8 +16,10 @@ pub(crate) fn next(
     keep_ms: i64,
     bundle: &mut Bundle,
 ) -> Result<Revision, Error> {
+    let events = paged(events::between(&before.history, after), bundle);
     let revision = between(&before.history, after, &before.journal, keep_ms, bundle)?;
     Ok(Revision {
+        events,
         replaces: before.version.clone(),
         ..revision
     })
@@ -55,6 +58,7 @@ fn between(
     let changed = parts::changed(before, after);
     Ok(Revision {
         replaces: None,
+        events: Vec::new(),
         parts: changed
             .map(|(number, part)| (number, bundle.add(&part)))
             .collect(),

@@ -9,7 +9,7 @@ use muster_proto::{
     WaiverPeriod,
 };
 
-use super::{evidence, view};
+use super::{evidence, view, windows};
 
 /// Ends a change that was made at `now_ms`. Without waivers, their notes stay as they are.
 pub(super) fn settle(history: &mut History, waivers: Option<(&Waivers, i64)>, now_ms: i64) {
@@ -23,6 +23,7 @@ pub(super) fn settle(history: &mut History, waivers: Option<(&Waivers, i64)>, no
         }
     }
     evidence::rate(history);
+    windows::mark(history, now_ms);
     history.tally = Some(view::tally(view::present(history)));
     history.updated_ms = now_ms;
 }

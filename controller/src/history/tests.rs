@@ -2,6 +2,7 @@
 
 mod incidents;
 mod record;
+mod told;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use muster_proto::{
 };
 use serde_json::{Value, json};
 
-use super::alerts::{Alert, Kind, between};
+use super::alerts::{Addressed, Alert, Kind, between, for_channels};
 use super::{Abridged, Histories, Opened, Reading, advance, revision};
 use crate::history::view::Standing;
 use crate::store::Store;
@@ -32,6 +33,8 @@ struct Project {
     now_ms: i64,
     /// By the last check.
     parts_stored: usize,
+    addressed: Vec<Addressed>,
+    channels: Vec<muster_proto::AlertChannel>,
     store: Arc<Store>,
     histories: Histories,
     runtime: tokio::runtime::Runtime,
@@ -51,6 +54,8 @@ impl Default for Project {
             waivers: Waivers::default(),
             now_ms: 0,
             parts_stored: 0,
+            addressed: Vec::new(),
+            channels: Vec::new(),
             store,
             histories: Histories::default(),
             runtime: tokio::runtime::Builder::new_current_thread()
@@ -114,6 +119,8 @@ impl Project {
             answers.and(Some(&reading)),
             Some(&self.waivers),
         );
+        super::windows::close_due(&mut after, &self.open().journal).unwrap();
+        self.addressed = for_channels(&self.history, &mut after, &self.channels);
         let alerts = between(&self.history, &mut after);
         self.parts_stored = self.commit(after);
         alerts

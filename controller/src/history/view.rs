@@ -9,7 +9,7 @@ use muster_drift::words::{self, count};
 use muster_drift::{Audience, Conclusion, evidence, variants};
 use muster_proto::{
     CauseRecord, CheckSummary, DifferenceRecord, DriftStatus, GapRecord, History, HostRecord,
-    HostVerdict, Reason, Severity, Tally, Unread, WaiverNote,
+    HostVerdict, Reason, Severity, Tally, Ticket, Unread, WaiverNote,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -55,6 +55,7 @@ impl Standing {
             Self::Failed => "Unknown: the last check failed".into(),
             Self::Unchecked => "Not checked yet".into(),
             Self::Drifted => format!("Drift on {} of {all}", tally.hosts_drifted),
+            Self::Incomplete if tally.hosts() == 0 => "Nothing was read: it has no hosts".into(),
             Self::Incomplete if tally.steps_unread == 0 => {
                 "Nothing was read: the state skips every step".into()
             }
@@ -91,13 +92,18 @@ pub fn tally<'a>(hosts: impl Iterator<Item = &'a HostRecord>) -> Tally {
         }
         tally.steps_read += host.steps_read;
         tally.steps_unread += host.gaps.iter().map(|gap| gap.steps).sum::<u32>();
-        let mut is_waived: HashMap<&str, bool> = HashMap::new();
+        let mut most_pressing: HashMap<&str, Status> = HashMap::new();
         for record in &host.differences {
-            *is_waived.entry(&record.address).or_insert(true) &= waives(record.waiver.as_ref());
+            let status = most_pressing
+                .entry(&record.address)
+                .or_insert(Status::Waived);
+            *status = Status::of(record).min(*status);
         }
-        let waived = is_waived.values().filter(|is_waived| **is_waived).count();
-        tally.steps_waived += waived as u32;
-        tally.steps_drifted += (is_waived.len() - waived) as u32;
+        for status in most_pressing.into_values() {
+            tally.steps_waived += u32::from(status == Status::Waived);
+            tally.steps_drifted += u32::from(status != Status::Waived);
+            tally.steps_expected += u32::from(status == Status::Expected);
+        }
     }
     tally
 }
@@ -126,6 +132,7 @@ pub(crate) fn present(history: &History) -> impl Iterator<Item = &HostRecord> {
 pub enum Status {
     New,
     Known,
+    Expected,
     Waived,
     Resolved,
     Accepted,
@@ -138,6 +145,7 @@ impl fmt::Display for Status {
         f.write_str(match self {
             Self::New => "new",
             Self::Known => "known",
+            Self::Expected => "expected",
             Self::Waived => "waived",
             Self::Resolved => "resolved",
             Self::Accepted => "accepted",
@@ -151,6 +159,7 @@ impl Status {
     pub fn of(record: &DifferenceRecord) -> Self {
         match record.status() {
             DriftStatus::New | DriftStatus::Known if waives(record.waiver.as_ref()) => Self::Waived,
+            DriftStatus::New | DriftStatus::Known if record.is_expected => Self::Expected,
             DriftStatus::New => Self::New,
             DriftStatus::Known => Self::Known,
             DriftStatus::Resolved => Self::Resolved,
@@ -220,6 +229,7 @@ impl<'a> CauseView<'a> {
         let group = (
             self.open.is_empty(),
             status == Status::Waived,
+            status == Status::Expected,
             Reverse(self.ended_ms()),
         );
         (
@@ -383,9 +393,11 @@ pub(crate) fn notes<'a>(
 ) -> Vec<String> {
     let mut hosts = Vec::new();
     let mut newcomers = Vec::new();
+    let mut tickets = BTreeMap::new();
     for (host, record) in records {
         hosts.extend(record.evidence.as_deref().map(|evidence| (host, evidence)));
         newcomers.extend(record.stands_out.then_some(host));
+        tickets.extend(record.ticket.as_deref().map(|it| (it.window, it)));
     }
     hosts.dedup_by_key(|(host, _)| *host);
     newcomers.dedup();
@@ -393,11 +405,27 @@ pub(crate) fn notes<'a>(
         (!newcomers.is_empty()).then(|| format!("{}: {STANDS_OUT}", words::some_of(&newcomers, 3)));
     standing_out
         .into_iter()
+        .chain(tickets.into_values().take(3).map(ticket))
         .chain(evidence::notes(&hosts, audience, 1))
         .collect()
 }
 
 pub(crate) const STANDS_OUT: &str = "a new host, which differs in this from its peers";
+
+pub(crate) fn ticket(ticket: &Ticket) -> String {
+    format!("first seen in window {}: {}", ticket.window, ticket.reason)
+}
+
+/// What a difference is about. A sensitive subject goes by its step's address.
+pub(crate) fn subject<'a>(history: &'a History, record: &'a DifferenceRecord) -> &'a str {
+    let subject = history
+        .causes
+        .get(&record.cause)
+        .map(|cause| &cause.subject);
+    subject
+        .filter(|it| !it.is_empty())
+        .unwrap_or(&record.address)
+}
 
 /// Such as "Accepted by ana: CHG-1042".
 pub fn acceptance(record: &DifferenceRecord) -> Option<String> {

@@ -7,11 +7,14 @@ use muster_proto::{Check, CheckSummary, History, HostVerdict, JobResult, Manifes
 
 use super::folder::Folder;
 use super::{Settings, Start};
+use crate::history::events;
 use crate::history::journal::{Journal, take_events};
 use crate::history::{Abridged, Histories, Reading, advance, revision};
 use crate::store::audit::PAGE_ENTRIES;
+use crate::store::events::{RECENT_PAGES, paged};
 use crate::store::ledger::Shared;
 use crate::store::{Retention, Store, pages};
+use crate::wire::Event;
 use crate::wire::command::Change;
 use crate::wire::{Blob, ReviseHistory, Revision};
 
@@ -63,11 +66,13 @@ pub async fn add_past(
     for check in checks {
         number += 1;
         let mut bundle = store.bundle();
-        let pages = journal.append(events(&mut history, &check, number, hosts), &mut bundle)?;
+        let (entries, events) = judge(&mut history, &check, number, hosts);
+        let pages = journal.append(entries, &mut bundle)?;
         let change = ReviseHistory {
             project: project.to_owned(),
             revision: Some(Revision {
                 pages,
+                events: paged(events.into_iter(), &mut bundle),
                 replaces: version.clone(),
                 head: version.clone(),
                 ..Revision::default()
@@ -77,6 +82,9 @@ pub async fn add_past(
         store
             .commit_bundle("", bundle, Change::ReviseHistory(change))
             .await?;
+        if store.ledger.get().records.recent_events.len() >= RECENT_PAGES {
+            store.file_events().await?;
+        }
         for subject in check.notes {
             store.note("simulation", "drift.accept", subject).await?;
             if store.ledger.get().records.audit.len() >= PAGE_ENTRIES {
@@ -132,8 +140,13 @@ async fn backdate(
     Ok((version, after.hosts.len() as u32))
 }
 
-/// `history` keeps only the hosts that are not clean.
-fn events(history: &mut History, past: &PastCheck, number: u64, hosts: u32) -> Vec<History> {
+/// Gives the entries for the journal, and the events. `history` keeps only the hosts that are not clean.
+fn judge(
+    history: &mut History,
+    past: &PastCheck,
+    number: u64,
+    hosts: u32,
+) -> (Vec<History>, Vec<Event>) {
     // As a recheck, so that the hosts that are left out stay in the project.
     let check = Check {
         number,
@@ -154,8 +167,8 @@ fn events(history: &mut History, past: &PastCheck, number: u64, hosts: u32) -> V
         omits_readers: false,
         recorded: None,
     };
-    let since_ms = history.updated_ms;
-    *history = advance(history, summary, Some(&reading), None);
+    let before = std::mem::take(history);
+    *history = advance(&before, summary, Some(&reading), None);
     for summary in &mut history.checks {
         summary.check.get_or_insert_default().is_recheck = false;
         let tally = summary.tally.get_or_insert_default();
@@ -163,7 +176,8 @@ fn events(history: &mut History, past: &PastCheck, number: u64, hosts: u32) -> V
         tally.hosts_clean += others;
         tally.steps_read += others;
     }
-    let entries = take_events(history, since_ms);
+    let events = events::between(&before, history).collect();
+    let entries = take_events(history, before.updated_ms);
     history.checks.clear();
     history
         .hosts
@@ -176,5 +190,5 @@ fn events(history: &mut History, past: &PastCheck, number: u64, hosts: u32) -> V
             .map(|it| &it.cause),
     );
     history.causes.retain(|id, _| open.contains(&id));
-    entries
+    (entries, events)
 }

@@ -2,10 +2,11 @@
 
 use muster_baseline::{Amendment, Author, Baseline};
 use muster_drift::words::{self, count};
-use muster_proto::{Check, History, Trigger};
+use muster_proto::{AuditEntry, Check, History, RecordedFile, RecordedRequest, Trigger};
 use muster_state::{Identity, StateError, StateFile};
 
 use super::{Projects, spec};
+use crate::store::ledger::project_entry;
 use crate::store::sealed::Sealed;
 use crate::store::vault::Vault;
 use crate::store::{self, Bundle, Store, spawn_blocking};
@@ -22,6 +23,8 @@ pub(crate) enum Error {
     NotHeld(String),
     #[error("{0} has no baseline yet. `muster project check {0}` records one")]
     NotRecorded(String),
+    #[error("{0}")]
+    Lacking(String),
     #[error(transparent)]
     Unusable(#[from] StateError),
     #[error(transparent)]
@@ -33,7 +36,7 @@ pub(super) struct Held {
     vault: Vault,
     project: String,
     /// Zero if there is none yet.
-    serial: u64,
+    pub serial: u64,
     text: Vec<Sealed>,
     amendments: Vec<(i64, Vec<Sealed>)>,
 }
@@ -111,6 +114,14 @@ impl Held {
             .map_err(|_| store::Error::CannotUnseal)
     }
 
+    /// Each has the accepted differences as the past of their hosts. Oldest first.
+    pub(super) fn acceptances(&self) -> Result<Vec<History>, store::Error> {
+        self.amendments
+            .iter()
+            .map(|(_, sealed)| self.vault.join(sealed))
+            .collect()
+    }
+
     /// With all that has been accepted. It may take long.
     pub(super) fn open(&self) -> Result<Baseline, Error> {
         if self.serial == 0 {
@@ -178,17 +189,50 @@ fn amend(baseline: &mut Baseline, accepted: &History, time_ms: i64) {
     );
 }
 
-/// The text of a baseline, as `muster drift` takes it.
-pub(crate) async fn export(projects: &Projects, by: &str, project: &str) -> Result<Vec<u8>, Error> {
-    let store = &projects.store;
+/// For someone who is to see content from it, which the audit log notes.
+async fn lend(store: &Store, by: &str, project: &str, note: AuditEntry) -> Result<Held, Error> {
     require_held(store, project)?;
     let held = Held::of(store, project)?;
     if held.serial == 0 {
         return Err(Error::NotRecorded(project.to_owned()));
     }
-    store
-        .note(by, "baseline.export", project.to_owned())
-        .await?;
+    store.commit_by(by, Change::Note(note)).await?;
+    Ok(held)
+}
+
+pub(crate) async fn recorded_file(
+    projects: &Projects,
+    by: &str,
+    request: RecordedRequest,
+) -> Result<RecordedFile, Error> {
+    let RecordedRequest {
+        project,
+        host,
+        subject,
+    } = request;
+    let store = &projects.store;
+    let detail = store
+        .vault
+        .seal_message(&words::shorten(&format!("{subject} of {host}"), 1000));
+    let held = lend(
+        store,
+        by,
+        &project,
+        project_entry("baseline.read", &project, &detail),
+    )
+    .await?;
+    let lacking = move |error| {
+        Error::Lacking(format!(
+            "the baseline of {project} has no such file: {error:#}"
+        ))
+    };
+    spawn_blocking(move || held.open()?.recorded_file(&host, &subject).map_err(lacking)).await?
+}
+
+/// The text of a baseline, as `muster drift` takes it.
+pub(crate) async fn export(projects: &Projects, by: &str, project: &str) -> Result<Vec<u8>, Error> {
+    let note = project_entry("baseline.export", project, &[]);
+    let held = lend(&projects.store, by, project, note).await?;
     spawn_blocking(move || match held.is_amended() {
         true => Ok(held.open()?.to_text().into_bytes()),
         false => Ok(held.stored_text()?.into_bytes()),

@@ -1,5 +1,6 @@
 //! One project's checks: waiting for the next, running it, and recording what it found.
 
+mod departures;
 mod judgement;
 mod recording;
 
@@ -7,16 +8,18 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_drift::HostPattern;
 use muster_drift::waiver::waives;
+use muster_drift::words::shorten;
 use muster_proto::{
-    Check, DigestKey, History, Job, JobResult, PackedManifest, Role, RunOptions, RunPhase,
-    RunSummary, Trigger,
+    Check, DigestKey, History, HostLimit, Job, JobResult, PackedManifest, Role, RunOptions,
+    RunPhase, RunSummary, Trigger,
 };
 use muster_state::Source;
 
 use super::definition::{self, Definition, Origin};
 use super::{Projects, baseline, spec};
-use crate::history::{Recorded, narrow};
+use crate::history::{Recorded, approvals, narrow, narrow_to};
 use crate::runs::placement::Zones;
 use crate::runs::submission::{self, start_run};
 use crate::store::ledger::Ledger;
@@ -38,14 +41,19 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
     let store = &projects.store;
     let mut ledger = store.ledger.watch();
     let project = ledger.borrow_and_update().project(name)?.clone();
-    let expiry = first_expiry(&projects.history(name).await?.history);
+    let history = projects.history(name).await?.history;
+    let expiry = first_expiry(&history);
+    let window_end = history.open_windows().map(|window| window.ends_ms).min();
+    drop(history);
     let scheduled =
         definition::schedule(&spec(store, name)?).next(project.covered_ms, store.clock.now_ms());
     let rewinds = scheduled.is_some_and(|due| due.rewinds);
     let scheduled = scheduled.map(|due| (due.start_ms, due.slot_ms, Trigger::Schedule));
     let expiry = expiry.filter(|_| project.pending.is_empty());
+    let window_end = window_end.filter(|_| project.pending.iter().all(Check::is_partial));
     let next = scheduled
         .into_iter()
+        .chain(window_end.map(|time| (time, time, Trigger::WindowEnd)))
         .chain(expiry.map(|time| (time, time, Trigger::WaiverExpiry)))
         .min();
 
@@ -67,22 +75,17 @@ pub(super) async fn run_next(projects: &Projects, name: &str) -> Result<(), Erro
     }
     let first = store.ledger.get().project(name)?.pending.first().cloned();
     if let Some(check) = first {
-        return Checker {
-            projects,
-            name,
-            check,
-            recorded: None,
-        }
-        .carry_out()
-        .await;
+        return Checker::new(projects, name, check)?.carry_out().await;
     }
     let pause = next.map_or(MAX_SLEEP_MS, |(start_ms, ..)| {
         (start_ms - store.clock.now_ms()).clamp(1, MAX_SLEEP_MS)
     });
     let has_news = |ledger: &Ledger| {
-        !ledger
-            .project(name)
-            .is_ok_and(|now| now.pending.is_empty() && now.sealed_spec == project.sealed_spec)
+        !ledger.project(name).is_ok_and(|now| {
+            now.pending.is_empty()
+                && now.sealed_spec == project.sealed_spec
+                && now.history == project.history
+        })
     };
     _ = tokio::time::timeout(
         Duration::from_millis(pause as u64),
@@ -109,6 +112,8 @@ struct Checker<'a> {
     projects: &'a Projects,
     name: &'a str,
     check: Check,
+    /// Set if it is to read only these hosts.
+    limit: Option<HostPattern>,
     /// Set if the cluster holds the project's baseline.
     recorded: Option<Recorded>,
 }
@@ -147,7 +152,29 @@ impl From<baseline::Error> for Failure {
     }
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    fn new(projects: &'a Projects, name: &'a str, mut check: Check) -> Result<Self, Error> {
+        let mut limit = None;
+        if !check.sealed_limit.is_empty() {
+            let opened: HostLimit = projects
+                .store
+                .vault
+                .open_message(&std::mem::take(&mut check.sealed_limit))?;
+            limit = HostPattern::of_limit(&opened).ok();
+            check.limit = limit
+                .iter()
+                .map(|it| shorten(&it.to_string(), 200))
+                .collect();
+        }
+        Ok(Self {
+            projects,
+            name,
+            check,
+            limit,
+            recorded: None,
+        })
+    }
+
     async fn carry_out(mut self) -> Result<(), Error> {
         let now_ms = self.projects.store.clock.now_ms();
         let first_run = self
@@ -193,12 +220,16 @@ impl Checker<'_> {
                 .is_some_and(|then| (&then.lineage, then.serial) == (&now.lineage, now.serial))
             {
                 let run = store.ledger.get().run(id).map_err(Error::from)?.clone();
-                return Ok(Settled {
+                let settled = Settled {
                     run,
                     manifest,
                     results: store.results(id).await?,
                     known: store.known_results(id).await?,
-                });
+                };
+                return match self.recorded {
+                    Some(_) => self.drop_departed(settled).await,
+                    None => Ok(settled),
+                };
             }
             drop(manifest);
             if self.check.runs.len() >= MAX_RUNS || run.phase() == RunPhase::Cancelled {
@@ -244,17 +275,17 @@ impl Checker<'_> {
         let mut run = self.run(RunOptions {
             digest_key: Some(digest_key),
             ..options
-        });
-        let is_recheck = self.check.is_recheck;
+        })?;
+        let (is_recheck, limit) = (self.check.is_recheck, self.limit.clone());
         let (zones, agents) = {
             let ledger = store.ledger.get();
             let holdings = &ledger.project(self.name).map_err(Error::from)?.holdings;
             run.known_results = holdings
                 .as_ref()
                 .and_then(|it| it.known_results.clone())
-                .filter(|_| !is_recheck);
+                .filter(|_| !self.check.is_partial());
             (
-                Zones::of(&ledger),
+                Zones::of(&ledger, run.reach.as_ref()),
                 ledger
                     .members_in(Role::Agent)
                     .map(|agent| agent.name.clone())
@@ -262,6 +293,15 @@ impl Checker<'_> {
             )
         };
         (manifest, run.omits_readers) = spawn_blocking(move || {
+            if !history.approved_keys.is_empty() {
+                manifest.retain_jobs(|job| {
+                    approvals::attach(&history, job);
+                    true
+                });
+            }
+            if let Some(limit) = limit {
+                narrow_to(&mut manifest, &limit);
+            }
             if is_recheck {
                 narrow(&mut manifest, &history);
             }
@@ -280,7 +320,7 @@ impl Checker<'_> {
         Ok(id)
     }
 
-    fn run(&self, options: RunOptions) -> Run {
+    fn run(&self, options: RunOptions) -> Result<Run, Error> {
         // No member can have such a name, so only an admin can cancel a scheduled run.
         let is_requested = self.check.trigger() == Trigger::Request;
         let owner = if is_requested {
@@ -288,7 +328,7 @@ impl Checker<'_> {
         } else {
             format!("({})", self.name)
         };
-        Run {
+        Ok(Run {
             summary: Some(RunSummary {
                 owner,
                 project: self.name.to_owned(),
@@ -297,8 +337,9 @@ impl Checker<'_> {
             }),
             options: Some(options),
             check: self.check.number,
+            reach: spec(&self.projects.store, self.name)?.reach,
             ..Run::default()
-        }
+        })
     }
 
     /// Does something with the project's source, under its present settings.

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use muster_link::{Backoff, random_bytes};
+use muster_proto::AlertChannel;
 use tokio::time::Instant;
 
+use super::channel::Medium;
 use super::post::{self, Failure};
 use super::{Projects, spec};
 use crate::history::Opened;
-use crate::history::alerts::{self, Alert};
+use crate::history::alerts::{self, Addressed, Alert};
 use crate::store::ledger::Ledger;
 use crate::store::{Error, spawn_blocking};
 use crate::wire::command::Change;
@@ -20,6 +22,15 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// A wrong clock can make any alert seem old, so none is given up before its channel has failed for this long.
 const LEAST_TRYING: Duration = Duration::from_secs(3600);
 const MAX_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
+/// How often an Alertmanager hears again of what is open. It forgets all when it restarts.
+const RENEWAL: Duration = Duration::from_secs(60);
+
+/// What a channel's task keeps from one alert to the next.
+#[derive(Default)]
+pub(super) struct Round {
+    failing_since: Option<Instant>,
+    next_renewal: Option<Instant>,
+}
 
 /// With its id, its project and its link.
 pub(super) fn completed(projects: &Projects, project: &str, alert: Alert) -> Alert {
@@ -49,17 +60,37 @@ pub(crate) fn queued(projects: &Projects, project: &str, alert: Alert) -> Queued
         id: alert.id,
         queued_ms: projects.store.clock.now_ms(),
         sealed: projects.store.vault.seal(json).into(),
+        channels: Vec::new(),
     }
 }
 
-/// Waits for an alert, and tries until it has arrived or is given up. `failing_since` is kept from call to call.
+pub(super) fn addressed(
+    projects: &Projects,
+    project: &str,
+    alerts: Vec<Addressed>,
+) -> Vec<QueuedAlert> {
+    let wanted = alerts
+        .into_iter()
+        .filter(|(_, channels)| !channels.is_empty());
+    let queue = |(alert, channels)| QueuedAlert {
+        channels,
+        ..queued(projects, project, alert)
+    };
+    wanted.map(queue).collect()
+}
+
+/// Waits for an alert, and tries until it has arrived or is given up.
 pub(super) async fn send_next(
     projects: &Projects,
     project: &str,
     channel: &str,
-    failing_since: &mut Option<Instant>,
+    round: &mut Round,
 ) -> Result<(), Error> {
     let store = &projects.store;
+    let Round {
+        failing_since,
+        next_renewal,
+    } = round;
     let needs_catching_up = |ledger: &Ledger| {
         ledger
             .project(project)
@@ -72,21 +103,42 @@ pub(super) async fn send_next(
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     let mut ledger = store.ledger.watch();
     loop {
-        let has_work = |ledger: &Ledger| first(ledger).is_some() || needs_catching_up(ledger);
-        let waiting = first(
-            &*ledger
-                .wait_for(has_work)
-                .await
-                .map_err(|_| Error::NotLeading)?,
-        );
-        let Some((alert, known_problem)) = waiting else {
-            return catch_up(projects, project, channel).await;
-        };
         // Afresh each time, so that a corrected address gets the alerts that wait.
         let sealed_spec = store.ledger.get().project(project)?.sealed_spec.clone();
         let channels = spec(store, project)?.channels;
         let Some(settings) = channels.into_iter().find(|it| it.name == channel) else {
+            // It is being removed, and this task with it.
+            _ = ledger.changed().await;
             return Ok(());
+        };
+        let is_changed = |ledger: &Ledger| {
+            !ledger
+                .project(project)
+                .is_ok_and(|it| it.sealed_spec == sealed_spec)
+        };
+        let has_work = |ledger: &Ledger| first(ledger).is_some() || needs_catching_up(ledger);
+        let woken = async {
+            ledger
+                .wait_for(|it| has_work(it) || is_changed(it))
+                .await
+                .map(drop)
+        };
+        let renewal = tokio::time::sleep_until(next_renewal.unwrap_or_else(Instant::now));
+        tokio::select! {
+            biased;
+            woken = woken => woken.map_err(|_| Error::NotLeading)?,
+            () = renewal, if Medium::of(&settings) == Medium::Alertmanager => {
+                *next_renewal = Some(Instant::now() + RENEWAL);
+                return renew(projects, project, settings).await;
+            }
+        }
+        if is_changed(&store.ledger.get()) {
+            *next_renewal = None;
+            continue;
+        }
+        let waiting = first(&store.ledger.get());
+        let Some((alert, known_problem)) = waiting else {
+            return catch_up(projects, project, settings).await;
         };
         if settings.is_slack {
             projects.slack_pace.turn(&settings.url).await;
@@ -132,11 +184,6 @@ pub(super) async fn send_next(
         if is_done {
             return Ok(());
         }
-        let is_changed = |ledger: &Ledger| {
-            !ledger
-                .project(project)
-                .is_ok_and(|it| it.sealed_spec == sealed_spec)
-        };
         let asked_for = async {
             _ = tokio::time::timeout(pause.min(LONGEST_RETRY_AFTER), ledger.wait_for(is_changed))
                 .await
@@ -145,12 +192,36 @@ pub(super) async fn send_next(
     }
 }
 
-/// Tells a channel that has missed alerts all that is still open.
-async fn catch_up(projects: &Projects, project: &str, channel: &str) -> Result<(), Error> {
+/// A failure is only logged, since the next renewal makes up for it.
+async fn renew(projects: &Projects, project: &str, channel: AlertChannel) -> Result<(), Error> {
+    let history = projects.history(project).await?.history;
+    let (open, channel) =
+        spawn_blocking(move || (alerts::still_open(&history, &channel), channel)).await?;
+    let open = Vec::from_iter(
+        open.into_iter()
+            .map(|alert| completed(projects, project, alert)),
+    );
+    let name = channel.name.clone();
+    if !open.is_empty()
+        && let Err(failure) = post::renew(channel, open).await
+    {
+        tracing::warn!(
+            project,
+            channel = name,
+            "open incidents were not renewed: {}",
+            failure.problem
+        );
+    }
+    Ok(())
+}
+
+/// Tells a channel that is new, or has missed alerts all that is still open.
+async fn catch_up(projects: &Projects, project: &str, channel: AlertChannel) -> Result<(), Error> {
     let Opened {
         version, history, ..
     } = projects.history(project).await?;
-    let open = spawn_blocking(move || alerts::still_open(&history)).await?;
+    let name = channel.name.clone();
+    let open = spawn_blocking(move || alerts::still_open(&history, &channel)).await?;
     let essential = |alert| QueuedAlert {
         is_essential: true,
         ..queued(projects, project, alert)
@@ -158,7 +229,7 @@ async fn catch_up(projects: &Projects, project: &str, channel: &str) -> Result<(
     let catch_up = QueueAlerts {
         project: project.into(),
         alerts: open.into_iter().map(essential).collect(),
-        channel: channel.into(),
+        channel: name,
         history: version,
     };
     projects
@@ -205,9 +276,8 @@ mod tests {
         ] {
             alerts.push(QueuedAlert {
                 id: id.into(),
-                queued_ms: 0,
-                is_essential: false,
                 sealed: sealed.into(),
+                ..QueuedAlert::default()
             });
         }
         let mut ledger = Ledger::default();
@@ -217,7 +287,9 @@ mod tests {
 
         let projects = Projects::new(store.clone(), false, None);
         for dropped in [1, 2] {
-            send_next(&projects, "p", "c", &mut None).await.unwrap();
+            send_next(&projects, "p", "c", &mut Round::default())
+                .await
+                .unwrap();
             assert!(receiver.accept().is_err());
             let outbox = &store.ledger.get().records.projects["p"].outboxes["c"];
             assert_eq!(outbox.dropped, dropped);

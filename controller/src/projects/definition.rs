@@ -1,25 +1,24 @@
 //! A project's settings, checked and parsed.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::str::FromStr;
 
 use muster_baseline::Watch;
 use muster_drift::waiver::Waivers;
-use muster_proto::{AlertChannel, Manifest, ProjectSpec};
+use muster_proto::{Manifest, ProjectSpec};
 use muster_state::http::Address;
 use muster_state::{Environment, Identity, Rule, Selection, Source, SshConfigs, StateError};
 use prost::Message;
 
-use super::post::signing_key;
+use super::inventory;
 use super::schedule::Schedule;
 use crate::access::name::check_name;
+use crate::runs::reach;
 use crate::store::ledger::MAX_PROJECTS;
 
 /// All projects of one file, with their waivers and watch files.
 pub(crate) const MAX_PROJECTS_BYTES: usize = 16 << 20;
 const MAX_CHANNELS: usize = 10;
-const MIN_SECRET_BYTES: usize = 16;
 
 pub(crate) struct Definition {
     pub origin: Origin,
@@ -108,7 +107,7 @@ impl Definition {
                     "two channels are named {}. Give one another `name`",
                     channel.name
                 )),
-                true => check_channel(channel),
+                true => super::channel::check(channel),
             };
             checked.map_err(at(format!("notify {position}")))?;
         }
@@ -125,6 +124,10 @@ impl Definition {
             ));
         }
         Waivers::parse(&spec.waivers).map_err(at("waivers"))?;
+        spec.reach
+            .iter()
+            .try_for_each(reach::validate)
+            .map_err(at("reach"))?;
         Ok(Self {
             origin: origin(spec)?,
             environment,
@@ -197,16 +200,7 @@ fn origin(spec: &ProjectSpec) -> Result<Origin, InvalidSetting> {
             "a project has a state or an `inventory`, not both",
         ));
     }
-    if baseline.inventory.is_empty()
-        || !baseline
-            .inventory
-            .iter()
-            .all(|path| Path::new(path).is_absolute())
-    {
-        return Err(at("inventory")(
-            "controllers read the inventory, so it must be a path on each of them",
-        ));
-    }
+    inventory::check(baseline).map_err(at("inventory"))?;
     let watch = Watch::parse(&baseline.watch).map_err(|error| at("watch")(format!("{error:#}")))?;
     Ok(Origin::Inventory(watch.into()))
 }
@@ -256,20 +250,4 @@ fn parse_each<T: FromStr<Err = String>>(
                 .map_err(|problem| at(key)(format!("`{text}`: {problem}")))
         })
         .collect()
-}
-
-fn check_channel(channel: &AlertChannel) -> Result<(), String> {
-    check_name("channel's name", &channel.name)?;
-    if channel.url.parse::<Address>().is_err() {
-        return Err("the channel's address must be an http:// or https:// URL".into());
-    }
-    match (channel.is_slack, signing_key(&channel.secret)) {
-        (true, _) if channel.secret.is_empty() => Ok(()),
-        (true, _) => Err("Slack checks no signature. Remove `secret`".into()),
-        (false, None) => Err("a `secret` that starts with whsec_ must go on in base64".into()),
-        (false, Some(key)) if key.len() < MIN_SECRET_BYTES => Err(format!(
-            "a webhook needs a `secret` of at least {MIN_SECRET_BYTES} bytes. `echo whsec_$(openssl rand -base64 32)` makes one"
-        )),
-        (false, Some(_)) => Ok(()),
-    }
 }

@@ -1,15 +1,19 @@
 //! One try at telling a channel, or a project's heartbeat.
 
+mod alertmanager;
+pub(super) mod email;
+
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Method;
 use muster_proto::AlertChannel;
 use muster_state::Environment;
-use muster_state::http::{self, Address, Client, Request};
+use muster_state::http::{self, Address, Client, Request, secret_headers};
 use ring::hmac;
 use tokio::sync::Semaphore;
 
+use super::channel::{Medium, signing_key};
 use super::slack;
 use crate::history::alerts::Alert;
 use crate::store::{spawn_blocking, wall_ms};
@@ -34,6 +38,11 @@ async fn in_turn(
 
 pub(super) async fn alert(channel: AlertChannel, alert: Alert) -> Result<(), Failure> {
     in_turn(move || post_as_it_fits(&channel, alert)).await
+}
+
+/// Tells an Alertmanager that these incidents are still open.
+pub(super) async fn renew(channel: AlertChannel, open: Vec<Alert>) -> Result<(), Failure> {
+    in_turn(move || alertmanager::post(&channel, &open)).await
 }
 
 /// Tells a service that alerts by itself once this stops. So a failure is only logged.
@@ -114,21 +123,43 @@ fn post_as_it_fits(channel: &AlertChannel, alert: Alert) -> Result<(), Failure> 
 }
 
 fn post(channel: &AlertChannel, alert: &Alert) -> Result<(), Failure> {
-    let (address, id) = (address(&channel.url)?, &alert.id);
-    let mut headers = vec![("content-type", "application/json".to_owned())];
-    let body = if channel.is_slack {
-        slack::message(alert).to_string().into_bytes()
-    } else {
-        let json = serde_json::to_vec(alert).expect("an alert has only texts and numbers");
-        let timestamp = (wall_ms() / 1000).to_string();
-        let key = signing_key(&channel.secret)
-            .ok_or_else(|| Failure::new("its secret cannot be decoded"))?;
-        headers.push(("webhook-id", id.to_owned()));
-        headers.push(("webhook-signature", sign(&key, id, &timestamp, &json)));
-        headers.push(("webhook-timestamp", timestamp));
-        json
-    };
-    let mut request = Request::new(Method::POST, &address).body(body);
+    match Medium::of(channel) {
+        Medium::Webhook => post_signed(channel, alert),
+        Medium::Slack => post_json(
+            channel,
+            &channel.url,
+            slack::message(alert).to_string().into(),
+            Vec::new(),
+        ),
+        Medium::Alertmanager => alertmanager::post(channel, std::slice::from_ref(alert)),
+        Medium::Email(settings) => email::send(&channel.url, settings, alert),
+    }
+}
+
+fn post_signed(channel: &AlertChannel, alert: &Alert) -> Result<(), Failure> {
+    let json = serde_json::to_vec(alert).expect("an alert has only texts and numbers");
+    let timestamp = (wall_ms() / 1000).to_string();
+    let key =
+        signing_key(&channel.secret).ok_or_else(|| Failure::new("its secret cannot be decoded"))?;
+    let signature = (!key.is_empty()).then(|| sign(&key, &alert.id, &timestamp, &json));
+    let mut headers = vec![
+        ("webhook-id", alert.id.clone()),
+        ("webhook-timestamp", timestamp),
+    ];
+    headers.extend(signature.map(|signature| ("webhook-signature", signature)));
+    post_json(channel, &channel.url, json, headers)
+}
+
+fn post_json(
+    channel: &AlertChannel,
+    url: &str,
+    json: Vec<u8>,
+    headers: Vec<(&'static str, String)>,
+) -> Result<(), Failure> {
+    let mut request = Request::new(Method::POST, &address(url)?)
+        .headers(secret_headers(&channel.headers).map_err(Failure::new)?)
+        .header("content-type", "application/json")?
+        .body(json);
     for (name, value) in headers {
         request = request.header(name, &value)?;
     }
@@ -152,18 +183,6 @@ fn post(channel: &AlertChannel, alert: &Alert) -> Result<(), Failure> {
             || (channel.is_slack && response.status() == 400),
         pause: http::retry_after(&response).unwrap_or_default(),
     })
-}
-
-/// A secret in the form of Standard Webhooks is decoded, and any other is used as it is.
-pub(super) fn signing_key(secret: &str) -> Option<Vec<u8>> {
-    secret.strip_prefix("whsec_").map_or_else(
-        || Some(secret.into()),
-        |encoded| {
-            BASE64_STANDARD_NO_PAD
-                .decode(encoded.trim_end_matches('='))
-                .ok()
-        },
-    )
 }
 
 fn sign(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {

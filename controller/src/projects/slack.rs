@@ -59,6 +59,7 @@ pub(super) fn message(alert: &Alert) -> Value {
         | Kind::Superseded
         | Kind::Waived
         | Kind::UnreadEnded
+        | Kind::WindowClosed
         | Kind::Test => '🔵',
     };
     let title = shorten(

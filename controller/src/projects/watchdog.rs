@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::{Projects, courier, definition, post, spec};
-use crate::history::alerts::{Alert, Kind};
+use crate::history::alerts::{Alert, Kind, filter_of};
 use crate::store::raft::Raft;
 use crate::store::{Error, wall_ms};
 use crate::wire::Blob;
@@ -68,7 +68,7 @@ impl<'a> Watchdog<'a> {
                 led = Instant::now();
             }
             let names = self.names();
-            all.retain(|name, _| names.contains(name));
+            all.retain(|name, _| names.binary_search(name).is_ok());
             for name in names {
                 let Ok((progress, has_work)) = self.look(&name) else {
                     continue;
@@ -190,7 +190,8 @@ impl<'a> Watchdog<'a> {
         };
         let channels = spec(&self.projects.store, project)
             .into_iter()
-            .flat_map(|spec| spec.channels);
+            .flat_map(|spec| spec.channels)
+            .filter(|channel| filter_of(channel).takes(alert.kind));
         let posts = JoinSet::from_iter(channels.map(|channel| post::alert(channel, alert.clone())));
         let outcomes = posts.join_all().await;
         outcomes.is_empty() || outcomes.iter().any(Result::is_ok)

@@ -215,7 +215,7 @@ impl Dispatcher<'_> {
             owner = summary.owner,
             "run started"
         );
-        let all_zones = Zones::of(&self.store.ledger.get());
+        let all_zones = Zones::of(&self.store.ledger.get(), record.reach.as_ref());
         let mut groups: Vec<Group> = Vec::new();
         let mut positions: HashMap<Vec<&Scope>, usize> = HashMap::new();
         let mut zones = vec![String::new(); manifest.job_count()];

@@ -3,12 +3,18 @@
 
 use std::collections::BTreeSet;
 
-use muster_proto::{Job, Reason, Role, Scope, Unread};
+use muster_proto::{Job, Reach, Reason, Role, Scope, Unread};
 
+use super::reach::{self, Fence};
 use crate::store::ledger::Ledger;
 
 /// The distinct scopes of the enrolled agents, connected or not.
-pub(crate) struct Zones(Vec<Scope>);
+pub(crate) struct Zones {
+    scopes: Vec<Scope>,
+    /// Set for a project with a reach. The zones beyond that are left out.
+    fence: Option<Fence>,
+    is_narrowed: bool,
+}
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Placed<'a> {
@@ -19,7 +25,7 @@ pub(crate) struct Placed<'a> {
 }
 
 impl Zones {
-    pub(crate) fn of(ledger: &Ledger) -> Self {
+    pub(crate) fn of(ledger: &Ledger, reach: Option<&Reach>) -> Self {
         let mut scopes: Vec<Scope> = Vec::new();
         for scope in ledger
             .members_in(Role::Agent)
@@ -29,7 +35,17 @@ impl Zones {
                 scopes.push(scope.clone());
             }
         }
-        Self(scopes)
+        Self::among(scopes, reach)
+    }
+
+    fn among(mut scopes: Vec<Scope>, reach: Option<&Reach>) -> Self {
+        let zones = reach.map_or(&[][..], |reach| &reach.zones);
+        scopes.retain(|scope| zones.is_empty() || zones.contains(&scope.zone));
+        Self {
+            scopes,
+            fence: reach.map(Fence::new),
+            is_narrowed: !zones.is_empty(),
+        }
     }
 
     pub(crate) fn place(&self, job: &Job) -> Result<Placed<'_>, Unread> {
@@ -37,6 +53,9 @@ impl Zones {
             .login
             .as_ref()
             .ok_or_else(|| Unread::malformed("it has no login"))?;
+        if let Some(fence) = &self.fence {
+            fence.admit(job, login)?;
+        }
         let jump_host = login.jump_hosts.first();
         let first = jump_host
             .or(login.target.as_ref())
@@ -49,13 +68,16 @@ impl Zones {
                 .map(|(strength, entry)| (strength, format!("it dials {entry}"))),
         };
         let claims: Vec<(&Scope, (usize, String))> = self
-            .0
+            .scopes
             .iter()
             .filter_map(|scope| Some((scope, claim(scope)?)))
             .collect();
 
         let (zone, reason) = if let Some(zone_rule) = &job.zone_rule {
-            let named = self.0.iter().find(|scope| scope.zone == zone_rule.zone);
+            let named = self
+                .scopes
+                .iter()
+                .find(|scope| scope.zone == zone_rule.zone);
             let named = named.ok_or_else(|| {
                 no_zone(format!(
                     "--place {} names a zone that has no agent.",
@@ -65,8 +87,7 @@ impl Zones {
             (named.zone.as_str(), format!("the rule {}", zone_rule.rule))
         } else {
             let best = claims.iter().max_by_key(|(_, (strength, _))| strength);
-            let (scope, (best, reason)) =
-                best.ok_or_else(|| no_zone(format!("No zone covers {}.", first.host)))?;
+            let (scope, (best, reason)) = best.ok_or_else(|| self.uncovered(&first.host))?;
             let tied = claims.iter().filter(|(_, (strength, _))| strength == best);
             let tied = Vec::from_iter(
                 tied.map(|(scope, _)| scope.zone.as_str())
@@ -94,13 +115,24 @@ impl Zones {
             .collect();
         if scopes.is_empty() {
             // Placed by a rule. The agent resolves the name, and holds the address to its scope.
-            scopes = self.0.iter().filter(|scope| scope.zone == zone).collect();
+            scopes = self
+                .scopes
+                .iter()
+                .filter(|scope| scope.zone == zone)
+                .collect();
         }
         Ok(Placed {
             zone,
             reason,
             scopes,
         })
+    }
+
+    fn uncovered(&self, host: &str) -> Unread {
+        match self.is_narrowed && !self.scopes.is_empty() {
+            true => reach::beyond(host),
+            false => no_zone(format!("No zone covers {host}.")),
+        }
     }
 }
 
@@ -122,7 +154,7 @@ mod tests {
             networks: networks.iter().map(ToString::to_string).collect(),
             via: via.iter().map(ToString::to_string).collect(),
         };
-        let zones = Zones(vec![
+        let scopes = vec![
             scope("wide", &["10.0.0.0/8", "fd00::/8", "*.internal"], &[]),
             scope(
                 "eu",
@@ -135,7 +167,8 @@ mod tests {
                 &["gate.eu", "10.9.9.9:22"],
             ),
             scope("us", &["192.168.0.0/24"], &["gate.us"]),
-        ]);
+        ];
+        let zones = Zones::among(scopes, None);
         let endpoint = |host: &str| Endpoint {
             host: host.into(),
             port: 22,

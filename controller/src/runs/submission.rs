@@ -19,6 +19,8 @@ pub(crate) enum Error {
     TooLarge(String),
     #[error("the host {0:?} has no address, or too many jump hosts")]
     NoRoute(String),
+    #[error("only a project's host keys can be approved")]
+    ClaimedApproval,
     #[error(transparent)]
     Store(#[from] store::Error),
 }
@@ -29,13 +31,16 @@ pub(crate) async fn start_run(
     manifest: impl Into<PackedManifest> + Send + 'static,
     mut run: Run,
 ) -> Result<u64, Error> {
-    let zones = Zones::of(&store.ledger.get());
+    let zones = Zones::of(&store.ledger.get(), run.reach.as_ref());
     let (manifest, run) = spawn_blocking(move || {
         let manifest: PackedManifest = manifest.into();
         let summary = run.summary.get_or_insert_default();
         summary.hosts = manifest.job_count() as u32;
         for job in manifest.jobs() {
             check(&manifest.rest, &job)?;
+            if run.check == 0 && claims_approval(&job) {
+                return Err(Error::ClaimedApproval);
+            }
             let zone = zones.place(&job).map_or("", |placed| placed.zone);
             *summary.zones.entry(zone.to_owned()).or_default() += 1;
         }
@@ -43,6 +48,14 @@ pub(crate) async fn start_run(
     })
     .await??;
     Ok(store.commit_run(manifest, run).await?)
+}
+
+fn claims_approval(job: &Job) -> bool {
+    let mut servers = job
+        .login
+        .iter()
+        .flat_map(|it| it.jump_hosts.iter().chain(&it.target));
+    servers.any(|server| server.approved_host_key.is_some())
 }
 
 fn check(manifest: &Manifest, job: &Job) -> Result<(), Error> {

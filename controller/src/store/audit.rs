@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use muster_proto::{AuditEntry, AuditLog};
+use muster_proto::{AuditEntry, AuditLog, Lines};
 
 use super::pages::{self, HeldPage};
 use super::vault::Vault;
@@ -36,13 +36,19 @@ impl Audit {
     }
 }
 
-fn opened(vault: &Vault, mut entries: Vec<AuditEntry>) -> Result<Vec<AuditEntry>, Error> {
-    for entry in entries
-        .iter_mut()
-        .filter(|entry| !entry.sealed_detail.is_empty())
-    {
-        let detail: String = vault.open_message(&std::mem::take(&mut entry.sealed_detail))?;
-        entry.subject = format!("{}: {detail}", entry.subject);
+pub(super) fn opened(
+    vault: &Vault,
+    mut entries: Vec<AuditEntry>,
+) -> Result<Vec<AuditEntry>, Error> {
+    for entry in &mut entries {
+        if !entry.sealed_detail.is_empty() {
+            let detail: String = vault.open_message(&std::mem::take(&mut entry.sealed_detail))?;
+            entry.subject = format!("{}: {detail}", entry.subject);
+        }
+        if !entry.sealed_changes.is_empty() {
+            let changes: Lines = vault.open_message(&std::mem::take(&mut entry.sealed_changes))?;
+            entry.changes = changes.lines;
+        }
     }
     Ok(entries)
 }
@@ -86,10 +92,11 @@ impl Store {
         };
         let page = Page {
             number,
-            entries: None,
             first_ms: entries[0].time_ms,
             last_ms: entries.iter().map(|entry| entry.time_ms).max().unwrap_or(0),
             count: entries.len() as u32,
+            last_event: entries.last().map_or(0, |entry| entry.event),
+            ..Page::default()
         };
         let last = entries.last().cloned();
         let file = |blob| {

@@ -57,12 +57,16 @@ pub(crate) enum Refusal {
     NoProject(String),
     #[error("a cluster holds at most {limit} projects")]
     TooManyProjects { limit: usize },
+    #[error("{limit} checks of {project} are waiting. Try again once they have ended")]
+    TooManyChecks { project: String, limit: usize },
     #[error("check {0} is not under way")]
     CheckNotUnderWay(u64),
     #[error("run {run} of {project} is still under way")]
     RunUnderWay { run: u64, project: String },
     #[error("the history or the baseline of {0} changed meanwhile. Try again")]
     Revised(String),
+    #[error("the settings of {0} changed meanwhile. Try again")]
+    Redeclared(String),
     #[error("{0} is shut out of this cluster. An admin can run `muster readmit {0}`")]
     ShutOut(String),
 }

@@ -1,6 +1,7 @@
 //! Everything that controllers agree on. It changes only by applying commands, in the log's order.
 
 mod audit;
+mod events;
 mod holdings;
 mod members;
 mod projects;
@@ -18,7 +19,7 @@ use super::envelope::Recipient;
 use super::sealed::Sealed;
 use crate::wire::command::Change;
 use crate::wire::{Command, Records};
-pub(crate) use audit::CLUSTER;
+pub(crate) use audit::{CLUSTER, project_entry};
 pub(crate) use projects::MAX_PROJECTS;
 pub(crate) use runs::MAX_LIVE_RUNS;
 
@@ -40,6 +41,7 @@ impl Ledger {
             chunks,
             change,
             by,
+            makes_events,
         } = command;
         self.chunks.extend(
             chunks
@@ -82,10 +84,12 @@ impl Ledger {
             Some(Change::ReviseHistory(revise)) => self.revise_history(revise),
             Some(Change::SetBaseline(set)) => self.set_baseline(set),
             Some(Change::FileAudit(file)) => self.file_audit(file),
+            Some(Change::FileEvents(file)) => self.file_events(file),
             Some(Change::SignIn(person)) => self.sign_in(person),
             Some(Change::Note(_)) => Ok(0),
         }?;
-        self.audit(audit_events, &by, id, now_ms);
+        let entries = self.audit_entries(audit_events, &by, id, now_ms);
+        self.audit(entries, makes_events);
         Ok(id)
     }
 }

@@ -84,6 +84,13 @@ pub fn found_values(
     values.collect()
 }
 
+/// The fields in a text from [`found_values`]. Null if the host lacked the subject.
+pub fn found_fields(value: &str) -> Option<Value> {
+    serde_json::from_str::<Found>(value)
+        .ok()
+        .map(|found| found.fields)
+}
+
 impl Baseline {
     /// One for something that is no longer watched changes nothing.
     pub fn amend<'a>(

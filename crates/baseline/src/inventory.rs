@@ -26,6 +26,7 @@ use ansible::Ansible;
 pub use config::AnsibleConfig;
 use connection::Connection;
 pub use connection::{Defaults, Detached};
+pub use source::InventorySource;
 use template::Fleet;
 use variable_files::VariableFiles;
 use vault::Vault;
@@ -43,6 +44,18 @@ pub struct Inventory {
 impl Inventory {
     /// Each path is a file, a folder of them, or `-` for standard input. A later one wins.
     pub fn open(paths: &[PathBuf], defaults: Defaults) -> anyhow::Result<Self> {
+        let sources = Vec::from_iter(paths.iter().cloned().map(InventorySource::Path));
+        let inventory = Self::of_sources(&sources, defaults)?;
+        if inventory.table.hosts.is_empty() {
+            let skipped = String::from_iter(inventory.warnings.first().map(|it| format!(". {it}")));
+            let skipped = skipped.trim_end_matches('.');
+            bail!("{}: it names no hosts{skipped}", unusable(&sources));
+        }
+        Ok(inventory)
+    }
+
+    /// The same, but it may have no hosts.
+    pub fn of_sources(sources: &[InventorySource], defaults: Defaults) -> anyhow::Result<Self> {
         let configured = defaults.ansible.vault_password_files();
         let detached = defaults.detached.as_ref();
         let mut vault = Vault::new(&defaults.vault_password_files, &configured)?;
@@ -51,9 +64,9 @@ impl Inventory {
         }
         let mut ansible = Ansible::new();
         let mut folders = Vec::new();
-        for path in paths {
-            let folder = source::read(&mut ansible, path, &vault);
-            folders.extend(folder.with_context(|| unusable(std::slice::from_ref(path)))?);
+        for source in sources {
+            let folder = source::read(&mut ansible, source, &vault);
+            folders.extend(folder.with_context(|| unusable(std::slice::from_ref(source)))?);
         }
         ansible.adopt_orphans();
         let table = ansible.table();
@@ -66,13 +79,8 @@ impl Inventory {
         };
         let hosts = ansible
             .resolve(&mut files)
-            .with_context(|| unusable(paths))?;
+            .with_context(|| unusable(sources))?;
         let mut warnings = files.warnings;
-        if hosts.is_empty() {
-            let skipped = String::from_iter(warnings.first().map(|it| format!(". {it}")));
-            let skipped = skipped.trim_end_matches('.');
-            bail!("{}: it names no hosts{skipped}", unusable(paths));
-        }
         warnings.extend(files.miscased.iter().map(|name| {
             format!("{name} has no effect: as in Ansible, connection variables are in lower case.")
         }));
@@ -128,8 +136,8 @@ impl Inventory {
     }
 }
 
-fn unusable(paths: &[PathBuf]) -> String {
-    let names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
+fn unusable(sources: &[InventorySource]) -> String {
+    let names = Vec::from_iter(sources.iter().map(InventorySource::name));
     format!("the inventory {} cannot be used", names.join(", "))
 }
 

@@ -1,6 +1,6 @@
 //! A baseline in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::bail;
@@ -78,6 +78,19 @@ impl Baseline {
 
     pub fn host_count(&self) -> usize {
         self.hosts.len()
+    }
+
+    /// How many of its hosts are not among these.
+    pub fn count_missing_from(&self, inventory: &HostGroups) -> usize {
+        let listed = HashSet::<&String>::from_iter(&inventory.hosts);
+        self.hosts
+            .iter()
+            .filter(|host| !listed.contains(&host.name))
+            .count()
+    }
+
+    pub fn has_retired_hosts(&self) -> bool {
+        !self.retired.is_empty()
     }
 
     /// Makes the next serial higher than `serial` too.

@@ -7,6 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use muster_proto::{HostGroups, HostLimit};
 use regex::Regex;
 use regex_syntax::hir::literal::Extractor;
 
@@ -82,7 +83,7 @@ impl HostPattern {
     }
 
     /// From a list of terms. One that starts with `=` is a single name, whatever it holds.
-    pub(crate) fn from_list(items: &[String]) -> Result<Self, String> {
+    pub fn from_list(items: &[String]) -> Result<Self, String> {
         let mut terms = Vec::new();
         for item in items {
             if item.starts_with('=') {
@@ -94,13 +95,28 @@ impl HostPattern {
         Self::new(items.join(","), terms)
     }
 
-    /// With those of its files.
-    pub fn terms(&self) -> impl Iterator<Item = &str> {
-        self.terms.iter().map(|term| term.text.as_str())
+    /// As a cluster takes it.
+    pub fn to_limit(&self) -> HostLimit {
+        HostLimit {
+            text: self.text.clone(),
+            terms: self.terms.iter().map(|term| term.text.clone()).collect(),
+        }
+    }
+
+    pub fn of_limit(limit: &HostLimit) -> Result<Self, String> {
+        Self::new(
+            limit.text.clone(),
+            limit.terms.iter().map(String::as_str).collect(),
+        )
+    }
+
+    /// The same pattern among these groups, if there are any.
+    pub fn within(&self, table: Option<&HostGroups>) -> Self {
+        table.map_or_else(|| self.clone(), |table| self.among(&Groups::new(table)))
     }
 
     /// From its `text` as it was typed, and its `terms`.
-    pub fn new(text: String, terms: Vec<&str>) -> Result<Self, String> {
+    fn new(text: String, terms: Vec<&str>) -> Result<Self, String> {
         if terms.is_empty() {
             return Err("it names no hosts; try something like 'web*,!web3'".into());
         }

@@ -5,6 +5,7 @@
 //! Nothing here does I/O or reads a clock.
 
 mod brought;
+pub mod catalogue;
 mod cause;
 mod choice;
 pub mod collection;

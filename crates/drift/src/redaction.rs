@@ -84,6 +84,7 @@ impl Redactor {
         if could_reveal {
             unread.detail =
                 "The details are withheld, since state marks the step's settings sensitive.".into();
+            unread.host_key.clear();
         }
         self.mask_in_place(&mut unread.detail);
     }

@@ -161,6 +161,11 @@ impl SubjectPattern {
         self.prefix.starts_with(start) || (self.glob.is_some() && start.starts_with(&self.prefix))
     }
 
+    /// The one subject that it matches, if it is no glob.
+    pub fn exact(&self) -> Option<&str> {
+        self.glob.is_none().then_some(&self.prefix)
+    }
+
     /// The longest text that is in all that it matches.
     pub(crate) fn literal(&self) -> &str {
         if self.glob.is_none() {
@@ -176,6 +181,11 @@ impl SubjectPattern {
 pub struct SubjectFilter(pub Vec<SubjectPattern>);
 
 impl SubjectFilter {
+    pub fn parse(patterns: &[String]) -> Result<Self, String> {
+        let patterns = patterns.iter().map(|pattern| pattern.parse());
+        patterns.collect::<Result<_, _>>().map(Self)
+    }
+
     /// Whether a step has to be read. A collection does if any of its elements could match.
     pub fn selects(&self, step: &Step, stored: &Attributes) -> bool {
         let subject = Subject::of(step, stored);

@@ -12,7 +12,7 @@ use toml::de::{DeArray, DeTable, DeValue};
 pub const MAX_BYTES: u64 = 1 << 20;
 const VERSION_KEYS: [&str; 2] = ["version", "format-version"];
 /// Tables whose keys are the user's own names.
-const VERBATIM_TABLES: [&str; 2] = ["accept", "env"];
+const VERBATIM_TABLES: [&str; 4] = ["accept", "env", "headers", "inventory-headers"];
 /// A table of tables, which the user names.
 const NAMED_TABLES: &str = "groups";
 /// Lists of tables. With single brackets, one is taken for a list of one.

@@ -176,6 +176,32 @@ impl Request {
     }
 }
 
+/// Headers that a user chose, and whose values may be secrets. An error names the one that cannot be sent.
+pub fn secret_headers<'a>(
+    headers: impl IntoIterator<Item = (&'a String, &'a String)>,
+) -> Result<HeaderMap, String> {
+    const OWN: [&str; 5] = [
+        "connection",
+        "content-length",
+        "content-type",
+        "host",
+        "transfer-encoding",
+    ];
+    let header = |(name, value): (&String, &String)| {
+        let parsed = name
+            .parse::<HeaderName>()
+            .map_err(|_| format!("{name:?} cannot be the name of a header"))?;
+        if OWN.contains(&parsed.as_str()) || parsed.as_str().starts_with("webhook-") {
+            return Err(format!("muster sets the header {name} itself"));
+        }
+        let mut value = HeaderValue::from_str(value.trim())
+            .map_err(|_| format!("the header {name} has a line break or a control character"))?;
+        value.set_sensitive(true);
+        Ok((parsed, value))
+    };
+    headers.into_iter().map(header).collect()
+}
+
 pub(crate) fn basic_login(user: &[u8], password: &[u8]) -> HeaderValue {
     let encoded = BASE64_STANDARD.encode([user, password].join(&b':'));
     let mut value = HeaderValue::try_from(format!("Basic {encoded}")).expect("only ASCII");

@@ -35,7 +35,7 @@ pub use recorded::is_out_of_sync;
 pub use route::{BaselineBlock, Hop, Itinerary, Route, Routes, Setting, SshConfigs, openssh};
 pub use rule::Rule;
 pub use selection::{Candidate, Chosen, Names, Selection, Target};
-pub use source::{Locked, Locking, Source};
+pub use source::{Locked, Locking, Source, command_output};
 pub use workspace::Workspace;
 
 /// The id of a lock, or the lineage of a new state.

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Environment;
 use crate::error::USE_COMMAND;
+pub use command::command_output;
 pub use lock::{Locked, Locking};
 
 use crate::file::{Identity, StateFile};

@@ -97,6 +97,15 @@ impl<'a> Central<'a> {
             .collect()
     }
 
+    /// What `muster events` prints with these flags.
+    pub(crate) fn events(&self, flags: &str) -> Vec<Value> {
+        let run = self.lab.run(&format!("events {flags}"));
+        let lines = run.assert_ok().stdout.lines();
+        lines
+            .map(|line| muster_lab::schema::conforming("event", line.parse().unwrap()))
+            .collect()
+    }
+
     pub(crate) fn status(&self) -> Value {
         let list = self.cluster.json("project list");
         let mut projects = list["projects"].as_array().into_iter().flatten();

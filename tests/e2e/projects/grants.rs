@@ -36,6 +36,13 @@ fn what_a_member_may_not_see_does_not_exist_for_it() {
         "test-alert",
         "export --out x",
         "accept --all --reason x",
+        "check --limit web1",
+        "check --retire 1",
+        "expect",
+        "expect --for 1h --reason x",
+        "expect --close 1",
+        "approve",
+        "approve --host web1 --withdraw --reason x",
         &format!("report {period}"),
     ] {
         let [hidden, absent] =
@@ -43,10 +50,32 @@ fn what_a_member_may_not_see_does_not_exist_for_it() {
         hidden.assert_fails("there is no project prod");
         assert_eq!(hidden.stderr.replace("prod", "nope"), absent.stderr);
     }
+    fleet
+        .run("project export own --out own.tfstate")
+        .assert_ok();
+    for command in [
+        "find --project prod",
+        "recorded --project prod --host web1 --subject /etc/motd",
+        "project import prod own.tfstate",
+        "project apply projects.toml",
+        "project apply --dry-run projects.toml",
+    ] {
+        as_team(command).assert_fails("there is no project prod");
+    }
     for flag in ["", "--cancel"] {
         as_team(&format!("runs {run} {flag}")).assert_fails(&format!("there is no run {run}"));
     }
-    for command in ["project list", "runs", "status", "status --json"] {
+    for command in [
+        "project list",
+        "runs",
+        "status",
+        "status --json",
+        "audit",
+        "audit --json",
+        "events",
+        "find",
+        "find --since 1d",
+    ] {
         as_team(command)
             .assert_ok()
             .assert_never_says("prod")
@@ -57,16 +86,12 @@ fn what_a_member_may_not_see_does_not_exist_for_it() {
         &State::of([&fleet.web(1).host("h")], "name", &hostname()),
         1,
     );
-    fleet
-        .run("project export own --out own.tfstate")
-        .assert_ok();
     for command in [
         "drift prod.tfstate",
         "project apply own.toml",
         "project remove own",
         "project import own own.tfstate",
         "token --role admin",
-        "audit",
         "backup --out b",
         "revoke stranger",
     ] {
@@ -103,13 +128,14 @@ fn what_a_member_may_not_see_does_not_exist_for_it() {
             "/host?name=web1",
             "/checks",
             "/outliers",
+            "/windows",
             "/report?from=2020-01-01&to=2999-01-01&format=csv",
         ] {
             let [hidden, absent] =
                 ["prod", "nope"].map(|name| ask(&format!("{root}/projects/{name}{rest}"), &[]));
             assert_eq!((hidden.0, &hidden), (404, &absent), "{root}{rest}");
         }
-        assert_eq!(ask(&format!("{root}/audit"), &[]).0, 403);
+        assert_eq!(ask(&format!("{root}/find?project=prod&q=app"), &[]).0, 404);
     }
     for action in ["accept", "recheck"] {
         assert_eq!(
@@ -121,9 +147,46 @@ fn what_a_member_may_not_see_does_not_exist_for_it() {
             404
         );
     }
-    for path in ["/", "/pulse", "/cluster", "/api/v1/projects"] {
+    for path in [
+        "/",
+        "/pulse",
+        "/cluster",
+        "/audit",
+        "/find?q=app",
+        "/metrics",
+        "/api/v1/projects",
+        "/api/v1/cluster",
+        "/api/v1/audit",
+        "/api/v1/find?since=1d",
+    ] {
         let (status, body) = ask(path, &[]);
         assert!(status == 200 && !body.contains("prod"), "{path}: {body}");
     }
     assert_eq!(fleet.open().len(), 1);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_thousand_projects_fit_and_one_more_is_refused() {
+    let lab = lab();
+    let central = Central::new(&lab, 1, "");
+    let project = |number: usize| {
+        format!("[[project]]\nname = 'p{number}'\nstate = '/none'\nschedule = 'manual'\n")
+    };
+    central.write("many.toml", &String::from_iter((0..1000).map(project)));
+    central.write("more.toml", &project(1000));
+    central.cluster.run("project apply many.toml").assert_ok();
+    central
+        .cluster
+        .run("project apply more.toml")
+        .assert_fails("at most 1000 projects");
+    assert_eq!(
+        central.cluster.json("project list")["projects"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1000
+    );
+    let siem = central.user("siem", "--role events --project p7");
+    assert_eq!(central.events(&siem).len(), 1);
 }

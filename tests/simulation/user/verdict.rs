@@ -53,6 +53,7 @@ impl User {
         let request = HistoryRequest {
             project: PROJECT.into(),
             host: String::new(),
+            limit: None,
         };
         let asking =
             link.call(async |leader| client::projects(leader).get_history(request.clone()).await);

@@ -6,22 +6,22 @@ use muster_drift::words;
 use muster_link::token_id;
 use muster_proto::cluster_server::Cluster;
 use muster_proto::{
-    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, KeyFile, KeyRequest,
-    MemberStatus, Pass, PassRequest, Person, ReadmitRequest, RevokeRequest, Role, RotateRequest,
-    StatusRequest, TokenRequest, TokenStatus,
+    AuditLog, AuditRequest, BackupPart, BackupRequest, ClusterStatus, Done, EventLines,
+    EventsRequest, KeyFile, KeyRequest, MemberStatus, Pass, PassRequest, Person, ReadmitRequest,
+    RevokeRequest, Role, RotateRequest, StatusRequest, TokenRequest, TokenStatus,
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use super::{Services, caller, check_name, internal};
-use crate::access::{authority, grant, pass};
+use super::{Services, caller, check_name, events, internal};
+use crate::access::{authority, grant, pass, view};
 use crate::runs::dispatcher::Presence;
 use crate::store::raft::{self, backup};
-use crate::store::{Error, wall_ms};
+use crate::store::{Error, spawn_blocking, wall_ms};
 use crate::wire;
 use crate::wire::command::Change;
 
-/// How long a sign-in through the provider lasts, and so how long a change of groups may take to count.
+/// How long a pass usually lasts. After a sign-in through the provider, that is how long a change of groups may take to count.
 const SESSION_SECONDS: u32 = 12 * 3600;
 
 /// A stream of what `work` sends, which waits for the caller to take it.
@@ -138,7 +138,7 @@ impl Cluster for Services {
                     || sees_all
                     || matches!(member.role(), Role::Agent | Role::Controller)
             });
-        Ok(Response::new(ClusterStatus {
+        let mut status = ClusterStatus {
             leader: own_id
                 .and_then(|id| Some(ledger.records.members.get(&id)?.address.clone()))
                 .unwrap_or_default(),
@@ -147,7 +147,11 @@ impl Cluster for Services {
             rotating: ledger.is_rotating(),
             is_key_exposed: ledger.to_lock_out().next().is_some(),
             is_key_unsaved: ledger.records.is_key_unsaved,
-        }))
+        };
+        if !sees_all && caller.role() != Role::Controller {
+            view::withhold_runs(&mut status);
+        }
+        Ok(Response::new(status))
     }
 
     async fn create_token(&self, request: Request<TokenRequest>) -> Result<Response<Done>, Status> {
@@ -167,7 +171,7 @@ impl Cluster for Services {
                 "only a token for agents can be reusable",
             ));
         }
-        if !grant.projects.is_empty() && grant.role().rank().is_none() {
+        if !grant.projects.is_empty() && !grant.role().is_of_user() {
             return Err(Status::invalid_argument(
                 "only a user's role can be held to projects",
             ));
@@ -260,18 +264,47 @@ impl Cluster for Services {
 
     async fn get_audit(
         &self,
-        _: Request<AuditRequest>,
+        request: Request<AuditRequest>,
     ) -> Result<Response<Self::GetAuditStream>, Status> {
+        let member = caller(&request)?;
         self.dispatcher.leading()?;
         let audit = self.store.audit()?;
         Ok(Response::new(produce(move |send| {
             for part in 0..audit.sizes().len() {
-                send(AuditLog {
-                    entries: audit.part(part)?,
-                })?;
+                let mut entries = audit.part(part)?;
+                entries
+                    .retain(|it| grant::may(&member, Role::Admin, grant::project_of(&it.project)));
+                send(AuditLog { entries })?;
             }
             Ok(())
         })))
+    }
+
+    type GetEventsStream = ReceiverStream<Result<EventLines, Status>>;
+
+    async fn get_events(
+        &self,
+        request: Request<EventsRequest>,
+    ) -> Result<Response<Self::GetEventsStream>, Status> {
+        let dispatcher = self.dispatcher.leading()?;
+        let grants = grant::grants(&caller(&request)?);
+        let EventsRequest { after, follows } = request.into_inner();
+        let cursor = (!after.is_empty()).then(|| after.parse()).transpose()?;
+        let store = self.store.clone();
+        let after = spawn_blocking(move || store.events_start(cursor)).await??;
+        let store = self.store.clone();
+        let (lines, stream) = tokio::sync::mpsc::channel(2);
+        tokio::spawn(async move {
+            let failure = tokio::select! {
+                relayed = events::relay(store, grants, after, follows, &lines) => relayed.err(),
+                deposed = dispatcher.deposed() => Some(deposed.into()),
+                () = lines.closed() => None,
+            };
+            if let Some(failure) = failure {
+                _ = lines.send(Err(failure)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(stream)))
     }
 
     async fn sign_in(&self, request: Request<Person>) -> Result<Response<Pass>, Status> {
@@ -308,10 +341,16 @@ Status::permission_denied(format!("{} is in no group that has a role here. Ask w
 
     async fn create_pass(&self, request: Request<PassRequest>) -> Result<Response<Pass>, Status> {
         let member = caller(&request)?;
-        let seconds = request
-            .get_ref()
-            .lifetime_seconds
-            .min(self.certificate_lifetime_seconds);
+        let limit = self.certificate_lifetime_seconds;
+        let seconds = match request.get_ref().lifetime_seconds {
+            0 => SESSION_SECONDS.min(limit),
+            seconds if seconds <= limit => seconds,
+            _ => {
+                return Err(Status::invalid_argument(format!(
+                    "a pass lasts at most as long as a certificate, which here is {limit}s. Give a shorter --ttl"
+                )));
+            }
+        };
         let pass = pass::issue(
             &self.store.vault,
             &member,

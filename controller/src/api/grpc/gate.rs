@@ -4,8 +4,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use muster_link::Certificate;
-use muster_proto::PROTOCOL;
 use muster_proto::Role::{self, Admin, Agent, Operator, Runner, Viewer};
+use muster_proto::{Grant, PROTOCOL};
 use tonic::Status;
 
 use crate::access::grant;
@@ -21,6 +21,8 @@ enum Access {
     InProject(Role),
     /// The same, or a controller, which asks for its page.
     InProjectOrPage(Role),
+    /// A user who may read the events of some project.
+    Events,
     Machine(Role),
     Controllers {
         protocol: u32,
@@ -39,19 +41,23 @@ fn access(path: &str) -> Option<Access> {
         ("muster.v1.Runs", "Cancel") => Access::InProject(Runner),
         ("muster.v1.Runs", "Place") => Access::User(Viewer),
         ("muster.v1.Runs", "Watch" | "List" | "GetManifest") => Access::InProject(Viewer),
-        ("muster.v1.Projects", "List" | "AwaitCheck" | "GetHistory" | "GetReport") => {
-            Access::InProject(Viewer)
-        }
+        (
+            "muster.v1.Projects",
+            "List" | "AwaitCheck" | "GetHistory" | "GetReport" | "ListWindows" | "Find",
+        ) => Access::InProject(Viewer),
         ("muster.v1.Projects", "StartCheck") => Access::InProjectOrPage(Runner),
-        ("muster.v1.Projects", "ExportBaseline") => Access::InProject(Runner),
+        ("muster.v1.Projects", "ExportBaseline" | "GetRecorded") => Access::InProject(Runner),
         ("muster.v1.Projects", "Accept") => Access::InProjectOrPage(Operator),
-        ("muster.v1.Projects", "SendTestAlert") => Access::InProject(Admin),
-        // Either says what agents are to read, on any host.
-        ("muster.v1.Projects", "Apply" | "ImportBaseline") => Access::User(Admin),
+        ("muster.v1.Projects", "OpenWindow" | "ApproveKeys") => Access::InProject(Operator),
+        ("muster.v1.Projects", "SendTestAlert" | "Apply" | "ImportBaseline") => {
+            Access::InProject(Admin)
+        }
+        ("muster.v1.Cluster", "GetAudit") => Access::InProject(Admin),
+        ("muster.v1.Cluster", "GetEvents") => Access::Events,
         ("muster.v1.Cluster", "GetStatus") => Access::InProjectOrPage(Viewer),
         ("muster.v1.Cluster", "CreatePass") => Access::InProject(Viewer),
         ("muster.v1.Cluster", "EndPass" | "SignIn") => Access::Machine(Role::Controller),
-        ("muster.v1.Cluster", "GetAudit" | "Readmit" | "ExportKey") => Access::User(Admin),
+        ("muster.v1.Cluster", "Readmit" | "ExportKey") => Access::User(Admin),
         ("muster.v1.Cluster", "CreateToken" | "Revoke" | "RotateAuthority" | "Backup") => {
             Access::User(Admin)
         }
@@ -167,6 +173,15 @@ pub(crate) fn admit(
             if !grant::may_somewhere(&member, least) =>
         {
             Err(grant::lacking(&member, least, true).into())
+        }
+        (Access::Events, Some(member))
+            if !grant::grants(&member).iter().any(grant::reads_events) =>
+        {
+            Err(Status::permission_denied(format!(
+                "{} has the role {}, and this needs admin or events",
+                member.name,
+                Grant::list(&grant::grants(&member))
+            )))
         }
         (Access::Machine(role), Some(member)) if member.role() != role => {
             Err(Status::permission_denied(format!(

@@ -1,27 +1,30 @@
 //! Checking projects on request, reading their history, and acting on it.
 
+mod checks;
 mod declaration;
 
+use muster_drift::catalogue::Room;
 use muster_drift::{Audience, words};
 use muster_proto::projects_server::Projects;
 use muster_proto::{
-    AcceptRequest, Accepted, Applied, ApplyRequest, BaselinePart, Check, CheckId, CheckRequest,
-    CheckSummary, Done, FilePart, History, HistoryRequest, ListRequest, ProjectList, ProjectName,
-    ReportRequest, Role, Trigger,
+    AcceptRequest, Accepted, Applied, ApplyRequest, ApprovalRequest, Approved, BaselinePart,
+    CheckId, CheckRequest, CheckSummary, Done, FilePart, FindRequest, History, HistoryRequest,
+    ListRequest, ProjectList, ProjectName, RecordedFile, RecordedRequest, ReportRequest, Role,
+    Window, WindowList, WindowRequest,
 };
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Services, caller};
 use crate::access::{grant, pass};
-use crate::history::Opened;
-use crate::history::alerts::Alert;
+use crate::history::alerts::{self, Alert};
 use crate::history::report::Report;
-use crate::projects::{self, acceptance, baseline};
+use crate::history::{Opened, hosts};
+use crate::projects::{self, acceptance, amending, baseline, search};
 use crate::store::ledger::Ledger;
 use crate::store::{Refusal, spawn_blocking, wall_ms};
 use crate::wire::command::Change;
-use crate::wire::{ApplyProjects, Member, QueueAlerts, QueueCheck};
+use crate::wire::{ApplyProjects, Member, QueueAlerts};
 use declaration::compare;
 
 /// In one history. The API and reports have all.
@@ -32,12 +35,13 @@ const FILE_PART_BYTES: usize = 1 << 20;
 #[tonic::async_trait]
 impl Projects for Services {
     async fn apply(&self, request: Request<ApplyRequest>) -> Result<Response<Applied>, Status> {
-        let by = caller(&request)?.name;
+        let member = caller(&request)?;
         self.dispatcher.leading()?;
-        let services = self.clone();
+        let (services, by) = (self.clone(), member.name.clone());
+        let is_dry_run = request.get_ref().is_dry_run;
         let (changes, applied) =
-            spawn_blocking(move || compare(&services, request.into_inner())).await??;
-        if changes != ApplyProjects::default() {
+            spawn_blocking(move || compare(&services, &member, request.into_inner())).await??;
+        if !is_dry_run && changes != ApplyProjects::default() {
             self.store
                 .commit_by(&by, Change::ApplyProjects(changes))
                 .await?;
@@ -49,13 +53,21 @@ impl Projects for Services {
     async fn list(&self, request: Request<ListRequest>) -> Result<Response<ProjectList>, Status> {
         let member = caller(&request)?;
         self.dispatcher.leading()?;
-        let projects = projects::all(&self.projects, |name| {
-            grant::may(&member, Role::Viewer, Some(name)).then_some(Audience::Trusted)
-        })
-        .await?
-        .into_iter()
-        .map(|(status, _)| status)
-        .collect();
+        let visible =
+            |name: &str| grant::may(&member, Role::Viewer, Some(name)).then_some(Audience::Trusted);
+        let all = projects::all(&self.projects, visible).await?;
+        let store = self.store.clone();
+        let with_unheard = move || {
+            let statuses = all.into_iter().map(|(mut status, opened)| {
+                let channels = projects::spec(&store, &status.name).map(|spec| spec.channels);
+                status.unheard = channels
+                    .ok()
+                    .map(|it| alerts::unheard(&opened.history, &it));
+                status
+            });
+            statuses.collect()
+        };
+        let projects = spawn_blocking(with_unheard).await?;
         Ok(Response::new(ProjectList { projects }))
     }
 
@@ -65,44 +77,9 @@ impl Projects for Services {
     ) -> Result<Response<CheckId>, Status> {
         self.dispatcher.leading()?;
         let member = self.actor(&request, &request.get_ref().pass)?;
-        let CheckRequest {
-            project,
-            is_recheck,
-            ..
-        } = request.into_inner();
-        grant::require(&member, Role::Runner, &project)?;
-        let by = member.name;
-        if self
-            .projects
-            .history(&project)
-            .await?
-            .history
-            .hosts
-            .is_empty()
-            && is_recheck
-        {
-            let advice = format!("Run `muster project check {project}`");
-            return Err(Status::failed_precondition(format!(
-                "no check of {project} has read a host yet. {advice}"
-            )));
-        }
-        let trigger = Trigger::Request.into();
-        let check = Some(Check {
-            trigger,
-            by: by.clone(),
-            is_recheck,
-            due_ms: self.store.clock.now_ms(),
-            ..Check::default()
-        });
-        let change = Change::QueueCheck(QueueCheck {
-            project: project.clone(),
-            check,
-            rewinds: false,
-        });
-        Ok(Response::new(CheckId {
-            project,
-            number: self.store.commit_by(&by, change).await?,
-        }))
+        let project = request.get_ref().project.clone();
+        let number = checks::queue(self, &member, request.into_inner()).await?;
+        Ok(Response::new(CheckId { project, number }))
     }
 
     async fn await_check(
@@ -140,19 +117,24 @@ impl Projects for Services {
         request: Request<HistoryRequest>,
     ) -> Result<Response<History>, Status> {
         let member = caller(&request)?;
-        let HistoryRequest { project, host } = request.into_inner();
+        let HistoryRequest {
+            project,
+            host,
+            limit,
+        } = request.into_inner();
         let Opened {
             history, journal, ..
         } = self.open(&member, &project).await?;
         let may_accept = grant::may(&member, Role::Operator, Some(&project))
             && baseline::require_held(&self.store, &project).is_ok();
         let excerpt = move || {
-            let hosts = Vec::from_iter(
-                history
-                    .hosts
-                    .iter()
-                    .filter(|it| host.is_empty() || it.name == host),
-            );
+            let limit =
+                hosts::choose(&history, limit.as_ref()).map_err(Status::invalid_argument)?;
+            let is_wanted = |name: &str| {
+                (host.is_empty() || name == host)
+                    && limit.as_ref().is_none_or(|it| it.matches(name))
+            };
+            let hosts = Vec::from_iter(history.hosts.iter().filter(|it| is_wanted(&it.name)));
             let mut excerpt = journal.with_past(&history, &hosts)?;
             excerpt.warnings.extend(history.warnings.iter().cloned());
             let shown = History {
@@ -160,6 +142,7 @@ impl Projects for Services {
                 last_complete_ms: history.last_complete_ms,
                 tally: history.tally,
                 may_accept,
+                windows: history.open_windows().cloned().collect(),
                 ..excerpt
             };
             Ok(Response::new(shown.without_digests()))
@@ -207,12 +190,10 @@ impl Projects for Services {
         &self,
         request: Request<ProjectName>,
     ) -> Result<Response<Self::ExportBaselineStream>, Status> {
-        self.dispatcher.leading()?;
-        let member = caller(&request)?;
-        let project = request.into_inner().name;
-        grant::require(&member, Role::Runner, &project)?;
+        let project = &request.get_ref().name;
+        let by = self.require(&request, Role::Runner, project)?;
         Ok(in_parts(
-            baseline::export(&self.projects, &member.name, &project).await?,
+            baseline::export(&self.projects, &by, project).await?,
         ))
     }
 
@@ -221,12 +202,13 @@ impl Projects for Services {
         request: Request<Streaming<BaselinePart>>,
     ) -> Result<Response<Done>, Status> {
         self.dispatcher.leading()?;
-        let by = caller(&request)?.name;
+        let member = caller(&request)?;
         let mut parts = request.into_inner();
         let BaselinePart {
             project,
             data: mut text,
         } = parts.message().await?.unwrap_or_default();
+        declaration::require_right_to_import(&self.store, &member, &project)?;
         while let Some(part) = parts.message().await? {
             text.extend(part.data);
             if text.len() > MAX_BASELINE_BYTES {
@@ -235,7 +217,7 @@ impl Projects for Services {
                 ));
             }
         }
-        baseline::import(&self.projects, &by, &project, text).await?;
+        baseline::import(&self.projects, &member.name, &project, text).await?;
         Ok(Response::new(Done {}))
     }
 
@@ -243,11 +225,8 @@ impl Projects for Services {
         &self,
         request: Request<ProjectName>,
     ) -> Result<Response<Done>, Status> {
-        let member = caller(&request)?;
+        let by = self.require(&request, Role::Admin, &request.get_ref().name)?;
         let project = request.into_inner().name;
-        grant::require(&member, Role::Admin, &project)?;
-        let by = member.name;
-        self.dispatcher.leading()?;
         if self
             .store
             .ledger
@@ -278,9 +257,111 @@ impl Projects for Services {
             .await?;
         Ok(Response::new(Done {}))
     }
+
+    async fn open_window(
+        &self,
+        request: Request<WindowRequest>,
+    ) -> Result<Response<Window>, Status> {
+        let by = self.require(&request, Role::Operator, &request.get_ref().project)?;
+        let window = amending::open_window(&self.projects, &by, request.into_inner()).await?;
+        Ok(Response::new(window))
+    }
+
+    async fn list_windows(
+        &self,
+        request: Request<ProjectName>,
+    ) -> Result<Response<WindowList>, Status> {
+        let project = &request.get_ref().name;
+        self.require(&request, Role::Viewer, project)?;
+        let windows = self
+            .projects
+            .history(project)
+            .await?
+            .history
+            .windows
+            .clone();
+        Ok(Response::new(WindowList { windows }))
+    }
+
+    async fn approve_keys(
+        &self,
+        request: Request<ApprovalRequest>,
+    ) -> Result<Response<Approved>, Status> {
+        let by = self.require(&request, Role::Operator, &request.get_ref().project)?;
+        let warnings = amending::approve_keys(&self.projects, &by, request.into_inner()).await?;
+        Ok(Response::new(Approved { warnings }))
+    }
+
+    type FindStream = BoxStream<FilePart>;
+
+    async fn find(
+        &self,
+        request: Request<FindRequest>,
+    ) -> Result<Response<Self::FindStream>, Status> {
+        self.dispatcher.leading()?;
+        let member = caller(&request)?;
+        let FindRequest {
+            project,
+            subjects,
+            value,
+            limit,
+            since_ms,
+        } = request.into_inner();
+        let is_asked = |name: &str| {
+            (project.is_empty() || project == name) && grant::may(&member, Role::Viewer, Some(name))
+        };
+        let all = projects::all(&self.projects, |name| {
+            is_asked(name).then_some(Audience::Trusted)
+        })
+        .await?;
+        if all.is_empty() && !project.is_empty() {
+            return Err(Refusal::NoProject(project).into());
+        }
+        let all = Vec::from_iter(
+            all.into_iter()
+                .map(|(status, opened)| (status.name, opened)),
+        );
+        let query = search::Query {
+            subjects,
+            value,
+            word: String::new(),
+            limit,
+            since_ms,
+        };
+        let projects = self.projects.clone();
+        let find = move || {
+            let answers = search::find(&projects, &all, &query, Room::ALL)?;
+            Ok(in_parts(
+                serde_json::to_vec(&answers).expect("they have only JSON values"),
+            ))
+        };
+        spawn_blocking(find).await?
+    }
+
+    async fn get_recorded(
+        &self,
+        request: Request<RecordedRequest>,
+    ) -> Result<Response<RecordedFile>, Status> {
+        let by = self.require(&request, Role::Runner, &request.get_ref().project)?;
+        let file = baseline::recorded_file(&self.projects, &by, request.into_inner()).await?;
+        Ok(Response::new(file))
+    }
 }
 
 impl Services {
+    /// The caller's name, if this controller leads and the caller has that role in the project.
+    fn require<T>(
+        &self,
+        request: &Request<T>,
+        least: Role,
+        project: &str,
+    ) -> Result<String, Status> {
+        self.dispatcher.leading()?;
+        let member = caller(request)?;
+        grant::require(&member, least, project)?;
+        Ok(member.name)
+    }
+
     /// The member on whose behalf a call is made: the caller, or the holder of the `pass` that a controller sends along.
     fn actor<T>(&self, request: &Request<T>, pass: &str) -> Result<Member, Status> {
         let caller = caller(request)?;

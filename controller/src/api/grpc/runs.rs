@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::access::grant;
+use crate::access::grant::{self, project_of};
 use crate::wire::Member;
 use muster_drift::{Audience, PublicResults, Redactor, public_manifest};
 use muster_proto::run_event::Event;
@@ -162,7 +162,7 @@ impl Runs for Services {
     ) -> Result<Response<Placements>, Status> {
         let _permit = self.placements.acquire().await;
         let manifest = self.receive(request.into_inner()).await?.manifest;
-        let zones = Zones::of(&self.store.ledger.get());
+        let zones = Zones::of(&self.store.ledger.get(), None);
         let place = move |job: Job| match zones.place(&job) {
             Ok(placed) => Placement {
                 zone: placed.zone.to_owned(),
@@ -177,11 +177,6 @@ impl Runs for Services {
             hosts: spawn_blocking(move || manifest.jobs().map(place).collect()).await?,
         }))
     }
-}
-
-/// A run that was submitted belongs to no project.
-fn project_of(name: &str) -> Option<&str> {
-    Some(name).filter(|name| !name.is_empty())
 }
 
 impl Services {

@@ -4,10 +4,10 @@ use tonic::{Code, Status};
 
 use crate::access::grant::Denial;
 use crate::history::{accept, report};
-use crate::projects::{acceptance, baseline};
+use crate::projects::{acceptance, amending, baseline, search};
 use crate::runs::dispatcher::Hangup;
 use crate::runs::submission;
-use crate::store::{Error, Refusal};
+use crate::store::{Error, Refusal, events};
 
 impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
@@ -18,9 +18,13 @@ impl From<Refusal> for Status {
             KeyTaken | AddressTaken { .. } | NameTaken(_) => Code::AlreadyExists,
             NoMember(_) | NoRun(_) | NoProject(_) => Code::NotFound,
             LastOfRole { .. } | NeededForQuorum(_) | NotRenewed(_) => Code::FailedPrecondition,
-            TooManyProjects { .. } => Code::ResourceExhausted,
+            TooManyProjects { .. } | TooManyChecks { .. } => Code::ResourceExhausted,
             MissingChunks | Overtaken | TooManyRuns { .. } => Code::Unavailable,
-            SecondResult | CheckNotUnderWay(_) | RunUnderWay { .. } | Revised(_) => Code::Aborted,
+            SecondResult
+            | CheckNotUnderWay(_)
+            | RunUnderWay { .. }
+            | Revised(_)
+            | Redeclared(_) => Code::Aborted,
         };
         Self::new(code, refusal.to_string())
     }
@@ -85,6 +89,34 @@ impl From<acceptance::Error> for Status {
                 Self::aborted(error.to_string())
             }
             other => Self::invalid_argument(other.to_string()),
+        }
+    }
+}
+
+impl From<amending::Error> for Status {
+    fn from(error: amending::Error) -> Self {
+        match error {
+            amending::Error::Store(error) => error.into(),
+            amending::Error::Invalid(problem) => Self::invalid_argument(problem),
+        }
+    }
+}
+
+impl From<search::Error> for Status {
+    fn from(error: search::Error) -> Self {
+        match error {
+            search::Error::Store(error) => error.into(),
+            search::Error::Baseline(error) => error.into(),
+            search::Error::Invalid(problem) => Self::invalid_argument(problem),
+        }
+    }
+}
+
+impl From<events::Error> for Status {
+    fn from(error: events::Error) -> Self {
+        match error {
+            events::Error::Store(error) => error.into(),
+            other => Self::out_of_range(other.to_string()),
         }
     }
 }

@@ -38,6 +38,7 @@ struct Call {
     except: Vec<String>,
     upgrades: bool,
     limit: Option<String>,
+    window: u64,
     hosts: Option<Vec<String>>,
 }
 
@@ -193,9 +194,12 @@ impl Call {
         if self.hosts.as_ref().is_some_and(Vec::is_empty) {
             return Err(invalid("`hosts` is empty."));
         }
-        if !(self.all || self.upgrades) && self.causes.is_empty() && self.subjects.is_empty() {
+        if !(self.all || self.upgrades || self.window != 0)
+            && self.causes.is_empty()
+            && self.subjects.is_empty()
+        {
             return Err(invalid(
-                "Say what to accept, with `causes`, `subjects`, `upgrades` or `all`.",
+                "Say what to accept, with `causes`, `subjects`, `upgrades`, `window` or `all`.",
             ));
         }
         let limit: Option<HostPattern> = self
@@ -210,12 +214,8 @@ impl Call {
             causes: self.causes,
             subjects: self.subjects,
             except: self.except,
-            limit_terms: limit
-                .iter()
-                .flat_map(HostPattern::terms)
-                .map(str::to_owned)
-                .collect(),
-            limit: self.limit.unwrap_or_default(),
+            limit: limit.as_ref().map(HostPattern::to_limit),
+            window: self.window,
             hosts: self.hosts.unwrap_or_default(),
         })
     }
@@ -276,6 +276,7 @@ async fn recheck(app: &App, project: &str, pass: String) -> Answer<u64> {
         project: project.to_owned(),
         is_recheck: true,
         pass,
+        ..CheckRequest::default()
     };
     let id = app
         .link

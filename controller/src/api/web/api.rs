@@ -1,13 +1,14 @@
 //! The JSON API: what each page shows, under the same path and query.
 
 use axum::response::Response;
+use muster_drift::catalogue::{self, Room};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::filter::Slice;
 use super::visit::{Answer, Visit};
 use crate::access::view::{AuditEntry, Cluster};
-use crate::history::json::{Cause, Check, Difference, Host, Outlier, Project, Unread};
+use crate::history::json::{Cause, Check, Difference, Host, Outlier, Project, Unread, Window};
 use crate::history::view;
 
 /// In a project's summary. Its list of causes has them all.
@@ -80,6 +81,14 @@ pub(super) enum Body<'a> {
         outlier_count: u32,
         #[serde(flatten)]
         paging: Paging,
+    },
+    /// `/projects/NAME/windows`
+    Windows {
+        windows: Vec<Window<'a>>,
+    },
+    /// `/find`
+    Found {
+        answers: Vec<catalogue::Answer>,
     },
     /// `POST /projects/NAME/accept`
     Accepted {
@@ -226,6 +235,28 @@ pub(super) fn outliers(visit: &Visit) -> Answer<Response> {
         outlier_count: all.total,
         paging,
     })
+}
+
+pub(super) fn windows(visit: &Visit) -> Answer<Response> {
+    let windows = visit
+        .project()?
+        .history
+        .windows
+        .iter()
+        .rev()
+        .map(Window::of)
+        .collect();
+    visit.json(Body::Windows { windows })
+}
+
+pub(super) fn find(visit: &Visit) -> Answer<Response> {
+    let room = Room {
+        matches: 1000,
+        host_names: 200_000,
+        ..Room::ALL
+    };
+    let answers = visit.find(room)?;
+    visit.json(Body::Found { answers })
 }
 
 pub(super) fn cluster(visit: &Visit) -> Answer<Response> {

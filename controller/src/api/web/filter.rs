@@ -15,7 +15,7 @@ const MAX_PER_PAGE: usize = 10_000;
 const MAX_WORDS: usize = 10;
 /// The value of `zone` for hosts that no zone takes. No zone's name has brackets.
 pub(super) const NO_ZONE: &str = "(none)";
-pub(super) const STATUSES: [&str; 5] = ["open", "new", "known", "waived", "ended"];
+pub(super) const STATUSES: [&str; 6] = ["open", "new", "known", "expected", "waived", "ended"];
 
 #[derive(Clone, Default)]
 pub(super) struct Filter {
@@ -31,6 +31,7 @@ pub(super) struct Filter {
     pub from: String,
     pub to: String,
     pub format: String,
+    pub search: Search,
     /// One host, exactly.
     pub name: String,
     /// Those of `q`, in lower case.
@@ -38,6 +39,16 @@ pub(super) struct Filter {
     /// From zero.
     page: usize,
     per_page: Option<usize>,
+}
+
+/// Of a search in what is recorded, as it was typed.
+#[derive(Clone, Default)]
+pub(super) struct Search {
+    pub project: String,
+    pub subjects: Vec<String>,
+    pub value: String,
+    pub limit: String,
+    pub since: String,
 }
 
 /// One page of a list.
@@ -72,6 +83,11 @@ impl Filter {
                 "from" => filter.from = value.into_owned(),
                 "to" => filter.to = value.into_owned(),
                 "format" => filter.format = value.into_owned(),
+                "project" => filter.search.project = value.into_owned(),
+                "subject" => filter.search.subjects.push(value.trim().to_owned()),
+                "value" => filter.search.value = value.into_owned(),
+                "limit" => filter.search.limit = value.into_owned(),
+                "since" => filter.search.since = value.into_owned(),
                 "severity" => {
                     let severity = Severity::from_str_name(&format!("SEVERITY_{upper}"));
                     filter.severity =
@@ -94,7 +110,7 @@ impl Filter {
                         .into_iter()
                         .find(|status| status.eq_ignore_ascii_case(&value));
                     filter.status = status
-                        .ok_or_else(|| bad("must be open, new, known, waived or ended"))?
+                        .ok_or_else(|| bad("must be open, new, known, expected, waived or ended"))?
                         .into();
                 }
                 "page" => {

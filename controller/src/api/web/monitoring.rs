@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::history::view;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_link::Certificate;
 use muster_proto::{ClusterStatus, History, ProjectStatus, Reason, Role};
@@ -14,7 +14,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::App;
+use super::{App, sign_in};
+use crate::access::grant;
 use crate::projects;
 use crate::store::{spawn_blocking, wall_ms};
 use muster_drift::waiver::waives;
@@ -31,12 +32,22 @@ pub(super) async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static 
     }
 }
 
-pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
+/// Where teams share a cluster, the names and figures of projects are not for anyone.
+fn shows_projects(app: &App, headers: &HeaderMap) -> bool {
+    let digest = |token: &String| muster_link::sha256(token.as_bytes());
+    match &app.metrics_token {
+        Some(token) => sign_in::bearer(headers).as_ref().map(digest) == Some(digest(token)),
+        None => !grant::has_teams(&app.store.ledger.get()),
+    }
+}
+
+pub(super) async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
+    let shows_projects = shows_projects(&app, &headers);
     let permit = app.scrapes.clone().acquire_owned().await;
     let cluster = app.cluster.borrow().clone();
     let gather = async {
         // Figures that may be stale are left out, so that they cannot outvote the leader's.
-        let projects = if cluster.is_some() {
+        let projects = if cluster.is_some() && shows_projects {
             projects::all(&app.projects, |_| Some(muster_drift::Audience::Trusted)).await?
         } else {
             Vec::new()
@@ -46,6 +57,12 @@ pub(super) async fn metrics(State(app): State<Arc<App>>) -> Response {
             let _permit = permit;
             let mut gauges = Gauges::default();
             gauges.controller(&app, cluster.is_some());
+            gauges.set(
+                "projects_withheld",
+                "Whether this scrape lacks the token that the figures of projects need",
+                &[],
+                !shows_projects,
+            );
             if let Some(status) = &cluster {
                 gauges.cluster(&app, status);
             }
@@ -332,7 +349,8 @@ impl Gauges {
             );
         }
         for (state, steps) in [
-            ("open", tally.steps_drifted),
+            ("open", tally.steps_drifted - tally.steps_expected),
+            ("expected", tally.steps_expected),
             ("waived", tally.steps_waived),
         ] {
             self.set(

@@ -3,6 +3,7 @@
 pub(super) mod causes;
 pub(super) mod checks;
 pub(super) mod cluster;
+pub(super) mod find;
 mod forms;
 pub(super) mod hosts;
 pub(super) mod layout;

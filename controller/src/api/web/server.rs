@@ -34,6 +34,8 @@ pub struct Site {
     pub(super) socket: TcpListener,
     pub(super) transport: Transport,
     pub(super) provider: Option<Provider>,
+    /// Whoever sends it gets the metrics of all projects.
+    pub(super) metrics_token: Option<String>,
 }
 
 pub enum Protection {
@@ -65,6 +67,7 @@ impl Site {
         socket: TcpListener,
         protection: Protection,
         provider: Option<Provider>,
+        metrics_token: Option<String>,
     ) -> anyhow::Result<Self> {
         let transport = match protection {
             Protection::Default if socket.local_addr()?.ip().to_canonical().is_loopback() => {
@@ -82,6 +85,7 @@ impl Site {
             socket,
             transport,
             provider,
+            metrics_token,
         })
     }
 }

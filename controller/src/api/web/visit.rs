@@ -10,16 +10,19 @@ use axum::extract::{RawPathParams, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
+use muster_drift::HostPattern;
+use muster_drift::catalogue::{self, Room};
 use muster_proto::{AuditEntry, ClusterStatus, History, HostRecord, ProjectStatus, Role, Tally};
 
 use super::api::{ApiResponse, Body};
 use super::filter::{Filter, Slice};
 use super::{App, pages, sign_in};
-use crate::access::{grant, pass};
+use crate::access::{self, grant, pass};
 use crate::history::journal::Journal;
 use crate::history::json::FORMAT_VERSION;
+use crate::history::report::parse_since;
 use crate::history::view::{self, CauseView, Standing};
-use crate::projects;
+use crate::projects::{self, Projects, search};
 use crate::store::{self, Store, spawn_blocking, wall_ms};
 use crate::wire::{Member, Outliers};
 
@@ -35,6 +38,7 @@ pub(super) struct Visit {
     pub filter: Filter,
     pub now_ms: i64,
     store: Arc<Store>,
+    all_projects: Arc<Projects>,
 }
 
 pub(super) struct Project {
@@ -178,12 +182,50 @@ impl Visit {
         Ok(self.store.vault.join(&sealed)?)
     }
 
+    /// The answers to the search in the query, for the project that it names or for all.
+    pub(super) fn find(&self, room: Room) -> Answer<Vec<catalogue::Answer>> {
+        let typed = &self.filter.search;
+        let bad = |key: &str, problem: String| {
+            Problem(StatusCode::BAD_REQUEST, format!("`{key}`: {problem}."))
+        };
+        let limit = (!typed.limit.is_empty()).then(|| typed.limit.parse::<HostPattern>());
+        let since_ms = (!typed.since.is_empty()).then(|| parse_since(&typed.since, self.now_ms));
+        let query = search::Query {
+            subjects: typed.subjects.clone(),
+            value: typed.value.clone(),
+            word: self.filter.q.clone(),
+            limit: limit
+                .transpose()
+                .map_err(|it| bad("limit", it))?
+                .map(|it| it.to_limit()),
+            since_ms: since_ms.transpose().map_err(|it| bad("since", it))?,
+        };
+        let names = self.projects.iter().map(|project| &project.status.name);
+        let mut all = Vec::new();
+        for name in names.filter(|name| typed.project.is_empty() || **name == typed.project) {
+            // This runs on a thread that may block.
+            let opened =
+                tokio::runtime::Handle::current().block_on(self.all_projects.history(name))?;
+            all.push((name.clone(), opened));
+        }
+        if all.is_empty() && !typed.project.is_empty() {
+            return Err(Problem::not_found("There is no such project."));
+        }
+        search::find(&self.all_projects, &all, &query, room).map_err(|error| match error {
+            search::Error::Store(error) => error.into(),
+            other => Problem(
+                StatusCode::BAD_REQUEST,
+                format!("That search cannot be used: {other}."),
+            ),
+        })
+    }
+
     pub(super) fn may(&self, least: Role, project: &Project) -> bool {
         grant::may(&self.member, least, Some(&project.status.name))
     }
 
     pub(super) fn is_admin(&self) -> bool {
-        grant::may(&self.member, Role::Admin, None)
+        grant::may_somewhere(&self.member, Role::Admin)
     }
 
     /// The entries that match the search, newest first.
@@ -198,13 +240,17 @@ impl Visit {
         let found = |part| {
             let mut entries = audit.part(part)?;
             entries.retain(|entry| {
-                self.filter
-                    .finds([&entry.by, &entry.action, &entry.subject])
+                grant::may(&self.member, Role::Admin, grant::project_of(&entry.project))
+                    && self.filter.finds(
+                        [&entry.by, &entry.action, &entry.subject]
+                            .into_iter()
+                            .chain(&entry.changes),
+                    )
             });
             Ok::<_, store::Error>(entries)
         };
         let mut sizes = audit.sizes();
-        if !self.filter.q.is_empty() {
+        if !self.filter.q.is_empty() || !grant::may(&self.member, Role::Admin, None) {
             sizes = (0..sizes.len())
                 .map(|part| found(part).map(|it| it.len()))
                 .collect::<Result<_, _>>()?;
@@ -243,11 +289,18 @@ async fn visit(
         history: opened.history,
         journal: opened.journal,
     });
+    let mut cluster = app.cluster.borrow().clone();
+    if let Some(status) = cluster
+        .as_mut()
+        .filter(|_| !grant::may(&member, Role::Viewer, None))
+    {
+        access::view::withhold_runs(Arc::make_mut(status));
+    }
     let visit = Visit {
         member,
         form_token: pass::form_token(&app.store.vault, &pass),
         projects: projects.collect(),
-        cluster: app.cluster.borrow().clone(),
+        cluster,
         path: uri.path().to_owned(),
         parameters: parameters
             .iter()
@@ -260,6 +313,7 @@ async fn visit(
         )?,
         now_ms: wall_ms(),
         store: app.store.clone(),
+        all_projects: app.projects.clone(),
     };
     let rendering = spawn_blocking(move || {
         let _permit = permit;

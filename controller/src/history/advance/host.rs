@@ -71,7 +71,7 @@ impl<'a> Update<'a> {
         host: &mut HostRecord,
         causes: &BTreeMap<String, CauseRecord>,
         is_in_run: bool,
-        is_recheck: bool,
+        is_partial: bool,
     ) {
         for record in std::mem::take(&mut host.dormant) {
             let outcome = self.outcomes.of_step(&record.address);
@@ -108,7 +108,7 @@ impl<'a> Update<'a> {
                     .entry(record.address.clone())
                     .or_default()
                     .push(record),
-                None if is_recheck && !is_in_run => host.differences.push(record),
+                None if is_partial && !is_in_run => host.differences.push(record),
                 // A refresh takes a step that is gone out of the state.
                 None if is_in_run && is_whole_state && is_gone && self.recorded.is_none() => {
                     end(host, record, DriftStatus::Accepted, self.now_ms)
@@ -304,6 +304,8 @@ fn continue_from(earlier: &DifferenceRecord, record: &mut DifferenceRecord) {
     record.first_seen_ms = earlier.first_seen_ms;
     record.waived.clone_from(&earlier.waived);
     record.stands_out = earlier.stands_out;
+    record.ticket.clone_from(&earlier.ticket);
+    record.is_expected = earlier.is_expected;
     if earlier.incident() != record.cause {
         record.first_cause = earlier.incident().to_owned();
     }
@@ -321,7 +323,10 @@ fn gaps(earlier: &[GapRecord], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Ga
         let [detail, advice] =
             [&unread.detail, &unread.advice].map(|text| shorten(text, MAX_TEXT_CHARS));
         let first = || GapRecord {
-            unread: Some(Unread::new(reason, detail, advice)),
+            unread: Some(Unread {
+                host_key: shorten(&unread.host_key, MAX_TEXT_CHARS),
+                ..Unread::new(reason, detail, advice)
+            }),
             steps: 0,
             ended_ms: 0,
             since_ms: earlier

@@ -7,18 +7,24 @@ use muster_drift::waiver::{explain, waives};
 use muster_drift::words::{self, count, shorten};
 use muster_proto::{DifferenceRecord, DriftStatus, History};
 
+use super::filter::Lens;
 use super::{Alert, Kind, MAX_NAME_CHARS, on_hosts};
 use crate::history::causes::public_lines;
+use crate::history::earlier::Earlier;
 use crate::history::json::filled;
 use crate::history::view;
 
 const MAX_LINES: usize = 30;
 
-/// For each incident, the hosts that have it without a waiver.
-pub(super) fn open_hosts(history: &History) -> HashMap<&str, HashSet<&str>> {
+/// For each incident, the hosts that have it without a waiver or a window.
+pub(super) fn open_hosts<'a>(lens: &Lens<'a>) -> HashMap<&'a str, HashSet<&'a str>> {
     let mut open: HashMap<&str, HashSet<&str>> = HashMap::new();
-    for host in &history.hosts {
-        for record in host.differences.iter().filter(|record| is_told_of(record)) {
+    for host in &lens.history.hosts {
+        for record in host
+            .differences
+            .iter()
+            .filter(|it| lens.is_told_of(host, it))
+        {
             open.entry(record.incident())
                 .or_default()
                 .insert(host.key());
@@ -27,41 +33,37 @@ pub(super) fn open_hosts(history: &History) -> HashMap<&str, HashSet<&str>> {
     open
 }
 
-/// The alerts of a package speak for all that it explains.
-fn is_told_of(record: &DifferenceRecord) -> bool {
-    !waives(record.waiver.as_ref()) && !record.is_held
-}
-
-pub(super) fn between(before: &History, after: &History, now_ms: i64) -> Vec<Alert> {
-    let earlier = before.hosts.iter().flat_map(|host| &host.differences);
-    let earlier = HashMap::<_, _>::from_iter(
-        earlier.map(|it| ((&*it.address, &*it.element, it.first_seen_ms), it)),
-    );
-    let transition = |record: &DifferenceRecord| {
-        // A record of a whole step stands for each of its elements.
-        let earlier = [&record.element, ""]
-            .map(|element| earlier.get(&(&record.address, element, record.first_seen_ms)));
-        let earlier = earlier.into_iter().flatten().next();
-        match (earlier.is_some_and(|it| is_told_of(it)), is_told_of(record)) {
-            (false, true) if earlier.is_some_and(|it| waives(it.waiver.as_ref())) => {
-                Some(Kind::WaiverEnded)
-            }
-            (false, true) => Some(Kind::New),
-            (true, false) if waives(record.waiver.as_ref()) => Some(Kind::Waived),
-            (true, false) => Some(Kind::Superseded),
-            _ => None,
+pub(super) fn between(earlier: &Lens<'_>, later: &Lens<'_>) -> Vec<Alert> {
+    let after = later.history;
+    let records = Earlier::of(earlier.history);
+    let was_told_of = |record| {
+        records
+            .find(record)
+            .is_some_and(|(host, it)| earlier.is_told_of(host, it))
+    };
+    let transition = |host, record| match (was_told_of(record), later.is_told_of(host, record)) {
+        (false, true)
+            if records
+                .find(record)
+                .is_some_and(|(_, it)| waives(it.waiver.as_ref())) =>
+        {
+            Some(Kind::WaiverEnded)
         }
+        (false, true) => Some(Kind::New),
+        (true, false) if waives(record.waiver.as_ref()) => Some(Kind::Waived),
+        (true, false) => Some(Kind::Superseded),
+        _ => None,
     };
     let mut groups: BTreeMap<(&str, Kind), Vec<(&str, &DifferenceRecord)>> = BTreeMap::new();
     for host in &after.hosts {
         let open = host
             .differences
             .iter()
-            .map(|record| (transition(record), record));
+            .map(|record| (transition(host, record), record));
         let ended = host
             .past
             .iter()
-            .filter(|record| record.ended_ms == now_ms && is_told_of(record));
+            .filter(|record| record.ended_ms == after.updated_ms && was_told_of(record));
         for (kind, record) in open.chain(ended.map(|record| (ending(record.status()), record))) {
             if let Some(kind) = kind {
                 groups
@@ -72,8 +74,8 @@ pub(super) fn between(before: &History, after: &History, now_ms: i64) -> Vec<Ale
         }
     }
 
-    let open = open_hosts(after);
-    let views = view::causes(after, after.hosts.iter());
+    let open = open_hosts(later);
+    let views = view::causes(after, later.hosts());
     let rare_values: HashMap<&str, String> = views
         .iter()
         .filter_map(|it| Some((it.id, it.rare_values()?)))
@@ -128,6 +130,7 @@ fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]
         Kind::Superseded if record.is_held => "Explained by a package",
         Kind::Superseded => "Changed further",
         Kind::Waived => "Waived",
+        Kind::New if members.iter().all(|(_, it)| it.ticket.is_some()) => "Left from a window",
         _ => "New drift",
     };
     let headline = shorten(&words::headline(&cause), MAX_NAME_CHARS);
@@ -152,6 +155,7 @@ fn describe(kind: Kind, history: &History, members: &[(&str, &DifferenceRecord)]
         .map(|note| shorten(note, MAX_NAME_CHARS))
         .collect(),
         detail: waiver.map(explain).or_else(|| view::acceptance(record)),
+        window: record.ticket.as_ref().map(|ticket| ticket.window),
         page: Some(record.cause.clone()),
         ..alert
     }

@@ -5,26 +5,28 @@ use std::collections::{BTreeMap, HashMap};
 use muster_drift::words::{self, count};
 use muster_proto::{GapRecord, History, HostRecord, Reason};
 
+use super::filter::Lens;
 use super::{Alert, Kind, on_hosts};
 
-pub(super) fn between(before: &History, after: &History) -> Vec<Alert> {
+pub(super) fn between(earlier: &Lens<'_>, later: &Lens<'_>) -> Vec<Alert> {
+    let (before, after) = (earlier.history, later.history);
     let has_gaps = |history: &History| history.hosts.iter().any(|host| !host.gaps.is_empty());
     let has_read = before.last_reading_ms != after.last_reading_ms;
     if !has_read || (!has_gaps(before) && !has_gaps(after)) {
         return Vec::new();
     }
-    let (earlier, later) = (by_key_and_name(before), by_key_and_name(after));
+    let (earlier_hosts, later_hosts) = (by_key_and_name(earlier), by_key_and_name(later));
     let mut groups: BTreeMap<(Reason, Kind), Vec<(&str, &GapRecord)>> = BTreeMap::new();
-    for host in &after.hosts {
-        for gap in gaps_only_in(host, find(&earlier, host)) {
+    for host in later.hosts() {
+        for gap in gaps_only_in(host, find(&earlier_hosts, host)) {
             groups
                 .entry((gap.reason(), Kind::Unread))
                 .or_default()
                 .push((&host.name, gap));
         }
     }
-    for host in &before.hosts {
-        let now = find(&later, host);
+    for host in earlier.hosts() {
+        let now = find(&later_hosts, host);
         // Failing in another way, or leaving the state, is not being read again.
         let is_read_again =
             now.is_some_and(|now| now.steps_read > 0 && gaps_only_in(now, Some(host)).is_empty());
@@ -43,9 +45,8 @@ pub(super) fn between(before: &History, after: &History) -> Vec<Alert> {
 
     let mut alerts = Vec::new();
     for (&(reason, kind), members) in &groups {
-        let open_host_count = after
-            .hosts
-            .iter()
+        let open_host_count = later
+            .hosts()
             .filter(|host| host.gap(reason).is_some())
             .count();
         // It is news only where nothing else says that the incident is over.
@@ -79,10 +80,8 @@ pub(super) fn between(before: &History, after: &History) -> Vec<Alert> {
     alerts
 }
 
-fn by_key_and_name(history: &History) -> HashMap<&str, &HostRecord> {
-    history
-        .hosts
-        .iter()
+fn by_key_and_name<'a>(lens: &Lens<'a>) -> HashMap<&'a str, &'a HostRecord> {
+    lens.hosts()
         .flat_map(|host| [(host.key(), host), (host.name.as_str(), host)])
         .collect()
 }

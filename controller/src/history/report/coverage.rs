@@ -64,7 +64,7 @@ impl Coverage {
     pub(super) fn of(findings: &Findings<'_>, first_check_ms: Option<i64>) -> Self {
         let Findings { period, checks, .. } = findings;
         let is_full = |it: &&CheckSummary| {
-            it.failure.is_empty() && it.check.as_ref().is_some_and(|check| !check.is_recheck)
+            it.failure.is_empty() && it.check.as_ref().is_some_and(|check| !check.is_partial())
         };
         let full = Vec::from_iter(checks.iter().filter(is_full));
         let times = Vec::from_iter(full.iter().map(|check| check.ended_ms));

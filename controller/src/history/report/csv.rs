@@ -9,9 +9,9 @@ use super::Report;
 use super::drift::Reach;
 use crate::history::json::Time;
 
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "record", "what", "host", "severity", "status", "from", "to", "value", "by", "reason",
-    "subject", "details", "cause",
+    "subject", "details", "cause", "ticket",
 ];
 /// Spreadsheets take 32,767 characters in a cell.
 const MAX_CELL_CHARS: usize = 20_000;
@@ -244,6 +244,7 @@ fn write_drift(table: &mut Table, Report { drift, .. }: &Report) {
                 ("subject", &it.subject),
                 ("details", &it.details),
                 ("cause", &it.cause),
+                ("ticket", text(&it.ticket)),
             ],
         );
     }

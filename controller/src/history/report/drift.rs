@@ -111,6 +111,8 @@ pub(super) struct Difference {
     pub explained_by: Option<String>,
     pub accepted_by: Option<String>,
     pub reason: Option<String>,
+    /// The reason of the window in which it was first seen.
+    pub ticket: Option<String>,
     /// It counts as a part of its package's change.
     #[serde(skip)]
     pub is_held: bool,
@@ -237,6 +239,7 @@ impl<'a> Case<'a> {
             explained_by: self.record.explained_by(),
             accepted_by: acceptance.map(|it| it.by.clone()),
             reason: acceptance.map(|it| it.reason.clone()),
+            ticket: self.record.ticket.as_ref().map(|it| it.reason.clone()),
             is_held: self.record.is_held,
         }
     }
@@ -264,7 +267,7 @@ impl Tally {
                 tally.new += 1;
             }
             match case.status {
-                Status::New | Status::Known => tally.open += 1,
+                Status::New | Status::Known | Status::Expected => tally.open += 1,
                 Status::Waived => tally.waived += 1,
                 Status::Resolved => tally.resolved += 1,
                 Status::Accepted => tally.accepted += 1,

@@ -117,7 +117,7 @@ fn however_drift_or_silence_ends_its_incident_is_closed() {
             announced.retain(|incident| !project.history.unannounced.contains(incident));
             assert_eq!(receiver.incidents, announced, "seed {seed}, round {round}");
             let mut newcomer = Receiver::default();
-            newcomer.hear(&still_open(&project.history));
+            newcomer.hear(&still_open(&project.history, &Default::default()));
             assert_eq!(newcomer.incidents, announced, "seed {seed}, round {round}");
         }
         let clean = (0..size).map(|number| Host::default().answer(number));

@@ -4,8 +4,8 @@ use muster_drift::waiver::Waivers;
 use muster_proto::{CheckSummary, ProjectSpec, RunPhase};
 
 use super::{Checker, Settled};
-use crate::history::{self, Abridged, Reading, alerts, revision};
-use crate::projects::{post, queued, spec};
+use crate::history::{self, Abridged, Reading, alerts, revision, windows};
+use crate::projects::{courier, post, spec};
 use crate::store::results::KnownResults;
 use crate::store::{Error, spawn_blocking};
 use crate::wire::FinishCheck;
@@ -26,6 +26,7 @@ impl Checker<'_> {
             name,
             mut check,
             mut recorded,
+            ..
         } = self;
         let store = &projects.store;
         let revising = projects.revising(name).await;
@@ -42,6 +43,7 @@ impl Checker<'_> {
         let ProjectSpec {
             waivers: waiver_text,
             heartbeat,
+            channels,
             ..
         } = spec(store, name)?;
         let keep_ms = store.retention.history_ms;
@@ -71,7 +73,7 @@ impl Checker<'_> {
                 };
             let failure = outcome.as_ref().err().cloned();
             let mut settled = outcome.ok();
-            let is_recheck = check.is_recheck;
+            let is_partial = check.is_partial();
             let summary = CheckSummary {
                 check: Some(check),
                 started_ms,
@@ -101,7 +103,8 @@ impl Checker<'_> {
             let mut after =
                 history::advance(&before.history, summary, reading.as_ref(), waivers.as_ref());
             drop(steps);
-            let alerts = alerts::between(&before.history, &mut after);
+            windows::close_due(&mut after, &before.journal)?;
+            let alerts = alerts::for_channels(&before.history, &mut after, &channels);
             if let Some(Settled {
                 run,
                 results,
@@ -113,8 +116,11 @@ impl Checker<'_> {
                     .options
                     .and_then(|options| options.digest_key)
                     .or(after.digest_key);
+                if !is_partial && recorded.is_none() {
+                    finish.manifest = run.manifest;
+                }
                 let tolerated = if alerts.is_empty() { MAX_SURPRISES } else { 0 };
-                if !is_recheck && known.surprises(&results) > tolerated {
+                if !is_partial && known.surprises(&results) > tolerated {
                     finish.known_results = Some(bundle.add(&KnownResults::stored_form(&results)));
                 }
             }
@@ -130,10 +136,7 @@ impl Checker<'_> {
         finish.revision = Some(revision);
 
         let (number, count) = (finish.number, alerts.len());
-        finish.alerts = alerts
-            .into_iter()
-            .map(|alert| queued(projects, name, alert))
-            .collect();
+        finish.alerts = courier::addressed(projects, name, alerts);
         store
             .commit_bundle("", bundle, Change::FinishCheck(finish))
             .await?;

@@ -1,21 +1,22 @@
 //! The start of a check whose baseline the cluster holds: following the inventory, and recording what is new.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use muster_baseline::{
-    Baseline, Defaults, Detached, Inventory, LoginFlags, Summary, Turnover, Update,
-};
-use muster_drift::Outcomes;
+use muster_baseline::{Baseline, Inventory, LoginFlags, Summary, Turnover, Update};
 use muster_drift::words::{count, some_of};
-use muster_proto::{PackedManifest, ProjectSpec, Reason, RunOptions, RunPhase, Trigger, Unread};
+use muster_drift::{HostPattern, Outcomes};
+use muster_proto::{
+    Check, JobResult, Manifest, PackedManifest, ProjectSpec, Reason, RunOptions, RunPhase, Trigger,
+    Unread,
+};
 use muster_state::Selection;
 
 use super::{Checker, FETCH_TIMEOUT, Failure};
-use crate::history::Recorded;
+use crate::history::{Recorded, approvals};
 use crate::projects::baseline::{Held, author};
 use crate::projects::definition::{Definition, Origin};
+use crate::projects::inventory;
 use crate::runs::submission::start_run;
 use crate::store::ledger::CLUSTER;
 use crate::store::spawn_blocking;
@@ -40,19 +41,35 @@ impl Checker<'_> {
             Arc::new(Definition::new(&spec).map_err(|invalid| Failure::Fetch(invalid.problem))?);
         let held = Arc::new(Held::of(store, self.name)?);
         let options = spec.options.unwrap_or_default();
-        // A host may have gained a tool. Asking at every check would read such hosts twice.
-        let retries_values = self.check.trigger() == Trigger::Apply;
         let planning = spawn_blocking({
-            let (definition, held) = (definition.clone(), held.clone());
-            move || plan(&spec, &definition, &held, retries_values)
+            let (definition, held, check) = (definition.clone(), held.clone(), self.check.clone());
+            let (allows_command, limit) = (self.projects.allows_state_command, self.limit.clone());
+            move || {
+                let mut baseline = held.open()?;
+                // An imported baseline knows how it was recorded.
+                baseline.login = login(&spec).or(baseline.login);
+                let inventory = inventory::fetch(
+                    &spec,
+                    &definition.environment,
+                    allows_command,
+                    &baseline.login,
+                );
+                let inventory = inventory.map_err(Failure::Fetch)?;
+                require_most_hosts(&spec.name, &baseline, &inventory, check.may_retire as usize)
+                    .map_err(Failure::Fetch)?;
+                let limit = limit.map(|it| it.within(Some(&inventory.table)));
+                Ok::<_, Failure>((plan(baseline, &inventory, &definition, &check)?, limit))
+            }
         });
-        let update = tokio::time::timeout(FETCH_TIMEOUT, planning)
+        let (update, limit) = tokio::time::timeout(FETCH_TIMEOUT, planning)
             .await
             .map_err(|_| Failure::FetchTimedOut)???;
         let Progress {
             mut update,
             failures,
-        } = self.read(update, &definition, options).await?;
+        } = self
+            .read(update, &definition, options, limit.as_ref())
+            .await?;
 
         let mut warnings = std::mem::take(&mut update.warnings);
         let now_ms = self.projects.store.clock.now_ms();
@@ -125,8 +142,8 @@ impl Checker<'_> {
         update: Update,
         definition: &Arc<Definition>,
         options: RunOptions,
+        limit: Option<&HostPattern>,
     ) -> Result<Progress, Failure> {
-        let store = &self.projects.store;
         let began = tokio::time::Instant::now();
         let mut progress = Progress {
             update,
@@ -147,15 +164,13 @@ impl Checker<'_> {
             let spent = u32::try_from(began.elapsed().as_secs()).unwrap_or(u32::MAX);
             let deadline_seconds = options.deadline_seconds.saturating_sub(spent);
             let mut results = Vec::new();
-            if !is_stopped && deadline_seconds > 0 && !manifest.jobs.is_empty() {
-                let run = self.run(RunOptions {
+            if !is_stopped && deadline_seconds > 0 {
+                let options = RunOptions {
                     is_recording: true,
                     deadline_seconds,
                     ..options
-                });
-                let id = start_run(store, manifest.clone(), run).await?;
-                is_stopped = self.end_of(id).await?.phase() != RunPhase::Complete;
-                results = store.results(id).await?;
+                };
+                (results, is_stopped) = self.read_batch(&manifest, options, limit).await?;
             }
             progress = spawn_blocking(move || {
                 let outcomes = Outcomes::assemble(&manifest, &results);
@@ -173,66 +188,107 @@ impl Checker<'_> {
         }
         Ok(progress)
     }
+
+    /// The results for those of its hosts that are within `limit`, and whether the run was stopped.
+    async fn read_batch(
+        &self,
+        batch: &Manifest,
+        options: RunOptions,
+        limit: Option<&HostPattern>,
+    ) -> Result<(Vec<JobResult>, bool), Failure> {
+        let store = &self.projects.store;
+        let history = self.projects.history(self.name).await?.history;
+        let mut manifest = Manifest {
+            attribute_sets: batch.attribute_sets.clone(),
+            ..Manifest::default()
+        };
+        let mut positions = Vec::new();
+        for (position, job) in (0..).zip(&batch.jobs) {
+            if job
+                .steps
+                .iter()
+                .any(|step| limit.is_none_or(|it| it.matches(&step.host)))
+            {
+                let mut job = job.clone();
+                approvals::attach(&history, &mut job);
+                manifest.jobs.push(job);
+                positions.push(position);
+            }
+        }
+        if positions.is_empty() {
+            return Ok((Vec::new(), false));
+        }
+        let id = start_run(store, manifest, self.run(options)?).await?;
+        let is_stopped = self.end_of(id).await?.phase() != RunPhase::Complete;
+        let mut results = store.results(id).await?;
+        for result in &mut results {
+            result.job = positions[result.job as usize];
+        }
+        Ok((results, is_stopped))
+    }
+}
+
+fn login(spec: &ProjectSpec) -> LoginFlags {
+    let settings = spec.baseline.as_ref();
+    LoginFlags {
+        user: settings.and_then(|it| it.user.clone()),
+        sudo: settings.is_some_and(|it| it.sudo),
+        become_password_file: settings.and_then(|it| it.become_password_file.clone()),
+        ..LoginFlags::default()
+    }
+}
+
+/// A source that half fails looks like a fleet that has shrunk, and what is retired is no longer checked.
+fn require_most_hosts(
+    project: &str,
+    baseline: &Baseline,
+    inventory: &Inventory,
+    may_retire: usize,
+) -> Result<(), String> {
+    let is_empty = inventory.table.hosts.is_empty();
+    let (lost, all) = (
+        baseline.count_missing_from(&inventory.table),
+        baseline.host_count(),
+    );
+    if is_empty && all == 0 && !baseline.has_retired_hosts() {
+        return Err("the inventory cannot be used: it names no hosts".into());
+    }
+    if 2 * lost <= all || lost <= may_retire {
+        return Ok(());
+    }
+    let trouble = match is_empty {
+        true => "names no hosts".into(),
+        false => format!("has lost {lost} of its {}", count(all, "host")),
+    };
+    Err(format!(
+        "the inventory {trouble}, so nobody is retired. If that is right, confirm it with `muster project check {project} --retire {lost}`"
+    ))
 }
 
 fn plan(
-    spec: &ProjectSpec,
+    baseline: Baseline,
+    inventory: &Inventory,
     definition: &Definition,
-    held: &Held,
-    retries_values: bool,
+    check: &Check,
 ) -> Result<Update, Failure> {
-    let (Some(settings), Origin::Inventory(watch)) = (&spec.baseline, &definition.origin) else {
+    let Origin::Inventory(watch) = &definition.origin else {
         return Err(Failure::Fetch("the project has no inventory".into()));
-    };
-    let paths = Vec::from_iter(settings.inventory.iter().map(PathBuf::from));
-    if let Some(path) = paths
-        .iter()
-        .find(|path| path.try_exists().is_ok_and(|exists| !exists))
-    {
-        return Err(Failure::Fetch(format!(
-            "`inventory`: the leading controller has no {}. Put it on each of them",
-            path.display()
-        )));
-    }
-    let mut baseline = held.open()?;
-    // An imported baseline knows how it was recorded.
-    let login = LoginFlags {
-        user: settings.user.clone(),
-        sudo: settings.sudo,
-        become_password_file: settings.become_password_file.clone(),
-        ..LoginFlags::default()
-    };
-    baseline.login = login.or(baseline.login);
-    let defaults = Defaults {
-        user: baseline.login.user.clone(),
-        sudo: baseline.login.sudo,
-        sudo_password_file: baseline.login.become_password_file.clone(),
-        key: baseline.login.identity.clone(),
-        known_hosts: baseline.login.known_hosts.clone(),
-        skips_vaulted: settings.skips_vaulted,
-        detached: Some(Detached {
-            ssh_config: spec.ssh_config.clone(),
-            environment: spec.environment.clone(),
-            vault_password: settings.vault_password.clone(),
-        }),
-        ..Defaults::default()
     };
     let limit = match &definition.selection {
         Selection::Limit(pattern) => Some(pattern),
         _ => None,
     };
-    Inventory::open(&paths, defaults)
-        .and_then(|inventory| {
-            Update::unattended(
-                baseline,
-                &inventory,
-                watch,
-                limit,
-                jiff::Timestamp::now(),
-                retries_values,
-            )
-        })
-        .map_err(|error| Failure::Fetch(format!("{error:#}")))
+    // A host may have gained a tool. Asking at every check would read such hosts twice.
+    let retries_values = check.trigger() == Trigger::Apply;
+    Update::unattended(
+        baseline,
+        inventory,
+        watch,
+        limit,
+        jiff::Timestamp::now(),
+        retries_values,
+    )
+    .map_err(|error| Failure::Fetch(format!("{error:#}")))
 }
 
 fn compile(

@@ -1,7 +1,7 @@
 //! Who ran or changed what. Entries follow from the commands themselves, so none can be left out.
 
 use muster_link::token_id;
-use muster_proto::{AuditEntry, Grant, Trigger};
+use muster_proto::{AuditEntry, Check, Grant, Trigger};
 
 use super::{Ledger, Reply};
 use crate::store::pages;
@@ -13,24 +13,52 @@ pub(crate) const CLUSTER: &str = "(muster)";
 
 /// An entry as far as it is known before its command is applied.
 pub(super) enum AuditEvent {
-    Action(&'static str, String),
-    Noted(AuditEntry),
+    Known(AuditEntry),
     Enrolment,
     SignIn,
     Submission { owner: String },
 }
 
+fn entry(action: &str, subject: &str) -> AuditEntry {
+    AuditEntry {
+        action: action.into(),
+        subject: subject.into(),
+        ..AuditEntry::default()
+    }
+}
+
+/// An entry whose subject is a project. The detail is sealed, since it may name hosts and what is on them.
+pub(crate) fn project_entry(action: &str, project: &str, sealed_detail: &[u8]) -> AuditEntry {
+    AuditEntry {
+        project: project.into(),
+        sealed_detail: sealed_detail.into(),
+        ..entry(action, project)
+    }
+}
+
+fn of_check(project: &str, check: &Check) -> Option<AuditEntry> {
+    let action = match check.trigger() {
+        Trigger::Request if check.closes_window != 0 => "window.close",
+        Trigger::Request if check.may_retire != 0 => "hosts.retire",
+        Trigger::Request if check.is_recheck => "project.recheck",
+        Trigger::Request => "project.check",
+        _ => return None,
+    };
+    let subject = match (check.closes_window, check.may_retire) {
+        (0, 0) => project.to_owned(),
+        (0, hosts) => format!("{project}: up to {hosts}"),
+        (window, _) => format!("{project}: window {window}"),
+    };
+    Some(AuditEntry {
+        subject,
+        ..project_entry(action, project, &[])
+    })
+}
+
 impl Ledger {
     pub(super) fn audit_events(&self, change: &Change) -> Vec<AuditEvent> {
-        let event = |action, subject: &str| vec![AuditEvent::Action(action, subject.to_owned())];
-        let detailed = |action: &str, subject: &str, sealed_detail: &[u8]| {
-            vec![AuditEvent::Noted(AuditEntry {
-                action: action.into(),
-                subject: subject.into(),
-                sealed_detail: sealed_detail.into(),
-                ..AuditEntry::default()
-            })]
-        };
+        let known = |entry| vec![AuditEvent::Known(entry)];
+        let event = |action: &str, subject: &str| known(entry(action, subject));
         match change {
             Change::CreateToken(token) => {
                 let grant = Grant {
@@ -49,12 +77,12 @@ impl Ledger {
                 .members
                 .values()
                 .filter(|member| member.is_readmitted_by(request))
-                .map(|member| AuditEvent::Action("member.readmit", member.name.clone()))
+                .map(|member| AuditEvent::Known(entry("member.readmit", &member.name)))
                 .collect(),
             Change::EndPass(_) => event("pass.end", ""),
             Change::LockOut(_) => vec![
-                AuditEvent::Action("key.rotate", String::new()),
-                AuditEvent::Action("authority.rotate", String::new()),
+                AuditEvent::Known(entry("key.rotate", "")),
+                AuditEvent::Known(entry("authority.rotate", "")),
             ],
             Change::KeyExported(_) => event("key.export", ""),
             Change::StartRotation(_) => event("authority.rotate", ""),
@@ -65,62 +93,58 @@ impl Ledger {
             Change::StartRun(run) if run.check == 0 => vec![AuditEvent::Submission {
                 owner: run.summary().owner,
             }],
-            Change::EndRun(end) => event("run.stop", &format!("run {} ({})", end.run, end.phase())),
+            Change::EndRun(end) => known(AuditEntry {
+                project: self
+                    .run(end.run)
+                    .map(|run| run.summary().project)
+                    .unwrap_or_default(),
+                ..entry("run.stop", &format!("run {} ({})", end.run, end.phase()))
+            }),
             Change::ApplyProjects(changes) => {
                 let exists = |name| self.records.projects.contains_key(name);
                 let declared = changes.declared.iter().map(|it| {
-                    AuditEvent::Action(
-                        if exists(&it.name) {
-                            "project.change"
-                        } else {
-                            "project.create"
-                        },
-                        it.name.clone(),
-                    )
+                    let action = if exists(&it.name) {
+                        "project.change"
+                    } else {
+                        "project.create"
+                    };
+                    AuditEntry {
+                        sealed_changes: it.sealed_changes.clone(),
+                        ..project_entry(action, &it.name, &[])
+                    }
                 });
                 let removed = changes.removed.iter().filter(|name| exists(name));
-                declared
-                    .chain(removed.map(|name| AuditEvent::Action("project.remove", name.clone())))
-                    .collect()
+                let removed = removed.map(|name| project_entry("project.remove", name, &[]));
+                declared.chain(removed).map(AuditEvent::Known).collect()
             }
-            Change::QueueCheck(queued) => match queued
-                .check
-                .as_ref()
-                .filter(|it| it.trigger() == Trigger::Request)
-            {
-                Some(check) => event(
-                    if check.is_recheck {
-                        "project.recheck"
-                    } else {
-                        "project.check"
-                    },
-                    &queued.project,
-                ),
-                None => Vec::new(),
-            },
+            Change::QueueCheck(queued) => {
+                let entry = queued
+                    .check
+                    .as_ref()
+                    .and_then(|it| of_check(&queued.project, it));
+                Vec::from_iter(entry.map(AuditEvent::Known))
+            }
             Change::QueueAlerts(queued) if !queued.channel.is_empty() => Vec::new(),
-            Change::QueueAlerts(queued) => event("alert.test", &queued.project),
-            Change::Delivery(it) if it.gives_up => event(
-                "alert.drop",
-                &format!("{}, channel {}: {}", it.project, it.channel, it.problem),
-            ),
-            Change::Note(entry) => vec![AuditEvent::Noted(entry.clone())],
+            Change::QueueAlerts(queued) => known(project_entry("alert.test", &queued.project, &[])),
+            Change::Delivery(it) if it.gives_up => known(AuditEntry {
+                subject: format!("{}, channel {}: {}", it.project, it.channel, it.problem),
+                ..project_entry("alert.drop", &it.project, &[])
+            }),
+            Change::Note(entry) => known(entry.clone()),
             Change::SignIn(_) => vec![AuditEvent::SignIn],
-            Change::ReviseHistory(it) if it.amendment.is_some() => {
-                detailed("drift.accept", &it.project, &it.sealed_summary)
-            }
+            Change::ReviseHistory(it) => Vec::from_iter(it.note.clone().map(AuditEvent::Known)),
             Change::SetBaseline(it) if !it.sealed_summary.is_empty() => {
                 let action = if it.is_import {
                     "baseline.import"
                 } else {
                     "baseline.update"
                 };
-                detailed(action, &it.project, &it.sealed_summary)
+                known(project_entry(action, &it.project, &it.sealed_summary))
             }
             Change::StartRun(_)
-            | Change::ReviseHistory(_)
             | Change::SetBaseline(_)
             | Change::FileAudit(_)
+            | Change::FileEvents(_)
             | Change::Renewed(_)
             | Change::AddResults(_)
             | Change::Expire(_)
@@ -130,42 +154,57 @@ impl Ledger {
     }
 
     /// `id` is what the command made.
-    pub(super) fn audit(&mut self, audit_events: Vec<AuditEvent>, by: &str, id: u64, time_ms: i64) {
-        let by = if by.is_empty() { CLUSTER } else { by };
-        for event in audit_events {
-            let mut sealed_detail = Vec::new();
-            let (by, action, subject) = match event {
-                AuditEvent::Action(action, subject) => (by.to_owned(), action.to_owned(), subject),
-                AuditEvent::Noted(entry) => {
-                    sealed_detail = entry.sealed_detail;
-                    (by.to_owned(), entry.action, entry.subject)
-                }
+    pub(super) fn audit_entries(
+        &self,
+        events: Vec<AuditEvent>,
+        by: &str,
+        id: u64,
+        time_ms: i64,
+    ) -> Vec<AuditEntry> {
+        let member = || self.records.members.get(&id).cloned().unwrap_or_default();
+        let complete = |event| {
+            let (by, entry) = match event {
+                AuditEvent::Known(entry) if by.is_empty() => (CLUSTER.to_owned(), entry),
+                AuditEvent::Known(entry) => (by.to_owned(), entry),
                 AuditEvent::Submission { owner } => {
-                    (owner, "run.submit".into(), format!("run {id}"))
+                    (owner, entry("run.submit", &format!("run {id}")))
                 }
                 AuditEvent::SignIn => {
-                    let member = self.records.members.get(&id).cloned().unwrap_or_default();
+                    let member = member();
                     let action = if member.grants.is_empty() {
                         "person.refuse"
                     } else {
                         "person.sign_in"
                     };
                     let subject = format!("{} ({})", member.identity, Grant::list(&member.grants));
-                    (member.name, action.into(), subject)
+                    (member.name, entry(action, &subject))
                 }
                 AuditEvent::Enrolment => {
-                    let member = self.records.members.get(&id).cloned().unwrap_or_default();
+                    let member = member();
                     let subject = format!("{} ({})", token_id(&member.token), member.role());
-                    (member.name, "member.enrol".into(), subject)
+                    (member.name, entry("member.enrol", &subject))
                 }
             };
-            self.records.audit.push(AuditEntry {
+            AuditEntry {
                 time_ms,
                 by,
-                action,
-                subject,
-                sealed_detail,
-            });
+                ..entry
+            }
+        };
+        events.into_iter().map(complete).collect()
+    }
+
+    pub(super) fn audit(&mut self, entries: Vec<AuditEntry>, makes_events: bool) {
+        let records = &mut self.records;
+        for mut entry in entries {
+            if makes_events {
+                records.last_event += 1;
+                entry.event = records.last_event;
+            } else {
+                // As on a controller that has this entry from a snapshot.
+                entry.project.clear();
+            }
+            records.audit.push(entry);
         }
     }
 
@@ -188,9 +227,12 @@ impl Ledger {
                 .map_or(0, |position| position + 1),
         };
         records.audit.drain(..filed);
-        records
+        for expired in records
             .audit_pages
-            .retain(|page| page.number >= file.first_page);
+            .extract_if(.., |page| page.number < file.first_page)
+        {
+            records.expired_events = records.expired_events.max(expired.last_event);
+        }
         records.audit_pages.push(page);
         Ok(0)
     }

@@ -18,6 +18,7 @@ impl Holdings {
             .chain(pages)
             .chain(baseline)
             .chain(&self.known_results)
+            .chain(&self.manifest)
     }
 }
 
@@ -63,7 +64,8 @@ impl Ledger {
         name: &str,
         revision: Revision,
     ) -> Result<&mut Holdings, Refusal> {
-        let pages = revision.pages.iter().flat_map(|page| &page.entries);
+        let pages = revision.pages.iter().chain(&revision.events);
+        let pages = pages.flat_map(|page| &page.entries);
         self.ensure_stored(
             revision
                 .head
@@ -71,10 +73,11 @@ impl Ledger {
                 .chain(revision.parts.values())
                 .chain(pages),
         )?;
-        let project = self.project_mut(name)?;
-        if project.history != revision.replaces {
+        if self.project(name)?.history != revision.replaces {
             return Err(Refusal::Revised(name.to_owned()));
         }
+        self.add_events(name, revision.events);
+        let project = self.project_mut(name)?;
         project.history = revision.head;
         let holdings = project.holdings.get_or_insert_default();
         holdings.parts.extend(revision.parts);

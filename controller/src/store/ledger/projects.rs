@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use muster_link::sha256;
 use muster_proto::{Check, RunPhase, RunSummary, Trigger};
 
 use super::{Ledger, Refusal, Reply};
@@ -13,7 +14,9 @@ use crate::wire::{
     RemovedProject,
 };
 
-pub(crate) const MAX_PROJECTS: usize = 100;
+pub(crate) const MAX_PROJECTS: usize = 1000;
+/// Of one project. Equal ones count once.
+const MAX_PENDING_CHECKS: usize = 100;
 /// For each channel. Past these, the oldest are dropped.
 const MAX_QUEUED_ALERTS: usize = 500;
 const MAX_ESSENTIAL_ALERTS: usize = 5000;
@@ -63,6 +66,11 @@ impl Ledger {
                 limit: MAX_PROJECTS,
             });
         }
+        for declared in changes.declared.iter().filter(|it| !it.replaces.is_empty()) {
+            if sha256(&self.project(&declared.name)?.sealed_spec) != declared.replaces {
+                return Err(Refusal::Redeclared(declared.name.clone()));
+            }
+        }
         for name in &changes.removed {
             let Some(project) = self.records.projects.remove(name) else {
                 continue;
@@ -100,7 +108,12 @@ impl Ledger {
                 .outboxes
                 .retain(|channel, _| declared.channels.contains(channel));
             for channel in declared.channels {
-                project.outboxes.entry(channel).or_default();
+                let is_uninformed = declared.uninformed.contains(&channel);
+                let outbox = project.outboxes.entry(channel).or_default();
+                if is_uninformed && project.history.is_some() {
+                    outbox.is_behind = true;
+                    outbox.caught_up = None;
+                }
             }
             if declared.checks_at_once {
                 let check = Check {
@@ -130,9 +143,15 @@ impl Ledger {
             .pending
             .iter()
             .skip(1)
-            .find(|other| other.is_recheck == check.is_recheck)
+            .find(|other| does_the_same(other, &check))
         {
             return Ok(equal.number);
+        }
+        if check.trigger() == Trigger::Request && project.pending.len() >= MAX_PENDING_CHECKS {
+            return Err(Refusal::TooManyChecks {
+                project: name.to_owned(),
+                limit: MAX_PENDING_CHECKS,
+            });
         }
         project.pending.push(Check { number, ..check });
         self.records.last_check = number;
@@ -183,7 +202,12 @@ impl Ledger {
 
     /// The new history and its alerts are one commit, so no alert is lost or raised twice.
     pub(super) fn finish_check(&mut self, finish: FinishCheck) -> Reply {
-        self.ensure_stored(finish.whole_history.iter().chain(&finish.known_results))?;
+        let blobs = [
+            &finish.whole_history,
+            &finish.known_results,
+            &finish.manifest,
+        ];
+        self.ensure_stored(blobs.into_iter().flatten())?;
         self.ensure_idle(&finish.project)?;
         self.check_under_way(&finish.project, finish.number)?;
         match finish.revision {
@@ -191,6 +215,9 @@ impl Ledger {
                 let holdings = self.revise(&finish.project, revision)?;
                 if finish.known_results.is_some() {
                     holdings.known_results = finish.known_results;
+                }
+                if finish.manifest.is_some() {
+                    holdings.manifest = finish.manifest;
                 }
             }
             None => self.project_mut(&finish.project)?.history = finish.whole_history,
@@ -200,8 +227,11 @@ impl Ledger {
     }
 
     pub(super) fn queue_alerts(&mut self, name: &str, alerts: &[QueuedAlert]) -> Reply {
-        for outbox in self.project_mut(name)?.outboxes.values_mut() {
-            outbox.alerts.extend_from_slice(alerts);
+        for (channel, outbox) in &mut self.project_mut(name)?.outboxes {
+            let is_its = |alert: &&QueuedAlert| {
+                alert.channels.is_empty() || alert.channels.contains(channel)
+            };
+            outbox.alerts.extend(alerts.iter().filter(is_its).cloned());
             outbox.keep_last(MAX_QUEUED_ALERTS, |alert| !alert.is_essential);
             outbox.keep_last(MAX_ESSENTIAL_ALERTS, |alert| alert.is_essential);
         }
@@ -245,6 +275,13 @@ impl Ledger {
         outbox.problem = delivery.problem;
         Ok(0)
     }
+}
+
+fn does_the_same(one: &Check, other: &Check) -> bool {
+    one.is_recheck == other.is_recheck
+        && one.sealed_limit == other.sealed_limit
+        && one.may_retire == other.may_retire
+        && one.closes_window == other.closes_window
 }
 
 impl Outbox {

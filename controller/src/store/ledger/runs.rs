@@ -186,14 +186,9 @@ impl Ledger {
         self.records
             .removed_projects
             .retain(|_, project| project.removed_ms >= expire.removed_before_ms);
-        let audit = self
-            .records
-            .audit_pages
-            .iter()
-            .flat_map(|page| &page.entries);
         let others = self
             .project_blobs()
-            .chain(audit)
+            .chain(self.event_blobs())
             .flat_map(|blob| &blob.chunks);
         let in_use = self
             .records

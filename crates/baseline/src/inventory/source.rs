@@ -1,5 +1,6 @@
 //! The files of an inventory, and which format each is in.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -16,8 +17,25 @@ use super::variables::Source;
 use super::vault::{self, Vault};
 use super::{ini, pattern, tree, variable_files};
 
-const MAX_BYTES: u64 = 256 << 20;
 const LIST_IT: &str = "Pipe in what Ansible makes of it: ansible-inventory -i SOURCE --list | muster baseline --inventory - ...";
+
+pub enum InventorySource {
+    /// A file, a folder of them, or `-` for standard input.
+    Path(PathBuf),
+    /// What a server or a command gave.
+    Fetched { name: String, bytes: Vec<u8> },
+}
+
+impl InventorySource {
+    pub const MAX_BYTES: u64 = 256 << 20;
+
+    pub(super) fn name(&self) -> Cow<'_, str> {
+        match self {
+            Self::Path(path) => path.to_string_lossy(),
+            Self::Fetched { name, .. } => name.into(),
+        }
+    }
+}
 
 #[derive(Debug, PartialEq)]
 enum Format {
@@ -28,13 +46,18 @@ enum Format {
     List,
 }
 
-/// Reads a file, a folder of them, or standard input for `-`.
 /// Returns the folder whose `group_vars` and `host_vars` are still to be applied.
 pub(super) fn read(
     ansible: &mut Ansible,
-    path: &Path,
+    source: &InventorySource,
     vault: &Vault,
 ) -> anyhow::Result<Option<PathBuf>> {
+    let path = match source {
+        InventorySource::Path(path) => path,
+        InventorySource::Fetched { name, bytes } => {
+            return add_text(ansible, name, None, bytes, vault).map(|_| None);
+        }
+    };
     if !path.is_dir() {
         let has_variable_files = add_source(ansible, path, vault)? && path != Path::new("-");
         return Ok(path
@@ -64,16 +87,24 @@ fn sources(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 /// Says whether `group_vars` and `host_vars` beside it are still to be applied.
 fn add_source(ansible: &mut Ansible, path: &Path, vault: &Vault) -> anyhow::Result<bool> {
-    let bytes = match path.to_str() {
-        Some("-") => files::read_at_most(std::io::stdin().lock(), MAX_BYTES),
-        _ => files::read(path, MAX_BYTES),
-    };
-    let mut text = files::decode(&bytes?).0;
+    if path == Path::new("-") {
+        let bytes = files::read_at_most(std::io::stdin().lock(), InventorySource::MAX_BYTES)?;
+        return add_text(ansible, "standard input", None, &bytes, vault);
+    }
+    let bytes = files::read(path, InventorySource::MAX_BYTES)?;
+    add_text(ansible, &path.to_string_lossy(), Some(path), &bytes, vault)
+}
+
+fn add_text(
+    ansible: &mut Ansible,
+    name: &str,
+    path: Option<&Path>,
+    bytes: &[u8],
+    vault: &Vault,
+) -> anyhow::Result<bool> {
+    let mut text = files::decode(bytes).0;
     ansible.source = Source {
-        name: match path.to_str() {
-            Some("-") => "standard input".into(),
-            _ => path.to_string_lossy().into(),
-        },
+        name: name.into(),
         was_encrypted: text.starts_with(vault::HEADER),
     };
     if ansible.source.was_encrypted {
@@ -86,7 +117,7 @@ fn add_source(ansible: &mut Ansible, path: &Path, vault: &Vault) -> anyhow::Resu
         !text.starts_with("#!"),
         "it is a program, and muster runs none. {LIST_IT}"
     );
-    match detect(path, &text) {
+    match detect(path.unwrap_or(Path::new("")), &text) {
         Format::Document => {
             let document = Node::parse(&text, &mut ansible.warnings)?;
             ensure!(
@@ -100,8 +131,7 @@ fn add_source(ansible: &mut Ansible, path: &Path, vault: &Vault) -> anyhow::Resu
         Format::List => add_list(ansible, &text)?,
         Format::SshConfig => {
             let path = path
-                .to_str()
-                .filter(|path| *path != "-")
+                .and_then(Path::to_str)
                 .context("an ssh_config must be a file, since the state names it")?;
             let arguments = Node::Unsafe(format!("-F {}", shlex::try_quote(path)?).into());
             let mention = Mention {

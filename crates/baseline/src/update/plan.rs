@@ -51,7 +51,10 @@ impl Update {
         retires: bool,
     ) -> anyhow::Result<Self> {
         let table = &inventory.table;
-        let is_known = |name: &str| table.groups.iter().any(|group| group.name == name);
+        // A dynamic inventory leaves out a group while that has no hosts.
+        let earlier = self.baseline.groups.iter().flatten().filter(|_| retires);
+        let all_groups = table.groups.iter().chain(earlier);
+        let is_known = |name: &str| all_groups.clone().any(|group| group.name == name);
         if let Some((unknown, line)) = watch.groups().find(|(name, _)| !is_known(name)) {
             bail!(
                 "line {line} of the watch file has lists for the group `{unknown}`, and the inventory has no such group"

@@ -66,6 +66,10 @@ impl Update {
             retired.push((now, host));
         }
         let known = hosts.len();
+        if inventory.table.hosts.is_empty() {
+            update.baseline.regroup(&inventory.table, |_| true);
+            return Ok(update);
+        }
         let mut update = update.planned(inventory, watch, limit, true)?;
         update.turnover.added = update.baseline.hosts[known..]
             .iter()

@@ -202,6 +202,7 @@ impl<'a> Block<'a> {
             pinned_host_key: self.text("host_key")?.map(str::to_owned),
             legacy_algorithms: self.flag("legacy_algorithms")?,
             openssh: None,
+            approved_host_key: None,
         };
         for name in ["host_key", "legacy_algorithms", "timeout"] {
             match self.get(name) {

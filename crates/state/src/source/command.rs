@@ -1,11 +1,11 @@
-//! A state that a command prints.
+//! A state, or an inventory, that a command prints.
 
 use std::io::{self, Read};
-use std::process::{Command, Stdio};
+use std::process::{ChildStdout, Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::error::Problem;
+use crate::error::{Problem, StateError};
 
 use super::Environment;
 use crate::text::{Packer, Text};
@@ -14,6 +14,27 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_COMPLAINT_BYTES: u64 = 2000;
 
 pub(super) fn output(line: &str, environment: &Environment) -> Result<Text, Problem> {
+    run(line, environment, |stdout| Packer::read(stdout))
+}
+
+/// What a line for `sh` prints, if it succeeds.
+pub fn command_output(
+    line: &str,
+    environment: &Environment,
+    max_bytes: u64,
+) -> Result<Vec<u8>, StateError> {
+    let read = move |stdout: &mut ChildStdout| {
+        muster_files::read_at_most(stdout, max_bytes)
+            .map_err(|error| Problem::Other(format!("cannot be read: {error}")))
+    };
+    run(line, environment, read).map_err(|problem| problem.of("the command's output"))
+}
+
+fn run<T: Send + 'static>(
+    line: &str,
+    environment: &Environment,
+    read: impl FnOnce(&mut ChildStdout) -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).envs(&environment.overrides);
     let mut child = command
@@ -38,7 +59,7 @@ pub(super) fn output(line: &str, environment: &Environment) -> Result<Text, Prob
         ))
     };
     let state = in_background(move || {
-        let state = Packer::read(&mut stdout);
+        let state = read(&mut stdout);
         // A command that printed no state may have failed, and that is what to tell. One that goes on is stopped.
         let has_ended = matches!(stdout.read(&mut [0]), Ok(0));
         (state, has_ended)

@@ -27,6 +27,9 @@ pub(in crate::api::web) fn list(visit: &Visit) -> Answer<Markup> {
                 @match check.trigger() {
                     Trigger::Schedule => "Schedule",
                     Trigger::Request if check.is_recheck => { "Recheck by " (check.by) }
+                    Trigger::Request if check.closes_window != 0 => { (check.by) " closed window " (check.closes_window) }
+                    Trigger::Request if !check.limit.is_empty() => { "Only " code { (shown(&check.limit)) } ", by " (check.by) }
+                    Trigger::WindowEnd => "A window ended",
                     Trigger::Request => { "Asked for by " (check.by) }
                     Trigger::Apply => { "Applied by " (check.by) }
                     Trigger::WaiverExpiry => "A waiver expired",

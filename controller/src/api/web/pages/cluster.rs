@@ -114,7 +114,12 @@ pub(in crate::api::web) fn audit(visit: &Visit) -> Answer<Markup> {
                 td { (when(visit, entry.time_ms)) }
                 td.name { (shown(&entry.by)) }
                 td { code { (entry.action) } }
-                td.wide { (shown(&entry.subject)) }
+                td.wide {
+                    (shown(&entry.subject))
+                    @if !entry.changes.is_empty() {
+                        details { summary { "What changed" } pre.diff { @for line in &entry.changes { span { (shown(line)) } } } }
+                    }
+                }
             }))
         },
     ))

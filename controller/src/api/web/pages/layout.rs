@@ -104,10 +104,9 @@ pub(super) fn frame(
                     (section("Cluster", "/cluster".into()))
                     @if visit.is_admin() { (section("Audit", "/audit".into())) }
                 }
-                @if let Some(shown) = shown {
-                    form.find action=(link(shown, "/hosts")) role="search" {
-                        input type="search" name="q" placeholder="Find a host" aria-label="Find a host";
-                    }
+                form.find action="/find" role="search" {
+                    input type="search" name="q" placeholder="Find a host, package or hash" aria-label="Find a host, package or hash";
+                    @if let Some(shown) = shown { input type="hidden" name="project" value=(shown.status.name); }
                 }
                 div.account {
                     button #theme type="button" title="Light or dark" aria-label="Switch between light and dark" { "◐" }

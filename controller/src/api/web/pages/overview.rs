@@ -8,7 +8,8 @@ use super::parts::{hosts_link, link, shown, some_hosts, when, word};
 use super::{cluster, forms, live, map, outliers, trend, urgent};
 use crate::api::web::visit::{Answer, Project, Visit};
 use crate::history::view::{self, Standing};
-use muster_drift::words::count;
+use crate::history::windows;
+use muster_drift::words::{count, shorten};
 
 const MAX_GAPS: usize = 6;
 
@@ -174,6 +175,12 @@ fn notices(visit: &Visit, project: &Project) -> Markup {
             p.notice.drifted {
                 strong { "Checks of " (status.name) " are behind their schedule. " }
                 "Last complete check: " (when(visit, status.last_complete_ms)) "."
+            }
+        }
+        @for window in project.history.open_windows() {
+            p.notice.expected {
+                strong { "Window " (window.id) " of " (status.name) " is open: " (shown(&shorten(&window.reason, 200))) ". " }
+                "Nobody is alerted to " (shown(&windows::describe(window))) "."
             }
         }
         @for channel in status.channels.iter().filter(|channel| !channel.problem.is_empty()) {

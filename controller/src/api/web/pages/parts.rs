@@ -69,6 +69,7 @@ pub(super) fn why(record: &DifferenceRecord) -> Markup {
     let objection = evidence.provenance.as_ref().and_then(evidence::objection);
     html! {
         @if let Some(acceptance) = view::acceptance(record) { p.decision { (shown(&acceptance)) } }
+        @if let Some(ticket) = &record.ticket { p.note { (shown(&view::ticket(ticket))) } }
         @if record.stands_out { p.note { (view::STANDS_OUT) } }
         @if let Some(package) = record.explained_by() { p.note { "explained by " code { (shown(&package)) } } }
         @if let Some(objection) = objection { p.note { (shown(&objection)) } }
