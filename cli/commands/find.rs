@@ -22,7 +22,7 @@ use crate::render::terminal::{self, Brevity};
 use crate::runtime::block_on;
 
 const HELP: &str = "\
-It answers from what is recorded; a project also knows what its checks have found since. Without a state or
+It answers from what is recorded; a project also knows what its checks have found since. Without a state or \
 --project, it asks all projects that you may see. Different flags narrow each other.
 
 Examples:

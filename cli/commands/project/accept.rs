@@ -10,11 +10,11 @@ use crate::commands::accept::Selection;
 use crate::render::terminal::{self, BOLD, GREEN, Page, YELLOW, count};
 
 const HELP: &str = "\
-It records the values that the project's history has, and contacts no host. Different flags narrow each other.
+It records the values that the project's history has, and contacts no host. Different flags narrow each other. \
 A package's cause takes what it explains along. Waived drift is accepted only by --cause.
 
 Examples:
-  muster project accept prod --cause 9b1f6c0d2e7a4853 --as-of 412 --reason 'CHG-1042: new NTP servers'
+  muster project accept prod --cause 9b1f6c0d2e7a4853 --as-of 412 --reason CHG-1042
   muster project accept prod --upgrades --limit web --reason 'patch day'";
 
 #[derive(clap::Args)]

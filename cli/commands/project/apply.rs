@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use muster_controller::history::alerts::unheard_severities;
+use muster_drift::words::some_of;
 use muster_link::client;
 use muster_proto::{ApplyRequest, ProjectSpec};
 
@@ -50,9 +51,7 @@ pub(super) async fn remove(Named { project, access }: Named) -> anyhow::Result<(
 
 pub(super) fn validate(path: &Path) -> anyhow::Result<()> {
     let projects = file::read(path, Secrets::Skip)?;
-    for warning in projects.iter().filter_map(unheard) {
-        terminal::warning(&warning);
-    }
+    warn_of_unheard(&projects);
     say(format!(
         "{} is valid: {}.",
         path.display(),
@@ -60,17 +59,24 @@ pub(super) fn validate(path: &Path) -> anyhow::Result<()> {
     ))
 }
 
-fn unheard(ProjectSpec { name, channels, .. }: &ProjectSpec) -> Option<String> {
-    let severities = Vec::from_iter(unheard_severities(channels).iter().map(ToString::to_string));
-    match channels.is_empty() {
-        true => Some(format!(
-            "{name} has no channel, so nobody is told of its drift."
-        )),
-        false if severities.is_empty() => None,
-        false => Some(format!(
-            "Some drift of {name} may reach no channel: none takes drift.new for all hosts and subjects at the severity {}. `muster project list` shows any such drift that is open.",
-            severities.join(" or ")
-        )),
+fn warn_of_unheard(projects: &[ProjectSpec]) {
+    let (silent, others): (Vec<_>, Vec<_>) = projects.iter().partition(|it| it.channels.is_empty());
+    if !silent.is_empty() {
+        let names = Vec::from_iter(silent.iter().map(|project| &project.name));
+        terminal::warning(&format!(
+            "Nobody is told of the drift of {}. Add a channel with [[project.notify]].",
+            some_of(&names, 5)
+        ));
+    }
+    for ProjectSpec { name, channels, .. } in others {
+        let severities =
+            Vec::from_iter(unheard_severities(channels).iter().map(ToString::to_string));
+        if !severities.is_empty() {
+            terminal::warning(&format!(
+                "Some drift of {name} may reach no channel: none takes drift.new for all hosts and subjects at the severity {}. `muster project list` shows any such drift that is open.",
+                severities.join(" or ")
+            ));
+        }
     }
 }
 

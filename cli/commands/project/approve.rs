@@ -14,11 +14,11 @@ use crate::client::{open, refusal};
 use crate::render::terminal::{self, PLAIN, Page, count, say};
 
 const HELP: &str = "\
-Get a fingerprint from the host's console or from what created it, and not over the network. Agents take an approval
+Get a fingerprint from the host's console or from what created it, and not over the network. Agents take an approval \
 only with --allow approved-keys. Without --host or --from, it lists the keys that wait.
 
 Examples:
-  muster project approve prod --host web7 --fingerprint SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s --reason 'rebuilt'
+  muster project approve prod --host web7 --fingerprint SHA256:uNiVztks... --reason 'rebuilt'
   muster project approve prod --from fingerprints.txt --reason 'scale-out'";
 
 #[derive(clap::Args)]

@@ -16,13 +16,13 @@ use crate::render::json::Document;
 use crate::render::terminal::{self, BOLD, DIM, PLAIN, Page, YELLOW, count, say};
 
 const HELP: &str = "\
-Drift that a window expects is recorded under its reason, and alerts nobody while it is open. A window accepts
+Drift that a window expects is recorded under its reason, and alerts nobody while it is open. A window accepts \
 nothing, and hides no unread host. Without --for or --close, it lists the project's windows.
 
 Example:
-  window=$(muster project expect prod --limit web --subject 'package:nginx*' --for 2h --reason CHG-1060)
+  window=$(muster project expect prod --subject 'package:nginx*' --for 2h --reason CHG-1060)
   ansible-playbook upgrade-nginx.yml
-  muster project check prod --limit web
+  muster project check prod
   muster project accept prod --window \"$window\" --reason CHG-1060
   muster project expect prod --close \"$window\"";
 

@@ -126,8 +126,10 @@ fn validate_refuses_what_a_cluster_would() {
     };
     let many = |count, rest| String::from_iter((0..count).map(|number| project(number, rest)));
     lab.append("waivers.toml", &format!("#{}\n", "x".repeat(1_040_000)));
-    validate(many(100, "schedule = 'manual'")).assert_ok();
-    validate(many(101, "schedule = 'manual'")).assert_fails("more than the 100 projects");
+    validate(many(1000, "schedule = 'manual'"))
+        .assert_ok()
+        .assert_says("drift of p0, p1, p2, p3, p4 and 995 more");
+    validate(many(1001, "schedule = 'manual'")).assert_fails("more than the 1000 projects");
     validate(many(16, "schedule = 'manual'\nwaivers = 'waivers.toml'")).assert_ok();
     lab.cluster(1, "")
         .run("project apply projects.toml")

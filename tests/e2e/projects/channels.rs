@@ -8,11 +8,8 @@ use super::fleet::{CONFIG, Fleet, SETTINGS};
 use crate::lab;
 
 fn serve(lab: &Lab, port: u16, line: &str) -> Process {
-    let line = format!(
-        "PATH={}/bin:$PATH; exec {line} >/dev/null 2>&1",
-        lab.tools().display()
-    );
-    let server = Process::start(lab.command().args(["sh", "-c", &line]));
+    let line = format!("{line} >/dev/null 2>&1");
+    let server = Process::start(lab.command().args(["unshare", "-m", "sh", "-c", &line]));
     eventually("the server listens", || {
         !lab.sh(&format!("ss -Hltn sport = {port}")).is_empty()
     });
@@ -170,11 +167,14 @@ fn a_real_mail_server_and_a_real_alertmanager_take_the_alerts() {
         &lab,
         mail_port,
         &format!(
-            "/usr/bin/python3 -m aiosmtpd -n -l 0.0.0.0:{mail_port} --tlscert mail.pem --tlskey mail.key -c aiosmtpd.handlers.Mailbox mailbox"
+            "exec /usr/bin/python3 -m aiosmtpd -n -l 0.0.0.0:{mail_port} --tlscert mail.pem --tlskey mail.key -c aiosmtpd.handlers.Mailbox mailbox"
         ),
     );
+    // Debian's build has the place of its templates fixed.
     let alertmanager = format!(
-        "prometheus-alertmanager --config.file=alertmanager.yml --storage.path=alertmanager --cluster.listen-address= --web.listen-address=:{port}"
+        "echo $$ >alertmanager.pid; mount --bind {0}/share /usr/share; exec {0}/bin/prometheus-alertmanager --config.file=alertmanager.yml \
+         --storage.path=alertmanager --cluster.listen-address= --web.listen-address=:{port}",
+        lab.tools().display()
     );
     let server = serve(&lab, port, &alertmanager);
 
@@ -240,7 +240,7 @@ fn a_real_mail_server_and_a_real_alertmanager_take_the_alerts() {
     assert_eq!(firing(), labels);
 
     // It forgets its alerts when it restarts. A new leader renews them at once, as it otherwise does each minute.
-    server.signal("KILL");
+    lab.sh("kill -9 $(cat alertmanager.pid)");
     server.wait();
     let _server = serve(&lab, port, &alertmanager);
     assert_eq!(firing(), json!([]));

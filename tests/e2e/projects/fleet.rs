@@ -49,6 +49,16 @@ impl<'a> Fleet<'a> {
         format!("[web]\n{}", String::from_iter(numbers.iter().map(line)))
     }
 
+    /// Stops the hosts that are `down`, and lists the first `count`. A check waits for those only a second.
+    pub(crate) fn shut_down(&self, count: usize, down: &[usize]) {
+        let mut inventory = self.inventory(&Vec::from_iter(1..=count));
+        for number in down {
+            self.web(*number).stop_serving();
+            inventory += &format!("web{number} ansible_timeout=1\n");
+        }
+        self.central.write("hosts.ini", &inventory);
+    }
+
     pub(crate) fn web(&self, number: usize) -> &Machine<'a> {
         &self.machines[number - 1]
     }

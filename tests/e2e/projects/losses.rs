@@ -60,7 +60,7 @@ fn a_removed_project_returns_with_its_history() {
         .run("project history prod")
         .assert_fails("prod");
     central.apply("manual", "").assert_ok();
-    central.check(2, &[]);
+    central.check(2, &["Still open. New drift: /etc/missing gone on 1 host"]);
     assert_eq!(central.host("h")["drift"][0]["first_seen"], first_seen);
     assert_eq!(central.history()["checks"].as_array().unwrap().len(), 2);
 }

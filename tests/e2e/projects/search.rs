@@ -27,7 +27,7 @@ fn hosts(answer: &Value) -> Value {
 #[ignore = "needs the lab"]
 fn a_search_answers_from_the_baseline_and_the_drift_and_says_what_it_cannot() {
     let lab = lab();
-    let mut fleet = Fleet::new(&lab, Central::new(&lab, 1, HTTP), 3, 3);
+    let fleet = Fleet::new(&lab, Central::new(&lab, 1, HTTP), 3, 3);
     fleet.check();
     let viewer = fleet.central.user("viewer", "--role viewer");
     let find = |flags: &str| answer(&lab, &format!("--project prod {flags} {viewer}"));
@@ -73,7 +73,7 @@ fn a_search_answers_from_the_baseline_and_the_drift_and_says_what_it_cannot() {
         ))
         .assert_ok();
     assert_eq!(hosts(&find(&new)), json!([[["web1"], false]]));
-    fleet.machines.pop();
+    fleet.shut_down(3, &[3]);
     fleet.check();
     assert_eq!(
         hosts(&find(&new)),

@@ -131,7 +131,7 @@ fn each_team_sees_only_its_own_hosts_and_hears_only_of_surprises() {
     );
 
     // A scale-in.
-    web.machines.truncate(4);
+    web.machines[4].stop_serving();
     web.list(&central, 4, "");
     as_web("project check web").assert_says("Drift on 1 of 4 hosts");
     web.has_heard(&central, &[]);

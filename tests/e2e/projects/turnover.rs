@@ -63,7 +63,7 @@ fn an_inventory_from_a_server_retires_quietly_and_not_most_hosts_unasked() {
 #[ignore = "needs the lab"]
 fn a_host_that_is_shut_down_during_a_check_is_no_outage_unless_it_is_still_listed() {
     let lab = lab();
-    let mut fleet = Fleet::new(&lab, Central::new(&lab, 1, "--allow-state-command"), 4, 4);
+    let fleet = Fleet::new(&lab, Central::new(&lab, 1, "--allow-state-command"), 4, 4);
     // Each call finds what the last one was told would come next.
     let command = format!(
         "inventory-command = 'cd {}; cat hosts.ini; mv next.ini hosts.ini || true'",
@@ -78,7 +78,7 @@ fn a_host_that_is_shut_down_during_a_check_is_no_outage_unless_it_is_still_liste
     fleet
         .central
         .write("next.ini", &fleet.inventory(&[1, 2, 3]));
-    fleet.machines.truncate(2);
+    fleet.shut_down(4, &[3, 4]);
     let alerts = ["1 host not read: Host not reachable during refresh"];
     fleet
         .central

@@ -235,6 +235,13 @@ impl Machine<'_> {
         });
     }
 
+    /// Ends its SSH server, and the connections to it.
+    pub fn stop_serving(&self) {
+        let port = self.port;
+        self.sh("kill $(cat /run/sshd.pid)");
+        self.lab.sh(&format!("ss -K dport = {port} >/dev/null; while ss -Hltn sport = {port} | grep -q .; do sleep 0.05; done"));
+    }
+
     /// Shuts a booted machine down, and boots it again.
     pub fn reboot(&mut self) {
         let root = &self.root;

@@ -173,7 +173,8 @@ fn the_events_alone_give_what_is_open_from_any_cursor_and_however_they_are_filed
             let host = data["host"].as_str().unwrap_or_default().to_owned();
             match event.kind.as_str() {
                 "drift.new" => assert!(open.insert(host, data["cause"].clone()).is_none()),
-                kind if kind.starts_with("drift.") => assert!(open.remove(&host).is_some()),
+                // What has left with its host is still told to be put back, once the host returns.
+                "drift.resolved" | "drift.superseded" | "drift.left" => _ = open.remove(&host),
                 _ => {}
             }
         }
