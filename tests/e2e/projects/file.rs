@@ -196,9 +196,14 @@ fn the_examples_in_the_manual_are_valid() {
     let pages = [
         include_str!("../../../docs/projects.md"),
         include_str!("../../../docs/held-baselines.md"),
+        include_str!("../../../docs/teams.md"),
+        include_str!("../../../docs/turnover.md"),
     ];
-    let projects = pages.map(examples).concat();
-    assert_eq!(projects.len(), 3);
+    let mut projects = pages.map(examples).concat();
+    let channels = examples(include_str!("../../../docs/alerts.md")).concat();
+    let with_channels = format!("{}{channels}", projects[0]);
+    projects.push(&with_channels);
+    assert_eq!(projects.len(), 7);
     for project in projects {
         let files = [
             ("p.toml", project.as_bytes()),
