@@ -1,5 +1,6 @@
 //! The contract's `Step`. A fleet has millions, so what the steps of one resource have in common is kept once.
 
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, LazyLock};
 
@@ -27,7 +28,7 @@ pub struct Step {
 }
 
 /// The fields of a step that are mostly the same on all hosts.
-#[derive(Clone, Eq, Hash, Message, PartialEq)]
+#[derive(Clone, Eq, Message)]
 pub struct Shape {
     #[prost(string, tag = "2")]
     pub resource: String,
@@ -47,6 +48,38 @@ pub struct Shape {
     pub host_id: String,
     #[prost(string, tag = "12")]
     pub patch: String,
+}
+
+impl Shape {
+    /// An empty text is left out, since `memcmp` is very slow with its dangling pointer where there is AVX-512.
+    fn key(&self) -> impl Eq + Hash {
+        let Self {
+            resource,
+            kind,
+            in_inventory,
+            item,
+            sensitive,
+            sudo,
+            out_of_sync,
+            host_id,
+            patch,
+        } = self;
+        let texts = [resource, kind, item, out_of_sync, host_id, patch];
+        let texts = texts.map(|text| (!text.is_empty()).then_some(text));
+        (texts, in_inventory, sensitive, sudo)
+    }
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
 }
 
 /// Makes steps share their equal parts.

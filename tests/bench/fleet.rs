@@ -97,6 +97,12 @@ impl Fleet {
         }
     }
 
+    pub(crate) fn without_drift(mut self, machine: &Machine<'_>) -> Self {
+        machine.sh(&format!("sed -i /^edited$/d {}/*/*", self.folder));
+        self.planted.clear();
+        self
+    }
+
     pub(crate) fn script_for_files(&self) -> String {
         let edited = Vec::from_iter(
             self.planted

@@ -6,9 +6,9 @@ use std::process::{Child, Stdio};
 use std::sync::Arc;
 
 use muster_lab::Lab;
-use russh::ChannelMsg;
 use russh::client::{self, Handle};
 use russh::keys::{PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::{ChannelMsg, Preferred, kex};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -109,7 +109,15 @@ async fn log_in(login: &str, port: u16) -> anyhow::Result<Handle<Pinned>> {
     let stream = TcpStream::connect((address, port)).await?;
     stream.set_nodelay(true)?;
     let host_key = Pinned(std::fs::read_to_string("host_key")?.parse()?);
-    let mut connection = client::connect_stream(Arc::default(), stream, host_key).await?;
+    // As muster does with this server. By default russh would take the far costlier sntrup761.
+    let config = client::Config {
+        preferred: Preferred {
+            kex: vec![kex::CURVE25519].into(),
+            ..Preferred::DEFAULT
+        },
+        ..client::Config::default()
+    };
+    let mut connection = client::connect_stream(config.into(), stream, host_key).await?;
     let key = PrivateKeyWithHashAlg::new(Arc::new(russh::keys::load_secret_key("id", None)?), None);
     anyhow::ensure!(
         connection

@@ -66,50 +66,57 @@ pub(crate) fn cpu(lab: &Lab) -> Vec<Row> {
     let machine = fleet::machine(lab);
     let (fleet, cluster) = (Fleet::new(lab, &machine, 100, USUAL), lab.cluster(1, ""));
     let (agent, floor) = (fleet::agent(lab, &cluster), floor(lab, &machine, &fleet));
-    let mut check = fleet.check(lab);
-    check.wrapper = vec!["time", "--quiet", "--format=%U %S", "--output=cpu"];
+    let clean = Fleet::new(lab, &machine, 100, USUAL).without_drift(&machine);
+    let [clean, drifted] = [&clean, &fleet].map(|fleet| {
+        let mut check = fleet.check(lab);
+        check.wrapper = vec!["time", "--quiet", "--format=%U %S", "--output=cpu"];
+        check
+    });
     let for_each_host = |seconds: f64| seconds * 1000.0 / fleet.hosts.len() as f64;
     let of_services =
         || process_seconds(agent.id()) + process_seconds(cluster.controllers[0].0.id());
 
-    let (own_cold, own_warm) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
-    let of_muster = |own: &RefCell<Vec<f64>>, run: &dyn Fn() -> f64| {
+    let own = [(); 4].map(|()| RefCell::new(Vec::new()));
+    let of_muster = |case: usize, run: &dyn Fn() -> f64| {
         let before = of_services();
         let busy = busy_seconds(run);
         let times = lab.sh("cat cpu");
         let of_command: f64 = times.split(' ').map(|it| it.parse::<f64>().unwrap()).sum();
-        own.borrow_mut()
+        own[case]
+            .borrow_mut()
             .push(for_each_host(of_command + of_services() - before));
         for_each_host(busy)
     };
-    check.on(&cluster);
-    let [cold, cold_floor, warm, warm_floor] = medians(
+    let of_floor = |run: &dyn Fn() -> f64| for_each_host(busy_seconds(run));
+    clean.on(&cluster);
+    drifted.on(&cluster);
+    let [all @ .., cold_floor, warm_floor] = medians(
         7,
         [
-            ("cold", &|| of_muster(&own_cold, &|| check.in_process())),
-            ("the floor, cold", &|| {
-                for_each_host(busy_seconds(|| floor.cold()))
-            }),
-            ("warm", &|| of_muster(&own_warm, &|| check.on(&cluster))),
-            ("the floor, warm", &|| {
-                for_each_host(busy_seconds(|| floor.warm()))
-            }),
+            ("clean, cold", &|| of_muster(0, &|| clean.in_process())),
+            ("clean, warm", &|| of_muster(1, &|| clean.on(&cluster))),
+            ("drifted, cold", &|| of_muster(2, &|| drifted.in_process())),
+            ("drifted, warm", &|| of_muster(3, &|| drifted.on(&cluster))),
+            ("the floor, cold", &|| of_floor(&|| floor.cold())),
+            ("the floor, warm", &|| of_floor(&|| floor.warm())),
         ],
     );
-    let row = |case, [all, floor]: [f64; 2], own: Vec<f64>, most| {
-        let own = median("muster's own", own);
+    let cases = [
+        (
+            "CPU for each clean host against the bare client, cold",
+            cold_floor,
+            1.05,
+        ),
+        ("The same, warm", warm_floor, 1.15),
+        ("With drift on one host in five, cold", cold_floor, 1.05),
+        ("The same, warm", warm_floor, 1.15),
+    ];
+    let row = |(position, (case, floor, most)): (usize, (&str, f64, f64))| {
+        let (all, own) = (all[position], median("muster's own", own[position].take()));
         let measured = format!("{all:.1} ms, {own:.1} of them muster's own, against {floor:.1} ms");
         Row::new(case, measured, all / floor, "x", Target::AtMost(most))
     };
-    vec![
-        row(
-            "CPU for each host against the bare client, cold",
-            [cold, cold_floor],
-            own_cold.take(),
-            1.05,
-        ),
-        row("The same, warm", [warm, warm_floor], own_warm.take(), 1.15),
-    ]
+    cases.into_iter().enumerate().map(row).collect()
 }
 
 /// Writes the hand-batched script, with one call of each tool, into the file `calls`.

@@ -49,7 +49,7 @@ pub(crate) fn two_million_instances(lab: &Lab) -> Vec<Row> {
         memory(0, "the controller's MB"),
         memory(1, "the command's MB"),
     );
-    vec![
+    let mut rows = vec![
         Row::ratio(
             "2,000,000 instances: state to saved plan, against `jq empty`",
             [large, jq],
@@ -68,7 +68,9 @@ pub(crate) fn two_million_instances(lab: &Lab) -> Vec<Row> {
         ),
         Row::megabytes("The command's memory, against a tenth", command, 12.0),
         Row::megabytes("The controller's memory, against a tenth", controller, 12.0),
-    ]
+    ];
+    rows.extend(full.use_plan());
+    rows
 }
 
 /// All is muster's own work here: without its key, no login is tried.
@@ -120,6 +122,30 @@ fn measured(lab: &Lab, arguments: &[&str]) -> (f64, Run, f64) {
 }
 
 impl Size<'_> {
+    /// Each command reads what an earlier one wrote.
+    fn use_plan(&self) -> [Row; 4] {
+        let (plan, state) = (
+            format!("{}.plan", self.hosts),
+            format!("{}.tfstate", self.hosts),
+        );
+        let commands: [&[&str]; 4] = [
+            &["show", &plan],
+            &["show", "--json", &plan],
+            &["apply", &plan],
+            &["explain", &state],
+        ];
+        commands.map(|arguments| {
+            let (time, run, peak) = measured(self.lab, arguments);
+            assert_eq!(run.code, 0, "{}", run.stderr);
+            let case = format!(
+                "`{}`: peak memory, against the state's size",
+                arguments.join(" ")
+            );
+            let measured = format!("{peak:.0} MB, in {time:.0} s");
+            Row::new(&case, measured, peak / self.megabytes, "x", Target::None)
+        })
+    }
+
     fn plan(&self) -> f64 {
         let cluster = self.lab.cluster(1, "");
         let token = |zone| {
@@ -137,14 +163,14 @@ impl Size<'_> {
             })
         });
 
-        let state = format!("{}.tfstate", self.hosts);
+        let [state, plan] = ["tfstate", "plan"].map(|ending| format!("{}.{ending}", self.hosts));
         let (time, run, command) = measured(
             self.lab,
             &[
                 "plan",
                 &state,
                 "--out",
-                "fleet.plan",
+                &plan,
                 "--credentials",
                 &cluster.admin,
             ],

@@ -67,6 +67,27 @@ fn a_file_past_its_limit_is_refused_unread() {
 }
 
 #[test]
+fn a_junit_file_stays_within_what_its_readers_take_and_counts_what_it_leaves_out() {
+    let run = capped(
+        r#"key=$(head -c 10000 /dev/zero | tr '\0' k)
+        { echo '{"version":4,"resources":[{"mode":"managed","type":"conn3x_file","name":"f","instances":['
+          seq 3000 | sed 's/.*/{"index_key":"&'$key'"},/'
+          echo '{"index_key":"last","attributes":{"skipped":true}}]}]}'
+        } >state
+        muster drift state --junit junit.xml >/dev/null
+        test "$(wc -c <junit.xml)" -le 25000000 && grep -c '<testcase' junit.xml && tail -n 9 junit.xml"#,
+    );
+    let (cases, end) = run.stdout.split_once('\n').unwrap();
+    let listed = cases.parse::<usize>().unwrap() - 2;
+    assert!(listed > 0 && listed < 3000, "{listed}");
+    assert!(
+        end.contains(&format!("{} more steps not read", 3000 - listed)),
+        "{end}"
+    );
+    assert!(end.contains("1 more step skipped"), "{end}");
+}
+
+#[test]
 fn large_outputs_are_parsed_only_if_they_are_sensitive() {
     let drift = |is_sensitive: bool| {
         let start = r#"{"version":4,"resources":[],"outputs":{"all":{"value":["#;

@@ -171,7 +171,7 @@ impl<'a> Readable<'a> {
             if let Some(key) = facts.digest_key
                 && self.hides_a_part(&observed, is_explained)
             {
-                result.hidden_digest = self.hidden_digest(&observed, key);
+                result.hidden_digest = Some(self.hidden_digest(&observed, key));
             }
         }
         for (name, value) in observed.values {

@@ -258,7 +258,7 @@ impl Dialler {
                 let mut unread = failure.into_unread(&attempt.server.name);
                 // It goes to each host behind this one, whose key it is not.
                 if matches!(role, Role::JumpHost) {
-                    unread.host_key.clear();
+                    unread.host_key = None;
                 }
                 return Err(unread);
             }

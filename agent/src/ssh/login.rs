@@ -173,7 +173,7 @@ impl Transcript {
         } = &*self.lock()
         {
             return Failure::Refused(Unread {
-                host_key: server.trust.approvable(shown).unwrap_or_default(),
+                host_key: server.trust.approvable(shown),
                 ..untrusted(problem)
             });
         }

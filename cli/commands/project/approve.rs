@@ -115,7 +115,10 @@ async fn list(link: &Link, project: &str) -> anyhow::Result<()> {
     let history = link.call(call).await.map_err(refusal)?;
     let waiting = history.hosts.iter().filter_map(|host| {
         let unread = host.gap(Reason::HostKey)?.unread.as_ref()?;
-        (!unread.host_key.is_empty()).then(|| [host.name.clone(), unread.detail.clone()])
+        unread
+            .host_key
+            .is_some()
+            .then(|| [host.name.clone(), unread.detail.clone()])
     });
     let waiting = Vec::from_iter(waiting);
     let mut page = Page::default();

@@ -1,13 +1,13 @@
 //! `--junit`: a test case for each step, in a suite for each host.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_drift::waiver::explain;
-use muster_drift::words::{escape, shorten};
-use muster_drift::{Audience, Conclusion, Delta, Outcome};
+use muster_drift::words::{count, escape, shorten};
+use muster_drift::{Audience, Conclusion, Delta, Difference, Outcome};
 use muster_proto::Verdict;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
@@ -20,16 +20,20 @@ use crate::render::group_by;
 /// The suite of what is about no one host.
 const OWN_SUITE: &str = "muster";
 const MAX_SUBJECTS: usize = 50;
+/// GitLab takes a file of under 30 MB.
+const MAX_BYTES: usize = 25_000_000;
+const MAX_STEPS: usize = 200_000;
 
 /// What hosts that share a delta would each work out again.
 type Descriptions = HashMap<*const Delta, Vec<String>>;
 
-#[derive(Clone, Copy, PartialEq)]
+/// In the order in which they keep their own cases, where not all can.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Status {
-    Passed,
-    Skipped,
     Failure,
     Error,
+    Skipped,
+    Passed,
 }
 
 #[derive(Clone, Copy)]
@@ -40,24 +44,57 @@ enum Case<'a> {
 
 /// One that is about the check as a whole.
 struct OwnCase {
-    name: &'static str,
+    name: String,
     status: Status,
     message: String,
 }
 
 pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -> io::Result<()> {
-    let own = own_cases(stage);
-    let mut cases = Vec::new();
+    let mut steps = Vec::new();
     if let Stage::Finished(report) = stage {
-        cases.extend(
-            report
-                .outcomes
-                .steps
-                .iter()
-                .map(|it| Case::Step(report, it)),
-        );
+        let outcomes = report.outcomes.steps.iter();
+        steps.extend(outcomes.map(|it| Case::Step(report, it)));
     }
-    cases.extend(own.iter().map(Case::Own));
+    let mut buffer = vec![0; MAX_BYTES];
+    let mut shown = steps.len().min(MAX_STEPS);
+    loop {
+        if shown < steps.len() {
+            steps.sort_by_key(|it| (it.status(), it.worst_rank()));
+        }
+        let (listed, rest) = steps.split_at(shown);
+        let mut own = own_cases(stage);
+        own.extend(summed_up(rest));
+        let cases = listed.iter().copied().chain(own.iter().map(Case::Own));
+        let mut xml = Cursor::new(buffer.as_mut_slice());
+        match write_cases(&mut xml, cases.collect(), started) {
+            Ok(()) => return out.write_all(&xml.get_ref()[..xml.position() as usize]),
+            Err(_full) if shown > 0 => shown /= 2,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// One case for all steps of each status. `steps` are in the order of that.
+fn summed_up(steps: &[Case<'_>]) -> impl Iterator<Item = OwnCase> {
+    steps
+        .chunk_by(|a, b| a.status() == b.status())
+        .map(|alike| {
+            let status = alike[0].status();
+            let did = match status {
+                Status::Failure => "drifted",
+                Status::Error => "not read",
+                Status::Skipped => "skipped",
+                Status::Passed => "unchanged",
+            };
+            OwnCase {
+                name: format!("{} {did}", count(alike.len(), "more step")),
+                status,
+                message: "This file has no room for them. The JSON report has all.".into(),
+            }
+        })
+}
+
+fn write_cases(out: &mut dyn Write, cases: Vec<Case<'_>>, started: Timestamp) -> io::Result<()> {
     let totals = counts(&cases);
     let seconds = Timestamp::now().duration_since(started).as_secs_f64().abs();
 
@@ -78,8 +115,8 @@ pub(super) fn write(out: &mut dyn Write, stage: Stage<'_>, started: Timestamp) -
 }
 
 fn own_cases(stage: Stage<'_>) -> Vec<OwnCase> {
-    let case = |name, status, message| OwnCase {
-        name,
+    let case = |name: &str, status, message| OwnCase {
+        name: name.to_owned(),
         status,
         message,
     };
@@ -137,6 +174,13 @@ impl<'a> Case<'a> {
         }
     }
 
+    fn worst_rank(&self) -> Option<impl Ord + use<>> {
+        match self {
+            Self::Step(_, outcome) => outcome.differences.iter().map(Difference::rank).min(),
+            Self::Own(_) => None,
+        }
+    }
+
     fn status(&self) -> Status {
         let (Report { excuses, .. }, outcome) = match self {
             Self::Step(report, outcome) => (report, outcome),
@@ -167,7 +211,7 @@ impl<'a> Case<'a> {
                 outcome.step.address.as_str(),
                 describe(outcome, descriptions),
             ),
-            Self::Own(own) => (own.name, vec![own.message.clone()]),
+            Self::Own(own) => (own.name.as_str(), vec![own.message.clone()]),
         };
         let case = writer
             .create_element("testcase")

@@ -12,7 +12,7 @@ const MAX_AT_ONCE: usize = 10_000;
 /// The fingerprint of the key that kept it from being read.
 fn waiting_key(host: &HostRecord) -> Option<&str> {
     let unread = host.gap(Reason::HostKey)?.unread.as_ref()?;
-    Some(unread.host_key.as_str()).filter(|key| !key.is_empty())
+    unread.host_key.as_deref()
 }
 
 fn is_fingerprint(text: &str) -> bool {

@@ -429,7 +429,7 @@ impl<'a> Gap<'a> {
             since: time(gap.since_ms),
             ended: time(gap.ended_ms),
             detail: unread.map(|unread| unread.detail.as_str()),
-            host_key: unread.and_then(|unread| filled(&unread.host_key)),
+            host_key: unread.and_then(|unread| unread.host_key.as_deref()),
         }
     }
 }

@@ -94,7 +94,7 @@ impl<'a> Comparison<'a> {
             findings: &result.findings,
             is_public: result.is_public,
             public_elements: &result.public_elements,
-            hidden_digest: &result.hidden_digest,
+            hidden_digest: result.hidden_digest(),
         };
         if let Some(deltas) = self.known.get(&question) {
             return deltas.clone();
@@ -421,7 +421,7 @@ impl Draft {
             digest,
             lacks_findings,
             is_partly_compared: change != ChangeKind::Removed && !result.warnings.is_empty(),
-            hidden_digest: result.hidden_digest.clone(),
+            hidden_digest: result.hidden_digest().to_vec(),
             is_public: is_public || quotes_nothing,
             fingerprint: OnceLock::new(),
         }

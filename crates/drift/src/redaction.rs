@@ -84,7 +84,7 @@ impl Redactor {
         if could_reveal {
             unread.detail =
                 "The details are withheld, since state marks the step's settings sensitive.".into();
-            unread.host_key.clear();
+            unread.host_key = None;
         }
         self.mask_in_place(&mut unread.detail);
     }
@@ -167,7 +167,7 @@ impl Redactor {
                 after => *after = None,
             }
         }
-        answer.hidden_digest.clear();
+        answer.hidden_digest = None;
         self.redact_leads(step, &mut answer.leads);
         if !sensitivity.shows_findings() {
             answer.findings.clear();

@@ -124,6 +124,13 @@ impl FromStr for SubjectPattern {
                 "it names no subject; try something like 'file:/etc/ssh/*' or package:nginx".into(),
             );
         }
+        // A step's address, which stands for a sensitive subject, has a dot.
+        if !body.contains([':', '/', '.', '*', '?']) {
+            return Err(
+                "a subject starts with its class, as in package:nginx, user:app or file:/etc/motd"
+                    .into(),
+            );
+        }
         let mut prefix = if body.starts_with('/') {
             format!("file:{body}")
         } else {

@@ -136,6 +136,8 @@ fn a_search_answers_from_the_baseline_and_the_drift_and_says_what_it_cannot() {
     lab.run("find baseline --subject user:root")
         .assert_says("3 hosts: web1, web2, web3")
         .assert_says("As read ");
+    lab.run("find baseline --subject root")
+        .assert_fails("a subject starts with its class");
     lab.run("find baseline --since 1d")
         .assert_fails("needs a project");
     let motd = lab.run("recorded baseline --host web2 --subject file:/etc/motd");

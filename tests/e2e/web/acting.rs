@@ -60,6 +60,10 @@ fn an_operator_accepts_on_a_followers_page_and_a_stale_page_accepts_nothing() {
     browser.click("nav a[href$=report]");
     browser.wait_for(".action", "First day");
     browser.photograph("report-form");
+    browser.type_into("form.find input", "/etc/app/helper\u{e007}");
+    browser.wait_for("table", "drifted");
+    browser.wait_for("table", "web6");
+    browser.photograph("find");
 
     let page = format!(
         "{site}/projects/prod/causes/{}",

@@ -8,7 +8,7 @@ fn digest(run: &Run, kind: &str, attributes: &Value) -> Vec<u8> {
     let steps = [(kind, attributes.clone())];
     let (mut results, _) = read_as(run, Command::new("/bin/sh"), 60, &steps, |_| {});
     assert_eq!(results[0].verdict(), Verdict::Changed, "{results:?}");
-    results.remove(0).hidden_digest
+    results[0].hidden_digest().to_vec()
 }
 
 fn run(sensitive: &'static [&'static str], hashes_only: bool) -> Run {
@@ -134,7 +134,7 @@ fn it_covers_the_variables_that_a_container_step_sets() {
         let (shell, _tools) = shell_with_wrapped("docker", &format!("echo '{answer}'; exit"));
         let steps = [("container", step.clone())];
         let (mut results, _) = read_as(&run(&[], false), shell, 60, &steps, |_| {});
-        results.remove(0).hidden_digest
+        results[0].hidden_digest().to_vec()
     });
     assert_eq!(first, same);
     assert_ne!(first, other);
@@ -151,7 +151,7 @@ fn it_covers_a_generated_file_that_is_not_fetched() {
         );
         shell.args(["--mount", "/bin/sh", "-ec", &setup]);
         let (mut results, _) = read_as(run, shell, 60, &[("cron", step.clone())], |_| {});
-        results.remove(0).hidden_digest
+        results[0].hidden_digest().to_vec()
     };
     let first = digest_of(r"\376", &run(&[], true));
     assert_eq!(first, digest_of(r"\376", &run(&[], false)));

@@ -324,7 +324,10 @@ fn gaps(earlier: &[GapRecord], outcomes: &[&Outcome<'_>], now_ms: i64) -> Vec<Ga
             [&unread.detail, &unread.advice].map(|text| shorten(text, MAX_TEXT_CHARS));
         let first = || GapRecord {
             unread: Some(Unread {
-                host_key: shorten(&unread.host_key, MAX_TEXT_CHARS),
+                host_key: unread
+                    .host_key
+                    .as_ref()
+                    .map(|it| shorten(it, MAX_TEXT_CHARS)),
                 ..Unread::new(reason, detail, advice)
             }),
             steps: 0,

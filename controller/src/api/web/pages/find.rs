@@ -39,7 +39,7 @@ pub(in crate::api::web) fn search(visit: &Visit) -> Answer<Markup> {
             h1 { "Find" }
             form.question role="search" {
                 (field("q", word, "Any text"))
-                (field("subject", typed.subjects.first().map_or("", |it| it), "Subject, such as package:openssl"))
+                (field("subject", typed.subjects.first().map_or("", |it| it), "Subject, such as user:deploy"))
                 (field("value", &typed.value, "Value, such as 3.0.15"))
                 (field("limit", &typed.limit, "Hosts or groups"))
                 (field("since", &typed.since, "Changed since, such as tuesday"))

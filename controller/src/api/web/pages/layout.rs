@@ -105,7 +105,7 @@ pub(super) fn frame(
                     @if visit.is_admin() { (section("Audit", "/audit".into())) }
                 }
                 form.find action="/find" role="search" {
-                    input type="search" name="q" placeholder="Find a host, package or hash" aria-label="Find a host, package or hash";
+                    input type="search" name="q" placeholder="Host, package or hash" aria-label="Find a host, package or hash";
                     @if let Some(shown) = shown { input type="hidden" name="project" value=(shown.status.name); }
                 }
                 div.account {
