@@ -28,11 +28,7 @@ use render::terminal;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Each phase of a check frees what the last one took. By default mimalloc would hold that for a second more.
-const PURGE_DELAY_MS: std::ffi::c_long = 10;
-
 fn main() -> ExitCode {
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let exit = parse_and_execute().unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));
         Exit::Failed

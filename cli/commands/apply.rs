@@ -289,12 +289,7 @@ impl Application<'_> {
                 "Only the state records this drift: Conn3x's next apply will still put the configuration back.",
             );
         }
-        if self
-            .plan
-            .changes
-            .as_ref()
-            .is_some_and(|changes| !changes.is_empty())
-        {
+        if self.plan.has_desired_changes() {
             page.gap();
             page.line(
                 PLAIN,

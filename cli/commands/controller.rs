@@ -15,6 +15,8 @@ use crate::args::service::{Service, machine_name, start_logging};
 use crate::signals::Interruption;
 use single_sign_on::SingleSignOn;
 
+const PURGE_DELAY_MS: std::ffi::c_long = 10;
+
 const HELP: &str = "\
 On an empty folder and without --join, it founds a cluster and writes DIR/admin.json.
 Each flag can also be an environment variable, such as MUSTER_DATA_DIR, or a key in --config.
@@ -99,6 +101,8 @@ struct Web {
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     start_logging(&arguments.service);
+    // Each phase of a check frees what the last one took. By default mimalloc would hold that for a second more.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let mut interruption = Interruption::listen();
     let socket = TcpListener::bind(&arguments.listen)
         .await

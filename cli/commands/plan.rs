@@ -170,11 +170,7 @@ fn plan_and_report(arguments: &Arguments, stream: Option<&Stream>) -> anyhow::Re
             page.print()?;
         }
     }
-    let has_changes = !refresh.drift.is_empty()
-        || plan
-            .changes
-            .as_ref()
-            .is_some_and(|changes| !changes.is_empty());
+    let has_changes = !refresh.drift.is_empty() || plan.has_desired_changes();
     Ok(
         match (
             refresh.has_errors,

@@ -87,6 +87,10 @@ impl SavedPlan {
         self.finished = Timestamp::now();
     }
 
+    pub(crate) fn has_desired_changes(&self) -> bool {
+        self.changes.as_ref().is_some_and(|it| !it.is_empty())
+    }
+
     /// In a plan, any number of hosts may be silent.
     pub(crate) fn tolerance(&self) -> Tolerance {
         Tolerance {

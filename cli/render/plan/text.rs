@@ -99,12 +99,7 @@ pub(crate) fn page(
             plan.started, plan.source
         ),
     );
-    if !refresh.drift.is_empty()
-        || plan
-            .changes
-            .as_ref()
-            .is_some_and(|changes| !changes.is_empty())
-    {
+    if !refresh.drift.is_empty() || plan.has_desired_changes() {
         page.gap();
         page.line(
             PLAIN,

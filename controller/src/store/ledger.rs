@@ -4,6 +4,7 @@ mod audit;
 mod events;
 mod holdings;
 mod members;
+mod outboxes;
 mod projects;
 mod runs;
 mod trust;

@@ -195,7 +195,7 @@ pub fn secret_headers<'a>(
             return Err(format!("muster sets the header {name} itself"));
         }
         let mut value = HeaderValue::from_str(value.trim())
-            .map_err(|_| format!("the header {name} has a line break or a control character"))?;
+            .map_err(|_| format!("the header {name} may hold only printable ASCII, on one line"))?;
         value.set_sensitive(true);
         Ok((parsed, value))
     };

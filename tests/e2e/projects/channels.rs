@@ -137,7 +137,7 @@ fn a_channel_hears_only_of_its_own_and_what_none_would_hear_of_is_shown() {
         ("severities = 'critical'", "none of high, medium and low"),
         ("hosts = []", "is empty"),
         ("headers.Host = 'x'", "sets the header Host itself"),
-        ("headers.A = \"x\\ny: z\"", "line break"),
+        ("headers.A = \"x\\ny: z\"", "on one line"),
         ("email = 'a@b.test'", "needs `email`, `from` and `smtp`"),
     ] {
         declare(&[channel("bad", filter)]);

@@ -6,7 +6,7 @@ const KEY: DigestKey = DigestKey { high: 1, low: 2 };
 
 fn digest(run: &Run, kind: &str, attributes: &Value) -> Vec<u8> {
     let steps = [(kind, attributes.clone())];
-    let (mut results, _) = read_as(run, Command::new("/bin/sh"), 60, &steps, |_| {});
+    let (results, _) = read_as(run, Command::new("/bin/sh"), 60, &steps, |_| {});
     assert_eq!(results[0].verdict(), Verdict::Changed, "{results:?}");
     results[0].hidden_digest().to_vec()
 }
@@ -133,7 +133,7 @@ fn it_covers_the_variables_that_a_container_step_sets() {
             json!([{"State": {"Running": true}, "Config": {"Image": "i", "Env": variables}}]);
         let (shell, _tools) = shell_with_wrapped("docker", &format!("echo '{answer}'; exit"));
         let steps = [("container", step.clone())];
-        let (mut results, _) = read_as(&run(&[], false), shell, 60, &steps, |_| {});
+        let (results, _) = read_as(&run(&[], false), shell, 60, &steps, |_| {});
         results[0].hidden_digest().to_vec()
     });
     assert_eq!(first, same);
@@ -150,7 +150,7 @@ fn it_covers_a_generated_file_that_is_not_fetched() {
             "mount -t tmpfs -o mode=755 etc /etc; mkdir /etc/cron.d; printf '{content}' >/etc/cron.d/job; exec /bin/sh"
         );
         shell.args(["--mount", "/bin/sh", "-ec", &setup]);
-        let (mut results, _) = read_as(run, shell, 60, &[("cron", step.clone())], |_| {});
+        let (results, _) = read_as(run, shell, 60, &[("cron", step.clone())], |_| {});
         results[0].hidden_digest().to_vec()
     };
     let first = digest_of(r"\376", &run(&[], true));
