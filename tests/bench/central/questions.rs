@@ -90,7 +90,7 @@ impl Central<'_> {
         };
         let (all, time, command, growth) = stream("");
         let lines = Vec::from_iter(all.lines());
-        assert!(all.matches(r#""type":"drift.resolved""#).count() >= 40_000);
+        assert!(all.matches(r#""type":"drift.new""#).count() >= 40_000);
         let cursor = lines[lines.len() * 9 / 10].parse::<Value>().unwrap()["cursor"].take();
         let (_, _, command_for_tenth, growth_for_tenth) =
             stream(&format!("--after {}", cursor.as_str().unwrap()));
