@@ -19,7 +19,7 @@ It prints the content, byte for byte, and tells the mode and the owner on standa
 
 Examples:
   muster recorded baseline.tfstate --host web1 --subject /etc/ssh/sshd_config >sshd_config
-  muster recorded --project prod --host web1 --subject /etc/motd | ssh web1 sudo tee /etc/motd";
+  muster recorded --project prod --host web1 --subject /etc/motd >motd";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
