@@ -1,7 +1,7 @@
 //! What `muster find` has found.
 
 use muster_drift::catalogue::{Answer, Change, Match};
-use muster_drift::words::{shorten, time};
+use muster_drift::words::{shorten, some_of_total, time};
 
 use super::terminal::{BOLD, Brevity, DIM, PLAIN, Page, RED, YELLOW, count};
 
@@ -60,10 +60,7 @@ pub(crate) fn page(answers: &[Answer], since_ms: Option<i64>, brevity: Brevity) 
 
 fn names(hosts: &[String], total: usize, brevity: Brevity) -> String {
     let (shown, _) = brevity.cut(hosts, 10);
-    match total - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    some_of_total(hosts, total, shown.len())
 }
 
 /// Gives how many it has left out.

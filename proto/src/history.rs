@@ -2,7 +2,7 @@
 
 use crate::{
     Check, DifferenceRecord, GapRecord, History, HostList, HostRecord, HostVerdict, Reason, Tally,
-    Window,
+    Unread, Window,
 };
 
 impl History {
@@ -79,6 +79,12 @@ impl HostRecord {
 
     pub fn gap(&self, reason: Reason) -> Option<&GapRecord> {
         self.gaps.iter().find(|gap| gap.reason() == reason)
+    }
+
+    /// Why it was not read, if that was for a key that could be approved.
+    pub fn refused_key(&self) -> Option<&Unread> {
+        let unread = self.gap(Reason::HostKey)?.unread.as_ref();
+        unread.filter(|it| it.host_key.is_some())
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, ValueHint};
 use muster_baseline::parse_reason;
 use muster_link::{Link, client};
-use muster_proto::{ApprovalRequest, HistoryRequest, Reason};
+use muster_proto::{ApprovalRequest, HistoryRequest};
 
 use super::Named;
 use crate::client::{open, refusal};
@@ -113,13 +113,10 @@ async fn list(link: &Link, project: &str) -> anyhow::Result<()> {
     };
     let call = async |leader| client::projects(leader).get_history(request.clone()).await;
     let history = link.call(call).await.map_err(refusal)?;
-    let waiting = history.hosts.iter().filter_map(|host| {
-        let unread = host.gap(Reason::HostKey)?.unread.as_ref()?;
-        unread
-            .host_key
-            .is_some()
-            .then(|| [host.name.clone(), unread.detail.clone()])
-    });
+    let waiting = history
+        .hosts
+        .iter()
+        .filter_map(|host| Some([host.name.clone(), host.refused_key()?.detail.clone()]));
     let waiting = Vec::from_iter(waiting);
     let mut page = Page::default();
     if waiting.is_empty() {

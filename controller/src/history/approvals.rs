@@ -4,16 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use muster_drift::words::{shorten, some_of};
-use muster_proto::{History, HostRecord, Job, KeyApproval, Reason};
+use muster_proto::{History, Job, KeyApproval};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_AT_ONCE: usize = 10_000;
-
-/// The fingerprint of the key that kept it from being read.
-fn waiting_key(host: &HostRecord) -> Option<&str> {
-    let unread = host.gap(Reason::HostKey)?.unread.as_ref()?;
-    unread.host_key.as_deref()
-}
 
 fn is_fingerprint(text: &str) -> bool {
     let digest = text
@@ -49,7 +43,8 @@ pub(crate) fn approve(
                 "that of {name} is no fingerprint. Give it as `ssh-keygen -l` prints it, starting with SHA256:"
             ));
         }
-        match history.host(name).map(waiting_key) {
+        let host = history.host(name);
+        match host.map(|it| it.refused_key()?.host_key.as_ref()) {
             Some(Some(shown)) if shown != fingerprint => {
                 return Err(format!(
                     "{name} showed the key {shown}, and not {fingerprint}. Nothing was approved. A host has a key of each type, so compare that of the type which `muster project history` names"

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::journal::Journal;
 use super::json;
-use super::view::Status;
+use super::view::{Status, subject_in};
 use crate::store::Error;
 
 /// The latest `most` differences that began or ended at `since_ms` or later, and whether there are more.
@@ -22,7 +22,7 @@ pub(crate) fn since(
     most: usize,
 ) -> Result<(Vec<Change>, bool), Error> {
     let is_asked = |record: &DifferenceRecord, cause: &CauseRecord| {
-        let subject = json::filled(&cause.subject).unwrap_or(&record.address);
+        let subject = subject_in(cause, record);
         let values = Vec::from_iter(cause.changes.iter().filter_map(|it| it.values.as_deref()));
         question.has_subject(subject) && question.has_values(subject, &values.concat())
     };
@@ -121,9 +121,7 @@ fn change(host: &str, record: &DifferenceRecord, cause: &CauseRecord) -> Change 
     });
     Change {
         host: host.to_owned(),
-        subject: json::filled(&cause.subject)
-            .unwrap_or(&record.address)
-            .to_owned(),
+        subject: subject_in(cause, record).to_owned(),
         change: json::change(cause),
         cause: record.cause.clone(),
         severity: json::severity(cause, record),

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::view::{CauseView, Standing, UnreadView};
+use super::view::{CauseView, Standing, UnreadView, subject_in};
 pub use evidence::Evidence;
 pub use window::Window;
 
@@ -308,7 +308,7 @@ impl<'a> Difference<'a> {
         Self {
             host: &host.name,
             address: &record.address,
-            subject: filled(&cause.subject).unwrap_or(&record.address),
+            subject: subject_in(cause, record),
             change: change(cause),
             cause: &record.cause,
             severity: severity(cause, record),

@@ -418,13 +418,13 @@ pub(crate) fn ticket(ticket: &Ticket) -> String {
 
 /// What a difference is about. A sensitive subject goes by its step's address.
 pub(crate) fn subject<'a>(history: &'a History, record: &'a DifferenceRecord) -> &'a str {
-    let subject = history
-        .causes
-        .get(&record.cause)
-        .map(|cause| &cause.subject);
-    subject
-        .filter(|it| !it.is_empty())
-        .unwrap_or(&record.address)
+    let cause = history.causes.get(&record.cause);
+    cause.map_or(&record.address, |cause| subject_in(cause, record))
+}
+
+/// The same, with its cause at hand.
+pub(super) fn subject_in<'a>(cause: &'a CauseRecord, record: &'a DifferenceRecord) -> &'a str {
+    super::json::filled(&cause.subject).unwrap_or(&record.address)
 }
 
 /// Such as "Accepted by ana: CHG-1042".

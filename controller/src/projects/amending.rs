@@ -1,6 +1,5 @@
 //! Changes to a history that a member makes, and no check. Each takes effect at once, and reads no host.
 
-use muster_drift::words::some_of;
 use muster_proto::{ApprovalRequest, History, Window, WindowRequest};
 
 use super::{Projects, courier, spec};
@@ -136,7 +135,7 @@ pub(crate) async fn approve_keys(
         let amended = Amended {
             after,
             action: "key.approve",
-            detail: format!("{}: {reason}", some_of(&Vec::from_iter(each), usize::MAX)),
+            detail: format!("{}: {reason}", Vec::from_iter(each).join(", ")),
             accepted: None,
         };
         Ok((warnings, Some(amended)))

@@ -68,8 +68,13 @@ pub fn shorten(text: &str, most: usize) -> String {
 
 /// "web1, web2, web3 and 297 more".
 pub fn some_of(names: &[impl AsRef<str>], most: usize) -> String {
+    some_of_total(names, names.len(), most)
+}
+
+/// The same, where `names` are only the first of `total`.
+pub fn some_of_total(names: &[impl AsRef<str>], total: usize, most: usize) -> String {
     let shown = Vec::from_iter(names.iter().take(most).map(AsRef::as_ref)).join(", ");
-    match names.len().saturating_sub(most) {
+    match total.saturating_sub(names.len().min(most)) {
         0 => shown,
         rest => format!("{shown} and {rest} more"),
     }

@@ -151,15 +151,8 @@ pub fn headline(window: &Window) -> String {
 /// The rest of a summary, with `most` names in a list and as many changes.
 pub fn lines(summary: &WindowSummary, most: usize) -> Vec<String> {
     let names = |hosts: &Option<HostList>| {
-        let shown = hosts
-            .iter()
-            .flat_map(|it| &it.names)
-            .take(most)
-            .collect_vec();
-        match size(hosts) - shown.len() {
-            0 => shown.iter().join(", "),
-            more => format!("{} and {more} more", shown.iter().join(", ")),
-        }
+        let first = hosts.as_ref().map_or(&[][..], |it| &it.names);
+        words::some_of_total(first, size(hosts), most)
     };
     let mut lines = Vec::new();
     for (title, hosts) in [

@@ -4,7 +4,7 @@ use lettre::message::header::ContentType;
 use lettre::message::{Mailbox, MessageBuilder};
 use lettre::transport::smtp::{self, SmtpTransportBuilder};
 use lettre::{Message, SmtpTransport, Transport};
-use muster_drift::words::{escape, shorten};
+use muster_drift::words::{escape, shorten, some_of_total};
 use muster_proto::Email;
 
 use super::{Failure, TIMEOUT};
@@ -71,11 +71,8 @@ pub(super) fn send(url: &str, settings: &Email, alert: &Alert) -> Result<(), Fai
 }
 
 fn text(alert: &Alert) -> String {
-    let hosts = match alert.host_count.saturating_sub(alert.hosts.len()) {
-        _ if alert.hosts.is_empty() => Vec::new(),
-        0 => vec![format!("Hosts: {}", alert.hosts.join(", "))],
-        more => vec![format!("Hosts: {} and {more} more", alert.hosts.join(", "))],
-    };
+    let names = some_of_total(&alert.hosts, alert.host_count, alert.hosts.len());
+    let hosts = Vec::from_iter((!alert.hosts.is_empty()).then(|| format!("Hosts: {names}")));
     let facts = [
         ("Severity", &alert.severity),
         ("Cause", &alert.cause),
